@@ -11,7 +11,6 @@ from loopwright.frontend.c.plain import (
     For,
     If,
     Plain,
-    Set,
     Shape,
     Storage,
     read,
@@ -96,12 +95,12 @@ class Analysis:
         for item in code:
             self._place = item.place
             match item:
-                case Set(target) if target.array in self._virtual:
+                case Assign(target) if target.array in self._virtual:
                     result += self._final(item, context) if target.array in self._wanted else ()
-                case Set(target, value):
+                case Assign(target, value):
                     value = self._value(value, context)
                     target = self._access(target, context, writes=True)
-                    result.append(Assign(target, value, item.place, item.numbered))
+                    result.append(replace(item, target=target, value=value))
                 case If():
                     result.append(self._if(item, context))
                 case For():
@@ -111,7 +110,7 @@ class Analysis:
                     self.shapes.append((item, known, context))
         return tuple(result)
 
-    def _final(self, item: Set, context: Context) -> Code:
+    def _final(self, item: Assign, context: Context) -> Code:
         view = self.indices.attempt(lambda: self.indices.unwrapped(item.value, context))
         if view is None or not context.certain:
             raise Store(item.target.array)

@@ -15,7 +15,7 @@ from loopwright.frontend.c import operators
 from loopwright.frontend.c.declarations import Declaration, Scanner, Scope
 from loopwright.frontend.c.names import Frame, Path, Pointer, Storages, Whole
 from loopwright.frontend.c.operators import balanced, binary, convert, select, truth
-from loopwright.frontend.c.plain import If, Item, Set, Variable, read, with_values
+from loopwright.frontend.c.plain import If, Item, Variable, read, with_values
 from loopwright.frontend.c.preprocess import Macro
 from loopwright.frontend.c.syntax import Node, Parser
 from loopwright.frontend.c.tokens import pieces
@@ -29,6 +29,7 @@ from loopwright.frontend.c.types import (
     Types,
     number,
 )
+from loopwright.frontend.structure import Assign
 from loopwright.ir.errors import Place, SourceError
 from loopwright.ir.expr import Access, Const, Expr, Select, rewrite
 from loopwright.ir.intrinsics import for_c_name
@@ -196,7 +197,7 @@ class Expressions(ABC):
             result = self.remember("old", target, place)
         elif used and result == target and target.array in read(*target.lookups):
             result = value = self.remember("new", value, place)
-        self.code.append(Set(target, value, place))
+        self.code.append(Assign(target, value, place))
         return result
 
     def remember(self, name: str, value: Expr, place: Place) -> Expr:
@@ -204,7 +205,7 @@ class Expressions(ABC):
         if isinstance(value, Const):
             return value
         copy = self.storages.temporary(name, value.dtype, place)
-        self.code.append(Set(copy, value, place, numbered=False))
+        self.code.append(Assign(copy, value, place, numbered=False))
         return copy
 
     def load(self, path: Path, place: Place) -> Value:
@@ -343,8 +344,8 @@ class Expressions(ABC):
         if not any(effects):
             return select(test, then, otherwise)
         result = self.storages.temporary("chosen", then.dtype, place)
-        first = (*effects[0], Set(result, then, place, numbered=False))
-        second = (*effects[1], Set(result, otherwise, place, numbered=False))
+        first = (*effects[0], Assign(result, then, place, numbered=False))
+        second = (*effects[1], Assign(result, otherwise, place, numbered=False))
         self.code.append(If(test, first, second, place))
         return result
 

@@ -14,6 +14,7 @@ from typing import TypeAlias
 from loopwright.frontend.c.declarations import Declaration
 from loopwright.frontend.c.operators import folded, select
 from loopwright.frontend.c.types import CType, Number
+from loopwright.frontend.structure import Assign
 from loopwright.ir.errors import Place
 from loopwright.ir.expr import Access, Const, Expr, operands, rewrite, walk
 from loopwright.ir.region import Route
@@ -55,14 +56,6 @@ class Storage:
 
 
 @dataclass(frozen=True)
-class Set:
-    target: Access
-    value: Expr
-    place: Place
-    numbered: bool = True
-
-
-@dataclass(frozen=True)
 class If:
     test: Expr
     then: Plain
@@ -101,7 +94,7 @@ class Exit:
     place: Place
 
 
-Item: TypeAlias = Set | If | For | Shape | Exit
+Item: TypeAlias = Assign | If | For | Shape | Exit
 Plain: TypeAlias = tuple[Item, ...]
 
 
@@ -116,9 +109,9 @@ def items(code: Plain) -> Iterator[Item]:
 
 def written(code: Plain) -> set[str]:
     return {
-        (item.target if isinstance(item, Set) else item.iterator).array
+        (item.target if isinstance(item, Assign) else item.iterator).array
         for item in items(code)
-        if isinstance(item, Set | For)
+        if isinstance(item, Assign | For)
     }
 
 
@@ -130,7 +123,7 @@ def read_in(code: Plain, ignoring: Collection[str] = ()) -> set[str]:
     """What the code reads, but for its assignments to `ignoring`."""
     found: set[str] = set()
     for item in items(code):
-        if not isinstance(item, Set):
+        if not isinstance(item, Assign):
             found |= read(*expressions(item))
         elif item.target.array not in ignoring:
             found |= read(item.value, *item.target.lookups)
@@ -139,7 +132,7 @@ def read_in(code: Plain, ignoring: Collection[str] = ()) -> set[str]:
 
 def expressions(item: Item) -> tuple[Expr, ...]:
     match item:
-        case Set(target, value):
+        case Assign(target, value):
             return target, value
         case If(test):
             return (test,)
@@ -183,7 +176,7 @@ def without_exits(code: Plain, new_flag: Iterator[Access]) -> Plain:
             then += rest
         else:
             flag = next(new_flag)
-            before += (Set(flag, Const(True, bool_), item.place, numbered=False),)
+            before += (Assign(flag, Const(True, bool_), item.place, numbered=False),)
             then, otherwise = _clearing(then, flag), _clearing(otherwise, flag)
             after = (If(flag, without_exits(rest, new_flag), (), item.place),)
         arms = without_exits(then, new_flag), without_exits(otherwise, new_flag)
@@ -203,7 +196,7 @@ def _clearing(code: Plain, flag: Access) -> Plain:
     result: list[Item] = []
     for item in code:
         if isinstance(item, Exit):
-            result.append(Set(flag, Const(False, bool_), item.place, numbered=False))
+            result.append(Assign(flag, Const(False, bool_), item.place, numbered=False))
         elif isinstance(item, If):
             arms = _clearing(item.then, flag), _clearing(item.otherwise, flag)
             item = replace(item, then=arms[0], otherwise=arms[1])
@@ -216,7 +209,7 @@ def as_values(code: Plain, own: set[str], values: dict[str, Expr]) -> dict[str, 
     values = dict(values)
     for item in code:
         match item:
-            case Set(target, value) if target.array in own and not target.lookups:
+            case Assign(target, value) if target.array in own and not target.lookups:
                 values[target.array] = with_values(value, values)
             case If(test, then, otherwise):
                 first, second = as_values(then, own, values), as_values(otherwise, own, values)
@@ -242,7 +235,7 @@ def with_constants(code: Plain, values: dict[str, Expr]) -> Plain:
     result: list[Item] = []
     for item in code if values else ():
         match item:
-            case Set(target, value):
+            case Assign(target, value):
                 target = replace(target, lookups=tuple(map(change, target.lookups)))
                 item = replace(item, target=target, value=change(value))
             case If(test, then, otherwise, place):

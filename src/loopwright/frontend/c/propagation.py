@@ -12,7 +12,6 @@ from loopwright.frontend.c.plain import (
     If,
     Item,
     Plain,
-    Set,
     Shape,
     Storage,
     expressions,
@@ -21,6 +20,7 @@ from loopwright.frontend.c.plain import (
     read,
     written,
 )
+from loopwright.frontend.structure import Assign
 from loopwright.ir.expr import Access, Const, Expr, rewrite, walk
 from loopwright.ir.region import Subscript
 
@@ -86,7 +86,7 @@ def _index_variables(code: Plain, storages: Mapping[str, Storage]) -> set[str]:
     reached = {name for access in _accesses(code) for name in read(*access.lookups)}
     sources: dict[str, set[str]] = {}
     for item in items(code):
-        if isinstance(item, Set):
+        if isinstance(item, Assign):
             sources.setdefault(item.target.array, set()).update(read(item.value))
         else:
             reached |= read(*expressions(item))
@@ -116,7 +116,7 @@ class _Substitution:
         result: list[Item] = []
         for item in code:
             match item:
-                case Set():
+                case Assign():
                     result.append(self._set(item, known))
                 case If(test, then, otherwise):
                     test = self._value(test, known)
@@ -130,7 +130,7 @@ class _Substitution:
                     result.append(replace(item, extents=values))
         return tuple(result)
 
-    def _set(self, item: Set, known: dict[str, Expr]) -> Set:
+    def _set(self, item: Assign, known: dict[str, Expr]) -> Assign:
         name, value = item.target.array, self._value(item.value, known)
         if name not in self._indices:
             target = self._value(item.target, known)
@@ -152,7 +152,7 @@ class _Substitution:
         test, step = self._value(loop.test, inside), self._value(loop.step, inside)
         body = self.block(loop.body, inside)
         known[loop.iterator.array] = end_of(own)
-        ending = Set(loop.iterator, end_of(own), loop.place, numbered=False)
+        ending = Assign(loop.iterator, end_of(own), loop.place, numbered=False)
         return For(own, test, step, body, loop.place, start), ending
 
     def _value(self, expr: Expr, known: dict[str, Expr]) -> Expr:

@@ -20,7 +20,6 @@ from loopwright.frontend.c.plain import (
     If,
     Item,
     Plain,
-    Set,
     Shape,
     Variable,
     as_values,
@@ -32,6 +31,7 @@ from loopwright.frontend.c.plain import (
 )
 from loopwright.frontend.c.syntax import AUTO_TYPE, Node
 from loopwright.frontend.c.types import VOID, ArrayOf, CType, Number, Opaque, PointerTo, Struct
+from loopwright.frontend.structure import Assign
 from loopwright.ir.errors import Place, SourceError
 from loopwright.ir.expr import Access, Call, Cast, Const, Expr
 from loopwright.ir.region import Subscript
@@ -227,7 +227,7 @@ class Statements(Expressions):
             self.statement(node.iftrue if usual.value else node.iffalse)
             return
         match then, otherwise:
-            case [Set(target, value) as only], [] if kept := extremum(test, value, target):
+            case [Assign(target, value) as only], [] if kept := extremum(test, value, target):
                 self.code.append(replace(only, value=kept))
             case _:
                 self.code.append(If(test, tuple(then), tuple(otherwise), node.coord))
@@ -252,11 +252,11 @@ class Statements(Expressions):
             message = "a loop must add a constant to an integer that its condition tests"
             raise SourceError(message, place)
         counter = counters[0]
-        assert isinstance(counter, Set)
+        assert isinstance(counter, Assign)
         iterator, step = counter.target, _step(counter)
         assert step is not None
         for each in start:
-            if isinstance(each, Set) and each.target == iterator:
+            if isinstance(each, Assign) and each.target == iterator:
                 each = replace(each, numbered=False)
             self.code.append(each)
         if overshoots:
@@ -275,11 +275,11 @@ class Statements(Expressions):
     ) -> Expr:
         """The test of `for (i = n; i-- > 0;)`, in terms of the value that the body sees."""
         match testing:
-            case [Set(old, iterator), Set() as counter] if counter.target == iterator:
+            case [Assign(old, iterator), Assign() as counter] if counter.target == iterator:
                 if not stepping and (step := _step(counter)) and read(test) >= {old.array}:
                     before = binary("-", iterator, convert(step, iterator.dtype), place)
                     return with_values(test, {old.array: convert(before, iterator.dtype)})
-            case [Set() as counter] if not stepping:
+            case [Assign() as counter] if not stepping:
                 return test
         raise SourceError("a side effect in a loop's condition is not supported", place)
 
@@ -330,7 +330,7 @@ class Statements(Expressions):
         rest = self.storages.temporary(f"{path.variable.name}_at", i64, place)
         with self.nested() as body:
             self._fill(path.step(Subscript.ARRAY, element, rest), None, place)
-        self.code.append(Set(rest, Const(len(listed or ()), i64), place, numbered=False))
+        self.code.append(Assign(rest, Const(len(listed or ()), i64), place, numbered=False))
         self.code.append(For(rest, call("lt", rest, extent), Const(1, i64), tuple(body), place))
 
     def initialise(self, path: Path, value: Value, place: Place, numbered: bool) -> None:
@@ -342,7 +342,7 @@ class Statements(Expressions):
             return
         target = self.storages.access(path, place)
         value = convert(self.as_number(value, place), target.dtype)
-        self.code.append(Set(target, value, place, numbered))
+        self.code.append(Assign(target, value, place, numbered))
 
     def _fixed(self, path: Path, place: Place) -> Path:
         """The object that the path leads to now, whatever is assigned later."""
@@ -367,7 +367,7 @@ class Statements(Expressions):
                     self._copy(own, other, place)
             case _:
                 cells = (self.storages.access(each, place) for each in (target, source))
-                self.code.append(Set(next(cells), next(cells), place, numbered=False))
+                self.code.append(Assign(next(cells), next(cells), place, numbered=False))
 
     def _extents(self, ctype: CType) -> tuple[Expr | None, ...]:
         if not isinstance(ctype, ArrayOf):
@@ -397,7 +397,7 @@ def _in_region(ctype: CType) -> CType:
 
 def _step(item: Item) -> Expr | None:
     """What the item adds to an integer variable, as an i64."""
-    if not isinstance(item, Set) or item.target.lookups or not item.target.dtype.is_integer:
+    if not isinstance(item, Assign) or item.target.lookups or not item.target.dtype.is_integer:
         return None
     value = _uncast(item.value)
     if not isinstance(value, Call) or value.op not in ("add", "sub"):
@@ -417,7 +417,7 @@ def _uncast(value: Expr) -> Expr:
 
 
 def _seeing(item: Item, values: dict[str, Expr]) -> Item:
-    if not isinstance(item, Set):
+    if not isinstance(item, Assign):
         raise SourceError("this step of a loop is not supported", item.place)
     target = with_values(item.target, values)
     assert isinstance(target, Access)
