@@ -370,3 +370,57 @@ def test_an_argument_is_returned_itself(translation, reals):
     whole, part = translation(f, a)(a)
     assert whole is a
     np.testing.assert_array_equal(part, a[1:])
+
+
+def test_a_list_is_one_subscript(agrees, reals):
+    corners = [0, -1]
+
+    def f(a, k):
+        order = [2, 0] if k > 0 else [1, 1]
+        a[[0, 2]] = a[[2, 0]]
+        rows = a[order], a[order[:1] + order], a[list(a.shape[:0]) + [1]], a[corners[:1]]  # noqa: RUF005
+        return *rows, a[tuple(order)], order == (2, 0), list(a.shape) == [3, 3]
+
+    agrees(f, (reals(3, 3), 1), (reals(3, 3), 0))
+
+
+def test_inner_sums_over_the_last_axes(agrees, ints):
+    agrees(lambda a, b: np.inner(a, b), (ints(3), ints(3, 3, 3)), (ints(2, 2, 3), ints(4, 3)))
+
+
+def test_clip_promotes_its_three_operands_at_once(agrees, reals, ints):
+    def f(a, low, high):
+        return np.clip(a, low, high), a.clip(-1000, 1000), np.clip(0.1, a[0], a[1])
+
+    agrees(f, (ints(9, dtype=np.int8), 0.1, np.float32(2)), (reals(9, dtype=np.float32), -1, 1))
+    for dtype in (np.uint8, np.int8, np.uint64):
+        agrees(f, (ints(9, dtype=dtype), -300, 300), (ints(9, dtype=dtype), 3, 50))
+
+
+def test_a_mask_among_other_subscripts(agrees, reals):
+    def f(a, b):
+        a[a[:, 0] > 0, 1] *= -1
+        a[:, a[0] > 0] += 1
+        b[b[:, 0] < 0] = 0
+        return a[1, a[2] > 0].sum(), a[a > 0].sum(keepdims=True)
+
+    agrees(f, (reals(5, 4), reals(6, 2)), rounding=1e-14)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_rounding_to_decimals_and_to_finite_numbers(agrees, reals, dtype):
+    def f(a):
+        np.fill_diagonal(a, np.nan)
+        a[0, 1], a[1, 0] = np.inf, -np.inf
+        finite = np.nan_to_num(a), np.nan_to_num(a, nan=1, neginf=-2.5)
+        return *finite, np.round(a, 2), np.round(50 * a, -1), round(a[2, 3], 1)
+
+    agrees(f, (reals(4, 5, dtype=dtype),))
+
+
+def test_corners_of_numpys_types(agrees, reals):
+    def f(a, halves, n):
+        np.float64(a)[0] = 9
+        return (a > 0) ** 2, np.full(2, +(n > 1)), sum(halves), np.ascontiguousarray(a[::2])
+
+    agrees(f, (reals(5), reals(300, dtype=np.float16) + 4, 3))

@@ -228,3 +228,40 @@ def test_a_registered_intrinsic_converts_its_operands(agrees, translation, reals
 
     agrees(f, (reals(6),))
     assert "front_end_leaky" in repr(translation(f, reals(1)).program)
+
+
+def test_a_returned_function_keeps_the_values_that_it_was_made_with(agrees, reals):
+    def times(k):
+        return lambda x: x * k
+
+    def f(a):
+        s = a[0]
+        first, second = times(s), times(a[1])
+        s = a[1] = a[2]
+        return first(s), second(s)
+
+    agrees(f, (reals(3),))
+
+
+def test_the_owner_of_a_method_is_evaluated_before_its_arguments(agrees, ints):
+    def bump(a):
+        a += 1
+        return 50
+
+    def f(a):
+        s = a[0]
+        total, item = (a * 2).sum, s.item
+        s = a[1]
+        return (a * 2).clip(0, bump(a)), a.clip(0, bump(a)), total(), item() + s
+
+    agrees(f, (ints(6),))
+
+
+def test_methods_of_objects_are_inlined(agrees, reals):
+    class Spring:
+        stiffness = 2.5
+
+        def force(self, x):
+            return -self.stiffness * x
+
+    agrees(lambda spring, x: spring.force(x), (Spring(), reals(4)))

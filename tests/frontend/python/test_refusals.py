@@ -63,6 +63,9 @@ def module_of(path):
         ("«for i in range(k):\n  a = a[1:] - a[:-1]", "changes the shape of `a`"),
         ("«assert a[0] > 0", "depends on data"),
         ("return «a[a > 0]", "not a selection by a boolean mask"),
+        ("a[0] = «g[g[:, 0] > 0].sum()", "only single elements to read"),
+        ("«pairs = zip((0, 1), (2, 3))", "an iterator can only be used directly"),
+        ("return «round(0.5 * k, 1)", "Python's own numbers"),
         ("return «g.reshape(-1)", "is not affine"),
         ("return «f(a, g, at, small, k)", "recursion"),
         ("return «" + " + ".join(["a[0]"] * 300), "nested more than 200 deep"),
@@ -88,7 +91,28 @@ def test_a_store_through_a_reshaped_copy_is_refused(translation):
         g[0, 0] = 1.0
         return flat[0]
 
-    for function in (through_the_copy, behind_its_back):
+    def in_the_next_iteration(g):
+        flat, total = np.zeros(6), 0.0
+        for _ in range(3):
+            g[0, 0] += 1
+            total += flat[0]
+            flat = g.ravel()
+        return total
+
+    def to_its_successor(g):
+        u, flat, total = g + 1, np.zeros(6), 0.0
+        for _ in range(3):
+            u[0, 0] += 1
+            total += flat[0]
+            u = u * 2
+            flat = u.ravel()
+        return total
+
+    def within_an_expression(g):
+        return g.ravel() + np.add(g, 1, out=g)[0, 0]
+
+    later = behind_its_back, in_the_next_iteration, to_its_successor, within_an_expression
+    for function in (through_the_copy, *later):
         with pytest.raises(lw.SourceError, match="may or may not"):
             translation(function, np.zeros((2, 3)), specialised=True)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 from loopwright.frontend.python.builder import Builder
@@ -16,6 +17,7 @@ from loopwright.frontend.python.scalars import (
 from loopwright.frontend.python.sizes import names_in
 from loopwright.frontend.python.values import (
     Either,
+    Function,
     Masked,
     Number,
     Scalar,
@@ -159,7 +161,7 @@ def manageable(b: Builder, number: Number) -> Number:
 
 
 def same_mask(first: Tensor, *others: Tensor) -> bool:
-    return all(other.element == first.element for other in others)
+    return all((other.ndim, other.element) == (first.ndim, first.element) for other in others)
 
 
 def _hoisted(b: Builder, value: Value) -> Number:
@@ -261,8 +263,10 @@ def settle(b: Builder, value: Value) -> Value:
             return Masked(materialise(b, values), materialise(b, mask))
         case Slice(start, stop, step):
             return Slice(settle(b, start), settle(b, stop), settle(b, step))
+        case Function(call, receiver):
+            return Function(call, tuple(settle(b, part) for part in receiver))
         case tuple():
-            return tuple(settle(b, part) for part in value)
+            return type(value)(settle(b, part) for part in value)
     return value
 
 
@@ -282,15 +286,16 @@ def settle_number(b: Builder, number: Number) -> Number:
 def pick(b: Builder, test: Expr, then: Value, otherwise: Value) -> Value:
     """`then if test else otherwise`. If the two are views, `test` must keep its value."""
     match then, otherwise:
+        case tuple(), tuple():
+            if (type(then), len(then)) == (type(otherwise), len(otherwise)):
+                pairs = zip(then, otherwise, strict=True)
+                return type(then)(pick(b, test, *pair) for pair in pairs)
         case _ if then == otherwise:
             return then
         case Scalar() | Either(), Scalar() | Either():
             return either(test, as_number(then), as_number(otherwise))
-        case tuple(), tuple() if len(then) == len(otherwise):
-            return tuple(pick(b, test, *pair) for pair in zip(then, otherwise, strict=True))
         case Tensor(), Tensor() if (then.dtype, then.ndim) == (otherwise.dtype, otherwise.ndim):
-            pairs = zip(then.shape, otherwise.shape, strict=True)
-            shape = tuple(_picked_length(b, test, *pair) for pair in pairs)
+            shape = tuple(map(partial(_picked_length, b, test), then.shape, otherwise.shape))
             element = select(test, then.element, otherwise.element)
             return Tensor(shape, element, then.view and otherwise.view)
     raise SourceError(f"it is {describe(then)} on one path and {describe(otherwise)} on another")

@@ -7,15 +7,23 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from types import FunctionType
+from types import FunctionType, MethodType
 
+from loopwright.frontend.python.arrays import settle
 from loopwright.frontend.python.expressions import Evaluator, written_by
 from loopwright.frontend.python.frame import Frame, Unassigned
 from loopwright.frontend.python.outside import Outside
 from loopwright.frontend.python.source import Source, read
 from loopwright.frontend.python.statements import Interpreter
 from loopwright.frontend.python.syntax import assigned_names, function_body, own_nodes, unsupported
-from loopwright.frontend.python.values import Function, Value, arrays_in, expressions, has_array
+from loopwright.frontend.python.values import (
+    Function,
+    Value,
+    arrays_in,
+    expressions,
+    has_array,
+    members,
+)
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import walk
 
@@ -59,6 +67,9 @@ class Inliner:
                 if isinstance(node, ast.Yield | ast.YieldFrom | ast.Global | ast.Nonlocal):
                     with b.at(node):
                         raise unsupported(node)
+            if b.findings.get("returns a function", frame.path):
+                # That function may read them after the caller has gone on.
+                arguments = {name: settle(b, value) for name, value in arguments.items()}
             substituted = self._substitutable(frame, arguments)
             for name, value in arguments.items():
                 frame.bind(name, value, "substituted" if name in substituted else "passed")
@@ -69,6 +80,8 @@ class Inliner:
             b.code += code
         if written_by(code) & arrays_in(*expressions(tuple(arguments[n] for n in substituted))):
             b.findings.note("changes its arguments", frame.path)
+        if any(isinstance(part, Function) for part in members(value)):
+            b.findings.note("returns a function", frame.path)
         return value
 
     def _substitutable(self, frame: Frame, arguments: Mapping[str, Value]) -> list[str]:
@@ -90,6 +103,9 @@ class Inliner:
         caller = evaluator.frame
         if isinstance(function, ast.FunctionDef | ast.Lambda):
             return self._nested(caller, function)
+        if isinstance(function, MethodType):
+            method = self.callable(evaluator, function.__func__)
+            return method and Function(method.call, (self._outside.lift(function.__self__),))
         if isinstance(function, Wrapper):
             function = function.py_func
         if not isinstance(function, FunctionType):

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from loopwright.frontend.python.arrays import as_tensor, equate, in_memory, materialise, pick
 from loopwright.frontend.python.cells import Form, Held
+from loopwright.frontend.python.copies import RESHAPED
 from loopwright.frontend.python.frame import (
     Binding,
     Frame,
@@ -195,7 +196,17 @@ class Carried:
             for array in storage:
                 b.copies.moved(array, *target)
             self._moved |= storage
+        self._guard_originals(moves)
         self._copy_at_once(moves)
+
+    def _guard_originals(self, moves: dict[str, Tensor]) -> None:
+        """A reshaped array that the next iteration gets is in use throughout the loop."""
+        originals = self._b.copies.originals(self._moved)
+        lasting = originals & self._existing
+        for name, tensor in moves.items():
+            if _storage(tensor) & originals:
+                lasting |= _storage(self._homes[name])
+        self._b.copies.freeze(lasting, self._b.horizon, RESHAPED)
 
     def _keep_shape(self, name: str, old: Tensor, new: Tensor) -> None:
         b = self._b

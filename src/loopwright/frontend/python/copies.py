@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from loopwright.ir.errors import Place, SourceError
 
+RESHAPED = "a reshaped array that is still in use may or may not share this memory"
+
 
 @dataclass(frozen=True)
 class _Ban:
@@ -31,18 +33,21 @@ class Copies:
 
     def stand_in(self, copy: str, originals: set[str], moment: int, subject: str) -> None:
         """Record that NumPy may give a view of `originals` where this has `copy`."""
-        self._originals[copy] = originals.union(*(self._originals.get(o, ()) for o in originals))
+        self._originals[copy] = originals | self.originals(originals)
         self.freeze((copy,), moment, f"{subject} may or may not be a view")
+
+    def originals(self, arrays: Iterable[str]) -> set[str]:
+        """The arrays of which NumPy might show a view where this has `arrays`."""
+        return {original for array in arrays for original in self._originals.get(array, ())}
 
     def keep(self, arrays: Iterable[str], moment: int) -> None:
         """Record that `arrays` stay in use beyond the expression that made them."""
-        for array in arrays:
-            reason = "a reshaped array that is still in use may or may not share this memory"
-            self.freeze(self._originals.get(array, ()), moment, reason)
+        self.freeze(self.originals(arrays), moment, RESHAPED)
 
     def moved(self, source: str, target: str) -> None:
         """Record that `target` takes over from `source`, and so from what that stands in for."""
         self._moves.append((source, target))
+        self._originals[target] = self.originals((source, target))
 
     def check(self) -> None:
         for _ in self._moves:

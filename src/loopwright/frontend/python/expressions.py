@@ -14,21 +14,25 @@ from loopwright.frontend.python.frame import Frame
 from loopwright.frontend.python.indexing import subscript
 from loopwright.frontend.python.library.sequences import element_of
 from loopwright.frontend.python.outside import Outside
-from loopwright.frontend.python.scalars import literal, operate, truth
+from loopwright.frontend.python.scalars import each, literal, operate, truth
 from loopwright.frontend.python.syntax import unsupported
 from loopwright.frontend.python.values import (
     Either,
     Function,
+    List,
     Masked,
+    Number,
     Scalar,
     Slice,
     Static,
     Tensor,
     Value,
     arrays_in,
+    as_tuple,
     describe,
     expressions,
     has_array,
+    members,
 )
 from loopwright.frontend.structure import Assign, Branch, Repeat
 from loopwright.ir.errors import SourceError
@@ -93,8 +97,10 @@ class Evaluator:
                     return self.outside.lift(constant)
                 case ast.Name(name):
                     return self._variable(name)
-                case ast.Tuple(parts) | ast.List(parts):
+                case ast.Tuple(parts):
                     return self._unpacked(parts, self.values(parts))
+                case ast.List(parts):
+                    return List(self._unpacked(parts, self.values(parts)))
                 case ast.Slice(start, stop, step):
                     return Slice(
                         *self.values([p or ast.Constant(None) for p in (start, stop, step)])
@@ -123,9 +129,9 @@ class Evaluator:
         with self.b.at(node):
             return self._truth(self.value(node))
 
-    def values(self, nodes: Sequence[ast.expr]) -> list[Value]:
-        """The values of `nodes`, from left to right. One with a star gives a tuple."""
-        values: list[Value] = []
+    def values(self, nodes: Sequence[ast.expr], after: Sequence[Value] = ()) -> list[Value]:
+        """`after`, then the values of `nodes` from left to right. One with a star gives a tuple."""
+        values = [*after]
         for node in nodes:
             with self.b.collect() as code:
                 value = self.value(node.value if isinstance(node, ast.Starred) else node)
@@ -135,17 +141,17 @@ class Evaluator:
     def outlast(self, values: Sequence[Value], code: Block) -> list[Value]:
         """Add `code`, and return `values` as they were before it ran."""
         if written := written_by(code):
+            views = tuple(v for v in members(tuple(values)) if isinstance(v, Tensor) and v.view)
+            if written & self.b.copies.originals(arrays_in(*expressions(views))):
+                raise SourceError(
+                    f"{self.b.subject} changes an array that a reshaped one, which is still in "
+                    "use, may or may not be a view of"
+                )
             values = [
                 settle(self.b, v) if written & arrays_in(*expressions(v)) else v for v in values
             ]
         self.b.code += code
         return [*values]
-
-    def then(self, earlier: Value, node: ast.expr) -> tuple[Value, Value]:
-        """`earlier`, and the value of `node`, which is evaluated after it."""
-        with self.b.collect() as code:
-            later = self.value(node)
-        return self.outlast((earlier,), code)[0], later
 
     def _later(self, node: ast.expr) -> Thunk:
         return partial(self.value, node)
@@ -197,7 +203,7 @@ class Evaluator:
         value = self.value(chain[-1].left)
         for link in reversed(chain):
             with self.b.at(link):
-                value = self.binary(link.op, *self.then(value, link.right))
+                value = self.binary(link.op, *self.values([link.right], after=[value]))
         return value
 
     def binary(self, op: ast.AST, left: Value, right: Value) -> Value:
@@ -206,7 +212,7 @@ class Evaluator:
         if not isinstance(left, Tensor) and not isinstance(right, Tensor):
             match op, left, right:
                 case ast.Add(), tuple(), tuple():
-                    return left + right
+                    return type(left)(left + right)
                 case (_, tuple(), _) | (_, _, tuple()):
                     raise SourceError(f"{self.b.subject}, on a tuple or a list, is not supported")
         if isinstance(op, ast.Pow):
@@ -218,7 +224,7 @@ class Evaluator:
             test = self._truth(operand)
             return literal(not test.value) if isinstance(test, Const) else _flag(logical_not(test))
         if isinstance(op, ast.UAdd):
-            return elementwise(self.b, lambda number: number, operand)
+            return elementwise(self.b, partial(each, _positive), operand)
         return elementwise(self.b, partial(operate, _OPERATORS[type(op)]), operand)
 
     def _truth(self, value: Value) -> Expr:
@@ -257,7 +263,7 @@ class Evaluator:
             raise SourceError(f"{b.subject} is not supported: {error.message}") from None
 
     def _comparison(self, left: Value, ops: list[ast.cmpop], rights: list[ast.expr]) -> Value:
-        left, right = self.then(left, rights[0])
+        left, right = self.values(rights[:1], after=[left])
         result = self._compared(ops[0], left, right)
         rest: list[Thunk] = [partial(self._comparison, right, ops[1:], rights[1:])]
         return self._logical(ast.And(), result, rest if ops[1:] else [])
@@ -268,7 +274,9 @@ class Evaluator:
             case (ast.Is() | ast.IsNot(), Static(), _) | (ast.Is() | ast.IsNot(), _, Static()):
                 test = Const(left == right, bool_)
             case ast.In() | ast.NotIn(), _, tuple():
-                test = self._joined(logical_or, [(left, each) for each in right])
+                test = self._joined(logical_or, [(left, item) for item in right])
+            case ast.Eq() | ast.NotEq(), tuple(), tuple() if type(left) is not type(right):
+                test = Const(False, bool_)
             case ast.Eq() | ast.NotEq(), tuple(), tuple():
                 lengths = literal(len(left)), literal(len(right))
                 test = self._joined(logical_and, [lengths, *zip(left, right, strict=False)])
@@ -299,10 +307,16 @@ class Evaluator:
             function = found or function
         if not isinstance(function, Function):
             raise SourceError(f"calling `{ast.unparse(node.func)}` is not supported")
-        values = self.values([*node.args, *(keyword.value for keyword in node.keywords)])
-        positional = self._unpacked(node.args, values[: len(node.args)])
+        given = [*node.args, *(keyword.value for keyword in node.keywords)]
+        receiver, *values = self.values(given, after=[function.receiver])
+        positional = *as_tuple(receiver), *self._unpacked(node.args, values[: len(node.args)])
         named = zip(node.keywords, values[len(node.args) :], strict=True)
         return function.call(*positional, **{str(keyword.arg): value for keyword, value in named})
+
+
+def _positive(number: Scalar) -> Number:
+    """`+True` is 1."""
+    return operate("add", literal(0), number) if number.weak and number.dtype == bool_ else number
 
 
 def _flag(test: Expr) -> Scalar:

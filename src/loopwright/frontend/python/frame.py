@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
-from loopwright.frontend.python.arrays import in_memory, materialise, pick
+from loopwright.frontend.python.arrays import in_memory, materialise, pick, settle
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.cells import Cells, Held
 from loopwright.frontend.python.scalars import literal
@@ -23,6 +23,7 @@ from loopwright.frontend.python.values import (
     Slice,
     Static,
     Tensor,
+    Unrolled,
     Value,
     arms,
     arrays_in,
@@ -39,7 +40,7 @@ from loopwright.poly.arithmetic import simplify
 
 @dataclass(frozen=True)
 class Parts:
-    """A tuple, a slice or a masked array, whose parts are the variables `x[0]`, `x[1]`, ..."""
+    """A tuple, list, slice or masked array, whose parts are the variables `x[0]`, `x[1]`, ..."""
 
     kind: type
     count: int
@@ -144,7 +145,7 @@ class Frame:
                 return self.cells(name).read(state)
             case Parts(kind, count):
                 parts = tuple(self.read(f"{name}[{number}]") for number in range(count))
-                return parts if kind is tuple else kind(*parts)
+                return kind(parts) if issubclass(kind, tuple) else kind(*parts)
             case Unusable(reason):
                 what = "the result" if name.startswith("$") else f"`{name}`"
                 raise SourceError(f"{what} cannot be used here: {reason}")
@@ -181,10 +182,13 @@ class Frame:
                 state = self._parts(name, Masked, tuple(copies), manner)
             case Slice(start, stop, step):
                 state = self._parts(name, Slice, (start, stop, step), "passed")
-            case tuple():
-                state = self._parts(name, tuple, value, manner)
-            case Items(reusable=False):
+            case Items(reusable=False) | Unrolled():
                 raise SourceError("an iterator can only be used directly in a `for` loop")
+            case tuple():
+                state = self._parts(name, type(value), value, manner)
+            case Function(call, receiver):
+                state = Function(call, tuple(settle(self.b, part) for part in receiver))
+                self.b.copies.keep(arrays_in(*expressions(state)), self.b.clock)
             case _:
                 state = value
         self.variables[name] = Binding(state)
@@ -310,8 +314,10 @@ def sort_of(state: State) -> str:
     match state:
         case Held():
             return "a number"
-        case Parts(kind, count):
-            return f"a tuple of {count}" if kind is tuple else "a slice or a masked array"
+        case Parts(kind, count) if issubclass(kind, tuple):
+            return f"a {kind.__name__.lower()} of {count}"
+        case Parts():
+            return "a slice or a masked array"
         case Provisional(_, tensor):
             return describe(tensor)
         case Unusable():

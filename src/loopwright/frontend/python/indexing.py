@@ -25,12 +25,12 @@ from loopwright.frontend.python.values import (
     Tensor,
     Value,
     arrays_in,
-    as_tuple,
     axes,
     axis,
     axis_name,
     describe,
     leaves,
+    subscripts,
 )
 from loopwright.ir.affine import TRUE, Affine, Condition, affine, choose, maximum, minimum, var
 from loopwright.ir.errors import SourceError
@@ -46,10 +46,10 @@ def subscript(
 ) -> Tensor | Masked:
     """`tensor[index]`, which has no dimensions if it is one element."""
     parts: list[Value] = [
-        as_tensor(b, part) if isinstance(part, tuple) else part for part in as_tuple(index)
+        as_tensor(b, part) if isinstance(part, tuple) else part for part in subscripts(index)
     ]
-    if any(isinstance(part, Tensor) and part.dtype == bool_ for part in parts):
-        return _masked(b, tensor, parts)
+    if any(part.dtype == bool_ for part in _index_arrays(parts)):
+        return _masked(b, tensor, parts, storing)
     gathers = any(isinstance(part, Tensor) for part in parts)
     if storing:
         written = arrays_in(tensor.element)
@@ -65,13 +65,23 @@ def subscript(
     return replace(result, view=False, origin=None) if gathers and not storing else result
 
 
-def _masked(b: Builder, tensor: Tensor, parts: list[Value]) -> Masked:
-    mask = parts[0]
-    if len(parts) > 1 or not isinstance(mask, Tensor) or mask.ndim != tensor.ndim:
-        raise SourceError("a boolean mask must be the only subscript, and have the array's shape")
-    for length, own in zip(tensor.shape, mask.shape, strict=True):
+def _masked(b: Builder, tensor: Tensor, parts: list[Value], storing: bool) -> Masked:
+    """A mask over the dimensions that the other subscripts leave, or over some if `storing`."""
+    mask, *others = _index_arrays(parts)
+    if others or NONE in parts or _ELLIPSIS in parts:
+        raise SourceError("a boolean mask can only be combined with integers and slices")
+    at = parts.index(mask)
+    spelt_out = (*parts[:at], *[EVERYTHING] * mask.ndim, *parts[at + 1 :])
+    values = as_tensor(b, subscript(b, tensor, spelt_out, storing=storing))
+    if values.ndim > mask.ndim and not storing:
+        raise SourceError(
+            f"{b.subject} is not supported: a boolean mask can select rows or columns to store "
+            "into, but only single elements to read"
+        )
+    first = sum(isinstance(part, Slice) for part in parts[:at])
+    for length, own in zip(values.shape[first:], mask.shape, strict=False):
         equate(b, length, own, IndexError)
-    return Masked(tensor, mask)
+    return Masked(values, mask.mapped(values.shape, axes(first + mask.ndim)[first:]))
 
 
 @dataclass

@@ -11,6 +11,7 @@ from loopwright.frontend.python.kinds import ScalarType, array_type
 from loopwright.frontend.python.scalars import literal
 from loopwright.frontend.python.values import (
     Items,
+    List,
     Scalar,
     Slice,
     Static,
@@ -68,7 +69,7 @@ class Outside:
             case bool() | int() | float() | np.generic():
                 return literal(value)
             case list():
-                return self.lift(self.captures.watch(id(value), partial(tuple, value)))
+                return List(map(self.lift, self.captures.watch(id(value), partial(tuple, value))))
             case tuple() if not hasattr(value, "_fields"):
                 return tuple(map(self.lift, value))
             case range(start=start, stop=stop, step=step):

@@ -133,9 +133,21 @@ class Static:
 
 @dataclass(frozen=True)
 class Function:
-    """A callable that exists only during translation, such as a method of an array."""
+    """A callable that exists only during translation.
+
+    A method holds its `receiver`, which `call` takes before the arguments.
+    """
 
     call: Callable[..., Value]
+    receiver: tuple[Value, ...] = ()
+
+
+class List(tuple["Value", ...]):
+    """A list. It cannot be changed, but as a subscript it is one array of indices."""
+
+
+class Unrolled(tuple["Value", ...]):
+    """The items of an iterator over tuples, which the first loop over it uses up."""
 
 
 Number: TypeAlias = Scalar | Either
@@ -193,6 +205,8 @@ def expressions(value: Value) -> Iterator[Expr]:
             yield from (values.element, mask.element)
         case Slice(start, stop, step):
             yield from expressions((start, stop, step))
+        case Function(receiver=receiver):
+            yield from expressions(receiver)
         case tuple():
             for part in value:
                 yield from expressions(part)
@@ -209,8 +223,17 @@ def boxed(value: Value) -> Value:
     return replace(value, boxed=True) if isinstance(value, Scalar) else value
 
 
+def members(value: Value) -> Iterator[Value]:
+    """`value`, or what it holds at any depth if it is a tuple or a list."""
+    if isinstance(value, tuple):
+        for part in value:
+            yield from members(part)
+    else:
+        yield value
+
+
 def has_array(value: Value) -> bool:
-    return any(map(has_array, value)) if isinstance(value, tuple) else isinstance(value, Tensor)
+    return any(isinstance(part, Tensor) for part in members(value))
 
 
 def describe(value: Value) -> str:
@@ -225,6 +248,8 @@ def describe(value: Value) -> str:
             return "a selection by a boolean mask"
         case Items():
             return "a range" if value.reusable else "an iterator"
+        case Unrolled():
+            return "an iterator"
         case Static(None):
             return "None"
         case Static(constant):
@@ -240,3 +265,8 @@ def as_number(value: Value) -> Number:
 
 def as_tuple(value: Value) -> tuple[Value, ...]:
     return value if isinstance(value, tuple) else (value,)
+
+
+def subscripts(index: Value) -> tuple[Value, ...]:
+    """`a[i, j]` has two, and `a[[i, j]]` has one."""
+    return (index,) if isinstance(index, List) else as_tuple(index)

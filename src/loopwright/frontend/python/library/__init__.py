@@ -45,4 +45,4 @@ def attribute(b: Builder, owner: Value, name: str) -> Value | None:
         return None
     if name in ATTRIBUTES:
         return ATTRIBUTES[name](b, owner)
-    return bound(b, METHODS[name], owner) if name in METHODS else None
+    return Function(bound(b, METHODS[name]).call, (owner,)) if name in METHODS else None

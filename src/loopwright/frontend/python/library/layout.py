@@ -29,6 +29,7 @@ from loopwright.frontend.python.library.registry import (
     lowers,
 )
 from loopwright.frontend.python.scalars import literal, operate, select
+from loopwright.frontend.python.stores import store
 from loopwright.frontend.python.values import (
     NONE,
     Items,
@@ -41,6 +42,7 @@ from loopwright.frontend.python.values import (
     Value,
     arms,
     arrays_in,
+    as_number,
     as_tuple,
     axes,
     axis,
@@ -198,6 +200,12 @@ def diagonal(b: Builder, a: Value) -> Tensor:
     return tensor.mapped((length,), (axis(0), axis(0)))
 
 
+@lowers(np.fill_diagonal)
+def _fill_diagonal(b: Builder, a: Value, val: Value) -> Value:
+    store(b, diagonal(b, a), as_number(val))
+    return NONE
+
+
 @lowers(np.diag)
 def _diag(b: Builder, v: Value) -> Value:
     if (tensor := array_of(b, v)).ndim != 1:
@@ -242,6 +250,12 @@ def _ravel(b: Builder, a: Value) -> Value:
     tensor, flat = as_tensor(b, a), flattened(b, a)
     shared = arrays_in(flat.element) == arrays_in(tensor.element)
     return _standing_in(b, materialise(b, flat), tensor) if shared else flat
+
+
+@lowers(np.ascontiguousarray)
+def _ascontiguousarray(b: Builder, a: Value) -> Value:
+    tensor = array_of(b, a)
+    return _standing_in(b, materialise(b, tensor), tensor)
 
 
 @lowers(method="flatten")

@@ -16,6 +16,7 @@ from loopwright.frontend.python.scalars import (
     convert,
     each,
     either,
+    limits,
     literal,
     merge,
     operate,
@@ -49,6 +50,8 @@ from loopwright.ir.types import DType, f64, i64
 
 # NumPy's arrays use these for such exponents, and they round differently from `pow`.
 _SHORT_CUTS: dict[Expr, str] = {Const(0.5, f64): "sqrt", Const(-1, i64): "reciprocal"}
+# Up to here, powers of ten are exact.
+_MOST_DECIMALS = 22
 
 
 def scalar_function(b: Builder, callee: object) -> Function | None:
@@ -133,6 +136,8 @@ def cast(b: Builder, dtype: DType, value: Value) -> Value:
 
 
 def _numpy_scalar(b: Builder, dtype: DType, value: Value = ZERO) -> Value:
+    if isinstance(value, Tensor):
+        return as_tensor(b, value, dtype)  # like `np.asarray`, it may be the same array
     return elementwise(b, lambda number: Scalar(convert(number, dtype)), value)
 
 
@@ -178,15 +183,54 @@ def _rounding(op: str) -> Callable[[Builder, Value], Value]:
 
 for _function, _op in ((math.floor, "floor"), (math.ceil, "ceil"), (math.trunc, "trunc")):
     lowers(_function)(_rounding(_op))
-lowers(round)(_rounding("rint"))
+
+
+@lowers(round)
+def _python_round(b: Builder, number: Value, ndigits: Value = NONE) -> Value:
+    if ndigits == NONE:
+        return _rounding("rint")(b, number)
+    if any(case.weak for case in leaves(as_number(number))):
+        raise SourceError(f"{b.subject} is not supported for Python's own numbers; use np.round")
+    return _round(b, number, ndigits)
 
 
 @lowers(np.round, np.around, method="round")
-def _round(b: Builder, a: Value) -> Value:
+def _round(b: Builder, a: Value, decimals: Value = ZERO) -> Value:
+    digits = b.constant(decimals, "the number of decimals")
+
     def nearest(case: Scalar) -> Number:
-        return Scalar(case.expr) if case.dtype.is_integer else ufunc("rint", case)
+        if case.dtype.is_integer and digits >= 0:
+            return Scalar(case.expr)
+        if not digits:
+            return ufunc("rint", case)
+        if not case.dtype.is_float or abs(digits) > _MOST_DECIMALS:
+            raise SourceError(f"rounding {case.dtype} to {digits} decimals is not supported")
+        there, back = ("mul", "div") if digits > 0 else ("div", "mul")
+        scale = literal(10.0 ** abs(digits))
+        return ufunc(back, ufunc("rint", ufunc(there, case, scale)), scale)
 
     return elementwise(b, partial(each, nearest), a)
+
+
+@lowers(np.nan_to_num)
+def _nan_to_num(
+    b: Builder, x: Value, *, nan: Value = ZERO, posinf: Value = NONE, neginf: Value = NONE
+) -> Value:
+    def finite(case: Scalar) -> Scalar:
+        dtype, result = case.dtype, case.expr
+        if not np.issubdtype(dtype.numpy, np.floating):
+            return Scalar(result)
+        most = float(np.finfo(dtype.numpy).max)
+        for test, given, usual in (
+            (ufunc("isnan", case), nan, 0.0),
+            (ufunc("eq", case, literal(math.inf)), posinf, most),
+            (ufunc("eq", case, literal(-math.inf)), neginf, -most),
+        ):
+            instead = literal(usual) if given == NONE else as_number(given)
+            result = select(truth(test), convert(instead, dtype), result)
+        return Scalar(result)
+
+    return elementwise(b, partial(each, finite), x)
 
 
 # Arithmetic
@@ -214,8 +258,8 @@ def power(b: Builder, base: Value, exponent: Value, /) -> Value:
     """`base ** exponent`."""
     if isinstance(base, Tensor | Masked) and isinstance(exponent, Scalar) and exponent.weak:
         real = (base.values if isinstance(base, Masked) else base).dtype.is_float
-        shortcut = _SHORT_CUTS.get(exponent.expr)
-        if real and shortcut:
+        shortcut = "square" if exponent.expr == Const(2, i64) else _SHORT_CUTS.get(exponent.expr)
+        if shortcut and (real or shortcut == "square"):
             return elementwise(b, partial(ufunc, shortcut), base)
     if isinstance(base, Scalar | Either) and isinstance(exponent, Scalar):
         _rule_out_fraction(b, base, exponent)
@@ -242,7 +286,6 @@ def _rule_out_fraction(b: Builder, base: Number, exponent: Scalar) -> None:
 
 def extreme(b: Builder, op: str, first: Number, second: Number) -> Number:
     """Python's `min` or `max`, which gives one of its operands, type and all."""
-
     if isinstance(first, Scalar) and isinstance(second, Scalar):
         plain = not first.copies and not second.copies
         if plain and (first.dtype, first.weak) == (second.dtype, second.weak):
@@ -256,11 +299,29 @@ def extreme(b: Builder, op: str, first: Number, second: Number) -> Number:
 def _clip(
     b: Builder, a: Value, a_min: Value = NONE, a_max: Value = NONE, out: Value = NONE
 ) -> Value:
-    if a_min == a_max == NONE:
+    given = {op: limit for op, limit in (("maximum", a_min), ("minimum", a_max)) if limit != NONE}
+    if not given:
         raise SourceError(f"{b.subject} needs a limit")
-    for op, limit in (("maximum", a_min), ("minimum", a_max)):
-        a = a if limit == NONE else elementwise(b, partial(ufunc, op), a, limit)
-    return delivered(b, a, out)
+
+    def clipped(value: Scalar, *ends: Scalar) -> Number:
+        dtype = common_type([Scalar(value.expr), *ends])
+        result: Number = Scalar(wrapped(value, dtype))
+        for op, end in zip(given, ends, strict=True):
+            result = ufunc(op, result, Scalar(convert(_within(op, end, dtype), dtype)))
+        return result
+
+    return delivered(b, elementwise(b, partial(each, clipped), a, *given.values()), out)
+
+
+def _within(op: str, end: Scalar, dtype: DType) -> Scalar:
+    """`np.clip` ignores a Python integer that no value of the type gets past."""
+    if not end.weak or not dtype.is_integer or end.dtype != i64:
+        return end
+    last = limits(dtype)[op == "minimum"]
+    if isinstance(end.expr, Const):
+        return literal((min if op == "minimum" else max)(int(end.expr.value), last))
+    wide = dtype.bits == 64 and last != 0
+    return end if wide else Scalar(call(op, end.expr, Const(last, i64)), weak=True)
 
 
 @lowers(np.where)

@@ -73,7 +73,8 @@ def _dot(b: Builder, left: Value, right: Value, /, out: Value = NONE) -> Value:
 @lowers(np.inner)
 def _inner(b: Builder, left: Value, right: Value, /) -> Value:
     second = array_of(b, right)
-    return _dot(b, left, permuted(second, [1, 0]) if second.ndim == 2 else second)
+    order = [*range(second.ndim)]
+    return _dot(b, left, permuted(second, order[:-2] + order[-2:][::-1]))
 
 
 @lowers(np.vdot)

@@ -74,9 +74,12 @@ def _start(op: str, dtype: DType) -> Const:
     return Const(0, dtype) if op == "add" else identity(op, dtype)
 
 
-def _with_axes(b: Builder, result: Tensor, over: Sequence[int], keepdims: Value) -> Value:
+def _with_axes(b: Builder, a: Value, result: Tensor, over: Sequence[int], keepdims: Value) -> Value:
+    """`result`, which is `a` reduced along `over`."""
     if not flag_of(b, keepdims, "`keepdims`"):
         return as_value(result)
+    if isinstance(a, Masked):
+        return result.mapped((ONE,), ())
     rank, lengths = result.ndim + len(over), iter(result.shape)
     shape = [ONE if k in over else next(lengths) for k in range(rank)]
     return as_value(result.mapped(shape, [at for k, at in enumerate(axes(rank)) if k not in over]))
@@ -112,7 +115,7 @@ def _total(
 ) -> Value:
     tensor, over = _operand(b, op, a, axis, optional_dtype(dtype) or _widened(_type_of(b, a)))
     result = fold(b, op, tensor, over, "sum" if op == "add" else "product")
-    return _with_axes(b, result, over, keepdims)
+    return _with_axes(b, a, result, over, keepdims)
 
 
 total = lowers(np.sum, method="sum")(partial(_total, "add"))
@@ -127,7 +130,7 @@ def _require_elements(b: Builder, lengths: Sequence[Affine]) -> None:
 def _extreme(op: str, b: Builder, a: Value, axis: Value = NONE, *, keepdims: Value = NO) -> Value:
     tensor, over = _operand(b, op, a, axis, _type_of(b, a))
     _require_elements(b, [tensor.shape[k] for k in over])
-    return _with_axes(b, fold(b, op, tensor, over, op), over, keepdims)
+    return _with_axes(b, a, fold(b, op, tensor, over, op), over, keepdims)
 
 
 lowers(np.min, np.amin, method="min")(partial(_extreme, "minimum"))
@@ -137,7 +140,7 @@ lowers(np.max, np.amax, method="max")(partial(_extreme, "maximum"))
 def _logical(op: str, b: Builder, a: Value, axis: Value = NONE, *, keepdims: Value = NO) -> Value:
     tensor, over = _operand(b, op, _nonzero(b, a), axis, bool_)
     result = fold(b, op, tensor, over, "any" if op == "bitor" else "all")
-    return _with_axes(b, result, over, keepdims)
+    return _with_axes(b, a, result, over, keepdims)
 
 
 def _nonzero(b: Builder, a: Value) -> Value:
@@ -183,7 +186,7 @@ def mean(
     kind = optional_dtype(dtype) or (own if own.is_float else f64)
     tensor, over = _operand(b, "add", a, axis, f32 if kind == f16 else kind)
     sums = fold(b, "add", tensor, over, "sum")
-    return _with_axes(b, _divided(sums, _count(b, a, over), kind), over, keepdims)
+    return _with_axes(b, a, _divided(sums, _count(b, a, over), kind), over, keepdims)
 
 
 @lowers(np.var, method="var")
@@ -200,7 +203,7 @@ def _var(
     tensor, over = _operand(b, "add", squares, axis, _type_of(b, squares))
     freedom = extreme(b, "max", operate("sub", _count(b, a, over), as_number(ddof)), literal(0))
     result = _divided(fold(b, "add", tensor, over, "sum"), freedom, tensor.dtype)
-    return _with_axes(b, result, over, keepdims)
+    return _with_axes(b, a, result, over, keepdims)
 
 
 @lowers(np.std, method="std")
@@ -289,8 +292,13 @@ def _python_extreme(op: str, b: Builder, first: Value, /, *rest: Value) -> Value
         return reduce(partial(extreme, b, op), map(as_number, numbers))
     vector = _vector(b, first)
     _require_elements(b, vector.shape)
-    result = b.allocate(op, vector.dtype, ())
-    b.assign(result.element, vector.at([affine(0)]))
+    return _in_turn(b, op, vector.at([affine(0)]), vector, op)
+
+
+def _in_turn(b: Builder, op: str, start: Expr, vector: Tensor, name: str) -> Value:
+    """Unlike NumPy, Python rounds to the type of the elements after each one."""
+    result = b.allocate(name, vector.dtype, ())
+    b.assign(result.element, start)
     with b.nest(vector.shape, _name(result)) as at:
         b.assign(result.element, call(op, result.element, vector.at(at)))
     return as_value(result)
@@ -305,9 +313,8 @@ def _python_sum(b: Builder, values: Value, /) -> Value:
     if isinstance(values, tuple):
         return reduce(partial(elementwise, b, partial(operate, "add")), (ZERO, *values))
     vector = _vector(b, values)
-    return as_value(
-        fold(b, "add", as_tensor(b, vector, i64 if vector.dtype == bool_ else None), [0], "sum")
-    )
+    terms = as_tensor(b, vector, i64 if vector.dtype == bool_ else None)
+    return _in_turn(b, "add", Const(0, terms.dtype), terms, "sum")
 
 
 def _python_logical(op: str, b: Builder, values: Value, /) -> Value:

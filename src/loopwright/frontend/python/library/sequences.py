@@ -13,10 +13,12 @@ from loopwright.frontend.python.scalars import literal
 from loopwright.frontend.python.values import (
     NONE,
     Items,
+    List,
     Scalar,
     Slice,
     Static,
     Tensor,
+    Unrolled,
     Value,
     as_number,
     axes,
@@ -59,7 +61,7 @@ def element_of(b: Builder, parts: tuple[Value, ...], index: Value) -> Value:
         bounds = [None if v == NONE else b.constant(v, "a bound of a slice") for v in given]
         if bounds[2] == 0:
             raise SourceError("the step of a slice is zero")
-        return parts[slice(*bounds)]
+        return type(parts)(parts[slice(*bounds)])
     at = b.affine(index)
     if at is not None and at.is_constant:
         if not -len(parts) <= at.constant < len(parts):
@@ -108,7 +110,7 @@ def _reversed(b: Builder, sequence: Value, /) -> Value:
     if isinstance(sequence, Items) and not sequence.reusable:
         raise SourceError("an iterator cannot be reversed")
     if isinstance(items := items_of(b, sequence), tuple):
-        return items[::-1]
+        return Unrolled(items[::-1])
     stop = items.start - (1 if items.step > 0 else -1)
     return Items(items.last, stop, -items.step, items.item, items.axis)
 
@@ -117,7 +119,7 @@ def _reversed(b: Builder, sequence: Value, /) -> Value:
 def _enumerate(b: Builder, iterable: Value, start: Value = ZERO) -> Value:
     items, first = items_of(b, iterable), b.size(start, "the start")
     if isinstance(items, tuple):
-        return tuple((integer(first + number), item) for number, item in enumerate(items))
+        return Unrolled((integer(first + number), item) for number, item in enumerate(items))
     counted = _from_zero(items)
 
     def pair(at: Affine) -> Value:
@@ -136,7 +138,7 @@ def _zip(b: Builder, first: Value, /, *rest: Value, strict: Value = NO) -> Value
     tuples = [each for each in sequences if isinstance(each, tuple)]
     strictly = flag_of(b, strict, "`strict`")
     if len(tuples) == len(sequences) and not (strictly and len({*map(len, tuples)}) > 1):
-        return tuple(zip(*tuples, strict=False))
+        return Unrolled(zip(*tuples, strict=False))
     if tuples:
         raise SourceError(f"{b.subject} is not supported: use tuples of one length, or no tuples")
     counted = [_from_zero(each) for each in sequences if isinstance(each, Items)]
@@ -150,11 +152,14 @@ def _zip(b: Builder, first: Value, /, *rest: Value, strict: Value = NO) -> Value
     return Items(affine(0), count, 1, lambda at: tuple(each.item(at) for each in counted))
 
 
-@lowers(tuple, list)
-def _tuple(b: Builder, parts: Value, /) -> Value:
+def _sequence(kind: type[tuple[Value, ...]], b: Builder, parts: Value, /) -> Value:
     if not isinstance(parts, tuple):
         raise SourceError(f"a tuple or list cannot be made of {describe(parts)}")
-    return parts
+    return kind(parts)
+
+
+lowers(tuple)(partial(_sequence, tuple))
+lowers(list)(partial(_sequence, List))
 
 
 @lowers(slice)

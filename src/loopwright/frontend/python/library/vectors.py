@@ -30,9 +30,9 @@ from loopwright.frontend.python.values import (
     Tensor,
     Value,
     as_number,
-    as_tuple,
     axis,
     describe,
+    subscripts,
 )
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Const, Index
@@ -113,9 +113,9 @@ def _lanes(
 ) -> tuple[Tensor, Tensor]:
     """The cells at `index` and the predicate, lane by lane. Only lanes that are on are checked."""
     tensor = array_of(b, array)
-    if len(as_tuple(index)) != tensor.ndim:
+    if len(subscripts(index)) != tensor.ndim:
         raise SourceError(f"{b.subject} needs an index for each of the {tensor.ndim} dimensions")
-    given = [as_tensor(b, part) for part in (predicate, *as_tuple(index), *others)]
+    given = [as_tensor(b, part) for part in (predicate, *subscripts(index), *others)]
     mask, *indices = broadcast(b, given)[: 1 + tensor.ndim]
     test = b.sizes.test(truth(Scalar(mask.element)))
     with b.collect(b.under(test)) as code:
