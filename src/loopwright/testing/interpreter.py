@@ -112,8 +112,10 @@ class Machine:
         if not access.check.evaluate(values):
             raise IndexError(f"index {list(cell)} is out of bounds for {access.array}")
         if (array := self.program.array[access.array]).length is not None:
-            assert array.shape[1] is not None
-            cell = (cell[0] * array.shape[1].evaluate(self.sizes) + cell[1],)
+            flat = cell[0]
+            for at, width in zip(cell[1:], filter(None, array.shape), strict=True):
+                flat = flat * width.evaluate(self.sizes) + at
+            cell = (flat,)
         shape = self.memory[access.array].shape
         if not all(0 <= at < extent for at, extent in zip(cell, shape, strict=True)):
             raise StrayAccess(f"{access.array}{list(cell)} is outside the shape {shape}")
