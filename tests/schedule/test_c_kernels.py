@@ -47,13 +47,31 @@ void guarded(int n, double *y, double *x, int *wanted) {
     if (wanted[i])
       y[i] = x[i];
 }
+
+void unset(int n, int m, double *y, double a[n][m]) {
+  double t;
+  for (int i = 0; i < n; i++) {
+    for (int j = 0; j < m; j++)
+      t = a[i][j];
+    y[i] = t;
+  }
+}
+
+void carried(int n, int m, double *y, double a[n][m]) {
+  double t;
+  for (int i = 0; i < n; i++) {
+    for (int j = i; j < m; j++)
+      t = a[i][j];
+    y[i] = t;
+  }
+}
 """
 
 
 @pytest.fixture(scope="module")
 def kernels(tmp_path_factory):
     (path := tmp_path_factory.mktemp("c") / "kernels.c").write_text(SOURCE)
-    names = ("product", "blur", "flat", "rows", "guarded")
+    names = ("product", "blur", "flat", "rows", "guarded", "unset", "carried")
     return {name: lw.from_c(path, function=name) for name in names}
 
 
@@ -114,3 +132,11 @@ def test_as_matmul_agrees_with_the_original_text(kernels, name):
 def test_a_fill_may_not_read_what_a_guard_was_protecting(kernels):
     with pytest.raises(lw.UnprovenSchedule, match="out of bounds"):
         scheduled(kernels["guarded"], 'cache("i", "x")')
+
+
+def test_a_local_is_private_though_it_may_be_read_before_anything_sets_it(kernels):
+    y, a = np.zeros(5), np.arange(15.0).reshape(5, 3)
+    scheduled(kernels["unset"], 'parallelize("i")').compile()(5, 3, y, a)
+    np.testing.assert_array_equal(y, a[:, -1])
+    with pytest.raises(lw.IllegalSchedule):
+        scheduled(kernels["carried"], 'parallelize("i")')

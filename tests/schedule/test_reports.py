@@ -1,5 +1,6 @@
 import pytest
 
+from loopwright.poly.budget import CONTEXT, OPERATIONS
 from tests.schedule import kernels as k
 from tests.schedule.harness import assert_same_values, scheduled
 
@@ -45,3 +46,14 @@ def test_parallelism_says_why_not():
     reasons = scheduled(k.matmul).parallelism()
     assert (reasons["i"], reasons["j"]) == (None, None) and 'fp="fast"' in reasons["k"]
     assert "depending on the data" in scheduled(k.scatter).parallelism()["i"]
+
+
+def test_a_nest_is_listed_without_bounds_if_they_are_too_dear():
+    schedule = scheduled(k.matmul, 'o, _ = split("i", 37); parallelize(o)')
+    CONTEXT.set_max_operations(1)
+    try:
+        text = str(schedule)
+    finally:
+        CONTEXT.set_max_operations(OPERATIONS)
+    assert 'for i_outer in ...:  # "i_outer", parallel' in text
+    assert "at [i // 37, i % 37, j, k]" in text

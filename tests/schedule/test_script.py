@@ -1,6 +1,7 @@
 import pytest
 
 import loopwright as lw
+from loopwright.schedule.script import MOST_LINES
 from tests.schedule import kernels as k
 from tests.schedule.harness import accepted, loop_names, scheduled
 from tests.schedule.kernels import Vector
@@ -68,3 +69,9 @@ def test_a_script_is_never_executed(tmp_path):
 def test_a_newer_format_is_refused():
     with pytest.raises(lw.SourceError, match="format 2"):
         scheduled(k.matmul, '# loopwright script 2\nreverse("j")')
+
+
+def test_a_final_newline_is_not_a_line():
+    scheduled(k.matmul, "#\n" * MOST_LINES)
+    with pytest.raises(lw.SourceError, match="at most"):
+        scheduled(k.matmul, "#\n" * MOST_LINES + "#")

@@ -91,3 +91,14 @@ def test_an_opaque_axis_allows_what_keeps_its_order(script):
 )
 def test_an_opaque_axis_is_never_reordered(script):
     refused(opaque, script, lw.NotApplicable, "opaque")
+
+
+def test_an_opaque_axis_takes_no_threads_through_two_merges():
+    def deep(y: Integers, b: Matrix, n: int):
+        for i in range(b.shape[0]):
+            for j in range(b.shape[1]):
+                for p in lw.opaque_axis(0, n):
+                    y[0] += p
+
+    script = 'two = merge("i", "j"); three = merge(two, "p"); parallelize(three)'
+    refused(deep, script, lw.NotApplicable, "opaque")

@@ -287,3 +287,29 @@ def test_one_bad_pair_in_a_crowd_of_statements_is_found():
         assert (witness.source.statement, witness.sink.statement) == ("S3", "S2")
     accepted(crowd, 'shift("i", 1); swap("S3", "S2"); fission("i", "S1")')
     refused(crowd, 'swap("S1", "S0")')
+
+
+def protected(b: Vector, a: Vector, idx: Integers):
+    for i in range(len(b)):
+        if idx[i] < len(a):
+            t = a[idx[i]]
+            b[i] = t * 2.0
+
+
+@pytest.mark.parametrize("hoist", ['cache("S1", "t")', 'pack("S1", "t * 2.0", [])'])
+def test_inlining_never_takes_a_lookup_out_of_its_guard(hoist):
+    calls = [[np.zeros(2), np.ones(2), np.array([0, 7])]]
+    accepted(protected, hoist, calls=calls)
+    accepted(protected, 'inline("t")', calls=calls)
+    refused(protected, f'{hoist}; inline("t")', lw.UnprovenSchedule, "where its guard fails")
+
+
+@pytest.mark.parametrize("step", ['fission("j", "S0")', 'expand("t", "j")'])
+def test_one_step_may_divide_a_statement_twice(step):
+    def squares(b: Matrix, a: Matrix):
+        for i in range(a.shape[0]):
+            for j in range(a.shape[1]):
+                t = a[i, j] + 1.0
+                b[i, j] = t * t
+
+    accepted(squares, f'specialize("j", "i == 0"); specialize("j@1", "i == 1"); {step}')

@@ -6,7 +6,7 @@ runs its positions in ascending order.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import replace
 from functools import cached_property
 from typing import Literal, TypeAlias
@@ -67,6 +67,8 @@ class Loop:
     # (whose own position is always 0) deals the child's range into that many pieces.
     merged: bool = False
     parts: int | None = None
+    # It was merged into the loop around it, so users no longer see it.
+    hidden: bool = False
 
     @cached_property
     def leaves(self) -> tuple[Leaf, ...]:
@@ -154,10 +156,19 @@ def loops_along(body: Body, address: Address) -> list[Loop]:
     return found
 
 
+def runs_at_once(around: Sequence[Loop]) -> bool:
+    """Whether the last of some nested loops is concurrent, or grouped into one that is."""
+    *outer, loop = around
+    return loop.concurrent or (bool(outer) and outer[-1].is_grouping and runs_at_once(outer))
+
+
 def node_at(body: Body, address: Address) -> Node:
-    return (
-        loops_along(body, address[:-1])[-1].body[address[-1]] if address[1:] else body[address[0]]
-    )
+    return body_at(body, address[:-1])[address[-1]]
+
+
+def body_at(body: Body, address: Address) -> Body:
+    """The children of the loop at `address`, or all of `body` for an empty one."""
+    return loops_along(body, address)[-1].body if address else body
 
 
 def splice(body: Body, address: Address, new: Body, count: int = 1) -> Body:

@@ -8,45 +8,22 @@ from collections.abc import Iterator, Mapping
 import islpy as isl
 
 from loopwright.ir.affine import TRUE, Condition, var
-from loopwright.ir.errors import UnprovenSchedule
 from loopwright.poly.ast_values import ast_condition, ast_value, kind
-from loopwright.poly.budget import CONTEXT, is_spent
 from loopwright.poly.convert import Names, to_map, to_set
 
-# Beyond this, for one statement, isl's loops are taken on trust.
-_OPERATIONS = 50_000
 
-
-def require_coverage(ast: isl.AstNode, points: Mapping[str, isl.Set], given: Condition) -> None:
-    """`points` has those of each tuple that the AST calls. Inside a `query`."""
-    calls = list(_calls(ast, (), TRUE))
-    usual = CONTEXT.get_max_operations()
-    CONTEXT.set_max_operations(_OPERATIONS)
-    try:
-        for name, wanted in points.items():
-            CONTEXT.reset_operations()
-            own = [call for call in calls if call[0].op_get_arg(0).get_id().get_name() == name]
-            if _differs(own, wanted, given):
-                raise UnprovenSchedule("isl generates wrong loops for this schedule")
-    finally:
-        CONTEXT.set_max_operations(usual)
-        CONTEXT.reset_operations()
-
-
-def _differs(
-    calls: list[tuple[isl.AstExpr, Names, Condition]], wanted: isl.Set, given: Condition
-) -> bool:
-    try:
-        run = isl.Set.empty(wanted.get_space())
-        for call, names, where in calls:
-            args = tuple(ast_value(call.op_get_arg(k), {}) for k in range(1, call.op_get_n_arg()))
-            run = run.union(to_set(where, names).apply(to_map(args, names)))
-        sizes = to_set(given, ()).params()
-        return not run.intersect_params(sizes).is_equal(wanted.intersect_params(sizes))
-    except isl.Error as error:
-        if is_spent(error):
+def runs_exactly(ast: isl.AstNode, points: Mapping[str, isl.Set], given: Condition) -> bool:
+    """Whether the AST's calls of each tuple partition its `points`. Inside a `query`."""
+    sizes = to_set(given, ()).params()
+    left = {name: wanted.intersect_params(sizes) for name, wanted in points.items()}
+    for call, names, where in _calls(ast, (), TRUE):
+        name = call.op_get_arg(0).get_id().get_name()
+        args = tuple(ast_value(call.op_get_arg(k), {}) for k in range(1, call.op_get_n_arg()))
+        run = to_set(where, names).apply(to_map(args, names)).intersect_params(sizes)
+        if not run.is_subset(left[name]):
             return False
-        raise
+        left[name] = left[name].subtract(run)
+    return all(rest.is_empty() for rest in left.values())
 
 
 def _calls(

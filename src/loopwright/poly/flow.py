@@ -22,7 +22,7 @@ from loopwright.ir.tree import Address, Body, Leaf
 from loopwright.ir.types import FpMode
 from loopwright.poly.budget import query
 from loopwright.poly.convert import space, to_map, to_set
-from loopwright.poly.latest import Timed, latest, since, unfed_by
+from loopwright.poly.latest import Timed, fed, latest, since, unfed_by
 from loopwright.poly.points import is_void
 from loopwright.poly.usage import Touch, reorderable_op, touch_of
 
@@ -147,6 +147,29 @@ def reads_initial(program: Program, body: Body, depth: int, array: str) -> bool:
 def _reads_initial(seen: View, frame: Program) -> bool:
     reads, writes, _ = _references(seen)
     return not all(is_void(unfed_by(read, list(writes)), frame) for read in reads)
+
+
+def receives_value(program: Program, body: Body, depth: int, array: str) -> bool:
+    """As `reads_initial`, but for reads of a local's cells that nothing at all has written."""
+    if not reads_initial(program, body, depth, array):
+        return False
+    if program.array[array].role != "local":
+        return True
+    views = view(program, body, depth, array), view(program, program.body, 0, array)
+    return _receives_value(*views, program.frame)
+
+
+@query
+def _receives_value(part: View, whole: View, frame: Program) -> bool:
+    (reads, writes, _), (all_reads, all_writes, _) = _references(part), _references(whole)
+    for read, origin in reads.items():
+        exposed = unfed_by(read, list(writes)).apply(origin.back)
+        for twin, (reader, back) in all_reads.items():
+            if reader == origin.reader and not exposed.is_empty():
+                among = exposed.apply(back.reverse())
+                if not all(is_void(each & among, frame) for each in fed(twin, list(all_writes))):
+                    return True
+    return False
 
 
 class _Origin(NamedTuple):

@@ -66,6 +66,11 @@ def unfed_by(read: Timed, writes: Sequence[Timed]) -> isl.Set:
     return unfed
 
 
+def fed(read: Timed, writes: Sequence[Timed]) -> Iterator[isl.Set]:
+    """The instances of the read that some write comes before, in parts that may overlap."""
+    return (piece.domain().to_set() for rivals in _rounds(read, writes) for _, piece in rivals)
+
+
 def since(read: Timed, links: list[Link], unfed: isl.Set, update: Timed) -> Iterator[isl.Map]:
     """The instances of `update` that come between the read and its source."""
     pairs = _same_cell(read, update)

@@ -119,10 +119,15 @@ class _Reader:
         return constant_bound(var(outer_name(depth)), points)
 
     def _unit(self, call: isl.AstExpr, scope: _Scope) -> Block:
-        unit = self.made.units[int(call.op_get_arg(0).get_id().get_name()[1:])]
+        which = int(call.op_get_arg(0).get_id().get_name()[1:])
         positions = {name: scope.values[name] for name in position_names(self.made.base)}
         for number in range(1, call.op_get_n_arg()):
             positions[outer_name(len(positions))] = ast_value(call.op_get_arg(number), scope.values)
+        block = self._body(self.made.units[which], positions, scope)
+        guard = self.made.guards[which].substitute(positions)
+        return block if guard == TRUE else (If(guard, block),)
+
+    def _body(self, unit: Leaf | Call | Part, positions: dict[str, Affine], scope: _Scope) -> Block:
         match unit:
             case Part():
                 return _generated(self.program, unit, replace(scope, values=positions))

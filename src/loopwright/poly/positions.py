@@ -57,6 +57,11 @@ def occupied(program: Program, leaves: Iterable[Leaf], depth: int) -> Condition:
     return _occupied(_placements(program, leaves, depth), depth)
 
 
+def occupied_set(program: Program, leaves: Iterable[Leaf], depth: int) -> isl.Set:
+    """The same for isl. Inside a `query`."""
+    return _points(_placements(program, leaves, depth), depth).coalesce()
+
+
 def _placements(program: Program, leaves: Iterable[Leaf], depth: int) -> _Placements:
     parts = (
         (

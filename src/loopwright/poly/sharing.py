@@ -12,7 +12,7 @@ from loopwright.ir.tree import Address, Body, Leaf, Loop, loops_along, map_leave
 from loopwright.ir.types import FpMode
 from loopwright.poly.arithmetic import exists, greatest, implies
 from loopwright.poly.budget import query
-from loopwright.poly.flow import outer_name, reads_initial
+from loopwright.poly.flow import outer_name, reads_initial, receives_value
 from loopwright.poly.footprint import bounding_shape, cell_names, footprint
 from loopwright.poly.order import Meeting, Pairs, Placed, carried_pairs, meeting, relation
 from loopwright.poly.points import is_void
@@ -182,7 +182,7 @@ def _privatised(
     for _ in range(_levels(loop) - 1):
         assert isinstance(inner.body[0], Loop)
         inner = inner.body[0]
-    if reads_initial(program, inner.body, len(address) + _levels(loop) - 1, name):
+    if receives_value(program, inner.body, len(address) + _levels(loop) - 1, name):
         return None
     if array.role != "local" or read_later(program, address, name):
         own_last = _last_writer(program, loop, len(address) - 1 + (loop.parts is not None), name)

@@ -8,20 +8,20 @@ move the end of a last iteration out of the loop, and so away from its private s
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import reduce
 
 import islpy as isl
 
-from loopwright.ir.affine import Condition, var
+from loopwright.ir.affine import TRUE, Condition, var
+from loopwright.ir.errors import UnprovenSchedule
 from loopwright.ir.program import Program
 from loopwright.ir.tree import Address, Body, Leaf, Loop, leaves_of, loops_along
 from loopwright.poly import trees
 from loopwright.poly.budget import CONTEXT, patience, query
 from loopwright.poly.convert import PARAM, SET, from_set, identifier, to_function, to_set
-from loopwright.poly.coverage import require_coverage
+from loopwright.poly.coverage import runs_exactly
 from loopwright.poly.flow import outer_name
 from loopwright.poly.matmul import Product, product_of
-from loopwright.poly.positions import placement, position_names
+from loopwright.poly.positions import occupied_set, position_names
 from loopwright.poly.sharing import Sharing, restricted, sharing
 
 # Splitting a loop by which statements run is exponential in their number.
@@ -52,12 +52,14 @@ class Call:
 class Skeleton:
     """The tuple `L3` stands for `units[3]`, and the mark `M3` for `marks[3]`.
 
-    The positions in the loops around the part are parameters.
+    The positions in the loops around the part are parameters. If it is `loose`, isl sees no
+    strides: its loops run over more points, and `guards[3]` picks those of `units[3]`.
     """
 
-    def __init__(self, program: Program, part: Part) -> None:
-        self._program, self.base = program, len(part.above)
+    def __init__(self, program: Program, part: Part, loose: bool) -> None:
+        self._program, self.base, self._loose = program, len(part.above), loose
         self.units: list[Leaf | Call | Part] = []
+        self.guards: list[Condition] = []
         self.marks: list[tuple[Loop, Sharing]] = []
         self._ranks: list[int] = []
         self._given_points: dict[str, isl.Set] = {}
@@ -70,7 +72,8 @@ class Skeleton:
         build = isl.AstBuild.from_context(to_set(part.given, ()).params()).set_iterators(iterators)
         with patience():
             self.ast = build.node_from_schedule(schedule)
-        require_coverage(self.ast, self._given_points, part.given)
+        if not runs_exactly(self.ast, self._given_points, part.given):
+            raise UnprovenSchedule("isl generates wrong loops for this schedule")
 
     def _sequence(
         self, body: Body, above: Address, only: Condition, start: int = 0
@@ -101,25 +104,21 @@ class Skeleton:
 
     def _points(self, body: Body, depth: int) -> isl.Set:
         """The positions in the `depth` outermost loops at which something in `body` runs."""
-        program = self._program
-        parts = (
-            placement(
-                program.statement[leaf.statement].iterators,
-                program.instances(leaf),
-                leaf.positions[:depth],
-            ).range()
-            for leaf in leaves_of(body)
-        )
-        return reduce(isl.Set.union, parts).detect_equalities().coalesce()
+        return occupied_set(self._program, leaves_of(body), depth)
 
     def _unit(self, unit: Leaf | Call | Part, points: isl.Set) -> isl.Schedule | None:
         if points.is_empty():
             return None
+        guard = TRUE
+        if self._loose:
+            exact, points = points, points.remove_divs().coalesce()
+            guard = from_set(exact.gist(points), position_names(points.dim(SET)))
         first = points.dim(PARAM)
         points = points.move_dims(PARAM, first, SET, 0, self.base)
         for level in range(self.base):
             points = points.set_dim_id(PARAM, first + level, identifier(outer_name(level)))
         self.units.append(unit)
+        self.guards.append(guard)
         self._ranks.append(points.dim(SET))
         self._given_points[name := f"L{len(self.units) - 1}"] = points
         return trees.single(name, points)
@@ -147,7 +146,7 @@ class Skeleton:
         innermost = all(isinstance(node, Leaf) for node in loop.body)
         if innermost and len(numbers) <= _MOST_LEAVES_TO_SEPARATE:
             band = band.band_member_set_ast_loop_type(0, isl.ast_loop_type.separate)
-        elif deep or loop.threads is not None or loop.name.endswith("#merged"):
+        elif deep or loop.threads is not None or loop.hidden:
             # Else isl peels special cases, and repeats all that is inside for each.
             band = band.band_member_set_ast_loop_type(0, isl.ast_loop_type.atomic)
         self.marks.append((loop, shared))
@@ -169,6 +168,14 @@ def _simple(points: isl.Set) -> isl.Set:
     return hull if hull.is_bounded() else points
 
 
-@query
 def skeleton(program: Program, part: Part) -> Skeleton:
-    return Skeleton(program, part)
+    """Where isl's tight loops cannot be proved right, slower ones with guards are tried."""
+    try:
+        return _skeleton(program, part, loose=False)
+    except UnprovenSchedule:
+        return _skeleton(program, part, loose=True)
+
+
+@query
+def _skeleton(program: Program, part: Part, loose: bool) -> Skeleton:
+    return Skeleton(program, part, loose)

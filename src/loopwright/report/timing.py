@@ -8,7 +8,7 @@ from itertools import groupby
 from loopwright.ir.affine import Affine, Floor
 from loopwright.ir.program import Program
 from loopwright.ir.statement import Statement
-from loopwright.ir.tree import Address, Leaf, Loop, loops_along, placed_leaves
+from loopwright.ir.tree import Address, Leaf, Loop, loops_along, placed_leaves, runs_at_once
 from loopwright.report.slices import Dot, Values
 
 
@@ -31,12 +31,6 @@ class Moment:
         """The same for all instances in one run of a threaded loop, and None outside any."""
         depths = (depth for depth, loop in enumerate(self.loops) if loop.threads is not None)
         return next((self.time[: 2 * depth + 1] for depth in depths), None)
-
-    def is_concurrent(self, depth: int) -> bool:
-        """A loop that is merged into a concurrent one, or dealt out by it, is so too."""
-        loop, outer = self.loops[depth], self.loops[depth - 1] if depth else None
-        grouped = outer is not None and outer.is_grouping and self.is_concurrent(depth - 1)
-        return loop.concurrent or grouped
 
 
 class Clock:
@@ -98,7 +92,7 @@ def steps_of_time(moments: Mapping[Dot, Moment]) -> dict[Dot, int]:
         if level == len(first.time):
             steps.update(dict.fromkeys(dots, start))
             return start + 1
-        together, end = level % 2 == 1 and first.is_concurrent(level // 2), start
+        together, end = level % 2 == 1 and runs_at_once(first.loops[: level // 2 + 1]), start
         for _, group in groupby(dots, lambda dot: moments[dot].time[level]):
             end = max(end, run(list(group), level + 1, start if together else end))
         return end

@@ -6,7 +6,7 @@ from itertools import groupby, pairwise
 
 from loopwright.ir.errors import NotApplicable
 from loopwright.ir.program import Program
-from loopwright.ir.tree import Address, Body, Loop, Node, loops_along, node_at
+from loopwright.ir.tree import Address, Body, Loop, Node, loops_along, map_leaves, node_at
 from loopwright.schedule.draft import Draft, Site, replaced
 from loopwright.schedule.expansion import expanded_where_parted
 
@@ -58,6 +58,21 @@ def nested(headers: Sequence[Loop], body: Body) -> Loop:
     return body[0]
 
 
+def parted(
+    program: Program, address: Address, parts: Sequence[int], names: Sequence[str]
+) -> tuple[Loop, ...]:
+    """A copy of the loop at `address` for each of `names`, unless it would be empty. `parts` says
+    which copy each of its leaves goes to."""
+    loop = loops_along(program.body, address)[-1]
+
+    def share(part: int) -> Body:
+        numbers = iter(parts)
+        return map_leaves(loop.body, lambda leaf: leaf if next(numbers) == part else None)
+
+    copies = (replace(loop, name=name, body=share(part)) for part, name in enumerate(names))
+    return tuple(copy for copy in copies if copy.body)
+
+
 Rebuild = Callable[[list[Loop], int], Loop]
 
 
@@ -72,7 +87,7 @@ def rebuilt(draft: Draft, jobs: Sequence[tuple[Address, Address, Rebuild]]) -> P
         if len(parts) > 1:
             numbers = [number for number, (part, _) in enumerate(parts) for _ in part.leaves]
             deepest = max(map(len, bottoms)) - 2
-            program, after = expanded_where_parted(draft, program, top, deepest, numbers)
+            program, after = expanded_where_parted(draft, program, top, numbers, deepest)
             parts = _distributed(node_at(program.body, top), top, bottoms)
         new = tuple(
             part

@@ -134,12 +134,15 @@ class Draft:
     def counted(self, name: str) -> list[Site]:
         """The copies of a loop whose iterator the step needs to compute with."""
         for site in (sites := self.sites(name)):
-            if any(each.is_grouping for each in loops_along(self.program.body, site.address)[-2:]):
-                message = (
-                    f'"{name}" comes from a merge or a split into parts over symbolic extents, so '
-                    "its iterator is not affine; apply this step first"
-                )
-                raise NotApplicable(message, site.loop.place)
+            for each in loops_along(self.program.body, site.address)[-2:]:
+                if each.is_grouping:
+                    maker = "merge" if each.merged else "split into parts"
+                    message = (
+                        f'"{name}" comes from a {maker} over symbolic extents, so its iterator is '
+                        f"not affine; take this step before the {maker}"
+                        f"{'' if each.merged else ', or split by a factor'}"
+                    )
+                    raise NotApplicable(message, site.loop.place)
         return sites
 
     def rewritten(self, sites: list[Site], change: Callable[[Site], Loop | Body]) -> Program:
@@ -166,7 +169,7 @@ class Draft:
         numbered = (n for n in (*names, *self.retired) if n.partition("#")[2].isdecimal())
         if twins := sorted(twin for twin in numbered if twin.partition("#")[0] == name):
             return NotApplicable(f'"{name}" is ambiguous: say which of {_listed(twins)}')
-        shown = (name for name in names if not name.endswith("#merged"))
+        shown = (name for name, loop in names.items() if not loop.hidden)
         return NotApplicable(
             f'there is no loop or statement "{name}"; the loops are {_listed(shown)}'
         )

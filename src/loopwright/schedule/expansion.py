@@ -8,7 +8,7 @@ from loopwright.ir.errors import NotApplicable
 from loopwright.ir.expr import Access
 from loopwright.ir.program import Array, Program
 from loopwright.ir.statement import Statement
-from loopwright.ir.tree import Address, Body, Leaf, Loop, loops_along, shared_depth
+from loopwright.ir.tree import Address, Body, Leaf, Loop, loops_along, node_at, shared_depth
 from loopwright.poly.arithmetic import stride
 from loopwright.poly.flow import outer_name, reads_initial
 from loopwright.poly.footprint import bounding_shape, footprint, window
@@ -127,11 +127,15 @@ def _copies_out(
     return copies
 
 
-def private_depths(program: Program, name: str, address: Address, deepest: int) -> list[int]:
+def private_depths(
+    program: Program, name: str, address: Address, deepest: int | None = None
+) -> list[int]:
     """The loops, from the one at `address` down to `deepest`, that reuse the array's cells though
     each iteration writes them before it reads them."""
     inside = [at for at, _ in users_at(program, name, address)]
-    common = min(shared_depth(inside[0], inside[-1]), deepest + 1)
+    common = shared_depth(inside[0], inside[-1])
+    if deepest is not None:
+        common = min(common, deepest + 1)
     around = loops_along(program.body, inside[0])
     private = next(
         (
@@ -156,36 +160,39 @@ def expanded_within(draft: Draft, name: str, span: Span) -> Program | None:
         return None
     for number, node in enumerate(span.old, span.start):
         address = (*span.above, number)
-        inside = users_at(program, name, address)
-        if isinstance(node, Loop) and inside and not read_later(program, address, name):
-            deepest = max(len(at) for at, _ in inside)
-            if depths := private_depths(program, name, address, deepest):
-                program, _, _ = expanded(draft, program, name, address, depths)
+        if isinstance(node, Leaf) or not users_at(program, name, address):
+            continue
+        if not read_later(program, address, name) and (
+            depths := private_depths(program, name, address)
+        ):
+            program, _, _ = expanded(draft, program, name, address, depths)
     return None if program is draft.program else program
 
 
 def expanded_where_parted(
-    draft: Draft, program: Program, address: Address, deepest: int, parts: Sequence[int]
+    draft: Draft,
+    program: Program,
+    address: Address,
+    parts: Sequence[int],
+    deepest: int | None = None,
+    *,
+    any_array: bool = False,
 ) -> tuple[Program, Body]:
-    """Expand the temporaries whose uses a step is about to part.
+    """Expand the locals and scalars, or `any_array`, whose uses a step is about to part.
 
-    `parts` numbers the part that each leaf of the loop at `address` goes to.
+    `parts` numbers the part that each leaf of the loop at `address` goes to. The step parts the
+    loops in that one too, all of them or down to `deepest`.
     """
-    loop = loops_along(program.body, address)[-1]
-    statements = [program.statement[leaf.statement] for leaf in loop.leaves]
+    statements = [program.statement[e.statement] for e in node_at(program.body, address).leaves]
+    plans = {
+        name: private_depths(program, name, address, deepest)
+        for name in dict.fromkeys(statement.target.array for statement in statements)
+        if any_array or program.array[name].role == "local" or not program.array[name].shape
+        if len({part for part, s in zip(parts, statements, strict=True) if name in s.arrays}) > 1
+    }
     after: Body = ()
-    plans = []
-    for name in {statement.target.array: None for statement in statements}:
-        array = program.array[name]
-        temporary = array.role == "local" or not array.shape
-        used_in = {part for part, s in zip(parts, statements, strict=True) if name in s.arrays}
-        if (
-            temporary
-            and len(used_in) > 1
-            and (depths := private_depths(program, name, address, deepest))
-        ):
-            plans.append((name, depths))
-    for name, depths in plans:
-        program, _, copies = expanded(draft, program, name, address, depths)
-        after += copies
+    for name, depths in plans.items():
+        if depths:
+            program, _, copies = expanded(draft, program, name, address, depths)
+            after += copies
     return program, after

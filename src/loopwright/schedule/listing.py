@@ -14,6 +14,7 @@ from loopwright.ir.affine import (
     minimum,
     var,
 )
+from loopwright.ir.errors import UnprovenSchedule
 from loopwright.ir.names import fresh
 from loopwright.ir.printer import format_affine, format_condition, format_expr, format_statement
 from loopwright.ir.program import Array, Extent, Program
@@ -28,7 +29,11 @@ _INDENT = "    "
 def listing(program: Program) -> str:
     taken = frozenset((*program.array, *(size.name for size in program.sizes)))
     lines = [*_sizes(program), *(_declared(a) for a in program.arrays if a.role != "argument")]
-    lines += _lines(program, program.body, _Scope({}, program.facts, taken))
+    for node in program.body:
+        try:
+            lines += list(_lines(program, (node,), _Scope({}, program.facts, taken)))
+        except UnprovenSchedule:
+            lines += _outline(program, (node,))
     if program.returns is not None:
         names = (program.returns,) if isinstance(program.returns, str) else program.returns
         lines.append(f"return {', '.join(names)}")
@@ -74,6 +79,19 @@ def _lines(program: Program, body: Body, scope: _Scope) -> Iterator[str]:
             yield from (_INDENT + line for line in _lines(program, node.body, inside))
 
 
+def _outline(program: Program, body: Body) -> Iterator[str]:
+    """A nest whose bounds are too dear to work out. Its statements keep their own iterators."""
+    for node in body:
+        if isinstance(node, Leaf):
+            statement = program.statement[node.statement]
+            guard = "" if node.filter == TRUE else f"if {format_condition(node.filter)}: "
+            positions = ", ".join(map(format_affine, node.positions))
+            yield f"{guard}{format_statement(statement)}  # {statement.label}, at [{positions}]"
+        else:
+            yield f"for {node.variable} in ...:  # {', '.join(_notes(node))}"
+            yield from (_INDENT + line for line in _outline(program, node.body))
+
+
 def _statement(program: Program, leaf: Leaf, scope: _Scope) -> str:
     statement = by_position(program.statement[leaf.statement], leaf).substituted(scope.values)
     rest = simplify(occupied(program, [leaf], len(scope.values)), scope.given)
@@ -114,10 +132,9 @@ def _tidy(value: Affine) -> Affine:
 
 
 def _notes(loop: Loop) -> Iterator[str]:
-    hidden = loop.name.endswith("#merged")
     notes = {
-        f'"{loop.name}"': not hidden,
-        "merged into the loop above": hidden,
+        f'"{loop.name}"': not loop.hidden,
+        "merged into the loop above": loop.hidden,
         "parallel": loop.threads is not None,
         "vector": loop.vector,
         f"unrolled {loop.unroll} times": loop.unroll > 1,

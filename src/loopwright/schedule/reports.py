@@ -71,7 +71,7 @@ def parallelism(proven: Proven) -> dict[str, str | None]:
     """For each loop, None if it could take threads, and otherwise why not."""
     program, reasons = proven.program, dict[str, str | None]()
     for address, loop in loops(program.body):
-        if reasons.setdefault(loop.name, None) is not None:
+        if loop.hidden or reasons.setdefault(loop.name, None) is not None:
             continue
         if loop.axis == "opaque":
             reasons[loop.name] = "it is an opaque axis"
@@ -88,4 +88,4 @@ def parallelism(proven: Proven) -> dict[str, str | None]:
                     f'it is a floating-point reduction into {case.array}, which needs fp="fast"'
                 )
             reasons[loop.name] = reason if case.exact else f"depending on the data, {reason}"
-    return {name: reason for name, reason in reasons.items() if not name.endswith("#merged")}
+    return reasons

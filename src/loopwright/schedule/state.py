@@ -120,10 +120,10 @@ def _first_accepted(proven: Proven, proposal: Proposal) -> tuple[Proven, Value]:
 
 
 def _retired(before: Program, after: Program) -> tuple[tuple[str, tuple[str, ...]], ...]:
-    def loops_in(program: Program, names: frozenset[str]) -> dict[str, None]:
+    def loops_in(program: Program, names: frozenset[str]) -> dict[str, Loop]:
         found = named(program.body, names) if names else ()
-        return {node.name: None for _, node in found if isinstance(node, Loop)}
+        return {node.name: node for _, node in found if isinstance(node, Loop)}
 
     old, new = names_of(before.body), names_of(after.body)
-    heirs = tuple(name for name in loops_in(after, new - old) if not name.endswith("#merged"))
+    heirs = tuple(name for name, loop in loops_in(after, new - old).items() if not loop.hidden)
     return tuple((name, heirs) for name in loops_in(before, old - new))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from loopwright.codegen.region import replacement
 from loopwright.frontend.c.kernel import CKernel, region_of
 from loopwright.frontend.kernel import Kernel, program_of
-from loopwright.ir.errors import ScheduleError, UnprovenSchedule
+from loopwright.ir.errors import ScheduleError
 from loopwright.report.story import Code, DependenceRow, Stage, Story
 from loopwright.schedule.log import Call
 from loopwright.schedule.registry import STEPS
@@ -55,11 +55,7 @@ def _stage(attempt: Attempt) -> Stage:
     if refusal and refusal.witness and call and not STEPS[call.step].search:
         with suppress(ScheduleError):
             proposal = propose(schedule._state, call)[1].program
-    try:
-        listing = str(schedule)
-    except UnprovenSchedule as error:
-        listing = f"# The loops cannot be listed: {error.message}."
-    return Stage(step, schedule._program, listing, refusal, proposal)
+    return Stage(step, schedule._program, str(schedule), refusal, proposal)
 
 
 def _replayed(fresh: Schedule, schedule: Schedule) -> Iterator[Attempt]:

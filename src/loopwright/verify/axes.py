@@ -6,7 +6,7 @@ from itertools import product
 from loopwright.ir.affine import FALSE, Affine, Condition, all_of, any_of, var
 from loopwright.ir.errors import NotApplicable, UnprovenSchedule
 from loopwright.ir.program import Program
-from loopwright.ir.tree import Address, Loop, loops, loops_along, placed_leaves
+from loopwright.ir.tree import Address, Loop, loops, loops_along, placed_leaves, runs_at_once
 from loopwright.poly.arithmetic import satisfiable
 from loopwright.poly.order import Placed, meeting
 from loopwright.poly.sharing import carried_conflicts, sharing
@@ -69,16 +69,14 @@ def _disturbs(
     was = list(zip(old[one.label], old[other.label], strict=True))
     order = meeting(first, second)
     now = list(order.levels)
-    around: list[Loop] = loops_along(after.body, first[0])[: len(now)]
+    around = loops_along(after.body, first[0])
     led = any_of(decided_at(was, depth, 1) for depth in range(len(was)))
     trails = any_of(decided_at(now, depth, -1) for depth in range(len(now)))
     trails |= FALSE if order.first_leads else decided_at(now, len(now), 0)
     overlaps = any_of(
         decided_at(now, depth, 1)
-        for depth, loop in enumerate(around)
-        if loop.concurrent
-        or any(outer.blas for outer in around[: depth + 1])
-        or (depth and around[depth - 1].is_grouping and around[depth - 1].concurrent)
+        for depth in range(len(now))
+        if runs_at_once(around[: depth + 1]) or any(outer.blas for outer in around[: depth + 1])
     )
     both = after.instances(first[1]) & after.instances(second[1]).substitute(primed)
     return satisfiable(both & ((led & trails) | (decided_at(was, len(was) - 1, 1) & overlaps)))

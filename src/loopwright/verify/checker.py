@@ -6,6 +6,7 @@ from itertools import product
 from loopwright.ir.errors import ScheduleError, UnprovenSchedule
 from loopwright.ir.frozen import frozen
 from loopwright.ir.program import Program
+from loopwright.ir.tree import Body, leaves_of
 from loopwright.ir.types import FpMode
 from loopwright.poly.budget import query
 from loopwright.poly.sharing import Conflict
@@ -13,6 +14,7 @@ from loopwright.poly.usage import reorderable_op
 from loopwright.verify.axes import check_claims, check_opaque
 from loopwright.verify.bounds import check_bounds, check_declarations
 from loopwright.verify.dataflow import Comparison
+from loopwright.verify.harmless import check_lost_guards
 from loopwright.verify.instances import check_instances
 from loopwright.verify.marks import check_marks
 from loopwright.verify.order import consecutive_updates, reversed_conflicts
@@ -53,19 +55,21 @@ def check(before: Proven, after: Program) -> Proven:
     if replace(old, body=()) != replace(after, body=()):
         check_declarations(old, after)
         _check_values(before, after, span)
+        check_lost_guards(before.source, old, after)
         check_bounds(old, after)
         reference = after
     else:
         for array, conflicts in reversed_conflicts(reference, after, span, before.fp).items():
             _check_reversal(before, after, span, array, tuple(conflicts))
             reference = after
-    touching = filter(
-        None, (each.statement.get(n) for each in (old, after) for n in span.statements)
-    )
-    at_stake = before.private & frozenset().union(*(statement.arrays for statement in touching))
+    at_stake = before.private & (_arrays_in(old, span.old) | _arrays_in(after, span.new))
     private = before.private | check_marks(after, span, at_stake, before.source, before.fp)
     check_opaque(before.source, after)
     return replace(before, program=after, reference=reference, private=private)
+
+
+def _arrays_in(program: Program, body: Body) -> frozenset[str]:
+    return frozenset().union(*(program.statement[e.statement].arrays for e in leaves_of(body)))
 
 
 def _check_reversal(

@@ -74,4 +74,6 @@ class Sides:
 
 def origin_of(name: str, before: Program) -> Statement | None:
     """The old statement that a new one stands for: its namesake, or the one it is a part of."""
-    return before.statement.get(name) or before.statement.get(name.rpartition(".")[0])
+    while name and name not in before.statement:
+        name = name.rpartition(".")[0]
+    return before.statement.get(name)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from loopwright.ir.affine import Affine
 from loopwright.ir.program import Program
-from loopwright.ir.tree import Address, Body, Loop, Node, leaves_of, loops_along
+from loopwright.ir.tree import Address, Body, Loop, Node, body_at, leaves_of
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,7 @@ def with_siblings(span: Span, before: Program, after: Program) -> Span:
     """The whole body of the loop that the span lies in."""
     if not span.above:
         return span
-    old, new = (loops_along(program.body, span.above)[-1].body for program in (before, after))
-    return Span(span.above, old, new)
+    return Span(span.above, body_at(before.body, span.above), body_at(after.body, span.above))
 
 
 def changed_statements(before: Program, after: Program) -> frozenset[str]:

@@ -142,3 +142,10 @@ def test_permute_takes_a_function_and_logs_it_as_text():
     assert accepted(k.seidel, str(s.log)).to_c() == s.to_c()
     with pytest.raises(lw.NotApplicable, match="affine"):
         scheduled(k.seidel).permute(["i", "j"], lambda i, j: (i * j, j))
+
+
+def test_the_halves_of_a_split_into_parts_move_together():
+    split = 'o, p = split("j", nparts=3)'
+    accepted(k.matmul, f'{split}; reorder(o, p, "i"); parallelize(o)', compiled=True)
+    for order in ("p, o", 'o, "i"', '"k", p', 'o, "i", p'):
+        refused(k.matmul, f"{split}; reorder({order})", lw.NotApplicable, "must stay right inside")

@@ -13,6 +13,7 @@ from loopwright.ir.tree import (
     Body,
     Leaf,
     Loop,
+    body_at,
     loops_along,
     map_leaves,
     node_at,
@@ -188,8 +189,7 @@ def _recomputed(
         positions = (*map(var, outer), *leaf.positions[common:])
         return Leaf(copies[leaf].name, positions) if leaf in copies else None
 
-    around = loops_along(program.body, site.address[:common])
-    siblings = (around[-1].body if around else program.body)[: site.address[common] + 1]
+    siblings = body_at(program.body, site.address[:common])[: site.address[common] + 1]
     statements_after = (*program.statements, *copies.values())
     return replace(program, statements=statements_after), map_leaves(siblings, moved)
 

@@ -1,11 +1,10 @@
 """Fission into any number of loops, in any order."""
 
-from dataclasses import replace
-
 from loopwright.ir.errors import NotApplicable
-from loopwright.ir.tree import Body, loops_along, map_leaves, placed_leaves
+from loopwright.ir.tree import placed_leaves
+from loopwright.schedule.chains import parted
 from loopwright.schedule.draft import Draft, replaced
-from loopwright.schedule.expansion import expanded, private_depths
+from loopwright.schedule.expansion import expanded_where_parted
 from loopwright.schedule.registry import Proposal, step
 
 
@@ -35,27 +34,9 @@ def distribute(draft: Draft, loop: str, groups: tuple[tuple[str, ...], ...]) -> 
         if missing := [leaf for address, leaf in leaves if address not in group_of]:
             raise NotApplicable(f"{draft.name_of(missing[0])} is in no group", site.loop.place)
         numbers = [group_of[address] for address, _ in leaves]
-        statements = [draft.program.statement[leaf.statement] for _, leaf in leaves]
-        deepest = max(len(address) for address, _ in leaves)
-        plans = {
-            array: private_depths(program, array, site.address, deepest)
-            for array in {statement.target.array: None for statement in statements}
-            if len({n for n, s in zip(numbers, statements, strict=True) if array in s.arrays}) > 1
-        }
-        after: Body = ()
-        for array, depths in plans.items():
-            if depths:
-                program, _, copies = expanded(draft, program, array, site.address, depths)
-                after += copies
-        current = loops_along(program.body, site.address)[-1]
-        parts = (
-            replace(current, name=name, body=_only(current.body, [n == number for n in numbers]))
-            for number, name in enumerate(names)
+        program, after = expanded_where_parted(
+            draft, program, site.address, numbers, any_array=True
         )
-        program = replaced(program, [(site.address, (*(p for p in parts if p.body), *after))])
+        loops = parted(program, site.address, numbers, names)
+        program = replaced(program, [(site.address, loops + after)])
     return Proposal(program, names)
-
-
-def _only(body: Body, wanted: list[bool]) -> Body:
-    flags = iter(wanted)
-    return map_leaves(body, lambda leaf: leaf if next(flags) else None)

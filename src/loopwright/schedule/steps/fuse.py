@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from loopwright.ir.affine import Affine, var
 from loopwright.ir.errors import NotApplicable
-from loopwright.ir.tree import Address, Body, Leaf, Loop, loops_along, map_leaves, placed_leaves
+from loopwright.ir.tree import Body, Leaf, Loop, loops_along, map_leaves, placed_leaves
+from loopwright.schedule.chains import parted
 from loopwright.schedule.draft import Draft, Site, replaced
 from loopwright.schedule.expansion import expanded_where_parted
 from loopwright.schedule.formula import evaluate, one_formula, size_names
@@ -66,24 +67,12 @@ def fission(draft: Draft, loop: str, after: str) -> Proposal:
         parts = [int(end is None or address[: len(end)] > end) for address, _ in leaves]
         if end is None or not any(parts):
             continue
-        program, copies = expanded_where_parted(draft, program, site.address, len(end) - 2, parts)
-        current = loops_along(program.body, site.address)[-1]
-        halves = _parted(current.body, end[len(site.address) :])
-        new = (replace(current, name=n, body=half) for n, half in zip(names, halves, strict=True))
-        program = replaced(program, [(site.address, (*new, *copies))])
+        program, copies = expanded_where_parted(draft, program, site.address, parts, len(end) - 2)
+        halves = parted(program, site.address, parts, names)
+        program = replaced(program, [(site.address, halves + copies)])
     if program is draft.program:
         raise NotApplicable(f'"{after}" must stand inside "{loop}", with something after it')
     return Proposal(program, names)
-
-
-def _parted(body: Body, end: Address) -> tuple[Body, Body]:
-    """What comes up to and including the node at `end`, and what comes after it."""
-    number, node = end[0], body[end[0]]
-    if len(end) == 1 or not isinstance(node, Loop):
-        return body[: number + 1], body[number + 1 :]
-    head, tail = _parted(node.body, end[1:])
-    rest = (replace(node, body=tail),) if tail else ()
-    return (*body[:number], replace(node, body=head)), rest + body[number + 1 :]
 
 
 @step

@@ -1,12 +1,13 @@
 """Handing a matrix product to BLAS."""
 
 from dataclasses import replace
-from itertools import accumulate, groupby
+from itertools import accumulate
 
 from loopwright.ir.errors import NotApplicable
 from loopwright.ir.program import Program
-from loopwright.ir.tree import Address, Body, Leaf, Loop, loops_along, placed_leaves
+from loopwright.ir.tree import Body, Loop, placed_leaves
 from loopwright.poly.matmul import product_of
+from loopwright.schedule.chains import parted
 from loopwright.schedule.draft import Draft, replaced
 from loopwright.schedule.expansion import expanded_where_parted
 from loopwright.schedule.registry import Proposal, step
@@ -27,49 +28,30 @@ def as_matmul(draft: Draft, loop: str) -> Proposal:
         raise NotApplicable('BLAS sums in an order of its own, which needs fp="fast"')
     for site in reversed(sites):
         placed = placed_leaves(site.loop.body, site.address)
-        deepest = max(len(address) for address, _ in placed)
         # A product is at least three loops deep, and so is parted from its neighbours.
         deep = [len(address) - site.depth > 3 for address, _ in placed]
         if not any(deep):
             raise NotApplicable("a matrix product is three loops deep", site.loop.place)
         parts = list(accumulate(int(any(deep[max(at - 1, 0) : at + 1])) for at in range(len(deep))))
-        program, copies = expanded_where_parted(draft, program, site.address, deepest, parts)
-        nests = _parted(program, site.address, parts)
-        program = replaced(program, [(site.address, nests + copies)])
+        program, copies = expanded_where_parted(draft, program, site.address, parts)
+        nests = parted(program, site.address, parts, [site.loop.name] * (parts[-1] + 1))
+        marked = _products_marked(program, nests, site.depth)
+        program = replaced(program, [(site.address, marked + copies)])
     return Proposal(program, obstacle="the product cannot be parted from the other statements")
 
 
-def _parted(program: Program, address: Address, parts: list[int]) -> Body:
-    """A copy of the loop for each of its parts, with the products among them marked."""
-    loop, depth = loops_along(program.body, address)[-1], len(address) - 1
-    addresses = [at for at, _ in placed_leaves((loop,))]
-    nests: Body = ()
-    obstacles = []
-    runs = [
-        {at for at, _ in run}
-        for _, run in groupby(zip(addresses, parts, strict=True), lambda p: p[1])
-    ]
-    for run in runs:
-        (nest,) = _only((loop,), (), run)
-        assert isinstance(nest, Loop)
+def _products_marked(program: Program, nests: tuple[Loop, ...], depth: int) -> Body:
+    """If none of the nests is a product, it raises the obstacle in the deepest."""
+    marked, obstacles = [], []
+    for nest in nests:
         try:
-            nest = _marked(program, nest, depth)
+            marked.append(_marked(program, nest, depth))
         except NotApplicable as error:
-            obstacles.append((max(map(len, run)), error))
-        nests += (nest,)
-    if len(obstacles) == len(runs):
+            marked.append(nest)
+            obstacles.append((max(len(leaf.positions) for leaf in nest.leaves), error))
+    if len(obstacles) == len(nests):
         raise max(obstacles, key=lambda each: each[0])[1]
-    return nests
-
-
-def _only(body: Body, above: Address, kept: set[Address]) -> Body:
-    result: Body = ()
-    for number, node in enumerate(body):
-        if isinstance(node, Leaf):
-            result += (node,) if (*above, number) in kept else ()
-        elif inside := _only(node.body, (*above, number), kept):
-            result += (replace(node, body=inside),)
-    return result
+    return tuple(marked)
 
 
 def _marked(program: Program, nest: Loop, depth: int) -> Loop:

@@ -56,11 +56,8 @@ def _searched(draft: Draft, sites: list[Site]) -> Proposal:
     program = draft.program
     after: Body = ()
     for site in sites:
-        parts, deepest = (
-            range(len(site.loop.leaves)),
-            max(len(leaf.positions) for leaf in site.loop.leaves),
-        )
-        program, copies = expanded_where_parted(draft, program, site.address, deepest, parts)
+        parts = range(len(site.loop.leaves))
+        program, copies = expanded_where_parted(draft, program, site.address, parts)
         after += copies
     address, depth = sites[0].address, sites[0].depth
     old = tuple(node_at(program.body, site.address) for site in sites)

@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import zip_longest
 
 from loopwright.ir.affine import Affine, var
 from loopwright.ir.errors import NotApplicable
-from loopwright.ir.tree import Address, Body, Leaf, Loop, loops_along, map_leaves, node_at
+from loopwright.ir.tree import Address, Body, Leaf, Loop, body_at, loops_along, map_leaves
 from loopwright.schedule.chains import Chain, chains, group_size, nested, rebuilt, require_in_order
 from loopwright.schedule.draft import Draft, replaced, repositioned
 from loopwright.schedule.expansion import expanded_where_parted
@@ -31,9 +32,6 @@ def reorder(draft: Draft, *loops: str) -> Proposal:
         top, bottom = moves[0][0], moves[-1][0]
         end = bottom.address + (0,) * (group_size(bottom.loop) - 1)
         around = loops_along(draft.program.body, end)
-        if any(loop.parts is not None for loop in around[max(top.depth - 1, 0) :]):
-            for site in (slot for slot, _ in moves if not slot.loop.merged):
-                draft.counted(site.loop.name)
         incoming = {slot.depth: site.depth for slot, site in moves}
         order: list[int] = []
         depth = top.depth
@@ -41,8 +39,22 @@ def reorder(draft: Draft, *loops: str) -> Proposal:
             source = incoming.get(depth, depth)
             order += range(source, source + group_size(around[source]))
             depth += group_size(around[depth])
+        _require_halves_together(around, [*range(top.depth), *order])
         jobs.append((top.address, end, partial(_in_order, order)))
     return Proposal(rebuilt(draft, jobs))
+
+
+def _require_halves_together(around: list[Loop], order: list[int]) -> None:
+    """`order` has the old depth of each loop, in their new order."""
+    for depth, following in zip_longest(order, order[1:]):
+        if (outer := around[depth]).parts is not None and following != depth + 1:
+            inner = outer.body[0]
+            assert isinstance(inner, Loop)
+            message = (
+                f'"{inner.name}" must stay right inside "{outer.name}": over a symbolic extent, '
+                "the size of a part is not affine. Move the two together, or split by a factor"
+            )
+            raise NotApplicable(message, outer.place)
 
 
 def _in_order(order: list[int], nest: list[Loop], depth: int) -> Loop:
@@ -134,14 +146,13 @@ def blend(draft: Draft, loop: str) -> Proposal:
     for site in reversed(draft.counted(loop)):
         header = replace(site.loop, unroll=constant_trips(draft.program, site))
         parts = range(len(site.loop.leaves))
-        program, after = expanded_where_parted(draft, program, site.address, site.depth, parts)
+        program, after = expanded_where_parted(draft, program, site.address, parts, site.depth)
 
         def sunk(leaf: Leaf, header: Loop = header, depth: int = site.depth) -> Loop:
             at = leaf.positions
             positions = (*at[:depth], *at[depth + 1 :], at[depth])
             return replace(header, body=(replace(leaf, positions=positions),))
 
-        current = node_at(program.body, site.address)
-        assert isinstance(current, Loop)
-        program = replaced(program, [(site.address, map_leaves(current.body, sunk) + after)])
+        body = map_leaves(body_at(program.body, site.address), sunk)
+        program = replaced(program, [(site.address, body + after)])
     return Proposal(require_unrollable(program))

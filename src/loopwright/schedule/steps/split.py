@@ -137,7 +137,9 @@ def merge(draft: Draft, outer: str, inner: str) -> Proposal:
         high = constant_bound(var(outer_name(level)), points)
         low = constant_bound(-var(outer_name(level)), points)
         if high is None or low is None or len(nest) > 2 or group_size(last) > 1:
-            hidden = replace(last, name=f"{last.name}#merged", threads=None, vector=False)
+            hidden = replace(
+                last, name=f"{last.name}#merged", threads=None, vector=False, hidden=True
+            )
             return nested(
                 [replace(h, merged=True) for h in (marks, *nest[1:-1])] + [hidden], last.body
             )
