@@ -232,3 +232,55 @@ int main(void) {
   SHOW(a); SHOW(a_);
 }"""
     assert same_results(tmp_path, text) == "new"
+
+
+INDIRECT = """
+#include "settings.h"
+#define AREA (SIDE * SIDE)
+#define LENGTH(axis) N##axis
+#ifdef SINGLE
+#define sqrt sqrtf
+#endif
+#ifdef OTHER
+#include "two.h"
+#else
+#include "one.h"
+#endif
+double x[99], table[ENTRIES];
+MEASURED measured[2];
+COPIED copied;
+int main(void) {
+  [[
+  for (int i = 0; i < AREA; i++) x[i] = sqrt(i) + helper(i) + sizeof table + sizeof measured[0];
+  for (int i = 0; i < LENGTH(X); i++) { __typeof__(copied) t = x[i] / 3; x[i] = t; }
+  double own[OWN];
+  for (int i = 0; i < OWN; i++) x[i] += own[i] = sizeof own;
+  ]]
+  SHOW(x);
+}"""
+SETTINGS = {"SIDE": 4, "NX": 5, "ENTRIES": 1, "OWN": 8, "MEASURED": "double", "COPIED": "double"}
+
+
+@pytest.fixture(scope="module")
+def indirect(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("indirect")
+    defaults = (f"#ifndef {n}\n#define {n} {value}\n#endif\n" for n, value in SETTINGS.items())
+    write(folder, "".join(defaults), "settings.h")
+    write(folder, "static double helper(double x) { return x + 1; }", "one.h")
+    write(folder, "static double helper(double x) { return x + 2; }", "two.h")
+    source = write(folder, PRELUDE + INDIRECT)
+    return source, traced(folder, rewritten(source, ""))
+
+
+@pytest.mark.parametrize(
+    ("flag", "path"), [("SIDE=6", "new"), ("NX=9", "new"), ("ENTRIES=3", "old")]
+)
+def test_a_size_that_a_flag_changes_indirectly_is_followed(indirect, flag, path):
+    before, after = (run(each, f"-D{flag}") for each in indirect)
+    assert (after.output, after.paths) == (before.output, [path])
+
+
+@pytest.mark.parametrize("flag", ["SINGLE", "OTHER", "OWN=5", "MEASURED=float", "COPIED=float"])
+def test_a_flag_that_changes_the_region_indirectly_stops_the_build(indirect, flag, capsys):
+    assert run(indirect[1], f"-D{flag}") is None
+    assert "run loopwright again" in capsys.readouterr().out

@@ -109,3 +109,24 @@ def test_plain_char_follows_the_compiler(tmp_path, monkeypatch):
     for flag, dtype in (("-fsigned-char", lw.i8), ("-funsigned-char", lw.u8)):
         monkeypatch.setenv("CC", f"cc {flag}")
         assert lw.from_c(path, function="f")._program.array["a"].dtype == dtype
+
+
+def test_enums_zeros_and_sizes_are_what_the_compiler_makes_them(tmp_path):
+    text = """
+enum up { FIRST, COUNT_, LAST = COUNT_ - 1 } up[9];
+enum down { NONE = ~0 };
+struct pair { double u, v; };
+double x[9];
+int main(void) {
+  const int n = 7;
+  double line[n];
+  [[
+  for (int i = 0; i < COUNT(line); i++) {
+    enum down k = i - 4;
+    struct pair p[2] = {0};
+    x[i] = (up[i] - 1) + (double)k + p[1].v;
+  }
+  ]]
+  SHOW(x);
+}"""
+    assert same_results(tmp_path, text) == "new"

@@ -199,3 +199,17 @@ double f(int n, double *a) {
 }"""
     program = lw.from_c(write(tmp_path, text))._program
     assert {each.name for each in program.arrays if each.role == "local"} == {"dead", "scratch"}
+
+
+def test_a_helper_takes_one_plane_of_an_array(tmp_path):
+    text = """
+static double trace(const double p[4][4]) { return p[0][0] + p[1][1] + p[3][3]; }
+double a[3][4][4], x[3];
+int main(void) {
+  for (int k = 0; k < 48; k++) a[k / 16][k / 4 % 4][k % 4] = k * k;
+  [[
+  for (int k = 0; k < 3; k++) x[k] = trace((const double (*)[4])a[k]);
+  ]]
+  SHOW(x);
+}"""
+    assert same_results(tmp_path, text, 'reverse("k")') == "new"

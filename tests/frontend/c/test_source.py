@@ -9,6 +9,7 @@ from tests.frontend.c.programs import same_results, write
 HEAD = """struct bits { int low : 3; }; union both { int i; float f; };
 extern double elsewhere(double), (*hook)(double); extern double expect(double, double);
 static int again(int n) { return n ? again(n - 1) : 0; }
+int drawn; int next(void) { return ++drawn; } double take(double *p) { return p[0]--; }
 void f(int n, double *a, double *b, volatile int *port, long double *wide, int *ends,
        struct bits *s, union both *u) {
 #pragma scop
@@ -39,6 +40,14 @@ REFUSED = [
     ("for (int k = 0; k < 9; k += n) a[k] = 0;", "for", "must be a constant"),
     ("for (int k = 0; k < n; k++) a[k++] = 0;", "for", "changes its iterator `k`"),
     ("for (int k = 0; k < n; k--) a[k] = 0;", "for", "never end"),
+    ("for (unsigned char k = 0; k < n; k += 256) a[k] = 0;", "for", "other than zero"),
+    ("for (int k = 0, t; t = k, k++, t < 9;) a[k] = 0;", "for", "side effect"),
+    ("double t[4][4]; ((double (*)[2])t)[i][0] = 0;", "t)", "rows of another length"),
+    ("double t[2][2] = {0, {1}};", "t[2]", "braces for each row"),
+    ("a[i] = next() - next();", "next", "changes `drawn` and another uses it"),
+    ("a[drawn] = next();", "a[", "order that C leaves open"),
+    ("a[i] = pow(drawn, next());", "drawn", "order that C leaves open"),
+    ("a[i] = b[0] * take(b);", "b[0]", "changes `b`"),
 ]
 
 
@@ -47,7 +56,7 @@ def test_a_construct_is_refused_by_name_and_place(tmp_path, line, culprit, messa
     path = write(tmp_path, f"{HEAD}    {line}\n  }}\n#pragma endscop\n}}\n")
     with pytest.raises(lw.SourceError, match=message) as caught:
         lw.from_c(path)
-    assert str(caught.value.place) == f"{path}:8:{line.index(culprit) + 5}"
+    assert str(caught.value.place) == f"{path}:9:{line.index(culprit) + 5}"
 
 
 LOOP = "for (int i = 0; i < n; i++) a[i] = 0;"

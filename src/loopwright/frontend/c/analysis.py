@@ -83,7 +83,8 @@ class Analysis:
         self.taken = {*storages, *reserved}
         self.indices = Indices(storages, self._changing, self.taken, self._value)
         self.uses: list[Use] = []
-        self.shapes: list[tuple[Shape, tuple[Affine | None, ...], Context]] = []
+        # Each with its extents by dimension, of which one that is not affine is None.
+        self.shapes: list[tuple[Shape, dict[int, Affine | None], Context]] = []
         # The names that iterators may take: those of variables that are not in the program.
         self._free = set(self._virtual - read_in(propagated.code)).difference(reserved)
         self._ends = read_in(propagated.code, ignoring=self._virtual - set(wanted))
@@ -106,8 +107,8 @@ class Analysis:
                 case For():
                     result.append(self._for(item, context))
                 case Shape(_, extents):
-                    known = tuple(self.indices.function(e, context) if e else None for e in extents)
-                    self.shapes.append((item, known, context))
+                    known = (self.indices.function(e, context) if e else None for e in extents)
+                    self.shapes.append((item, dict(enumerate(known, item.first)), context))
         return tuple(result)
 
     def _final(self, item: Assign, context: Context) -> Code:
@@ -163,10 +164,11 @@ class Analysis:
     def _step(self, loop: For, title: str, context: Context) -> int:
         self.indices.pin(read(loop.step))
         step = self.indices.function(loop.step, context)
-        if step is None or not step.is_constant or not step.constant:
+        dtype = loop.iterator.dtype
+        if step is None or not step.is_constant or not signed(step.constant, dtype):
             message = f"the step of `{title}` must be a constant other than zero"
             raise SourceError(message, loop.place)
-        return signed(step.constant, loop.iterator.dtype)
+        return signed(step.constant, dtype)
 
     def _running(self, loop: For, start: Affine, step: int, ahead: Context) -> Condition:
         """The loop's test, in a form that stays false once it has failed."""

@@ -26,7 +26,7 @@ def baked(
     types, constants = [], []
     facts: list[str] = []
     checks: list[str] = []
-    for storage in storages:
+    for storage in (*storages, *code.inspected):
         variable, ctype = storage.variable, storage.ctype
         name, declaration = variable.name, variable.declaration
         if not variable.is_macro and (declaration is None or scope.find(name) is not declaration):
@@ -41,9 +41,14 @@ def baked(
                 f"{name} == {variable.constant.value}{suffix}"
             )
     for typedef, named in code.types.typedefs.items():
-        if isinstance(named, Number) and scope.find(typedef.name) is typedef:
+        if (
+            isinstance(named, Number)
+            and scope.find(typedef.name) is typedef
+            and "$" not in typedef.name
+        ):
             types.append(Operand(f"({typedef.name})0", (), (), named.dtype, named.spelling))
-    facts += [f"sizeof {text} == {size}" for text, size in code.sizeofs.items()]
+    # An array whose length is a `const` variable has no constant size.
+    checks += [f"sizeof {text} == {size}" for text, size in code.sizeofs.items()]
     if code.types.char_is_unsigned is not None:
         facts.append(f"(char)-1 {'>' if code.types.char_is_unsigned else '<'} 0")
     expansions, defined = dependencies(unit, location, code.helpers, macros, {*constants, *dropped})

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise, permutations
 from typing import TypeAlias
 
 from pycparser import c_ast
@@ -15,7 +16,17 @@ from loopwright.frontend.c import operators
 from loopwright.frontend.c.declarations import Declaration, Scanner, Scope
 from loopwright.frontend.c.names import Frame, Path, Pointer, Storages, Whole
 from loopwright.frontend.c.operators import balanced, binary, convert, select, truth
-from loopwright.frontend.c.plain import If, Item, Variable, read, with_values
+from loopwright.frontend.c.plain import (
+    If,
+    Item,
+    Shape,
+    Storage,
+    Variable,
+    read,
+    read_in,
+    with_values,
+    written,
+)
 from loopwright.frontend.c.preprocess import Macro
 from loopwright.frontend.c.syntax import Node, Parser
 from loopwright.frontend.c.tokens import pieces
@@ -65,7 +76,9 @@ class Surroundings:
 class Expressions(ABC):
     def __init__(self, surroundings: Surroundings) -> None:
         self.scanner, self.parser = surroundings.scanner, surroundings.parser
-        self.types = Types(self.scanner, self.parser, surroundings.macros, self._type_of)
+        self.types = Types(
+            self.scanner, self.parser, surroundings.macros, self._type_of, self._scanned_constant
+        )
         self.storages = Storages(surroundings.reserved)
         self.frame = Frame(surroundings.scope)
         self.code: list[Item] = []
@@ -76,6 +89,9 @@ class Expressions(ABC):
         self.inherited: dict[Variable, Place] = {}
         # Each `sizeof` of a variable, with its value.
         self.sizeofs: dict[str, int] = {}
+        # The numbers whose type `sizeof` or `typeof` has asked for.
+        self.inspected: list[Storage] = []
+        self.written_by_calls: set[str] = set()
 
     @abstractmethod
     def point(self, variable: Variable, value: Value, place: Place) -> None:
@@ -141,11 +157,12 @@ class Expressions(ABC):
             case c_ast.BinaryOp(left=c_ast.ID(name=name)) if name.startswith(MACRO_MARK):
                 return self._macro(name.removeprefix(MACRO_MARK), node.right)
             case c_ast.BinaryOp(op="&&" | "||"):
-                left, decided = truth(self.number(node.left)), Const(node.op == "||", bool_)
+                test, decided = truth(self.number(node.left)), Const(node.op == "||", bool_)
                 arms = [lambda: truth(self.number(node.right)), lambda: decided]
-                return self._choose(left, arms if node.op == "&&" else arms[::-1], place)
+                return self._choose(test, arms if node.op == "&&" else arms[::-1], place)
             case c_ast.BinaryOp():
-                return self._binary(node.op, self.value(node.left), self.value(node.right), place)
+                left, right = self.operands([node.left, node.right])
+                return self._binary(node.op, left, right, place)
             case c_ast.TernaryOp():
                 arms = [lambda: self.number(node.iftrue), lambda: self.number(node.iffalse)]
                 return self._choose(truth(self.number(node.cond)), arms, place)
@@ -162,6 +179,32 @@ class Expressions(ABC):
         what = _CONSTRUCTS.get(type(node).__name__, "this kind of expression")
         raise SourceError(f"{what} is not supported in a region", place)
 
+    def operands(self, nodes: Sequence[Node]) -> list[Value]:
+        """The values of expressions that C may evaluate in any order."""
+        starts, values = [], []
+        for node in nodes:
+            starts.append(len(self.code))
+            values.append(self.value(node))
+        if nodes:
+            self._require_any_order(starts, values, nodes[0].coord)
+        return values
+
+    def _require_any_order(self, starts: list[int], values: Sequence[Value], place: Place) -> None:
+        """`starts` are where each value's side effects begin in the code.
+
+        Two operands that change one array without a call must mean different cells.
+        """
+        if starts[0] == len(self.code):
+            return
+        effects = [tuple(self.code[a:b]) for a, b in pairwise([*starts, len(self.code)])]
+        for (own, _), (other, value) in permutations(zip(effects, values, strict=True), 2):
+            for name in sorted(written(own) & (written(other) | read_in(other) | _read(value))):
+                storage = self.storages.named[name]
+                if name in self.written_by_calls or not storage.route:
+                    message = f"one operand changes `{storage.variable.name}` and another uses it,"
+                    advice = "in an order that C leaves open: give each a statement of its own"
+                    raise SourceError(f"{message} {advice}", place)
+
     def effect(self, node: Node) -> None:
         """Evaluate an expression whose value is not used."""
         match node:
@@ -175,7 +218,9 @@ class Expressions(ABC):
 
     def assign(self, node: Node, used: bool) -> Value:
         place, is_step = node.coord, isinstance(node, c_ast.UnaryOp)
+        starts = [len(self.code)]
         path = self.path(node.expr if is_step else node.lvalue)
+        starts.append(len(self.code))
         if isinstance(path.ctype, PointerTo):
             if node.op != "=" or path.route:
                 message = f"moving the pointer `{path.variable.name}` is not supported"
@@ -183,12 +228,15 @@ class Expressions(ABC):
             self.point(path.variable, self.value(node.rvalue), place)
             return self.pointers[path.variable]
         if isinstance(path.ctype, Struct) and node.op == "=":
-            self.initialise(path, self.value(node.rvalue), place, numbered=True)
+            whole = self.value(node.rvalue)
+            self._require_any_order(starts, [Pointer(path), whole], place)
+            self.initialise(path, whole, place, numbered=True)
             return Whole(path)
         if path.variable.constant is not None:
             raise SourceError(f"`{path.variable.name}` is a constant", place)
         target = self.storages.access(path, place)
         value = Const(1, i32) if is_step else self.number(node.rvalue)
+        self._require_any_order(starts, [Pointer(path), value], place)
         if node.op != "=":
             value = binary(node.op[-1] if is_step else node.op[:-1], target, value, place)
         value = convert(value, target.dtype)
@@ -228,8 +276,8 @@ class Expressions(ABC):
                 variable = self._variable(node.name, place)
                 return Path(variable, variable.ctype)
             case c_ast.ArrayRef():
-                moved = self._binary("+", self.value(node.name), self.value(node.subscript), place)
-                return self._target(moved, place)
+                start, offset = self.operands([node.name, node.subscript])
+                return self._target(self._binary("+", start, offset, place), place)
             case c_ast.UnaryOp(op="*"):
                 return self._target(self.value(node.expr), place)
             case c_ast.StructRef():
@@ -256,6 +304,27 @@ class Expressions(ABC):
         value = with_values(value, {name: each for name, each in constants.items() if each})
         value = rewrite(value, operators.folded)
         return value if isinstance(value, Const) else None
+
+    def pin(self, value: Expr) -> None:
+        """Note that the code relies on the `usual` value."""
+        for name in read(value):
+            self.storages.named[name].variable.is_pinned = True
+
+    def extents(self, ctype: CType) -> tuple[Expr | None, ...]:
+        if not isinstance(ctype, ArrayOf):
+            return ()
+        extent: Expr | None = None
+        if ctype.extent is not None:
+            with self.within(Frame(ctype.scope) if ctype.scope else self.frame):
+                extent = convert(self.number(ctype.extent), i64)
+        return extent, *self.extents(ctype.target)
+
+    def claim_rows(self, pointer: Pointer, ctype: CType, place: Place) -> None:
+        """A pointer's new type may stand only for rows of the length that they have."""
+        target = pointer.target
+        extents = self.extents(ctype.target) if isinstance(ctype, PointerTo) else ()
+        if extents and not any(isinstance(step, str) for step in target.route):
+            self.code.append(Shape(target.variable, extents, place, len(target.subscripts)))
 
     def _variable(self, name: str, place: Place) -> Variable:
         if own := self.frame.find(name):
@@ -357,7 +426,18 @@ class Expressions(ABC):
         if isinstance(operand, c_ast.Constant) and operand.type == "long double":
             # As in gcc's <float.h>, whose constants are exact in the type that they are cast to.
             return self.converted(Const(float(operand.value[:-1]), f64), ctype, operand.coord)
-        return self.converted(self.value(operand), ctype, operand.coord)
+        value = self.converted(self.value(operand), ctype, operand.coord)
+        if isinstance(value, Pointer) and isinstance(ctype, PointerTo):
+            old, new = (
+                [each and (self.usual(each) or each) for each in self.extents(rows)]
+                for rows in (value.target.ctype, ctype.target)
+            )
+            if old != new:
+                raise SourceError(
+                    "a cast to rows of another length is not supported", operand.coord
+                )
+            self.claim_rows(value, ctype, operand.coord)
+        return value
 
     def converted(self, value: Value, ctype: CType, place: Place) -> Expr | Pointer:
         match ctype:
@@ -376,7 +456,12 @@ class Expressions(ABC):
                 case c_ast.Typename():
                     return self.types.read(node, self.frame.scope)
                 case c_ast.ID() | c_ast.ArrayRef() | c_ast.StructRef() | c_ast.UnaryOp(op="*"):
-                    return self.path(node).ctype
+                    path = self.path(node)
+                    if isinstance(path.ctype, Number):
+                        self.inspected.append(
+                            Storage("", path.variable, path.route, path.ctype, node.coord)
+                        )
+                    return path.ctype
             return self.type_of_value(self.value(node))
 
     def type_of_value(self, value: Value) -> CType:
@@ -388,23 +473,29 @@ class Expressions(ABC):
         return VOID if value is None else number(i32 if is_comparison else value.dtype)
 
     def _size_of(self, operand: Node) -> Expr:
-        ctype, size = self._type_of(operand, None), 1
-        while isinstance(ctype, ArrayOf) and ctype.extent is not None:
-            if (extent := self.constant(ctype.extent, ctype.scope)) is None:
-                break
-            ctype, size = ctype.target, size * int(extent.value)
-        if not isinstance(ctype, Number):
+        element = ctype = self._type_of(operand, None)
+        is_outer = False
+        while isinstance(element, ArrayOf):
+            element, is_outer = element.target, is_outer or element.scope is not None
+        with self.nested():
+            extents = self.extents(ctype)
+        lengths = [each and self.usual(each) for each in extents]
+        if not isinstance(element, Number) or None in lengths:
             message = "`sizeof` is supported only for numbers, and arrays of them of fixed size"
             raise SourceError(message, operand.coord)
-        size *= ctype.dtype.bytes
-        if size != ctype.dtype.bytes:
+        size = element.dtype.bytes * math.prod(
+            int(e.value) for e in lengths if isinstance(e, Const)
+        )
+        for extent in filter(None, extents):
+            self.pin(extent)
+        if is_outer:
+            # Other flags could change it, so the output must be able to ask for it again.
             depth = 0
             while isinstance(operand, c_ast.ArrayRef | c_ast.UnaryOp):
                 operand, depth = getattr(operand, "name", None) or operand.expr, depth + 1
-            if not isinstance(operand, c_ast.ID):
+            if not isinstance(operand, c_ast.ID) or self.frame.find(operand.name):
                 raise SourceError("`sizeof` of this array is not supported", operand.coord)
-            if not self.frame.find(operand.name):
-                self.sizeofs[operand.name + "[0]" * depth] = size
+            self.sizeofs[operand.name + "[0]" * depth] = size
         return Const(size, u64)
 
     def _call(self, node: Node) -> Value:
@@ -430,7 +521,9 @@ class Expressions(ABC):
         name = name.removeprefix("__builtin_")
         if (found := for_c_name(name)) and found[0].arity == len(arguments):
             entry, dtype = found
-            return operators.call(entry.name, *(convert(self.number(a), dtype) for a in arguments))
+            values = zip(self.operands(arguments), arguments, strict=True)
+            numbers = (self.as_number(value, node.coord) for value, node in values)
+            return operators.call(entry.name, *(convert(each, dtype) for each in numbers))
         if len(arguments) != 1:
             return None
         if name in _ABSOLUTE:
@@ -446,3 +539,12 @@ class Expressions(ABC):
             rounded = self._library(name.lstrip("l"), arguments)
             return rounded and convert(rounded, i64)
         return None
+
+
+def _read(value: Value) -> set[str]:
+    match value:
+        case Pointer(path) | Whole(path):
+            return read(*path.subscripts)
+        case None:
+            return set()
+    return read(value)

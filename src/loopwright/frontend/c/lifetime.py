@@ -122,14 +122,7 @@ def _conditionals(directives: Iterable[Directive]) -> list[tuple[int, int]]:
 
 def _through_macros(unit: Unit, names: set[str]) -> set[str]:
     """The names that the user's macros among `names` bring in, under any of their definitions."""
-    bodies: dict[str, set[str]] = {}
-    for source in filter(None, map(unit.file, list(unit.files))):
-        for each in source.directives:
-            if each.name == "define" and len(each.words) > 2:
-                name, *rest = each.words[1:]
-                is_function = rest[0] == "(" and f"{name}(" in source.text[each.start : each.stop]
-                parameters = rest[: rest.index(")")] if is_function and ")" in rest else []
-                bodies.setdefault(name, set()).update(set(rest) - set(parameters))
+    bodies = unit.definitions
     found: set[str] = set()
     while new := set().union(*(bodies.get(name, ()) for name in names | found)) - found:
         found |= new

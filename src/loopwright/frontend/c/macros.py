@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path
 
 from loopwright.frontend.c.declarations import ARITHMETIC, Declaration
 from loopwright.frontend.c.expressions import MACRO_MARK
@@ -22,7 +23,7 @@ def marked_tokens(
     """
     plain = unit.tokens[location.tokens.start : location.tokens.stop]
     _require_balanced(unit.source, location)
-    named = closure(_names_between(unit.source, *location.code), macros)
+    named = closure(_words_between(unit.source, *location.code), macros)
     sizes = [name for name in named if _is_operand(macros[name], macros, set())]
     definitions = [each.directive for each in macros.values() if each.file != "<built-in>"]
     marks = [f"#undef {n}\n#define {n} ({MACRO_MARK}{n} + {macros[n].body})" for n in sizes]
@@ -64,12 +65,26 @@ def closure(
     """The user's macros that `names` lead to, other than through the `opaque` ones."""
     found: dict[str, None] = {}
     pending = list(names)
-    for name in pending:
+    for number, name in enumerate(pending, 1):
         macro = macros.get(name)
         if macro is not None and macro.is_users and name not in found and name not in opaque:
             found[name] = None
             pending += [word for word in macro.words if word not in (macro.parameters or ())]
+        if number == len(pending) and any("##" in macros[each].words for each in found):
+            pending += _pasted(set(pending), macros)
     return list(found)
+
+
+def _pasted(words: set[str], macros: Mapping[str, Macro]) -> list[str]:
+    """The user's other macros whose names `##` could make of these words."""
+
+    def is_made(name: str) -> bool:
+        ends = {0}
+        for stop in range(1, len(name) + 1):
+            ends |= {stop for start in ends if name[start:stop] in words}
+        return len(name) in ends
+
+    return [n for n, each in macros.items() if each.is_users and n not in words and is_made(n)]
 
 
 def dependencies(
@@ -83,16 +98,20 @@ def dependencies(
 
     What the `ignored` macros stand for in the region does not matter.
     """
-    used = closure(_names_between(unit.source, *location.code), macros, ignored)
+    words = _words_between(unit.source, *location.code)
+    used = closure(words, macros, ignored)
     tests = _tests(unit.source.directives_between(*location.code))
     for helper in helpers:
         assert helper.body is not None
         first, last = unit.tokens[helper.specifiers.start], unit.tokens[helper.body.stop]
         if (source := unit.file(first.file)) is not None:
             start, stop = source.line_start(first.line), source.line_start(last.line + 1)
-            used += closure(_names_between(source, start, stop), macros)
+            own = _words_between(source, start, stop)
+            words += own
+            used += closure(own, macros)
             around = _open_conditionals(source.directives_between(0, start))
             tests += _tests([*around, *source.directives_between(start, stop)])
+            tests += _tests(_around_includes(unit, source))
     tested = [name for each in tests for name in names_in(each.words[1:]) if name != "defined"]
     valued = [word for each in tests if each.name in ("if", "elif") for word in each.words[1:]]
     used += closure(valued, macros)
@@ -101,15 +120,18 @@ def dependencies(
         for name in dict.fromkeys(used)
         if _is_comparable(macros[name])
     ]
+    # Other flags may make a macro of a name, as in `#ifdef SINGLE` ... `#define sqrt sqrtf`.
+    words += [word for name in used for word in macros[name].words]
+    tested += [word for word in words if word in unit.definitions and word not in macros]
     tested = [name for name in dict.fromkeys(tested) if not name.startswith("__has_")]
     return expansions, [(name, name in macros) for name in tested]
 
 
-def _names_between(source: Source, start: int, stop: int) -> list[str]:
+def _words_between(source: Source, start: int, stop: int) -> list[str]:
     words = [word.text for word in source.words_between(start, stop)]
     for each in source.directives_between(start, stop):
         words += each.words[2:] if each.name == "define" else ()
-    return names_in(words)
+    return list(dict.fromkeys(words))
 
 
 def _tests(directives: Iterable[Directive]) -> list[Directive]:
@@ -127,6 +149,19 @@ def _open_conditionals(directives: Iterable[Directive]) -> list[Directive]:
         elif groups and each.name.startswith("el"):
             groups[-1].append(each)
     return [each for group in groups for each in group]
+
+
+def _around_includes(unit: Unit, header: Source) -> list[Directive]:
+    """The directives that decide whether a file is included, directly or through others."""
+    found, headers = [], [header]
+    for included in headers:
+        name = re.compile(rf'["</]{re.escape(Path(included.name).name)}[">]')
+        for source in unit.sources:
+            for each in source.directives:
+                if each.name == "include" and name.search("".join(each.words)):
+                    found += _open_conditionals(source.directives_between(0, each.start))
+                    headers += [source] * (source not in headers)
+    return found
 
 
 def _require_balanced(source: Source, location: Location) -> None:

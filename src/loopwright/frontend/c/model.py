@@ -158,7 +158,7 @@ class Model:
         if is_pointer and (length := _reach(touches, dimension)) is not None:
             self.lengths[name] = length
         for shape, extents, context in self._analysis.shapes:
-            if shape.variable is storage.variable and not is_pointer and dimension < len(extents):
+            if shape.variable is storage.variable and not is_pointer and dimension in extents:
                 extent = extents[dimension]
                 if extent is None or not self._assumptions.assume(
                     [(extent.equals(var(name)), context)]
@@ -197,7 +197,7 @@ class Model:
         """The largest extent that a declaration in the region gives."""
         is_plain = all(isinstance(step, Subscript) for step in storage.route)
         for shape, extents, context in self._analysis.shapes if is_plain else ():
-            if shape.variable is storage.variable and (extent := extents[dimension]) is not None:
+            if shape.variable is storage.variable and (extent := extents.get(dimension)):
                 return _most(extent, context)
         return None
 
@@ -209,6 +209,8 @@ def build(
     constants = {name for name, each in storages.items() if each.variable.constant is not None}
     stored: set[str] = set()
     pinned = {name for name in constants if storages[name].variable.is_pinned}
+    # A macro that only defines another, as `N` in `#define AREA (N * N)`, may have any value.
+    constants -= {n for n in constants - read_in(code) if storages[n].variable.is_macro}
     while True:
         propagated = propagate(code, storages, stored)
         pinned |= constants - _sizes_among(constants, propagated.code, storages)

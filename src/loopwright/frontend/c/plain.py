@@ -80,11 +80,12 @@ class For:
 
 @dataclass(frozen=True)
 class Shape:
-    """The extents that a declaration gives a variable's dimensions, where it gives them."""
+    """The extents that a type gives a variable's dimensions, from the `first` on."""
 
     variable: Variable
     extents: tuple[Expr | None, ...]
     place: Place
+    first: int = 0
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import re
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from loopwright.frontend.c.tokens import NEWLINE, TOKEN, Source, Token, Word
@@ -59,17 +60,33 @@ class Unit:
             self.files[name] = Source(name)
         return self.files.get(name)
 
+    @cached_property
+    def sources(self) -> list[Source]:
+        return [source for name in list(self.files) if (source := self.file(name))]
+
+    @cached_property
+    def definitions(self) -> dict[str, set[str]]:
+        """The words of each macro that the user's files define, whatever `#if` is around it."""
+        bodies: dict[str, set[str]] = {}
+        for source in self.sources:
+            for each in source.directives:
+                if each.name == "define" and len(each.words) > 1:
+                    name, *rest = each.words[1:]
+                    is_function = (
+                        rest[:1] == ["("] and f"{name}(" in source.text[each.start : each.stop]
+                    )
+                    parameters = rest[: rest.index(")")] if is_function and ")" in rest else []
+                    bodies.setdefault(name, set()).update(set(rest) - set(parameters))
+        return bodies
+
     def word(self, tokens: Sequence[Token], at: int) -> Word | None:
         """What the user typed for a token. One from a macro gets the first word of its line."""
         token, source = tokens[at], self.file(tokens[at].file)
         if source is None or not (line := source.lines.get(token.line)):
             return None
-        earlier = 0
-        while at > 0 and tokens[at - 1][1:] == token[1:]:
-            at -= 1
-            earlier += tokens[at].text == token.text
-        same = [word for word in line if word.text == token.text]
-        return same[min(earlier, len(same) - 1)] if same else line[0]
+        if same := line.get(token.text):
+            return same[min(token.repeat, len(same) - 1)]
+        return next(iter(line.values()))[0]
 
     def place(self, tokens: Sequence[Token], at: int) -> Place:
         word, source = self.word(tokens, at), self.file(tokens[at].file)
@@ -130,15 +147,20 @@ def _path(source: Source, reported: str) -> str:
 
 def _read(unit: Unit, output: str) -> Unit:
     file, line, is_users = "", 0, False
+    path = cache(partial(_path, unit.source))
+    # A system header's macro breaks the user's line into several.
+    repeats: dict[tuple[str, int, str], int] = {}
     for text in output.split("\n"):
         text = text.strip()
         if not text.startswith("#"):
             if "\\" in text:
                 text = _UNIVERSAL_NAME.sub(lambda found: chr(int(found[1] or found[2], 16)), text)
-            unit.tokens += [Token(word, file, line) for word in TOKEN.findall(text)]
+            for word in TOKEN.findall(text):
+                repeat = repeats[file, line, word] = repeats.get((file, line, word), -1) + 1
+                unit.tokens.append(Token(word, file, line, repeat))
         elif marker := _LINE_MARKER.match(text):
             name = os.fsdecode(codecs.escape_decode(os.fsencode(marker[2]))[0])
-            file, line = _path(unit.source, name), int(marker[1]) - 1
+            file, line = path(name), int(marker[1]) - 1
             is_users = "3" not in marker[3] and name != "<built-in>"
             if is_users and not file.startswith("<"):
                 unit.files.setdefault(file, None)

@@ -124,20 +124,14 @@ class Statements(Expressions):
             raise SourceError(message, place)
         self.pointers[variable] = Pointer(self._fixed(pointer.target, place))
         self.pointed[variable] = place
-        # C lets the new pointer's type stand for rows of the same length only.
-        target = pointer.target
-        if isinstance(variable.ctype, PointerTo) and isinstance(variable.ctype.target, ArrayOf):
-            skipped = (None,) * len(target.subscripts)
-            extents = (*skipped, *self._extents(variable.ctype.target))
-            if not any(isinstance(step, str) for step in target.route):
-                self.code.append(Shape(target.variable, extents, place))
+        self.claim_rows(pointer, variable.ctype, place)
 
     def inline(self, function: Declaration, node: Node) -> Value:
         place, name = node.coord, function.name
         if function in self.frame.callers:
             raise SourceError(f"`{name}` is recursive, which is not supported", place)
         parameters, scope = self.scanner.parameters(function)
-        arguments = [self.value(each) for each in (node.args.exprs if node.args else ())]
+        arguments = self.operands(node.args.exprs if node.args else [])
         if len(arguments) != len(parameters) or function.old_style:
             raise SourceError(f"this call does not match a prototype of `{name}`", place)
         if function not in self.helpers:
@@ -178,6 +172,7 @@ class Statements(Expressions):
         if isinstance(value, Expr) and (values := as_values(code, own, {})) is not None:
             return with_values(value, values)
         self.code += code
+        self.written_by_calls |= variables.keys()
         return value
 
     @contextmanager
@@ -222,8 +217,7 @@ class Statements(Expressions):
             # `if (VERBOSE) printf(...)` does no harm as long as the macro stays zero.
             if (usual := self.usual(test)) is None:
                 raise
-            for name in read(test):
-                self.storages.named[name].variable.is_pinned = True
+            self.pin(test)
             self.statement(node.iftrue if usual.value else node.iffalse)
             return
         match then, otherwise:
@@ -275,7 +269,9 @@ class Statements(Expressions):
     ) -> Expr:
         """The test of `for (i = n; i-- > 0;)`, in terms of the value that the body sees."""
         match testing:
-            case [Assign(old, iterator), Assign() as counter] if counter.target == iterator:
+            case [Assign(old, iterator, numbered=False), Assign() as counter] if (
+                counter.target == iterator
+            ):
                 if not stepping and (step := _step(counter)) and read(test) >= {old.array}:
                     before = binary("-", iterator, convert(step, iterator.dtype), place)
                     return with_values(test, {old.array: convert(before, iterator.dtype)})
@@ -298,18 +294,18 @@ class Statements(Expressions):
             ctype = replace(ctype, extent=length)
         variable = self.frame.blocks[-1][node.name] = Variable(node.name, ctype)
         if isinstance(ctype, ArrayOf):
-            self.code.append(Shape(variable, self._extents(ctype), place))
+            self.code.append(Shape(variable, self.extents(ctype), place))
         if node.init is not None:
             self._fill(Path(variable, ctype), node.init, place)
 
     def _fill(self, path: Path, initial: Node | None, place: Place) -> None:
         """Initialise an object; None stands for zeros."""
-        listed = initial.exprs if isinstance(initial, c_ast.InitList) else None
+        listed = _listed(initial)
         if isinstance(path.ctype, Struct) and (listed is not None or initial is None):
             members = self._members(path, place)
             values = dict(zip(members, listed or (), strict=False))
-            if any(isinstance(each, c_ast.NamedInitializer) for each in values.values()):
-                values = dict(_designated(each) for each in listed or ())
+            if initial and any(isinstance(each, c_ast.NamedInitializer) for each in initial.exprs):
+                values = dict(_designated(each) for each in initial.exprs)
             for name, member in members.items():
                 self._fill(member, values.get(name), place)
             return
@@ -319,9 +315,8 @@ class Statements(Expressions):
             value = Const(0, i32) if initial is None else self.value(initial)
             self.initialise(path, value, place, numbered=not path.route)
             return
-        element, extent = path.ctype.target, self._extents(path.ctype)[0]
-        is_zero = isinstance(initial, c_ast.Constant) and initial.value == "0"
-        if extent is None or (listed is None and initial is not None and not is_zero):
+        element, extent = path.ctype.target, self.extents(path.ctype)[0]
+        if extent is None or (listed is None and initial is not None):
             raise SourceError("an array's initial values need braces for each row", place)
         for at, each in enumerate(listed or ()):
             self._fill(path.step(Subscript.ARRAY, element, Const(at, i64)), each, place)
@@ -369,14 +364,15 @@ class Statements(Expressions):
                 cells = (self.storages.access(each, place) for each in (target, source))
                 self.code.append(Assign(next(cells), next(cells), place, numbered=False))
 
-    def _extents(self, ctype: CType) -> tuple[Expr | None, ...]:
-        if not isinstance(ctype, ArrayOf):
-            return ()
-        extent: Expr | None = None
-        if ctype.extent is not None:
-            with self.within(Frame(ctype.scope) if ctype.scope else self.frame):
-                extent = convert(self.number(ctype.extent), i64)
-        return extent, *self._extents(ctype.target)
+
+def _listed(initial: Node | None) -> list[Node | None] | None:
+    """The values in braces, with None for the last zeros, which alone may stand for a row."""
+    if not isinstance(initial, c_ast.InitList):
+        return None
+    given = list(initial.exprs)
+    while given and isinstance(given[-1], c_ast.Constant) and given[-1].value == "0":
+        given.pop()
+    return given + [None] * (len(initial.exprs) - len(given))
 
 
 def _designated(node: Node) -> tuple[str, Node]:

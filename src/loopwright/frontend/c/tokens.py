@@ -31,6 +31,8 @@ class Token(NamedTuple):
     text: str
     file: str
     line: int
+    # How often its line has the same text before it.
+    repeat: int = 0
 
 
 class Word(NamedTuple):
@@ -127,10 +129,11 @@ class Source:
         return Place(self.name, line, offset - self.line_start(line) + 1)
 
     @cached_property
-    def lines(self) -> dict[int, list[Word]]:
-        found = defaultdict(list)
+    def lines(self) -> dict[int, dict[str, list[Word]]]:
+        """Each line's words, by their text."""
+        found: dict[int, dict[str, list[Word]]] = defaultdict(dict)
         for word in self.words:
-            found[self.line_of(word.offset)].append(word)
+            found[self.line_of(word.offset)].setdefault(word.text, []).append(word)
         return dict(found)
 
     def words_between(self, start: int, stop: int) -> list[Word]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
@@ -11,7 +12,9 @@ from pycparser import c_ast
 from loopwright.frontend.c.declarations import ARITHMETIC, Declaration, Scanner, Scope
 from loopwright.frontend.c.preprocess import Macro
 from loopwright.frontend.c.syntax import Node, Parser
+from loopwright.frontend.c.tokens import pieces
 from loopwright.ir.errors import Place, SourceError
+from loopwright.ir.expr import Const
 from loopwright.ir.types import DTYPES, DType, bool_, f32, f64, i32, u32
 
 
@@ -60,7 +63,10 @@ def number(dtype: DType) -> Number:
 
 
 class Types:
-    """`typeof` gives an expression's type in a scope, or in the region for None."""
+    """`typeof` gives an expression's type in a scope, or in the region for None.
+
+    `constant` gives the value of some tokens in a scope.
+    """
 
     def __init__(
         self,
@@ -68,10 +74,12 @@ class Types:
         parser: Parser,
         macros: Mapping[str, Macro],
         typeof: Callable[[Node, Scope | None], CType],
+        constant: Callable[[range, Scope], Const | None],
     ) -> None:
         self._scanner, self._parser, self._macros, self._typeof = scanner, parser, macros, typeof
+        self._constant = constant
         self._known: dict[Declaration, CType] = {}
-        # What `read` has relied on, outside the types of variables.
+        # The typedefs and enums that `read` has relied on.
         self.typedefs: dict[Declaration, CType] = {}
         self.char_is_unsigned: bool | None = None
 
@@ -121,9 +129,9 @@ class Types:
                 tag = scope.find(f"struct {node.name}")
                 return Struct(tag) if tag else Opaque(f"the incomplete `struct {node.name}`")
             case c_ast.Enum(values=None) if tag := scope.find(f"enum {node.name}"):
-                # An enum is unsigned unless it has a negative value. The output asserts its type.
-                is_signed = any(self._scanner.text(at) == "-" for at in tag.specifiers)
-                return number(i32 if is_signed else u32)
+                if tag not in self.typedefs:
+                    self.typedefs[tag] = number(i32 if self._has_negative(tag) else u32)
+                return self.typedefs[tag]
             case c_ast.Union():
                 return Opaque("a union")
             case c_ast.FuncDecl():
@@ -137,6 +145,16 @@ class Types:
         macro = self._macros.get(f"__SIZEOF_{size.upper().replace(' ', '_')}__")
         shape = ("uint" if unsigned else "int", 8 * int(macro.body) if macro else 8)
         return next(each for each in DTYPES if (each.kind, each.bits) == shape)
+
+    def _has_negative(self, enum: Declaration) -> bool:
+        """An enum is unsigned otherwise. The output asserts its type, so a guess does no harm."""
+        assert enum.body is not None
+        for part in pieces(self._scanner.tokens, enum.body.start, enum.body.stop, ","):
+            if self._scanner.text(part.start + 1) == "=":
+                with suppress(SourceError):
+                    if (found := self._constant(part[2:], enum.scope)) and found.value < 0:
+                        return True
+        return False
 
     def _named(self, words: list[str], scope: Scope, outside: bool) -> CType:
         if (operand := self._parser.typeofs.get(words[0])) is not None:
