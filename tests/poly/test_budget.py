@@ -1,7 +1,11 @@
+import contextlib
+
+import islpy as isl
 import pytest
 
 import loopwright as lw
-from loopwright.poly.budget import CONTEXT, OPERATIONS
+from loopwright.poly.budget import CONTEXT, OPERATIONS, query
+from loopwright.poly.convert import value
 from tests.schedule.harness import scheduled
 from tests.schedule.kernels import Matrix
 
@@ -25,3 +29,22 @@ def test_a_spent_budget_is_never_an_accept_and_leaves_isl_usable(operations, ste
         CONTEXT.set_max_operations(OPERATIONS)
     assert len(s.log) == 0
     s.parallelize("j")
+
+
+@pytest.mark.parametrize("use", [int, bool], ids=["crashes", "answers"])
+def test_what_isl_gives_after_the_budget_is_spent_is_never_used(use):
+    number = value(7)
+
+    @query
+    def spell():
+        with contextlib.suppress(isl.Error):
+            for _ in range(100):
+                value(1)
+        return use(number.to_str())
+
+    CONTEXT.set_max_operations(50)
+    try:
+        with pytest.raises(lw.UnprovenSchedule, match="ran out of budget"):
+            spell()
+    finally:
+        CONTEXT.set_max_operations(OPERATIONS)

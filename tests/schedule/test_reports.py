@@ -57,3 +57,13 @@ def test_a_nest_is_listed_without_bounds_if_they_are_too_dear():
         CONTEXT.set_max_operations(OPERATIONS)
     assert 'for i_outer in ...:  # "i_outer", parallel' in text
     assert "at [i // 37, i % 37, j, k]" in text
+
+
+def test_a_listing_defines_just_the_sizes_that_it_mentions():
+    def flat(a: k.Vector, y: k.Matrix, n: int, m: int):
+        for i in range(n):
+            for j in range(m):
+                a[i * m + j] = y[0, -1]
+
+    defined = [line.strip() for line in str(scheduled(flat)).splitlines() if "#" not in line]
+    assert defined[1:] == ["y_1 = y.shape[1]"]

@@ -98,7 +98,7 @@ def test_an_opaque_axis_takes_no_threads_through_two_merges():
         for i in range(b.shape[0]):
             for j in range(b.shape[1]):
                 for p in lw.opaque_axis(0, n):
-                    y[0] += p
+                    y[0] += i + j + p
 
     script = 'two = merge("i", "j"); three = merge(two, "p"); parallelize(three)'
     refused(deep, script, lw.NotApplicable, "opaque")

@@ -34,6 +34,14 @@ class Size:
     name: str
     value: Extent | Expr | None = None
 
+    @property
+    def spelled(self) -> str:
+        """An extent that the user never named is shown as they would write it."""
+        match self.value:
+            case Extent(array, dimension) if self.name == f"{array}_{dimension}":
+                return f"{array}.shape[{dimension}]"
+        return self.name
+
 
 @frozen
 class Array:

@@ -1,8 +1,9 @@
 """Sizes that are computed from other sizes, such as a product."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from loopwright.ir.expr import Access, Call, Cast, Const, Expr, Holds, Index, Select, walk
+from loopwright.ir.expr import Access, Call, Cast, Const, Expr, Holds, Index, Select, names_in, walk
 from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.program import Extent, Program
 
@@ -20,22 +21,21 @@ def _formulas(program: Program) -> dict[str, Expr]:
 def sizes_behind(program: Program) -> list[str]:
     """The free sizes that others are computed from."""
     formulas = _formulas(program)
-    used: set[str] = set()
-    for part in (part for formula in formulas.values() for part in walk(formula)):
-        if isinstance(part, Index | Holds):
-            used |= part.value.names if isinstance(part, Index) else part.condition.names
-    return sorted(used.difference(formulas))
+    return sorted({name for each in formulas.values() for name in names_in(each)} - {*formulas})
 
 
 def derived_values(program: Program, sizes: dict[str, int]) -> dict[str, int]:
     """What the computed sizes come to, given the free ones."""
     derived: dict[str, int] = {}
     for name, formula in _formulas(program).items():
-        derived[name] = int(_value(formula, sizes | derived))
+        derived[name] = int(evaluate(formula, sizes | derived))
     return derived
 
 
-def _value(expr: Expr, sizes: dict[str, int]) -> Any:
+def evaluate(
+    expr: Expr, sizes: Mapping[str, int], read: Callable[[Access], Any] | None = None
+) -> Any:
+    """The value of a size's expression, as a NumPy scalar. `read` gives what is in memory."""
     match expr:
         case Const(value, dtype):
             return dtype(value)
@@ -44,9 +44,11 @@ def _value(expr: Expr, sizes: dict[str, int]) -> Any:
         case Holds(condition):
             return expr.dtype(condition.evaluate(sizes))
         case Cast(value, dtype):
-            return dtype(_value(value, sizes))
+            return dtype(evaluate(value, sizes, read))
         case Call(op, args):
-            return INTRINSICS[op](*(_value(arg, sizes) for arg in args))
+            return INTRINSICS[op](*(evaluate(arg, sizes, read) for arg in args))
         case Select(condition, then, otherwise):
-            return _value(then if _value(condition, sizes) else otherwise, sizes)
-    raise AssertionError(f"a formula reads no memory: {expr}")
+            return evaluate(then if evaluate(condition, sizes, read) else otherwise, sizes, read)
+        case Access():
+            assert read is not None
+            return read(expr)

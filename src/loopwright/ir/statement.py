@@ -17,6 +17,7 @@ from loopwright.ir.expr import (
     Expr,
     Holds,
     Select,
+    names_in,
     operands,
     rewrite,
     substitution,
@@ -122,6 +123,12 @@ class Statement:
     @cached_property
     def arrays(self) -> frozenset[str]:
         return frozenset(reference.access.array for reference in self.references)
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """The iterators, sizes and lookups that it mentions."""
+        parts = filter(None, (self.guard, self.value, self.target))
+        return self.domain.names.union(*map(names_in, parts))
 
     @cached_property
     def update(self) -> Update | None:

@@ -32,12 +32,17 @@ def patience() -> Iterator[None]:
     CONTEXT.set_max_operations(usual * _PATIENCE)
     try:
         yield
+        CONTEXT.reset_operations()
     finally:
         CONTEXT.set_max_operations(usual)
 
 
-def is_spent(error: isl.Error) -> bool:
-    return "maximal number of operations" in str(error)
+def _require_budget() -> None:
+    """Not every call of islpy raises once the budget is spent: some give None."""
+    try:
+        isl.Val.zero(CONTEXT)
+    except isl.Error:
+        raise UnprovenSchedule("the analysis ran out of budget") from None
 
 
 def query(function: Callable[_P, _R]) -> Callable[_P, _R]:
@@ -46,7 +51,19 @@ def query(function: Callable[_P, _R]) -> Callable[_P, _R]:
     The count restarts on the way in and out, remembered or not, so whether a question runs out
     does not depend on what was asked before. Running out is never an answer: it raises.
     """
-    remembered = cast(Callable[_P, _R], functools.lru_cache(_MEMO_ENTRIES)(function))
+
+    def answer(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        try:
+            result = function(*args, **kwargs)
+        except Exception as error:
+            _require_budget()
+            if isinstance(error, isl.Error):
+                raise UnprovenSchedule(f"isl failed ({error})") from None
+            raise
+        _require_budget()
+        return result
+
+    remembered = cast(Callable[_P, _R], functools.lru_cache(_MEMO_ENTRIES)(answer))
 
     @functools.wraps(function)
     def ask(*args: _P.args, **kwargs: _P.kwargs) -> _R:
@@ -54,10 +71,6 @@ def query(function: Callable[_P, _R]) -> Callable[_P, _R]:
             CONTEXT.reset_operations()
             try:
                 return remembered(*args, **kwargs)
-            except isl.Error as error:
-                spent = is_spent(error)
-                reason = "the analysis ran out of budget" if spent else f"isl failed ({error})"
-                raise UnprovenSchedule(reason) from None
             finally:
                 CONTEXT.reset_operations()
 

@@ -11,7 +11,7 @@ from loopwright.ir.errors import NotApplicable
 from loopwright.ir.program import Program
 from loopwright.ir.tree import Body, Leaf, leaves_of
 from loopwright.poly import trees
-from loopwright.poly.budget import CONTEXT, is_spent, query
+from loopwright.poly.budget import CONTEXT, query
 from loopwright.poly.convert import (
     IN,
     OUT,
@@ -71,9 +71,7 @@ def pluto_order(program: Program, body: Body, depth: int, fuse: bool) -> tuple[T
     )
     try:
         found = constraints.compute_schedule()
-    except isl.Error as error:
-        if is_spent(error):
-            raise
+    except isl.Error:
         raise NotApplicable("the search found no order") from None
     times = {str(part.get_tuple_name(IN)): part for part in maps_of(found.get_map())}
     result = []

@@ -15,10 +15,11 @@ from loopwright.ir.affine import (
     var,
 )
 from loopwright.ir.errors import UnprovenSchedule
+from loopwright.ir.expr import names_in
 from loopwright.ir.names import fresh
 from loopwright.ir.printer import format_affine, format_condition, format_expr, format_statement
 from loopwright.ir.program import Array, Extent, Program
-from loopwright.ir.tree import Body, Leaf, Loop
+from loopwright.ir.tree import Body, Leaf, Loop, leaves_of
 from loopwright.poly.arithmetic import simplify
 from loopwright.poly.flow import outer_name
 from loopwright.poly.positions import by_position, listed_range, occupied
@@ -41,15 +42,22 @@ def listing(program: Program) -> str:
     return "\n".join((head, *(_INDENT + line for line in lines)))
 
 
-def _sizes(program: Program) -> Iterator[str]:
-    """Where the sizes that the loops mention come from."""
-    used = frozenset().union(*(statement.domain.names for statement in program.statements))
-    for size in program.sizes:
+def _sizes(program: Program) -> list[str]:
+    """Where the sizes that the listing mentions come from."""
+    used = {name for statement in program.statements for name in statement.names}
+    for leaf in leaves_of(program.body):
+        used.update(leaf.filter.names, *(position.names for position in leaf.positions))
+    for array in (each for each in program.arrays if each.role != "argument"):
+        used.update(*(extent.names for extent in array.extents))
+    lines = []
+    # A size is computed from earlier ones.
+    for size in (each for each in reversed(program.sizes) if each.name in used):
         if isinstance(size.value, Extent):
-            if size.name in used:
-                yield f"{size.name} = {size.value.array}.shape[{size.value.dimension}]"
+            lines.append(f"{size.name} = {size.value.array}.shape[{size.value.dimension}]")
         elif size.value is not None:
-            yield f"{size.name} = {format_expr(size.value)}"
+            lines.append(f"{size.name} = {format_expr(size.value)}")
+            used |= names_in(size.value)
+    return lines[::-1]
 
 
 def _declared(array: Array) -> str:

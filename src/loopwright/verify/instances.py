@@ -5,7 +5,7 @@ from itertools import chain, combinations
 
 from loopwright.ir.affine import TRUE, any_of
 from loopwright.ir.errors import NotApplicable
-from loopwright.ir.expr import lookup_name, names_in
+from loopwright.ir.expr import lookup_name
 from loopwright.ir.program import Program
 from loopwright.ir.statement import Statement
 from loopwright.ir.tree import Leaf, leaves_named
@@ -45,10 +45,8 @@ def _statement_faults(statement: Statement, sizes: frozenset[str]) -> Iterator[s
     name, known = statement.label, sizes.union(statement.iterators)
     if len(known) != len(sizes) + len(statement.iterators):
         yield f"an iterator of {name} would hide another name"
-    parts = filter(None, (statement.guard, statement.value, statement.target))
-    used = statement.domain.names.union(*map(names_in, parts))
-    used -= {lookup_name(k) for r in statement.references for k in range(len(r.access.lookups))}
-    if unknown := used - known:
+    lookups = {lookup_name(k) for r in statement.references for k in range(len(r.access.lookups))}
+    if unknown := statement.names - lookups - known:
         yield f"{name} has no iterator or size named {min(unknown)}"
     if statement.value.dtype != statement.target.dtype:
         yield f"{name} would store {statement.value.dtype} as {statement.target.dtype}"

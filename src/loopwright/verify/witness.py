@@ -15,7 +15,7 @@ from loopwright.ir.errors import (
 )
 from loopwright.ir.expr import Access, walk
 from loopwright.ir.printer import format_expr, format_statement
-from loopwright.ir.program import Extent, Program, Size
+from loopwright.ir.program import Program
 from loopwright.ir.statement import Reference, Statement
 from loopwright.ir.types import FpMode
 from loopwright.poly import relations
@@ -179,7 +179,7 @@ def refusal(case: Case, source: Program, headline: str, moral: str) -> ScheduleE
     witness = Witness(case.array, case.cell, case.sizes, kind, *ends)
     mentioned = _mentioned(case.source) | _mentioned(case.sink)
     sizes = bindings(
-        {_spelled(size): case.sizes[size.name] for size in source.sizes if size.name in mentioned}
+        {size.spelled: case.sizes[size.name] for size in source.sizes if size.name in mentioned}
     )
     shown = f"{f' with {sizes},' if sizes else ''}\n{witness}\n"
     place = case.sink.statement.place
@@ -199,14 +199,6 @@ def _doubt(case: Case) -> str:
             f"only the data can tell whether {text} is {'written' if reference.writes else 'read'}"
         )
     return "a value that is computed from the sizes or the data decides whether this matters"
-
-
-def _spelled(size: Size) -> str:
-    """An extent that the user never named is shown as they would write it."""
-    match size.value:
-        case Extent(array, dimension) if size.name == f"{array}_{dimension}":
-            return f"{array}.shape[{dimension}]"
-    return size.name
 
 
 def _mentioned(end: End) -> frozenset[str]:
