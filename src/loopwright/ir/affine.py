@@ -88,6 +88,8 @@ class Affine:
     def __floordiv__(self, divisor: int) -> Affine:
         if divisor < 0:
             return -self // -divisor
+        if divisor == 1:
+            return self
         whole, rest = self._apart(divisor)
         match rest:
             case Affine((), constant):

@@ -14,12 +14,12 @@ from loopwright.ir.nest import Block, For, Gemm, If, Item
 from loopwright.ir.program import Program
 from loopwright.ir.statement import Statement
 from loopwright.ir.tree import Leaf, Loop
-from loopwright.poly.arithmetic import constant_bound
+from loopwright.poly.arithmetic import constant_bound, satisfiable
 from loopwright.poly.ast_values import ast_condition, ast_value, kind
 from loopwright.poly.budget import query
 from loopwright.poly.flow import outer_name
 from loopwright.poly.matmul import Product
-from loopwright.poly.positions import by_position, occupied, position_names
+from loopwright.poly.positions import by_position, position_names
 from loopwright.poly.sharing import Sharing
 from loopwright.poly.skeleton import Call, Part, Skeleton, skeleton
 
@@ -115,8 +115,14 @@ class _Reader:
         """The last position of a loop over part of a tile."""
         if len(loop.leaves) > _MOST_LEAVES_TO_BOUND:
             return None
-        points = occupied(self.program, loop.leaves, depth + 1)
-        return constant_bound(var(outer_name(depth)), points)
+        last = None
+        for leaf in loop.leaves:
+            instances = self.program.instances(leaf)
+            if (end := constant_bound(leaf.positions[depth], instances)) is not None:
+                last = end if last is None else max(last, end)
+            elif satisfiable(instances):
+                return None
+        return last
 
     def _unit(self, call: isl.AstExpr, scope: _Scope) -> Block:
         which = int(call.op_get_arg(0).get_id().get_name()[1:])
