@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from loopwright.codegen.context import Context, Spelling, names_in
 from loopwright.codegen.dialect import EmbeddedDialect
 from loopwright.codegen.expressions import Evaluation
-from loopwright.codegen.loops import Loops, statements_in
+from loopwright.codegen.loops import Loops
 from loopwright.codegen.names import Names, identifiers
 from loopwright.codegen.storage import Storage
 from loopwright.codegen.text import PRIMARY, Text, braced, branches
 from loopwright.codegen.unrolling import unrolled
+from loopwright.codegen.work import statements_in
 from loopwright.ir.affine import TRUE
 from loopwright.ir.expr import Access, Const, Expr, Holds, Select, rewrite
 from loopwright.ir.nest import Block

@@ -14,6 +14,7 @@ from loopwright.codegen.context import Context
 from loopwright.codegen.expressions import Evaluation, has_checks
 from loopwright.codegen.indices import shifted
 from loopwright.codegen.names import identifiers
+from loopwright.codegen.prefetch import prefetches
 from loopwright.codegen.reductions import (
     Locked,
     Monoid,
@@ -26,7 +27,7 @@ from loopwright.codegen.reductions import (
 from loopwright.codegen.storage import Storage
 from loopwright.codegen.text import PRIMARY, Text, braced, branches, infix
 from loopwright.codegen.vectors import vector_statement, vector_type
-from loopwright.codegen.work import outer_bound, trip_counts
+from loopwright.codegen.work import outer_bound, statements_in, trip_counts
 from loopwright.ir.affine import maximum, minimum, var
 from loopwright.ir.expr import Call
 from loopwright.ir.intrinsics import INTRINSICS, Operator
@@ -46,13 +47,10 @@ class _Scope:
     # Inside any OpenMP construct, which nothing may jump out of.
     confined: bool = False
     sinks: Sinks = field(default_factory=dict)
+    around: tuple[For, ...] = ()
     # The C variables that the loops around have declared.
     integers: tuple[str, ...] = ()
     private: frozenset[str] = frozenset()
-
-
-def statements_in(block: Block) -> list[Statement]:
-    return [item for item in items(block) if isinstance(item, Statement)]
 
 
 def _has_loops(block: Block) -> bool:
@@ -211,13 +209,14 @@ class Loops:
         private = [array for loop in nest for array in loop.private]
         scope = replace(
             scope,
+            around=(*scope.around, *nest),
             integers=(*scope.integers, *(self._context.names.of(loop.variable) for loop in nest)),
             private=scope.private | {array.name for array in private},
         )
         lines = [row for each in private for row in self.declare(each, per_thread=scope.threaded)]
         if nest[-1].loop.parts is not None:
             return lines + self._piece(nest[-1], scope)
-        return lines + self._block(nest[-1].body, scope)
+        return lines + prefetches(self._context, scope.around) + self._block(nest[-1].body, scope)
 
     def _piece(self, loop: For, scope: _Scope) -> list[str]:
         """One of `parts` runs of the child's iterations: all as long, until there are no more."""

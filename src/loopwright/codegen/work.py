@@ -1,11 +1,22 @@
-"""Rough bounds on loops, for deciding at run time about threads and for sharing out triangles."""
+"""Rough bounds on loops, for deciding about threads, sharing out triangles and prefetching."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from loopwright.ir.affine import Affine, Choice, Extremum, Floor, maximum, minimum
-from loopwright.ir.nest import Block, For, If
+from loopwright.ir.nest import Block, For, If, items
 from loopwright.ir.printer import format_affine
+from loopwright.ir.statement import Statement
+
+
+def statements_in(block: Block) -> list[Statement]:
+    return [item for item in items(block) if isinstance(item, Statement)]
+
+
+def most_trips(loop: For) -> int | None:
+    """A constant that the trips of a loop with a step of one seldom exceed, if one shows."""
+    spans = (end - start for start in _cases(loop.first) for end in _cases(loop.last))
+    return min((max(span.constant + 1, 0) for span in spans if span.is_constant), default=None)
 
 
 def trip_counts(loop: For, around: tuple[For, ...] = ()) -> list[Affine]:
