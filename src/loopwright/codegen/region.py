@@ -85,6 +85,9 @@ class _Writer:
         self._names: dict[str, str] = {}
         for size in program.sizes:
             self._name(size.name)
+        # The true value of each size that is an array's offset.
+        offsets = (each.offset for each in region.operands.values())
+        self._starts = {name: self._local(name) for name in offsets if name}
         self._limit = size_limit(program)
 
     def attempt(self) -> list[str]:
@@ -97,7 +100,8 @@ class _Writer:
         lines = [*self._require(*dict.fromkeys(tests)), *(self._and(each) for each in limits)]
         if region.footprint.conflicts:
             lines += self._survey()
-            lines += braced(f"if ({self._ok})", Overlap(region, self._names, self.prefix).lines())
+            overlap = Overlap(region, self._names | self._starts, self.prefix)
+            lines += braced(f"if ({self._ok})", overlap.lines())
         lines += braced(f"if ({self._ok})", self._work())
         return [*_needed(sizes, lines), *lines]
 
@@ -135,6 +139,9 @@ class _Writer:
         else:
             read = [part.array for part in walk(size.value) if isinstance(part, Access)]
             lines = self._require(*(operands[each].reachable for each in dict.fromkeys(read)))
+            if size.name in self._starts:
+                lines.append(f"const long long {name} = 0;")
+                name = self._starts[size.name]
             lines += [f"long long {name} = 0;", *self._computing(size, name)]
         return [*lines, self._and(f"{name} >= {-self._limit}LL && {name} <= {self._limit}LL")]
 
@@ -231,7 +238,9 @@ class _Writer:
                     filter(None, array.shape), subscripts[1:], strict=True
                 ):
                     flat = f"{_grouped(flat)} * {_grouped(self._template(extent))} + {subscript}"
-                subscripts = [flat]
+                subscripts = [
+                    f"{self._starts[operand.offset]} + {flat}" if operand.offset else flat
+                ]
             cells[name] = operand.spelled(subscripts)
         return cells
 

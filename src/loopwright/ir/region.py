@@ -40,6 +40,8 @@ class Operand:
     reachable: Condition = TRUE
     # The variable lives in the function's frame, and may have no value yet.
     is_automatic: bool = False
+    # A size that each flat subscript adds. The output moves the start by it, and takes it as zero.
+    offset: str | None = None
 
     def spelled(self, subscripts: list[str], steps: int | None = None) -> str:
         """The C for the route, or for its first `steps`, given each subscript that is not zero."""
@@ -141,6 +143,8 @@ class Parameter:
     name: str
     declaration: str
     argument: str | None
+    # The numbers in it that the region does not use, though a check before the region may.
+    spare: tuple[Operand, ...] = ()
 
 
 @dataclass(frozen=True)

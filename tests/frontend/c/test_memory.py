@@ -48,6 +48,28 @@ int main(void) {
     assert same_results(tmp_path, text, 'reverse("i")', function="f") == "new old old old"
 
 
+@pytest.mark.parametrize("t", ["int", "size_t"])
+def test_rows_are_counted_from_a_common_offset(tmp_path, t):
+    text = f"""
+void f({t} n, {t} m, double *a, {t} p, const double *b, {t} q, const int *at) {{
+  for ({t} i = 0; i < n; i++)
+    for ({t} j = 0; j < m; j++) a[p + i * m + j] += b[at[q + i * m + j]] + b[0] + p;
+}}
+double x[99]; int at[50];
+int main(void) {{
+  FILL(x);
+  for (int k = 0; k < 50; k++) at[k] = k;
+  f(5, 4, x, 7, x + 60, 3, at);
+  f(5, 4, x, 23, x, 3, at);
+  f(5, 4, x, 22, x, 3, at);
+  f(5, 4, x, 7, x + 27, 0, at);
+  f(5, 4, x, 7, x + 26, 0, at);
+  SHOW(x);
+}}"""
+    script = 'reorder("j", "i")\nparallelize("i")'
+    assert same_results(tmp_path, text, script, function="f") == "new new old new old"
+
+
 @pytest.mark.parametrize("subscript", ["i * m + j + 1", "i * m + j - 1", "i * (i + 1) / 2 + j"])
 def test_a_subscript_that_leaves_its_row_is_not_taken_for_independent(tmp_path, subscript):
     body = f"for (int i = 1; i < n; i++) for (int j = 0; j < m; j++) a[i * m + j] = a[{subscript}];"

@@ -155,6 +155,10 @@ class Indices:
             self._computed[formula] = ((TRUE, self._new_size(title, formula, i64)),)
         return var(self._computed[formula][0][1]) * scale
 
+    def copy(self, title: str, value: Affine) -> str:
+        """A size that is computed as `value`, of which nothing else is known."""
+        return self._new_size(title, Index(value), i64)
+
     def test(self, expr: Expr, context: Context) -> Condition:
         match expr:
             case Const(value):

@@ -12,7 +12,7 @@ from loopwright.frontend.c.analysis import Use
 from loopwright.frontend.c.assumptions import Context
 from loopwright.frontend.c.indices import Indices
 from loopwright.frontend.c.polynomial import Polynomial, Stride, primitive, quotient, stride_of
-from loopwright.ir.affine import Affine, Condition
+from loopwright.ir.affine import Affine, Condition, var
 
 # How many rows away from `i * m` a neighbour such as `i * m + j + 2 * m` is looked for.
 _FURTHEST = 8
@@ -24,6 +24,8 @@ class Rows:
 
     extents: tuple[Affine, ...]
     indices: list[tuple[Affine, ...]]
+    # As in `Operand`.
+    offset: str | None
 
 
 def delinearise(uses: Sequence[Use], indices: Indices) -> Rows | None:
@@ -70,6 +72,11 @@ def _rows(
         _spread(subscript, levels, use.context, indices)
         for subscript, use in zip(subscripts, uses, strict=True)
     ]
+    offset = None
+    if (common := _common_offset([at[0] for at in spread], uses, extents)) != Affine():
+        offset = indices.copy(f"{uses[0].storage.name}_offset", common)
+        for at in spread:
+            at[0] += var(offset) - common
     for level, extent in enumerate(extents):
         # One that walks the rows may add an assumption. A flat walk through them all may not.
         pairs = sorted(
@@ -83,7 +90,17 @@ def _rows(
             if shift is None:
                 return None
             at[level : level + 2] = at[level] - extent * shift, at[level + 1] + shift
-    return Rows(tuple(reversed(extents)), [tuple(reversed(at)) for at in spread])
+    return Rows(tuple(reversed(extents)), [tuple(reversed(at)) for at in spread], offset)
+
+
+def _common_offset(columns: list[Affine], uses: Sequence[Use], extents: list[Affine]) -> Affine:
+    """The terms that all the columns add, and that no bound or extent relates them to."""
+    if not all(use.context.iterators for use in uses):
+        return Affine()
+    related = {name for extent in extents for name in extent.names}
+    related.update(*({*use.context.iterators, *use.context.where.names} for use in uses))
+    shared = (term for term in columns[0].terms if all(term in each.terms for each in columns))
+    return Affine(tuple(term for term in shared if Affine((term,)).names.isdisjoint(related)))
 
 
 def _spread(

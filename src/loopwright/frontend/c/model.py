@@ -60,6 +60,7 @@ class Model:
         self.arrays: dict[str, Array] = {}
         self.lengths: dict[str, Affine] = {}
         self.limits: list[tuple[Affine, Storage, int]] = []
+        self.offsets: dict[str, str | None] = {}
         self.touches: list[Touch] = []
         self._accesses: dict[int, Access] = {}
         self._rows: dict[str, tuple[Affine, ...]] = {}
@@ -95,7 +96,7 @@ class Model:
             uses = [self._analysis.uses[number] for number in numbers]
             is_flat = len(uses[0].subscripts) == 1
             if is_flat and (rows := delinearise(uses, self._analysis.indices)):
-                self._rows[name] = rows.extents
+                self._rows[name], self.offsets[name] = rows.extents, rows.offset
                 self.ranks[name] = tuple(r * (1 + len(rows.extents)) for r in self.ranks[name])
                 for number, indices in zip(numbers, rows.indices, strict=True):
                     self._accesses[number] = Access(name, uses[0].storage.ctype.dtype, indices)

@@ -167,6 +167,7 @@ class _Reader:
             ctype.spelling,
             reachable(storage, self._model),
             is_automatic=declaration is None or declaration.is_automatic,
+            offset=self._model.offsets.get(storage.name),
         )
 
     def _defaults(self) -> dict[str, int]:
