@@ -4,6 +4,8 @@ The function around the region is called in both, on generated inputs. Where tha
 `main`, the two programs are run and what they print is compared.
 """
 
+from __future__ import annotations
+
 import faulthandler
 import multiprocessing
 import random
@@ -20,6 +22,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from loopwright.codegen import toolchain
 from loopwright.frontend.c.kernel import CKernel, region_of
@@ -35,6 +38,7 @@ from loopwright.testing.outcome import Outcome, evidence, observe
 from loopwright.testing.sizes import Sizing
 
 _SCALES = (0, 1, 3, 9, 40, 150)
+_EVEN_SIZES = (1, 2, 7, 16, 37, 64)
 _MOST_WORK = 200_000_000
 # What the function does not reach is dropped, so that what only `main` calls need not be there.
 _ALONE = ("-fvisibility=hidden", "-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections")
@@ -44,30 +48,43 @@ def compare_files(kernel: Kernel, other: Path, fp: FpMode) -> TestReport | str:
     """What the comparison has shown. It raises Mismatch on a difference."""
     assert isinstance(kernel, CKernel)
     region = region_of(kernel)
-    own, place = Path(region.program.place.file), region.program.place
+    own = Path(region.program.place.file)
     if not other.is_file():
         raise SourceError("there is no such file", Place(str(other)))
     if region.program.name == "main":
         return _compare_output(region, own, other, fp)
     _require_callable(region)
-    if report := _apart(kernel, other, fp):
+    report = _compared(_WholeFunction(kernel, fp), other)
+    if report.doubt and _suits(even := _EvenFunction(kernel, fp)):
+        return f"{_compared(even, other)}, with all sizes and unused numbers equal"
+    return report
+
+
+def _compared(reference: _WholeFunction, other: Path) -> TestReport:
+    if report := _apart(reference, other):
         return report
-    if _apart(kernel, own, fp):
-        raise Mismatch(f"{region.program.name} crashes in {other}, and not in the original", place)
-    raise SourceError(f"`{region.program.name}` crashes on inputs that suit its region", place)
+    name, place = reference.program.name, reference.program.place
+    if _apart(reference, Path(place.file)):
+        raise Mismatch(f"{name} crashes in {other}, and not in the original", place)
+    raise SourceError(f"`{name}` crashes on inputs that suit its region", place)
 
 
-def _apart(kernel: CKernel, other: Path, fp: FpMode) -> TestReport | None:
+def _suits(reference: _WholeFunction) -> bool:
+    """Whether the original reaches its loops on these inputs, and stays within its arrays."""
+    try:
+        report = _apart(reference, Path(reference.program.place.file))
+    except Mismatch:
+        return False
+    return report is not None and not report.doubt
+
+
+def _apart(reference: _WholeFunction, other: Path) -> TestReport | None:
     """In a process of its own, since nothing has checked the other file. None is a crash."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork"), faulthandler.disable) as pool:
         try:
-            return pool.submit(_compare_calls, kernel, other, fp).result()
+            return pool.submit(reference.against, other).result()
         except BrokenProcessPool:
             return None
-
-
-def _compare_calls(kernel: CKernel, other: Path, fp: FpMode) -> TestReport:
-    return _WholeFunction(kernel, fp).compare(_function(region_of(kernel), other, fp), fp, 1)
 
 
 class _WholeFunction(Reference):
@@ -79,13 +96,13 @@ class _WholeFunction(Reference):
         # For each input on which the region has an effect: what it does, and what the function did.
         self._calls: list[tuple[set[str], set[str], Outcome]] = []
 
-    def compare(self, candidate: Function, fp: FpMode, tile: int) -> TestReport:
-        report = super().compare(candidate, fp, tile)
+    def against(self, other: Path) -> TestReport:
+        report = self.compare(self._load(other), self._fp, 1)
         if report.doubt or self._reaches_region():
             return report
         doubt = (
-            f"`{self._source.name}` does not seem to reach its loops on generated inputs, in which "
-            "all that the loops do not use is zero; move them to a function of their own"
+            f"`{self._source.name}` does not seem to reach its loops on generated inputs; "
+            "move them to a function of their own"
         )
         return replace(report, doubt=doubt)
 
@@ -96,7 +113,11 @@ class _WholeFunction(Reference):
         visible = {n for n, each in operands.items() if each.route and each.variable in passed}
         due = {name for names, _, _ in self._calls for name in names}
         if due := due & (visible | set(signature.globals)):
-            return due <= {name for _, names, _ in self._calls for name in names}
+            # A check that two sizes are equal lets small ones through by chance.
+            in_largest = self._calls[-1][1]
+            return due <= {n for _, names, _ in self._calls for n in names} and bool(
+                due & in_largest
+            )
         results = [
             each.values.get("the result", np.empty(0)).tobytes() for _, _, each in self._calls
         ]
@@ -104,7 +125,10 @@ class _WholeFunction(Reference):
 
     @cached_property
     def _whole(self) -> Function:
-        return _function(self._region, Path(self._source.place.file), self._fp)
+        return self._load(Path(self._source.place.file))
+
+    def _load(self, path: Path) -> Function:
+        return _function(self._region, path, self._fp)
 
     def _sizings(self, tile: int) -> Iterator[Sizing]:
         rng, fixed = random.Random(0), self._region.defaults
@@ -123,6 +147,25 @@ class _WholeFunction(Reference):
         if not outcome.refused and (due := _changed(inputs, modelled)):
             self._calls.append((due, _changed(inputs, outcome), outcome))
         return outcome
+
+
+class _EvenFunction(_WholeFunction):
+    """One value for all sizes and unused numbers passes most checks of shapes and flags."""
+
+    def __init__(self, kernel: CKernel, fp: FpMode) -> None:
+        super().__init__(kernel, fp)
+        # The harness reads it at each call.
+        self._value = np.zeros((), np.int64)
+
+    def _load(self, path: Path) -> Function:
+        return _function(self._region, path, self._fp, self._value)
+
+    def _sizings(self, tile: int) -> Iterator[Sizing]:
+        for value in _EVEN_SIZES:
+            found = self.sizer.near(dict.fromkeys(self.sizer.knobs, value), self._region.defaults)
+            if found and found.within(_MOST_WORK):
+                self._value[()] = value
+                yield found
 
 
 def _changed(inputs: Inputs, outcome: Outcome) -> set[str]:
@@ -145,8 +188,13 @@ def _require_callable(region: Region) -> None:
             raise SourceError(f"{message} cannot be generated for it; {advice}", program.place)
 
 
-def _function(region: Region, path: Path, fp: FpMode) -> Function:
-    """The function of the region's name in a file, called like the region's program."""
+def _function(
+    region: Region, path: Path, fp: FpMode, spare: NDArray[np.int64] | None = None
+) -> Function:
+    """The function of the region's name in a file, called like the region's program.
+
+    The numbers that the region does not use get the value that `spare` has at the call.
+    """
     harness, signature, program = Harness(region), region.signature, region.program
     body, copied = [], []
     for parameter in signature.parameters:
@@ -158,6 +206,9 @@ def _function(region: Region, path: Path, fp: FpMode) -> Function:
         else:
             body += [line for name in names for line in harness.fill(name)]
             copied += [name for name in names if operands[name].route]
+        if spare is not None and parameter.spare:
+            value = f"*(long long *){harness.address_of(spare)}"
+            body += [line for each in parameter.spare for line in harness.assign(each, value)]
     for name in signature.globals:
         body += harness.fill(name)
         copied.append(name)

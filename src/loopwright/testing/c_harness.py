@@ -81,6 +81,12 @@ class Harness:
         """Copy an argument into the user's variable. The call ends if it does not fit."""
         return self._copy(name, inward=True)
 
+    def assign(self, operand: Operand, value: str) -> list[str]:
+        """Set one number, making any struct on the way to it that is not there yet."""
+        steps = (n for n, step in enumerate(operand.route) if step is Subscript.POINTER)
+        lines = [_allocation(operand.spelled([], step), "1") for step in steps]
+        return [*lines, f"*({operand.c_type} *)&{operand.spelled([])} = {value};"]
+
     def read_back(self, name: str) -> list[str]:
         is_result = name in self._program.written and name in self._slots
         return self._copy(name, inward=False) if is_result else []
@@ -166,8 +172,7 @@ class Harness:
             is_array = operand.route[step] is Subscript.ARRAY
             setup = []
             if inward and not is_array:
-                bytes_ = f"({self._shared_length(operand, step)}) * sizeof {whole}[0]"
-                setup = [f"if (!{whole}) *(void **)&{whole} = lwh_new(&lwh_arena, {bytes_});"]
+                setup = [_allocation(whole, self._shared_length(operand, step))]
             if rank:
                 at = subscripts[dimension]
                 test = f"{at} < {length}"
@@ -198,6 +203,11 @@ def is_plain(operand: Operand) -> bool:
         step is Subscript.ARRAY or (step is Subscript.POINTER and not number)
         for number, step in enumerate(operand.route)
     )
+
+
+def _allocation(pointer: str, length: str) -> str:
+    size = f"({length}) * sizeof {pointer}[0]"
+    return f"if (!{pointer}) *(void **)&{pointer} = lwh_new(&lwh_arena, {size});"
 
 
 def _length(name: str, dimension: int) -> _Measure:

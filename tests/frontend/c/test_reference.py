@@ -112,8 +112,10 @@ def test_another_version_of_a_file_is_compared_with_it(tmp_path, old, new, compl
 
 
 @pytest.mark.parametrize("update", ["to->cells[i] = from->cells[i]", "total += from->cells[i]"])
-@pytest.mark.parametrize(("test", "reached"), [("!from->valid", False), ("from->n < 0", True)])
-def test_a_function_that_returns_before_its_loops_proves_nothing(tmp_path, update, test, reached):
+@pytest.mark.parametrize(
+    ("test", "reached"), [("!from->valid || to->n != from->n", True), ("from->valid != -5", False)]
+)
+def test_a_function_is_compared_only_if_it_gets_past_its_checks(tmp_path, update, test, reached):
     text = f"""
 typedef struct {{ int n, valid; double *cells; }} row;
 double f(row *to, const row *from) {{
@@ -124,8 +126,12 @@ double f(row *to, const row *from) {{
   ]]
   return total;
 }}"""
-    report = compare_files(lw.from_c(write(tmp_path, text)), write(tmp_path, text, "o.c"), "strict")
+    kernel = lw.from_c(write(tmp_path, text))
+    report = compare_files(kernel, write(tmp_path, text, "same.c"), "strict")
     assert ("bit-identical" if reached else "inconclusive: `f` does not seem") in str(report)
+    if reached:
+        with pytest.raises(lw.Mismatch):
+            compare_files(kernel, write(tmp_path, text.replace("i = 0", "i = 1"), "o.c"), "strict")
 
 
 def test_two_programs_are_compared_by_what_they_print(tmp_path):

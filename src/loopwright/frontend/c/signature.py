@@ -1,6 +1,6 @@
 """A kernel's parameters: the function's own in their order, then the region's other inputs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -9,12 +9,12 @@ from loopwright.frontend.c.excerpt import as_variable
 from loopwright.frontend.c.model import Model
 from loopwright.frontend.c.plain import Variable
 from loopwright.frontend.c.statements import Statements
-from loopwright.frontend.c.types import ArrayOf, CType, Number, Opaque, PointerTo
+from loopwright.frontend.c.types import ArrayOf, CType, Number, Opaque, PointerTo, Struct
 from loopwright.ir.affine import var
 from loopwright.ir.errors import SourceError
 from loopwright.ir.names import fresh
 from loopwright.ir.program import Array, Extent, Program, Size
-from loopwright.ir.region import Parameter, Signature
+from loopwright.ir.region import Operand, Parameter, Route, Signature, Subscript
 
 
 def with_parameters(
@@ -35,9 +35,13 @@ def with_parameters(
             own = [idle[0].name]
             frame = replace(frame, arrays=(*frame.arrays, idle[0]), sizes=(*frame.sizes, *idle[1]))
         order += own
-        parameters.append(
-            Parameter(each.name, as_variable(code.scanner, each), next(iter(own), None))
+        used = {s.route for s in model.storages.values() if _declares(each, s.variable)}
+        spare = tuple(
+            Operand(each.name, route, (0,) * len(route), number.dtype, number.spelling)
+            for route, number in _unused(_type(code, each), (), used, code)
         )
+        declared = as_variable(code.scanner, each)
+        parameters.append(Parameter(each.name, declared, next(iter(own), None), spare))
     values, shared = {}, []
     for name, variable in inputs.items():
         declaration = variable.declaration
@@ -65,6 +69,21 @@ def _type(code: Statements, declaration: Declaration) -> CType:
     with suppress(SourceError):
         return code.types.of(declaration)
     return Opaque("a type that cannot be read")
+
+
+def _unused(
+    ctype: CType, route: Route, used: set[Route], code: Statements
+) -> Iterator[tuple[Route, Number]]:
+    """The numbers that no `used` route ends at, in a parameter and the structs it leads to."""
+    match ctype:
+        case Number() if route not in used:
+            yield route, ctype
+        case Struct(tag):
+            for name, member in code.scanner.members(tag).items():
+                yield from _unused(_type(code, member), (*route, name), used, code)
+        case PointerTo(Struct() as target):
+            if not route or any(each[: len(route)] == route for each in used):
+                yield from _unused(target, (*route, Subscript.POINTER), used, code)
 
 
 def _idle(parameter: Declaration, ctype: CType, model: Model) -> tuple[Array, list[Size]] | None:
