@@ -37,6 +37,23 @@ def guarded(out: Flat, a: Flat, n: int, m: int):
                 out[i * m + j] += a[i * m + j]
 
 
+def boxes(out: Flat, a: Flat, n: int, m: int):
+    plane = 2 * (m + 1)
+    for i in range(n):
+        for j in range(m):
+            for k in range(n):
+                at = (i * m + j) * n + k
+                if a[i * plane + k % 2 * (m + 1) + m - j] > 0:
+                    out[at] += out[i * m * n + j * n + n - 1 - k]
+
+
+def channels(out: Flat, a: Flat, n: int, m: int):
+    for i in range(n):
+        row = i * m
+        for j in range(m):
+            out[(row + j) * 2 + 1] = a[2 * i * m + 2 * j]
+
+
 def spilling(out: Flat, a: Flat, n: int, m: int):
     for i in range(n):
         for j in range(m + 1):
@@ -74,7 +91,7 @@ def after(function, *args):
     return args[0].tolist()
 
 
-@pytest.mark.parametrize("function", [scale, stencil, triangle, guarded])
+@pytest.mark.parametrize("function", [scale, stencil, triangle, guarded, boxes, channels])
 def test_a_parallel_schedule_agrees_with_cpython_at_every_length(function, reals, translation):
     schedule = lw.Schedule(lw.kernel(function))
     schedule.reorder("j", "i")

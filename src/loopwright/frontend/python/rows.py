@@ -1,19 +1,22 @@
 """A flat `a[i * m + j]` is `a[i, j]` wherever `0 <= j < m` can be proved.
 
-An argument gets rows only if every access to it agrees on their width. Its last row may be partial.
+Likewise `a[(i * m + j) * p + k]` is `a[i, j, k]`. An argument gets dimensions only if every access
+to it agrees on their lengths. Its last row may be partial.
 """
 
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 
+from loopwright.frontend.python.polynomials import Polynomial, as_affine, divide, polynomial
+from loopwright.frontend.python.values import Shape
 from loopwright.ir.affine import (
     FALSE,
     TRUE,
     Affine,
     Condition,
-    affine,
     all_of,
     conjuncts,
     maximum,
@@ -29,9 +32,10 @@ from loopwright.poly.arithmetic import exists, greatest, implies, simplify
 
 # No array is this long, and a subscript below it is computed without wrapping.
 _BEYOND = 2**62
-_ZERO = affine(0)
+_MOST_DIMENSIONS = 4
+_MOST_FACTORS = 8
 
-_Cell = tuple[Affine, Affine]
+_Cell = tuple[Affine, ...]
 
 
 @dataclass(frozen=True)
@@ -56,10 +60,11 @@ def with_rows(program: Program) -> Program:
 
 def _divided(program: Program, array: Array) -> Program:
     uses = list(_uses(program, array))
-    for width in dict.fromkeys(_widths(program, uses)):
-        cells = {use: cell for use in uses if (cell := _cell(program, array, use, width))}
-        if cells.keys() == set(uses) and _is_consistent(cells):
-            return _Division(program, array, width).apply(cells)
+    factors = _factors(program, [lookup for use in uses for lookup in use.access.lookups])
+    for count in range(1, _MOST_DIMENSIONS):
+        for widths in product(factors[:_MOST_FACTORS], repeat=count):
+            if cells := _cells(program, array, uses, widths):
+                return _Division(program, array, widths).apply(cells)
     return program
 
 
@@ -74,67 +79,63 @@ def _uses(program: Program, array: Array) -> Iterator[_Use]:
                 yield _Use(statement, each.access, statement.domain & each.when, each.certain)
 
 
-def _widths(program: Program, uses: list[_Use]) -> Iterator[Affine]:
-    """The functions of sizes by which subscripts multiply something."""
-    sizes = {size.name for size in program.sizes}
-    for part in (part for use in uses for lookup in use.access.lookups for part in walk(lookup)):
-        for factor in part.args if isinstance(part, Call) and part.op == "mul" else ():
-            if isinstance(factor, Index) and factor.value.names and factor.value.names <= sizes:
-                yield factor.value
+def _factors(program: Program, subscripts: list[Expr]) -> list[Affine]:
+    """The functions of sizes by which `subscripts` multiply, then their factors and multiples."""
+    sizes, formulas = {size.name for size in program.sizes}, _formulas(program)
+    parts = (part for subscript in subscripts for part in walk(subscript))
+    factors = [each for p in parts if isinstance(p, Call) and p.op == "mul" for each in p.args]
+    indices = (each.value for each in factors if isinstance(each, Index))
+    found = [each for each in indices if each.names and each.names <= sizes]
+    behind = [formulas[name] for each in found for name in sorted(each.names) if name in formulas]
+    # In `(i * m + j) * 3 + channel` a row has `3 * m` elements.
+    scales = [int(each.value) for each in factors if isinstance(each, Const) and each.value > 1]
+    scaled = [each * scale for each in found for scale in scales]
+    return [*dict.fromkeys((*found, *(_factors(program, behind) if behind else ()), *scaled))]
 
 
-def _cell(program: Program, array: Array, use: _Use, width: Affine) -> _Cell | None:
-    """The row and the column of an access, if the column is sure to lie within the row."""
-    access = use.access
+def _cells(program: Program, array: Array, uses: list[_Use], widths: Shape) -> dict[_Use, _Cell]:
+    """The subscripts of every use in an array with those inner lengths, or of none."""
+    # A product of sizes, such as `(n - 1) * m`, has become a size itself.
+    kept = {name for width in widths for name in width.names}
+    formulas = {name: value for name, value in _formulas(program).items() if name not in kept}
+    cells = {}
+    for use in uses:
+        flat = _subscript(array, use.access)
+        value = None if flat is None else polynomial(flat, formulas)
+        if value is None or (cell := _cell(program, use, value, widths)) is None:
+            return {}
+        cells[use] = cell
+    return cells if _is_consistent(cells) else {}
+
+
+def _subscript(array: Array, access: Access) -> Expr | None:
     if access.lookups and (access.indices, len(access.lookups)) != ((var(lookup_name(0)),), 1):
         return None
     # The subscript of a slice is also checked against the slice.
     if not implies(array.contains(access.indices), access.check):
         return None
-    subscript = access.lookups[0] if access.lookups else Index(access.indices[0])
-    if (cell := _split(subscript, width, _formulas(program))) is None:
+    return access.lookups[0] if access.lookups else Index(access.indices[0])
+
+
+def _cell(program: Program, use: _Use, flat: Polynomial, widths: Shape) -> _Cell | None:
+    """The digits of `flat`, if each but the first is sure to be less than its width."""
+    if not widths:
+        return None if (first := as_affine(flat)) is None else (first,)
+    width = widths[-1]
+    rows, rest = divide(flat, width)
+    if (column := as_affine(rest)) is None:
         return None
-    (row, column), (atom, weight) = cell, width.terms[0]
     known = conjuncts(program.facts & program.precondition)
     names = use.where.names | column.names | width.names
     given = use.where & all_of(part for part in known if part.names <= names)
-    # `k - m` is in the row above `k`, and `(i + 1) * m - 1` at the end of row `i`.
-    likely = dict(column.terms).get(atom, 0) // weight
-    for shift in dict.fromkeys((0, likely, likely - 1)):
+    # `(i + 1) * m - 1` is at the end of row `i`.
+    for shift in (0, -1, 1):
         moved = column - width * shift
         if implies(given, (moved >= 0) & (moved < width)):
-            return row + shift, moved
+            rows[()] += shift
+            outer = _cell(program, use, rows, widths[:-1])
+            return outer and (*outer, moved)
     return None
-
-
-def _split(expr: Expr, width: Affine, formulas: dict[str, Expr]) -> _Cell | None:
-    """`(row, rest)` such that `expr` is `row * width + rest`."""
-    match expr:
-        case Const(value) if expr.dtype == i64:
-            return _ZERO, affine(int(value))
-        case Index(rest):
-            row = _ZERO
-            # A product of sizes, such as `(n - 1) * m`, has become a size itself.
-            for name in sorted(rest.names.difference(width.names).intersection(formulas)):
-                if (product := _split(formulas[name], width, {})) and product[0] != _ZERO:
-                    weight = rest.coefficient(name)
-                    row, rest = row + product[0] * weight, rest + (product[1] - var(name)) * weight
-            return row, rest
-        case Call("add" | "sub" | "mul" as op, (first, second)) if expr.dtype == i64:
-            left, right = _split(first, width, formulas), _split(second, width, formulas)
-            if left is None or right is None:
-                return None
-            if op == "mul":
-                return _product(left, right, width) or _product(right, left, width)
-            sign = 1 if op == "add" else -1
-            return left[0] + right[0] * sign, left[1] + right[1] * sign
-    return None
-
-
-def _product(value: _Cell, factor: _Cell, width: Affine) -> _Cell | None:
-    if factor[0] == _ZERO and factor[1].is_constant:
-        return value[0] * factor[1].constant, value[1] * factor[1].constant
-    return (value[1], _ZERO) if (value[0], factor) == (_ZERO, (_ZERO, width)) else None
 
 
 def _is_consistent(cells: dict[_Use, _Cell]) -> bool:
@@ -146,9 +147,9 @@ def _is_consistent(cells: dict[_Use, _Cell]) -> bool:
 class _Division:
     """Gives one array its rows, and moves its bounds checks into the precondition if they can."""
 
-    def __init__(self, program: Program, array: Array, width: Affine) -> None:
-        self._program, self._array, self._width = program, array, width
-        self._length, self._divisor = array.extents[0], Index(maximum(width, 1))
+    def __init__(self, program: Program, array: Array, widths: Shape) -> None:
+        self._program, self._array, self._widths = program, array, widths
+        self._length = array.extents[0]
         self._sizes: dict[Expr, str] = {}
         self._taken = {*program.array, *(size.name for size in program.sizes)}
         self._taken.update(name for each in program.statements for name in each.iterators)
@@ -158,7 +159,7 @@ class _Division:
         certain = [(use, cell) for use, cell in cells.items() if use.certain]
         requirements: dict[Condition, Requirement] = {}
         for use, cell in certain:
-            if (needed := self._always_inside(use, *cell)) != TRUE:
+            if (needed := self._always_inside(use, cell)) != TRUE:
                 message = f"a subscript of `{array.name}` is out of bounds"
                 requirement = Requirement(needed, IndexError, message, use.statement.place)
                 requirements.setdefault(needed, requirement)
@@ -171,12 +172,12 @@ class _Division:
                 and implies(use.where, other.where)
                 for other, at in certain
             ):
-                moved[key] = replace(access, check=self._inside(*cell))
+                moved[key] = replace(access, check=self._inside(cell))
 
         def move(statement: Statement, part: Expr) -> Expr:
             return moved.get((statement.name, part), part)
 
-        divided = replace(array, shape=(None, self._width), length=self._length)
+        divided = replace(array, shape=(None, *self._widths), length=self._length)
         return replace(
             program,
             sizes=(*program.sizes, *(Size(name, value) for value, name in self._sizes.items())),
@@ -186,33 +187,45 @@ class _Division:
             requirements=(*program.requirements, *requirements.values()),
         )
 
-    def _always_inside(self, use: _Use, row: Affine, column: Affine) -> Condition:
+    def _always_inside(self, use: _Use, cell: _Cell) -> Condition:
         """The condition on sizes under which the first and the last cell that it touches exist."""
         iterators, where = use.statement.iterators, use.where
         if (runs := simplify(exists(iterators, where))) == FALSE:
             return TRUE
-        last_row = greatest(row, iterators, where)
-        assert last_row is not None, "loops are bounded"
-        last_column = greatest(column, iterators, where & row.equals(last_row))
-        assert last_column is not None
-        start = Call("mul", (Index(last_row), Index(self._width)), i64)
-        most_rows = Call("floordiv", (Const(_BEYOND, i64), self._divisor), i64)
-        last = Select(
-            Call("le", (Index(last_row), most_rows), bool_),
-            Call("add", (start, Index(last_column)), i64),
-            Const(_BEYOND, i64),
-        )
+        digits, at_end = [], where
+        for index in cell:
+            most = greatest(index, iterators, at_end)
+            assert most is not None, "loops are bounded"
+            digits.append(Index(most))
+            at_end &= index.equals(most)
+        last: Expr = digits[0]
+        for digit, width in zip(digits[1:], self._widths, strict=True):
+            most_rows = Call("floordiv", (Const(_BEYOND, i64), _divisor(width)), i64)
+            last = Select(
+                Call("le", (last, most_rows), bool_),
+                Call("add", (Call("mul", (last, Index(width)), i64), digit), i64),
+                Const(_BEYOND, i64),
+            )
         fits = self._size("last", last) < self._length
-        return ~simplify(exists(iterators, where & (row < 0))) & (fits | ~runs)
+        return ~simplify(exists(iterators, where & (cell[0] < 0))) & (fits | ~runs)
 
-    def _inside(self, row: Affine, column: Affine) -> Condition:
-        operands = Index(self._length), self._divisor
-        rows = self._size("rows", Call("floordiv", operands, i64))
-        rest = self._size("rest", Call("floormod", operands, i64))
-        return (row >= 0) & ((row < rows) | (row.equals(rows) & (column < rest)))
+    def _inside(self, cell: _Cell) -> Condition:
+        """That `cell` comes before the one just past the end of the array."""
+        rows, before = self._length, FALSE
+        for index, width in zip(cell[:0:-1], self._widths[::-1], strict=True):
+            operands = Index(rows), _divisor(width)
+            rows = self._size("rows", Call("floordiv", operands, i64))
+            rest = self._size("rest", Call("floormod", operands, i64))
+            before = (index < rest) | (index.equals(rest) & before)
+        return (cell[0] >= 0) & ((cell[0] < rows) | (cell[0].equals(rows) & before))
 
     def _size(self, role: str, value: Expr) -> Affine:
         if value not in self._sizes:
             self._sizes[value] = fresh(f"{self._array.name}_{role}", self._taken)
             self._taken.add(self._sizes[value])
         return var(self._sizes[value])
+
+
+def _divisor(width: Affine) -> Expr:
+    """No access runs where a width is less than 1, but every size is computed."""
+    return Index(maximum(width, 1))
