@@ -11,7 +11,7 @@ import pytest
 import typer.main
 
 import loopwright as lw
-from loopwright.cli import app
+from loopwright.cli.application import app
 from loopwright.ir.types import DType
 
 HERE = Path(__file__).parent

@@ -236,3 +236,15 @@ def test_fuzz_runs_on_a_dask_cluster(run):
         there = run(f"{line} --scheduler {cluster.scheduler_address}")
     assert there.status == 0
     assert there.out == run(line).out
+
+
+def test_an_interrupt_during_start_up_prints_nothing():
+    code = """
+import signal, sys
+from loopwright.cli import main
+sys.addaudithook(lambda event, args: (event, *args[:1]) == ("import", "typer")
+    and signal.raise_signal(signal.SIGINT))
+signal.signal(signal.SIGINT, signal.default_int_handler)
+main(["--help"])"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (130, "", "")
