@@ -313,3 +313,22 @@ def test_one_step_may_divide_a_statement_twice(step):
                 b[i, j] = t * t
 
     accepted(squares, f'specialize("j", "i == 0"); specialize("j@1", "i == 1"); {step}')
+
+
+def test_inlining_looks_nothing_up_for_a_cell_that_was_never_written():
+    def gather(b: Vector, a: Vector, idx: Integers):
+        n = len(idx)
+        t, u = np.empty(n), np.empty(n)
+        for i in range(n - 1):
+            t[i] = a[idx[i]]
+        for j in range(n):
+            u[j] = t[j]
+        for p in range(n - 1):
+            b[p] = u[p]
+
+    calls = [[np.zeros(2), np.ones(2), np.array([1, 0, 7])]]
+    accepted(gather, 'inline("t")', calls=calls)
+    accepted(gather, 'inline("t"); inline("u")', calls=calls)
+    before, good = proposed(gather, "", "inline", "t")
+    untested = changed(good, "S1", value=good.statement["S1"].value.then)
+    assert_refused(before, untested, match="might trap")

@@ -34,6 +34,10 @@ def reaches_only(pairs: Relation, names: Names, where: Condition) -> bool:
     return pairs.range().is_subset(to_set(where, names))
 
 
+def starting(pairs: Relation, names: Names, where: Condition) -> Relation:
+    return pairs.intersect_domain(to_set(where, names))
+
+
 def reaching(pairs: Relation, names: Names, where: Condition) -> Relation:
     return pairs.intersect_range(to_set(where, names))
 

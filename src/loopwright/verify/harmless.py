@@ -1,7 +1,5 @@
 """Statements that may run where the source ran nothing: they cannot trap, whatever they read."""
 
-from dataclasses import replace
-
 from loopwright.ir.affine import TRUE
 from loopwright.ir.errors import UnprovenSchedule
 from loopwright.ir.expr import Access, Call, Cast, Expr, walk
@@ -28,19 +26,29 @@ def is_copy(statement: Statement) -> bool:
 
 
 def is_harmless(statement: Statement, program: Program) -> bool:
-    def total(part: Expr) -> bool:
-        if isinstance(part, Call) and INTRINSICS[part.op].signature is not None:
-            return False
-        if program.language == "python":
-            return True
-        # C leaves much of integer arithmetic undefined. Updates are emitted so that they wrap.
-        if isinstance(part, Cast):
-            return not (part.value.dtype.is_float and part.dtype.is_integer)
-        if isinstance(part, Call) and not part.dtype.is_float and part.op not in _COMPARISONS:
-            return statement.update is not None and part.op in (*REDUCTION_OPS, "sub")
-        return True
+    wraps = statement.update is not None
+    return is_plain(statement) and not may_trap(statement.value, program, wraps)
 
-    return is_plain(statement) and all(map(total, walk(statement.value)))
+
+def may_trap(value: Expr, program: Program, wraps: bool = False) -> bool:
+    """Whether some data could make it fail. In an update, which `wraps`, overflow cannot."""
+
+    def is_partial(part: Expr) -> bool:
+        match part:
+            case Access():
+                return bool(part.lookups) or part.check != TRUE
+            case Call(op) if INTRINSICS[op].signature is not None:
+                return True
+            case _ if program.language == "python":
+                return False
+            # C leaves much of integer arithmetic undefined.
+            case Cast(operand, dtype):
+                return operand.dtype.is_float and dtype.is_integer
+            case Call(op, _, dtype) if not dtype.is_float and op not in _COMPARISONS:
+                return not (wraps and op in (*REDUCTION_OPS, "sub"))
+        return False
+
+    return any(map(is_partial, walk(value)))
 
 
 def check_lost_guards(source: Program, before: Program, after: Program) -> None:
@@ -49,8 +57,7 @@ def check_lost_guards(source: Program, before: Program, after: Program) -> None:
     risky = {
         each.target.array: each
         for each in before.statements
-        if each.discards and each.target.array not in after.array
-        if not is_harmless(replace(each, guard=None), before)
+        if each.discards and each.target.array not in after.array and may_trap(each.value, before)
     }
     for old in before.statements if risky else ():
         new = after.statement.get(old.name)

@@ -15,7 +15,7 @@ from loopwright.ir.statement import Path, Statement
 from loopwright.poly import relations
 from loopwright.poly.arithmetic import satisfiable
 from loopwright.poly.flow import Initial, Reader, Relation
-from loopwright.verify.harmless import is_harmless
+from loopwright.verify.harmless import is_harmless, may_trap
 from loopwright.verify.sides import Sides
 
 
@@ -62,8 +62,7 @@ class Matcher:
             if (origin := self._sides.origins[name]) is not None:
                 yield from self._statement(origin, statement)
             elif statement.needed != TRUE or not is_harmless(statement, self._new.program):
-                message = f"{statement.label} might trap or overflow where the source does not run"
-                raise UnprovenSchedule(message, statement.place)
+                raise _speculation(statement)
 
     def _statement(self, old: Statement, new: Statement) -> Iterator[PairedRead]:
         if (old is new or old == new) and self._sides.changed.isdisjoint(new.arrays):
@@ -183,11 +182,24 @@ class Matcher:
             if isinstance(source, Initial):
                 if not self._sides.is_undefined(source):
                     raise UnprovenSchedule(f"{old.array} would be gone, though it is still needed")
+                # The value may be anything, but working it out must not fail.
+                if self._may_trap(match.new, match.pairs.apply_range(reads), new):
+                    raise _speculation(match.new)
             elif not (pairs := match.pairs.apply_range(reads)).is_empty():
                 producer = self._old.statements[source]
                 if producer.target.lookups:
                     raise _Unlike(match.new)
                 yield from self._one_arm(_Match(producer, match.new, pairs), new, new_path)
+
+    def _may_trap(self, statement: Statement, starts: Relation, value: Expr) -> bool:
+        """Whether `value` may, in the statement's instances that a relation `starts` from."""
+        if isinstance(value, Select) and isinstance(value.condition, Holds):
+            holds = value.condition.condition
+            return any(
+                self._may_trap(statement, relations.starting(starts, statement.iterators, at), arm)
+                for at, arm in ((holds, value.then), (~holds, value.otherwise))
+            )
+        return may_trap(value, self._new.program) and not starts.is_empty()
 
     def _one_arm(self, match: _Match, new: Expr, path: Path) -> Iterator[PairedRead]:
         """Where several statements fed a read, `new` picks among their values by a condition."""
@@ -213,6 +225,11 @@ class Matcher:
             yield from self._inlined(match, old.target, ("kept",), new.otherwise, (*path, 2))
         else:
             raise _Unlike(match.new)
+
+
+def _speculation(statement: Statement) -> UnprovenSchedule:
+    message = f"{statement.label} might trap or overflow where the source does not run"
+    return UnprovenSchedule(message, statement.place)
 
 
 def _kind(statement: Statement) -> tuple[bool, bool]:

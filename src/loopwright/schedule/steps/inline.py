@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Protocol
 
-from loopwright.ir.affine import TRUE, var
+from loopwright.ir.affine import TRUE, Condition, any_of, var
 from loopwright.ir.errors import NotApplicable, ScheduleError
 from loopwright.ir.expr import (
     Access,
@@ -19,12 +19,13 @@ from loopwright.ir.expr import (
 from loopwright.ir.program import Program
 from loopwright.ir.statement import Path, Statement
 from loopwright.ir.tree import loops_along, map_leaves, placed_leaves
-from loopwright.poly.arithmetic import simplify
+from loopwright.poly.arithmetic import implies, simplify
 from loopwright.poly.flow import Reader
 from loopwright.poly.lifetime import feeds
 from loopwright.schedule.draft import Draft
 from loopwright.schedule.registry import Proposal, search, step
 from loopwright.verify.checker import Proven
+from loopwright.verify.harmless import may_trap
 
 _CLASSES = ("elementwise", "broadcast", "injective")
 # In one statement. Each `t = t * t` doubles the expression.
@@ -81,15 +82,18 @@ class _Inliner:
         if access.lookups or access.check != TRUE:
             message = f"only the data can tell which cell of {self.array} {reader.label} reads"
             raise NotApplicable(message, reader.place)
-        result: Expr | None = None
+        arms = []
         for feed in feeds(self.program, self.array, Reader(reader.name, path)):
             producer = self.program.statement[feed.writer]
             instance = dict(zip(producer.iterators, feed.instance, strict=False))
-            value = substitute(self._definition(producer), instance)
-            where = Holds(simplify(feed.where, reader.domain))
-            result = value if result is None else Select(where, value, result)
-        # What nothing has written may be anything.
-        return Const(0, access.dtype) if result is None else result
+            arms.append((feed.where, substitute(self._definition(producer), instance)))
+        # What nothing has written may be anything, so the first arm needs no test unless it traps.
+        result: Expr = Const(0, access.dtype)
+        if arms and not (may_trap(arms[0][1], self.program) and _has_gaps(reader, path, arms)):
+            _, result = arms.pop(0)
+        for where, value in arms:
+            result = Select(Holds(simplify(where, reader.domain)), value, result)
+        return result
 
     def _definition(self, producer: Statement) -> Expr:
         if producer.name in self.unfolding:
@@ -104,6 +108,12 @@ class _Inliner:
             value = Select(guard, value, self._expr(producer, producer.target, ("kept",)))
         self.unfolding.pop()
         return value
+
+
+def _has_gaps(reader: Statement, path: Path, arms: list[tuple[Condition, Expr]]) -> bool:
+    """Whether some instances of the read at `path` get a value from none of the arms."""
+    when = next(reference.when for reference in reader.references if reference.path == path)
+    return not implies(reader.domain & reader.needed & when, any_of(where for where, _ in arms))
 
 
 class _Inlining(Protocol):
