@@ -1,95 +1,103 @@
 """Loopwright makes loop nests fast, and proves that it did not change what they compute."""
 
 import importlib
+import pkgutil
 from typing import TYPE_CHECKING
 
-from numpy import (
-    abs,
-    acos,
-    asin,
-    atan,
-    atan2,
-    ceil,
-    copysign,
-    cos,
-    cosh,
-    exp,
-    exp2,
-    expm1,
-    floor,
-    fmod,
-    hypot,
-    isfinite,
-    isinf,
-    isnan,
-    log,
-    log1p,
-    log2,
-    log10,
-    pow,
-    round,
-    sin,
-    sinh,
-    sqrt,
-    tan,
-    tanh,
-    trunc,
-)
-
-from loopwright.frontend.python.script import (
-    broadcast,
-    cast,
-    erf,
-    evaluate,
-    floordiv,
-    floormod,
-    iter_var,
-    load,
-    max_value,
-    min_value,
-    opaque_axis,
-    ramp,
-    reduce_axis,
-    rsqrt,
-    scan_axis,
-    sigmoid,
-    spatial_axis,
-    store,
-)
-from loopwright.frontend.python.script import maximum as max
-from loopwright.frontend.python.script import minimum as min
-from loopwright.ir.errors import (
-    CompileError,
-    IllegalSchedule,
-    LoopwrightError,
-    Mismatch,
-    NotApplicable,
-    ScheduleError,
-    SourceError,
-    UnprovenSchedule,
-    Witness,
-)
-from loopwright.ir.intrinsics import intrinsic
-from loopwright.ir.target import Target
-from loopwright.ir.types import bool_, f8, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
-
 if TYPE_CHECKING:
+    from numpy import (
+        abs,
+        acos,
+        asin,
+        atan,
+        atan2,
+        ceil,
+        copysign,
+        cos,
+        cosh,
+        exp,
+        exp2,
+        expm1,
+        floor,
+        fmod,
+        hypot,
+        isfinite,
+        isinf,
+        isnan,
+        log,
+        log1p,
+        log2,
+        log10,
+        pow,
+        round,
+        sin,
+        sinh,
+        sqrt,
+        tan,
+        tanh,
+        trunc,
+    )
+
     from loopwright.auto.optimize import optimize
     from loopwright.auto.rule import ScheduleRule
     from loopwright.frontend.c.kernel import from_c
     from loopwright.frontend.python.kernel import kernel
+    from loopwright.frontend.python.script import (
+        broadcast,
+        cast,
+        erf,
+        evaluate,
+        floordiv,
+        floormod,
+        iter_var,
+        load,
+        max_value,
+        min_value,
+        opaque_axis,
+        ramp,
+        reduce_axis,
+        rsqrt,
+        scan_axis,
+        sigmoid,
+        spatial_axis,
+        store,
+    )
+    from loopwright.frontend.python.script import maximum as max
+    from loopwright.frontend.python.script import minimum as min
+    from loopwright.ir.errors import (
+        CompileError,
+        IllegalSchedule,
+        LoopwrightError,
+        Mismatch,
+        NotApplicable,
+        ScheduleError,
+        SourceError,
+        UnprovenSchedule,
+        Witness,
+    )
+    from loopwright.ir.intrinsics import intrinsic
+    from loopwright.ir.target import Target
+    from loopwright.ir.types import bool_, f8, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
     from loopwright.jitted import jit
     from loopwright.schedule.schedule import Schedule
 
-# These bring in isl or a front end, so they are imported when they are first used.
+# Each name is imported when it is first used, so that the command starts at once. One that is not
+# listed here is looked for in the `_SHARED_HOMES`, in their order.
 _HOMES = {
-    "optimize": "auto.optimize",
-    "ScheduleRule": "auto.rule",
-    "from_c": "frontend.c.kernel",
-    "kernel": "frontend.python.kernel",
-    "jit": "jitted",
-    "Schedule": "schedule.schedule",
+    "optimize": "auto.optimize:optimize",
+    "ScheduleRule": "auto.rule:ScheduleRule",
+    "from_c": "frontend.c.kernel:from_c",
+    "kernel": "frontend.python.kernel:kernel",
+    "max": "frontend.python.script:maximum",
+    "min": "frontend.python.script:minimum",
+    "intrinsic": "ir.intrinsics:intrinsic",
+    "Target": "ir.target:Target",
+    "jit": "jitted:jit",
+    "Schedule": "schedule.schedule:Schedule",
+    # It needs Hypothesis, which is optional and slow to import, so `*` leaves it out.
+    "strategies": "strategies:",
 }
+_SHARED_HOMES = (".ir.errors", ".ir.types", ".frontend.python.script", "numpy")
 
 __all__ = [
     "CompileError",
@@ -177,12 +185,14 @@ __all__ = [
 
 def __getattr__(name: str) -> object:
     if name in _HOMES:
-        globals()[name] = getattr(importlib.import_module(f"loopwright.{_HOMES[name]}"), name)
-        return globals()[name]
-    # `strategies` needs Hypothesis, which is optional and slow to import, so `*` leaves it out.
-    if name == "strategies":
-        return importlib.import_module("loopwright.strategies")
-    raise AttributeError(f"module 'loopwright' has no attribute {name!r}")
+        value = pkgutil.resolve_name(f"{__name__}.{_HOMES[name]}")
+    elif name in __all__:
+        homes = (importlib.import_module(home, __name__) for home in _SHARED_HOMES)
+        value = next(getattr(home, name) for home in homes if hasattr(home, name))
+    else:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = value
+    return value
 
 
 def __dir__() -> list[str]:

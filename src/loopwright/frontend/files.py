@@ -10,7 +10,6 @@ from pathlib import Path
 
 from loopwright.frontend.c.kernel import read_kernels
 from loopwright.frontend.kernel import Kernel
-from loopwright.frontend.python.kernel import PythonKernel, kernel
 from loopwright.ir.errors import LoopwrightError, Place, SourceError
 
 _MODULE = "__kernels__"
@@ -33,6 +32,8 @@ def file_kernels(
 
 
 def _python_kernels(path: Path, wanted: str | None) -> list[Kernel]:
+    from loopwright.frontend.python.kernel import PythonKernel, kernel  # C files do not wait for it
+
     names = _imported(path)
     if wanted is None:
         here = (each for each in names.values() if isinstance(each, PythonKernel))
