@@ -210,3 +210,27 @@ def test_an_argument_that_cannot_be_compiled_is_named(argument, reason):
 def test_scheduling_a_jit_function_points_to_its_schedule_method():
     with pytest.raises(TypeError, match=r"its `schedule\(\*args\)` gives"):
         lw.optimize(lw.jit(lambda x: x + 1))
+
+
+def test_calls_with_equal_shapes_are_each_checked():
+    @lw.jit
+    def add(out, a, share, count):
+        for i in range(int(share * len(a)) + count[0]):
+            out[i] += a[i]
+
+    @lw.jit
+    def double(out, a):
+        out[:] = 2 * a
+        return out
+
+    a, out = np.arange(4.0), np.zeros(4)
+    for share, count in ((0.5, 0), (0.75, 0), (0.75, 1)):
+        add(out, a, share, np.array([count]))
+    assert out.tolist() == [0, 3, 4, 3]
+    for target in (out, np.zeros(8)[::2], np.zeros(4, ">f8"), np.zeros(4, ">f8")):
+        assert double(target, a[::-1]) is target
+        assert target.tolist() == [6, 4, 2, 0]
+    for target in (a, a[::-1], np.broadcast_to(out, 4)):
+        with pytest.raises(ValueError, match=r"overlaps|read-only"):
+            double(target, a)
+    assert a.tolist() == [0, 1, 2, 3]

@@ -10,11 +10,14 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from itertools import compress
 from types import CodeType, FunctionType, MethodType
-from typing import Any, overload
+from typing import Any, cast, overload
 
 import numpy as np
 
 from loopwright.auto.optimize import optimize
+from loopwright.codegen import cache
+from loopwright.codegen.contract import predicate
+from loopwright.codegen.loader import Compiled
 from loopwright.frontend.kernel import Kernel
 from loopwright.frontend.python.calls import Wrapper
 from loopwright.frontend.python.kernel import plain_function
@@ -32,6 +35,8 @@ from loopwright.schedule.schedule import Schedule
 _REMEMBERED_CALLS = 1024
 _REMEMBERED_VERSIONS = 64
 _END = "\n# end\n"
+
+_Call = Callable[[Sequence[Any]], Any]
 
 
 class _Version:
@@ -54,9 +59,10 @@ class _Version:
         self._program = program
         sizes = _sizes_to_tune_at(program, self._arguments(args)) if tune else None
         self.schedule = _scheduled(program, fp, sizes)
-        self._compiled = self.schedule.compile()
+        self._compiled = cast(Compiled, self.schedule.compile())
         measured = {s.name for s in program.sizes if s.value is None or isinstance(s.value, Extent)}
-        self._condition = all_of(p for p in conjuncts(program.precondition) if p.names <= measured)
+        clauses = (each for each in conjuncts(program.precondition) if each.names <= measured)
+        self._admits = predicate(all_of(clauses))
 
     def serves(self, args: Sequence[Any]) -> bool:
         given = dict(zip(self._program.parameters, self._arguments(args), strict=True))
@@ -66,13 +72,17 @@ class _Version:
                 sizes[size.name] = int(given[size.name])
             elif isinstance(size.value, Extent):
                 sizes[size.name] = given[size.value.array].shape[size.value.dimension]
-        return self._condition.evaluate(sizes)
+        return self._admits(sizes)
 
     def _arguments(self, args: Sequence[Any]) -> tuple[Any, ...]:
         return (*compress(args, self._passed), *self._captured)
 
-    def run(self, args: Sequence[Any]) -> Any:
-        return self._compiled(*self._arguments(args))
+    def prepared(self, example: Sequence[Any]) -> _Call:
+        """What runs the calls whose arguments have the same summaries as `example`."""
+        run = self._compiled.prepared(self._arguments(example))
+        if all(self._passed) and not self._captured:
+            return run
+        return lambda args: run(self._arguments(args))
 
 
 class Jitted(Wrapper):
@@ -82,12 +92,19 @@ class Jitted(Wrapper):
         super().__init__(function)
         self.fp, self.tune = fp, tune
         self._versions: deque[_Version] = deque(maxlen=_REMEMBERED_VERSIONS)
-        self._recent: dict[object, _Version] = {}
+        self._recent: dict[object, tuple[_Version, _Call]] = {}
         self._lock = threading.RLock()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         args = self._in_order(args, kwargs)
-        return self._version(args).run(args)
+        summaries = tuple(map(_summary, args))
+        recent = self._recent.get(summaries)
+        if recent is None or not recent[0].is_current():
+            version = self._version(args)
+            if len(self._recent) >= _REMEMBERED_CALLS:
+                self._recent.clear()
+            recent = self._recent[summaries] = version, version.prepared(args)
+        return recent[1](args)
 
     def schedule(self, /, *args: Any, **kwargs: Any) -> Schedule:
         """The schedule that a call with these arguments would run. Nothing is called."""
@@ -114,17 +131,6 @@ class Jitted(Wrapper):
         return in_order
 
     def _version(self, args: tuple[Any, ...]) -> _Version:
-        key = tuple(map(_summary, args))
-        version = self._recent.get(key)
-        if version is None or not version.is_current():
-            with self._lock:
-                version = self._find(args)
-                if len(self._recent) >= _REMEMBERED_CALLS:
-                    self._recent.clear()
-                self._recent[key] = version
-        return version
-
-    def _find(self, args: tuple[Any, ...]) -> _Version:
         kinds = {}
         for name, value in zip(self._function.__code__.co_varnames, args, strict=False):
             try:
@@ -134,11 +140,12 @@ class Jitted(Wrapper):
                 message = f"argument `{name}`: {error.message}"
                 raise SourceError(message, source.place(source.tree)) from None
         key = _key(kinds)
-        for version in self._versions:
-            if version.key == key and version.is_current() and version.serves(args):
-                return version
-        self._versions.appendleft(_Version(self._function, kinds, args, self.fp, self.tune))
-        return self._versions[0]
+        with self._lock:
+            for version in self._versions:
+                if version.key == key and version.is_current() and version.serves(args):
+                    return version
+            self._versions.appendleft(_Version(self._function, kinds, args, self.fp, self.tune))
+            return self._versions[0]
 
 
 @overload
@@ -175,17 +182,17 @@ def _binder(function: FunctionType, code: CodeType) -> Any:
 
 
 def _summary(value: Any) -> object:
-    """All that the choice of a version depends on."""
+    """All that the choice of a version, and the sizes of a call, depend on."""
     kind = type(value)
     if kind is np.ndarray:
         return value.dtype, value.shape
     if kind is float:
         return kind
+    if isinstance(value, (int, str, np.integer, np.bool_)):
+        return kind, value
     if isinstance(value, np.ndarray):
         return kind, value.dtype, value.shape
-    if isinstance(value, int | str | np.integer):
-        return kind, value
-    if isinstance(value, float | np.generic):
+    if isinstance(value, (float, np.generic)):
         return kind
     return _constant(value)
 
@@ -220,8 +227,6 @@ def _scheduled(program: Program, fp: FpMode, sizes: dict[str, int] | None) -> Sc
     from importlib.metadata import version
 
     import safer
-
-    from loopwright.codegen import cache
 
     kernel = Kernel(program)
     key = ascii((program, fp, sizes, Target.host(), version("loopwright"))).encode()

@@ -7,7 +7,7 @@ import random
 import pytest
 
 from loopwright.codegen import cache
-from loopwright.codegen.contract import _predicate
+from loopwright.codegen.contract import predicate
 from loopwright.codegen.dialect import Dialect, EmbeddedDialect
 from loopwright.codegen.indices import Indices
 from loopwright.codegen.text import Text
@@ -59,4 +59,4 @@ def test_in_c(kind):
 
 def test_as_bytecode():
     for each in CONDITIONS:
-        assert list(map(_predicate(each), POINTS)) == list(map(each.evaluate, POINTS))
+        assert list(map(predicate(each), POINTS)) == list(map(each.evaluate, POINTS))

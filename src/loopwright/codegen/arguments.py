@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from loopwright.ir.program import Array, Program
-from loopwright.ir.types import DType
+from loopwright.ir.types import DType, i64
 
 NDArray: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
@@ -41,6 +41,10 @@ def subject(program: Program, name: str) -> str:
 
 def as_scalar(value: Any, dtype: DType, who: str) -> bool | int | float:
     """A number of `dtype`. Floats may round, but an integer has to fit."""
+    if isinstance(value, float) and dtype.kind == "float":
+        return value
+    if type(value) is int and dtype is i64 and -(2**63) <= value < 2**63:
+        return value
     if isinstance(value, np.ndarray) and value.size == 1:
         value = value.reshape(())[()]
     if isinstance(value, np.generic) and value.dtype.kind in "bfV":
@@ -62,9 +66,13 @@ def as_scalar(value: Any, dtype: DType, who: str) -> bool | int | float:
     return whole
 
 
+def passed_rank(array: Array) -> int:
+    return len(array.shape) if array.length is None else 1
+
+
 def as_array(value: Any, array: Array, program: Program) -> NDArray:
     """A plain view of `value`, which has the right rank and, but for byte order, the right type."""
-    who, rank = subject(program, array.name), len(array.shape) if array.length is None else 1
+    who, rank = subject(program, array.name), passed_rank(array)
     if not isinstance(value, np.ndarray) or isinstance(value, np.ma.MaskedArray):
         wanted = "a NumPy array" if rank else "a NumPy array of one element, since it is written"
         raise TypeError(f"{who} must be {wanted}, not {type(value).__name__}")

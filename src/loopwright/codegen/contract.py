@@ -11,10 +11,10 @@ from loopwright.codegen import bounds
 from loopwright.codegen.arguments import subject
 from loopwright.ir.affine import FALSE, Affine, Condition, any_of, conjuncts, var
 from loopwright.ir.errors import bindings
-from loopwright.ir.expr import Access, Call, Cast, Const, Expr, Holds, Index, Select, walk
-from loopwright.ir.intrinsics import INTRINSICS
+from loopwright.ir.expr import Access, Expr, walk
 from loopwright.ir.printer import format_condition
 from loopwright.ir.program import Array, Extent, Program, Size
+from loopwright.ir.sizes import evaluate
 from loopwright.poly.arithmetic import exists
 from loopwright.poly.loopgen import generate
 
@@ -38,9 +38,9 @@ class Contract:
         self._source = program
         # What to compile. It may have more parameters, whose values `sizes` gives.
         self.program = _with_checked_lookups(program) if from_c else program
-        self._precondition = _predicate(program.precondition)
+        self._precondition = predicate(program.precondition)
         overruns = _overruns(program) if from_c else {}
-        self._overruns = {name: _predicate(condition) for name, condition in overruns.items()}
+        self._overruns = {name: predicate(condition) for name, condition in overruns.items()}
         self._open_ended = [array for array in program.arrays if None in array.shape]
         demanded = _demanded_extents(program)
         self._fixed_extents = [each for each in demanded if each.length.is_constant]
@@ -59,7 +59,6 @@ class Contract:
         """Every size of a call. This raises if the call must not run."""
         program = self._source
         sizes = self._evaluate(shapes, integers, memory)
-        shown = sizes.copy()
         self._require_extents(self._fixed_extents, shapes, sizes)
         if not self._precondition(sizes):
             raise self._broken_precondition(sizes)
@@ -69,12 +68,12 @@ class Contract:
         for name, overruns in self._overruns.items():
             if overruns(sizes):
                 beyond = f"would be indexed beyond its shape {shapes[name]}"
-                raise IndexError(f"{subject(program, name)} {beyond}{_given(shown)}")
+                raise IndexError(f"{subject(program, name)} {beyond}{self._given(sizes)}")
         if max(map(abs, sizes.values()), default=0) > self._limit:
             points = {name: (value, value) for name, value in sizes.items()}
             if not bounds.is_exact(self.program, self._block, points):
                 overflow = f"the bounds of {program.name}() would overflow 64 bits"
-                raise ValueError(f"{program.place}: {overflow}{_given(shown)}")
+                raise ValueError(f"{program.place}: {overflow}{self._given(sizes)}")
         return sizes
 
     def _evaluate(
@@ -93,7 +92,7 @@ class Contract:
             return access.dtype(np.asarray(held)[cell] if inside else 0)
 
         for name, formula in self._formulas:
-            sizes[name] = int(_value(formula, sizes, read))
+            sizes[name] = int(evaluate(formula, sizes, read))
         return sizes
 
     def _require_extents(self, demands: list[_Demand], shapes: Shapes, sizes: Sizes) -> None:
@@ -110,18 +109,23 @@ class Contract:
         program = self._source
         for each in program.requirements:
             if not each.condition.evaluate(sizes):
-                given = _given(
-                    {n: value for n, value in sizes.items() if n in each.condition.names}
-                )
+                given = self._given({name: sizes[name] for name in each.condition.names})
                 return each.error(f"{each.place}: {each.message}{',' if given else ''}{given}")
         broken = next(part for part in conjuncts(program.precondition) if not part.evaluate(sizes))
-        given = _given({name: value for name, value in sizes.items() if name in broken.names})
-        needs = f"it needs {format_condition(broken)}"
+        given = self._given({name: sizes[name] for name in broken.names})
+        spelled = {size.name: var(size.spelled) for size in program.sizes}
+        needs = f"it needs {format_condition(broken.substitute(spelled))}"
         if program.language == "c":
             return ValueError(f"{program.place}: {program.name}() cannot run{given}: {needs}")
         return IndexError(
             f"{program.place}: {program.name}() would index out of bounds{given}: {needs}"
         )
+
+    def _given(self, sizes: Sizes) -> str:
+        shown = {
+            size.spelled: sizes[size.name] for size in self._source.sizes if size.name in sizes
+        }
+        return f" with {bindings(shown)}" if shown else ""
 
 
 def _demanded_extents(program: Program) -> list[_Demand]:
@@ -134,35 +138,13 @@ def _demanded_extents(program: Program) -> list[_Demand]:
     ]
 
 
-def _predicate(condition: Condition) -> Callable[[Sizes], bool]:
+def predicate(condition: Condition) -> Callable[[Sizes], bool]:
     """`condition.evaluate` as bytecode, which a call with new sizes can afford."""
     cells = {name: var(f"sizes[{name!r}]") for name in condition.names}
     test: Callable[[Sizes], bool] = eval(
         f"lambda sizes: {format_condition(condition.substitute(cells))}"
     )
     return test
-
-
-def _value(expr: Expr, sizes: dict[str, int], read: Callable[[Access], Any]) -> Any:
-    match expr:
-        case Access():
-            return read(expr)
-        case Cast(value, dtype):
-            return dtype(_value(value, sizes, read))
-        case Call(op, args):
-            return INTRINSICS[op](*(_value(arg, sizes, read) for arg in args))
-        case Select(condition, then, otherwise):
-            return _value(then if _value(condition, sizes, read) else otherwise, sizes, read)
-        case Const(value, dtype):
-            return dtype(value)
-        case Index(value):
-            return np.int64((value.evaluate(sizes) + 2**63) % 2**64 - 2**63)
-        case Holds(condition):
-            return np.bool_(condition.evaluate(sizes))
-
-
-def _given(sizes: dict[str, int]) -> str:
-    return f" with {bindings(sizes)}" if sizes else ""
 
 
 def _end_names(array: Array) -> list[str]:

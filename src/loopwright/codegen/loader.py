@@ -15,11 +15,11 @@ import numpy as np
 
 from loopwright.codegen import blas, cache
 from loopwright.codegen.arguments import (
-    NDArray,
     as_array,
     as_scalar,
     in_order,
     overlap,
+    passed_rank,
     require_writable,
     subject,
 )
@@ -121,6 +121,10 @@ class _Argument(NamedTuple):
     name: str
     dtype: DType
     who: str
+    # None for a number that the kernel does not write.
+    rank: int | None
+    written: bool
+    by_value: bool
 
 
 class _Plan(NamedTuple):
@@ -142,115 +146,86 @@ class Compiled:
         self._address: Callable[[Any], Any] = library.ffi.from_buffer
         self._parameters = parameters(contract.program)
         self._plan = functools.lru_cache(_REMEMBERED_SHAPES)(self._planned)
-        self._integers: list[_Argument] = []
-        self._scalars: list[_Argument] = []
-        self._arrays: list[tuple[_Argument, np.dtype[Any], int, bool]] = []
-        slots = {parameter.name: slot for slot, parameter in enumerate(self._parameters)}
-        for position, title in enumerate(program.parameters):
-            array = program.array.get(title)
-            dtype = i64 if array is None else array.dtype
-            argument = _Argument(position, slots[title], title, dtype, subject(program, title))
-            if array is None:
-                self._integers.append(argument)
-            elif array.shape or title in program.written:
-                written = title in program.written
-                rank = len(array.shape) if array.length is None else 1
-                self._arrays.append((argument, dtype.numpy, rank, written))
-            else:
-                self._scalars.append(argument)
-        self._rivals = [
-            (first, second)
-            for first, second in combinations(range(len(self._arrays)), 2)
-            if self._arrays[first][3] or self._arrays[second][3]
+        arguments = [self._argument(*each) for each in enumerate(program.parameters)]
+        self._arrays = [each for each in arguments if each.rank is not None]
+        self._numbers = [each for each in arguments if each.rank is None]
+        self._scalars = [each for each in self._numbers if each.name in program.array]
+        self._rivals = [(a, b) for a, b in combinations(self._arrays, 2) if a.written or b.written]
+        # The sizes follow from the shapes and these integers, unless they depend on other data.
+        read = set(contract.read_by_sizes)
+        self._integers = [
+            each
+            for each in self._numbers
+            if each.name not in program.array or (each.name in read and not each.dtype.is_float)
         ]
+        self._sizes_read_data = not read <= {each.name for each in self._integers}
         self._results = [array for array in program.arrays if array.role == "result"]
+        # Where the returned values are among the arguments and the results.
+        names = [*program.parameters, *(array.name for array in self._results)]
+        returns = (program.returns,) if isinstance(program.returns, str) else program.returns
+        self._returned = [names.index(each) for each in returns or ()]
+
+    def _argument(self, position: int, name: str) -> _Argument:
+        program = self._program
+        slot = [parameter.name for parameter in self._parameters].index(name)
+        array, written = program.array.get(name), name in program.written
+        dtype = i64 if array is None else array.dtype
+        rank = passed_rank(array) if array is not None and (array.shape or written) else None
+        by_value = self._parameters[slot].passed == "value"
+        who = subject(program, name)
+        return _Argument(position, slot, name, dtype, who, rank, written, by_value)
 
     def __repr__(self) -> str:
         return f"<compiled kernel {self._program.name} at {self._program.place}>"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        program = self._program
-        given: Sequence[Any] = args
-        if kwargs or len(args) != len(program.parameters):
-            given = in_order(program, args, kwargs, self.defaults)
-        arrays, awkward = self._checked_arrays(given)
-        integers = [_integer(given[each.position], each) for each in self._integers]
-        scalars = [_scalar(given[each.position], each) for each in self._scalars]
-        plan = self._plan_for(arrays, integers, scalars)
+        if kwargs or len(args) != len(self._program.parameters):
+            return self._call(in_order(self._program, args, kwargs, self.defaults))
+        return self._call(args)
 
-        slots, address = plan.slots.copy(), self._address
-        for argument, value in zip(self._scalars, scalars, strict=True):
-            by_value = self._parameters[argument.slot].passed == "value"
-            slots[argument.slot] = value if by_value else address(np.array(argument.dtype(value)))
-        passed = arrays.copy()
-        for number in awkward:
-            passed[number] = np.array(arrays[number], self._arrays[number][1], order="C")
-        for (argument, _, _, _), value in zip(self._arrays, passed, strict=True):
-            slots[argument.slot] = address(value)
-        results = []
-        for slot, shape, dtype in plan.results:
-            results.append(np.zeros(shape, dtype))
-            slots[slot] = address(results[-1])
+    def _call(self, given: Sequence[Any]) -> Any:
+        values = self._converted(given)
+        return self._run(self._plan_for(values), values, given)
 
-        count = _THREADS.get()
-        status = self._function(*slots) if count is None else self._run_on(count, slots)
-        for number in awkward:
-            if self._arrays[number][3]:
-                arrays[number][...] = passed[number]
-        if status:
-            raise self._failure(status)
-        return None if program.returns is None else self._returned(given, results)
+    def prepared(self, example: Sequence[Any]) -> Callable[[Sequence[Any]], Any]:
+        """A faster `_call` for arguments with the types, shapes and integers of `example`."""
+        values = self._converted(example)
+        passed = (*self._arrays, *self._scalars)
+        if self._sizes_read_data or any(
+            values[each.position] is not example[each.position] for each in passed
+        ):
+            return self._call
+        return functools.partial(self._run, self._plan_for(values))
 
-    def _checked_arrays(self, given: Sequence[Any]) -> tuple[list[NDArray], list[int]]:
-        """The array arguments, and which of them C cannot use where they lie."""
-        arrays: list[NDArray] = []
-        awkward, owners = [], set()
-        for argument, dtype, rank, written in self._arrays:
-            value, native = given[argument.position], True
-            if type(value) is not np.ndarray or value.dtype is not dtype or value.ndim != rank:
-                value = as_array(value, self._program.array[argument.name], self._program)
-                native = value.dtype == dtype
-            flags = value.flags
-            if not (
-                native and (flags.carray or (not written and flags.c_contiguous and flags.aligned))
-            ):
-                if written:
-                    require_writable(value, argument.who)
-                awkward.append(len(arrays))
-            if flags.owndata:
-                owners.add(id(value))
-            arrays.append(value)
-        # Arrays that each own their memory share none.
-        if len(owners) < len(arrays):
-            self._require_apart(arrays)
-        return arrays, awkward
+    def _converted(self, given: Sequence[Any]) -> list[Any]:
+        """Plain arrays and Python numbers of the right types. Most are that already."""
+        values = list(given)
+        for position, _, name, dtype, _, rank, _, _ in self._arrays:
+            value = values[position]
+            if type(value) is not np.ndarray or value.dtype != dtype.numpy or value.ndim != rank:
+                values[position] = as_array(value, self._program.array[name], self._program)
+        for each in self._numbers:
+            values[each.position] = as_scalar(values[each.position], each.dtype, each.who)
+        return values
 
-    def _require_apart(self, arrays: list[NDArray]) -> None:
-        for first, second in self._rivals:
-            if overlap(arrays[first], arrays[second]):
-                one, other = self._arrays[first][0], self._arrays[second][0]
-                raise ValueError(
-                    f"{one.who} overlaps `{other.name}` in memory, and one of them is written; "
-                    "pass a copy"
-                )
-
-    def _plan_for(self, arrays: list[NDArray], integers: list[int], scalars: list[Any]) -> _Plan:
-        shapes = tuple([value.shape for value in arrays])
-        if not (read := self._contract.read_by_sizes):
-            return self._plan(shapes, tuple(integers))
-        held = {each.name: value for each, value in zip(self._scalars, scalars, strict=True)}
-        if all(name in held and isinstance(held[name], int) for name in read):
-            return self._plan(shapes, tuple(integers), **{name: held[name] for name in read})
-        held |= {each[0].name: value for each, value in zip(self._arrays, arrays, strict=True)}
-        return self._planned(shapes, tuple(integers), **held)
+    def _plan_for(self, values: list[Any]) -> _Plan:
+        shapes = tuple([values[each.position].shape for each in self._arrays])
+        integers = tuple([values[each.position] for each in self._integers])
+        if self._sizes_read_data:
+            return self._planned(shapes, integers, values)
+        return self._plan(shapes, integers)
 
     def _planned(
-        self, shapes: tuple[tuple[int, ...], ...], integers: tuple[int, ...], /, **memory: Any
+        self,
+        shapes: tuple[tuple[int, ...], ...],
+        integers: tuple[int, ...],
+        values: Sequence[Any] = (),
     ) -> _Plan:
+        known = {each.name: value for each, value in zip(self._integers, integers, strict=True)}
         sizes = self._contract.sizes(
-            {each[0].name: shape for each, shape in zip(self._arrays, shapes, strict=True)},
-            {each.name: value for each, value in zip(self._integers, integers, strict=True)},
-            memory,
+            {each.name: shape for each, shape in zip(self._arrays, shapes, strict=True)},
+            {name: value for name, value in known.items() if name not in self._program.array},
+            dict(zip(self._program.parameters, values, strict=True)) if values else known,
         )
         results = []
         for slot, array in enumerate(self._results, len(self._parameters) - len(self._results)):
@@ -259,6 +234,55 @@ class Compiled:
                 raise MemoryError(f"{self._program.place}: no array can have the shape {shape}")
             results.append((slot, shape, array.dtype.numpy))
         return _Plan([sizes.get(parameter.name) for parameter in self._parameters], results)
+
+    def _run(self, plan: _Plan, values: Sequence[Any], given: Sequence[Any] = ()) -> Any:
+        """Check where the arrays lie, and run. A returned argument is one of those `given`."""
+        slots, address = plan.slots.copy(), self._address
+        copied, owners = [], set()
+        for position, slot, _, dtype, who, _, written, _ in self._arrays:
+            value = values[position]
+            flags = value.flags
+            if flags.owndata:
+                owners.add(id(value))
+            usable = flags.carray or (not written and flags.c_contiguous and flags.aligned)
+            if not usable or not value.dtype.isnative:
+                if written:
+                    require_writable(value, who)
+                value = np.array(value, dtype.numpy, order="C")
+                copied += [(values[position], value)] * written
+            slots[slot] = address(value)
+        # Arrays that each own their memory share none.
+        if len(owners) < len(self._arrays):
+            self._require_apart(values)
+        for position, slot, _, dtype, _, _, _, by_value in self._scalars:
+            value = values[position]
+            slots[slot] = value if by_value else address(np.array(dtype(value)))
+        outputs = list(given or values)
+        for slot, shape, element in plan.results:
+            outputs.append(np.zeros(shape, element))
+            slots[slot] = address(outputs[-1])
+
+        count = _THREADS.get()
+        status = self._function(*slots) if count is None else self._run_on(count, slots)
+        for original, copy in copied:
+            original[...] = copy
+        if status:
+            raise self._failure(status)
+        if self._program.returns is None:
+            return None
+        returned = []
+        for at in self._returned:
+            value = outputs[at]
+            returned.append(value if at < len(values) or value.ndim else value[()])
+        return returned[0] if isinstance(self._program.returns, str) else tuple(returned)
+
+    def _require_apart(self, values: Sequence[Any]) -> None:
+        for one, other in self._rivals:
+            if overlap(values[one.position], values[other.position]):
+                raise ValueError(
+                    f"{one.who} overlaps `{other.name}` in memory, and one of them is written; "
+                    "pass a copy"
+                )
 
     def _run_on(self, count: int, slots: list[Any]) -> Any:
         if (runtime := self._library.runtime) is None:
@@ -277,26 +301,3 @@ class Compiled:
         statement = program.statements[status - 1]
         text = format_statement(statement)
         return IndexError(f"{statement.place}: an index is out of bounds in `{text}`")
-
-    def _returned(self, given: Sequence[Any], results: list[NDArray]) -> Any:
-        values = dict(zip(self._program.parameters, given, strict=True))
-        for array, value in zip(self._results, results, strict=True):
-            values[array.name] = value if array.shape else value[()]
-        names = self._program.returns
-        return (
-            tuple([values[name] for name in names])
-            if isinstance(names, tuple)
-            else values[names or ""]
-        )
-
-
-def _integer(value: Any, argument: _Argument) -> int:
-    if type(value) is int and -(2**63) <= value < 2**63:
-        return value
-    return int(as_scalar(value, i64, argument.who))
-
-
-def _scalar(value: Any, argument: _Argument) -> Any:
-    if type(value) is float and argument.dtype.kind == "float":
-        return value
-    return as_scalar(value, argument.dtype, argument.who)

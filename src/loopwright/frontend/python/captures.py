@@ -49,7 +49,8 @@ class Captures:
         """Depend on the code and the defaults of `function`, which reloading replaces in place."""
         self.attribute(function, "__code__")
         self.attribute(function, "__defaults__")
-        self.watch(id(function), lambda: tuple((function.__kwdefaults__ or {}).items()))
+        if (named := self.attribute(function, "__kwdefaults__")) is not None:
+            self.watch(id(named), lambda: tuple(named.items()))
 
 
 def _contents(cell: Any) -> object:

@@ -2,6 +2,7 @@
 
 import inspect
 from dataclasses import dataclass
+from functools import cache
 from types import FunctionType
 from typing import Any, TypeAlias
 
@@ -57,7 +58,12 @@ def array_type(array: np.ndarray[Any, Any]) -> ArrayType:
         raise SourceError(f"a {type(array).__name__} is not supported, only plain arrays")
     if not array.ndim:
         raise SourceError("an array with no dimensions is not supported; pass a number")
-    return ArrayType(element_type(array.dtype.newbyteorder("=")), (None,) * array.ndim)
+    return _free_array(array.dtype, array.ndim)
+
+
+@cache
+def _free_array(dtype: np.dtype[Any], rank: int) -> ArrayType:
+    return ArrayType(element_type(dtype.newbyteorder("=")), (None,) * rank)
 
 
 def annotated_kinds(function: FunctionType) -> dict[str, Kind]:

@@ -32,6 +32,7 @@ _EXACT: dict[str, Callable[..., Any]] = {
 _LARGEST_EXPONENT = 1024
 
 
+@cache
 def element_type(numpy: np.dtype[Any]) -> DType:
     for dtype in DTYPES:
         if numpy.name == "float8_e4m3fn" if dtype == f8 else numpy == dtype.numpy:
