@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import loopwright as lw
+from loopwright.ir.affine import TRUE
 
 
 def test_ranges_of_any_constant_step(agrees, ints):
@@ -246,3 +247,36 @@ def test_one_name_for_a_size_an_iterator_and_a_variable(agrees, ints):
         return a_0, k
 
     agrees(f, (ints(4), 5))
+
+
+def test_a_periodic_subscript_is_affine(agrees, translation, reals):
+    def ring(a, out, k):
+        n = len(a)
+        for i in range(n):
+            out[i] = a[(i + 1) % n] - a[(i - 1) % n] + (i - k) % n + (3 * i) % k
+
+    agrees(ring, *((reals(n), reals(n), k) for n in (0, 1, 2, 5) for k in (-7, -1, 1, 2, 9)))
+    (statement,) = translation(ring, reals(5), reals(5), 1).program.statements
+    assert all(reference.exact for reference in statement.references)
+
+
+def test_what_every_arm_touches_is_checked_before_the_call(agrees, translation):
+    def f(out, a, rare):
+        for i in range(len(a)):
+            if a[i] > 1:
+                out[i] = rare[i]
+            elif a[i] > 0:
+                out[i] = 2
+            else:
+                if a[i] < -1:
+                    rare[i] = 0
+                out[i] = 3
+
+    a = np.array([2.0, 1.0, 0.0])
+    agrees(f, (np.zeros(3), a, np.ones(1)))
+    run, out = translation(f, a, a, a), np.zeros(2)
+    with pytest.raises(IndexError):
+        run(out, a, np.ones(3))
+    assert not out.any()
+    checked = (r.access for s in run.program.statements for r in s.references)
+    assert {access.array for access in checked if access.check != TRUE} == {"rare"}

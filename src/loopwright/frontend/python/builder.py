@@ -28,7 +28,7 @@ from loopwright.frontend.python.values import (
     leaves,
 )
 from loopwright.frontend.structure import Assign, Branch, Code, Repeat
-from loopwright.ir.affine import TRUE, Affine, Condition, affine, all_of, maximum, var
+from loopwright.ir.affine import TRUE, Affine, Condition, affine, all_of, conjuncts, maximum, var
 from loopwright.ir.errors import Place, SourceError
 from loopwright.ir.expr import Access, Const, Expr, Holds
 from loopwright.ir.program import Array
@@ -80,6 +80,9 @@ class Builder:
         self.copies = Copies()
         self._nest_began = 0
         self._groups = count(1)
+        # What subscripts need in each guarded scope, and where they stand. Equal scopes may lie
+        # under different tests, so the key is the identity of a scope, which the value keeps alive.
+        self._bounds: dict[int, tuple[Scope, dict[Condition, tuple[ast.AST, Source]]]] = {}
 
     @property
     def place(self) -> Place:
@@ -248,6 +251,22 @@ class Builder:
         if claim != TRUE and not self.assumptions.holds(claim, scope or self.scope):
             message = problem.replace("{}", self.subject, 1)
             self.assumptions.require(claim, scope or self.scope, error, message, self.place)
+
+    def require_inside(self, claim: Condition, scope: Scope) -> None:
+        """A subscript needs `claim`. Where the data decide if it runs, it has to be checked too."""
+        if scope.guarded:
+            _, claims = self._bounds.setdefault(id(scope), (scope, {}))
+            claims.update(dict.fromkeys(conjuncts(claim), (self.node, self.source)))
+        else:
+            self.require(claim, IndexError, "{} is out of bounds", scope)
+
+    def require_shared(self, then: Scope, otherwise: Scope) -> None:
+        """What the subscripts in both arms of a branch need is needed whatever the data."""
+        first, second = (self._bounds.pop(id(arm), (arm, {}))[1] for arm in (then, otherwise))
+        for claim, origin in first.items():
+            if claim in second:
+                with self.at(*origin):
+                    self.require_inside(claim, self.scope)
 
     def length(self, length: Affine) -> Affine:
         """What `len` gives for a dimension."""

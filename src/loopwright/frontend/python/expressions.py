@@ -46,9 +46,7 @@ _OPERATORS: dict[type[ast.AST], str] = {
     ast.Sub: "sub",
     ast.Mult: "mul",
     ast.Div: "div",
-    ast.Pow: "pow",
     ast.FloorDiv: "floordiv",
-    ast.Mod: "floormod",
     ast.LShift: "shl",
     ast.RShift: "shr",
     ast.BitAnd: "bitand",
@@ -217,6 +215,8 @@ class Evaluator:
                     raise SourceError(f"{self.b.subject}, on a tuple or a list, is not supported")
         if isinstance(op, ast.Pow):
             return library.power(self.b, left, right)
+        if isinstance(op, ast.Mod):
+            return library.remainder(self.b, left, right)
         return elementwise(self.b, partial(operate, _OPERATORS[type(op)]), left, right)
 
     def _unary(self, op: ast.unaryop, operand: Value) -> Value:
@@ -249,11 +249,13 @@ class Evaluator:
         if isinstance(test, Const):
             return then() if test.value else otherwise()
         values, blocks = [], []
-        for outcome, arm in ((True, then), (False, otherwise)):
-            with b.collect(b.under(test, outcome)) as code:
+        scopes = b.under(test, True), b.under(test, False)
+        for scope, arm in zip(scopes, (then, otherwise), strict=True):
+            with b.collect(scope) as code:
                 value = arm()
                 values.append(settle(b, value) if has_array(value) else value)
             blocks.append(code)
+        b.require_shared(*scopes)
         if any(blocks) or any(map(has_array, values)):
             test = b.remember(test)
             b.branch(test, *blocks)

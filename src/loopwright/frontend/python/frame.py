@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from loopwright.frontend.python.arrays import in_memory, materialise, pick, settle
 from loopwright.frontend.python.builder import Builder
@@ -42,7 +42,7 @@ from loopwright.poly.arithmetic import simplify
 class Parts:
     """A tuple, list, slice or masked array, whose parts are the variables `x[0]`, `x[1]`, ..."""
 
-    kind: type
+    kind: type[Any]
     count: int
 
 
@@ -145,7 +145,8 @@ class Frame:
                 return self.cells(name).read(state)
             case Parts(kind, count):
                 parts = tuple(self.read(f"{name}[{number}]") for number in range(count))
-                return kind(parts) if issubclass(kind, tuple) else kind(*parts)
+                whole: Value = kind(parts) if issubclass(kind, tuple) else kind(*parts)
+                return whole
             case Unusable(reason):
                 what = "the result" if name.startswith("$") else f"`{name}`"
                 raise SourceError(f"{what} cannot be used here: {reason}")

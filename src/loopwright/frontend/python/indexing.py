@@ -147,8 +147,7 @@ class _Selection:
         if scope.guarded:
             b.assumptions.assume(inside, scope, simply=False)
             self.check &= inside
-        else:
-            b.require(inside, IndexError, "{} is out of bounds", scope)
+        b.require_inside(inside, scope)
         self.positions.append(position)
 
     def apply(self) -> Tensor:

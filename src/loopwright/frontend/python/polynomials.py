@@ -37,7 +37,9 @@ def polynomial(expr: Expr, formulas: Mapping[str, Expr]) -> Polynomial | None:
 
 
 def _of(value: Affine) -> Polynomial:
-    return Counter({(): value.constant, **{(atom,): weight for atom, weight in value.terms}})
+    total: Polynomial = Counter({(atom,): weight for atom, weight in value.terms})
+    total[()] = value.constant
+    return total
 
 
 def as_affine(value: Polynomial) -> Affine | None:

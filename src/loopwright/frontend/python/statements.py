@@ -173,12 +173,14 @@ class Interpreter:
             return
         outcome = b.remember(test)
         before, blocks, afterwards = frame.variables, [], []
-        for taken, body in ((True, then), (False, otherwise)):
+        scopes = b.under(test, True), b.under(test, False)
+        for scope, body in zip(scopes, (then, otherwise), strict=True):
             frame.variables = dict(before)
-            with b.collect(b.under(test, taken)) as code:
+            with b.collect(scope) as code:
                 self.block(body)
             blocks.append(code)
             afterwards.append(frame.variables)
+        b.require_shared(*scopes)
         b.branch(test, *blocks)
         frame.join(outcome, *afterwards)
 

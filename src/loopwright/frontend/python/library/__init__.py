@@ -4,7 +4,12 @@ import numpy as np
 
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.library import creation, layout, reductions, sequences, vectors
-from loopwright.frontend.python.library.numbers import power, scalar_function, ufunc_method
+from loopwright.frontend.python.library.numbers import (
+    power,
+    remainder,
+    scalar_function,
+    ufunc_method,
+)
 from loopwright.frontend.python.library.products import matmul
 from loopwright.frontend.python.library.registry import ATTRIBUTES, FUNCTIONS, METHODS, bound
 from loopwright.frontend.python.values import (
@@ -26,6 +31,7 @@ __all__ = [
     "matmul",
     "power",
     "reductions",
+    "remainder",
     "sequences",
     "vectors",
 ]

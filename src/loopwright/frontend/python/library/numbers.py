@@ -43,8 +43,9 @@ from loopwright.frontend.python.values import (
     describe,
     leaves,
 )
+from loopwright.ir.affine import TRUE, choose
 from loopwright.ir.errors import SourceError
-from loopwright.ir.expr import Call, Const, Expr
+from loopwright.ir.expr import Call, Const, Expr, Index
 from loopwright.ir.intrinsics import Intrinsic, for_callable
 from loopwright.ir.types import DType, f64, i64
 
@@ -251,6 +252,23 @@ def _divmod(b: Builder, left: Value, right: Value) -> Value:
     return tuple(
         elementwise(b, partial(operate, op), left, right) for op in ("floordiv", "floormod")
     )
+
+
+def remainder(b: Builder, left: Value, right: Value) -> Value:
+    """`left % right`. That is affine where `left` wraps round at most once, as in `(i + 1) % n`."""
+    general = elementwise(b, partial(operate, "floormod"), left, right)
+    if not isinstance(general, Scalar) or general.dtype != i64:
+        return general
+    found = [b.sizes.affine(convert(as_number(each), i64)) for each in (left, right)]
+    exact = [each[0] for each in found if each is not None and each[1] == TRUE]
+    if len(exact) < 2 or exact[1].is_constant or exact[0].names.isdisjoint(b.scope.iterators):
+        return general
+    at, period = exact
+    if not b.assumptions.assume((at >= -period) & (at < 2 * period), b.scope, simply=False):
+        return general
+    value = at if b.holds(at < period) else choose(at < period, at, at - period)
+    value = value if b.holds(at >= 0) else choose(at < 0, at + period, value)
+    return Scalar(Index(value), general.weak)
 
 
 @lowers(pow)
