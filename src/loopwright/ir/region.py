@@ -157,6 +157,10 @@ class Signature:
     globals: tuple[str, ...]
     # The values of those that are constants, or variables of the function that start as one.
     values: Mapping[str, bool | int | float]
+    # For those that the function copies from a parameter, as in `n = m->rows`: where that has them.
+    copies: Mapping[str, Operand]
+    # Those that are memory which the function allocates.
+    allocated: frozenset[str]
 
 
 @dataclass(frozen=True, eq=False)

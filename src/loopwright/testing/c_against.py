@@ -12,6 +12,7 @@ import random
 import re
 import subprocess
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -53,20 +54,23 @@ def compare_files(kernel: Kernel, other: Path, fp: FpMode) -> TestReport | str:
         raise SourceError("there is no such file", Place(str(other)))
     if region.program.name == "main":
         return _compare_output(region, own, other, fp)
-    _require_callable(region)
     report = _compared(_WholeFunction(kernel, fp), other)
-    if report.doubt and _suits(even := _EvenFunction(kernel, fp)):
-        return f"{_compared(even, other)}, with all sizes and unused numbers equal"
+    if report is None or report.doubt:
+        even = _EvenFunction(kernel, fp)
+        if _suits(even) and (found := _compared(even, other)):
+            return f"{found}, with all sizes and unused numbers equal"
+    if report is None:
+        message = f"`{region.program.name}` crashes on inputs that suit its region"
+        raise SourceError(message, region.program.place)
     return report
 
 
-def _compared(reference: _WholeFunction, other: Path) -> TestReport:
-    if report := _apart(reference, other):
-        return report
+def _compared(reference: _WholeFunction, other: Path) -> TestReport | None:
+    """None if the original crashes."""
     name, place = reference.program.name, reference.program.place
-    if _apart(reference, Path(place.file)):
+    if not (report := _apart(reference, other)) and _apart(reference, Path(place.file)):
         raise Mismatch(f"{name} crashes in {other}, and not in the original", place)
-    raise SourceError(f"`{name}` crashes on inputs that suit its region", place)
+    return report
 
 
 def _suits(reference: _WholeFunction) -> bool:
@@ -92,7 +96,7 @@ class _WholeFunction(Reference):
 
     def __init__(self, kernel: CKernel, fp: FpMode) -> None:
         super().__init__(kernel, fp)
-        self._region = region_of(kernel)
+        self._region = _as_called(region_of(kernel))
         # For each input on which the region has an effect: what it does, and what the function did.
         self._calls: list[tuple[set[str], set[str], Outcome]] = []
 
@@ -172,20 +176,23 @@ def _changed(inputs: Inputs, outcome: Outcome) -> set[str]:
     return {name for name, (cells, _) in evidence(inputs, outcome).items() if cells}
 
 
-def _require_callable(region: Region) -> None:
-    """The arrays that a call needs are sized by the region, so it must see what the caller does."""
-    program, parameters = region.program, {each.name for each in region.signature.parameters}
-    for name, operand in region.operands.items():
+def _as_called(region: Region) -> Region:
+    """With each input where the caller has it, since a call's arrays are sized by the region."""
+    program, signature = region.program, region.signature
+    parameters = {each.name for each in signature.parameters}
+    operands = {name: signature.copies.get(name, each) for name, each in region.operands.items()}
+    homes = Counter((each.variable, each.route) for each in operands.values())
+    for name in (n for n in program.parameters if n in operands and n not in signature.allocated):
+        operand = operands[name]
         is_own = operand.is_automatic and operand.variable not in parameters
         is_size = name not in program.array and name not in region.defaults
-        if (
-            is_own
-            and name in program.parameters
-            and (is_size or Subscript.POINTER in operand.route)
-        ):
-            message = f"`{program.name}` sets `{operand.variable}` before the region, so inputs"
-            advice = f"name the whole function, as FILE:{program.name}, without the pragmas"
-            raise SourceError(f"{message} cannot be generated for it; {advice}", program.place)
+        is_unknown = is_own and (is_size or Subscript.POINTER in operand.route)
+        if is_unknown or (name in signature.copies and homes[operand.variable, operand.route] > 1):
+            variable = region.operands[name].variable
+            message = f"`{program.name}` sets `{variable}` before the region, so inputs cannot be"
+            advice = "move the loops to a function of their own"
+            raise SourceError(f"{message} generated for it; {advice}", program.place)
+    return replace(region, operands=operands)
 
 
 def _function(
@@ -201,8 +208,9 @@ def _function(
         variable, operands = parameter.name, harness.operands_of(parameter.name)
         body.append(f"{parameter.declaration} = {{0}};")
         names = [name for name in operands if name in program.parameters]
-        if parameter.argument and (not names or _lies_alike(region, parameter.argument)):
-            body.append(f"{variable} = {harness.given(parameter.argument)};")
+        argument = names[0] if names else parameter.argument
+        if argument and (not names or _lies_alike(region, argument)):
+            body.append(f"{variable} = {harness.given(argument)};")
         else:
             body += [line for name in names for line in harness.fill(name)]
             copied += [name for name in names if operands[name].route]

@@ -235,3 +235,12 @@ int main(void) {
   SHOW(x);
 }"""
     assert same_results(tmp_path, text, 'reverse("k")') == "new"
+
+
+@pytest.mark.parametrize("value", ["b != NULL ? b[i] : 1", "!b || i < 2 ? 1 : b[i]"])
+def test_a_missing_optional_array_takes_the_original(tmp_path, value):
+    text = f"""
+void f(int n, double *a, const double *b) {{ for (int i = 0; i < n; i++) a[i] += {value}; }}
+double x[9], y[9];
+int main(void) {{ FILL(y); f(9, x, y); f(9, x, NULL); SHOW(x); }}"""
+    assert same_results(tmp_path, text, 'reverse("i")', function="f") == "new old"

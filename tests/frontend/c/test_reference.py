@@ -147,3 +147,24 @@ int main(void) {
     assert "same 1 lines" in compare_files(kernel, write(tmp_path, text, "same.c"), "strict")
     with pytest.raises(lw.Mismatch, match="'0', not '4'"):
         compare_files(kernel, write(tmp_path, text.replace("< 5", "< 4"), "other.c"), "strict")
+
+
+def test_a_function_that_unpacks_its_arguments_and_allocates_is_compared(tmp_path):
+    text = """#include <stdlib.h>
+struct grid { int rows, columns; double *cells; };
+struct model { const struct grid *grid; };
+void f(const struct model *model, double *out) {
+  const struct grid *g = model->grid;
+  const size_t n = (size_t)g->rows, m = g->columns;
+  const double *in = g->cells;
+  double *sums = calloc(n + 1, sizeof *sums), *to = out;
+  for (size_t i = 0; i < n; i++) {
+    for (size_t j = 0; j < m; j++) sums[i] += in[i * m + j];
+    to[i] = sums[i] / 3;
+  }
+  free(sums);
+}"""
+    kernel = lw.from_c(write(tmp_path, text), function="f")
+    assert "bit-identical" in str(compare_files(kernel, write(tmp_path, text, "o.c"), "strict"))
+    with pytest.raises(lw.Mismatch, match="differs"):
+        compare_files(kernel, write(tmp_path, text.replace("j = 0", "j = 1"), "o.c"), "strict")

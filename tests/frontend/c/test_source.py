@@ -30,6 +30,7 @@ REFUSED = [
     ("*a++ = 0;", "a++", "moving the pointer `a`"),
     ("double *t = a; a = b; b = t;", "a;", "where `a` points"),
     ("a[i] = ((int *)b)[i];", "b)", "another type"),
+    ("a[i] = b ? 1 : 2;", "b ?", "testing the pointer `b`"),
     ("static int calls; calls++;", "calls", "`static`"),
     ("a[i] = missing;", "missing", "not declared"),
     ("a[i] = = 2;", "= 2", "syntax error"),

@@ -25,7 +25,7 @@ def baked(
     scope = location.site.scope
     types, constants = [], []
     facts: list[str] = []
-    checks: list[str] = []
+    checks = [f"{variable.name} != 0" for variable in code.present]
     for storage in (*storages, *code.inspected):
         variable, ctype = storage.variable, storage.ctype
         name, declaration = variable.name, variable.declaration

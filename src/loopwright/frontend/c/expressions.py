@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import pairwise, permutations
 from typing import TypeAlias
@@ -92,6 +92,8 @@ class Expressions(ABC):
         # The numbers whose type `sizeof` or `typeof` has asked for.
         self.inspected: list[Storage] = []
         self.written_by_calls: set[str] = set()
+        # Pointers that a loop tests, and that are taken not to be null.
+        self.present: dict[Variable, Place] = {}
 
     @abstractmethod
     def point(self, variable: Variable, value: Value, place: Place) -> None:
@@ -139,6 +141,16 @@ class Expressions(ABC):
             raise SourceError("this expression is not a number", place)
         return value
 
+    def test(self, node: Node) -> Expr:
+        """An optional array is taken to be there, which the output checks."""
+        value = self.value(node)
+        if isinstance(value, Pointer) and self.frame.loops:
+            path = value.target
+            if (path.route, path.subscripts) == ((Subscript.POINTER,), (_ZERO,)):
+                self.present.setdefault(path.variable, node.coord)
+                return Const(True, bool_)
+        return truth(self.as_number(value, node.coord))
+
     def value(self, node: Node) -> Value:
         place = node.coord
         match node:
@@ -152,20 +164,25 @@ class Expressions(ABC):
                 return self._size_of(node.expr)
             case c_ast.UnaryOp(op="++" | "--" | "p++" | "p--") | c_ast.Assignment():
                 return self.assign(node, used=True)
-            case c_ast.UnaryOp(op="+" | "-" | "~" | "!"):
+            case c_ast.UnaryOp(op="!"):
+                return operators.unary("!", self.test(node.expr), place)
+            case c_ast.BinaryOp(op="==" | "!=") if _is_null(node.left) or _is_null(node.right):
+                test = self.test(node.right if _is_null(node.left) else node.left)
+                return test if node.op == "!=" else operators.unary("!", test, place)
+            case c_ast.UnaryOp(op="+" | "-" | "~"):
                 return operators.unary(node.op, self.number(node.expr), place)
             case c_ast.BinaryOp(left=c_ast.ID(name=name)) if name.startswith(MACRO_MARK):
                 return self._macro(name.removeprefix(MACRO_MARK), node.right)
             case c_ast.BinaryOp(op="&&" | "||"):
-                test, decided = truth(self.number(node.left)), Const(node.op == "||", bool_)
-                arms = [lambda: truth(self.number(node.right)), lambda: decided]
+                test, decided = self.test(node.left), Const(node.op == "||", bool_)
+                arms = [lambda: self.test(node.right), lambda: decided]
                 return self._choose(test, arms if node.op == "&&" else arms[::-1], place)
             case c_ast.BinaryOp():
                 left, right = self.operands([node.left, node.right])
                 return self._binary(node.op, left, right, place)
             case c_ast.TernaryOp():
                 arms = [lambda: self.number(node.iftrue), lambda: self.number(node.iffalse)]
-                return self._choose(truth(self.number(node.cond)), arms, place)
+                return self._choose(self.test(node.cond), arms, place)
             case c_ast.Cast():
                 return self._cast(self.types.read(node.to_type, self.frame.scope), node.expr)
             case c_ast.ExprList():
@@ -358,6 +375,16 @@ class Expressions(ABC):
             return None
         return value and self.usual(convert(value, ctype.dtype))
 
+    def initial_object(self, variable: Variable) -> Path | None:
+        """The object that a variable from outside the region starts as a copy of, if it does."""
+        if (declaration := variable.declaration) is None or not declaration.initializer:
+            return None
+        span, scope = declaration.initializer, declaration.scope
+        with suppress(SourceError), self.nested(), self.within(Frame(scope)):
+            node = self.parser.expression(self.scanner.tokens, span, scope)
+            return self.path(node.expr if isinstance(node, c_ast.Cast) else node)
+        return None
+
     def _scanned_constant(self, span: range, scope: Scope) -> Const | None:
         return self.constant(self.parser.expression(self.scanner.tokens, span, scope), scope)
 
@@ -539,6 +566,15 @@ class Expressions(ABC):
             rounded = self._library(name.lstrip("l"), arguments)
             return rounded and convert(rounded, i64)
         return None
+
+
+def _is_null(node: Node) -> bool:
+    match node:
+        case c_ast.Cast(
+            to_type=c_ast.Typename(type=c_ast.PtrDecl()), expr=c_ast.Constant(value="0")
+        ):
+            return True
+    return False
 
 
 def _read(value: Value) -> set[str]:

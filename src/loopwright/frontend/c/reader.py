@@ -86,6 +86,12 @@ class _Reader:
             or any(final.variable == name for final in model.finals)
         ]
         operands = {name: self._operand(self._storages[name]) for name in shared}
+        for variable, place in code.present.items():
+            if not any(self._storages[name].variable is variable for name in operands):
+                message = (
+                    f"testing the pointer `{variable.name}` is supported only if it is used too"
+                )
+                raise SourceError(message, place)
         footprints = Footprints(model, program, self._lifetimes)
         footprint, obstacle = Footprint(), None
         try:

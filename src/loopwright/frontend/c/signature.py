@@ -7,14 +7,16 @@ from dataclasses import replace
 from loopwright.frontend.c.declarations import Declaration
 from loopwright.frontend.c.excerpt import as_variable
 from loopwright.frontend.c.model import Model
-from loopwright.frontend.c.plain import Variable
+from loopwright.frontend.c.plain import Storage, Variable
 from loopwright.frontend.c.statements import Statements
 from loopwright.frontend.c.types import ArrayOf, CType, Number, Opaque, PointerTo, Struct
 from loopwright.ir.affine import var
 from loopwright.ir.errors import SourceError
+from loopwright.ir.expr import Const
 from loopwright.ir.names import fresh
 from loopwright.ir.program import Array, Extent, Program, Size
 from loopwright.ir.region import Operand, Parameter, Route, Signature, Subscript
+from loopwright.ir.types import i64
 
 
 def with_parameters(
@@ -27,6 +29,11 @@ def with_parameters(
     free = {size.name for size in frame.sizes if size.value is None}
     free |= {array.name for array in frame.arrays if array.role == "argument"}
     inputs = {name: each.variable for name, each in model.storages.items() if name in free}
+    copies = {
+        name: copy
+        for name in inputs
+        if (copy := _in_parameter(model.storages[name], model.ranks[name], code, is_unchanged))
+    }
     order: list[str] = []
     parameters = []
     for each in code.scanner.parameters(function)[0] if function.name != "main" else ():
@@ -36,6 +43,7 @@ def with_parameters(
             frame = replace(frame, arrays=(*frame.arrays, idle[0]), sizes=(*frame.sizes, *idle[1]))
         order += own
         used = {s.route for s in model.storages.values() if _declares(each, s.variable)}
+        used |= {copy.route for copy in copies.values() if copy.variable == each.name}
         spare = tuple(
             Operand(each.name, route, (0,) * len(route), number.dtype, number.spelling)
             for route, number in _unused(_type(code, each), (), used, code)
@@ -56,8 +64,43 @@ def with_parameters(
     order += sorted((name for name in inputs if name not in order), key=values.__contains__)
     returned = _type(code, function)
     result = returned.dtype if isinstance(returned, Number) else None
-    signature = Signature(tuple(parameters), result, tuple(shared), values)
+    allocated = frozenset(
+        name
+        for name, variable in inputs.items()
+        if _is_allocated(variable, code) and is_unchanged(variable)
+    )
+    signature = Signature(tuple(parameters), result, tuple(shared), values, copies, allocated)
     return replace(frame, parameters=tuple(order)), signature
+
+
+def _in_parameter(
+    storage: Storage,
+    ranks: tuple[int, ...],
+    code: Statements,
+    is_unchanged: Callable[[Variable], bool],
+) -> Operand | None:
+    """Where a parameter has what one of the function's variables is a copy of."""
+    variable, route, ctype = storage.variable, storage.route, storage.ctype
+    while is_unchanged(variable) and (path := code.initial_object(variable)):
+        if not route and isinstance(path.ctype, Number) and path.ctype.dtype.is_integer:
+            ctype = path.ctype
+        elif path.ctype != variable.ctype:
+            return None
+        if path.variable is variable or any(each != Const(0, i64) for each in path.subscripts):
+            return None
+        variable, route = path.variable, path.route + route
+        ranks = (0,) * len(path.subscripts) + ranks
+        if variable.declaration and variable.declaration.kind == "parameter":
+            return Operand(
+                variable.name, route, ranks, ctype.dtype, ctype.spelling, is_automatic=True
+            )
+    return None
+
+
+def _is_allocated(variable: Variable, code: Statements) -> bool:
+    span = variable.declaration.initializer if variable.declaration else ()
+    words = (code.scanner.text(at) for at in span if code.scanner.text(at + 1) == "(")
+    return any(word.endswith(("alloc", "alloca")) for word in words)
 
 
 def _declares(parameter: Declaration, variable: Variable) -> bool:

@@ -12,7 +12,7 @@ from pycparser import c_ast
 from loopwright.frontend.c.declarations import Declaration
 from loopwright.frontend.c.expressions import Expressions, Surroundings, Value
 from loopwright.frontend.c.names import Frame, Path, Pointer, Whole
-from loopwright.frontend.c.operators import binary, call, convert, extremum, truth
+from loopwright.frontend.c.operators import binary, call, convert, extremum
 from loopwright.frontend.c.plain import (
     AGES,
     Exit,
@@ -204,7 +204,7 @@ class Statements(Expressions):
         self.code.append(Exit(node.coord))
 
     def _if(self, node: Node) -> None:
-        test = truth(self.number(node.cond))
+        test = self.test(node.cond)
         if isinstance(test, Const):
             self.statement(node.iftrue if test.value else node.iffalse)
             return
@@ -235,7 +235,7 @@ class Statements(Expressions):
             pointers = self.pointers
         self.pointers = pointers
         with self.nested() as testing:
-            test = truth(self.number(node.cond))
+            test = self.test(node.cond)
         with self.nested() as stepping:
             self.statement(node.next)
         overshoots = bool(testing)
