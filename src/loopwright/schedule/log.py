@@ -74,13 +74,20 @@ def _checked(step: str, name: str, value: Any, annotation: Any) -> Value:
             if not all(each.isprintable() or each in "\t\r\n" for each in value):
                 raise NotApplicable(f"{step}: `{name}` has an unprintable character: {value!a:.60}")
             return str(value)
-        if kind is int and isinstance(value, typing.SupportsIndex) and not isinstance(value, bool):
-            if abs(number := operator.index(value)) >= _LARGEST_NUMBER:
+        if kind is int and (number := _whole(value)) is not None:
+            if abs(number) >= _LARGEST_NUMBER:
                 raise NotApplicable(f"{step}: `{name}` must be smaller than 2**31")
             return number
         if typing.get_origin(kind) is tuple and isinstance(value, list | tuple):
             return tuple(_checked(step, name, each, typing.get_args(kind)[0]) for each in value)
     raise NotApplicable(f"{step}: `{name}` takes {_described(annotation)}, not {value!r:.60}")
+
+
+def _whole(value: Any) -> int | None:
+    try:
+        return None if isinstance(value, bool) else operator.index(value)
+    except TypeError:
+        return None
 
 
 def _described(annotation: Any) -> str:

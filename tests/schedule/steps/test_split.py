@@ -1,8 +1,9 @@
+import numpy as np
 import pytest
 
 import loopwright as lw
 from tests.schedule import kernels as k
-from tests.schedule.harness import accepted, refused
+from tests.schedule.harness import accepted, refused, scheduled
 from tests.schedule.kernels import Integers
 
 
@@ -103,3 +104,8 @@ def test_a_split_makes_blocks_of_iterations_and_a_tile_cuts_at_multiples():
     # Iterations 2 to 5 are one block of the split, but lie in two tiles.
     accepted(far_apart, 'o, _ = split("i", 4); parallelize(o)')
     refused(far_apart, '(t,), _ = tile(["i"], [4]); parallelize(t)')
+
+
+def test_an_array_is_no_factor():
+    with pytest.raises(lw.NotApplicable, match="takes an integer"):
+        scheduled(k.matmul).split("i", np.array([4, 8]))
