@@ -1,10 +1,9 @@
 """Structured code becomes statements with domains and guards, and a loop tree."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from loopwright.frontend.structure import Assign, Branch, Code, Repeat
+from loopwright.frontend.structure import Assign, Branch, Code, Repeat, items
 from loopwright.ir.affine import TRUE, Affine, Condition, var
 from loopwright.ir.expr import (
     Access,
@@ -54,7 +53,7 @@ class _Context:
 
 class _Lowering:
     def __init__(self, frame: Program, code: Code) -> None:
-        repeats = [item for item in _items(code) if isinstance(item, Repeat)]
+        repeats = [item for item in items(code) if isinstance(item, Repeat)]
         self.statements: list[Statement] = []
         self.flags: list[Array] = []
         self._loop_counts = Counter(repeat.name for repeat in repeats)
@@ -134,15 +133,6 @@ class _Lowering:
         return (Loop(name, body, item.place, sign < 0, axis=item.axis),) if body else ()
 
 
-def _items(code: Code) -> Iterator[Assign | Branch | Repeat]:
-    for item in code:
-        yield item
-        if isinstance(item, Branch):
-            yield from _items(item.then + item.otherwise)
-        elif isinstance(item, Repeat):
-            yield from _items(item.body)
-
-
 def _read(*exprs: Expr) -> frozenset[str]:
     return frozenset(part.array for e in exprs for part in walk(e) if isinstance(part, Access))
 
@@ -164,7 +154,7 @@ def live_before(code: Code, live: frozenset[str]) -> frozenset[str]:
 def _disturbs_test(branch: Branch) -> bool:
     """Whether the branch may change its own test before the last statement evaluates it."""
     code = branch.then + branch.otherwise
-    assigns = [item for item in _items(code) if isinstance(item, Assign)]
+    assigns = [item for item in items(code) if isinstance(item, Assign)]
     if code and isinstance(code[-1], Assign):
         assigns.pop()
     return not _read(branch.test).isdisjoint(assign.target.array for assign in assigns)

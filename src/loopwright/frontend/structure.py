@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -50,3 +51,18 @@ class Repeat:
 
 
 Code: TypeAlias = tuple[Assign | Branch | Repeat, ...]
+
+
+def items(code: Code) -> Iterator[Assign | Branch | Repeat]:
+    """All of them, in source order."""
+    for item in code:
+        yield item
+        if not isinstance(item, Assign):
+            yield from items(item.body if isinstance(item, Repeat) else item.then + item.otherwise)
+
+
+def expressions(item: Assign | Branch | Repeat) -> tuple[Expr, ...]:
+    """Its own, without those of the code inside it."""
+    if isinstance(item, Assign):
+        return item.target, item.value
+    return (item.test,) if isinstance(item, Branch) else ()

@@ -503,7 +503,8 @@ class Expressions(ABC):
         element = ctype = self._type_of(operand, None)
         is_outer = False
         while isinstance(element, ArrayOf):
-            element, is_outer = element.target, is_outer or element.scope is not None
+            is_outer |= element.scope is not None
+            element = element.target
         with self.nested():
             extents = self.extents(ctype)
         lengths = [each and self.usual(each) for each in extents]

@@ -1,9 +1,10 @@
 """A region's program: which storage is a size, an argument or a local, and of what shape."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
+from loopwright.frontend import structure
 from loopwright.frontend.c.analysis import Analysis, Store, Use
 from loopwright.frontend.c.assumptions import Context
 from loopwright.frontend.c.finals import split_finals
@@ -83,7 +84,8 @@ class Model:
 
     def _lay_out(self, code: Code) -> None:
         # Attempts that the analysis gave up have left uses too, which nothing leads to.
-        pending = [*filter(None, self._analysis.indices.sizes.values()), *_expressions(code)]
+        pending = [*filter(None, self._analysis.indices.sizes.values())]
+        pending += [expr for item in structure.items(code) for expr in structure.expressions(item)]
         live: set[int] = set()
         for expr in pending:
             for number in (int(name[1:]) for name in read(expr)):
@@ -265,17 +267,6 @@ def _reach(touches: list[Touch], dimension: int) -> Affine | None:
             return None
         tops.append(top + 1)
     return maximum(*tops)
-
-
-def _expressions(code: Code) -> Iterator[Expr]:
-    for item in code:
-        match item:
-            case Assign(target, value):
-                yield from (target, value)
-            case Branch(test, then, otherwise):
-                yield from (test, *_expressions(then + otherwise))
-            case Repeat():
-                yield from _expressions(item.body)
 
 
 def _mapped(code: Code, change: Callable[[Expr], Expr]) -> Code:

@@ -1,7 +1,7 @@
 """The code that a translation has built becomes a program: pruned, named and lowered."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from loopwright.frontend.lower import lower
@@ -9,7 +9,7 @@ from loopwright.frontend.python.builder import Builder, Spare
 from loopwright.frontend.python.rows import with_rows
 from loopwright.frontend.python.sizes import names_in
 from loopwright.frontend.python.values import arrays_in
-from loopwright.frontend.structure import Assign, Branch, Code, Repeat
+from loopwright.frontend.structure import Assign, Branch, Code, Repeat, expressions, items
 from loopwright.ir.affine import TRUE, Affine, Condition, all_of, conjuncts, var
 from loopwright.ir.expr import Access, Expr, rewrite, substitution, walk
 from loopwright.ir.program import Array, Extent, Program, Size
@@ -25,10 +25,10 @@ def finish(b: Builder, name: str, parameters: Sequence[str], returns: Returns) -
     for size, value in equal.items():
         if len(value.names) == 1 and value == var(*value.names):
             b.names.hand_over(size, *value.names)
-    used = {array for item in _items(code) for array in arrays_in(*_expressions(item))}
+    used = {array for item in items(code) for array in arrays_in(*expressions(item))}
     arrays = [array for array in b.arrays.values() if array.role != "local" or array.name in used]
     sizes = _needed_sizes(b, code, arrays, precondition)
-    taken = {*parameters, *(item.iterator for item in _items(code) if isinstance(item, Repeat))}
+    taken = {*parameters, *(item.iterator for item in items(code) if isinstance(item, Repeat))}
     final = b.names.settle([*(s.name for s in sizes), *(a.name for a in arrays)], taken)
 
     renamed = {size.name: var(final[size.name]) for size in sizes if size.name in final}
@@ -76,19 +76,6 @@ def finish(b: Builder, name: str, parameters: Sequence[str], returns: Returns) -
     program = lower(frame, _rewritten(code, _renaming(final, replaced), replaced))
     statements = tuple(_with_needed_checks(each, program) for each in program.statements)
     return with_rows(replace(program, statements=statements))
-
-
-def _items(code: Code) -> Iterator[Assign | Branch | Repeat]:
-    for item in code:
-        yield item
-        if not isinstance(item, Assign):
-            yield from _items(item.body if isinstance(item, Repeat) else item.then + item.otherwise)
-
-
-def _expressions(item: Assign | Branch | Repeat) -> tuple[Expr, ...]:
-    if isinstance(item, Assign):
-        return item.target, item.value
-    return (item.test,) if isinstance(item, Branch) else ()
 
 
 def _pruned(code: Code) -> Code:
@@ -157,8 +144,8 @@ def _needed_sizes(
     conditions = (precondition, *(each.condition for each in b.assumptions.requirements))
     mentioned = {name for condition in conditions for name in condition.names}
     mentioned.update(name for array in arrays for extent in array.extents for name in extent.names)
-    for item in _items(code):
-        mentioned.update(n for e in _expressions(item) for part in walk(e) for n in names_in(part))
+    for item in items(code):
+        mentioned.update(n for e in expressions(item) for part in walk(e) for n in names_in(part))
         if isinstance(item, Repeat):
             mentioned |= item.start.names | item.running.names
     needed = []
