@@ -244,3 +244,16 @@ void f(int n, double *a, const double *b) {{ for (int i = 0; i < n; i++) a[i] +=
 double x[9], y[9];
 int main(void) {{ FILL(y); f(9, x, y); f(9, x, NULL); SHOW(x); }}"""
     assert same_results(tmp_path, text, 'reverse("i")', function="f") == "new old"
+
+
+@pytest.mark.parametrize("column", ["(j + 2) % m", "((j - 1) % m + m) % m", "(j + 2 + m) % m"])
+def test_a_periodic_neighbour_is_affine(tmp_path, column):
+    text = f"""
+void f(int n, int m, double *a, const double *b) {{
+  for (int i = 0; i < n; i++) for (int j = 0; j < m; j++) a[i * m + j] += b[i * m + {column}];
+}}
+double x[40], y[40];
+int main(void) {{ FILL(y); f(4, 9, x, y); f(4, 2, x, y); f(4, 1, x, y); SHOW(x); }}"""
+    assert same_results(tmp_path, text, 'reverse("j")', function="f") == "new new old"
+    (only,) = lw.from_c(tmp_path / "input.c", function="f")._program.statements
+    assert not any(each.access.lookups for each in only.references)

@@ -27,7 +27,7 @@ from loopwright.ir.affine import (
 from loopwright.ir.expr import Access, Call, Cast, Const, Expr, Holds, Index, Select, cast, walk
 from loopwright.ir.names import fresh
 from loopwright.ir.types import DType, bool_, i64
-from loopwright.poly.arithmetic import greatest, implies, simplify
+from loopwright.poly.arithmetic import greatest, implies, satisfiable, simplify
 
 _T = TypeVar("_T")
 
@@ -37,6 +37,8 @@ _LARGEST = 2**56
 _LARGEST_FACTOR = 2**20
 # Where an expression can do without being affine, an assumption must allow loops this long.
 _LONG_LOOP = 100
+# A modulus may be assumed to be as large as this.
+_SHORT_PERIOD = 8
 _RELATIONS: dict[str, Callable[[Affine], Condition]] = {
     "lt": lambda gap: gap < 0,
     "le": lambda gap: gap <= 0,
@@ -277,8 +279,11 @@ class Indices:
             case "bitand" if left.is_constant and not right.is_constant:
                 return self._apply(op, [right, left], context)
         if not right.is_constant:
-            if op == "truncmod" and self.assumptions.proves(_near(left, right), context):
-                return choose(left >= right, left - right, left)
+            remainder = left
+            for periods in (1, 2) if op == "truncmod" else ():
+                remainder = choose(left >= right * periods, left - right * periods, remainder)
+                if self._is_near(left, right, periods, context):
+                    return remainder
             if not left.names.isdisjoint(context.iterators):
                 self.pin(right.names)
             raise _NotAffine
@@ -297,6 +302,18 @@ class Indices:
                 positive = self.assumptions.proves(left >= 0, context)
                 return up if positive else choose(left >= 0, up, -down)
         raise _NotAffine
+
+    def _is_near(self, value: Affine, modulus: Affine, periods: int, context: Context) -> bool:
+        """Whether it wraps at most so often, as `(j + 2) % m` does unless `m` is tiny."""
+        near = (value > -modulus) & (value < modulus * (periods + 1))
+        if self.assumptions.proves(near, context):
+            return True
+        usual = context.under(modulus >= _SHORT_PERIOD)
+        is_fixed = modulus.names.isdisjoint(context.iterators)
+        if not (is_fixed and satisfiable(usual.where) and self.assumptions.proves(near, usual)):
+            return False
+        self.claim(near, context)
+        return True
 
     def _variable(self, name: str, context: Context) -> Affine:
         storage = self._storages[name]
@@ -365,10 +382,6 @@ def _may_wrap(expr: Expr) -> bool:
         case Call("add" | "sub" | "mul" | "neg" | "invert" | "shl"):
             return expr.dtype.kind == "uint"
     return False
-
-
-def _near(value: Affine, modulus: Affine) -> Condition:
-    return (value >= 0) & (value < modulus * 2)
 
 
 def _chosen(test: Condition, then: Affine, otherwise: Affine) -> Affine:
