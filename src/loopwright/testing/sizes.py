@@ -2,6 +2,7 @@
 
 import math
 import random
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from loopwright.ir.affine import (
     Floor,
     Mod,
     all_of,
+    conjuncts,
     var,
 )
 from loopwright.ir.expr import Access, Index, walk
@@ -73,6 +75,8 @@ class Sizer:
         if program.language == "c":
             self._required &= all_of(e >= 0 for array in program.arrays for e in array.extents)
         self._preferred = self._required & _in_bounds(program)
+        if program.language == "c":
+            self._preferred &= _long_enough(program)
 
     def near(self, wanted: Mapping[str, int], fixed: Mapping[str, int] = {}) -> Sizing | None:
         """Sizes that the program accepts, reached from `wanted` by raising knobs if possible."""
@@ -162,6 +166,8 @@ class Sizer:
                 continue
             # Only lengths that are knobs are looked at, so any others may be wrong.
             shape = [_length(extent, knobs) for extent in array.passed_shape]
+            if math.prod(filter(None, shape)) * array.dtype.bytes > sys.maxsize:
+                return None
             args.append(np.broadcast_to(array.dtype(knobs.get(name, 0)), shape))
         try:
             return Machine(program, args).sizes
@@ -245,3 +251,24 @@ def _in_bounds(program: Program) -> Condition:
         and (stray := statement.domain & each.when & ~each.access.check) != FALSE
         and each.access.check != FALSE
     )
+
+
+def _long_enough(program: Program) -> Condition:
+    """That arrays hold what C's own text may read before a loop that turns out to be empty.
+
+    The program evaluates the test of `if (a[i] > 0) for (j = 0; j < n; j++)` inside the loop.
+    """
+    needs = []
+    for statement in program.statements:
+        for each in statement.references:
+            access, outer = each.access, list(statement.iterators)
+            if access.lookups or not access.indices:
+                continue
+            while outer and not any(outer[-1] in index.names for index in access.indices):
+                outer.pop()
+            inner, array = set(statement.iterators) - set(outer), program.array[access.array]
+            if inner and array.role == "argument":
+                parts = conjuncts(statement.domain & each.when)
+                where = all_of(part for part in parts if inner.isdisjoint(part.names))
+                needs.append(~exists(tuple(outer), where & (access.indices[0] >= array.extents[0])))
+    return all_of(needs)

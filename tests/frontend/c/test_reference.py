@@ -168,3 +168,12 @@ void f(const struct model *model, double *out) {
     assert "bit-identical" in str(compare_files(kernel, write(tmp_path, text, "o.c"), "strict"))
     with pytest.raises(lw.Mismatch, match="differs"):
         compare_files(kernel, write(tmp_path, text.replace("j = 0", "j = 1"), "o.c"), "strict")
+
+
+def test_generated_arrays_hold_what_a_test_around_an_empty_loop_reads(tmp_path):
+    text = """void f(int n, int m, double *a, double *b) {
+      for (int i = 0; i < n; i++) if (a[i] > 0) for (int j = 0; j < m; j++) b[j] += i;
+    }"""
+    sizer = Reference(lw.from_c(write(tmp_path, text), function="f")).sizer
+    sizing = sizer.near(dict.fromkeys(sizer.knobs, 0) | {"n": 4})
+    assert (sizing.sizes["m"], sizing.shapes["a"]) == (0, (4,))
