@@ -199,6 +199,9 @@ def test_bench_times_both_versions_at_the_size_asked_for(run):
         ("bench k.py --size q=3", {"k_py": SMOOTH}, "no size named q"),
         ("bench k.py --size n=-3", {"k_py": SMOOTH}, "n = -3"),
         ("bench k.py --size n=9000000,m=9000000", {"k_py": SMOOTH}, "memory"),
+        (f"bench k.py --size n={10**24}", {"k_py": SMOOTH}, "cannot run with"),
+        ("opt k.py --report ./k.py", {"k_py": SMOOTH}, "would replace"),
+        ("check k.py steps --report steps", {"k_py": SMOOTH, "steps": ""}, "would replace"),
         ("fuzz --schedule steps", {"steps": ""}, "needs a FILE"),
     ],
 )
@@ -207,6 +210,11 @@ def test_bad_input_gets_one_message(run, line, files, message):
     assert result.status == 2
     assert message in result.err
     assert not result.out
+
+
+def test_a_file_name_need_not_be_utf_8(run):
+    result = run("show caf\udce9.c -DSTEP=1", **{"caf\udce9_c": TWO_REGIONS})
+    assert result.status == 0 and "caf\\udce9.c" in result.out
 
 
 def test_a_missing_compiler_says_what_to_install(run, monkeypatch):

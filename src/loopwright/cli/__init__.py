@@ -1,15 +1,20 @@
 """The command line."""
 
+import atexit
+import gc
 import sys
 
 _INTERRUPTED = 130
 
 
 def main(args: list[str] | None = None) -> None:
+    # Most objects last as long as the command, so collecting them early, or at exit, is wasted.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         # The imports take long enough for a Ctrl-C to land in them.
         from loopwright.cli.application import run
 
-        run(args)
+        run(sys.argv[1:] if args is None else args)
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from loopwright.cli.files import kernels_in, only, read_script, write_report
+from loopwright.cli.files import kernels_in, only, read_script, require_own_file, write_report
 from loopwright.cli.options import Define, File, Fp, Include, Report
 from loopwright.cli.status import Status, status_of
 from loopwright.ir.errors import ScheduleError
@@ -38,6 +38,7 @@ def check(
     define: Define = None,
 ) -> None:
     """Give a verdict on each step of a script."""
+    require_own_file(report, file, script)
     kernel = only(kernels_in(file, include, define), "a script is for one kernel")
     status, steps, attempts = Status.SUCCESS, [], []
     schedule = Schedule(kernel, fp=fp)

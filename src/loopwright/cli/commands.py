@@ -8,7 +8,14 @@ from typing import Annotated, Any
 import typer
 
 from loopwright.auto.optimize import optimize
-from loopwright.cli.files import kernels_in, only, read_script, write, write_report
+from loopwright.cli.files import (
+    kernels_in,
+    only,
+    read_script,
+    require_own_file,
+    write,
+    write_report,
+)
 from loopwright.cli.options import Define, File, Fp, Include, Report, Script, Seconds, Sizes, Tune
 from loopwright.cli.status import Status
 from loopwright.codegen.region import rewrite
@@ -40,6 +47,7 @@ def opt(
     """Emit OpenMP C: a C file with its regions replaced, or a Python kernel as a function."""
     if size and not tune:
         raise typer.BadParameter("only --tune uses sizes", param_hint="--size")
+    require_own_file(report, file, script, output)
     kernels = kernels_in(file, include, define)
     if not isinstance(kernels[0], CKernel):
         only(kernels, "`opt` emits one Python kernel")

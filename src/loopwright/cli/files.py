@@ -1,10 +1,12 @@
 """Reading the files that a command names, and writing the one that it makes."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from uuid import uuid4
 
 import safer
+import typer
 
 from loopwright.frontend.files import file_kernels
 from loopwright.frontend.kernel import Kernel, program_of
@@ -53,11 +55,18 @@ def write(path: Path, content: bytes, make_parents: bool = False) -> None:
             path.write_bytes(content)
             return
         # A temporary file that safer names itself is private, whatever the umask.
-        draft = path.resolve().with_name(f".loopwright-{uuid4().hex}")
+        draft = Path(os.path.realpath(path)).with_name(f".loopwright-{uuid4().hex}")
         with safer.open(path, "wb", make_parents=make_parents, temp_file=draft) as file:
             file.write(content)
     except OSError as error:
         raise SourceError(f"cannot write it: {error.strerror or error}", Place(str(path))) from None
+
+
+def require_own_file(report: Path | None, file: str, *others: Path | None) -> None:
+    """A report must not replace the source, the script or the output."""
+    taken = (os.path.realpath(each) for each in (path_and_function(file)[0], *others) if each)
+    if report is not None and os.path.realpath(report) in taken:
+        raise typer.BadParameter(f"it would replace {report}", param_hint="--report")
 
 
 def write_report(path: Path, stories: Sequence[Story]) -> None:

@@ -1,6 +1,7 @@
 """Timing a schedule against the original, on generated inputs."""
 
 import os
+import sys
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -44,7 +45,8 @@ def sizing_for(reference: Reference, sizes: Mapping[str, int]) -> Sizing:
     if unknown := [name for name in sizes if name not in reference.size_names]:
         known = ", ".join(reference.size_names) or "none"
         raise NotApplicable(f"there is no size named {unknown[0]}; the sizes are: {known}", place)
-    sizing = reference.sizer.filling(_WORK, sizes)
+    fit = all(abs(value) <= sys.maxsize for value in sizes.values())
+    sizing = reference.sizer.filling(_WORK, sizes) if fit else None
     if sizing is None:
         raise NotApplicable(f"the kernel cannot run with {bindings({**sizes})}", place)
     # The inputs, the expected outcome and the copy that is being run are all held at once.
