@@ -284,3 +284,16 @@ def test_a_size_that_a_flag_changes_indirectly_is_followed(indirect, flag, path)
 def test_a_flag_that_changes_the_region_indirectly_stops_the_build(indirect, flag, capsys):
     assert run(indirect[1], f"-D{flag}") is None
     assert "run loopwright again" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("test", ["w", "k - 1 < 5u"])
+def test_a_size_is_not_read_through_a_pointer_that_the_original_avoids(tmp_path, test):
+    text = f"""
+struct row {{ int n; }};
+void f(unsigned k, const struct row *w, double *a) {{
+  for (int i = 0; i < 4; i++) if ({test}) for (int j = 0; j < w->n; j++) a[j] += i;
+}}
+double x[9];
+struct row *volatile none;
+int main(void) {{ f(1, &(struct row){{5}}, x); f(0, none, x); SHOW(x); }}"""
+    assert same_results(tmp_path, text, 'reverse("j")', function="f") == "new old"

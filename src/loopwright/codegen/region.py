@@ -93,10 +93,15 @@ class _Writer:
     def attempt(self) -> list[str]:
         """What runs the new loops if it may, and else clears `ok`."""
         region = self._region
+        sizes, known = [], set()
         tests = [*conjuncts(self._program.precondition)]
+        for size in self._program.sizes:
+            # Whether the original reads the next size may rest on what is assumed of these.
+            known.add(size.name)
+            sizes += self._size(size) + self._require(*(t for t in tests if t.names <= known))
+            tests = [each for each in tests if not each.names <= known]
         tests += [each.reachable for each in region.operands.values()]
         limits = [f"{self._spell(value)} <= (long long)({most})" for value, most in region.limits]
-        sizes = [line for size in self._program.sizes for line in self._size(size)]
         lines = [*self._require(*dict.fromkeys(tests)), *(self._and(each) for each in limits)]
         if region.footprint.conflicts:
             lines += self._survey()
@@ -132,7 +137,7 @@ class _Writer:
         if size.value is None:
             operand = operands[size.name]
             lines, value = self._require(operand.reachable), operand.spelled([])
-            value = f"{self._ok} ? {value} : 0" if lines else value
+            value = f"{self._ok} ? {value} : 0" if Subscript.POINTER in operand.route else value
             lines.append(f"const long long {name} = {value};")
             if operand.dtype.bits < 64 and self._limit >= 2**operand.dtype.bits:
                 return lines
