@@ -1,9 +1,10 @@
 """A rebuild that changes the type of a region's own variable must not compile."""
 
 import subprocess
-import sys
 
 import pytest
+
+from tests.frontend.c.programs import rewritten
 
 SOURCE = """
 #ifndef REAL
@@ -33,7 +34,7 @@ void halve(int n, double *restrict a)
 def test_an_outer_type_is_asserted(declaration, cell, tmp_path):
     source, output = tmp_path / "in.c", tmp_path / "out.c"
     source.write_text(SOURCE.replace("DECLARATION", declaration).replace("CELL", cell))
-    subprocess.run([sys.executable, "-m", "loopwright", "opt", source, "-o", output], check=True)
+    output.write_bytes(rewritten(source, ""))
 
     def build(*flags):
         command = ["gcc", "-fopenmp", "-fsyntax-only", *flags, output]

@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 from pycparser import c_ast
 
-from loopwright.frontend.c import operators
+from loopwright.frontend.c import library, operators
 from loopwright.frontend.c.declarations import Declaration, Scanner, Scope
 from loopwright.frontend.c.names import Frame, Path, Pointer, Storages, Whole
 from loopwright.frontend.c.operators import balanced, binary, convert, select, truth
@@ -42,10 +42,9 @@ from loopwright.frontend.c.types import (
 )
 from loopwright.frontend.structure import Assign
 from loopwright.ir.errors import Place, SourceError
-from loopwright.ir.expr import Access, Const, Expr, Select, rewrite
-from loopwright.ir.intrinsics import for_c_name
+from loopwright.ir.expr import Access, Const, Expr, rewrite
 from loopwright.ir.region import Subscript
-from loopwright.ir.types import bool_, f32, f64, i32, i64, u64
+from loopwright.ir.types import bool_, f64, i32, i64, u64
 
 # None is the value of a `void` expression.
 Value: TypeAlias = Expr | Pointer | Whole | None
@@ -54,12 +53,6 @@ Value: TypeAlias = Expr | Pointer | Whole | None
 MACRO_MARK = "__loopwright_"
 
 _ZERO = Const(0, i64)
-_BUILT_IN_CONSTANTS = {
-    f"__builtin_{name}{suffix}": Const(value, dtype)
-    for name, value in (("inf", math.inf), ("huge_val", math.inf), ("nan", math.nan))
-    for suffix, dtype in (("", f64), ("f", f32))
-}
-_ABSOLUTE = {"abs": "int", "labs": "long", "llabs": "long long"}
 _CONSTRUCTS = {"CompoundLiteral": "a compound literal", "GenericSelection": "`_Generic`"}
 
 
@@ -536,37 +529,13 @@ class Expressions(ABC):
             raise SourceError(f"a call through the pointer `{name}` may have side effects", place)
         if (defined := self.scanner.file_scope.find(name)) and defined.body is not None:
             return self.inline(defined, node)
-        if (value := self._library(name, arguments)) is None:
+        if name in library.CONSTANTS:
+            return library.CONSTANTS[name]
+        if (known := library.function(name, len(arguments), self.types.integer)) is None:
             message = f"`{name}` may have side effects: its body is not in the file, and it is"
             raise SourceError(f"{message} not one of the known mathematical functions", place)
-        return value
-
-    def _library(self, name: str, arguments: list[Node]) -> Expr | None:
-        if name in _BUILT_IN_CONSTANTS:
-            return _BUILT_IN_CONSTANTS[name]
-        if name == "__builtin_expect" and arguments:
-            return convert(self.number(arguments[0]), i64)
-        name = name.removeprefix("__builtin_")
-        if (found := for_c_name(name)) and found[0].arity == len(arguments):
-            entry, dtype = found
-            values = zip(self.operands(arguments), arguments, strict=True)
-            numbers = (self.as_number(value, node.coord) for value, node in values)
-            return operators.call(entry.name, *(convert(each, dtype) for each in numbers))
-        if len(arguments) != 1:
-            return None
-        if name in _ABSOLUTE:
-            dtype = self.types.integer(_ABSOLUTE[name], False)
-            return operators.call("abs", convert(self.number(arguments[0]), dtype))
-        if name in ("isnan", "isfinite", "isinf_sign"):
-            value = convert(self.number(arguments[0]), f64)
-            if name != "isinf_sign":
-                return operators.call(name, value)
-            sign = Select(operators.call("lt", value, Const(0, f64)), Const(-1, i32), Const(1, i32))
-            return Select(operators.call("isinf", value), sign, Const(0, i32))
-        if name.removesuffix("f") in ("lround", "llround", "lrint", "llrint"):
-            rounded = self._library(name.lstrip("l"), arguments)
-            return rounded and convert(rounded, i64)
-        return None
+        values = zip(self.operands(arguments), arguments, strict=True)
+        return known(*(self.as_number(value, each.coord) for value, each in values))
 
 
 def _is_null(node: Node) -> bool:
