@@ -66,6 +66,10 @@ class Nest:
         return [Work(self, *placed) for placed in placed_leaves(self.loop.body, self.address)]
 
     @cached_property
+    def accesses(self) -> list[Access]:
+        return list({access: None for work in self.works for access in work.accesses})
+
+    @cached_property
     def written(self) -> frozenset[str]:
         return frozenset(work.statement.target.array for work in self.works)
 
@@ -131,6 +135,16 @@ class Nest:
         """Its iterator, as a function of the leaf's."""
         return leaf.positions[self.depth] * self.sign
 
+    @cached_property
+    def direction(self) -> int:
+        """-1 if it runs through the source's iterators backwards, whatever its own one does."""
+        terms = self.loop.leaves[0].positions[self.depth].terms
+        return -1 if terms and all(weight < 0 for _, weight in terms) else 1
+
+    def coordinate(self, leaf: Leaf) -> Affine:
+        """Its position, as a function that grows with the leaf's iterators."""
+        return leaf.positions[self.depth] * self.direction
+
     def named(self, function: Affine) -> Affine:
         """A function of positions, in the variables of the loops down to this one."""
         return function.substitute(
@@ -183,3 +197,9 @@ def stride(access: Access, loop: Nest) -> Stride:
     moves = any(name in each.names for each in elsewhere)
     looked_up = any(name in names_in(lookup) for lookup in access.lookups)
     return "unit" if abs(weight) == 1 and not (moves or looked_up) else "far"
+
+
+def far_rows(inner: Nest, along: Nest) -> int:
+    """How many rows of memory the statements in `inner` cut across, along some loop."""
+    far = (access for access in inner.accesses if stride(access, along) == "far")
+    return len({(access.array, *(at - at.constant for at in access.indices)) for access in far})

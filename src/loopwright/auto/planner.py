@@ -31,6 +31,8 @@ class Setting:
     tiled: bool = False
     # The tile's operands are the results of other tiles.
     recurrent: bool = False
+    # Loops that lie in fewer others than this have had their borders cut off.
+    trimmed: int = 0
 
 
 class Planner:
@@ -42,6 +44,8 @@ class Planner:
         self.consulted: set[str] = set()
         self.notes: list[tuple[int, str]] = []
         self._to_unroll: list[str] = []
+        # The names of the loops over cache tiles.
+        self.over_tiles: set[str] = set()
 
     @property
     def program(self) -> Program:
@@ -80,6 +84,12 @@ class Planner:
         for name in dict.fromkeys(self._to_unroll):
             with suppress(ScheduleError):
                 self.schedule.unroll(name)
+
+    def wrap(self, address: Address, positions: Sequence[Sequence[str]]) -> tuple[str, ...]:
+        """Put loops over cache tiles around a loop."""
+        names = self.schedule.wrap(self.name(address), positions)
+        self.over_tiles.update(names)
+        return names
 
     def unroll_last(self, name: str) -> None:
         """Unroll every copy of a loop at the end: until then, it would renumber what is in it."""

@@ -30,17 +30,25 @@ class Owner:
 
 def cells_of(nest: Nest, owners: Sequence[Owner]) -> dict[str, Cell] | None:
     """For each statement, the cell that it works on: that of its loops, or else its target."""
-    rank, cells = len(owners[0].axes), dict[str, Cell]()
+    cells: dict[str, Cell] = {}
     for work in nest.works:
-        mine = sorted(owners, key=lambda owner: owner.of.work is not work)
-        axes = next((o.axes for o in mine if all(axis in work.loops for axis in o.axes)), None)
-        target = work.statement.target
-        if axes is None and (len(target.indices) < rank or target.lookups):
-            return None
-        cell = target.indices[-rank:] if axes is None else tuple(a.value(work.leaf) for a in axes)
-        if cells.setdefault(work.statement.label, cell) != cell:
+        cell = _cell_of(work, owners)
+        if cell is None or cells.setdefault(work.statement.label, cell) != cell:
             return None
     return cells
+
+
+def _cell_of(work: Work, owners: Sequence[Owner]) -> Cell | None:
+    for owner in sorted(owners, key=lambda owner: owner.of.work is not work):
+        if all(axis in work.loops for axis in owner.axes):
+            return tuple(axis.coordinate(work.leaf) for axis in owner.axes)
+    target, axes = work.statement.target, owners[0].axes
+    if len(target.indices) >= len(axes) and not target.lookups:
+        return target.indices[-len(axes) :]
+    # What a factorisation does once for each column goes with the pivot, on the diagonal.
+    if work.nest in axes and is_recurrent(work.nest, owners):
+        return (work.nest.coordinate(work.leaf),) * len(axes)
+    return None
 
 
 def positions(cells: dict[str, Cell], place: Callable[[Cell], Sequence[Affine]]) -> list[list[str]]:
@@ -75,7 +83,7 @@ def _outside(
 ) -> tuple[list[Affine], list[Affine]]:
     """The values of the sum's iterator from which on, and below which, operands miss the tile."""
     step, instances = owner.of.sums[0].value(work.leaf), nest.program.instances(work.leaf)
-    cell = [axis.value(work.leaf) for axis in owner.axes]
+    cell = [axis.coordinate(work.leaf) for axis in owner.axes]
     bounds: tuple[dict[Affine, Affine], dict[Affine, Affine]] = {}, {}
     for reference in work.statement.references:
         access = reference.access
@@ -102,7 +110,7 @@ def _tightest(bounds: dict[Affine, Affine], instances: Condition, sign: int) -> 
 
 def separated(planner: Planner, address: Address, is_main: Callable[[Work], bool]) -> list[Address]:
     """Distribute so that each main statement is alone, where it can be."""
-    _part_temporaries(planner, address)
+    _part_temporaries(planner, address, is_main)
     nest = planner.nest(address)
     graph = Graph(nest, part_inner=True)
 
@@ -113,15 +121,15 @@ def separated(planner: Planner, address: Address, is_main: Callable[[Work], bool
     return distributed(planner, nest, graph, together)
 
 
-def _part_temporaries(planner: Planner, address: Address) -> None:
-    """Give each inner loop its own copies of a scalar that several of them use for themselves."""
+def _part_temporaries(planner: Planner, address: Address, is_main: Callable[[Work], bool]) -> None:
+    """Give an inner loop its own copies of a scalar that others use too, but not with it."""
     nest = planner.nest(address)
-    for array in sorted(nest.written):
-        users = [child for child in nest.children if array in child.written]
-        if (
-            len(users) > 1
-            and not nest.program.array[array].shape
-            and all(u.owns(array) for u in users)
-        ):
-            for user in reversed(users):
-                planner.schedule.expand(array, planner.name(user.address))
+    for array in sorted(name for name in nest.written if not nest.program.array[name].shape):
+        users = [work for work in nest.works if array in work.statement.arrays]
+        owners = [child for child in nest.children if child.owns(array)]
+        if any(all(owner not in user.loops for owner in owners) for user in users):
+            owners = [o for o in owners if any(o in u.loops and is_main(u) for u in users)]
+        elif len(owners) == 1:
+            continue
+        for owner in reversed(owners):
+            planner.schedule.expand(array, planner.name(owner.address))

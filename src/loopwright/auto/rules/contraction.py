@@ -21,6 +21,7 @@ from loopwright.auto.rules.products import Contraction, contraction, contraction
 from loopwright.auto.rules.register_tile import RegisterTile, feeds_itself
 from loopwright.auto.threads import share_out
 from loopwright.ir.affine import Affine, var
+from loopwright.ir.tree import Address
 
 _ROWS = 384
 _BLOCK = 96
@@ -76,11 +77,28 @@ def _distribute(planner: Planner, nest: Nest, setting: Setting) -> bool:
         )
     inner = (*address, 0) if stripped else address
     pieces = separated(planner, inner, lambda work: contraction(work) is not None)
+    if not (setting.tiled or any(_is_freed(planner, piece) for piece in pieces)):
+        return False
     for piece in pieces:
         planner.visit(piece, replace(setting, threaded=setting.threaded or stripped))
     if pieces and stripped and not setting.threaded:
         share_out(planner, address, uneven=True)
     return bool(pieces)
+
+
+def _is_freed(planner: Planner, piece: Address) -> bool:
+    """Whether it is a product and nothing else. Without one, distributing only costs memory."""
+    if not planner.is_loop(piece):
+        return False
+    nest = planner.nest(piece)
+    return len(nest.works) == 1 and bool(contractions(nest))
+
+
+def _is_parallel(tiles: Nest, nest: Nest) -> bool:
+    """Whether a previewed loop will be, once the step has expanded the nest's own scalars."""
+    races = (race.array for race in tiles.sharing.races)
+    own = all(not nest.program.array[array].shape and nest.owns(array) for array in races)
+    return own and not tiles.sharing.reductions
 
 
 def _tile(planner: Planner, nest: Nest, found: Sequence[Contraction], setting: Setting) -> bool:
@@ -95,7 +113,7 @@ def _tile(planner: Planner, nest: Nest, found: Sequence[Contraction], setting: S
     else:
         sizes = multiple(planner.scaled("rows", _ROWS), tile.rows), tile.panel_columns
     name = planner.name(nest.address)
-    forwards = found[0].rows.sign, found[0].columns.sign
+    forwards = found[0].rows.direction, found[0].columns.direction
     with_sums = (found[0].of.sums[0].sign,) * 2
 
     def placed(signs: tuple[int, ...], order: _Order) -> list[list[str]]:
@@ -117,11 +135,11 @@ def _tile(planner: Planner, nest: Nest, found: Sequence[Contraction], setting: S
     for each in () if setting.threaded else (_BY_ROWS, _BY_COLUMNS, _BY_WAVES):
         if (after := previewed(signs, each[0])) is None:
             continue
-        outer, inner = after.is_independent, after.children[0].is_independent
+        outer, inner = (_is_parallel(loop, nest) for loop in (after, after.children[0]))
         if outer or (inner and each is _BY_WAVES):
             order, first, count = each, int(not outer), outer + inner
             break
-    blocks = planner.schedule.wrap(name, placed(signs, order[0]))
+    blocks = planner.wrap(nest.address, placed(signs, order[0]))
     if recurrent:
         numbers = order[1](*map(var, blocks))
         starts = tuple(at * sign * sizes[0] for at, sign in zip(numbers, signs, strict=True))

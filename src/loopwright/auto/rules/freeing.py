@@ -90,7 +90,7 @@ class Pivots(BuiltinRule):
             return False
         name = planner.name(nest.address)
         with planner.successors(nest.address) as pieces:
-            if setting.tiled and (side := _tiles_that_carry(nest)) is not None:
+            if setting.recurrent and (side := _tiles_that_carry(planner, nest)) is not None:
                 test = f"{format_affine(nest.named(side.value))} {side.op} 0"
                 planner.schedule.specialize(name, test)
             elif (pivot := pivot_of(nest)) is not None:
@@ -105,13 +105,15 @@ class Pivots(BuiltinRule):
         return True
 
 
-def _tiles_that_carry(nest: Nest) -> Constraint | None:
+def _tiles_that_carry(planner: Planner, nest: Nest) -> Constraint | None:
     """A condition on the loops over tiles outside of which the loop carries nothing."""
     if nest.is_innermost:
         return None
     points = occupied(nest.program, nest.loop.leaves, nest.depth)
     carrying = [outer_positions(race.pairs, nest.depth) for race in nest.sharing.races]
-    tiles = {outer_name(depth) for depth, loop in enumerate(nest.path) if "_block" in loop.name}
+    tiles = {
+        outer_name(depth) for depth, loop in enumerate(nest.path) if loop.name in planner.over_tiles
+    }
     for part in (part for each in carrying for part in conjuncts(each)):
         if isinstance(part, Constraint) and len(part.names) > 1 and part.names <= tiles:
             is_proper = part.value.is_linear and not implies(points, part)
@@ -149,6 +151,12 @@ class PlutoSearch(BuiltinRule):
         with planner.successors(nest.address) as pieces:
             _, parallel_depth = planner.schedule.pluto_permute(planner.name(nest.address))
         if not parallel_depth or len(pieces) > 1 or planner.program.arrays != arrays:
+            return False
+        if (
+            (found := planner.nest(nest.address)).is_innermost
+            or found.is_short
+            or not found.is_concurrent
+        ):
             return False
         planner.note(nest, "is skewed, so that its outer loop is parallel")
         planner.visit(nest.address, setting)

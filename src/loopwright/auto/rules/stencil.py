@@ -128,7 +128,7 @@ class TimeTiles(BuiltinRule):
             if len(copies) == 1:
                 return False
             address = copies[0]
-        planner.schedule.wrap(planner.name(address), positions)
+        planner.wrap(address, positions)
         planner.note(nest, f"has skewed {' x '.join(map(str, sizes))} tiles, run in waves")
         planner.visit(address + (0,) * nest.height, inside)
         share_out(planner, (*address, 0), uneven=True)

@@ -33,9 +33,9 @@ class Substitutions(BuiltinRule):
         owners = [Owner(found, (nest,))]
         if not is_recurrent(nest, owners) or (cells := cells_of(nest, owners)) is None:
             return False
-        placed = positions(cells, lambda cell: [cell[0] // _ROWS * nest.sign])
-        (block,) = planner.schedule.wrap(planner.name(nest.address), placed)
-        cut_bulk(planner, owners, nest, 1, (var(block) * nest.sign * _ROWS,), _ROWS)
+        placed = positions(cells, lambda cell: [cell[0] // _ROWS * nest.direction])
+        (block,) = planner.wrap(nest.address, placed)
+        cut_bulk(planner, owners, nest, 1, (var(block) * nest.direction * _ROWS,), _ROWS)
         label = found.work.statement.label
         pieces = separated(planner, (*nest.address, 0), lambda work: work.statement.label == label)
         nests = [planner.nest(piece) for piece in pieces if planner.is_loop(piece)]

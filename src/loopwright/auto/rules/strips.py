@@ -1,0 +1,236 @@
+"""Running a strip of a parallel outer loop innermost, where the innermost loop is a poor one."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Literal
+
+from loopwright.auto.config import lanes, multiple
+from loopwright.auto.costs import calls_library, overlapping_work
+from loopwright.auto.nest import Nest, far_rows, stride
+from loopwright.auto.planner import Planner, Setting
+from loopwright.auto.rules.borders import constraints_in, turning_point
+from loopwright.auto.rules.freeing import pivot_of
+from loopwright.auto.rules.products import varies
+from loopwright.auto.threads import is_uneven
+from loopwright.ir.affine import Affine, affine, var
+from loopwright.ir.errors import NotApplicable
+from loopwright.ir.expr import Access
+from loopwright.ir.printer import format_affine, format_expr
+from loopwright.ir.tree import Address
+from loopwright.poly.arithmetic import constant_bound
+from loopwright.poly.flow import outer_name
+from loopwright.poly.positions import occupied
+
+_ROW_BYTES = 2048
+_REGISTER_VECTORS = 8
+_CHAINS = 8
+# With this many cycles of other work in an iteration, a recurrence keeps nothing waiting.
+_HIDDEN_LATENCY = 30
+_JAMMED_ROWS = 8
+_MOST_WRITTEN_OUT = 200
+
+
+@dataclass(frozen=True)
+class Strip:
+    """Why a strip of an outer loop should run innermost.
+
+    `rows`: to walk along rows and not down columns. `registers`: to keep several vectors of sums in
+    registers. `chains`: to hide the latency of a recurrence behind independent ones.
+    """
+
+    purpose: Literal["rows", "registers", "chains"]
+    width: int
+
+
+def wanted_strip(planner: Planner, nest: Nest, inner: Nest) -> Strip | None:
+    """The strip of `nest` that the loop `inner` should hold, if no other loop serves it better."""
+    own = far_rows(inner, inner)
+    if not nest.is_independent or (not own and (inner.is_concurrent or _has_pivot(inner))):
+        return None
+    path = nest.down_to(inner.address)
+    between = [each for each in path[:-1] if not each.is_short and each.is_independent]
+    if min(reversed(between), key=lambda each: far_rows(inner, each)) is not nest:
+        return None
+    far = far_rows(inner, nest)
+    dtype = max((access.dtype for access in inner.accesses), key=lambda each: each.bits)
+    in_registers = Strip("registers", _REGISTER_VECTORS * lanes(planner.target, dtype))
+    if far and not (inner.is_independent or calls_library(inner)):
+        across = (access for access in inner.accesses if stride(access, nest) == "far")
+        if all(_reusing_loop(access, path[1:]) for access in across):
+            return in_registers
+    if far < own or not far:
+        if not own:
+            return in_registers
+        if not far or inner.is_concurrent:
+            width = planner.scaled("strip", _ROW_BYTES / dtype.bytes / len(nest.children))
+            return Strip("rows", multiple(width, 2 * lanes(planner.target, dtype)))
+    if inner.is_concurrent or calls_library(inner) or overlapping_work(inner) > _HIDDEN_LATENCY:
+        return None
+    return Strip("chains", _CHAINS)
+
+
+def _has_pivot(inner: Nest) -> bool:
+    return bool(inner.sharing.races) and pivot_of(inner) is not None
+
+
+def _reusing_loop(access: Access, loops: list[Nest]) -> Nest | None:
+    """The outermost long loop that touches the same few cells through the access each time round.
+    A copy of them, laid out along the lanes, pays for itself there."""
+    found = None
+    for loop in reversed(loops):
+        if not varies(access, loop):
+            found = found if loop.is_short else loop
+        elif loop.trips is None or access.array in loop.written:
+            break
+    return None if access.lookups else found
+
+
+def sink(
+    planner: Planner, address: Address, wanting: set[Address], strip: Strip, setting: Setting
+) -> None:
+    """Move the loop at `address` inside the loops that `wanting` leads to from it."""
+    _Sinking(planner, strip, setting, len(address) - 1).move(address, wanting)
+
+
+@dataclass(frozen=True)
+class _Sinking:
+    planner: Planner
+    strip: Strip
+    setting: Setting
+    # The depth that the strip starts at.
+    top: int
+
+    def move(self, address: Address, wanting: set[Address]) -> None:
+        planner = self.planner
+        if not wanting:
+            planner.visit(address, self.setting)
+            return
+        children = {at[0] for at in wanting}
+        numbers = range(len(planner.nest(address).loop.body))
+        runs = [list(run) for _, run in groupby(numbers, lambda n: n if n in children else None)]
+        if len(runs) > 1:
+            self._distribute(address, wanting, runs)
+            return
+        inside = (*address, 0)
+        planner.schedule.reorder(planner.name(inside), planner.name(address))
+        if deeper := {at[1:] for at in wanting if at[1:]}:
+            self.move(inside, deeper)
+        else:
+            self._finish(address)
+
+    def _distribute(self, address: Address, wanting: set[Address], runs: list[list[int]]) -> None:
+        planner = self.planner
+        groups = [[planner.name((*address, number)) for number in run] for run in runs]
+        with planner.successors(address) as pieces:
+            planner.schedule.distribute(planner.name(address), groups)
+        # Pieces beyond the runs copy expanded temporaries out.
+        firsts = {(*address[:-1], address[-1] + n): run[0] for n, run in enumerate(runs)}
+        for piece in filter(planner.is_loop, pieces):
+            self.move(piece, {(0, *at[1:]) for at in wanting if at[0] == firsts.get(piece)})
+
+    def _finish(self, address: Address) -> None:
+        """The strip is now alone inside the loop at `address`."""
+        planner, schedule = self.planner, self.planner.schedule
+        name, across = planner.name(address), planner.nest((*address, 0))
+        write_out_short_loops(planner, across)
+        if self.strip.purpose == "rows":
+            if not _jammed(planner, planner.nest(address)):
+                schedule.vectorize(planner.name(across.address))
+            return
+        if self.strip.purpose == "registers":
+            schedule.vectorize(planner.name(across.address))
+            self._stage(across)
+        else:
+            planner.unroll_last(across.loop.name)
+        address = planner.find(name)
+        with planner.successors(address) as pieces:
+            for bound in _ragged_ends(planner.nest(address)):
+                _, name = schedule.cut(name, format_affine(bound))
+        for piece in pieces:
+            schedule.isolate(planner.name(piece), [planner.name((*piece, 0))])
+
+    def _stage(self, across: Nest) -> None:
+        """Copy the operands that lie across the lanes into locals that lie along them."""
+        planner, schedule = self.planner, self.planner.schedule
+        around = planner.nest(across.address[: self.top + 1]).down_to(across.address[:-1])
+        names = {loop.depth: planner.name(loop.address) for loop in (*around, across)}
+        cached: set[str] = set()
+        for work in across.works:
+            for source, placed in zip(
+                work.statement.references, work.placed.references, strict=False
+            ):
+                access, array = placed.access, placed.access.array
+                if stride(access, across) != "far" or array in cached:
+                    continue
+                if (outer := _reusing_loop(access, around)) is None:
+                    continue
+                if array in across.written:
+                    cached.add(array)
+                    local = schedule.cache(names[outer.depth], array)
+                    moving = [outer_name(across.depth) in at.names for at in access.indices]
+                    schedule.var_reorder(local, sorted(range(len(moving)), key=moving.__getitem__))
+                # A compiler hoists what stays the same throughout the innermost loop.
+                elif varies(access, around[-1]):
+                    used = [loop for loop in (*around, across) if loop.depth > outer.depth]
+                    axes = [names[loop.depth] for loop in used if varies(access, loop)]
+                    with suppress(NotApplicable):
+                        schedule.pack(names[outer.depth], format_expr(source.access), axes)
+
+
+def _ragged_ends(nest: Nest) -> list[Affine]:
+    """Where to cut a loop around a strip, so that between the cuts a test holds in all lanes or in
+    none. That sets apart the diagonal of a triangle, or of `if i != j`."""
+    own, lane = outer_name(nest.depth), outer_name(nest.depth + 1)
+    points = occupied(nest.program, nest.loop.leaves, nest.depth + 2)
+    high, low = constant_bound(var(lane), points), constant_bound(-var(lane), points)
+    if high is None or low is None or nest.sign < 0:
+        return []
+    starts, ends = dict[Affine, None](), dict[Affine, None]()
+    for test in constraints_in(points):
+        if (point := turning_point(test, own)) is not None and lane in point.names:
+            is_start = test.value.coefficient(own) > 0
+            worst = high if (point.coefficient(lane) > 0) == is_start else -low
+            (starts if is_start else ends)[point.substitute({lane: affine(worst)})] = None
+    cuts = [*starts, *ends]
+    if len(cuts) == 2 and (gap := cuts[1] - cuts[0]).is_constant and gap.constant < 0:
+        cuts.reverse()
+    return [nest.named(cut) for cut in cuts] if len(cuts) <= 2 else []
+
+
+def _jammed(planner: Planner, nest: Nest) -> bool:
+    """Add several rows at a time to a row of sums, which is then loaded and stored less often."""
+    inner = nest.only_child
+    if inner is None or inner.children or len(nest.works) > 1 or is_uneven(nest):
+        return False
+    target = nest.works[0].placed.target
+    if stride(target, nest) != "none" or stride(target, inner) != "unit" or far_rows(inner, inner):
+        return False
+    across = planner.name(inner.address)
+    _, rows = planner.schedule.split(planner.name(nest.address), _JAMMED_ROWS)
+    planner.schedule.reorder(across, rows)
+    planner.schedule.vectorize(across)
+    planner.schedule.isolate(across, [rows])
+    planner.unroll_last(rows)
+    return True
+
+
+def write_out_short_loops(planner: Planner, nest: Nest) -> bool:
+    """Unroll the loops inside, so that the nest's own can take lanes. False if they are too big."""
+
+    def size(each: Nest) -> int:
+        inside = sum(size(child) * (child.trips or 1) for child in each.children)
+        return inside + len(each.loop.body) - len(each.children)
+
+    def mark(each: Nest) -> None:
+        for child in each.children:
+            mark(child)
+            if child.trips != 1 and child.loop.unroll == 1:
+                planner.unroll_last(child.loop.name)
+
+    if not nest.children:
+        return True
+    if size(nest) > _MOST_WRITTEN_OUT:
+        return False
+    mark(nest)
+    return True
