@@ -280,3 +280,86 @@ def test_what_every_arm_touches_is_checked_before_the_call(agrees, translation):
     assert not out.any()
     checked = (r.access for s in run.program.statements for r in s.references)
     assert {access.array for access in checked if access.check != TRUE} == {"rare"}
+
+
+def weighted(pairs):
+    total = 0
+    for x, weight in pairs:
+        total = 10 * total + x * weight
+    return total
+
+
+def test_an_iterator_over_tuples_can_be_kept_for_one_use(agrees, ints):
+    def f(a, n):
+        pairs, order = zip((a[0], a[1]), (2, 3), strict=True), ((1, 2), (3, 4))
+        a[0] = 0
+        if a[1] > 0:
+            total, order = weighted(pairs), reversed(order)
+        else:
+            total = -weighted(pairs)
+        renewed = enumerate((4, 5))
+        for i in range(n):
+            total += weighted(renewed)
+            renewed = enumerate((i, a[2]))
+        return total, weighted(order), weighted(renewed)
+
+    agrees(f, (abs(ints(3)), 3), (-abs(ints(3)), 0))
+
+
+def test_a_second_use_of_an_iterator_is_refused(translation):
+    def twice(n):
+        pairs = enumerate((4, 5))
+        same = pairs
+        return weighted(same) + weighted(pairs)
+
+    def in_a_loop(n):
+        pairs = enumerate((4, 5))
+        for _ in range(n):
+            n += weighted(pairs)
+
+    def not_always_renewed(n):
+        pairs, total = ((0, 1), (2, 3)), 0
+        for i in range(n):
+            total += weighted(pairs)
+            if i == 0:
+                pairs = enumerate((4, 5))
+
+    for function in (twice, in_a_loop, not_always_renewed):
+        with pytest.raises(lw.SourceError, match="`pairs` cannot be used"):
+            translation(function, 3)
+
+
+def test_a_variable_may_be_a_list_or_a_tuple_where_that_is_the_same(agrees, translation, reals):
+    def f(g):
+        best = [0, 0]
+        for i in range(len(g)):
+            if g[i, 1] > g[tuple(best)]:
+                best = i, 1
+        ends = [0, 1] if g[0, 0] > 0 else (2, 1)
+        return best[0], best[1], g[ends, 0]
+
+    def subscript(g):
+        at = 0, 1
+        for _ in range(2):
+            g[at] += 1
+            at = [1, 2]
+
+    def comparison(g):
+        return ([0, 1] if g[0, 0] > 0 else (0, 1)) == (0, 1)
+
+    agrees(f, (reals(4, 3),), (-abs(reals(4, 3)),))
+    for function in (subscript, comparison):
+        with pytest.raises(lw.SourceError, match="a list on one path and a tuple on another"):
+            translation(function, reals(3, 3))
+
+
+def test_the_original_of_a_reshaped_array_may_change_after_its_last_use(agrees, reals):
+    def f(g):
+        flat, total = np.zeros(6), 0.0
+        for _ in range(3):
+            total += flat[1]
+            g += 1
+            flat = g.ravel()
+        return total, flat * 2
+
+    agrees(f, (reals(2, 3),), general=False)

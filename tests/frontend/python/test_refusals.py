@@ -64,7 +64,7 @@ def module_of(path):
         ("«assert a[0] > 0", "depends on data"),
         ("return «a[a > 0]", "not a selection by a boolean mask"),
         ("a[0] = «g[g[:, 0] > 0].sum()", "only single elements to read"),
-        ("«pairs = zip((0, 1), (2, 3))", "an iterator can only be used directly"),
+        ("«pairs = zip(a, at)", "an iterator can only be used directly"),
         ("return «round(0.5 * k, 1)", "Python's own numbers"),
         ("return «g.reshape(-1)", "is not affine"),
         ("return «f(a, g, at, small, k)", "recursion"),
@@ -111,8 +111,17 @@ def test_a_store_through_a_reshaped_copy_is_refused(translation):
     def within_an_expression(g):
         return g.ravel() + np.add(g, 1, out=g)[0, 0]
 
+    def in_an_outer_loop(g):
+        flat, total = np.zeros(6), 0.0
+        for _ in range(3):
+            g[0, 0] += 1
+            for _ in range(2):
+                total += flat[0]
+                flat = g.ravel()
+        return total
+
     later = behind_its_back, in_the_next_iteration, to_its_successor, within_an_expression
-    for function in (through_the_copy, *later):
+    for function in (through_the_copy, *later, in_an_outer_loop):
         with pytest.raises(lw.SourceError, match="may or may not"):
             translation(function, np.zeros((2, 3)), specialised=True)
 

@@ -31,6 +31,7 @@ from loopwright.frontend.python.values import (
     axis,
     describe,
     expressions,
+    joined_kind,
     leaves,
 )
 from loopwright.ir.affine import Affine, affine, choose
@@ -286,10 +287,9 @@ def settle_number(b: Builder, number: Number) -> Number:
 def pick(b: Builder, test: Expr, then: Value, otherwise: Value) -> Value:
     """`then if test else otherwise`. If the two are views, `test` must keep its value."""
     match then, otherwise:
-        case tuple(), tuple():
-            if (type(then), len(then)) == (type(otherwise), len(otherwise)):
-                pairs = zip(then, otherwise, strict=True)
-                return type(then)(pick(b, test, *pair) for pair in pairs)
+        case tuple(), tuple() if len(then) == len(otherwise):
+            kind = joined_kind(type(then), type(otherwise))
+            return kind(map(partial(pick, b, test), then, otherwise))
         case _ if then == otherwise:
             return then
         case Scalar() | Either(), Scalar() | Either():

@@ -5,22 +5,27 @@ from __future__ import annotations
 import ast
 from collections.abc import Hashable
 from dataclasses import replace
+from functools import reduce
 
+from loopwright.frontend import structure
 from loopwright.frontend.python.arrays import as_tensor, equate, in_memory, materialise, pick
 from loopwright.frontend.python.cells import Form, Held
 from loopwright.frontend.python.copies import RESHAPED
+from loopwright.frontend.python.expressions import written_by
 from loopwright.frontend.python.frame import (
     Binding,
     Frame,
+    Parts,
     Provisional,
     State,
     Unusable,
+    are_alike,
     provisional,
     sort_of,
 )
 from loopwright.frontend.python.stores import overwrite
 from loopwright.frontend.python.syntax import assigned_names, exchanges, updated_names
-from loopwright.frontend.python.values import Function, Items, Tensor, arms, arrays_in
+from loopwright.frontend.python.values import Function, Items, Tensor, arms, arrays_in, joined_kind
 from loopwright.ir.affine import FALSE, Affine, var
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Holds, substitute
@@ -133,7 +138,8 @@ class Carried:
             if entry and isinstance(entry.state, Held):
                 return replace(entry, state=Held.of(entry.state.forms))
             return None
-        if forms or any(other != sort_of(entry.state) for other in others):
+        others = [other for other in others if other != sort_of(entry.state)]
+        if forms or others:
             now = others[0] if not forms else "a number"
             return Binding(Unusable(f"it changes from {sort_of(entry.state)} to {now} in a loop"))
         if name in self._homes:
@@ -142,6 +148,10 @@ class Carried:
             return replace(entry, state=self._wanting_home(name, entry.state))
         if b.findings.get(*self._key("changes", name)):
             return Binding(Unusable(f"it is {sort_of(entry.state)} that changes in a loop"))
+        if isinstance(entry.state, Parts):
+            kinds = [k for k in b.findings.get(*self._key("kinds", name)) if isinstance(k, type)]
+            kind = reduce(joined_kind, kinds, entry.state.kind)
+            return replace(entry, state=self._frame.parts(kind, entry.state.count))
         return entry
 
     def _wanting_home(self, name: str, state: Tensor | Provisional) -> Provisional:
@@ -171,7 +181,10 @@ class Carried:
                 and not isinstance(state, Held | Tensor | Provisional)
                 and state != entry.state
             ):
-                b.findings.note(*self._key("changes", name))
+                if isinstance(state, Parts) and are_alike(state, entry.state):
+                    b.findings.note(*self._key("kinds", name), item=state.kind)
+                else:
+                    b.findings.note(*self._key("changes", name))
             if complete and not b.holds(~(binding.unbound & self._first.condition)):
                 b.findings.note(*self._key("unbound", name))
         self._return_home()
@@ -200,13 +213,18 @@ class Carried:
         self._copy_at_once(moves)
 
     def _guard_originals(self, moves: dict[str, Tensor]) -> None:
-        """A reshaped array that the next iteration gets is in use throughout the loop."""
-        originals = self._b.copies.originals(self._moved)
-        lasting = originals & self._existing
-        for name, tensor in moves.items():
-            if _storage(tensor) & originals:
-                lasting |= _storage(self._homes[name])
-        self._b.copies.freeze(lasting, self._b.horizon, RESHAPED)
+        """A reshaped array that the next iteration gets is in use until that has last read it."""
+        b = self._b
+        reads = [_used_by(item) for item in b.code]
+        reads.append(arrays_in(*(tensor.element for tensor in moves.values())))
+        for home in map(_storage, self._homes.values()):
+            originals = b.copies.originals(home)
+            lasting = originals & self._existing
+            for name, tensor in moves.items():
+                if _storage(tensor) & originals:
+                    lasting |= _storage(self._homes[name])
+            until = max((at for at, read in enumerate(reads, 1) if read & home), default=0)
+            b.copies.freeze(lasting & written_by(b.code[:until]), b.horizon, RESHAPED)
 
     def _keep_shape(self, name: str, old: Tensor, new: Tensor) -> None:
         b = self._b
@@ -250,6 +268,8 @@ class Carried:
                     frame.variables[name] = replace(entry, state=home)
                     continue
                 state = self._left_over(provisional(state))
+            elif isinstance(state, Parts):
+                state = frame.parts(state.kind, state.count)
             elif isinstance(state, Items | Function) and (entry is None or entry.state != state):
                 state = Unusable("it was made in a loop that has ended")
             left = Binding(state, binding.unbound.substitute(last))
@@ -269,6 +289,11 @@ class Carried:
 
 def _storage(tensor: Tensor) -> set[str]:
     return {access.array for access in arms(tensor.element)} if tensor.view else set()
+
+
+def _used_by(item: structure.Assign | structure.Branch | structure.Repeat) -> set[str]:
+    parts = structure.items((item,))
+    return arrays_in(*(expr for part in parts for expr in structure.expressions(part)))
 
 
 def _shared(name: str) -> str:

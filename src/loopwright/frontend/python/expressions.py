@@ -32,6 +32,7 @@ from loopwright.frontend.python.values import (
     describe,
     expressions,
     has_array,
+    is_list,
     members,
 )
 from loopwright.frontend.structure import Assign, Branch, Repeat
@@ -277,7 +278,7 @@ class Evaluator:
                 test = Const(left == right, bool_)
             case ast.In() | ast.NotIn(), _, tuple():
                 test = self._joined(logical_or, [(left, item) for item in right])
-            case ast.Eq() | ast.NotEq(), tuple(), tuple() if type(left) is not type(right):
+            case ast.Eq() | ast.NotEq(), tuple(), tuple() if is_list(left) != is_list(right):
                 test = Const(False, bool_)
             case ast.Eq() | ast.NotEq(), tuple(), tuple():
                 lengths = literal(len(left)), literal(len(right))

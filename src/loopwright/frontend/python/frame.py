@@ -30,6 +30,7 @@ from loopwright.frontend.python.values import (
     axes,
     describe,
     expressions,
+    joined_kind,
 )
 from loopwright.ir.affine import FALSE, TRUE, Condition
 from loopwright.ir.errors import SourceError
@@ -44,6 +45,8 @@ class Parts:
 
     kind: type[Any]
     count: int
+    # For an iterator, the loops in whose every iteration it is new. Others would use it again.
+    made_in: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,7 @@ Variables: TypeAlias = dict[str, Binding]
 # an item of a loop; or as an argument that is to be evaluated wherever it is used.
 Manner: TypeAlias = Literal["statement", "size", "passed", "substituted"]
 _LARGEST_PASSED = 8
+_USED_UP = "an iterator is used up by its first use; keep a `tuple` of it instead"
 
 
 class Unassigned(SourceError):
@@ -143,7 +147,11 @@ class Frame:
         match state := binding.state:
             case Held():
                 return self.cells(name).read(state)
-            case Parts(kind, count):
+            case Parts(kind, count, made_in):
+                if kind is Unrolled:
+                    if made_in != self.b.scope.iterators:
+                        raise SourceError(f"`{name}` cannot be used in a loop: {_USED_UP}")
+                    self.variables[name] = Binding(Unusable(_USED_UP))
                 parts = tuple(self.read(f"{name}[{number}]") for number in range(count))
                 whole: Value = kind(parts) if issubclass(kind, tuple) else kind(*parts)
                 return whole
@@ -183,7 +191,7 @@ class Frame:
                 state = self._parts(name, Masked, tuple(copies), manner)
             case Slice(start, stop, step):
                 state = self._parts(name, Slice, (start, stop, step), "passed")
-            case Items(reusable=False) | Unrolled():
+            case Items(reusable=False):
                 raise SourceError("an iterator can only be used directly in a `for` loop")
             case tuple():
                 state = self._parts(name, type(value), value, manner)
@@ -197,7 +205,10 @@ class Frame:
     def _parts(self, name: str, kind: type, parts: tuple[Value, ...], manner: Manner) -> Parts:
         for number, part in enumerate(parts):
             self.bind(f"{name}[{number}]", part, manner)
-        return Parts(kind, len(parts))
+        return self.parts(kind, len(parts))
+
+    def parts(self, kind: type, count: int) -> Parts:
+        return Parts(kind, count, self.b.scope.iterators if kind is Unrolled else None)
 
     def _hold(self, name: str, number: Number, manner: Manner) -> State:
         match number:
@@ -292,6 +303,8 @@ class Frame:
                 return unusable
             case _ if then == otherwise:
                 return then
+            case Parts(first_kind, count), Parts(second_kind) if are_alike(then, otherwise):
+                return self.parts(joined_kind(first_kind, second_kind), count)
             case Tensor() | Provisional(), Tensor() | Provisional():
                 first, second = provisional(then), provisional(otherwise)
                 try:
@@ -311,12 +324,18 @@ def provisional(state: Tensor | Provisional) -> Provisional:
     return Provisional(() if state.origin is None else (("stored", state.origin),), state)
 
 
+def are_alike(first: State, second: State) -> bool:
+    """Whether they are sequences of one length, which one variable can hold by turns."""
+    is_sequence = isinstance(first, Parts) and issubclass(first.kind, tuple)
+    return is_sequence and sort_of(first) == sort_of(second)
+
+
 def sort_of(state: State) -> str:
     match state:
         case Held():
             return "a number"
         case Parts(kind, count) if issubclass(kind, tuple):
-            return f"a {kind.__name__.lower()} of {count}"
+            return f"a sequence of {count}"
         case Parts():
             return "a slice or a masked array"
         case Provisional(_, tensor):

@@ -146,8 +146,19 @@ class List(tuple["Value", ...]):
     """A list. It cannot be changed, but as a subscript it is one array of indices."""
 
 
+class ListOrTuple(tuple["Value", ...]):
+    """A list on some paths and a tuple on others, which serves wherever the two mean the same."""
+
+
 class Unrolled(tuple["Value", ...]):
-    """The items of an iterator over tuples, which the first loop over it uses up."""
+    """The items of an iterator over tuples, which its first use uses up."""
+
+
+def joined_kind(
+    first: type[tuple[Value, ...]], second: type[tuple[Value, ...]]
+) -> type[tuple[Value, ...]]:
+    """The kind of sequence that allows only what both of these allow."""
+    return first if first is second else Unrolled if Unrolled in (first, second) else ListOrTuple
 
 
 Number: TypeAlias = Scalar | Either
@@ -250,6 +261,8 @@ def describe(value: Value) -> str:
             return "a range" if value.reusable else "an iterator"
         case Unrolled():
             return "an iterator"
+        case ListOrTuple():
+            return "a list on one path and a tuple on another"
         case Static(None):
             return "None"
         case Static(constant):
@@ -269,4 +282,11 @@ def as_tuple(value: Value) -> tuple[Value, ...]:
 
 def subscripts(index: Value) -> tuple[Value, ...]:
     """`a[i, j]` has two, and `a[[i, j]]` has one."""
-    return (index,) if isinstance(index, List) else as_tuple(index)
+    return (index,) if is_list(index) else as_tuple(index)
+
+
+def is_list(value: Value) -> bool:
+    """Ask only where a list and a tuple mean different things."""
+    if isinstance(value, ListOrTuple | Unrolled):
+        raise SourceError(f"this is {describe(value)}; say what is meant with `tuple` or `list`")
+    return isinstance(value, List)
