@@ -424,3 +424,16 @@ def test_corners_of_numpys_types(agrees, reals):
         return (a > 0) ** 2, np.full(2, +(n > 1)), sum(halves), np.ascontiguousarray(a[::2])
 
     agrees(f, (reals(5), reals(300, dtype=np.float16) + 4, 3))
+
+
+def test_negative_constants_in_a_list_count_from_the_end(agrees, reals):
+    def f(g):
+        g[:, [0, -1]] += 1
+        g[[0, -1]] = g[[-1, 0]]
+        return g[[0, -1], [-2, 1]]
+
+    agrees(f, (reals(3, 4),))
+
+
+def test_an_order_is_not_an_element_type(agrees, ints):
+    agrees(lambda a: (a.copy("f"), np.copy(a, order="C"), a.astype(None)), (ints(2, 3),))

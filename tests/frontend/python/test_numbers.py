@@ -1,5 +1,6 @@
 """Numbers have the types and the values that CPython and NumPy 2 give them."""
 
+import enum
 import itertools
 import math
 
@@ -217,3 +218,35 @@ def test_a_running_maximum_from_minus_infinity_is_a_reduction(translation):
 
     for dtype in (np.float32, np.float64):
         assert translation(f, np.zeros(1, dtype)).program.statement["S1"].update.op == "max"
+
+
+class Level(enum.IntEnum):
+    LOW = 1
+    HIGH = 3
+
+
+class Ratio(float):
+    pass
+
+
+def test_subclasses_are_weak_only_among_pythons_numbers(agrees, reals):
+    tenth = Ratio(0.1)
+
+    def f(small, single, level):
+        kept = level
+        strong = small * Level.HIGH, single * kept, single * tenth, np.where(small > 0, small, kept)
+        weak = small * (level + 1), small * +kept, single * (2 * tenth), small + level.real
+        return *strong, *weak, small[1] * (Level.HIGH, 100)[int(small[0] > 0)]
+
+    for first in (-1, 1):
+        small = np.array([first, 100, -128], np.int8)
+        agrees(f, (small, reals(3, dtype=np.float32), Level.HIGH))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_signed_zeros_and_infinities_in_roots_and_clips(agrees, dtype):
+    def f(a):
+        roots = np.power(a, 0.5), a**0.5, a ** np.float64(0.5)
+        return *roots, np.clip(a, 0, 1), np.clip(a, -1, 0), np.clip(a, 0, None)
+
+    agrees(f, (np.array([-np.inf, -0.0, 0.0, 4, np.nan], dtype),))

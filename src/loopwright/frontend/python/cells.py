@@ -25,7 +25,17 @@ from loopwright.frontend.python.scalars import (
     wrapped,
 )
 from loopwright.frontend.python.sizes import is_intricate
-from loopwright.frontend.python.values import Cell, Number, Scalar, Value, arrays_in, boxed, leaves
+from loopwright.frontend.python.values import (
+    Cell,
+    Number,
+    Scalar,
+    Value,
+    Weak,
+    Weakness,
+    arrays_in,
+    boxed,
+    leaves,
+)
 from loopwright.ir.affine import FALSE, TRUE, Condition, Substitution
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Const, Expr, Holds, substitute
@@ -37,11 +47,13 @@ class Form:
     """One type that a variable can have, and the types that all such values of it `fit`."""
 
     dtype: DType
-    weak: bool
+    weak: Weakness
     fits: frozenset[DType] = frozenset()
 
     @property
     def tag(self) -> int:
+        if isinstance(self.weak, Weak):
+            return 2 * len(DTYPES) + DTYPES.index(self.dtype)
         return 2 * DTYPES.index(self.dtype) + self.weak
 
 

@@ -14,14 +14,13 @@ from loopwright.frontend.python.frame import Frame
 from loopwright.frontend.python.indexing import subscript
 from loopwright.frontend.python.library.sequences import element_of
 from loopwright.frontend.python.outside import Outside
-from loopwright.frontend.python.scalars import each, literal, operate, truth
+from loopwright.frontend.python.scalars import literal, operate, positive, truth
 from loopwright.frontend.python.syntax import unsupported
 from loopwright.frontend.python.values import (
     Either,
     Function,
     List,
     Masked,
-    Number,
     Scalar,
     Slice,
     Static,
@@ -225,7 +224,7 @@ class Evaluator:
             test = self._truth(operand)
             return literal(not test.value) if isinstance(test, Const) else _flag(logical_not(test))
         if isinstance(op, ast.UAdd):
-            return elementwise(self.b, partial(each, _positive), operand)
+            return elementwise(self.b, positive, operand)
         return elementwise(self.b, partial(operate, _OPERATORS[type(op)]), operand)
 
     def _truth(self, value: Value) -> Expr:
@@ -315,11 +314,6 @@ class Evaluator:
         positional = *as_tuple(receiver), *self._unpacked(node.args, values[: len(node.args)])
         named = zip(node.keywords, values[len(node.args) :], strict=True)
         return function.call(*positional, **{str(keyword.arg): value for keyword, value in named})
-
-
-def _positive(number: Scalar) -> Number:
-    """`+True` is 1."""
-    return operate("add", literal(0), number) if number.weak and number.dtype == bool_ else number
 
 
 def _flag(test: Expr) -> Scalar:

@@ -13,7 +13,7 @@ from loopwright.frontend.python.arrays import (
 )
 from loopwright.frontend.python.assumptions import Scope
 from loopwright.frontend.python.builder import Builder
-from loopwright.frontend.python.scalars import convert
+from loopwright.frontend.python.scalars import call, convert, recast, select
 from loopwright.frontend.python.values import (
     NONE,
     Either,
@@ -30,11 +30,12 @@ from loopwright.frontend.python.values import (
     axis_name,
     describe,
     leaves,
+    members,
     subscripts,
 )
 from loopwright.ir.affine import TRUE, Affine, Condition, affine, choose, maximum, minimum, var
 from loopwright.ir.errors import SourceError
-from loopwright.ir.expr import Access, Expr, Select, lookup_name
+from loopwright.ir.expr import Access, Const, Expr, Index, Select, lookup_name
 from loopwright.ir.types import bool_, i64
 
 EVERYTHING = Slice(NONE, NONE, NONE)
@@ -45,9 +46,8 @@ def subscript(
     b: Builder, tensor: Tensor, index: Value, *, storing: bool = False
 ) -> Tensor | Masked:
     """`tensor[index]`, which has no dimensions if it is one element."""
-    parts: list[Value] = [
-        as_tensor(b, part) if isinstance(part, tuple) else part for part in subscripts(index)
-    ]
+    given = subscripts(index)
+    parts: list[Value] = [as_tensor(b, part) if isinstance(part, tuple) else part for part in given]
     if any(part.dtype == bool_ for part in _index_arrays(parts)):
         return _masked(b, tensor, parts, storing)
     gathers = any(isinstance(part, Tensor) for part in parts)
@@ -57,7 +57,8 @@ def subscript(
             materialise(b, p) if isinstance(p, Tensor) and written & arrays_in(p.element) else p
             for p in parts
         ]
-    selection = _Selection(b, tensor)
+    listed = members(tuple(part for part in given if isinstance(part, tuple)))
+    selection = _Selection(b, tensor, wraps=any(map(_is_negative, listed)))
     selection.read(parts)
     result = selection.apply()
     if _ELLIPSIS in parts and not result.ndim and not storing:
@@ -90,6 +91,8 @@ class _Selection:
 
     b: Builder
     tensor: Tensor
+    # Whether index arrays count from the end, which is worth a test only if a list shows it.
+    wraps: bool
     shape: list[Affine] = field(default_factory=list)
     # A position that is not affine is a lookup.
     positions: list[Affine | Expr] = field(default_factory=list)
@@ -116,6 +119,10 @@ class _Selection:
                     first = len(self.shape)
                     self.shape += indices.shape
                 element = indices.at(axes(first + indices.ndim)[first:])
+                if self.wraps and element.dtype.kind == "int":
+                    at = recast(element, i64)
+                    wrapped = call("add", at, Index(self._length))
+                    element = select(call("lt", at, Const(0, i64)), wrapped, at)
                 self._integer(Scalar(element), self.b.over(tuple(self.shape)))
             elif isinstance(part, Scalar | Either):
                 self._integer(part, self.b.scope)
@@ -176,6 +183,10 @@ class _Selection:
         indices = tuple(index.substitute(moved) for index in element.indices)
         check = element.check.substitute(moved) & self.check.substitute(looked_up)
         return Access(element.array, element.dtype, indices, tuple(lookups), check)
+
+
+def _is_negative(value: Value) -> bool:
+    return isinstance(value, Scalar) and isinstance(value.expr, Const) and value.expr.value < 0
 
 
 def _index_arrays(parts: Sequence[Value]) -> list[Tensor]:

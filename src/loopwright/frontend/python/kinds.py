@@ -11,7 +11,7 @@ import numpy as np
 from loopwright.frontend.python.captures import Captures
 from loopwright.frontend.python.scalars import element_type
 from loopwright.frontend.python.source import read
-from loopwright.frontend.python.values import Static
+from loopwright.frontend.python.values import Static, Weakness, weakness
 from loopwright.ir.errors import SourceError
 from loopwright.ir.types import ArrayType, DType, bool_, f64, i64
 
@@ -25,7 +25,7 @@ class ScalarType:
     """The type of a number that is passed. One that is a `size` can be part of affine functions."""
 
     dtype: DType
-    weak: bool
+    weak: Weakness
     size: bool = False
 
 
@@ -41,9 +41,9 @@ def kind_of(value: Any) -> Kind:
         dtype = element_type(value.dtype)
         return ScalarType(dtype, weak=False, size=dtype == i64 and _is_size(value))
     if isinstance(value, float):
-        return ScalarType(f64, weak=True)
+        return ScalarType(f64, weakness(value))
     if isinstance(value, int) and not isinstance(value, bool) and -(2**63) <= value < 2**63:
-        return ScalarType(i64, weak=True, size=_is_size(value))
+        return ScalarType(i64, weakness(value), size=_is_size(value))
     if isinstance(value, list | dict | set):
         raise SourceError(f"a {type(value).__name__} is not supported; pass an array or a tuple")
     return Static(value)

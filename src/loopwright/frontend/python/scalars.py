@@ -2,12 +2,13 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from loopwright.frontend.python.values import Either, Number, Scalar, leaves
+from loopwright.frontend.python.values import Either, Number, Scalar, leaves, weakness
 from loopwright.ir.affine import FALSE, TRUE
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Call, Cast, Const, Expr, Holds, Select, operands, with_operands
@@ -49,8 +50,10 @@ def limits(dtype: DType) -> tuple[int, int]:
 def literal(value: bool | int | float | np.generic) -> Scalar:
     if isinstance(value, np.generic):
         return Scalar(Const(value.item(), element_type(value.dtype)))
-    dtype = bool_ if isinstance(value, bool) else i64 if isinstance(value, int) else f64
-    return Scalar(Const(value, dtype), weak=True)
+    if isinstance(value, bool):
+        return Scalar(Const(value, bool_), weak=True)
+    constant = Const(int(value), i64) if isinstance(value, int) else Const(float(value), f64)
+    return Scalar(constant, weakness(value))
 
 
 @cache
@@ -239,10 +242,8 @@ def truth(number: Number) -> Expr:
 
 def common_type(scalars: Sequence[Scalar]) -> DType:
     """What `np.result_type` gives."""
-    samples = [
-        {"bool": False, "int": 0, "float": 0.0}[each.dtype.kind] if each.weak else each.dtype.numpy
-        for each in scalars
-    ]
+    python = {"bool": False, "int": 0, "float": 0.0}
+    samples = [python[each.dtype.kind] if each.adapts else each.dtype.numpy for each in scalars]
     try:
         return element_type(np.result_type(*samples))
     except TypeError:
@@ -252,7 +253,7 @@ def common_type(scalars: Sequence[Scalar]) -> DType:
 def holding_type(number: Number) -> DType:
     """One type for every value that `number` can have."""
     cases = list(leaves(number))
-    for dtype in (case.dtype for case in sorted(cases, key=lambda case: case.weak)):
+    for dtype in (case.dtype for case in sorted(cases, key=lambda case: bool(case.weak))):
         if all(case.dtype == dtype or dtype in fitting(case) for case in cases):
             return dtype
     return common_type([Scalar(case.expr) for case in cases])
@@ -270,6 +271,17 @@ def operate(op: str, *numbers: Number) -> Number:
         return _python_operator(op, scalars) if weak else _ufunc(op, scalars)
 
     return each(apply, *numbers)
+
+
+def positive(number: Number) -> Number:
+    """`+number`, which is a plain `int` for `True` and for an `IntEnum`."""
+
+    def plain(case: Scalar) -> Number:
+        if case.weak and case.dtype == bool_:
+            return operate("add", literal(0), case)
+        return replace(case, weak=bool(case.weak))
+
+    return each(plain, number)
 
 
 def ufunc(op: str, *numbers: Number) -> Number:
@@ -315,7 +327,7 @@ def _ufunc(op: str, scalars: Sequence[Scalar]) -> Scalar:
     entry = INTRINSICS[op]
     function = next(each for each in entry.python if isinstance(each, np.ufunc))
     weak_types = {i64: int, f64: float}
-    given = [weak_types.get(s.dtype, s.dtype.numpy) if s.weak else s.dtype.numpy for s in scalars]
+    given = [weak_types.get(s.dtype, s.dtype.numpy) if s.adapts else s.dtype.numpy for s in scalars]
     try:
         *loop, _ = map(element_type, function.resolve_dtypes((*given, None)))
     except TypeError:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from typing import TypeAlias
 
 from loopwright.ir.affine import Affine, affine, var
@@ -14,6 +15,19 @@ from loopwright.ir.tree import Axis
 from loopwright.ir.types import DType, i64
 
 Shape: TypeAlias = tuple[Affine, ...]
+
+
+class Weak(Enum):
+    """A subclass, such as an `IntEnum`, is weak among Python's numbers, but not to NumPy."""
+
+    SUBCLASS = auto()
+
+
+Weakness: TypeAlias = bool | Weak
+
+
+def weakness(number: float) -> Weakness:
+    return True if type(number) in (bool, int, float) else Weak.SUBCLASS
 
 
 @frozen
@@ -31,7 +45,7 @@ class Scalar:
     """
 
     expr: Expr
-    weak: bool = False
+    weak: Weakness = False
     copies: tuple[Expr, ...] = ()
     fits: frozenset[DType] = frozenset()
     # In NumPy it is an array with no dimensions, which `+=` would change in place.
@@ -40,6 +54,11 @@ class Scalar:
     @property
     def dtype(self) -> DType:
         return self.expr.dtype
+
+    @property
+    def adapts(self) -> bool:
+        """Whether NumPy gives it the type of the other operand."""
+        return self.weak is True
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ from loopwright.frontend.python.values import (
     Masked,
     Scalar,
     Shape,
+    Static,
     Tensor,
     Value,
     as_number,
@@ -105,7 +106,7 @@ for _constant, _new, _like in ((0.0, np.zeros, np.zeros_like), (1.0, np.ones, np
     lowers(_like)(partial(_filled_like, _constant))
 
 
-@lowers(np.array, np.copy, method="copy")
+@lowers(np.array)
 def _array(b: Builder, values: Value, /, dtype: Value = NONE) -> Value:
     if isinstance(values, Masked) and dtype == NONE:
         return values
@@ -115,9 +116,17 @@ def _array(b: Builder, values: Value, /, dtype: Value = NONE) -> Value:
     )
 
 
+@lowers(np.copy, method="copy")
+def _copy(b: Builder, a: Value, order: Value = NONE) -> Value:
+    """Nothing that a kernel can do depends on the order in memory."""
+    if not isinstance(order, Static) or not isinstance(order.value, str | None):
+        raise SourceError(f"the order in {b.subject} must be a string")
+    return _array(b, a)
+
+
 @lowers(method="astype")
 def _astype(b: Builder, values: Value, dtype: Value) -> Value:
-    return _array(b, values, dtype)
+    return _array(b, values, Static(f64) if dtype == NONE else dtype)
 
 
 @lowers(np.asarray)

@@ -20,6 +20,7 @@ from loopwright.frontend.python.scalars import (
     literal,
     merge,
     operate,
+    positive,
     real_function,
     select,
     truth,
@@ -45,12 +46,10 @@ from loopwright.frontend.python.values import (
 )
 from loopwright.ir.affine import TRUE, choose
 from loopwright.ir.errors import SourceError
-from loopwright.ir.expr import Call, Const, Expr, Index
+from loopwright.ir.expr import Call, Const, Index
 from loopwright.ir.intrinsics import Intrinsic, for_callable
-from loopwright.ir.types import DType, f64, i64
+from loopwright.ir.types import DType, f32, f64, i64
 
-# NumPy's arrays use these for such exponents, and they round differently from `pow`.
-_SHORT_CUTS: dict[Expr, str] = {Const(0.5, f64): "sqrt", Const(-1, i64): "reciprocal"}
 # Up to here, powers of ten are exact.
 _MOST_DECIMALS = 22
 
@@ -84,7 +83,9 @@ def _ufunc(b: Builder, entry: Intrinsic, *operands: Value, out: Value = NONE) ->
     if len(operands) == entry.arity + 1 and out == NONE:
         operands, out = operands[:-1], operands[-1]
     _count(b, entry, operands)
-    return delivered(b, elementwise(b, partial(ufunc, entry.name), *operands), out)
+    root = entry.name == "pow" and _is_half(operands[1])
+    function = _root if root else partial(ufunc, entry.name)
+    return delivered(b, elementwise(b, function, *operands), out)
 
 
 def delivered(b: Builder, result: Value, out: Value) -> Value:
@@ -243,8 +244,8 @@ def _abs(b: Builder, value: Value) -> Value:
 
 
 @lowers(np.real, attribute="real")
-def _itself(b: Builder, value: Value) -> Value:
-    return value
+def _real(b: Builder, value: Value) -> Value:
+    return positive(value) if isinstance(value, Scalar | Either) else value
 
 
 @lowers(divmod)
@@ -274,14 +275,35 @@ def remainder(b: Builder, left: Value, right: Value) -> Value:
 @lowers(pow)
 def power(b: Builder, base: Value, exponent: Value, /) -> Value:
     """`base ** exponent`."""
-    if isinstance(base, Tensor | Masked) and isinstance(exponent, Scalar) and exponent.weak:
+    if isinstance(base, Tensor | Masked) and isinstance(exponent, Scalar) and exponent.adapts:
         real = (base.values if isinstance(base, Masked) else base).dtype.is_float
-        shortcut = "square" if exponent.expr == Const(2, i64) else _SHORT_CUTS.get(exponent.expr)
-        if shortcut and (real or shortcut == "square"):
-            return elementwise(b, partial(ufunc, shortcut), base)
+        # NumPy's arrays take these short cuts, whose types and rounding differ from `pow`'s.
+        if exponent.expr == Const(2, i64):
+            return elementwise(b, partial(ufunc, "square"), base)
+        if exponent.expr == Const(-1, i64) and real:
+            return elementwise(b, partial(ufunc, "reciprocal"), base)
+        if _is_half(exponent) and real:
+            return elementwise(b, partial(ufunc, "sqrt"), base)
+    if isinstance(base, Tensor | Masked) and _is_half(exponent):
+        return elementwise(b, _root, base, exponent)
     if isinstance(base, Scalar | Either) and isinstance(exponent, Scalar):
         _rule_out_fraction(b, base, exponent)
     return elementwise(b, partial(operate, "pow"), base, exponent)
+
+
+def _is_half(value: Value) -> bool:
+    return isinstance(value, Scalar) and isinstance(value.expr, Const) and value.expr.value == 0.5
+
+
+def _root(base: Number, half: Number) -> Number:
+    """`np.power(base, 0.5)` is a square root, which differs from `pow` at `-0.0` and `-inf`."""
+
+    def root(*pair: Scalar) -> Number:
+        if (dtype := common_type(pair)) not in (f32, f64):
+            return ufunc("pow", *pair)
+        return ufunc("sqrt", Scalar(convert(pair[0], dtype)))
+
+    return each(root, base, half)
 
 
 def _rule_out_fraction(b: Builder, base: Number, exponent: Scalar) -> None:
@@ -320,12 +342,15 @@ def _clip(
     given = {op: limit for op, limit in (("maximum", a_min), ("minimum", a_max)) if limit != NONE}
     if not given:
         raise SourceError(f"{b.subject} needs a limit")
+    # Between two numbers NumPy keeps a zero that equals one of them, and so its sign.
+    keeps = len(given) == 2 and all(isinstance(end, Scalar | Either) for end in given.values())
 
     def clipped(value: Scalar, *ends: Scalar) -> Number:
         dtype = common_type([Scalar(value.expr), *ends])
         result: Number = Scalar(wrapped(value, dtype))
         for op, end in zip(given, ends, strict=True):
-            result = ufunc(op, result, Scalar(convert(_within(op, end, dtype), dtype)))
+            pair = result, Scalar(convert(_within(op, end, dtype), dtype))
+            result = ufunc(op, *(pair[::-1] if keeps and dtype in (f32, f64) else pair))
         return result
 
     return delivered(b, elementwise(b, partial(each, clipped), a, *given.values()), out)
@@ -333,7 +358,7 @@ def _clip(
 
 def _within(op: str, end: Scalar, dtype: DType) -> Scalar:
     """`np.clip` ignores a Python integer that no value of the type gets past."""
-    if not end.weak or not dtype.is_integer or end.dtype != i64:
+    if not end.adapts or not dtype.is_integer or end.dtype != i64:
         return end
     last = limits(dtype)[op == "minimum"]
     if isinstance(end.expr, Const):

@@ -9,7 +9,7 @@ from loopwright.frontend.python.assumptions import Scope
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.indexing import subscript
 from loopwright.frontend.python.library.registry import NO, UNIT, ZERO, flag_of, lowers
-from loopwright.frontend.python.scalars import literal
+from loopwright.frontend.python.scalars import either, literal, truth
 from loopwright.frontend.python.values import (
     NONE,
     Items,
@@ -20,6 +20,7 @@ from loopwright.frontend.python.values import (
     Tensor,
     Unrolled,
     Value,
+    Weak,
     as_number,
     axes,
     describe,
@@ -68,13 +69,16 @@ def element_of(b: Builder, parts: tuple[Value, ...], index: Value) -> Value:
             raise SourceError(f"{b.subject} is out of bounds for a tuple of {len(parts)}")
         return parts[at.constant]
     constants = [p for p in parts if isinstance(p, Scalar) and isinstance(p.expr, Const)]
-    if len(constants) == len(parts) and len({(p.dtype, p.weak) for p in constants}) == 1:
+    if len(constants) == len(parts) and len({(p.dtype, bool(p.weak)) for p in constants}) == 1:
         with b.collect(Scope()) as code:
             table = as_tensor(b, parts)
         b.prologue += code
         cell = subscript(b, table, as_number(index))
         assert isinstance(cell, Tensor)
-        return Scalar(cell.element, constants[0].weak)
+        if len({p.weak for p in constants}) == 1:
+            return Scalar(cell.element, constants[0].weak)
+        adapts = truth(as_number(element_of(b, tuple(literal(p.adapts) for p in constants), index)))
+        return either(adapts, Scalar(cell.element, True), Scalar(cell.element, Weak.SUBCLASS))
     if at is None or not parts:
         raise SourceError(f"the subscript of the tuple in {b.subject} depends on data")
     b.require((at >= 0) & (at < len(parts)), IndexError, "{} is out of bounds")

@@ -64,7 +64,7 @@ lowers(script.evaluate)(lambda b, value: NONE)
 def _extreme(op: str, builder: Builder, a: Value, b: Value) -> Value:
     def pick(*pair: Scalar) -> Scalar:
         dtype = common_type(pair)
-        return Scalar(call(op, *(convert(n, dtype) for n in pair)), all(n.weak for n in pair))
+        return Scalar(call(op, *(convert(n, dtype) for n in pair)), all(n.adapts for n in pair))
 
     return elementwise(builder, partial(each, pick), a, b)
 
