@@ -186,6 +186,28 @@ def test_a_reduction_that_shares_its_array_is_locked():
     assert "omp critical" in c
 
 
+def test_a_term_that_reads_the_updated_cell_sees_its_old_value():
+    @lw.kernel
+    def doubling(out: lw.i64[:], a: lw.i64[:]):
+        for i in range(len(a)):
+            out[min(i, 1)] = out[min(i, 1)] - a[i] + (out[0] if i == 0 else 1) - i
+
+    assert "omp atomic" in check(
+        doubling, 'parallelize("i")', [(np.array([5, 7]), np.arange(1, 9))]
+    )
+
+
+def test_a_reduction_that_never_runs_needs_no_buffer():
+    @lw.kernel
+    def first_row(out: lw.i64[:, :], n: int, m: int):
+        for i in range(n):
+            for j in range(m):
+                out[0, j] += i
+
+    out = np.ones((1, 3), int)
+    check(first_row, 'parallelize("i")', [(out, 0, 2**40), (out, 5, 3)])
+
+
 def test_an_inner_sum_goes_on_to_the_outer_loops_buffer():
     @lw.kernel
     def columns(out: lw.f64[:], a: lw.f64[:, :, :]):

@@ -40,6 +40,7 @@ def kernel_named(tmp_path, names):
         "main double exp register NAN int64_t",
         "y1 status done at free lw_min",
         "größe α alpha 変数 __x linux",  # noqa: RUF001
+        "lw_min cblas_dgemm at n t i",
         "div t_bytes t_memory lw_times t lw2_min",
     ],
 )

@@ -40,7 +40,7 @@ def emit_gemm(context: Context, gemm: Gemm, loops: list[str]) -> list[str]:
         scale = evaluation.named("scale", dtype, scale)
         tests += [f"{scale} != 0", f"__builtin_isfinite({scale})"]
     extents = {each.variable: context.indices.affine(each.last + 1) for each in gemm.axes}
-    tests += [f"{infix(each, '<=', Text(str(_LARGEST_INT)))}" for each in extents.values()]
+    tests += [infix(each, "<=", Text(str(_LARGEST_INT))).code for each in extents.values()]
     layouts = (a, row, term), (b, term, column), (gemm.statement.target, row, column)
     operands = []
     for (cell, *axes), transposed in zip(layouts, (*gemm.transposed, False), strict=True):
@@ -82,7 +82,7 @@ class _Matrix:
         return prefix("&", self._evaluation.value(substitute(self._cell, at)))
 
     def tests(self) -> list[str]:
-        return [f"{infix(Text(self.leap), '>=', self._width)}", f"{self.leap} <= {_LARGEST_INT}"]
+        return [infix(Text(self.leap), ">=", self._width).code, f"{self.leap} <= {_LARGEST_INT}"]
 
     def _distance(self, row: Affine, column: Affine) -> str:
         """In bytes, from the first cell."""
@@ -98,8 +98,5 @@ class _Matrix:
         even = f"({row} * {self.leap} + {column}) * {self._cell.dtype.bytes}"
         lines = [f"if ({distance} != {even}) {self.leap} = 0;"]
         for name, extent in ((column, self._width), (row, self._height)):
-            head = (
-                f"for ({context.index_type} {name} = 0; {infix(Text(name), '<', extent)}; {name}++)"
-            )
-            lines = braced(head, lines)
+            lines = braced(context.counting(Text(name), extent), lines)
         return lines

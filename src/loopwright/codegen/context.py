@@ -68,3 +68,7 @@ class Context:
 
     def cell(self, array: str, subscripts: Sequence[Text]) -> Text:
         return self.spellings[array](subscripts)
+
+    def counting(self, counter: Text, extent: Text) -> str:
+        """The head of a loop from zero up to `extent`."""
+        return f"for ({self.index_type} {counter} = 0; {infix(counter, '<', extent)}; {counter}++)"

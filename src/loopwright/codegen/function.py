@@ -74,6 +74,7 @@ def emit_function(
 def emit_unit(kernels: Sequence[tuple[str, Program]], fp: FpMode, comment: str = "") -> Unit:
     """A C file that defines several kernels, under the given names."""
     users = [name for _, program in kernels for name in names_in(program, generate(program))]
+    users += [title for title, _ in kernels]
     # A C kernel is to behave like its source, whose calls the compiler is free to fold.
     opaque_libm = all(program.language == "python" for _, program in kernels)
     dialect = Dialect(Names(users).prefix, opaque_libm=opaque_libm)

@@ -19,7 +19,8 @@ _KEYWORDS = """
 # What the compilers and the included headers define as plain macros, and what the body calls.
 _TAKEN = """
     linux unix i386 NULL NAN INFINITY MAXFLOAT math_errhandling free aligned_alloc FD_SETSIZE
-    NFDBITS WNOHANG WUNTRACED WSTOPPED WEXITED WCONTINUED WNOWAIT
+    NFDBITS WNOHANG WUNTRACED WSTOPPED WEXITED WCONTINUED WNOWAIT cblas_sgemm cblas_dgemm
+    scipy_cblas_sgemm scipy_cblas_dgemm
 """
 _TAKEN_FAMILIES = re.compile(
     r"_[A-Z_].*|omp_.*|u?int\d+_t|(FP|HUGE|MATH|EXIT)_[A-Z_]+\d*|[A-Z_\d]+_(MIN|MAX|WIDTH|ENDIAN)"

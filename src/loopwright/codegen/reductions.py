@@ -9,7 +9,7 @@ cell. A sink still at the identity deposits nothing, since its cell may not exis
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -18,8 +18,8 @@ from loopwright.codegen.dialect import unsigned
 from loopwright.codegen.names import IDENTIFIER
 from loopwright.codegen.storage import Storage
 from loopwright.codegen.text import Text, braced, infix
-from loopwright.ir.affine import Affine
-from loopwright.ir.expr import Access, Call, Const, Expr
+from loopwright.ir.affine import Affine, affine, choose
+from loopwright.ir.expr import Access, Call, Const, Expr, walk
 from loopwright.ir.intrinsics import INTRINSICS, Formula, Operator
 from loopwright.ir.nest import For, Reduction, items
 from loopwright.ir.statement import Statement, identity
@@ -90,7 +90,7 @@ class Plan:
     thread_after: list[str] = field(default_factory=list)
 
 
-def terms(statement: Statement) -> Iterator[tuple[bool, Expr]]:
+def terms(statement: Statement) -> list[tuple[bool, Expr]]:
     """What an update combines with the old value, and whether each is subtracted."""
     assert statement.update is not None
     found, expr = [], statement.value
@@ -99,7 +99,16 @@ def terms(statement: Statement) -> Iterator[tuple[bool, Expr]]:
         assert isinstance(number, int)
         found.append((expr.op == "sub", expr.args[1 - number]))
         expr = expr.args[number]
-    return reversed(found)
+    (subtracted, total), *rest = found = found[::-1]
+    reads = (part for _, term in rest for part in walk(term) if isinstance(part, Access))
+    if all(read.array != statement.target.array for read in reads):
+        return found
+    # A later term may read the very cell, and must not see the earlier ones in it.
+    for minus, term in rest:
+        total = Call(
+            statement.update.op if minus == subtracted else "sub", (total, term), term.dtype
+        )
+    return [(subtracted, total)]
 
 
 def fits_accumulators(loop: For, reduction: Reduction) -> bool:
@@ -238,7 +247,11 @@ class Reductions:
             if _varies(index, variables) or any(u.target.indices[number] != index for u in updates)
         )
         name = context.names.fresh(f"{target.array}_part")
-        buffer = Buffer(name, dimensions, tuple(shape[number] for number in dimensions))
+        extents = [shape[number] for number in dimensions]
+        if 0 not in dimensions:
+            # Where no update runs, the first extent is 0 and the others may be anything.
+            extents[0] = choose(shape[0] > 0, extents[0], affine(0))
+        buffer = Buffer(name, dimensions, tuple(extents))
         address, _ = self._storage.reserve(name, monoid.partial, buffer.extents, per_thread=True)
         counters = {number: Text(context.names.fresh("cell")) for number in dimensions}
         held = self._buffered(buffer, list(counters.values()))
@@ -248,9 +261,8 @@ class Reductions:
         ]
         clear = [f"{held} = {context.values.literal(monoid.identity)};"]
         gather = self._handed_on(held, None, monoid, target, subscripts)
-        for number, at in reversed(counters.items()):
-            extent = context.indices.affine(shape[number])
-            head = f"for ({context.index_type} {at} = 0; {infix(at, '<', extent)}; {at}++)"
+        for at, extent in reversed(list(zip(counters.values(), extents, strict=True))):
+            head = context.counting(at, context.indices.affine(extent))
             clear, gather = braced(head, clear), braced(head, gather)
         c_type = context.dialect.type(monoid.partial)
         plan.thread_before += [f"{c_type} *restrict {name} = {address};", *clear]

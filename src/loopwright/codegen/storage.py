@@ -68,8 +68,8 @@ class Storage:
         rows = "".join(f"[{n}]" for n in (self._stack_shape(array) or [])[1:])
         return f"{c_type} (*restrict {name}){rows}" if rows else f"{c_type} *restrict {name}"
 
-    def strides(self, extents: Sequence[Affine | None]) -> list[Text]:
-        return [self._context.indices.affine(each) for each in extents[1:] if each is not None]
+    def strides(self, extents: Sequence[Affine]) -> list[Text]:
+        return [self._context.indices.affine(each) for each in extents[1:]]
 
     def reserve(
         self, title: str, dtype: DType, extents: Sequence[Affine], *, per_thread: bool

@@ -33,11 +33,8 @@ def vector_type(loop: For, context: Context) -> DType | None:
     plain = statement.guard is None and all(r.access.check == TRUE for r in statement.references)
     sides = statement.target, statement.value
     moves = all(loop.variable in names_in(side) for side in sides)
-    return (
-        dtype
-        if fits and plain and moves and all(_is_lanewise(s, loop.variable, context) for s in sides)
-        else None
-    )
+    lanewise = all(_is_lanewise(side, loop.variable, context) for side in sides)
+    return dtype if fits and plain and moves and lanewise else None
 
 
 def _is_lanewise(expr: Expr, lane: str, context: Context) -> bool:
