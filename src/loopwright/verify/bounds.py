@@ -1,13 +1,13 @@
-"""Check 4: the accesses that a step adds or moves are in bounds."""
+"""Check 4: accesses that a step adds or moves are in bounds, and failing stores still fail."""
 
-from loopwright.ir.affine import FALSE, Condition
+from loopwright.ir.affine import FALSE, TRUE, Condition, any_of
 from loopwright.ir.errors import UnprovenSchedule
 from loopwright.ir.expr import Access
 from loopwright.ir.printer import format_expr
 from loopwright.ir.program import Program
 from loopwright.ir.statement import Path, Reference, Statement
 from loopwright.ir.tree import leaves_of
-from loopwright.poly.arithmetic import implies
+from loopwright.poly.arithmetic import exists, implies
 from loopwright.poly.budget import query
 from loopwright.poly.convert import to_set
 from loopwright.poly.footprint import cell_names, footprint
@@ -46,6 +46,24 @@ def check_bounds(before: Program, after: Program) -> None:
             if not _is_safe(statement, reference, before, after, same_storage):
                 access = format_expr(reference.access)
                 raise UnprovenSchedule(f"{access} may be out of bounds", statement.place)
+
+
+def check_failing_stores(source: Program, before: Program, after: Program) -> None:
+    """A store that misses the caller's array feeds no read, but must still run to raise."""
+    names = changed_statements(before, after)
+    changed = {each.label for each in before.statements if each.name in names}
+    for store in (each for each in source.statements if each.label in changed):
+        target = store.target
+        if target.check == TRUE or source.array[target.array].role == "local":
+            continue
+        running = any_of(
+            exists(tuple(n for n in heir.iterators if n not in store.iterators), heir.domain)
+            for heir in after.statements
+            if heir.label == store.label
+        )
+        if not implies(store.domain & (TRUE if target.lookups else ~target.check), running):
+            message = f"{format_expr(target)} would no longer raise where it is out of bounds"
+            raise UnprovenSchedule(message, store.place)
 
 
 def _affected(before: Program, after: Program) -> list[Statement]:

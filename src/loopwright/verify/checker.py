@@ -12,7 +12,7 @@ from loopwright.poly.budget import query
 from loopwright.poly.sharing import Conflict
 from loopwright.poly.usage import reorderable_op
 from loopwright.verify.axes import check_claims, check_opaque
-from loopwright.verify.bounds import check_bounds, check_declarations
+from loopwright.verify.bounds import check_bounds, check_declarations, check_failing_stores
 from loopwright.verify.dataflow import Comparison
 from loopwright.verify.harmless import check_lost_guards
 from loopwright.verify.instances import check_instances
@@ -57,6 +57,7 @@ def check(before: Proven, after: Program) -> Proven:
         _check_values(before, after, span)
         check_lost_guards(before.source, old, after)
         check_bounds(old, after)
+        check_failing_stores(before.source, old, after)
         reference = after
     else:
         for array, conflicts in reversed_conflicts(reference, after, span, before.fp).items():
