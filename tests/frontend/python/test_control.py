@@ -363,3 +363,25 @@ def test_the_original_of_a_reshaped_array_may_change_after_its_last_use(agrees, 
         return total, flat * 2
 
     agrees(f, (reals(2, 3),), general=False)
+
+
+def test_ndindex_is_a_nest_of_loops(agrees, ints):
+    def f(g, n):
+        total, last = 0, -1
+        for at in np.ndindex(g.shape):
+            total = 3 * total + g[at] * at[0]
+        for last, j in np.ndindex(len(g), n):
+            if g[last, j] < 0:
+                continue
+            g[last, j] = j
+        return total, last
+
+    def exchanging(a, n):
+        old, new = a * 1, a * 2
+        for i, _ in np.ndindex(n, 2):
+            new[1:] = old[:-1] + i
+            old, new = new, old
+        return old, new
+
+    agrees(f, (ints(3, 4), 3), (ints(2, 2), 0))
+    agrees(exchanging, (ints(4), 3))

@@ -150,3 +150,18 @@ def test_sizes_are_found_to_test_at():
     schedule.parallelize("i")
     report = schedule.difftest()
     assert report.doubt is None and report.cells > 1000
+
+
+def test_jit_slices_rows_for_each_width(reals):
+    def rows(a, n, m):
+        for i in range(n):
+            start = i * m
+            a[start : (i + 1) * m] *= i + len(a[start : start + m])
+
+    jitted = lw.jit(rows)
+    for n, m in ((3, 4), (5, 3)):
+        expected = reals(11)
+        actual = expected.copy()
+        rows(expected, n, m)
+        jitted(actual, n, m)
+        np.testing.assert_array_equal(actual, expected)

@@ -38,11 +38,15 @@ class Carried:
     home, which the new one is copied to; arrays that only trade names are told apart by the count.
     """
 
-    def __init__(self, frame: Frame, loop: ast.For, items: Items, iterator: str) -> None:
+    def __init__(
+        self, frame: Frame, loop: ast.For, items: Items, iterator: str, inner: int
+    ) -> None:
+        """If the statement is a whole nest, `inner` more loops lie between this and its body."""
         self._frame, self._b = frame, frame.b
         self._loop, self._items, self._iterator = loop, items, iterator
         self._roots = [name for name in assigned_names(loop) if not self._only_updated(name)]
-        self._site = frame.path, loop
+        self._site = frame.path, loop, inner
+        self._exchanges = {} if inner else exchanges(loop)
         self._entry = dict(frame.variables)
         self._homes: dict[str, Tensor] = {}
         self._cycles: dict[str, list[Tensor]] = {}
@@ -67,7 +71,7 @@ class Carried:
         return Holds(var(self._iterator).equals(self._items.start))
 
     def before(self) -> None:
-        for name, cycle in exchanges(self._loop).items():
+        for name, cycle in self._exchanges.items():
             states = [binding.state for each in cycle if (binding := self._entry.get(each))]
             bound = all(self._entry[each].unbound == FALSE for each in cycle if each in self._entry)
             if bound and len(states) == len(cycle) and (tensors := self._exchangeable(states)):
@@ -149,7 +153,8 @@ class Carried:
         if b.findings.get(*self._key("changes", name)):
             return Binding(Unusable(f"it is {sort_of(entry.state)} that changes in a loop"))
         if isinstance(entry.state, Parts):
-            kinds = [k for k in b.findings.get(*self._key("kinds", name)) if isinstance(k, type)]
+            left = b.findings.get(*self._key("kinds", name))
+            kinds = [each.kind for each in left if isinstance(each, Parts)]
             kind = reduce(joined_kind, kinds, entry.state.kind)
             return replace(entry, state=self._frame.parts(kind, entry.state.count))
         return entry
@@ -182,7 +187,7 @@ class Carried:
                 and state != entry.state
             ):
                 if isinstance(state, Parts) and are_alike(state, entry.state):
-                    b.findings.note(*self._key("kinds", name), item=state.kind)
+                    b.findings.note(*self._key("kinds", name), item=state)
                 else:
                     b.findings.note(*self._key("changes", name))
             if complete and not b.holds(~(binding.unbound & self._first.condition)):

@@ -16,6 +16,7 @@ from loopwright.frontend.python.syntax import RESULT
 from loopwright.frontend.python.values import (
     Either,
     Function,
+    Grid,
     Items,
     Masked,
     Number,
@@ -191,7 +192,7 @@ class Frame:
                 state = self._parts(name, Masked, tuple(copies), manner)
             case Slice(start, stop, step):
                 state = self._parts(name, Slice, (start, stop, step), "passed")
-            case Items(reusable=False):
+            case Items(reusable=False) | Grid():
                 raise SourceError("an iterator can only be used directly in a `for` loop")
             case tuple():
                 state = self._parts(name, type(value), value, manner)

@@ -35,7 +35,7 @@ from loopwright.frontend.python.values import (
 )
 from loopwright.ir.affine import TRUE, Affine, Condition, affine, choose, maximum, minimum, var
 from loopwright.ir.errors import SourceError
-from loopwright.ir.expr import Access, Const, Expr, Index, Select, lookup_name
+from loopwright.ir.expr import Access, Call, Const, Expr, Index, Select, lookup_name, rewrite
 from loopwright.ir.types import bool_, i64
 
 EVERYTHING = Slice(NONE, NONE, NONE)
@@ -202,6 +202,24 @@ def _spelt_out(parts: list[Value], rank: int) -> list[Value]:
     return [*parts[:at], *[EVERYTHING] * (rank - given), *parts[at + 1 :]]
 
 
+def _with_fixed_widths(b: Builder, bound: Value) -> Value:
+    """`i * m` is affine in a program that serves only the example's `m`."""
+    if not isinstance(bound, Scalar) or b.affine(bound, from_data=True) is not None:
+        return bound
+
+    def fixed(factor: Expr) -> Expr:
+        width = b.assumptions.pin(factor.value) if isinstance(factor, Index) else None
+        return factor if width is None else Const(width, i64)
+
+    def linear(part: Expr) -> Expr:
+        if not isinstance(part, Call) or part.op != "mul" or b.sizes.is_invariant(part):
+            return part
+        return call("mul", *(fixed(b.sizes.known(each) or each) for each in part.args))
+
+    known = b.sizes.known(bound.expr)
+    return bound if known is None else Scalar(rewrite(known, linear), bound.weak)
+
+
 def _slice(b: Builder, part: Slice, length: Affine) -> tuple[Affine, int, Affine]:
     """The start, the step and the number of elements.
 
@@ -216,7 +234,7 @@ def _slice(b: Builder, part: Slice, length: Affine) -> tuple[Affine, int, Affine
     def bound(value: Value, low: bool) -> Affine:
         if value == NONE:
             return lowest if low else highest
-        at = b.size(value, "a bound of a slice")
+        at = b.size(_with_fixed_widths(b, value), "a bound of a slice")
         negative = at.is_constant and at.constant < 0
         if not negative and b.assume(at >= 0):
             return at if low or b.assume(at <= highest) else minimum(at, highest)

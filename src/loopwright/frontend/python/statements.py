@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from loopwright.frontend.python.arrays import as_value, settle
@@ -16,8 +17,10 @@ from loopwright.frontend.python.library.sequences import items_of, unpack
 from loopwright.frontend.python.stores import store
 from loopwright.frontend.python.syntax import own_nodes, unsupported
 from loopwright.frontend.python.values import (
+    Grid,
     Items,
     Masked,
+    Shape,
     Static,
     Tensor,
     Value,
@@ -31,7 +34,7 @@ from loopwright.frontend.python.values import (
     integer,
     leaves,
 )
-from loopwright.ir.affine import FALSE, var
+from loopwright.ir.affine import FALSE, affine, var
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Const, Expr, Holds
 from loopwright.ir.types import bool_
@@ -206,25 +209,51 @@ class Interpreter:
     def _loop(self, node: ast.For) -> None:
         b, outer = self.b, self.frame.iterated
         with b.at(node.iter):
-            items = items_of(b, self.evaluator.value(node.iter))
+            value = self.evaluator.value(node.iter)
+            items = value if isinstance(value, Grid) else items_of(b, value)
+        if isinstance(items, Grid):
+            self._nest(node, items.shape, ())
+            return
         sample = settle(b, items) if isinstance(items, tuple) else items.item(items.start)
         self.frame.iterated |= arrays_in(*expressions(sample))
         b.copies.keep(self.frame.iterated, b.clock)
         if isinstance(items, tuple):
             self._unrolled(node, as_tuple(sample))
         else:
-            self._repeated(node, items)
+            with self._repeated(node, node.target, items) as item:
+                self._iteration(node, item)
         self.frame.iterated = outer
 
-    def _repeated(self, node: ast.For, items: Items) -> None:
+    def _iteration(self, node: ast.For, item: Value) -> None:
+        self.assign([(node.target, item)], "passed")
+        self.block(node.body)
+
+    def _nest(self, node: ast.For, shape: Shape, outer: tuple[Value, ...]) -> None:
+        """The loops over the dimensions of `shape` that have no index in `outer` yet."""
+        if (level := len(outer)) == len(shape):
+            self._iteration(node, outer)
+            return
+        target = node.target
+        if isinstance(target, ast.Tuple) and len(target.elts) == len(shape):
+            target = target.elts[level]
+        elif isinstance(target, ast.Name):
+            target = ast.Name(self.b.names.loop(f"{target.id}_{level}"))
+        items = Items(affine(0), shape[level], 1, integer)
+        with self._repeated(node, target, items, inner=len(shape) - level - 1) as index:
+            self._nest(node, shape, (*outer, index))
+
+    @contextmanager
+    def _repeated(
+        self, node: ast.For, target: ast.expr, items: Items, inner: int = 0
+    ) -> Iterator[Value]:
+        """A loop over `items`, named after `target`."""
         b, frame = self.b, self.frame
-        name, iterator = self._loop_names(node.target, items)
-        carried, skipped = Carried(frame, node, items, iterator), len(self.postponed)
+        name, iterator = self._loop_names(target, items)
+        carried, skipped = Carried(frame, node, items, iterator, inner), len(self.postponed)
         carried.before()
         with b.loop(name, iterator, items.start, items.stop, items.step, items.axis) as at:
             carried.begin()
-            self.assign([(node.target, items.item(at))], "passed")
-            self.block(node.body)
+            yield items.item(at)
             carried.end(complete=len(self.postponed) == skipped)
         carried.after()
 
@@ -243,8 +272,7 @@ class Interpreter:
         path = self.frame.path
         for number, item in enumerate(items):
             self.frame.path = (*path, node, number)
-            self.assign([(node.target, item)], "passed")
-            self.block(node.body)
+            self._iteration(node, item)
         self.frame.path = path
 
 

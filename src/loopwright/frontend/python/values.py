@@ -131,6 +131,13 @@ class Items:
 
 
 @dataclass(frozen=True)
+class Grid:
+    """An iterator over every index of an array of `shape`, which becomes a nest of loops."""
+
+    shape: Shape
+
+
+@dataclass(frozen=True)
 class Slice:
     start: Value
     stop: Value
@@ -182,7 +189,7 @@ def joined_kind(
 
 Number: TypeAlias = Scalar | Either
 Value: TypeAlias = (
-    Number | Tensor | Masked | Items | Slice | Static | Function | tuple["Value", ...]
+    Number | Tensor | Masked | Items | Grid | Slice | Static | Function | tuple["Value", ...]
 )
 
 NONE = Static(None)
@@ -278,7 +285,7 @@ def describe(value: Value) -> str:
             return "a selection by a boolean mask"
         case Items():
             return "a range" if value.reusable else "an iterator"
-        case Unrolled():
+        case Unrolled() | Grid():
             return "an iterator"
         case ListOrTuple():
             return "a list on one path and a tuple on another"

@@ -3,15 +3,19 @@
 from dataclasses import replace
 from functools import partial, reduce
 
+import numpy as np
+
 from loopwright.frontend.python import script
 from loopwright.frontend.python.arrays import as_tensor, as_value, equate, in_memory, pick
 from loopwright.frontend.python.assumptions import Scope
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.indexing import subscript
+from loopwright.frontend.python.library.creation import shape_of
 from loopwright.frontend.python.library.registry import NO, UNIT, ZERO, flag_of, lowers
 from loopwright.frontend.python.scalars import either, literal, truth
 from loopwright.frontend.python.values import (
     NONE,
+    Grid,
     Items,
     List,
     Scalar,
@@ -36,6 +40,8 @@ _SPATIAL = Static("spatial")
 def items_of(b: Builder, value: Value) -> Items | tuple[Value, ...]:
     if isinstance(value, Items | tuple):
         return value
+    if isinstance(value, Grid):
+        raise SourceError("`np.ndindex` can only be used directly in a `for` loop")
     if not isinstance(value, Tensor):
         raise SourceError(f"a loop over {describe(value)} is not supported")
     return Items(affine(0), value.shape[0], 1, partial(_row, in_memory(b, value)))
@@ -95,6 +101,11 @@ def _range(b: Builder, first: Value, stop: Value = NONE, step: Value = UNIT, /) 
     if (stride := b.constant(step, "the step")) == 0:
         raise SourceError(f"the step in {b.subject} is zero")
     return Items(start, end, stride, integer, reusable=True)
+
+
+@lowers(np.ndindex)
+def _ndindex(b: Builder, *shape: Value) -> Grid:
+    return Grid(shape_of(b, shape[0] if len(shape) == 1 else shape))
 
 
 @lowers(script.iter_var)
