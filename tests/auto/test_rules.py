@@ -151,6 +151,80 @@ def two_passes(a: f64[:, :], b: f64[:, :]):
             b[i, j] += a[i, j]
 
 
+def clamped_window(out: f32[:, :], x: f32[:, :], reach: int):
+    n, m = x.shape
+    for i in range(n):
+        for j in range(m):
+            for d in range(-reach, reach + 1):
+                out[i, j] += x[i, min(max(j + d, 0), m - 1)]
+
+
+def padded_window(out: f32[:, :], x: f32[:, :]):
+    n, m = x.shape
+    for i in range(n):
+        for j in range(m):
+            for p in range(-1, 2):
+                for q in range(-1, 2):
+                    if 0 <= i + p < n and 0 <= j + q < m:
+                        out[i, j] += x[i + p, j + q]
+
+
+def ring(b: f64[:], a: f64[:]):
+    n = len(a)
+    for i in range(n):
+        b[i] = a[(i - 1) % n] - a[(i + 1) % n]
+
+
+def all_other_points(force: f64[:, :], at: f64[:, :]):
+    for i in range(len(at)):
+        for j in range(len(at)):
+            if i != j:
+                for d in range(2):
+                    force[i, d] += at[i, d] * at[j, 1 - d]
+
+
+def by_columns(L: f64[:, :], A: f64[:, :]):
+    n = len(L)
+    for j in range(n):
+        total = 0.0
+        for k in range(j):
+            total += L[j, k]
+        L[j, j] = abs(total) + n
+        for i in range(j + 1, n):
+            total = A[i, j]
+            for k in range(j):
+                total -= L[i, k] * L[j, k]
+            L[i, j] = total / L[j, j]
+
+
+def intervals(cost: i32[:, :]):
+    n = len(cost)
+    for length in range(1, n):
+        for i in range(n - length):
+            for k in range(i, i + length):
+                cost[i, i + length] = min(cost[i, i + length], cost[i, k] + cost[k + 1, i + length])
+
+
+def left_looking(Q: f64[:, :]):
+    m, n = Q.shape
+    for j in range(n):
+        for p in range(j):
+            dot = 0.0
+            for i in range(m):
+                dot += Q[i, p] * Q[i, j]
+            for i in range(m):
+                Q[i, j] -= dot * Q[i, p]
+        for i in range(m):
+            Q[i, j] /= m + abs(Q[0, j])
+
+
+def axes_swapped(b: f64[:, :, :], a: f64[:, :, :]):
+    for i in range(a.shape[0]):
+        for j in range(a.shape[1]):
+            for k in range(a.shape[2]):
+                b[k, j, i] = a[i, j, k]
+
+
 @pytest.mark.parametrize(
     ("function", "notes"),
     [
@@ -169,6 +243,14 @@ def two_passes(a: f64[:, :], b: f64[:, :]):
         (transposition, ["across rows"]),
         (two_stages, ["computes t a strip at a time"]),
         (two_passes, ["is fused"]),
+        (clamped_window, ["borders set apart", "for registers"]),
+        (padded_window, ['"i": has its borders', '"j": has its borders']),
+        (ring, ["borders set apart"]),
+        (all_other_points, ["for registers"]),
+        (by_columns, ["run in waves", "register tile"]),
+        (intervals, ["goes by rows", "register tile"]),
+        (left_looking, ["update the later ones", "for rows"]),
+        (axes_swapped, ["across rows"]),
     ],
     ids=lambda each: getattr(each, "__name__", ""),
 )

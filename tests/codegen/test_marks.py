@@ -268,3 +268,23 @@ def test_a_scalar_that_one_iteration_writes_survives_the_threads():
         return found
 
     check(corner, 'parallelize("i")', [(whole(5, 4),), (whole(2, 2),)])
+
+
+@lw.kernel
+def smooth(a: lw.f64[:], b: lw.f64[:]):
+    for _ in range(2):
+        for i in range(1, len(a) - 1):
+            b[i] += a[i - 1] - a[i + 1]
+
+
+@pytest.mark.parametrize("length", [0, 3, 97, 98, 99, 131])
+def test_a_repeated_sweep_is_peeled_to_align_its_stores(length):
+    schedule = lw.Schedule(smooth)
+    schedule.vectorize("i")
+    assert "i_aligned" in schedule.to_c()
+    for start in range(8):
+        a, memory = whole(length), whole(length + 8)
+        expected = memory.copy()
+        smooth.py_func(a, expected[start : start + length])
+        schedule.compile()(a, memory[start : start + length])
+        np.testing.assert_equal(memory, expected)

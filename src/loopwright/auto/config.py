@@ -13,7 +13,7 @@ from loopwright.ir.types import DType
 class Config:
     """Each field is a percentage of what the target suggests."""
 
-    # Rows of a contraction's cache tile, its columns, and the length of its sums.
+    # Rows of a cache tile, a contraction's columns, and the length of its sums.
     rows: int = 100
     columns: int = 100
     depth: int = 100

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field, replace
 
+from loopwright.codegen.alignment import aligned_start
 from loopwright.codegen.blas import emit_gemm
 from loopwright.codegen.context import Context
 from loopwright.codegen.expressions import Evaluation, has_checks
@@ -116,6 +117,10 @@ class Loops:
             alone = replace(loop, loop=replace(loop.loop, threads=None))
             shared = self._concurrent(loop, scope, threads=True, simd=simd)
             return branches(worth, notes + shared, self._loop(alone, scope))
+        # A nest that is parallel throughout passes over its memory once, and waits only for that.
+        repeats = not (threads or scope.sinks or all(e.loop.concurrent for e in scope.around))
+        if simd and repeats and (start := aligned_start(self._context, loop)):
+            return notes + self._aligned(loop, scope, start)
         if threads or simd:
             return notes + self._concurrent(loop, scope, threads=threads, simd=simd)
         if loop.loop.unroll > 1:
@@ -130,6 +135,15 @@ class Loops:
         head = f"for ({context.index_type} {name} = {first}; {name} <= {last}; {name} += {lanes})"
         statement = vector_statement(loop, macro, Evaluation(context, fail="", wraps=True).value)
         return ["#pragma GCC unroll 32", *braced(head, [statement])]
+
+    def _aligned(self, loop: For, scope: _Scope, start: Text) -> list[str]:
+        name = self._context.names.define(f"{loop.variable}_aligned")
+        peeled = replace(loop, last=var(name) - 1)
+        return [
+            f"const {self._context.index_type} {name} = {start};",
+            *braced(self._head(peeled), self._iteration([peeled], scope)),
+            *self._concurrent(replace(loop, first=var(name)), scope, threads=False, simd=True),
+        ]
 
     def _is_worth_threads(self, loop: For) -> str | None:
         """The test of the loop's `min_work`, if it has one."""

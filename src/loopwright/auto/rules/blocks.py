@@ -46,7 +46,7 @@ def _cell_of(work: Work, owners: Sequence[Owner]) -> Cell | None:
     if len(target.indices) >= len(axes) and not target.lookups:
         return target.indices[-len(axes) :]
     # What a factorisation does once for each column goes with the pivot, on the diagonal.
-    if work.nest in axes and is_recurrent(work.nest, owners):
+    if work.nest in axes and not work.nest.is_concurrent:
         return (work.nest.coordinate(work.leaf),) * len(axes)
     return None
 
@@ -118,7 +118,7 @@ def separated(planner: Planner, address: Address, is_main: Callable[[Work], bool
         members = first.members + second.members
         return not any(is_main(nest.works[n]) for n in members) and not graph.group(members).carries
 
-    return distributed(planner, nest, graph, together)
+    return distributed(planner, graph, together)
 
 
 def _part_temporaries(planner: Planner, address: Address, is_main: Callable[[Work], bool]) -> None:

@@ -1,10 +1,12 @@
 """Rules that find parallel loops in a nest whose outermost loop has none to offer."""
 
 from collections.abc import Callable, Sequence
+from itertools import combinations
 
 from loopwright.auto.builtin import BuiltinRule
+from loopwright.auto.config import multiple
 from loopwright.auto.graph import Graph, Group
-from loopwright.auto.nest import MANY_STATEMENTS, Nest
+from loopwright.auto.nest import MANY_STATEMENTS, Nest, stride
 from loopwright.auto.planner import Planner, Setting
 from loopwright.ir.affine import Affine, Constraint, conjuncts, var
 from loopwright.ir.printer import format_affine
@@ -16,13 +18,14 @@ from loopwright.poly.positions import occupied
 
 # isl's scheduler is too slow for more.
 _MOST_STATEMENTS_TO_SEARCH = 6
+_CACHED_ROWS = 128
 
 
 def distributed(
-    planner: Planner, nest: Nest, graph: Graph, together: Callable[[Group, Group], bool]
+    planner: Planner, graph: Graph, together: Callable[[Group, Group], bool]
 ) -> list[Address]:
     """Distribute, but for neighbours that go `together`. Gives the pieces, last first, or none."""
-    groups: list[Group] = []
+    nest, groups = graph.nest, list[Group]()
     for group in graph.components():
         if groups and together(groups[-1], group):
             group = graph.group(groups.pop().members + group.members)
@@ -57,11 +60,31 @@ class Distribution(BuiltinRule):
         def together(first: Group, second: Group) -> bool:
             return not graph.group(first.members + second.members).carries
 
-        pieces = distributed(planner, nest, graph, together)
+        if not setting.threaded and _sweeps_twice(nest, heavy):
+            rows = multiple(planner.scaled("rows", _CACHED_ROWS), 8)
+            planner.schedule.split(planner.name(nest.address), rows)
+            graph = Graph(planner.nest((*nest.address, 0)), part_inner=False)
+        pieces = distributed(planner, graph, together)
         planner.note(nest, "is distributed, so that some of it can run in parallel")
         for piece in pieces:
             planner.visit(piece, setting)
         return bool(pieces)
+
+
+def _sweeps_twice(nest: Nest, groups: Sequence[Group]) -> bool:
+    """Whether two groups pass over one matrix. In blocks of rows, the second finds it in cache."""
+    if nest.height != 2 or nest.trips is not None:
+        return False
+    matrices = [
+        {
+            access.array
+            for number in group.members
+            for access in nest.works[number].accesses
+            if len(access.indices) > 1 and stride(access, nest) == "far"
+        }
+        for group in groups
+    ]
+    return any(first & second for first, second in combinations(matrices, 2))
 
 
 class Hoisting(BuiltinRule):

@@ -60,7 +60,7 @@ class RightLooking(BuiltinRule):
         if nest.is_concurrent:
             return False
         graph = Graph(nest, part_inner=False)
-        pieces = distributed(planner, nest, graph, lambda *_: False) or [nest.address]
+        pieces = distributed(planner, graph, lambda *_: False) or [nest.address]
         turned = False
         for piece in pieces:
             if planner.is_loop(piece) and _turned(planner, planner.nest(piece), setting):
@@ -95,7 +95,6 @@ def _turned(planner: Planner, nest: Nest, setting: Setting) -> bool:
     gathers = [child in work.loops for work in nest.works]
     pieces = distributed(
         planner,
-        later,
         Graph(later, part_inner=False),
         lambda *groups: len({gathers[n] for group in groups for n in group.members}) == 1,
     )

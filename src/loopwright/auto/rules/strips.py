@@ -81,7 +81,7 @@ def _reusing_loop(access: Access, loops: list[Nest]) -> Nest | None:
     for loop in reversed(loops):
         if not varies(access, loop):
             found = found if loop.is_short else loop
-        elif loop.trips is None or access.array in loop.written:
+        elif loop.trips is None or access.array in loops[0].written:
             break
     return None if access.lookups else found
 
