@@ -35,10 +35,14 @@ def _swap(stage: Stage) -> Draw:
 
 
 def _cache(stage: Stage) -> Draw:
-    # A copy inside a concurrent loop is the one that can go wrong.
+    # A copy of what a concurrent loop writes is the one that can go wrong.
     inside = [node for _, loop in stage.loops if loop.concurrent for node in loop.body]
-    node = stage.pick(inside) if inside and stage.dice.chance(70) else stage.node()
-    return given(stage.name(node), stage.pick(stage.touched(node)))
+    if not inside and stage.dice.chance(40):
+        return first("parallelize", stage.loop())
+    if inside and stage.dice.chance(80):
+        leaf = stage.pick((node := stage.pick(inside)).leaves)
+        return given(stage.name(node), stage.program.statement[leaf.statement].target.array)
+    return given(stage.name(node := stage.node()), stage.pick(stage.touched(node)))
 
 
 def _cache_reduction(stage: Stage) -> Draw:
@@ -252,7 +256,7 @@ DRAWS: dict[str, tuple[int, Callable[[Stage], Draw]]] = {
     "fuse": (6, lambda stage: given(*stage.neighbours())),
     "swap": (5, _swap),
     "blend": (5, lambda stage: given(stage.short_loop())),
-    "cache": (2, _cache),
+    "cache": (4, _cache),
     "cache_reduction": (3, _cache_reduction),
     "set_mem_type": (3, lambda stage: given(stage.local().name, stage.pick(("stack", "heap")))),
     "var_split": (3, lambda stage: given(*_dimension(stage, 1, 0), stage.factor())),
@@ -267,7 +271,7 @@ DRAWS: dict[str, tuple[int, Callable[[Stage], Draw]]] = {
     "vectorize": (2, lambda stage: given(stage.loop(lambda loop: not loop.concurrent))),
     "separate_tail": (7, _separate_tail),
     "isolate": (2, _isolate),
-    "as_matmul": (40, _as_matmul),
+    "as_matmul": (60, _as_matmul),
     "permute": (3, _permute),
     "pluto_fuse": (3, lambda stage: given(*stage.neighbours())),
     "pluto_permute": (1, lambda stage: given(stage.loop())),
@@ -280,7 +284,7 @@ DRAWS: dict[str, tuple[int, Callable[[Stage], Draw]]] = {
     "distribute": (6, _distribute),
     "wrap": (2, _wrap),
     "pack": (2, _pack),
-    "pad": (10, _pad),
+    "pad": (13, _pad),
     "expand": (3, _expand),
     "contract": (3, lambda stage: given(stage.local().name)),
     "compute_at": (8, _compute_at),

@@ -20,6 +20,8 @@ from loopwright.testing.apart import Death, run_apart
 _T = TypeVar("_T")
 
 SANITIZER_FLAGS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
+# So that a prefetch, too, has to stay within its array.
+_PREFETCH_AS_READ = "'-D__builtin_prefetch(at)=(void)*(const volatile char *)(at)'"
 
 # CPU time catches a loop that never ends. The clock, which load stretches, is for deadlocks.
 _CPU_SECONDS_FOR_A_CASE = 60
@@ -105,7 +107,7 @@ def _settings(toolchain: Toolchain, folder: Path) -> dict[str, str]:
             _runtime(toolchain.compiler, name) for name in ("libasan.so", "libstdc++.so.6")
         )
         settings |= {
-            "CC": f"{toolchain.compiler} {SANITIZER_FLAGS}",
+            "CC": f"{toolchain.compiler} {SANITIZER_FLAGS} {_PREFETCH_AS_READ}",
             "LD_PRELOAD": " ".join(libraries),
             "ASAN_OPTIONS": "detect_leaks=0:malloc_context_size=0:quarantine_size_mb=1",
         }

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from random import Random
 
+from loopwright.codegen.unrolling import unrolled
 from loopwright.frontend.kernel import Kernel, program_of
 from loopwright.fuzz import oracle
 from loopwright.fuzz.specimen import Broken
@@ -150,8 +151,14 @@ class Judge:
             if flaw := oracle.departure(sample.source, run):
                 raise Broken("sound", f"the schedule was accepted, but {sample}, {flaw}")
 
+    def require_faithful_log(self, schedule: Schedule) -> None:
+        replayed = Schedule(self.kernel, fp=self.fp)
+        replayed.apply(str(schedule.log))
+        if replayed._program != schedule._program:
+            raise Broken("replay", f"the log gives another program:\n{schedule.log}")
+
     def require_faithful_loops(self, program: Program) -> None:
-        block = generate(program)
+        block = unrolled(generate(program))
         for sample in self.samples:
             events = nest_events(block, sample.sizes)
             run = Run(program, events, sample.sizes, self.fp, sample.spread, self.seed)
@@ -166,7 +173,7 @@ class Judge:
         if flaw := oracle.falsehood(witness, before, after):
             raise Broken("honest", f"{shown} is false: {flaw}")
         self.tally.events["witnesses replayed"] += 1
-        if self.is_affine:
+        if self.is_affine and not before.undefined:
             self._require_harmful(witness, before, after, shown)
 
     def _require_harmful(self, witness: Witness, before: Run, after: Run, shown: str) -> None:

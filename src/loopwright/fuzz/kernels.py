@@ -44,6 +44,8 @@ class _Writer:
             self.reductions: 2,
             self.stencil: 2,
             self.elimination: 1,
+            self.gathering: 1,
+            self.window: 1,
             self.product: 6 if fp == "fast" else 2,
         }
         body = self.dice.weighted(idioms)()
@@ -235,6 +237,41 @@ class _Writer:
                 row = update("ji ji ii", "") + self._nest(rest[1:], update("jk ji ik", "-"))
                 return self._nest([whole[0], rest[0]], row)
         return self._nest(whole, update("jk ji ik", "min"))
+
+    def gathering(self) -> Lines:
+        """Cells that each gather from many others: by intervals, by columns, or over all pairs."""
+        matrix, other = self.say.argument("A"), self.say.argument("B")
+        outer, middle, inner = (Range(Counter(name, 0, "n"), "0", "n") for name in "ijk")
+
+        def update(target: str, op: str, *cells: str, source: Variable = matrix) -> Lines:
+            term = " + ".join(self.say.use(source, *cell.split(",")) for cell in cells)
+            return self._store(self.say.use(matrix, *target.split(",")), matrix.dtype, op, term)
+
+        match self.dice.between(0, 2):
+            case 0:
+                ranges = [replace(middle, high="n - i"), replace(inner, low="j", high="j + i")]
+                body = update("j,j + i", self.dice.pick(("min", "+")), "j,k", "k + 1,j + i")
+                return self._nest([replace(outer, low="1"), *ranges], body)
+            case 1:
+                earlier = self._nest([replace(middle, high="i"), inner], update("k,i", "-", "k,j"))
+                return self._nest([outer], earlier + self._nest([inner], update("k,i", "+", "0,i")))
+        body = update("i,0", "+", "j,0", "i,1", source=other)
+        return self._nest([outer, middle], self.dialect.branch("i != j", body, []))
+
+    def window(self) -> Lines:
+        """A sum over neighbours, which at the ends are clamped, wrapped around or left out."""
+        dice, dialect = self.dice, self.dialect
+        target, source = (self.say.argument(name) for name in "ab")
+        at, reach = "i + j - 1", dice.pick(("3", "3", "m"))
+        clamped = dialect.extremum("min", dialect.extremum("max", at, "0"), "n - 1")
+        index = dice.pick((at, clamped, f"({at} + n) % n" if reach == "3" else clamped))
+        body = self._store(
+            self.say.use(target, "i"), target.dtype, "+", self.say.use(source, index)
+        )
+        if index == at:
+            body = dialect.branch(f"{at} >= 0 {dialect.both} {at} < n", body, [])
+        ends = {"i": "n", "j": reach}
+        return self._nest([Range(Counter(c, 0, end), "0", end) for c, end in ends.items()], body)
 
     def _local(self, stem: str, rank: int) -> Variable:
         return Variable(f"{stem}{next(self._numbers)}", self.say.element(), rank)

@@ -22,9 +22,10 @@ from loopwright.fuzz.specimen import Broken, Case, Failure, Specimen, Toolchain
 from loopwright.fuzz.steps import random_steps
 from loopwright.ir.errors import ScheduleError, SourceError, UnprovenSchedule
 from loopwright.ir.program import Program
-from loopwright.ir.tree import leaves_of
+from loopwright.ir.tree import leaves_of, loops
 from loopwright.ir.types import FpMode
 from loopwright.poly.budget import CONTEXT, OPERATIONS
+from loopwright.poly.sharing import sharing
 from loopwright.schedule.schedule import Schedule
 from loopwright.testing.c_reference import original, spliced
 from loopwright.testing.difftest import always_threaded
@@ -114,6 +115,15 @@ def _thrifty(specimen: Specimen) -> Iterator[None]:
         CONTEXT.set_max_operations(OPERATIONS)
 
 
+def _variety(schedule: Schedule) -> int:
+    """How much the C printer will have to do. Only a few schedules of each kernel are compiled."""
+    program = schedule._program
+    placed = loops(program.body)
+    shared = (sharing(program, at, schedule.fp) for at, loop in placed if loop.concurrent)
+    reduces, unrolls = any(each.reductions for each in shared), any(f.unroll > 1 for _, f in placed)
+    return len(schedule.log) + 4 * reduces + 2 * unrolls
+
+
 class _Session:
     def __init__(self, cabin: Cabin, toolchain: Toolchain) -> None:
         # A compiler that is missing is no case's fault.
@@ -131,7 +141,7 @@ class _Session:
             judge, examples = opened
             count = _SANITIZED_SEQUENCES if self._toolchain.sanitized else _SEQUENCES
             ends = [self._wander(case, judge, dice, favoured) for _ in range(count)]
-            ends = sorted((end for end in ends if end[0].steps), key=lambda end: -len(end[0].steps))
+            ends = sorted((end for end in ends if end[0].steps), key=lambda end: -_variety(end[1]))
             if self.findings.failures:
                 return
             for number, (walked, schedule) in enumerate(ends[:_BUILT_SEQUENCES]):
@@ -151,6 +161,7 @@ class _Session:
             schedule = Schedule(judge.kernel, fp=judge.fp)
             with _thrifty(case.specimen):
                 judge.accepts(schedule, "\n".join(case.steps), repairing=True)
+                judge.require_faithful_log(schedule)
             self._conclude(case, judge, examples, schedule, thorough=True)
             for tiny in () if case.steps else (False, True):
                 self._optimize(case, judge, examples, tiny)
@@ -200,7 +211,9 @@ class _Session:
                 continue
             self._tried.add(longer)
             with self._blaming(longer), _thrifty(case.specimen):
-                case = longer if judge.accepts(schedule, line, dice.chance(4)) else case
+                if judge.accepts(schedule, line, dice.chance(4)):
+                    case = longer
+                    judge.require_faithful_log(schedule)
             is_done = len(case.steps) >= wanted and not is_enabler
             if (
                 is_done
