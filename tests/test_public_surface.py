@@ -11,7 +11,7 @@ import pytest
 import typer.main
 
 import loopwright as lw
-from loopwright.cli.application import application
+from loopwright.cli import app
 from loopwright.ir.types import DType
 
 HERE = Path(__file__).parent
@@ -50,7 +50,7 @@ def surface():
         yield from described(name, getattr(lw, name))
     for name in lw.strategies.__all__:
         yield from described(f"strategies.{name}", getattr(lw.strategies, name))
-    for name, command in typer.main.get_command(application()).commands.items():
+    for name, command in typer.main.get_command(app).commands.items():
         options = (option for each in command.params for option in each.opts)
         yield f"loopwright {name} {' '.join(sorted(o for o in options if o.startswith('-')))}"
 

@@ -7,6 +7,15 @@ import sys
 _INTERRUPTED = 130
 
 
+def __getattr__(name: str) -> object:
+    """`app` is the Typer application, which is made only for those who ask."""
+    if name != "app":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from loopwright.cli.application import application
+
+    return application()
+
+
 def main(args: list[str] | None = None) -> None:
     # Most objects last as long as the command, so collecting them early, or at exit, is wasted.
     gc.set_threshold(50_000)

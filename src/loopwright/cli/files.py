@@ -65,7 +65,8 @@ def write(path: Path, content: bytes, make_parents: bool = False) -> None:
 def require_own_file(report: Path | None, file: str, *others: Path | None) -> None:
     """A report must not replace the source, the script or the output."""
     taken = (os.path.realpath(each) for each in (path_and_function(file)[0], *others) if each)
-    if report is not None and os.path.realpath(report) in taken:
+    is_device = report is not None and os.path.exists(report) and not os.path.isfile(report)
+    if report is not None and not is_device and os.path.realpath(report) in taken:
         raise typer.BadParameter(f"it would replace {report}", param_hint="--report")
 
 
