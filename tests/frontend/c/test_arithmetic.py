@@ -130,3 +130,48 @@ int main(void) {
   SHOW(x);
 }"""
     assert same_results(tmp_path, text) == "new"
+
+
+def test_braces_may_be_left_out_and_types_may_come_from_outside(tmp_path):
+    text = """
+typedef double vec[3];
+struct pair { double u, v; };
+struct tagged { int cells[2], tag; };
+static _Bool is_set(int v) { return v; }
+double x[9], y[9], z[9];
+int main(void) {
+  [[
+  for (int i = 0; i < 9; i++) {
+    int t[][2] = {0, {1}, 2, i, 4};
+    struct pair one = {i, 1}, p[2] = {one, 2, 3};
+    struct tagged k = {.cells = 0, .tag = i};
+    x[i] = sizeof t + t[0][1] + t[1][1] * t[2][0] + t[2][1] + p[0].u * p[1].v + k.cells[1] + k.tag;
+    vec v, w[2];
+    y[i] = sizeof v + 100 * sizeof w;
+    __typeof__(is_set(i)) flag = i;
+    __typeof__(!!flag) number = i;
+    z[i] = flag + 10 * number + 100 * sizeof((_Bool)i);
+  }
+  ]]
+  SHOW(x); SHOW(y); SHOW(z);
+}"""
+    assert same_results(tmp_path, text) == "new"
+
+
+def test_operands_with_effects_run_from_the_left(tmp_path):
+    text = """
+int seed;
+static int next(void) { return seed = (seed * 5 + 3) % 64; }
+static double put(double *p, int at) { return p[at] = at; }
+double x[10], y[9];
+int main(void) {
+  [[
+  for (int i = 0; i < 9; i++) {
+    y[i] = next() - next();
+    y[i] += next() * seed;
+    y[i] += x[i] + put(x, i + 1);
+  }
+  ]]
+  SHOW(x); SHOW(y);
+}"""
+    assert same_results(tmp_path, text) == "new"

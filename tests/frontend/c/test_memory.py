@@ -246,7 +246,9 @@ int main(void) {{ FILL(y); f(9, x, y); f(9, x, NULL); SHOW(x); }}"""
     assert same_results(tmp_path, text, 'reverse("i")', function="f") == "new old"
 
 
-@pytest.mark.parametrize("column", ["(j + 2) % m", "((j - 1) % m + m) % m", "(j + 2 + m) % m"])
+@pytest.mark.parametrize(
+    "column", ["(j + 2) % m", "(j + 5) % m", "((j - 1) % m + m) % m", "(j + 2 + m) % m"]
+)
 def test_a_periodic_neighbour_is_affine(tmp_path, column):
     text = f"""
 void f(int n, int m, double *a, const double *b) {{
@@ -254,6 +256,49 @@ void f(int n, int m, double *a, const double *b) {{
 }}
 double x[40], y[40];
 int main(void) {{ FILL(y); f(4, 9, x, y); f(4, 2, x, y); f(4, 1, x, y); SHOW(x); }}"""
-    assert same_results(tmp_path, text, 'reverse("j")', function="f") == "new new old"
+    assert same_results(tmp_path, text, 'reverse("j")', function="f") == "new new new"
     (only,) = lw.from_c(tmp_path / "input.c", function="f")._program.statements
     assert not any(each.access.lookups for each in only.references)
+
+
+@pytest.mark.parametrize("own", ["", "double t[2][3] = {{1, 2, 3}, {4, 5, i}};"])
+def test_a_cast_may_name_the_length_of_rows_otherwise(tmp_path, own):
+    text = f"""
+double t[2][3] = {{{{1, 2, 3}}, {{4, 5, 6}}}}, x[4];
+void f(int m) {{ for (int i = 0; i < 4; i++) {{ {own} x[i] += ((double (*)[m])t)[1][1]; }} }}
+int main(void) {{ f(3); f(2); SHOW(x); }}"""
+    assert same_results(tmp_path, text, function="f") == "new old"
+
+
+def test_memset_and_memcpy_are_loops(tmp_path):
+    text = """
+#include <string.h>
+void f(int n, int m, double *a, const double *b) {
+  for (int i = 0; i < n; i++) {
+    memset(a + i * m, 0, m * sizeof *a);
+    memcpy(&a[i * m + 1], b + i, sizeof(double) * (m - 2));
+  }
+}
+double x[40], y[40];
+int main(void) { FILL(x); FILL(y); f(4, 5, x, y); f(2, 5, y, y + 6); SHOW(x); SHOW(y); }"""
+    assert same_results(tmp_path, text, 'reverse("i")', function="f") == "new old"
+    lw.Schedule(lw.from_c(tmp_path / "input.c", function="f")).difftest()
+
+
+def test_a_memset_that_runs_into_the_next_row_takes_the_original(tmp_path):
+    text = """
+#include <string.h>
+double t[3][4], x[3];
+void f(int m) {
+  for (int i = 0; i < 2; i++) { t[i + 1][0] = 1; if (x[i] == 0) memset(t[i], 0, m * sizeof **t); }
+}
+int main(void) { f(4); f(5); printf("%g\\n", t[1][0] + t[2][0]); }"""
+    assert same_results(tmp_path, text, function="f") == "new old"
+
+
+def test_a_memset_before_a_functions_loops_stays_outside_its_region(tmp_path):
+    text = """
+#include <string.h>
+void f(int n, double *a) { memset(a, 0, n * sizeof *a); for (int i = 0; i < n; i++) a[i] += i; }"""
+    (only,) = lw.from_c(write(tmp_path, text), function="f")._program.statements
+    assert only.iterators == ("i",)

@@ -11,6 +11,7 @@ from loopwright.frontend.c.plain import (
     For,
     If,
     Plain,
+    SameRows,
     Shape,
     Storage,
     read,
@@ -106,10 +107,18 @@ class Analysis:
                     result.append(self._if(item, context))
                 case For():
                     result.append(self._for(item, context))
+                case SameRows():
+                    self._same_rows(item, context)
                 case Shape(_, extents):
                     known = (self.indices.function(e, context) if e else None for e in extents)
                     self.shapes.append((item, dict(enumerate(known, item.first)), context))
         return tuple(result)
+
+    def _same_rows(self, item: SameRows, context: Context) -> None:
+        for change in filter(None, item.extents):
+            gap = self.indices.function(change, context)
+            if gap is None or not self.indices.assumptions.assume([(gap.equals(0), context)]):
+                raise SourceError("a cast to rows of another length is not supported", item.place)
 
     def _final(self, item: Assign, context: Context) -> Code:
         view = self.indices.attempt(lambda: self.indices.unwrapped(item.value, context))

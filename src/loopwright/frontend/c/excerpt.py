@@ -53,6 +53,8 @@ def excerpt(
             file_scope.append(f"static {_declaration(scanner, each)} {{ {body} }}")
     spelled = spell(text)
     for operand, size in sizeofs.items():
+        if "." in operand:
+            continue
         name, depth = re.escape(operand.partition("[")[0]), operand.count("[")
         forms = rf"(?:{name}(?: \[ \w+ \]){{{depth}}}|(?:\* ){{{depth}}}{name})"
         spelled = re.sub(rf"sizeof (?:\( {forms} \)|{forms}(?![\w$]| \[))", f"{size}ul", spelled)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -16,16 +15,16 @@ from loopwright.frontend.c import library, operators
 from loopwright.frontend.c.declarations import Declaration, Scanner, Scope
 from loopwright.frontend.c.names import Frame, Path, Pointer, Storages, Whole
 from loopwright.frontend.c.operators import balanced, binary, convert, select, truth
+from loopwright.frontend.c.order import interference, is_negated
 from loopwright.frontend.c.plain import (
     If,
     Item,
+    SameRows,
     Shape,
     Storage,
     Variable,
     read,
-    read_in,
     with_values,
-    written,
 )
 from loopwright.frontend.c.preprocess import Macro
 from loopwright.frontend.c.syntax import Node, Parser
@@ -42,7 +41,7 @@ from loopwright.frontend.c.types import (
 )
 from loopwright.frontend.structure import Assign
 from loopwright.ir.errors import Place, SourceError
-from loopwright.ir.expr import Access, Const, Expr, rewrite
+from loopwright.ir.expr import Const, Expr, rewrite
 from loopwright.ir.region import Subscript
 from loopwright.ir.types import bool_, f64, i32, i64, u64
 
@@ -64,6 +63,8 @@ class Surroundings:
     scope: Scope
     # The names of the function's parameters.
     reserved: set[str]
+    # Whether `memset` and `memcpy` are read as loops.
+    allows_bulk: bool
 
 
 class Expressions(ABC):
@@ -73,7 +74,7 @@ class Expressions(ABC):
             self.scanner, self.parser, surroundings.macros, self._type_of, self._scanned_constant
         )
         self.storages = Storages(surroundings.reserved)
-        self.frame = Frame(surroundings.scope)
+        self._site, self.frame = surroundings.scope, Frame(surroundings.scope)
         self.code: list[Item] = []
         self.variables: dict[Declaration | str, Variable] = {}
         # What each pointer variable was last given, in the blocks that are open.
@@ -84,7 +85,6 @@ class Expressions(ABC):
         self.sizeofs: dict[str, int] = {}
         # The numbers whose type `sizeof` or `typeof` has asked for.
         self.inspected: list[Storage] = []
-        self.written_by_calls: set[str] = set()
         # Pointers that a loop tests, and that are taken not to be null.
         self.present: dict[Variable, Place] = {}
 
@@ -162,6 +162,11 @@ class Expressions(ABC):
             case c_ast.BinaryOp(op="==" | "!=") if _is_null(node.left) or _is_null(node.right):
                 test = self.test(node.right if _is_null(node.left) else node.left)
                 return test if node.op == "!=" else operators.unary("!", test, place)
+            case c_ast.UnaryOp(op="-", expr=c_ast.BinaryOp(op="-", left=first, right=second)):
+                # gcc turns this around too, so the operands must not depend on their order.
+                left, right = self.operands([first, second])
+                difference = self._binary("-", left, right, node.expr.coord)
+                return operators.unary("-", self.as_number(difference, node.expr.coord), place)
             case c_ast.UnaryOp(op="+" | "-" | "~"):
                 return operators.unary(node.op, self.number(node.expr), place)
             case c_ast.BinaryOp(left=c_ast.ID(name=name)) if name.startswith(MACRO_MARK):
@@ -171,7 +176,7 @@ class Expressions(ABC):
                 arms = [lambda: self.test(node.right), lambda: decided]
                 return self._choose(test, arms if node.op == "&&" else arms[::-1], place)
             case c_ast.BinaryOp():
-                left, right = self.operands([node.left, node.right])
+                left, right = self.operands([node.left, node.right], of_operator=True)
                 return self._binary(node.op, left, right, place)
             case c_ast.TernaryOp():
                 arms = [lambda: self.number(node.iftrue), lambda: self.number(node.iffalse)]
@@ -189,31 +194,34 @@ class Expressions(ABC):
         what = _CONSTRUCTS.get(type(node).__name__, "this kind of expression")
         raise SourceError(f"{what} is not supported in a region", place)
 
-    def operands(self, nodes: Sequence[Node]) -> list[Value]:
+    def operands(self, nodes: Sequence[Node], of_operator: bool = False) -> list[Value]:
         """The values of expressions that C may evaluate in any order."""
         starts, values = [], []
         for node in nodes:
             starts.append(len(self.code))
             values.append(self.value(node))
         if nodes:
-            self._require_any_order(starts, values, nodes[0].coord)
+            # gcc and clang evaluate an operator from the left, but gcc turns `-a + b` around.
+            is_ordered = of_operator and not is_negated(_parts(values[0]))
+            self._require_any_order(starts, values, nodes[0].coord, is_ordered)
         return values
 
-    def _require_any_order(self, starts: list[int], values: Sequence[Value], place: Place) -> None:
-        """`starts` are where each value's side effects begin in the code.
-
-        Two operands that change one array without a call must mean different cells.
-        """
+    def _require_any_order(
+        self, starts: list[int], values: Sequence[Value], place: Place, is_ordered: bool = False
+    ) -> None:
+        """`starts` are where each value's side effects begin in the code."""
         if starts[0] == len(self.code):
             return
         effects = [tuple(self.code[a:b]) for a, b in pairwise([*starts, len(self.code)])]
-        for (own, _), (other, value) in permutations(zip(effects, values, strict=True), 2):
-            for name in sorted(written(own) & (written(other) | read_in(other) | _read(value))):
-                storage = self.storages.named[name]
-                if name in self.written_by_calls or not storage.route:
-                    message = f"one operand changes `{storage.variable.name}` and another uses it,"
-                    advice = "in an order that C leaves open: give each a statement of its own"
-                    raise SourceError(f"{message} {advice}", place)
+        pairs = [
+            (effects[a], effects[b], values[b]) for a, b in permutations(range(len(values)), 2)
+        ]
+        # The effects do run from the left, but the left value is read only after them all.
+        for own, other, value in [(effects[1], (), values[0])] if is_ordered else pairs:
+            if name := interference(own, other, _parts(value)):
+                message = f"one operand changes `{self.storages.named[name].variable.name}` and"
+                advice = "in an order that C leaves open: give each a statement of its own"
+                raise SourceError(f"{message} another uses it, {advice}", place)
 
     def effect(self, node: Node) -> None:
         """Evaluate an expression whose value is not used."""
@@ -448,16 +456,21 @@ class Expressions(ABC):
             return self.converted(Const(float(operand.value[:-1]), f64), ctype, operand.coord)
         value = self.converted(self.value(operand), ctype, operand.coord)
         if isinstance(value, Pointer) and isinstance(ctype, PointerTo):
-            old, new = (
-                [each and (self.usual(each) or each) for each in self.extents(rows)]
-                for rows in (value.target.ctype, ctype.target)
-            )
-            if old != new:
-                raise SourceError(
-                    "a cast to rows of another length is not supported", operand.coord
-                )
+            self._cast_rows(value.target, ctype.target, operand.coord)
             self.claim_rows(value, ctype, operand.coord)
         return value
+
+    def _cast_rows(self, path: Path, rows: CType, place: Place) -> None:
+        declaration = path.variable.declaration
+        # The caller's rows may have any length, and `claim_rows` compares the new one with that.
+        is_callers = declaration is not None and not any(isinstance(s, str) for s in path.route)
+        if declaration is not None and declaration.is_automatic:
+            is_callers &= Subscript.POINTER in path.route
+        for old, new in zip(self.extents(path.ctype), self.extents(rows), strict=True):
+            if old and new and old != new:
+                change = binary("-", new, old, place)
+                if not is_callers or self.usual(change) not in (None, _ZERO):
+                    self.code.append(SameRows(path.variable, (change,), place))
 
     def converted(self, value: Value, ctype: CType, place: Place) -> Expr | Pointer:
         match ctype:
@@ -482,42 +495,81 @@ class Expressions(ABC):
                             Storage("", path.variable, path.route, path.ctype, node.coord)
                         )
                     return path.ctype
-            return self.type_of_value(self.value(node))
+            return self.type_of_value(node)
 
-    def type_of_value(self, value: Value) -> CType:
+    def type_of_value(self, node: Node) -> CType:
+        with self.nested():
+            value = self.value(node)
         if isinstance(value, Pointer):
             return PointerTo(value.target.ctype)
         if isinstance(value, Whole):
             return value.path.ctype
-        is_comparison = value is not None and value.dtype == bool_ and not isinstance(value, Access)
-        return VOID if value is None else number(i32 if is_comparison else value.dtype)
+        if value is None:
+            return VOID
+        return number(i32 if value.dtype == bool_ and self._is_test(node) else value.dtype)
+
+    def _is_test(self, node: Node) -> bool:
+        """Whether a truth value has the type `int` in C, and not `_Bool`."""
+        match node:
+            case c_ast.ExprList(exprs=[*_, last]) | c_ast.Compound(block_items=[*_, last]):
+                return self._is_test(last)
+            case c_ast.FuncCall(name=c_ast.ID(name=name)):
+                return not ((defined := self.scanner.file_scope.find(name)) and defined.body)
+            case c_ast.BinaryOp() | c_ast.TernaryOp() | c_ast.UnaryOp(op="!"):
+                return True
+        return False
 
     def _size_of(self, operand: Node) -> Expr:
-        element = ctype = self._type_of(operand, None)
-        is_outer = False
-        while isinstance(element, ArrayOf):
-            is_outer |= element.scope is not None
-            element = element.target
-        with self.nested():
-            extents = self.extents(ctype)
-        lengths = [each and self.usual(each) for each in extents]
-        if not isinstance(element, Number) or None in lengths:
-            message = "`sizeof` is supported only for numbers, and arrays of them of fixed size"
-            raise SourceError(message, operand.coord)
-        size = element.dtype.bytes * math.prod(
-            int(e.value) for e in lengths if isinstance(e, Const)
-        )
-        for extent in filter(None, extents):
-            self.pin(extent)
-        if is_outer:
-            # Other flags could change it, so the output must be able to ask for it again.
-            depth = 0
-            while isinstance(operand, c_ast.ArrayRef | c_ast.UnaryOp):
-                operand, depth = getattr(operand, "name", None) or operand.expr, depth + 1
-            if not isinstance(operand, c_ast.ID) or self.frame.find(operand.name):
-                raise SourceError("`sizeof` of this array is not supported", operand.coord)
-            self.sizeofs[operand.name + "[0]" * depth] = size
+        ctype = self._type_of(operand, None)
+        size = self._bytes(ctype, operand.coord)
+        if outer := next((each for each in _rows(ctype) if each.scope is not None), None):
+            self._note_size(operand, outer, size)
         return Const(size, u64)
+
+    def _bytes(self, ctype: CType, place: Place) -> int:
+        if isinstance(ctype, Number):
+            return ctype.dtype.bytes
+        if isinstance(ctype, ArrayOf) and (length := self.length(ctype)) is not None:
+            return length * self._bytes(ctype.target, place)
+        message = "`sizeof` is supported only for numbers, and arrays of them of fixed size"
+        raise SourceError(message, place)
+
+    def length(self, ctype: ArrayOf) -> int | None:
+        """An array's usual length, if it is constant. The code relies on it from now on."""
+        with self.nested():
+            extent = self.extents(ctype)[0]
+        if extent is None or (length := self.usual(extent)) is None:
+            return None
+        self.pin(extent)
+        return int(length.value)
+
+    def _note_size(self, operand: Node, outer: ArrayOf, size: int) -> None:
+        """Other flags could change a type from outside, so the output must ask for it again."""
+        place = operand.coord
+        if not isinstance(operand, c_ast.Typename):
+            with self.nested():
+                path = self.path(operand)
+            if (declaration := path.variable.declaration) and self._is_in_sight(declaration):
+                steps = (f".{step}" if isinstance(step, str) else "[0]" for step in path.route)
+                self.sizeofs[path.variable.name + "".join(steps)] = size
+                return
+        for typedef, named in self.types.typedefs.items():
+            for depth, rows in enumerate(_rows(named)):
+                if rows is outer and self._is_in_sight(typedef):
+                    self.sizeofs[f"(*({typedef.name} *)0){'[0]' * depth}"] = self._bytes(
+                        rows, place
+                    )
+                    return
+        raise SourceError("`sizeof` of this array is not supported", place)
+
+    def _is_in_sight(self, declaration: Declaration) -> bool:
+        return self._site.find(declaration.name) is declaration
+
+    def is_library(self, name: str) -> bool:
+        """Whether the user's code gives a called name no meaning of its own."""
+        found = self.frame.scope.find(name)
+        is_own = found is not None and (found.kind != "function" or found.body is not None)
+        return not is_own and not self.frame.find(name)
 
     def _call(self, node: Node) -> Value:
         place, arguments = node.coord, node.args.exprs if node.args else []
@@ -547,10 +599,16 @@ def _is_null(node: Node) -> bool:
     return False
 
 
-def _read(value: Value) -> set[str]:
+def _parts(value: Value) -> tuple[Expr, ...]:
     match value:
         case Pointer(path) | Whole(path):
-            return read(*path.subscripts)
+            return path.subscripts
         case None:
-            return set()
-    return read(value)
+            return ()
+    return (value,)
+
+
+def _rows(ctype: CType) -> Iterator[ArrayOf]:
+    while isinstance(ctype, ArrayOf):
+        yield ctype
+        ctype = ctype.target

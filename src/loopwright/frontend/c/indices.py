@@ -27,7 +27,7 @@ from loopwright.ir.affine import (
 from loopwright.ir.expr import Access, Call, Cast, Const, Expr, Holds, Index, Select, cast, walk
 from loopwright.ir.names import fresh
 from loopwright.ir.types import DType, bool_, i64
-from loopwright.poly.arithmetic import greatest, implies, satisfiable, simplify
+from loopwright.poly.arithmetic import greatest, implies, simplify
 
 _T = TypeVar("_T")
 
@@ -37,7 +37,7 @@ _LARGEST = 2**56
 _LARGEST_FACTOR = 2**20
 # Where an expression can do without being affine, an assumption must allow loops this long.
 _LONG_LOOP = 100
-# A modulus may be assumed to be as large as this.
+# Each modulus below this may get a case of its own.
 _SHORT_PERIOD = 8
 _RELATIONS: dict[str, Callable[[Affine], Condition]] = {
     "lt": lambda gap: gap < 0,
@@ -279,11 +279,8 @@ class Indices:
             case "bitand" if left.is_constant and not right.is_constant:
                 return self._apply(op, [right, left], context)
         if not right.is_constant:
-            remainder = left
-            for periods in (1, 2) if op == "truncmod" else ():
-                remainder = choose(left >= right * periods, left - right * periods, remainder)
-                if self._is_near(left, right, periods, context):
-                    return remainder
+            if op == "truncmod" and (wrapped := self._periodic(left, right, context)) is not None:
+                return wrapped
             if not left.names.isdisjoint(context.iterators):
                 self.pin(right.names)
             raise _NotAffine
@@ -303,17 +300,22 @@ class Indices:
                 return up if positive else choose(left >= 0, up, -down)
         raise _NotAffine
 
-    def _is_near(self, value: Affine, modulus: Affine, periods: int, context: Context) -> bool:
-        """Whether it wraps at most so often, as `(j + 2) % m` does unless `m` is tiny."""
-        near = (value > -modulus) & (value < modulus * (periods + 1))
-        if self.assumptions.proves(near, context):
-            return True
-        usual = context.under(modulus >= _SHORT_PERIOD)
-        is_fixed = modulus.names.isdisjoint(context.iterators)
-        if not (is_fixed and satisfiable(usual.where) and self.assumptions.proves(near, usual)):
-            return False
-        self.claim(near, context)
-        return True
+    def _periodic(self, value: Affine, modulus: Affine, context: Context) -> Affine | None:
+        """The remainder, if it wraps at most twice, as `(j + 2) % m` does unless `m` is tiny."""
+        proves, remainder = self.assumptions.proves, value
+        for periods in (1, 2):
+            remainder = choose(value >= modulus * periods, value - modulus * periods, remainder)
+            near = (value > -modulus) & (value < modulus * (periods + 1))
+            if proves(near, context):
+                return remainder
+            is_fixed = modulus.names.isdisjoint(context.iterators)
+            if is_fixed and proves(near | ((modulus >= 1) & (modulus < _SHORT_PERIOD)), context):
+                for size in range(1, _SHORT_PERIOD):
+                    if not proves(near, tiny := context.under(modulus.equals(size))):
+                        exact = self._apply("truncmod", [value, Affine((), size)], tiny)
+                        remainder = choose(modulus.equals(size), exact, remainder)
+                return remainder
+        return None
 
     def _variable(self, name: str, context: Context) -> Affine:
         storage = self._storages[name]

@@ -190,7 +190,13 @@ class Model:
         """Where data decide, C's own rule that a subscript stays within its array has to do."""
         for touch in touches:
             index, use = touch.access.indices[dimension], touch.use
-            if is_lookup(index) or not (use.context.certain or even_if_unsure):
+            may_run_on = use.storage.variable.is_spanned and dimension > 0 and not even_if_unsure
+            if may_run_on and is_lookup(index):
+                message = (
+                    "a column that depends on data is not supported beside `memset` or `memcpy`"
+                )
+                raise SourceError(message, use.place)
+            if is_lookup(index) or not (use.context.certain or even_if_unsure or may_run_on):
                 continue
             if not self._assumptions.assume([((index >= 0) & (index < extent), use.context)]):
                 message = f"a subscript of `{use.storage.variable.name}` leaves its dimension"

@@ -11,7 +11,7 @@ import numpy as np
 from loopwright.ir.errors import Place, SourceError
 from loopwright.ir.expr import Call, Cast, Const, Expr, Select, logical_not
 from loopwright.ir.intrinsics import INTRINSICS
-from loopwright.ir.types import DType, bool_, f32, f64, i32
+from loopwright.ir.types import DType, bool_, f32, f64, i32, i64, u64
 
 # The integer type of a size, unsigned or not; None is for plain `char`.
 Integers: TypeAlias = Callable[[str, bool | None], DType]
@@ -149,6 +149,31 @@ def extremum(test: Expr, then: Expr, otherwise: Expr) -> Expr | None:
         return None
     keeps_lesser = (test.op in ("lt", "le")) == (test.args[0] == then)
     return call("min" if keeps_lesser else "max", otherwise, then)
+
+
+def elements(size: Expr, width: int) -> Expr | None:
+    """How many elements of `width` bytes make up a size, if it is plainly a multiple of that."""
+    match size:
+        case Const(value) if size.dtype.is_integer and not value % width:
+            return Const(int(value) // width, i64)
+        case _ if width == 1:
+            return convert(size, i64)
+        case Cast(value, dtype) if value.dtype.kind == "int" and dtype.bits == 64:
+            return elements(value, width)
+        case Call("mul", args) if size.dtype.kind == "int" or size.dtype == u64:
+            for own, other in (args[::-1], args):
+                if (count := elements(own, width)) is not None:
+                    rest = _as_signed(other)
+                    return rest if count == Const(1, i64) else call("mul", rest, count)
+    return None
+
+
+def _as_signed(factor: Expr) -> Expr:
+    """No object is so large that the sign of its 64-bit size matters."""
+    match factor:
+        case Cast(value, dtype) if dtype == u64 and value.dtype.is_integer:
+            factor = value
+    return convert(factor, i64)
 
 
 def folded(expr: Expr) -> Expr:

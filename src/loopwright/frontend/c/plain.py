@@ -37,6 +37,8 @@ class Variable:
     is_macro: bool = False
     # The code relies on the constant's value.
     is_pinned: bool = False
+    # `memset` or `memcpy` is given part of it, and may run on into the next row.
+    is_spanned: bool = False
     age: int = field(default_factory=lambda: next(AGES))
 
     @property
@@ -86,6 +88,11 @@ class Shape:
     extents: tuple[Expr | None, ...]
     place: Place
     first: int = 0
+
+
+@dataclass(frozen=True)
+class SameRows(Shape):
+    """A cast of a pointer to rows: its `extents` are how much their lengths change, if at all."""
 
 
 @dataclass(frozen=True)

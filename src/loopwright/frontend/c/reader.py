@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 
 from loopwright.frontend.c.baked import baked
 from loopwright.frontend.c.declarations import Scanner
@@ -35,15 +36,18 @@ def read_regions(
 
 
 def _first_readable(unit: Unit, scanner: Scanner, locations: list[Location]) -> Region:
-    for each in locations[:-1]:
+    """A reading without `memset` and `memcpy` comes first: scripts rely on its statement names."""
+    has_bulk = any(token.text.endswith(("memset", "memcpy")) for token in unit.tokens)
+    *attempts, last = product((False, True) if has_bulk else (False,), locations)
+    for allows_bulk, each in attempts:
         with suppress(SourceError):
-            return _read(unit, scanner, each)
-    return _read(unit, scanner, locations[-1])
+            return _read(unit, scanner, each, allows_bulk)
+    return _read(unit, scanner, last[1], has_bulk)
 
 
-def _read(unit: Unit, scanner: Scanner, location: Location) -> Region:
+def _read(unit: Unit, scanner: Scanner, location: Location, allows_bulk: bool) -> Region:
     try:
-        return _Reader(unit, scanner, location).region()
+        return _Reader(unit, scanner, location, allows_bulk).region()
     except UnprovenSchedule as error:
         raise SourceError(f"the region is too intricate: {error.message}", location.place) from None
     except RecursionError:
@@ -52,14 +56,16 @@ def _read(unit: Unit, scanner: Scanner, location: Location) -> Region:
 
 
 class _Reader:
-    def __init__(self, unit: Unit, scanner: Scanner, location: Location) -> None:
+    def __init__(self, unit: Unit, scanner: Scanner, location: Location, allows_bulk: bool) -> None:
         self._unit, self._scanner, self._location = unit, scanner, location
         self._macros = unit.macros_at(location.tokens.start - 1)
         self._tokens, self._dropped = marked_tokens(unit, location, self._macros)
         reserved = {each.name for each in scanner.parameters(location.function)[0]}
         scope, parser = location.site.scope, Parser(unit)
         tree = parser.statements(self._tokens, range(len(self._tokens)), scope)
-        self._code = Statements(Surroundings(scanner, parser, self._macros, scope, reserved))
+        self._code = Statements(
+            Surroundings(scanner, parser, self._macros, scope, reserved, allows_bulk)
+        )
         plain = self._code.region(tree)
         self._storages = dict(self._code.storages.named)
         outermost = list(self._code.frame.blocks[0].values())

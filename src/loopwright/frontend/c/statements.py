@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import repeat, takewhile
 
 from pycparser import c_ast
 
 from loopwright.frontend.c.declarations import Declaration
 from loopwright.frontend.c.expressions import Expressions, Surroundings, Value
 from loopwright.frontend.c.names import Frame, Path, Pointer, Whole
-from loopwright.frontend.c.operators import binary, call, convert, extremum
+from loopwright.frontend.c.operators import binary, call, convert, elements, extremum
 from loopwright.frontend.c.plain import (
     AGES,
     Exit,
@@ -66,6 +68,7 @@ class Statements(Expressions):
         self.helpers: dict[Declaration, Node] = {}
         # The pointer variables that are assigned.
         self.pointed: dict[Variable, Place] = {}
+        self._bulk_names = ("memset", "memcpy") if surroundings.allows_bulk else ()
         self._count = 0
 
     def region(self, tree: Node) -> Plain:
@@ -111,6 +114,10 @@ class Statements(Expressions):
                 self.code.append(Exit(node.coord))
             case c_ast.Return() if self.frame.function and not self.frame.loops:
                 self._return(node)
+            case c_ast.FuncCall(name=c_ast.ID(name=name), args=c_ast.ExprList(exprs=[_, _, _])) if (
+                name.removeprefix("__builtin_") in self._bulk_names and self.is_library(name)
+            ):
+                self._bulk(name.removeprefix("__builtin_"), node)
             case _ if what := _REFUSED.get(type(node).__name__):
                 raise SourceError(f"{what} is not supported in a region", node.coord)
             case _:
@@ -172,7 +179,6 @@ class Statements(Expressions):
         if isinstance(value, Expr) and (values := as_values(code, own, {})) is not None:
             return with_values(value, values)
         self.code += code
-        self.written_by_calls |= variables.keys()
         return value
 
     @contextmanager
@@ -279,6 +285,42 @@ class Statements(Expressions):
                 return test
         raise SourceError("a side effect in a loop's condition is not supported", place)
 
+    def _bulk(self, name: str, node: Node) -> None:
+        """`memset` to zero, or `memcpy`, as a loop over whole numbers."""
+        place = node.coord
+        target, source, size = self.operands(node.args.exprs)
+        first = self._first_number(name, target, place)
+        dtype = self.storages.access(first, place).dtype
+        if (count := elements(self.as_number(size, place), dtype.bytes)) is None:
+            message = f"`{name}` is supported only with a size such as `n * sizeof *p`"
+            raise SourceError(message, place)
+        at = self.storages.temporary(f"{first.variable.name}_at", i64, place)
+
+        def cell(start: Path) -> Access:
+            return self.storages.access(
+                start.moved(binary("+", start.subscripts[-1], at, place)), place
+            )
+
+        value: Expr
+        if name == "memcpy":
+            value = cell(self._first_number(name, source, place))
+        elif isinstance(source, Const) and not source.value:
+            value = Const(0, dtype)
+        else:
+            raise SourceError("`memset` is supported only with the value 0", place)
+        if value.dtype != dtype:
+            raise SourceError("`memcpy` between numbers of two types is not supported", place)
+        test = call("lt", at, self.remember(f"{name}_size", count, place))
+        self.code.append(Assign(at, Const(0, i64), place, numbered=False))
+        self.code.append(For(at, test, Const(1, i64), (Assign(cell(first), value, place),), place))
+
+    def _first_number(self, name: str, pointer: Value, place: Place) -> Path:
+        match pointer:
+            case Pointer(Path(ctype=Number(), route=[*_, Subscript()]) as path):
+                path.variable.is_spanned = True
+                return self._fixed(path, place)
+        raise SourceError(f"`{name}` is supported only for one row of numbers", place)
+
     def _declaration(self, node: Node) -> None:
         place = node.coord
         is_table = "static" in node.storage and "const" in node.quals
@@ -287,10 +329,13 @@ class Statements(Expressions):
             raise SourceError(f"declaring a {what} is not supported in a region", place)
         ctype = self.types.read(node.type, self.frame.scope)
         if ctype == Opaque(f"`{AUTO_TYPE}`"):
-            with self.nested():
-                ctype = self.type_of_value(self.value(node.init))
+            ctype = self.type_of_value(node.init)
         if isinstance(ctype, ArrayOf) and ctype.extent is None and node.init is not None:
-            length = c_ast.Constant("int", str(len(getattr(node.init, "exprs", ()))), place)
+            given, count = deque(getattr(node.init, "exprs", ())), 0
+            while given:
+                self._next_initial(ctype.target, given)
+                count += 1
+            length = c_ast.Constant("int", str(count), place)
             ctype = replace(ctype, extent=length)
         variable = self.frame.blocks[-1][node.name] = Variable(node.name, ctype)
         if isinstance(ctype, ArrayOf):
@@ -300,33 +345,66 @@ class Statements(Expressions):
 
     def _fill(self, path: Path, initial: Node | None, place: Place) -> None:
         """Initialise an object; None stands for zeros."""
-        listed = _listed(initial)
-        if isinstance(path.ctype, Struct) and (listed is not None or initial is None):
+        is_braced = isinstance(initial, c_ast.InitList)
+        given = deque(initial.exprs if initial and is_braced else ())
+        if isinstance(path.ctype, Struct) and (is_braced or initial is None):
             members = self._members(path, place)
-            values = dict(zip(members, listed or (), strict=False))
-            if initial and any(isinstance(each, c_ast.NamedInitializer) for each in initial.exprs):
-                values = dict(_designated(each) for each in initial.exprs)
+            is_named = any(isinstance(each, c_ast.NamedInitializer) for each in given)
+            named = dict(map(_designated, given if is_named else ()))
             for name, member in members.items():
-                self._fill(member, values.get(name), place)
+                if is_named:
+                    given = deque([named[name]] if name in named else ())
+                self._fill(member, self._next_initial(member.ctype, given), place)
             return
         if not isinstance(path.ctype, ArrayOf):
-            if listed is not None and isinstance(path.ctype, Number):
-                initial = listed[0] if listed else None
+            if is_braced and isinstance(path.ctype, Number):
+                initial = given[0] if given else None
             value = Const(0, i32) if initial is None else self.value(initial)
             self.initialise(path, value, place, numbered=not path.route)
             return
         element, extent = path.ctype.target, self.extents(path.ctype)[0]
-        if extent is None or (listed is None and initial is not None):
-            raise SourceError("an array's initial values need braces for each row", place)
-        for at, each in enumerate(listed or ()):
+        if extent is None or (initial is not None and not is_braced):
+            raise SourceError("an array's initial values need braces", place)
+        listed = []
+        while given:
+            listed.append(self._next_initial(element, given))
+        for at, each in enumerate(listed):
             self._fill(path.step(Subscript.ARRAY, element, Const(at, i64)), each, place)
-        if extent == Const(len(listed or ()), i64):
+        if extent == Const(len(listed), i64):
             return
         rest = self.storages.temporary(f"{path.variable.name}_at", i64, place)
         with self.nested() as body:
             self._fill(path.step(Subscript.ARRAY, element, rest), None, place)
-        self.code.append(Assign(rest, Const(len(listed or ()), i64), place, numbered=False))
+        self.code.append(Assign(rest, Const(len(listed), i64), place, numbered=False))
         self.code.append(For(rest, call("lt", rest, extent), Const(1, i64), tuple(body), place))
+
+    def _next_initial(self, ctype: CType, given: deque[Node]) -> Node | None:
+        """Take one object's values from a list, and put in the braces that C lets it leave out."""
+        if not given or given[0] is None:
+            given.clear()
+            return None
+        if not isinstance(ctype, ArrayOf | Struct) or isinstance(given[0], c_ast.InitList):
+            return given.popleft()
+        place = given[0].coord
+        if len(given) == 1 and _is_zero(given[0]):
+            given.clear()
+            return None
+        parts: Iterator[CType]
+        if isinstance(ctype, Struct):
+            if self.type_of_value(given[0]) == ctype:
+                return given.popleft()
+            parts = map(self.types.of, self.scanner.members(ctype.tag).values())
+        elif (length := self.length(ctype)) and (
+            ctype.scope is None or length == 1 or all(map(_is_zero, given))
+        ):
+            parts = repeat(ctype.target, length)
+        else:
+            # Other flags could change a length from outside, and so the place of each value.
+            raise SourceError("these initial values need braces for each row", place)
+        taken = [self._next_initial(each, given) for each in takewhile(lambda _: given, parts)]
+        if not taken:
+            raise SourceError("an empty struct takes no initial value", place)
+        return c_ast.InitList(taken, place)
 
     def initialise(self, path: Path, value: Value, place: Place, numbered: bool) -> None:
         if isinstance(path.ctype, PointerTo) and not path.route:
@@ -365,14 +443,8 @@ class Statements(Expressions):
                 self.code.append(Assign(next(cells), next(cells), place, numbered=False))
 
 
-def _listed(initial: Node | None) -> list[Node | None] | None:
-    """The values in braces, with None for the last zeros, which alone may stand for a row."""
-    if not isinstance(initial, c_ast.InitList):
-        return None
-    given = list(initial.exprs)
-    while given and isinstance(given[-1], c_ast.Constant) and given[-1].value == "0":
-        given.pop()
-    return given + [None] * (len(initial.exprs) - len(given))
+def _is_zero(node: Node) -> bool:
+    return isinstance(node, c_ast.Constant) and node.value == "0"
 
 
 def _designated(node: Node) -> tuple[str, Node]:
