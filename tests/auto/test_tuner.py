@@ -148,7 +148,7 @@ def test_a_record_answers_only_for_its_kernel_sizes_mode_and_machine(trials, mon
         lambda text: b"\xff\xfe\x00" + text,
         lambda text: b"[" * 100_000,
         lambda text: b"[]",
-        lambda text: text.replace(b'"version": 1', b'"version": 2'),
+        lambda text: text.replace(b'"version": 2', b'"version": 3'),
         lambda text: text.replace(b"3.0", b"null"),
         lambda text: text.replace(b"split", b"no_such_step"),
         lambda text: json.dumps(json.loads(text) | {"script": 'reverse("i")'}).encode(),
@@ -251,11 +251,26 @@ def test_the_command_line_tunes_a_c_file(tuned):
     assert json.loads(path.read_text())["sizes"] == {"n": 40, "m": 50, "p": 60}
 
 
-def test_a_record_in_format_1_opens(tmp_path):
-    path = tmp_path / "record.json"
-    path.write_text(
+def test_a_record_in_format_1_answers_whatever_the_rules_have_become(tuned, trials):
+    tuned.mkdir()
+    (tuned / "9b1f6c0d2e8a47f3b5c6d7e8f9a0b1c2d3e4f5a6.json").write_text(
         '{"version": 1, "kernel": "double", "sizes": {"n": 200},'
         ' "script": "split(\\"i\\", 8)\\n", "speedup": 1.5, "seconds": 60.0, "complete": true}'
     )
-    record, schedule = records.load(path, lw.Schedule(double))
-    assert (record.speedup, record.complete, schedule.log) == (1.5, True, split(8).log)
+    found = lw.optimize(double, tune=True, sizes=SIZES)
+    assert found.log == split(8).log
+    assert found.notes[-1] == "tuned for n = 200 earlier: 1.50 times as fast"
+    assert lw.optimize(double, tune=True, sizes={"n": 201}).log != split(8).log
+
+
+def test_a_record_of_the_builtin_rules_outlives_them(trials):
+    trials += [2.0]
+    tuner.tune(lambda: [split(3)], split(2), sizes=SIZES, builtin=True)
+    assert tuner.tune(never, split(5), sizes=SIZES, builtin=True).log == split(3).log
+
+
+def test_the_key_of_format_2_is_the_released_one():
+    """If this changes, stored records are no longer found, and need a migration."""
+    target = lw.Target(cores=2, vector_bits=256, vector_registers=16, l1_bytes=1, l2_bytes=2)
+    path = records.path_for(lw.Schedule(double, target=target), SIZES, "machine", builtin=True)
+    assert path.stem == "0ed649f15669b902eded38b2fe9e6b7ebe03cf2f"

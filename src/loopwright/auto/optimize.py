@@ -35,17 +35,27 @@ def optimize(
     for rule in (rules := list(rules or ())):
         if not isinstance(rule, ScheduleRule):
             raise TypeError(f"`rules` holds lw.ScheduleRule objects, not {rule!r}")
-    candidates = _candidates(start, rules, tune)
+    offers, notes = _from_users_rules(start, rules, tune)
+    candidates = iter(offers) if offers else _from_builtin_rules(start, notes)
     first = next(candidates)
     if not tune:
         return first
     from loopwright.auto.tuner import tune as tuned
 
-    return tuned(lambda: candidates, first, sizes=sizes, seconds=seconds, executor=executor)
+    return tuned(
+        lambda: candidates,
+        first,
+        sizes=sizes,
+        seconds=seconds,
+        executor=executor,
+        builtin=not offers,
+    )
 
 
-def _candidates(start: Schedule, rules: list[ScheduleRule], tunable: bool) -> Iterator[Schedule]:
-    """At least one schedule, the rules' first choice first."""
+def _from_users_rules(
+    start: Schedule, rules: list[ScheduleRule], tunable: bool
+) -> tuple[list[Schedule], list[str]]:
+    """The schedules of the first rule that fits, and notes on those that were given up."""
     notes: list[str] = []
     for rule in rules:
         if not rule.is_target_available(start.target):
@@ -56,14 +66,18 @@ def _candidates(start: Schedule, rules: list[ScheduleRule], tunable: bool) -> It
             notes.append(f"rule {rule.name} was given up: {error}")
             continue
         if found:
-            yield from (_noted(each, [*notes, f"rule {rule.name} fits"]) for each in found)
-            return
+            return [_noted(each, [*notes, f"rule {rule.name} fits"]) for each in found], notes
+    return [], notes
+
+
+def _from_builtin_rules(start: Schedule, notes: list[str]) -> Iterator[Schedule]:
+    """At least one schedule, the rules' first choice first."""
     for builtin in (BUILTIN_RULES, SIMPLE_RULES):
         schedules = planned(start, builtin)
         if _has_loops(first := next(schedules)):
             yield from (_noted(s, notes) for s in chain([first], filter(_has_loops, schedules)))
             return
-        notes.append("generating the loops ran out of budget, so a simpler schedule was made")
+        notes = [*notes, "generating the loops ran out of budget, so a simpler schedule was made"]
     yield _noted(start, notes)
 
 

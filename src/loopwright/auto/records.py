@@ -8,8 +8,9 @@ import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
+from itertools import chain
 from pathlib import Path
 
 import safer
@@ -19,7 +20,8 @@ from loopwright.ir.errors import LoopwrightError
 from loopwright.ir.target import Target
 from loopwright.schedule.schedule import Schedule
 
-VERSION = 1
+# Version 1 has the same fields, but was filed under the untuned log even of the built-in rules.
+VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -41,36 +43,69 @@ def machine() -> str:
     return _digest(toolchain.compiler().fingerprint, Target.host(), threads)
 
 
-def path_for(first: Schedule, sizes: Mapping[str, int], machine: str) -> Path:
-    """Where the record for an untuned schedule belongs. Its log stands for the rules in use.
+def path_for(
+    first: Schedule, sizes: Mapping[str, int], machine: str, *, builtin: bool = False
+) -> Path:
+    """Where the record for an untuned schedule belongs. Its log stands for a user's rules, but not
+    for the `builtin` ones, which change with each release.
 
     Line numbers play no part, so a kernel keeps its records when it moves.
     """
-    types = [(array.name, array.dtype) for array in first._program.arrays]
-    kernel = str(_unscheduled(first)), types
-    key = _digest(kernel, first.fp, first.target, str(first.log), sorted(sizes.items()), machine)
+    start, rules = _unscheduled(first), "built-in" if builtin else str(first.log)
+    types = [(each.name, each.dtype) for each in (start if builtin else first)._program.arrays]
+    key = _digest(
+        (str(start), types), first.fp, first.target, rules, sorted(sizes.items()), machine
+    )
     return cache.directory() / "tuned" / f"{key}.json"
+
+
+def find(
+    first: Schedule, sizes: Mapping[str, int], *, builtin: bool
+) -> tuple[Record, Schedule] | None:
+    """This machine's record, or else the newest of version 1 for that kernel's name and sizes."""
+    here = machine()
+    paths = (path_for(first, sizes, here, builtin=each) for each in dict.fromkeys((builtin, False)))
+    for path in chain(paths, _of_version_1(first._program.name, sizes)):
+        if found := load(path, first):
+            return found
+    return None
+
+
+def _of_version_1(kernel: str, sizes: Mapping[str, int]) -> Iterator[Path]:
+    """Their keys hold logs that today's rules no longer make, so they are told by their content."""
+    dated = []
+    for path in (cache.directory() / "tuned").glob("*.json"):
+        match _content(path):
+            case {"version": 1, "kernel": name, "sizes": found} if (name, found) == (kernel, sizes):
+                dated.append((path.stat().st_mtime, path))
+    yield from (path for _, path in sorted(dated, reverse=True))
+
+
+def _content(path: Path) -> object:
+    with contextlib.suppress(OSError, ValueError, RecursionError):
+        return json.loads(path.read_bytes())
+    return None
 
 
 def load(path: Path, first: Schedule) -> tuple[Record, Schedule] | None:
     """The record and its schedule, if it can be read and the checker accepts its script."""
-    with contextlib.suppress(OSError, ValueError, RecursionError, LoopwrightError):
-        match json.loads(path.read_bytes()):
-            case {
-                "version": int(version),
-                "script": str(script),
-                "speedup": float(speedup),
-                "seconds": float(seconds),
-                "complete": bool(complete),
-            } if version == VERSION:
-                schedule = _unscheduled(first)
+    match _content(path):
+        case {
+            "version": int(version),
+            "script": str(script),
+            "speedup": float(speedup),
+            "seconds": float(seconds),
+            "complete": bool(complete),
+        } if 1 <= version <= VERSION:
+            schedule = _unscheduled(first)
+            with contextlib.suppress(LoopwrightError):
                 schedule.apply(script)
                 return Record(script, speedup, seconds, complete), schedule
     return None
 
 
 def store(path: Path, record: Record, kernel: str, sizes: Mapping[str, int]) -> None:
-    """Write it whole or not at all. The kernel's name and the sizes are there for people."""
+    """Write it whole or not at all."""
     content = {"version": VERSION, "kernel": kernel, "sizes": dict(sizes), **asdict(record)}
     with safer.open(path, "w", encoding="utf-8", make_parents=True, temp_file=True) as file:
         json.dump(content, file, indent=2)

@@ -34,11 +34,12 @@ def tune(
     sizes: Mapping[str, int] | None = None,
     seconds: float = 60,
     executor: Executor | None = None,
+    builtin: bool = False,
 ) -> Schedule:
     """The fastest of `first` and the candidates, as far as `seconds` or Ctrl-C let the search go.
 
     Sizes that are left out are chosen. A stored record answers in place of a search, unless its own
-    search was cut short sooner than this one would be.
+    search was cut short sooner than this one would be. `builtin` says whose rules are at work.
     """
     if not seconds >= 0:
         raise NotApplicable(f"`seconds` is the time to tune for, and cannot be {seconds}")
@@ -47,7 +48,7 @@ def tune(
     named = reference.named(sizing)
     setting = f"tuned for {bindings(named)}" if named else "tuned"
     earlier = []
-    if found := records.load(records.path_for(first, named, records.machine()), first):
+    if found := records.find(first, named, builtin=builtin):
         record, schedule = found
         if record.complete or record.seconds >= seconds:
             return _noted(schedule, first.notes, f"{setting} earlier: {_gain(record.speedup)}")
@@ -58,7 +59,7 @@ def tune(
         search.run(chain(earlier, candidates()), executor)
     # A search that measured nothing has nothing to tell later ones.
     if search.machine is not None:
-        path = records.path_for(first, named, search.machine)
+        path = records.path_for(first, named, search.machine, builtin=builtin)
         try:
             records.store(path, search.record(), first._program.name, named)
         except OSError as error:
