@@ -140,3 +140,31 @@ def test_a_local_is_private_though_it_may_be_read_before_anything_sets_it(kernel
     np.testing.assert_array_equal(y, a[:, -1])
     with pytest.raises(lw.IllegalSchedule):
         scheduled(kernels["carried"], 'parallelize("i")')
+
+
+NARROW = """
+void fold(int n, short *sum, unsigned char *bits, int *a) {
+  for (int i = 0; i < n; i++) {
+    sum[0] = a[i] * 3 + sum[0] - i;
+    bits[0] ^= a[i];
+  }
+}
+
+void peak(int n, short *most, int *a) {
+  for (int i = 0; i < n; i++)
+    most[0] = a[i] > most[0] ? a[i] : most[0];
+}
+"""
+
+
+def test_a_sum_into_a_narrow_integer_is_a_reduction_but_a_maximum_is_not(tmp_path):
+    (path := tmp_path / "narrow.c").write_text(NARROW)
+    schedule = lw.Schedule(lw.from_c(path, function="fold"))
+    schedule.apply('reverse("i")\nparallelize("i")')
+    a = np.random.default_rng(0).integers(-(10**6), 10**6, 100, np.int32)
+    total, bits = np.array([7], np.int16), np.array([9], np.uint8)
+    schedule.compile()(100, total, bits, a)
+    assert total[0] == (7 + 3 * a.sum() - sum(range(100))).astype(np.int16)
+    assert bits[0] == (9 ^ np.bitwise_xor.reduce(a)) % 256
+    with pytest.raises(lw.IllegalSchedule):
+        lw.Schedule(lw.from_c(path, function="peak")).reverse("i")

@@ -13,6 +13,7 @@ from loopwright.ir.errors import Place
 from loopwright.ir.expr import (
     Access,
     Call,
+    Cast,
     Const,
     Expr,
     Holds,
@@ -28,9 +29,8 @@ from loopwright.ir.types import DType
 # Where an access stands in its statement: a root, then operand numbers.
 Path: TypeAlias = tuple[str | int, ...]
 
-REDUCTION_OPS = frozenset(
-    ("add", "mul", "min", "max", "minimum", "maximum", "fmin", "fmax", "bitand", "bitor", "bitxor")
-)
+_MODULAR_OPS = frozenset(("add", "mul", "bitand", "bitor", "bitxor"))
+REDUCTION_OPS = _MODULAR_OPS | {"min", "max", "minimum", "maximum", "fmin", "fmax"}
 
 
 def identity(op: str, dtype: DType) -> Const:
@@ -159,7 +159,7 @@ class Statement:
         return self.rewritten(substitution(values))
 
 
-def _path_to_old(expr: Expr, op: str, target: Access) -> tuple[int, ...] | None:
+def _path_to_old(expr: Expr, op: str, target: Expr) -> tuple[int, ...] | None:
     """The way to `target` through a chain of `op`, as in `x + a - b`."""
     if expr == target:
         return ()
@@ -168,6 +168,30 @@ def _path_to_old(expr: Expr, op: str, target: Access) -> tuple[int, ...] | None:
             if (rest := _path_to_old(part, op, target)) is not None:
                 return number, *rest
     return None
+
+
+def unwidened(target: Access, value: Expr) -> Expr:
+    """`value` as an update in the target's own type, if it is one that C does in a wider integer.
+
+    Cutting off high bits commutes with wrapping arithmetic, so `s = i16(i32(s) + e)` is a sum.
+    """
+    if not (isinstance(value, Cast) and isinstance(wide := value.value, Call)):
+        return value
+    dtype, op = target.dtype, "add" if wide.op == "sub" else wide.op
+    modular = dtype.is_integer and wide.dtype.is_integer and wide.dtype.bits >= dtype.bits
+    path = _path_to_old(wide, op, Cast(target, wide.dtype)) if op in _MODULAR_OPS else None
+    if not modular or path is None:
+        return value
+
+    def narrow(expr: Expr, rest: tuple[int, ...]) -> Expr:
+        if not rest:
+            return target
+        assert isinstance(expr, Call)
+        args = enumerate(expr.args)
+        parts = (narrow(arg, rest[1:]) if n == rest[0] else Cast(arg, dtype) for n, arg in args)
+        return Call(expr.op, tuple(parts), dtype)
+
+    return narrow(wide, path)
 
 
 def outcomes(test: Expr) -> tuple[Condition, Condition]:
