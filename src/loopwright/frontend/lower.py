@@ -18,7 +18,7 @@ from loopwright.ir.expr import (
 )
 from loopwright.ir.names import fresh
 from loopwright.ir.program import Array, Program
-from loopwright.ir.statement import Statement
+from loopwright.ir.statement import Statement, unwidened
 from loopwright.ir.tree import Body, Leaf, Loop, Node
 from loopwright.ir.types import bool_
 
@@ -94,7 +94,7 @@ class _Lowering:
                 context.iterators,
                 context.domain,
                 item.target,
-                item.value,
+                unwidened(item.target, item.value),
                 item.place,
                 context.guard,
                 discards,
