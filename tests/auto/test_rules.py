@@ -218,6 +218,14 @@ def left_looking(Q: f64[:, :]):
             Q[i, j] /= m + abs(Q[0, j])
 
 
+def smoothing(a: f64[:], b: f64[:], steps: int):
+    for _ in range(steps):
+        for i in range(1, len(a) - 1):
+            b[i] = 0.5 * (a[i - 1] + a[i + 1])
+        for i in range(1, len(a) - 1):
+            a[i] = b[i]
+
+
 def axes_swapped(b: f64[:, :, :], a: f64[:, :, :]):
     for i in range(a.shape[0]):
         for j in range(a.shape[1]):
@@ -250,6 +258,7 @@ def axes_swapped(b: f64[:, :, :], a: f64[:, :, :]):
         (by_columns, ["run in waves", "register tile"]),
         (intervals, ["goes by rows", "register tile"]),
         (left_looking, ["update the later ones", "for rows"]),
+        (smoothing, ["skewed"]),
         (axes_swapped, ["across rows"]),
     ],
     ids=lambda each: getattr(each, "__name__", ""),
@@ -289,6 +298,26 @@ def test_the_register_tile_follows_the_target(bits, registers, tile):
         A, B, C = rng.random((n, p)), rng.random((p, m)), rng.random((n, m))
         expected = C.copy()
         _in_order(expected, A, B)
+        schedule.compile()(C, A, B)
+        np.testing.assert_array_equal(C, expected)
+
+
+def test_a_batch_of_small_products_keeps_its_plain_loops():
+    @lw.kernel
+    def batch(C: f64[:, :, :], A: f64[:, :, :], B: f64[:, :, :]):
+        for b in range(len(C)):
+            for i in range(C.shape[1]):
+                for j in range(C.shape[2]):
+                    for k in range(A.shape[2]):
+                        C[b, i, j] += A[b, i, k] * B[b, k, j]
+
+    schedule = lw.optimize(batch)
+    assert str(schedule.log).startswith("specialize(")
+    for n in (3, 8, 9, 40):
+        C, A, B = np.random.default_rng(n).random((3, 5, n, n))
+        expected = C.copy()
+        for each in zip(expected, A, B, strict=True):
+            _in_order(*each)
         schedule.compile()(C, A, B)
         np.testing.assert_array_equal(C, expected)
 

@@ -288,3 +288,17 @@ def test_a_repeated_sweep_is_peeled_to_align_its_stores(length):
         smooth.py_func(a, expected[start : start + length])
         schedule.compile()(a, memory[start : start + length])
         np.testing.assert_equal(memory, expected)
+
+
+@lw.kernel
+def shifted_by_data(best: lw.i32[:, :], weight: lw.i32[:]):
+    for i in range(len(weight)):
+        for c in range(best.shape[1]):
+            if weight[i] <= c:
+                best[i + 1, c] = best[i, c - weight[i]] + 1
+
+
+@pytest.mark.parametrize("script", ["", 'parallelize("c")', 'unroll("c", 2)'])
+def test_an_iterator_that_meets_32_bit_data_is_counted_in_32_bits(script):
+    inputs = [(whole(4, m, dtype=np.int32), np.int32([0, 3, 40])) for m in (0, 1, 37)]
+    assert "for (int c_32 " in check(shifted_by_data, script, inputs)

@@ -26,6 +26,10 @@ def _calls(nest: Nest) -> list[Call]:
     return [part for part in parts if isinstance(part, Call)]
 
 
+def operations(nest: Nest) -> int:
+    return len(_calls(nest))
+
+
 def calls_library(nest: Nest) -> bool:
     return any(map(_is_library, _calls(nest)))
 

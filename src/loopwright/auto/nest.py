@@ -13,6 +13,7 @@ from loopwright.ir.program import Program
 from loopwright.ir.statement import Statement
 from loopwright.ir.tree import Address, Leaf, Loop, loops_along, placed_leaves
 from loopwright.ir.types import FpMode
+from loopwright.poly.arithmetic import greatest, least
 from loopwright.poly.flow import outer_name, reads_initial
 from loopwright.poly.positions import by_position, most_trips, occupied
 from loopwright.poly.sharing import Sharing, sharing
@@ -180,6 +181,12 @@ class Work:
     @cached_property
     def long_loops(self) -> list[Nest]:
         return [each for each in self.loops if not each.is_short]
+
+    def span(self, value: Affine) -> Affine | None:
+        """How far a function of the iterators ranges, if that is linear in the sizes."""
+        where = self.statement.iterators, self.nest.program.instances(self.leaf)
+        low, high = least(value, *where), greatest(value, *where)
+        return None if low is None or high is None or not (high - low).is_linear else high - low
 
     @property
     def accesses(self) -> list[Access]:

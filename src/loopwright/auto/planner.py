@@ -22,6 +22,8 @@ from loopwright.verify.span import changed_span
 if TYPE_CHECKING:
     from loopwright.auto.builtin import BuiltinRule
 
+_MOST_REVISITS = 6
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -31,6 +33,8 @@ class Setting:
     tiled: bool = False
     # The tile's operands are the results of other tiles.
     recurrent: bool = False
+    # The sizes at which products are too small for tiles have their own copy.
+    sized: bool = False
     # Loops that lie in fewer others than this have had their borders cut off.
     trimmed: int = 0
 
@@ -44,6 +48,7 @@ class Planner:
         self.consulted: set[str] = set()
         self.notes: list[tuple[int, str]] = []
         self._to_unroll: list[str] = []
+        self._open: list[Address] = []
         # The names of the loops over cache tiles.
         self.over_tiles: set[str] = set()
 
@@ -99,10 +104,16 @@ class Planner:
         if not self.is_loop(address):
             return
         nest = self.nest(address)
-        for rule in self.rules:
-            if self.attempt(rule, nest, partial(rule.rewrite, self, nest, setting)):
-                return
-        self.visit_inside(address, setting)
+        # Rules hand a loop on to one another, and two of them might do so without end.
+        rules = self.rules if self._open.count(address) < _MOST_REVISITS else ()
+        self._open.append(address)
+        try:
+            for rule in rules:
+                if self.attempt(rule, nest, partial(rule.rewrite, self, nest, setting)):
+                    return
+            self.visit_inside(address, setting)
+        finally:
+            self._open.pop()
 
     def visit_inside(self, address: Address, setting: Setting) -> None:
         for number in reversed(range(len(self._body(address)))):

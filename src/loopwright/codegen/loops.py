@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from loopwright.codegen.alignment import aligned_start
 from loopwright.codegen.blas import emit_gemm
 from loopwright.codegen.context import Context
+from loopwright.codegen.counters import fits_narrow_counter
 from loopwright.codegen.expressions import Evaluation, has_checks
 from loopwright.codegen.indices import shifted
 from loopwright.codegen.names import identifiers
@@ -26,7 +27,7 @@ from loopwright.codegen.reductions import (
     terms,
 )
 from loopwright.codegen.storage import Storage
-from loopwright.codegen.text import PRIMARY, Text, braced, branches, infix
+from loopwright.codegen.text import PRIMARY, Text, braced, branches, converted, infix
 from loopwright.codegen.vectors import vector_statement, vector_type
 from loopwright.codegen.work import outer_bound, statements_in, trip_counts
 from loopwright.ir.affine import maximum, minimum, var
@@ -72,6 +73,8 @@ class Loops:
         self._numbers = {each.name: n for n, each in enumerate(context.program.statements, 1)}
         statements = statements_in(whole)
         self._read = {name for s in statements for name in s.arrays - {s.target.array}}
+        # The 32-bit counters of the loops that are being written with one.
+        self._counters: dict[str, str] = {}
         self.can_fail = any(map(_is_checked, statements))
         self.status = context.names.fresh("status")
         self.exit = context.names.fresh("done")
@@ -87,7 +90,7 @@ class Loops:
         for item in block:
             match item:
                 case For():
-                    lines += self._loop(item, scope)
+                    lines += self._at_each_width(item, scope)
                 case If(condition, then, otherwise):
                     test = self._context.indices.condition(condition)
                     lines += branches(test, self._block(then, scope), self._block(otherwise, scope))
@@ -102,6 +105,14 @@ class Loops:
         if any(name == gemm.statement.name for name, _ in scope.sinks):
             return ["/* No BLAS call: other threads or lanes update the same cells. */", *loops]
         return emit_gemm(self._context, gemm, loops)
+
+    def _at_each_width(self, loop: For, scope: _Scope) -> list[str]:
+        if (fits := fits_narrow_counter(loop)) is None or loop.loop.vector:
+            return self._loop(loop, scope)
+        self._counters[loop.variable] = self._context.names.fresh(f"{loop.variable}_32")
+        narrow = self._loop(loop, scope)
+        del self._counters[loop.variable]
+        return branches(self._context.indices.condition(fits), narrow, self._loop(loop, scope))
 
     def _loop(self, loop: For, scope: _Scope) -> list[str]:
         threads = loop.loop.threads is not None and not scope.threaded
@@ -202,6 +213,8 @@ class Loops:
 
     def _head(self, loop: For, *, named_end: bool = False) -> str:
         context, name = self._context, self._context.names.of(loop.variable)
+        c_type = "int" if loop.variable in self._counters else context.index_type
+        name = self._counters.get(loop.variable, name)
         last = loop.last + (loop.loop.parts or 1) - 1
         if loop.step < 0:
             symbol, end = ">=", last
@@ -210,13 +223,15 @@ class Loops:
         else:
             symbol, end = "<", shifted(last, 1)
         start, limit = f"{name} = {context.indices.affine(loop.first)}", context.indices.affine(end)
-        if named_end and not end.is_constant:
+        if loop.variable in self._counters:
+            limit = converted(c_type, limit)
+        elif named_end and not end.is_constant:
             # gcc drops the pragma of a loop whose test has a branch in it.
             end_name = context.names.fresh(f"{name}_end")
             start, limit = f"{start}, {end_name} = {limit}", Text(end_name)
         sign = "+" if loop.step > 0 else "-"
         advance = f"{name}{sign * 2}" if abs(loop.step) == 1 else f"{name} {sign}= {abs(loop.step)}"
-        return f"for ({context.index_type} {start}; {infix(Text(name), symbol, limit)}; {advance})"
+        return f"for ({c_type} {start}; {infix(Text(name), symbol, limit)}; {advance})"
 
     def _iteration(self, nest: list[For], scope: _Scope) -> list[str]:
         """The inside of the last of some perfectly nested loops."""
@@ -228,6 +243,10 @@ class Loops:
             private=scope.private | {array.name for array in private},
         )
         lines = [row for each in private for row in self.declare(each, per_thread=scope.threaded)]
+        if counter := self._counters.get(variable := nest[-1].variable):
+            lines.append(
+                f"const {self._context.index_type} {self._context.names.of(variable)} = {counter};"
+            )
         if nest[-1].loop.parts is not None:
             return lines + self._piece(nest[-1], scope)
         return lines + prefetches(self._context, scope.around) + self._block(nest[-1].body, scope)

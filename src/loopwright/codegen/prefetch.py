@@ -131,7 +131,7 @@ def _streams(copy: _Copy, around: Sequence[For]) -> Iterator[_Stream]:
 
 
 def _fetch(context: Context, stream: _Stream, around: Sequence[For], period: int) -> list[str]:
-    """Number the turns of the loops inside the copy's own, and give each a line of the next copy."""
+    """Numbers the turns of the loops inside the copy's own, and deals the next copy's lines out."""
     own, *inside = around[stream.copy.depth :]
     turn = Affine()
     for loop in inside:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from loopwright.codegen.context import Context, nested, row_major
-from loopwright.codegen.text import Text, called, infix
+from loopwright.codegen.text import Text, braced, called, infix
 from loopwright.ir.affine import TRUE, Affine
 from loopwright.ir.intrinsics import Formula
 from loopwright.ir.program import Array
@@ -56,9 +56,26 @@ class Storage:
         if (array, per_thread) not in self._pointers:
             memory = self.reserve(name, array.dtype, array.extents, per_thread=per_thread)
             self._pointers[array, per_thread] = memory
+            if array.zeroed:
+                self._mark_uncleared(memory[1], per_thread=per_thread)
         address, size = self._pointers[array, per_thread]
-        clear = [f"{called('__builtin_memset', name, '0', size)};"] * array.zeroed
-        return [f"{c_type} *restrict {name} = {address};", *clear]
+        flag = f"((char *){name})[{size} - 1]"
+        clear = [f"{called('__builtin_memset', name, '0', size)};", f"{flag} = 1;"]
+        return [
+            f"{c_type} *restrict {name} = {address};",
+            *(braced(f"if (!{flag})", clear) if array.zeroed else []),
+        ]
+
+    def _mark_uncleared(self, size: str, *, per_thread: bool) -> None:
+        """Each thread clears its copy once, and records that in the last byte of padding."""
+        context, memory = self._context, self.allocated[-1]
+        copy = context.names.fresh("copy")
+        count = self._threads() if per_thread else "1"
+        head = f"for ({context.index_type} {copy} = 1; {memory} && {copy} <= {count}; {copy}++)"
+        self.allocations += braced(head, [f"((char *){memory})[{copy} * {size} - 1] = 0;"])
+
+    def _threads(self) -> Text:
+        return self._context.dialect.openmp_query("threads", "omp_get_max_threads", 1)
 
     def as_parameter(self, array: Array) -> str:
         """How a function would take a local that has been declared."""
@@ -85,9 +102,8 @@ class Storage:
         padded = called(dialect.helper("padded", _PADDED, [i64], i64), product)
         total, address = Text(size), Text(memory)
         if per_thread:
-            threads = dialect.openmp_query("threads", "omp_get_max_threads", 1)
             thread = dialect.openmp_query("thread", "omp_get_thread_num", 0)
-            total = called(times, size, threads)
+            total = called(times, size, self._threads())
             cells = infix(Text(size), "/", Text(str(dtype.bytes)))
             address = infix(address, "+", infix(thread, "*", cells))
         call = called(dialect.standard("aligned_alloc"), str(_LINE), total)

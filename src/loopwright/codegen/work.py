@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from loopwright.ir.affine import Affine, Choice, Extremum, Floor, maximum, minimum
+from loopwright.ir.affine import Affine, Choice, Extremum, Floor, Mod, maximum, minimum
 from loopwright.ir.nest import Block, For, If, items
 from loopwright.ir.printer import format_affine
 from loopwright.ir.statement import Statement
+
+_UNKNOWN_TRIPS = 100
 
 
 def statements_in(block: Block) -> list[Statement]:
@@ -27,7 +29,7 @@ def trip_counts(loop: For, around: tuple[For, ...] = ()) -> list[Affine]:
     bounds = sorted((span for span in spans if span is not None), key=_length)
     # Of a tile's side and the extent that clips it, the smaller counts.
     kept = [each for each in bounds if each.is_constant] + [b for b in bounds if b.terms][:1]
-    trips = minimum(*kept) // abs(loop.step) + 1 if kept else Affine((), 1)
+    trips = minimum(*kept) // abs(loop.step) + 1 if kept else Affine((), _UNKNOWN_TRIPS)
     simple = replace(loop, first=min(_cases(low), key=_length), last=min(_cases(high), key=_length))
     inside = (trip_counts(inner, (*around, simple)) for inner in _outermost(loop.body))
     return [trips, *max(inside, key=_bulk, default=[])]
@@ -50,7 +52,9 @@ def _bulk(counts: list[Affine]) -> tuple[int, int]:
     """For comparing nests, with a guess for what is not known."""
     product = 1
     for count in counts:
-        product *= min((case.constant for case in _cases(count) if case.is_constant), default=100)
+        product *= min(
+            (case.constant for case in _cases(count) if case.is_constant), default=_UNKNOWN_TRIPS
+        )
     return product, len(counts)
 
 
@@ -78,6 +82,8 @@ def _bound(value: Affine, loop: For, side: int) -> Affine | None:
         towards, term = side * (1 if weight > 0 else -1), Affine(((atom, 1),))
         if atom == loop.variable:
             term = loop.last if towards > 0 else loop.first
+        elif isinstance(atom, Mod) and loop.variable in term.names:
+            term = Affine((), atom.divisor - 1 if towards > 0 else 0)
         elif loop.variable in term.names:
             if not isinstance(atom, Floor | Extremum):
                 return None

@@ -132,7 +132,7 @@ class C:
 
     def function(self, name: str, arguments: Sequence[Variable], body: Lines) -> Lines:
         declared = [
-            f"{C_TYPES[each.dtype]} {self.cell(each.name, ['', 'w'][: each.rank])},"
+            f"{C_TYPES[each.dtype]} {self.cell(each.name, ['', 'w', 'w'][: each.rank])},"
             for each in arguments
         ]
         head = [f"/* {BANNER} */", "double sqrt(double), fabs(double);", f"void {name}("]

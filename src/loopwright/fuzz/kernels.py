@@ -197,9 +197,15 @@ class _Writer:
         return self.dialect.loop("i", "0", "m", 1, sweeps) if dice.chance(65) else sweeps
 
     def product(self) -> Lines:
-        """A matrix product, or something that nearly is one."""
+        """A matrix product, a batch of them, or something that nearly is one."""
         dice = self.dice
         left, right, result = (self.say.argument(name) for name in "ABC")
+        if dice.chance(12):
+            left, result = replace(left, rank=3), replace(result, rank=3)
+            term = f"{self.say.use(left, *'lik')} * {self.say.use(right, *'kj')}"
+            body = self._store(self.say.use(result, *"lij"), result.dtype, "+", term)
+            axes = zip("lijk", "mnmn", strict=True)
+            return self._nest([Range(Counter(name, 0, end), "0", end) for name, end in axes], body)
         limits = {"i": "n", "j": dice.pick("nm"), "k": dice.pick("nm3")}
         ranges = [Range(Counter(n, 0, limits[n]), "0", limits[n]) for n in dice.shuffled("ijk")]
         if dice.chance(15):

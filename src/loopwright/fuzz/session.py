@@ -149,7 +149,7 @@ class _Session:
                     self._conclude(
                         walked, judge, examples, schedule, not number and dice.chance(25)
                     )
-            if dice.chance(35):
+            if dice.chance(45):
                 self._cabin.begin(case)
                 self._optimize(case, judge, examples, tiny=dice.chance(90))
 

@@ -60,7 +60,7 @@ class Array:
     memory: Literal["stack", "heap"] | None = None
     # The dimensions that users see as one with the next. Row-major, that changes no address.
     joined: frozenset[int] = frozenset()
-    # Cleared where it is declared. No proof relies on this: it keeps subnormal garbage, which is
+    # Cleared before its first use. No proof relies on this: it keeps subnormal garbage, which is
     # slow, out of spare lanes.
     zeroed: bool = False
     # The length of a flat Python argument that is seen as rows, of which the last may be partial.

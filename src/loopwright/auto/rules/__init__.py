@@ -2,7 +2,7 @@
 
 from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.rules.borders import Borders
-from loopwright.auto.rules.contraction import Contractions
+from loopwright.auto.rules.contraction import Contractions, SmallProducts
 from loopwright.auto.rules.freeing import Distribution, Hoisting, Pivots, PlutoSearch
 from loopwright.auto.rules.lanes import Lanes
 from loopwright.auto.rules.library import LibraryCalls
@@ -17,6 +17,7 @@ BUILTIN_RULES: tuple[BuiltinRule, ...] = (
     Fusion(),
     LibraryCalls(),
     Diagonals(),
+    SmallProducts(),
     Contractions(),
     Distribution(),
     Hoisting(),

@@ -21,10 +21,12 @@ from loopwright.auto.rules.products import Contraction, contraction, contraction
 from loopwright.auto.rules.register_tile import RegisterTile, feeds_itself
 from loopwright.auto.threads import share_out
 from loopwright.ir.affine import Affine, var
+from loopwright.ir.printer import format_affine
 from loopwright.ir.tree import Address
 
 _ROWS = 384
 _BLOCK = 96
+_FEWEST_ROWS_AND_COLUMNS = 14
 
 # Ways to order the tiles (a, b), each with its inverse: by rows, by columns, and by wavefronts.
 _Order = Callable[[Affine, Affine], tuple[Affine, Affine]]
@@ -50,6 +52,29 @@ class Contractions(BuiltinRule):
         if not setting.tiled and _tile(planner, nest, found, setting):
             return True
         return _distribute(planner, nest, setting)
+
+
+class SmallProducts(BuiltinRule):
+    """Keeps the plain loops for a batch of products that would not fill one register tile."""
+
+    def rewrite(self, planner: Planner, nest: Nest, setting: Setting) -> bool:
+        if setting.threaded or setting.sized or len(nest.works) > MANY_STATEMENTS:
+            return False
+        found = [each for each in contractions(nest) if nest in each.batch]
+        if not found or not nest.is_independent:
+            return False
+        work, axes = found[0].work, (found[0].rows, found[0].columns)
+        rows, columns = (work.span(axis.value(work.leaf)) for axis in axes)
+        if rows is None or columns is None or rows.is_constant or columns.is_constant:
+            return False
+        with planner.successors(nest.address) as copies:
+            test = f"{format_affine(rows + columns)} < {_FEWEST_ROWS_AND_COLUMNS}"
+            planner.schedule.specialize(planner.name(nest.address), test)
+        if len(copies) == 1:
+            return False
+        planner.visit(copies[0], replace(setting, sized=True))
+        share_out(planner, nest.address)
+        return True
 
 
 def _batch_outwards(planner: Planner, nest: Nest, found: Contraction, setting: Setting) -> bool:
@@ -106,6 +131,14 @@ def _tile(planner: Planner, nest: Nest, found: Sequence[Contraction], setting: S
     if (cells := cells_of(nest, owners)) is None:
         return False
     recurrent = is_recurrent(nest, owners)
+    # A temporary that one product makes for the next is no recurrence: the two are distributed.
+    if any(
+        nest.owns(access.array)
+        for owner in owners
+        for access in owner.of.operands
+        if access.indices
+    ):
+        return False
     tile = RegisterTile.of(planner, found[0], narrow=recurrent)
     if recurrent:
         side = multiple(planner.scaled("block", _BLOCK), math.lcm(tile.rows, tile.columns))

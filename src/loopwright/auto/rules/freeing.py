@@ -6,7 +6,7 @@ from itertools import combinations
 from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.config import multiple
 from loopwright.auto.graph import Graph, Group
-from loopwright.auto.nest import MANY_STATEMENTS, Nest, stride
+from loopwright.auto.nest import MANY_STATEMENTS, Nest
 from loopwright.auto.planner import Planner, Setting
 from loopwright.ir.affine import Affine, Constraint, conjuncts, var
 from loopwright.ir.printer import format_affine
@@ -72,7 +72,7 @@ class Distribution(BuiltinRule):
 
 
 def _sweeps_twice(nest: Nest, groups: Sequence[Group]) -> bool:
-    """Whether two groups pass over one matrix. In blocks of rows, the second finds it in cache."""
+    """Whether two groups read one matrix. In blocks of rows, the second finds it in cache."""
     if nest.height != 2 or nest.trips is not None:
         return False
     matrices = [
@@ -80,7 +80,7 @@ def _sweeps_twice(nest: Nest, groups: Sequence[Group]) -> bool:
             access.array
             for number in group.members
             for access in nest.works[number].accesses
-            if len(access.indices) > 1 and stride(access, nest) == "far"
+            if len(access.indices) > 1 and access.array not in nest.written
         }
         for group in groups
     ]

@@ -7,9 +7,10 @@ from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.costs import calls_library
 from loopwright.auto.nest import Nest, far_rows, stride
 from loopwright.auto.planner import Planner, Setting
-from loopwright.auto.rules.products import contractions
+from loopwright.auto.rules.products import contractions, varies
 from loopwright.auto.rules.strips import sink, wanted_strip, write_out_short_loops
 from loopwright.auto.threads import share_out
+from loopwright.ir.expr import Access, Expr, walk
 
 _TRANSPOSED_TILE = 32
 
@@ -104,6 +105,14 @@ def _tile_transposition(planner: Planner, nest: Nest, inner: Nest) -> None:
     planner.schedule.tile([outer, last], [_TRANSPOSED_TILE] * 2)
 
 
+def _compares_iterator(guard: Expr, nest: Nest) -> bool:
+    """Whether the test varies along the loop, though the data that it reads do not."""
+    reads = (part for part in walk(guard) if isinstance(part, Access))
+    return varies(guard, nest) and not any(
+        varies(read, nest) or read.array in nest.written for read in reads
+    )
+
+
 def _finish(planner: Planner, nest: Nest, setting: Setting) -> None:
     """Mark a loop that holds no long one."""
     flat = write_out_short_loops(planner, nest)
@@ -116,5 +125,8 @@ def _finish(planner: Planner, nest: Nest, setting: Setting) -> None:
     scalar_sums = all(not nest.program.array[r.array].shape for r in nest.sharing.reductions)
     if flat and not far_rows(nest, nest) and not calls_library(nest) and nest.loop.axis != "opaque":
         planner.schedule.vectorize(planner.name(nest.address))
-    if not setting.threaded and (scalar_sums or nest.depth == 0) and nest.trips is None:
+    # A compiler splits a loop where such a test turns, but not once OpenMP has shared it out.
+    guards = (work.placed.guard for work in nest.works)
+    turns = any(guard is not None and _compares_iterator(guard, nest) for guard in guards)
+    if not (setting.threaded or turns) and (scalar_sums or nest.depth == 0) and nest.trips is None:
         share_out(planner, nest.address)

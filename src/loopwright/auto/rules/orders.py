@@ -65,7 +65,7 @@ class RightLooking(BuiltinRule):
         for piece in pieces:
             if planner.is_loop(piece) and _turned(planner, planner.nest(piece), setting):
                 turned = True
-            else:
+            elif len(pieces) > 1:
                 planner.visit(piece, setting)
         return turned
 

@@ -7,15 +7,15 @@ from itertools import product, takewhile
 
 from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.config import multiple
-from loopwright.auto.costs import recurrence_latency
+from loopwright.auto.costs import operations, recurrence_latency
 from loopwright.auto.graph import contacts
 from loopwright.auto.nest import Nest, Work, stride
 from loopwright.auto.planner import Planner, Setting
 from loopwright.auto.rules.blocks import Cell
 from loopwright.auto.threads import share_out
+from loopwright.ir.affine import Affine
 from loopwright.ir.printer import format_affine
 from loopwright.ir.tree import Address
-from loopwright.poly.arithmetic import greatest, least
 from loopwright.poly.distances import distances
 
 _LARGEST_SKEW = 12
@@ -28,15 +28,25 @@ _MOST_STATEMENTS = 24
 _INTERLEAVED_ROWS = 16
 # Below this many cycles from one cell to the next, interleaving costs more than it hides.
 _LONG_LATENCY = 8
+# And so it does if there are fewer cycles than this for each operation, as with integers.
+_SPARE_SLOTS = 1.2
 
 
 @dataclass(frozen=True)
 class _Edge:
-    """Between two leaves, by number: the least distance in each coordinate."""
+    """Between two leaves, by number: the least distance in each coordinate, and the greatest in
+    the first coordinate of space."""
 
     source: int
     sink: int
     least: tuple[int, ...]
+    most: int
+
+    @property
+    def mirrored(self) -> "_Edge":
+        """As it would be if the first coordinate of space ran the other way."""
+        time, least, *others = self.least
+        return _Edge(self.source, self.sink, (time, -self.most, *others), -least)
 
 
 def _coordinates(nest: Nest) -> list[Cell] | None:
@@ -76,12 +86,13 @@ def _edges(nest: Nest, places: Sequence[Cell]) -> list[_Edge] | None:
         measured = tuple(zip(places[ends[0]], places[ends[1]], strict=True))
         for _, gaps in distances(*contact.usages, contact.order, start, measured):
             lows = tuple(low for low, _ in gaps if low is not None)
-            if len(lows) < len(gaps) or any(high is None for _, high in gaps[1:]):
+            highs = [high for _, high in gaps[1:] if high is not None]
+            if len(lows) < len(gaps) or len(highs) < len(gaps) - 1:
                 return None
-            edges.append(_Edge(*ends, lows))
+            edges.append(_Edge(*ends, lows, highs[0]))
             if temporary:
                 # Its uses must share a tile, since it is not going to be expanded.
-                edges.append(_Edge(ends[1], ends[0], (0,) * len(gaps)))
+                edges.append(_Edge(ends[1], ends[0], (0,) * len(gaps), 0))
     return edges
 
 
@@ -119,52 +130,74 @@ class TimeTiles(BuiltinRule):
         sizes = _tile_sizes(planner, nest)
         if (positions := _waves(nest, places, edges, sizes)) is None:
             return False
-        address, inside = nest.address, Setting(threaded=True, tiled=True)
-        narrow = _narrower_than(nest, places, 2 * sizes[-1]) if nest.height == 2 else None
-        if narrow is not None:
-            # With less than two tiles across, tiles gain nothing.
-            with planner.successors(address) as copies:
-                planner.schedule.specialize(planner.name(address), narrow)
-            if len(copies) == 1:
-                return False
-            address = copies[0]
+        # With hardly more than one tile across, no wave has two. In one dimension that is a matter
+        # of the row's length, and in more, of the number of steps.
+        axis, fewest = (1, 2 * sizes[1]) if nest.height == 2 else (0, sizes[0] * 3 // 2)
+        if nest.trips is not None and not axis and nest.trips <= fewest:
+            return False
+        with planner.successors(nest.address) as copies:
+            if narrow := _narrower_than(nest, places, axis, fewest):
+                planner.schedule.specialize(planner.name(nest.address), narrow)
+        if narrow and len(copies) == 1:
+            return False
+        address, inside = copies[0], Setting(threaded=True, tiled=True)
         planner.wrap(address, positions)
         planner.note(nest, f"has skewed {' x '.join(map(str, sizes))} tiles, run in waves")
         planner.visit(address + (0,) * nest.height, inside)
         share_out(planner, (*address, 0), uneven=True)
-        if narrow is not None:
+        if narrow and axis:
             planner.visit(nest.address, inside)
+        elif narrow:
+            planner.visit_inside(nest.address, setting)
         return True
+
+
+def _skewed_axis(edges: Sequence[_Edge], places: Sequence[Cell], axis: int) -> list[Affine] | None:
+    """For each leaf, a coordinate along `axis` in which no dependence points backwards."""
+    if (found := _skewed(edges, len(places), axis)) is None:
+        return None
+    factors, shifts = found
+    return [
+        sum((at * factor for at, factor in zip(place, factors, strict=False)), place[axis] + shift)
+        for place, shift in zip(places, shifts, strict=True)
+    ]
 
 
 def _waves(
     nest: Nest, places: Sequence[Cell], edges: Sequence[_Edge], sizes: Sequence[int]
 ) -> list[tuple[str, str]] | None:
     """The argument of `wrap`: each statement's wave, its place in the wave, and its other tiles."""
-    tiles = [[place[0]] for place in places]
-    for axis in range(1, nest.height):
-        if (found := _skewed(edges, len(places), axis)) is None:
-            return None
-        for tile, place, shift in zip(tiles, places, found[1], strict=True):
-            skew = (at * factor for at, factor in zip(place, found[0], strict=False))
-            tile.append(sum(skew, place[axis] + shift))
+    found = (_skewed_axis(edges, places, axis) for axis in range(1, nest.height))
+    axes = [each for each in found if each is not None]
+    if len(axes) < nest.height - 1:
+        return None
+    first = [place[0] for place in places]
+    # Diamonds run for many more steps than parallelograms, and all start at once. With more axes
+    # they gain nothing, and their bounds are dear.
+    if len(axes) == 1 and _rewrites_cells(nest):
+        mirrored = [(time, -at) for time, at in places]
+        back = _skewed_axis([edge.mirrored for edge in edges], mirrored, 1)
+        if back is not None and (back[0] + axes[0][0]).terms:
+            first, sizes = back, [sizes[1]] * 2
     by_label: dict[str, str] = {}
-    for work, tile in zip(nest.works, tiles, strict=True):
-        first, second, *rest = (at // size for at, size in zip(tile, sizes, strict=True))
-        text = ", ".join(map(format_affine, (first + second, first, *rest)))
+    for work, *tile in zip(nest.works, first, *axes, strict=True):
+        one, other, *rest = (at // size for at, size in zip(tile, sizes, strict=True))
+        text = ", ".join(map(format_affine, (one + other, one, *rest)))
         if by_label.setdefault(work.statement.label, text) != text:
             return None
     return list(by_label.items())
 
 
-def _narrower_than(nest: Nest, places: Sequence[Cell], width: int) -> str | None:
-    """The condition on sizes under which the innermost coordinate spans less than `width`."""
+def _narrower_than(nest: Nest, places: Sequence[Cell], axis: int, width: int) -> str | None:
+    """The condition on sizes under which a coordinate spans less than `width`."""
     work, place = max(zip(nest.works, places, strict=True), key=lambda p: len(p[0].long_loops))
-    where = work.statement.iterators, nest.program.instances(work.leaf)
-    low, high = least(place[-1], *where), greatest(place[-1], *where)
-    if low is None or high is None or not (high - low).is_linear or (high - low).is_constant:
-        return None
-    return f"{format_affine(high - low)} < {width}"
+    span = work.span(place[axis])
+    return None if span is None or span.is_constant else f"{format_affine(span)} < {width}"
+
+
+def _rewrites_cells(nest: Nest) -> bool:
+    targets = (work.placed.target for work in nest.works)
+    return any(stride(target, nest) == "none" for target in targets if target.indices)
 
 
 def _tile_sizes(planner: Planner, nest: Nest) -> list[int]:
@@ -176,8 +209,8 @@ def _tile_sizes(planner: Planner, nest: Nest) -> list[int]:
     cell = sum(array.dtype.bytes for array in arrays if len(array.shape) >= rank) or 8
     room = target.l1_bytes if rank == 1 else target.l2_bytes * 0.75
     row = max(room / cell / math.prod(_SIDES[rank]), _SHORTEST_ROW)
-    if all(stride(w.placed.target, nest) != "none" for w in nest.works if w.placed.target.indices):
-        # No cell is written again, so there is nothing to keep in the cache, and only waves count.
+    if not _rewrites_cells(nest):
+        # There is nothing to keep in the cache, and only waves count.
         row = 2 * _SHORTEST_ROW
     return [steps, *_SIDES[rank], multiple(planner.scaled("sweep", row), 64)]
 
@@ -189,7 +222,9 @@ class Interleaving(BuiltinRule):
         inner = nest.only_child
         if inner is None or nest.is_short or inner.is_short or not inner.is_innermost:
             return False
-        if nest.is_concurrent or inner.is_concurrent or recurrence_latency(inner) < _LONG_LATENCY:
+        if nest.is_concurrent or inner.is_concurrent:
+            return False
+        if recurrence_latency(inner) < max(_LONG_LATENCY, _SPARE_SLOTS * operations(inner)):
             return False
         places = _coordinates(nest)
         if places is None or (edges := _edges(nest, places)) is None:
