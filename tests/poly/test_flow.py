@@ -1,5 +1,6 @@
 import pytest
 
+import loopwright as lw
 from loopwright.ir.affine import all_of, var
 from loopwright.poly.convert import to_set
 from loopwright.poly.flow import Initial, Reader, flows, reads_initial, view
@@ -62,3 +63,21 @@ def test_a_scalar_stays_private_under_separated_tiles():
     # isl's own dataflow analysis finds a read here that nothing feeds.
     program = scheduled(k.matvec, 'split("i", 2); split("j", 3); separate_tail()')._program
     assert not reads_initial(program, program.body[0].body, 1, "total")
+
+
+def test_a_domain_that_isl_gives_one_division_twice_does_not_crash_it():
+    @lw.kernel
+    def strided(a: lw.f32[:], n: int, m: int):
+        for i in range(n):
+            for j in range(n):
+                a[i + 2] = max(a[i + 2], a[(j - 2) % 3 + 2])
+        for i in range(m - 1, -1, -2):
+            for j in range(n):
+                a[i] = min(a[i], a[j + 1])
+            a[i] += a[i]
+
+    tiled = "S1[i, j] -> [(i + j) // 4, (i + j) % 4, j, 1]"
+    with pytest.raises(lw.IllegalSchedule):
+        lw.Schedule(strided, fp="fast").reschedule(
+            f"{{ S0[i, j] -> [i, j, 0, 0]; {tiled}; S2[i] -> [i, 0, 0, 2] }}"
+        )

@@ -259,8 +259,13 @@ class _Writer:
                 body = update("j,j + i", self.dice.pick(("min", "+")), "j,k", "k + 1,j + i")
                 return self._nest([replace(outer, low="1"), *ranges], body)
             case 1:
-                earlier = self._nest([replace(middle, high="i"), inner], update("k,i", "-", "k,j"))
-                return self._nest([outer], earlier + self._nest([inner], update("k,i", "+", "0,i")))
+                total, column = self._local("s", 0), self.say.use(matrix, "k", "i")
+                body = self.dialect.scalar(total, "0")
+                term = f"{column} + {self.say.use(matrix, 'k', 'j')}"
+                body += self._nest([inner], self._store(total.name, total.dtype, "+", term))
+                body += self._nest([inner], self._store(column, matrix.dtype, "-", total.name))
+                earlier = self._nest([replace(middle, high="i")], body)
+                return self._nest([outer], earlier + self._nest([inner], update("k,i", "+", "k,i")))
         body = update("i,0", "+", "j,0", "i,1", source=other)
         return self._nest([outer, middle], self.dialect.branch("i != j", body, []))
 

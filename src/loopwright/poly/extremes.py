@@ -1,5 +1,8 @@
 """Optimisation over integer sets, where isl has faults. Call these only inside a `query`."""
 
+from functools import reduce
+from itertools import combinations
+
 import islpy as isl
 
 _ATTEMPTS = 4
@@ -14,12 +17,29 @@ def lexmax(piece: isl.BasicMap, starts: isl.Set) -> tuple[isl.Map, isl.Set]:
     relation = piece.to_map()
     found = isl.Map.empty(relation.get_space())
     for _ in range(_ATTEMPTS):
-        greatest, starts = relation.partial_lexmax(starts)
+        greatest, starts = relation.partial_lexmax(_without_twin_divisions(starts))
         found = found.union(greatest)
         if relation.intersect_domain(starts).is_empty():
             return found, starts
         relation = relation.detect_equalities().remove_redundancies()
     raise isl.Error("it overlooks some solutions")
+
+
+def _without_twin_divisions(points: isl.Set) -> isl.Set:
+    """isl's optimiser overruns its memory on a domain that has one division twice. A union can
+    leave it so, where it finds an equality. Intersecting a part with anything simplifies it."""
+    points, whole = points.compute_divs(), isl.BasicSet.universe(points.get_space())
+    for _ in range(_ATTEMPTS):
+        if not any(map(_has_twins, parts := points.get_basic_sets())):
+            return points
+        simple = (part.detect_equalities().intersect(whole).to_set() for part in parts)
+        points = reduce(isl.Set.union, simple)
+    raise isl.Error("it keeps a division twice")
+
+
+def _has_twins(part: isl.BasicSet) -> bool:
+    divisions = map(part.get_div, range(part.dim(isl.dim_type.div)))
+    return any(one.plain_is_equal(other) for one, other in combinations(divisions, 2))
 
 
 def highest(points: isl.Set, dimension: int) -> int | None:
