@@ -266,7 +266,7 @@ DRAWS: dict[str, tuple[int, Callable[[Stage], Draw]]] = {
     "var_squeeze": (3, _var_squeeze),
     "inline": (4, lambda stage: given(stage.local().name)),
     "parallelize": (3, _parallelize),
-    "parallelize_as": (8, _parallelize_as),
+    "parallelize_as": (13, _parallelize_as),
     "unroll": (2, _unroll),
     "vectorize": (2, lambda stage: given(stage.loop(lambda loop: not loop.concurrent))),
     "separate_tail": (7, _separate_tail),
