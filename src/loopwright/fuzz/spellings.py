@@ -1,6 +1,7 @@
 """The other ways in which C programs spell the same loops and arrays."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 from loopwright.fuzz.dialects import BANNER, C_TYPES, C, Lines, Variable
 from loopwright.fuzz.dice import Dice
@@ -23,8 +24,8 @@ class SpeltC(C):
         # Locals are numbered.
         if name[-1].isdigit():
             return super().cell(name, indices)
-        if len(indices) == 2 and self._matrices == "flat":
-            indices = [f"({indices[0]}) * w + ({indices[1]})"]
+        if self._matrices == "flat":
+            indices = [reduce("({}) * w + ({})".format, indices)]
         text = self._owner + name
         for index in indices:
             text = self._subscript.format(text, index)
@@ -50,6 +51,6 @@ class SpeltC(C):
         return [*head, prototypes, opening, width, *(f"    {each}," for each in declared), *rest]
 
     def _declared(self, variable: Variable) -> str:
-        forms = {"flat": "*{}", "table": "**{}", "rows": "(*{})[w]"}
-        form = forms[self._matrices] if variable.rank == 2 else "*{}"
+        forms = {"table": "*" * variable.rank + "{}", "rows": "(*{})" + "[w]" * (variable.rank - 1)}
+        form = forms.get(self._matrices, "*{}")
         return f"{C_TYPES[variable.dtype]} {form.format(variable.name)}"

@@ -98,7 +98,8 @@ def _turned(planner: Planner, nest: Nest, setting: Setting) -> bool:
         Graph(later, part_inner=False),
         lambda *groups: len({gathers[n] for group in groups for n in group.members}) == 1,
     )
-    if not all(planner.nest(piece).is_independent for piece in pieces or [later.address]):
+    loops = map(planner.nest, filter(planner.is_loop, pieces or [later.address]))
+    if not all(loop.is_independent for loop in loops):
         raise NotApplicable("the later columns depend on one another")
     planner.note(nest, "lets each column update the later ones")
     planner.visit_inside(nest.address, setting)
