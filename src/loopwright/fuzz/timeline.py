@@ -1,11 +1,12 @@
 """Every statement instance at concrete sizes, with the concurrent loops that it runs in."""
 
 from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import replace
 from itertools import count, pairwise
 from typing import NamedTuple
 
 from loopwright.ir.nest import Block, For, Gemm, If
-from loopwright.ir.program import Program
+from loopwright.ir.program import Array, Program
 from loopwright.ir.statement import Statement
 from loopwright.ir.tree import Address, loops_along, placed_leaves
 from loopwright.testing.order import executions
@@ -83,14 +84,22 @@ def nest_events(
             case Gemm(loops):
                 yield from nest_events((loops,), values, lanes)
             case For(loop=loop) if loop.concurrent:
-                run = object()
+                run, declared = object(), replace(item, private=_private_in(item))
                 for number, (body, inside) in enumerate(reversed(list(_iterations(item, values)))):
                     yield from nest_events(
-                        body, inside, (*lanes, Lane(loop.name, run, number, item))
+                        body, inside, (*lanes, Lane(loop.name, run, number, declared))
                     )
             case For():
                 for at in _range(item, values):
                     yield from nest_events(item.body, {**values, item.variable: at}, lanes)
+
+
+def _private_in(loop: For) -> tuple[Array, ...]:
+    """Its own private arrays, and those of the loops whose iterations it groups."""
+    match loop.body:
+        case [For() as child] if loop.loop.is_grouping:
+            return loop.private + _private_in(child)
+    return loop.private
 
 
 def _iterations(loop: For, values: Mapping[str, int]) -> Iterator[tuple[Block, Mapping[str, int]]]:
