@@ -302,3 +302,43 @@ def shifted_by_data(best: lw.i32[:, :], weight: lw.i32[:]):
 def test_an_iterator_that_meets_32_bit_data_is_counted_in_32_bits(script):
     inputs = [(whole(4, m, dtype=np.int32), np.int32([0, 3, 40])) for m in (0, 1, 37)]
     assert "for (int c_32 " in check(shifted_by_data, script, inputs)
+
+
+def pairs_in_one_statement(total: lw.f64[:], a: lw.f64[:], n: int):
+    for i in range(n):
+        total[0] = total[0] + a[2 * i + 1] + a[2 * i]
+
+
+def pairs_through_a_temporary(total: lw.f64[:], a: lw.f64[:], n: int):
+    for i in range(n):
+        part = total[0] + a[2 * i + 1]
+        total[0] = part + a[2 * i]
+
+
+def triples_in_a_loop(total: lw.f64[:], a: lw.f64[:], n: int):
+    for i in range(n):
+        for j in range(3):
+            total[0] += a[4 * i + 2 - j]
+
+
+@pytest.mark.parametrize("fp", ["strict", "fast"])
+@pytest.mark.parametrize(
+    "function", [pairs_in_one_statement, pairs_through_a_temporary, triples_in_a_loop]
+)
+def test_a_sum_of_terms_against_the_order_of_memory_counts_each_once(function, fp):
+    inputs = [(np.zeros(1), np.arange(200.0) ** 2, n) for n in (4, 7, 50)]
+    is_update = function is not pairs_through_a_temporary
+    for script in ("", 'parallelize("i")', 'vectorize("i")')[
+        : 3 if fp == "fast" and is_update else 1
+    ]:
+        check(lw.kernel(function), script, inputs, fp)
+
+
+def test_a_plain_sum_is_left_to_the_compiler():
+    @lw.kernel
+    def dot(total: lw.f64[:], a: lw.f64[:]):
+        for i in range(len(a)):
+            square = a[i] * a[i] + 1.0
+            total[0] += square * 2.0
+
+    assert "__asm__" not in lw.Schedule(dot).to_c()

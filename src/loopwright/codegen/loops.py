@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from loopwright.codegen.alignment import aligned_start
 from loopwright.codegen.blas import emit_gemm
+from loopwright.codegen.chains import BARRIER, has_chain
 from loopwright.codegen.context import Context
 from loopwright.codegen.counters import fits_narrow_counter
 from loopwright.codegen.expressions import Evaluation, has_checks
@@ -137,7 +138,7 @@ class Loops:
         if loop.loop.unroll > 1:
             notes.append(f"#pragma GCC unroll {min(loop.loop.unroll, _MOST_UNROLLING)}")
         head = self._head(loop, named_end=loop.loop.unroll > 1)
-        return notes + braced(head, self._iteration([loop], scope))
+        return notes + braced(head, [BARRIER] * has_chain(loop) + self._iteration([loop], scope))
 
     def _in_vectors(self, loop: For, dtype: DType) -> list[str]:
         context, name = self._context, self._context.names.of(loop.variable)
@@ -181,6 +182,7 @@ class Loops:
         lines = self._iteration(nest, inside)
         if threads and not (simd or sinks or checked):
             lines = self._outlined(lines, nest, scope)
+        lines = [BARRIER] * (not simd and has_chain(nest[-1])) + lines
         for each in reversed(nest):
             lines = braced(self._head(each), lines)
         lines = _directed(lines, loop, plan, len(nest), threads=threads, simd=simd)

@@ -19,7 +19,8 @@ from loopwright.testing.apart import Death, run_apart
 
 _T = TypeVar("_T")
 
-SANITIZER_FLAGS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
+# We declare no array of variable length, but a C kernel's own rows may have length zero.
+SANITIZER_FLAGS = "-fsanitize=address,undefined -fno-sanitize=vla-bound -fno-sanitize-recover=all"
 # So that a prefetch, too, has to stay within its array.
 _PREFETCH_AS_READ = "'-D__builtin_prefetch(at)=(void)*(const volatile char *)(at)'"
 

@@ -98,9 +98,12 @@ def replay_logs(emitted: dict[Case, str], cabin: Cabin) -> list[Failure]:
     for case, text in emitted.items():
         cabin.begin(case)
         schedule = Schedule(case.specimen.load(cabin.folder), fp=case.fp)
-        with suppress(ScheduleError):
+        again = None
+        # The budget decides the form of some loops, so it must be the one that `text` was made in.
+        with suppress(ScheduleError), _thrifty(case.specimen):
             schedule.apply("\n".join(case.steps))
-        if schedule.to_c() != text:
+            again = schedule.to_c()
+        if again != text:
             failures.append(Failure("replay", "the log gives other C in another process", case))
     return failures
 
