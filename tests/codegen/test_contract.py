@@ -1,11 +1,15 @@
 """A C kernel's pointers say nothing of their lengths, so a call from Python checks them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import loopwright as lw
+from loopwright.codegen.function import emit_function
 from loopwright.codegen.loader import load
 from loopwright.frontend.kernel import program_of
+from loopwright.ir.affine import any_of, var
 
 
 @pytest.fixture
@@ -64,3 +68,18 @@ def test_a_scalar_that_is_written_is_an_array_of_one_element(compiled):
     assert s[0] == 4
     with pytest.raises(TypeError, match="NumPy array"):
         f(n=3, a=np.arange(3.0), s=1.0)
+
+
+def test_the_comment_on_the_precondition_does_not_depend_on_the_order_of_its_parts():
+    @lw.kernel
+    def fill(a: lw.f64[:], n: int):
+        for i in range(n):
+            a[i] = 1.0
+
+    program = lw.Schedule(fill)._program
+    parts = var("n") <= 0, var("n") <= var("a_0")
+    texts = {
+        emit_function(replace(program, precondition=any_of(order)), "strict")
+        for order in (parts, parts[::-1])
+    }
+    assert len(texts) == 1

@@ -51,7 +51,7 @@ def has_chain(loop: For) -> bool:
 def _statements(
     block: Block, inner: tuple[str, ...]
 ) -> Iterator[tuple[Statement, tuple[str, ...]]]:
-    """Those outside SIMD loops over separate cells, each with the variables of the loops around it."""
+    """Those outside SIMD loops over separate cells, each with the variables of its loops."""
     for item in block:
         match item:
             case Statement():

@@ -10,7 +10,7 @@ from loopwright.codegen.context import Context, names_in, nested, row_major
 from loopwright.codegen.dialect import Dialect
 from loopwright.codegen.names import Names, comment_lines, function_name
 from loopwright.codegen.text import LINE_LENGTH, braced, function_head
-from loopwright.ir.affine import TRUE
+from loopwright.ir.affine import TRUE, Condition, Junction
 from loopwright.ir.printer import format_condition
 from loopwright.ir.program import Array, Extent, Program
 from loopwright.ir.types import DType, FpMode, i64
@@ -93,6 +93,14 @@ def emit_unit(kernels: Sequence[tuple[str, Program]], fp: FpMode, comment: str =
     return Unit(source, flags, dialect.uses_blas)
 
 
+def _in_text_order(condition: Condition) -> Condition:
+    """isl sorts the parts of a remembered set in place, so their order depends on earlier work."""
+    if not isinstance(condition, Junction):
+        return condition
+    parts = sorted(map(_in_text_order, condition.parts), key=format_condition)
+    return Junction(condition.op, tuple(parts))
+
+
 def _function(title: str, program: Program, dialect: Dialect) -> list[str]:
     block = generate(program)
     names = Names(names_in(program, block), prefix=dialect.prefix)
@@ -122,7 +130,8 @@ def _function(title: str, program: Program, dialect: Dialect) -> list[str]:
 
     contract = ["Arrays are contiguous and row-major, and one that is written overlaps no other."]
     if program.precondition != TRUE:
-        contract.append(f"The caller sees to it that {format_condition(program.precondition)}.")
+        needed = format_condition(_in_text_order(program.precondition))
+        contract.append(f"The caller sees to it that {needed}.")
     if body.starved is not None:
         contract.append(f"Returns {OUT_OF_MEMORY}, having written nothing, if memory runs out.")
     if body.status is not None:
