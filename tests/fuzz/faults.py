@@ -17,7 +17,8 @@ import loopwright
 SOURCE = Path(loopwright.__file__).parent
 FAULTS = tomllib.loads(Path(__file__).with_name("faults.toml").read_text())["fault"]
 # Limits in kernels and CPU time give the same verdict however busy the machine is.
-KERNELS, CPU_SECONDS = 130, 120
+# The time is two minutes of two cores.
+KERNELS, CPU_SECONDS = 130, 240
 
 
 def plant(fault, folder):
