@@ -19,6 +19,7 @@ from loopwright.ir.statement import Statement
 from loopwright.poly.arithmetic import implies
 
 _LINE_BYTES = 64
+_DIAGNOSTIC = "#pragma GCC diagnostic"
 # In iterations from one prefetch to the next. More often, they would crowd out the arithmetic.
 _PERIODS = (32, 16, 8)
 
@@ -70,7 +71,10 @@ def prefetches(context: Context, around: Sequence[For]) -> list[str]:
     spare = min(turns // stream.lines for stream, turns in streams.values())
     period = next((each for each in _PERIODS if each <= spare), _PERIODS[-1])
     lines = [row for each, _ in streams.values() for row in _fetch(context, each, around, period)]
-    return branches(context.indices.condition((var(hot.variable) % period).equals(0)), lines, [])
+    # Where an array is too small for a next tile, gcc sees the subscript but not its guard.
+    quiet = [f"{_DIAGNOSTIC} push", f'{_DIAGNOSTIC} ignored "-Warray-bounds"']
+    is_due = context.indices.condition((var(hot.variable) % period).equals(0))
+    return branches(is_due, [*quiet, *lines, f"{_DIAGNOSTIC} pop"], [])
 
 
 def _accumulates_only(loop: For) -> bool:
