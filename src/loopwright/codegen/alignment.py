@@ -4,6 +4,7 @@ A store that straddles two lines costs as much as two, and compilers seldom peel
 """
 
 from loopwright.codegen.context import Context
+from loopwright.codegen.storage import CACHE_LINE
 from loopwright.codegen.text import PRODUCT, Text, choice, infix
 from loopwright.codegen.work import most_trips
 from loopwright.ir.affine import TRUE, var
@@ -11,7 +12,6 @@ from loopwright.ir.expr import Access
 from loopwright.ir.nest import For
 from loopwright.ir.statement import Statement
 
-_LINE_BYTES = 64
 # A shorter loop would not make up for the iterations that run one by one.
 _FEWEST_LINES = 12
 _WIDEST_PEEL = 16
@@ -21,13 +21,13 @@ def aligned_start(context: Context, loop: For) -> Text | None:
     """C for the iteration from which on the loop's stores are aligned, if it is worth finding."""
     if loop.step != 1 or loop.reductions or (target := _swept(loop)) is None:
         return None
-    lanes = _LINE_BYTES // target.dtype.bytes
+    lanes = CACHE_LINE // target.dtype.bytes
     trips = most_trips(loop)
     if lanes > _WIDEST_PEEL or (trips is not None and trips < lanes * _FEWEST_LINES):
         return None
     affine = context.indices.affine
     at = [affine(index.substitute({loop.variable: loop.first})) for index in target.indices]
-    gap = f"(-(__UINTPTR_TYPE__)&{context.cell(target.array, at)} % {_LINE_BYTES})"
+    gap = f"(-(__UINTPTR_TYPE__)&{context.cell(target.array, at)} % {CACHE_LINE})"
     cells = Text(f"({context.index_type}){gap} / {target.dtype.bytes}", PRODUCT)
     is_long = context.indices.condition(loop.last - loop.first >= lanes * _FEWEST_LINES - 1)
     return infix(affine(loop.first), "+", choice(is_long, cells, Text("0")))

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from loopwright.codegen.context import Context
+from loopwright.codegen.storage import CACHE_LINE
 from loopwright.codegen.text import braced, branches
 from loopwright.codegen.work import most_trips, statements_in
 from loopwright.ir.affine import TRUE, Affine, Condition, all_of, conjuncts, var
@@ -18,7 +19,6 @@ from loopwright.ir.nest import Block, For, If
 from loopwright.ir.statement import Statement
 from loopwright.poly.arithmetic import implies
 
-_LINE_BYTES = 64
 _DIAGNOSTIC = "#pragma GCC diagnostic"
 # In iterations from one prefetch to the next. More often, they would crowd out the arithmetic.
 _PERIODS = (32, 16, 8)
@@ -128,7 +128,7 @@ def _streams(copy: _Copy, around: Sequence[For]) -> Iterator[_Stream]:
         rows = [loop for loop in copy.loops if access.indices[-1].coefficient(loop.variable) != 1]
         along = [loop for loop in copy.loops if loop not in rows][-1:]
         steps = [(loop, 1) for loop in copy.loops if loop not in along]
-        steps += [(loop, _LINE_BYTES // access.dtype.bytes) for loop in along]
+        steps += [(loop, CACHE_LINE // access.dtype.bytes) for loop in along]
         axes = tuple((loop, -(-(most_trips(loop) or 0) // step), step) for loop, step in steps)
         if along and (stream := _Stream(copy, access, axes)).lines:
             yield stream

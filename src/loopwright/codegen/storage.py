@@ -11,7 +11,7 @@ from loopwright.ir.program import Array
 from loopwright.ir.types import DType, i64
 from loopwright.poly.arithmetic import constant_bound
 
-_LINE = 64
+CACHE_LINE = 64
 # The most that one local takes of the stack unasked, and that all of them take together.
 _SMALL_BYTES = 64 * 1024
 _STACK_BYTES = 1024 * 1024
@@ -20,7 +20,7 @@ _STACK_BYTES = 1024 * 1024
 _TOO_MUCH = "(1LL << 62)"
 _TIMES = Formula(f"y <= 0 ? 0 : x > {_TOO_MUCH} / y ? {_TOO_MUCH} : x * y")
 # Whole cache lines, so that threads share none; and never 0, for which NULL is no failure.
-_PADDED = Formula(f"(x / {_LINE} + 1) * {_LINE}")
+_PADDED = Formula(f"(x / {CACHE_LINE} + 1) * {CACHE_LINE}")
 
 
 class Storage:
@@ -49,7 +49,7 @@ class Storage:
             context.spellings[array.name] = nested(name)
             extents = "".join(f"[{n}]" for n in shape)
             return [
-                f"_Alignas({_LINE}) {c_type} {name}{extents}{' = {0}' * array.zeroed};",
+                f"_Alignas({CACHE_LINE}) {c_type} {name}{extents}{' = {0}' * array.zeroed};",
                 *unused,
             ]
         context.spellings[array.name] = row_major(name, self.strides(array.extents))
@@ -106,7 +106,7 @@ class Storage:
             total = called(times, size, self._threads())
             cells = infix(Text(size), "/", Text(str(dtype.bytes)))
             address = infix(address, "+", infix(thread, "*", cells))
-        call = called(dialect.standard("aligned_alloc"), str(_LINE), total)
+        call = called(dialect.standard("aligned_alloc"), str(CACHE_LINE), total)
         self.allocations += [
             f"const {context.index_type} {size} = {padded};",
             f"{c_type} *const {memory} = {total} < {_TOO_MUCH} ? {call} : 0;",
