@@ -7,7 +7,8 @@ import pytest
 from numpy.lib.stride_tricks import as_strided
 
 import loopwright as lw
-from loopwright.codegen.loader import load, threads
+from loopwright.codegen.library import threads
+from loopwright.codegen.loader import load
 from loopwright.frontend.kernel import program_of
 
 

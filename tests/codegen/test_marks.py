@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import loopwright as lw
-from loopwright.codegen.loader import threads
+from loopwright.codegen.library import threads
 
 pytestmark = pytest.mark.usefixtures("each_compiler")
 

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import math
-import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextvars import ContextVar
+from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -24,26 +21,13 @@ from loopwright.codegen.arguments import (
     subject,
 )
 from loopwright.codegen.contract import Contract
-from loopwright.codegen.dialect import Dialect
-from loopwright.codegen.function import OUT_OF_MEMORY, Parameter, emit_unit, parameters
-from loopwright.ir.errors import CompileError
+from loopwright.codegen.function import OUT_OF_MEMORY, emit_unit, parameters
+from loopwright.codegen.library import Library
 from loopwright.ir.printer import format_statement
 from loopwright.ir.program import Program
 from loopwright.ir.types import DType, FpMode, i64
 
-_THREADS: ContextVar[int | None] = ContextVar("threads", default=None)
 _REMEMBERED_SHAPES = 256
-_OMP_PAUSE_SOFT = 1
-
-
-@contextlib.contextmanager
-def threads(count: int) -> Iterator[None]:
-    """Kernels called in this context use `count` threads."""
-    token = _THREADS.set(count)
-    try:
-        yield
-    finally:
-        _THREADS.reset(token)
 
 
 def load(program: Program, fp: FpMode, comment: str = "", *, flags: Sequence[str] = ()) -> Compiled:
@@ -60,57 +44,11 @@ def load_all(
     unit = emit_unit(kernels, fp, comment)
     libraries = blas.wheel_flags() if unit.uses_blas else ()
     path = cache.build(unit.source, fp, (*unit.flags, *flags, *libraries))
-    library = _Library(str(path), kernels, threaded="omp parallel" in unit.source)
+    library = Library(str(path), kernels, threaded="omp parallel" in unit.source)
     return [
         Compiled(program, contract, library, name)
         for program, contract, (name, _) in zip(programs, contracts, kernels, strict=True)
     ]
-
-
-class _Library:
-    def __init__(self, path: str, kernels: list[tuple[str, Program]], *, threaded: bool) -> None:
-        import cffi
-
-        self.ffi = cffi.FFI()
-        self.ffi.cdef("".join(_prototype(name, program) for name, program in kernels))
-        try:
-            # OpenMP's threads outlive a call, and so must the code that they are in.
-            self.symbols: Any = self.ffi.dlopen(path, os.RTLD_NOW | os.RTLD_NODELETE * threaded)
-        except OSError as error:
-            raise CompileError(f"the compiled kernel cannot be loaded: {error}") from None
-        self.runtime = _runtime(path) if threaded else None
-
-
-_RUNTIMES: dict[int, Any] = {}
-
-
-def _runtime(path: str) -> Any:
-    """The OpenMP runtime that a library uses. gcc's and clang's can share a process."""
-    import ctypes
-
-    library = ctypes.CDLL(path)
-    # The compiler may have found the parallel loops dead, and linked no runtime.
-    if not hasattr(library, "omp_set_num_threads"):
-        return None
-    address = ctypes.cast(library.omp_set_num_threads, ctypes.c_void_p).value or 0
-    return _RUNTIMES.setdefault(address, library)
-
-
-def _dismiss_threads() -> None:
-    # In a forked child, libgomp would wait for ever on threads that only the parent has.
-    for runtime in list(_RUNTIMES.values()):
-        if not hasattr(runtime, "__kmpc_fork_call"):
-            runtime.omp_pause_resource_all(_OMP_PAUSE_SOFT)
-
-
-os.register_at_fork(before=_dismiss_threads)
-
-
-def _prototype(name: str, program: Program) -> str:
-    def c_type(parameter: Parameter) -> str:
-        return Dialect("").type(parameter.dtype) if parameter.passed == "value" else "void *"
-
-    return f"int {name}({', '.join(map(c_type, parameters(program))) or 'void'});"
 
 
 class _Argument(NamedTuple):
@@ -137,7 +75,7 @@ class _Plan(NamedTuple):
 class Compiled:
     """A kernel in machine code. It checks its arguments, and runs with the GIL released."""
 
-    def __init__(self, program: Program, contract: Contract, library: _Library, name: str) -> None:
+    def __init__(self, program: Program, contract: Contract, library: Library, name: str) -> None:
         self.__name__ = program.name
         # For parameters that a call may leave out.
         self.defaults: Mapping[str, Any] = {}
@@ -262,8 +200,7 @@ class Compiled:
             outputs.append(np.zeros(shape, element))
             slots[slot] = address(outputs[-1])
 
-        count = _THREADS.get()
-        status = self._function(*slots) if count is None else self._run_on(count, slots)
+        status = self._library.run(self._function, slots)
         for original, copy in copied:
             original[...] = copy
         if status:
@@ -283,16 +220,6 @@ class Compiled:
                     f"{one.who} overlaps `{other.name}` in memory, and one of them is written; "
                     "pass a copy"
                 )
-
-    def _run_on(self, count: int, slots: list[Any]) -> Any:
-        if (runtime := self._library.runtime) is None:
-            return self._function(*slots)
-        before = runtime.omp_get_max_threads()
-        runtime.omp_set_num_threads(count)
-        try:
-            return self._function(*slots)
-        finally:
-            runtime.omp_set_num_threads(before)
 
     def _failure(self, status: int) -> Exception:
         program = self._program

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from loopwright.codegen.loader import threads
+from loopwright.codegen.library import threads
 from loopwright.frontend.python.kernel import PythonKernel
 from loopwright.fuzz.judge import Judge
 from loopwright.fuzz.specimen import Broken

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from loopwright.codegen import cache
 from loopwright.codegen.contract import Contract
 from loopwright.codegen.function import parameters
-from loopwright.codegen.loader import Compiled, _Library
+from loopwright.codegen.library import Library
+from loopwright.codegen.loader import Compiled
 from loopwright.codegen.text import braced
 from loopwright.ir.affine import Affine, choose, maximum, var
 from loopwright.ir.program import Array, Size
@@ -108,7 +109,7 @@ class Harness:
         head = f"{_EXPORTED} int {_ENTRY}({', '.join(declared) or 'void'})"
         text = "\n".join([*before, _ARENA, *braced(head, [*start, *braced("", body), *_RELEASE])])
         path = cache.build(text + "\n", fp, ("-w", *flags))
-        library = _Library(str(path), [(_ENTRY, contract.program)], threaded=True)
+        library = Library(str(path), [(_ENTRY, contract.program)], threaded=True)
         compiled = Compiled(program, contract, library, _ENTRY)
 
         def call(*args: Any) -> Any:

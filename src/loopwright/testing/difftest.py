@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
-from loopwright.codegen.loader import load, threads
+from loopwright.codegen.library import threads
+from loopwright.codegen.loader import load
 from loopwright.frontend.kernel import Kernel, program_of
 from loopwright.ir.errors import Mismatch, bindings
 from loopwright.ir.program import Extent, Program
