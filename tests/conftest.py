@@ -1,11 +1,17 @@
 """Settings that every test shares."""
 
 import os
+import signal
 
 import pytest
 
 # Tests run more threads than there are cores, where spinning would starve the others.
 os.environ["OMP_WAIT_POLICY"] = "passive"
+
+# A shell starts a background job with SIGINT ignored. Python then installs no handler, and neither
+# would any process that a test starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
 
 
 @pytest.fixture(autouse=True, scope="session")

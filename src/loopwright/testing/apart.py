@@ -15,6 +15,7 @@ from loopwright.ir.errors import LoopwrightError
 _T = TypeVar("_T")
 
 _ENTRY = "import sys; from loopwright.testing.apart import serve; serve(sys.argv[1])"
+_TIMERS = (signal.SIGPROF, signal.SIGALRM)
 
 
 class Death(Exception):
@@ -27,7 +28,7 @@ class Death(Exception):
     @property
     def timed_out(self) -> bool:
         """A job limits itself with a timer. Its signal is not handled, so it acts inside C too."""
-        return self.status in (-signal.SIGPROF, -signal.SIGALRM)
+        return -self.status in _TIMERS
 
     def __str__(self) -> str:
         how = signal.strsignal(-self.status) if self.status < 0 else f"status {self.status}"
@@ -58,8 +59,16 @@ def run_apart(job: Callable[[], _T], settings: Mapping[str, str] = {}) -> _T:
 def serve(name: str) -> None:
     # The compiler is not to run under a sanitizer that was preloaded for the job.
     os.environ.pop("LD_PRELOAD", None)
+    _let_timers_kill()
     try:
         result = pickle.loads(Path(name, "job").read_bytes())()
     except LoopwrightError as error:
         result = error
     Path(name, "result").write_bytes(pickle.dumps(result))
+
+
+def _let_timers_kill() -> None:
+    """Whoever started us may have had their signals ignored, handled or blocked."""
+    for each in _TIMERS:
+        signal.signal(each, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _TIMERS)
