@@ -3,8 +3,11 @@
 import atexit
 import gc
 import sys
+import traceback
 
-_INTERRUPTED = 130
+from loopwright.cli.status import Status
+
+_INTERNAL = "loopwright: internal error. This says nothing about your code; please report it."
 
 
 def __getattr__(name: str) -> object:
@@ -26,4 +29,8 @@ def main(args: list[str] | None = None) -> None:
 
         run(sys.argv[1:] if args is None else args)
     except KeyboardInterrupt:
-        sys.exit(_INTERRUPTED)
+        sys.exit(Status.INTERRUPTED)
+    except Exception:
+        # Python's own status for this would be 1, which is a verdict.
+        print(traceback.format_exc() + _INTERNAL, file=sys.stderr)
+        sys.exit(Status.INTERNAL_ERROR)

@@ -1,13 +1,15 @@
 """The commands, as one program."""
 
 import io
+import os
 import sys
+from collections.abc import Callable
+from functools import wraps
 
 import typer
 
 from loopwright.cli import check, commands
-from loopwright.cli.status import status_of
-from loopwright.ir.errors import LoopwrightError
+from loopwright.cli.status import Status, status_of
 
 _COMMANDS = (commands.opt, check.check, commands.show, commands.test, commands.bench)
 
@@ -16,18 +18,19 @@ def application(first_word: str = "") -> typer.Typer:
     """The fuzzer is slow to import, so it is left out if the word names another command."""
     app = typer.Typer(
         help="Make loop nests fast, and prove that they still compute the same.",
-        epilog="Exit status: 0 success, 1 illegal or mismatch, 2 bad input or usage, 3 unproven.",
+        epilog="Exit status: 0 success, 1 illegal or mismatch, 2 bad input or usage, 3 unproven, "
+        "70 internal error.",
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for command in _COMMANDS:
-        app.command()(command)
+        app.command()(_guarded(command))
     if first_word not in (command.__name__ for command in _COMMANDS):
         from loopwright.cli.fuzz import fuzz
 
-        app.command()(fuzz)
+        app.command()(_guarded(fuzz))
     return app
 
 
@@ -35,8 +38,26 @@ def run(args: list[str]) -> None:
     # A file's name or a line of C may hold bytes that are not UTF-8.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        application(*args[:1])(args, prog_name="loopwright")
-    except (LoopwrightError, OSError) as error:
-        typer.echo(error, err=True)
-        sys.exit(status_of(error))
+    application(*args[:1])(args, prog_name="loopwright")
+
+
+def _guarded(command: Callable[..., None]) -> Callable[..., None]:
+    """Errors get their status before Typer sees them, which would give some of them 1."""
+
+    @wraps(command)
+    def guarded(**options: object) -> None:
+        try:
+            command(**options)
+        except EOFError as error:
+            raise RuntimeError("some data ended early") from error
+        except Exception as error:
+            if (status := status_of(error)) is Status.INTERNAL_ERROR:
+                raise
+            if status is Status.BROKEN_PIPE:
+                # Or the flush at exit would fail too.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            else:
+                typer.echo(error, err=True)
+            raise typer.Exit(status) from None
+
+    return guarded

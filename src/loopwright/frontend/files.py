@@ -13,6 +13,7 @@ from loopwright.frontend.kernel import Kernel
 from loopwright.ir.errors import LoopwrightError, Place, SourceError
 
 _MODULE = "__kernels__"
+_COMPILER = ("loopwright.frontend.python.translate", "loopwright.poly", "loopwright.verify")
 
 
 def file_kernels(
@@ -69,9 +70,18 @@ def _imported(path: Path) -> dict[str, object]:
         place = Place(error.filename or str(path), error.lineno or 0, max(error.offset or 0, 0))
         raise SourceError(error.msg, place) from None
     except (Exception, SystemExit) as error:
+        if _is_ours(error):
+            raise
         message = f"importing it raised {type(error).__name__}: {error}"
         raise SourceError(message, _last_line(error, path)) from None
     return vars(module)
+
+
+def _is_ours(error: BaseException) -> bool:
+    """Whether it arose as a kernel was translated or checked, where bad input has its own error."""
+    frames = traceback.walk_tb(error.__traceback__)
+    modules = [str(frame.f_globals.get("__name__")) for frame, _ in frames]
+    return modules[-1] != _MODULE and any(name.startswith(_COMPILER) for name in modules)
 
 
 def _last_line(error: BaseException, path: Path) -> Place:
