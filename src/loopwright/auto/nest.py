@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 from loopwright.ir.affine import Affine, var
 from loopwright.ir.expr import Access, names_in
+from loopwright.ir.frozen import cached_property
 from loopwright.ir.program import Program
 from loopwright.ir.statement import Statement
 from loopwright.ir.tree import Address, Leaf, Loop, loops_along, placed_leaves

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from loopwright.ir.compiler import INSTALL, compiler_command
 from loopwright.ir.errors import CompileError
+from loopwright.ir.frozen import cached_property
 from loopwright.ir.types import FpMode
 
 _OPENMP_PROBE = "#include <omp.h>\nint main(void) { return !omp_get_max_threads(); }\n"
@@ -17,7 +18,7 @@ _OPENMP_PROBE = "#include <omp.h>\nint main(void) { return !omp_get_max_threads(
 class Compiler:
     command: tuple[str, ...]
 
-    @functools.cached_property
+    @cached_property
     def fingerprint(self) -> str:
         """Its version and this machine's CPU features, as its predefined macros tell them."""
         macros = run([*self.command, "-march=native", "-dM", "-E", "-x", "c", "-"], input="")

@@ -7,10 +7,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 from typing import Literal, TypeAlias
 
-from loopwright.ir.frozen import frozen
+from loopwright.ir.frozen import cached_property, frozen
 
 
 @frozen

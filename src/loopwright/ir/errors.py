@@ -3,11 +3,10 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 from loopwright.ir.excerpt import underlined
-from loopwright.ir.frozen import frozen
+from loopwright.ir.frozen import cached_property, frozen
 
 
 @frozen

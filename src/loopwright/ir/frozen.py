@@ -1,9 +1,24 @@
-"""The decorator behind every node of the IR."""
+"""The decorators behind every node of the IR."""
 
+import functools
+import sys
 from dataclasses import dataclass, field, fields
-from typing import Any, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, TypeVar, dataclass_transform
 
 _T = TypeVar("_T")
+
+if TYPE_CHECKING or sys.version_info >= (3, 12):
+    from functools import cached_property as cached_property
+else:
+
+    class cached_property(functools.cached_property):
+        """Without Python 3.11's lock for all instances, which a forked child may find held."""
+
+        def __get__(self, instance, owner=None):
+            if instance is None:
+                return self
+            value = instance.__dict__[self.attrname] = self.func(instance)
+            return value
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import field, replace
-from functools import cached_property
 from typing import Literal
 
 from loopwright.ir.affine import TRUE, Affine, Condition, all_of, var
 from loopwright.ir.errors import Place
 from loopwright.ir.expr import Expr
-from loopwright.ir.frozen import frozen
+from loopwright.ir.frozen import cached_property, frozen
 from loopwright.ir.statement import Statement
 from loopwright.ir.tree import Body, Leaf
 from loopwright.ir.types import DType

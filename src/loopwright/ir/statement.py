@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
 from typing import TypeAlias
 
 from loopwright.ir.affine import FALSE, TRUE, Condition, Substitution
@@ -23,7 +22,7 @@ from loopwright.ir.expr import (
     rewrite,
     substitution,
 )
-from loopwright.ir.frozen import frozen
+from loopwright.ir.frozen import cached_property, frozen
 from loopwright.ir.types import DType
 
 # Where an access stands in its statement: a root, then operand numbers.

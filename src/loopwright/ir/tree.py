@@ -8,12 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import replace
-from functools import cached_property
 from typing import Literal, TypeAlias
 
 from loopwright.ir.affine import TRUE, Affine, Condition
 from loopwright.ir.errors import Place
-from loopwright.ir.frozen import frozen
+from loopwright.ir.frozen import cached_property, frozen
 
 Axis = Literal["spatial", "reduce", "scan", "opaque"]
 

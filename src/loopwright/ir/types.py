@@ -1,13 +1,12 @@
 """Element types, which double as annotations and as casts in plain Python."""
 
 import importlib
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
 from loopwright.ir.errors import SourceError
-from loopwright.ir.frozen import frozen
+from loopwright.ir.frozen import cached_property, frozen
 
 FpMode = Literal["strict", "fma", "fast"]
 

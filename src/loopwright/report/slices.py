@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
 from loopwright.ir.affine import Constraint, conjuncts
 from loopwright.ir.errors import Instance, Witness
 from loopwright.ir.expr import Access
+from loopwright.ir.frozen import cached_property
 from loopwright.ir.program import Program
 from loopwright.ir.sizes import derived_values
 from loopwright.ir.statement import Statement

@@ -17,7 +17,6 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
-from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -29,6 +28,7 @@ from loopwright.codegen import toolchain
 from loopwright.frontend.c.kernel import CKernel, region_of
 from loopwright.frontend.kernel import Kernel
 from loopwright.ir.errors import Mismatch, Place, SourceError
+from loopwright.ir.frozen import cached_property
 from loopwright.ir.program import Extent
 from loopwright.ir.region import Region, Subscript
 from loopwright.ir.types import FpMode

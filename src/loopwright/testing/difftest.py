@@ -4,13 +4,14 @@ import random
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 from loopwright.codegen.library import threads
 from loopwright.codegen.loader import load
 from loopwright.frontend.kernel import Kernel, program_of
 from loopwright.ir.errors import Mismatch, bindings
+from loopwright.ir.frozen import cached_property
 from loopwright.ir.program import Extent, Program
 from loopwright.ir.tree import Leaf, Node
 from loopwright.ir.types import FpMode

@@ -5,7 +5,6 @@ Text that the preprocessor left out counts too, since other flags may bring it i
 
 from collections import Counter
 from collections.abc import Collection, Iterable
-from functools import cached_property
 from itertools import pairwise
 
 from loopwright.frontend.c.declarations import Scanner
@@ -13,6 +12,7 @@ from loopwright.frontend.c.locate import Location
 from loopwright.frontend.c.plain import Variable
 from loopwright.frontend.c.preprocess import Unit
 from loopwright.frontend.c.tokens import Directive, texts
+from loopwright.ir.frozen import cached_property
 
 _CHANGES = ("=", "++", "--", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>=")
 

@@ -6,12 +6,13 @@ import re
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from pathlib import Path
 
 from loopwright.frontend.c.tokens import NEWLINE, TOKEN, Source, Token, Word
 from loopwright.ir.compiler import compiler_command
 from loopwright.ir.errors import Place, SourceError
+from loopwright.ir.frozen import cached_property
 
 _LINE_MARKER = re.compile(r'# (\d+) "((?:\\.|[^"\\])*)"(.*)')
 _DEFINITION = re.compile(r"#define ([^\s(]+)(?:\(([^)]*)\))? ?(.*)")

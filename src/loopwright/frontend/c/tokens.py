@@ -4,11 +4,11 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from loopwright.ir.errors import Place, SourceError
+from loopwright.ir.frozen import cached_property
 
 MOST_BYTES = 16 * 2**20
 
