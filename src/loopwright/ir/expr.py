@@ -153,9 +153,10 @@ def with_operands(expr: Expr, parts: tuple[Expr, ...]) -> Expr:
 
 def walk(expr: Expr) -> Iterator[Expr]:
     """Every subexpression, outermost first."""
-    yield expr
-    for part in operands(expr):
-        yield from walk(part)
+    waiting = [expr]
+    while waiting:
+        yield (part := waiting.pop())
+        waiting += reversed(operands(part))
 
 
 def rewrite(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:

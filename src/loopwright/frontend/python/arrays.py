@@ -7,6 +7,7 @@ from itertools import islice
 
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.scalars import (
+    call,
     common_type,
     compact,
     convert,
@@ -14,7 +15,7 @@ from loopwright.frontend.python.scalars import (
     select,
     wrapped,
 )
-from loopwright.frontend.python.sizes import names_in
+from loopwright.frontend.python.sizes import is_unwieldy, names_in
 from loopwright.frontend.python.values import (
     Either,
     Function,
@@ -36,11 +37,12 @@ from loopwright.frontend.python.values import (
 )
 from loopwright.ir.affine import Affine, affine, choose
 from loopwright.ir.errors import SourceError
-from loopwright.ir.expr import Call, Expr, Holds, walk
-from loopwright.ir.types import DType
+from loopwright.ir.expr import Call, Const, Expr, Holds, Select, walk
+from loopwright.ir.types import DType, i64
 
 ONE = affine(1)
 _LARGEST_MIXED = 100
+_MOST_REPEATED_ARMS = 6
 _CHEAP = frozenset(("add", "sub", "mul", "neg", "square"))
 
 
@@ -159,6 +161,22 @@ def manageable(b: Builder, number: Number) -> Number:
     parts = (part for expr in expressions(number) for part in walk(expr))
     large = isinstance(number, Either) and any(islice(parts, _LARGEST_MIXED, None))
     return settle_number(b, compact(number)) if large else number
+
+
+def bounded(b: Builder, value: Value) -> Value:
+    """`value`, computed now if it is large.
+
+    A function may use its operand several times, as `np.diff` does, so an expression that was
+    never stored would grow exponentially with the number of calls.
+    """
+    match value:
+        case Tensor(view=False, origin=None) if is_unwieldy(value.element):
+            return materialise(b, value)
+        case Scalar() | Masked() if any(map(is_unwieldy, expressions(value))):
+            return settle(b, value)
+        case tuple():
+            return type(value)(bounded(b, part) for part in value)
+    return value
 
 
 def same_mask(first: Tensor, *others: Tensor) -> bool:
@@ -297,8 +315,28 @@ def pick(b: Builder, test: Expr, then: Value, otherwise: Value) -> Value:
         case Tensor(), Tensor() if (then.dtype, then.ndim) == (otherwise.dtype, otherwise.ndim):
             shape = tuple(map(partial(_picked_length, b, test), then.shape, otherwise.shape))
             element = select(test, then.element, otherwise.element)
-            return Tensor(shape, element, then.view and otherwise.view)
+            view = then.view and otherwise.view
+            return Tensor(shape, _each_arm_once(b, element) if view else element, view)
     raise SourceError(f"it is {describe(then)} on one path and {describe(otherwise)} on another")
+
+
+def _each_arm_once(b: Builder, view: Expr) -> Expr:
+    """Arrays that are exchanged again and again double the arms each time; a number tells which."""
+    distinct = [*dict.fromkeys(every := [*arms(view)])]
+    if len(every) <= len(distinct) + _MOST_REPEATED_ARMS:
+        return view
+
+    def numbered(part: Expr) -> Expr:
+        if isinstance(part, Select):
+            return Select(part.condition, numbered(part.then), numbered(part.otherwise))
+        return Const(distinct.index(next(arms(part))), i64)
+
+    which = b.cell("which", i64)
+    b.assign(which, numbered(view))
+    chosen: Expr = distinct[-1]
+    for number, arm in reversed([*enumerate(distinct[:-1])]):
+        chosen = Select(call("eq", which, Const(number, i64)), arm, chosen)
+    return chosen
 
 
 def _picked_length(b: Builder, test: Expr, then: Affine, otherwise: Affine) -> Affine:

@@ -51,6 +51,7 @@ class Assumptions:
         self._sizes = sizes
         self._equations: list[Condition] = []
         self._clauses: dict[Condition, None] = {}
+        self._bounds: dict[Affine, Constraint] = {}
 
     def normal(self, value: _T) -> _T:
         return value if value.names.isdisjoint(self.equal) else value.substitute(self.equal)
@@ -153,8 +154,20 @@ class Assumptions:
             clause = self.normal(clause)
             if solved := self._solved(clause):
                 self._eliminate(*solved, clause)
-            elif clause != TRUE:
+            elif clause != TRUE and self._tightens(clause):
                 self._clauses[clause] = None
+
+    def _tightens(self, clause: Condition) -> bool:
+        """Of `n >= 2`, `n >= 4`, ... only the strongest is kept: each question cites them."""
+        if not isinstance(clause, Constraint) or clause.op != ">=":
+            return True
+        old = self._bounds.get(bounded := clause.value - clause.value.constant)
+        if old is not None:
+            if old.value.constant <= clause.value.constant:
+                return False
+            del self._clauses[old]
+        self._bounds[bounded] = clause
+        return True
 
     def _solved(self, clause: Condition) -> tuple[str, Affine] | None:
         """The latest size that an equation determines, and its value."""
@@ -171,7 +184,7 @@ class Assumptions:
         self._equations.append(equation)
         self.equal = {key: old.substitute({name: value}) for key, old in self.equal.items()}
         self.equal[name] = value
-        clauses, self._clauses = self._clauses, {}
+        clauses, self._clauses, self._bounds = self._clauses, {}, {}
         self._add(all_of(clauses) & (value >= 0 if self._is_extent(name) else TRUE))
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial, reduce
 
 from loopwright.frontend.python import library
-from loopwright.frontend.python.arrays import as_value, elementwise, pick, settle
+from loopwright.frontend.python.arrays import as_value, bounded, elementwise, pick, settle
 from loopwright.frontend.python.builder import Block
 from loopwright.frontend.python.frame import Frame
 from loopwright.frontend.python.indexing import subscript
@@ -118,7 +118,7 @@ class Evaluator:
                 case ast.IfExp(test, then, otherwise):
                     return self._choice(self.test(test), self._later(then), self._later(otherwise))
                 case ast.Call():
-                    return self._call(node)
+                    return bounded(self.b, self._call(node))
                 case ast.Lambda() if function := self.inlined(self, node):
                     return function
             raise unsupported(node)
@@ -238,6 +238,7 @@ class Evaluator:
     def _logical(self, op: ast.boolop, first: Value, rest: list[Thunk]) -> Value:
         if not rest:
             return first
+        first = bounded(self.b, first)
         test, decided = self._truth(first), isinstance(op, ast.Or)
         if isinstance(first, Scalar) and first.dtype == bool_:
             first = Scalar(Const(decided, bool_), first.weak)

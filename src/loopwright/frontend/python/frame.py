@@ -10,7 +10,7 @@ from loopwright.frontend.python.arrays import in_memory, materialise, pick, sett
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.cells import Cells, Held
 from loopwright.frontend.python.scalars import literal
-from loopwright.frontend.python.sizes import is_intricate
+from loopwright.frontend.python.sizes import is_intricate, is_unwieldy
 from loopwright.frontend.python.source import Source
 from loopwright.frontend.python.syntax import RESULT
 from loopwright.frontend.python.values import (
@@ -257,10 +257,12 @@ class Frame:
             origin = self.path, b.node, name
             hidden = not users or b.assumptions.example is not None
             defers = (hidden or _is_index(tensor)) and not isinstance(tensor.element, Const)
-            if defers and not b.findings.get("stored", origin):
+            defers = defers and not b.findings.get("stored", origin)
+            if defers and not is_unwieldy(tensor.element):
                 self._deferred[origin] = Deferred(b.clock, b.scope.iterators)
                 return replace(tensor, origin=origin)
-            tensor = materialise(b, tensor, name.lstrip("$"), numbered=users)
+            # The size of an expression has no say in the numbers of statements.
+            tensor = materialise(b, tensor, name.lstrip("$"), numbered=users and not defers)
         for access in arms(tensor.element):
             if self.is_whole(tensor) and not name.startswith("$"):
                 (b.names.claim if users else b.names.suggest)(access.array, name)

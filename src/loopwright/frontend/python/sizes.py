@@ -44,6 +44,7 @@ from loopwright.ir.expr import (
     logical_and,
     logical_not,
     logical_or,
+    operands,
     rewrite,
     walk,
 )
@@ -57,6 +58,8 @@ _LARGEST_WEIGHT = 2**16
 _LARGEST_CONSTANT = 2**60
 _LARGEST_KNOWN = 48
 _MOST_CASES = 24
+_LARGEST_EXPRESSION = 256
+_DEEPEST_EXPRESSION = 64
 
 _RELATIONS: dict[str, Callable[[Affine, Affine], Condition]] = {
     **{op: getattr(operator, op) for op in ("lt", "le", "gt", "ge")},
@@ -346,6 +349,30 @@ def is_intricate(value: Affine | Condition) -> bool:
             case Affine():
                 waiting += (inner for atom, _ in part.terms for inner in _parts(atom))
     return bool(waiting)
+
+
+def is_unwieldy(expr: Expr) -> bool:
+    """Whether it is better stored than made part of a further expression."""
+    waiting = [(expr, 0)]
+    for _ in range(_LARGEST_EXPRESSION):
+        if not waiting:
+            return False
+        part, depth = waiting.pop()
+        if depth > _DEEPEST_EXPRESSION:
+            return True
+        waiting += ((operand, depth + 1) for operand in operands(part))
+    return bool(waiting)
+
+
+def has_intricate_index(expr: Expr) -> bool:
+    """Whether a subscript in it, or another affine part, `is_intricate`."""
+    for part in walk(expr):
+        match part:
+            case Index(value) | Holds(value) if is_intricate(value):
+                return True
+            case Access(indices=indices) if any(map(is_intricate, indices)):
+                return True
+    return False
 
 
 def _is_huge(value: Affine) -> bool:

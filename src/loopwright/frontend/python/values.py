@@ -93,7 +93,8 @@ class Tensor:
         return len(self.shape)
 
     def at(self, indices: Sequence[Affine]) -> Expr:
-        return substitute(self.element, {axis_name(k): at for k, at in enumerate(indices)})
+        moved = {axis_name(k): at for k, at in enumerate(indices) if at != axis(k)}
+        return substitute(self.element, moved) if moved else self.element
 
     def mapped(self, shape: Sequence[Affine], indices: Sequence[Affine]) -> Tensor:
         """The array of `shape` that shows this one's cells at `indices`."""

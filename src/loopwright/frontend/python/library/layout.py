@@ -29,6 +29,7 @@ from loopwright.frontend.python.library.registry import (
     lowers,
 )
 from loopwright.frontend.python.scalars import literal, operate, select
+from loopwright.frontend.python.sizes import has_intricate_index
 from loopwright.frontend.python.stores import store
 from loopwright.frontend.python.values import (
     NONE,
@@ -153,6 +154,8 @@ def _roll(b: Builder, a: Value, shift: Value, axis: Value = NONE) -> Value:
         source = at[k] - by
         over = source if b.holds(by >= 0) else choose(source >= length, source - length, source)
         at[k] = over if b.holds(by <= 0) else choose(source < 0, source + length, over)
+    if has_intricate_index(tensor.at(at)):
+        tensor = materialise(b, tensor)  # each roll multiplies the cases of the one before
     return Tensor(tensor.shape, tensor.at(at))
 
 
