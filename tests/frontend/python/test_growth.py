@@ -2,7 +2,6 @@
 
 import runpy
 
-import numpy as np
 import pytest
 
 # What is repeated, in a function of the arrays `a` and `b` and the number `s`.

@@ -267,7 +267,9 @@ def materialise(
 def in_memory(b: Builder, tensor: Tensor) -> Tensor:
     """`tensor` as a view, which later stores through its name must reach."""
     if tensor.origin is not None:
+        # The next pass stores it where it is named, and the code of this one is dropped.
         b.findings.note("stored", tensor.origin)
+        return b.allocate("temporary", tensor.dtype, tensor.shape)
     return tensor if tensor.view else materialise(b, tensor)
 
 
@@ -343,7 +345,7 @@ def _picked_length(b: Builder, test: Expr, then: Affine, otherwise: Affine) -> A
     if b.assume(then.equals(otherwise)):
         return then
     if isinstance(test, Holds):
-        return choose(test.condition, then, otherwise)
+        return b.sizes.shortened(choose(test.condition, then, otherwise))
     if b.assumptions.example is not None:
         raise SourceError("its shape depends on data")
     return equate(b, then, otherwise)

@@ -248,4 +248,4 @@ def _slice(b: Builder, part: Slice, length: Affine) -> tuple[Affine, int, Affine
         )
 
     start, stop = bound(part.start, step > 0), bound(part.stop, step < 0)
-    return start, step, -((start - stop) // step)
+    return b.sizes.shortened(start), step, b.sizes.shortened(-((start - stop) // step))

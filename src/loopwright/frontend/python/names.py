@@ -1,11 +1,11 @@
 """Names for sizes, arrays and loops. The user's own take precedence, wherever they turn up."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from itertools import count
 
 from loopwright.ir.affine import Affine, var
-from loopwright.ir.names import fresh
 
 
 class Names:
@@ -13,7 +13,7 @@ class Names:
 
     def __init__(self, identifiers: Collection[str]) -> None:
         self._identifiers = frozenset(identifiers)
-        self._loops: set[str] = set()
+        self._loops = _Supply(identifiers)
         self._serial = count()
         self._users: dict[str, str] = {}
         self._suggestions: dict[str, str] = {}
@@ -55,18 +55,27 @@ class Names:
 
     def loop(self, suggestion: str) -> str:
         """A name for a loop that the user did not write, which no other loop has."""
-        name = fresh(_identifier(suggestion), self._identifiers | self._loops)
-        self._loops.add(name)
-        return name
+        return self._loops.take(_identifier(suggestion))
 
     def settle(self, names: Iterable[str], taken: Collection[str]) -> dict[str, str]:
         """Final names for the provisional ones among `names`, none of them `taken`."""
-        final, used = {}, set(taken)
-        for name in sorted((n for n in names if "$" in n), key=lambda n: n not in self._users):
-            barred = used if name in self._users else used | self._identifiers
-            final[name] = fresh(self.stem(name), barred)
-            used.add(final[name])
-        return final
+        provisional, supply = [name for name in names if "$" in name], _Supply(taken)
+        final = {name: supply.take(self.stem(name)) for name in provisional if name in self._users}
+        supply.taken |= self._identifiers
+        return final | {n: supply.take(self.stem(n)) for n in provisional if n not in self._users}
+
+
+class _Supply:
+    """Gives `name`, `name_2`, `name_3`, ..., each once, going on from where it left off."""
+
+    def __init__(self, taken: Iterable[str]) -> None:
+        self.taken = set(taken)
+        self._numbers: defaultdict[str, Iterator[int]] = defaultdict(lambda: count(1))
+
+    def take(self, wanted: str) -> str:
+        names = (wanted if k == 1 else f"{wanted}_{k}" for k in self._numbers[wanted])
+        self.taken.add(name := next(name for name in names if name not in self.taken))
+        return name
 
 
 def _identifier(text: str) -> str:

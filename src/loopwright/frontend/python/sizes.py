@@ -153,6 +153,11 @@ class Sizes:
             self._derived[expr] = self.declare(self._names.provisional(suggestion), value)
         return self._derived[expr]
 
+    def shortened(self, value: Affine) -> Affine:
+        """`value`, or a size that stands for it if it has far too many cases to reason about."""
+        size = is_intricate(value, _LARGEST_EXPRESSION) and self.derive(Index(value), True)
+        return size or value
+
     def _harmless(self, expr: Expr) -> Expr:
         """Sizes are computed before the precondition is tested, so they read within bounds."""
         if not isinstance(expr, Access):
@@ -335,10 +340,10 @@ def _with_constant(op: str, value: Affine, constant: int) -> Affine | None:
     return None
 
 
-def is_intricate(value: Affine | Condition) -> bool:
+def is_intricate(value: Affine | Condition, most: int = _MOST_CASES) -> bool:
     """Whether it has so many cases that it is better left to be computed as the kernel runs."""
     waiting = [value]
-    for _ in range(_MOST_CASES):
+    for _ in range(most):
         if not waiting:
             return False
         match part := waiting.pop():
