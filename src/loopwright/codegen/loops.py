@@ -25,6 +25,7 @@ from loopwright.codegen.reductions import (
     Reductions,
     Sinks,
     fits_accumulators,
+    improved,
     terms,
 )
 from loopwright.codegen.storage import Storage
@@ -286,6 +287,10 @@ class Loops:
             return braced("do", lines, " while (0);")
         return lines
 
+    def _is_callers(self, name: str) -> bool:
+        array = self._context.program.array.get(name)
+        return array is not None and array.role == "argument"
+
     def _assignment(self, statement: Statement, evaluation: Evaluation, scope: _Scope) -> list[str]:
         target, value = statement.target, statement.value
         if (sink := scope.sinks.get((statement.name, target.indices))) is not None:
@@ -299,6 +304,10 @@ class Loops:
                     sink, monoid, target.array, at, evaluation.value(term), subtracted=minus
                 )
             ]
+        if statement.if_changed and self._is_callers(target.array):
+            assert isinstance(value, Call)
+            new = evaluation.named("candidate", target.dtype, evaluation.value(value.args[1]))
+            return [improved(evaluation.value(target), value.op, new)]
         symbol = ""
         if isinstance(value, Call) and value.op in _COMPOUND and value.args[0] == target:
             form = INTRINSICS[value.op].c[target.dtype.kind]

@@ -111,6 +111,11 @@ def terms(statement: Statement) -> list[tuple[bool, Expr]]:
     return [(subtracted, total)]
 
 
+def improved(cell: Text, op: str, candidate: Text) -> str:
+    """`cell = min(cell, candidate)`, or `max`, with no store unless that changes the cell."""
+    return f"if ({infix(candidate, '<' if op == 'min' else '>', cell)}) {cell} = {candidate};"
+
+
 def fits_accumulators(loop: For, reduction: Reduction) -> bool:
     """Whether each of its updates stays on one cell, which nothing else in the loop touches."""
     inner = _variables(loop)
@@ -167,7 +172,7 @@ class Reductions:
         partial = context.values.cast(term, monoid.dtype, monoid.partial)
         match sink:
             case None:
-                return [self._combined(context.cell(array, subscripts), op, monoid.dtype, term)]
+                return [self._stored(context.cell(array, subscripts), op, monoid.dtype, term)]
             case Accumulator(variable):
                 return [self._combined(Text(variable), op, monoid.partial, partial)]
             case Buffer():
@@ -177,7 +182,7 @@ class Reductions:
         if isinstance(form, Operator) and monoid.dtype != bool_:
             return ["#pragma omp atomic", f"{cell} {form.symbol}= {partial};"]
         name = context.names.fresh("term")
-        update = self._combined(cell, op, monoid.dtype, Text(name))
+        update = self._stored(cell, op, monoid.dtype, Text(name))
         return [
             f"const {context.dialect.type(monoid.dtype)} {name} = {term};",
             self._lock(),
@@ -187,6 +192,11 @@ class Reductions:
     def _lock(self) -> str:
         # Named, since the caller may be inside a critical section of its own.
         return f"#pragma omp critical({self._context.names.prefix}reduction)"
+
+    def _stored(self, cell: Text, op: str, dtype: DType, term: Text) -> str:
+        # Only C makes conditional stores of these, and it compares nothing narrower.
+        is_choice = op in ("min", "max") and dtype.bits >= 32
+        return improved(cell, op, term) if is_choice else self._combined(cell, op, dtype, term)
 
     def _combined(self, place: Text, op: str, dtype: DType, term: Text) -> str:
         values, form = self._context.values, INTRINSICS[op].c[dtype.kind]

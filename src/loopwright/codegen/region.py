@@ -19,7 +19,7 @@ from loopwright.ir.affine import TRUE, Affine, Condition, conjuncts, var
 from loopwright.ir.expr import Access, Call, Index, walk
 from loopwright.ir.names import fresh
 from loopwright.ir.program import Array, Extent, Program, Size
-from loopwright.ir.region import Operand, Region, Subscript
+from loopwright.ir.region import Final, Operand, Region, Subscript
 from loopwright.ir.statement import Statement
 from loopwright.ir.tree import Leaf
 from loopwright.ir.types import i64
@@ -201,7 +201,7 @@ class _Writer:
         region, program = self._region, self._program
         used = {name for statement in program.statements for name in statement.arrays}
         used &= set(program.parameters)
-        bindings, results, bound = [], [], {}
+        bindings, results, bound, copied = [], [], {}, set()
         for name, operand in region.operands.items():
             is_written = name in program.written
             if name not in used or (is_written and operand.is_automatic and not operand.route):
@@ -210,17 +210,31 @@ class _Writer:
             if any(operand.ranks):
                 start = operand.spelled([], _steps_before(operand, 0))
                 bindings.append(f"__typeof__(&{start}[0]) const __restrict {local} = {start};")
+            elif is_written:
+                old = self._local(f"{name}_old")
+                bindings.append(f"const {operand.c_type} {old} = {operand.spelled([])};")
+                bindings.append(f"{operand.c_type} {local} = {old};")
+                results.append(_stored_if_changed(operand, old, local))
+                copied.add(name)
             else:
-                qualifier, value = "" if is_written else "const ", operand.spelled([])
-                bindings.append(f"{qualifier}{operand.c_type} {local} = {value};")
-                results += [f"{value} = {local};"] * is_written
-        for final in region.finals:
-            line = f"{region.operands[final.variable].variable} = {self._spell(final.value)};"
-            test = "" if final.when == TRUE else f"if ({spell_condition(final.when, self._names)}) "
-            results.append(test + line)
-        loops = self._block(program, self._cells(bound))
+                bindings.append(f"const {operand.c_type} {local} = {operand.spelled([])};")
+        results += map(self._final, region.finals)
+        # Nobody sees a store to our own copy, and compilers do best with a plain maximum.
+        statements = tuple(
+            replace(each, if_changed=False) if each.target.array in copied else each
+            for each in program.statements
+        )
+        loops = self._block(replace(program, statements=statements), self._cells(bound))
         finish = braced(f"if ({self._ok})", results) if results else []
         return [*_needed(bindings, loops + finish), *loops, *finish]
+
+    def _final(self, final: Final) -> str:
+        operand, value = self._region.operands[final.variable], self._spell(final.value)
+        tests = [spell_condition(final.when, self._names)] * (final.when != TRUE)
+        if final.variable in self._program.parameters:
+            # The source may only have read it, as in `for (; i < n; i++)` with no iteration.
+            tests.append(f"{operand.variable} != ({operand.c_type})({value})")
+        return "".join(f"if ({test}) " for test in tests) + f"{operand.variable} = {value};"
 
     def _cells(self, bound: Mapping[str, str]) -> dict[str, str]:
         """How each argument's cells are spelled, through the `bound` locals where it has one."""
@@ -257,6 +271,14 @@ class _Writer:
         given = {each.name: self._names[each.name] for each in sizes if each.name != computes}
         avoid = {*self._region.macros, self._ok}
         return emit_block(replace(program, sizes=sizes), cells, given, avoid, [f"{self._ok} = 0;"])
+
+
+def _stored_if_changed(operand: Operand, old: str, new: str) -> str:
+    """If a scalar's bits are what they were, the source may have left it to another thread."""
+    differs = f"{new} != {old}"
+    if operand.dtype.is_float:
+        differs = f"__builtin_memcmp(&({operand.c_type}){{{new}}}, &{old}, sizeof {old})"
+    return f"if ({differs}) {operand.spelled([])} = {new};"
 
 
 def _steps_before(operand: Operand, dimension: int) -> int:

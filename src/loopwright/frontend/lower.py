@@ -98,6 +98,7 @@ class _Lowering:
                 item.place,
                 context.guard,
                 discards,
+                if_changed=item.if_changed,
             )
         )
         return Leaf(name, context.positions)

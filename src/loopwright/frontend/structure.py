@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from loopwright.ir.affine import Affine, Condition
@@ -14,12 +14,16 @@ from loopwright.ir.tree import Axis
 
 @dataclass(frozen=True)
 class Assign:
-    """`value` has the target's type. One that the user did not write is not `numbered`."""
+    """`value` has the target's type. One that the user did not write is not `numbered`.
+
+    `if_changed` is as in `Statement`.
+    """
 
     target: Access
     value: Expr
     place: Place
     numbered: bool = True
+    if_changed: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True)

@@ -17,13 +17,14 @@ from loopwright.ir.expr import (
     Expr,
     Holds,
     Select,
+    logical_and,
     names_in,
     operands,
     rewrite,
     substitution,
 )
 from loopwright.ir.frozen import cached_property, frozen
-from loopwright.ir.types import DType
+from loopwright.ir.types import DType, bool_
 
 # Where an access stands in its statement: a root, then operand numbers.
 Path: TypeAlias = tuple[str | int, ...]
@@ -83,6 +84,9 @@ class Statement:
     Instances that do not meet `needed` are *spare*: they run, but what they write is never used,
     so it does not matter what they read.
 
+    `if x > m: m = x` has the value `max(m, x)`, so that it is an update, and is stored only
+    `if_changed`.
+
     A step that divides `S0` names the part `S0.1`.
     """
 
@@ -95,6 +99,7 @@ class Statement:
     guard: Expr | None = None
     discards: bool = False
     needed: Condition = TRUE
+    if_changed: bool = False
 
     @property
     def label(self) -> str:
@@ -117,7 +122,17 @@ class Statement:
             found += _reads(lookup, ("target", number), when, certain)
         if self.target.lookups or not (certain or self.discards):
             found.append(Reference(self.target, ("kept",), False, when, False))
+        certain &= not self.if_changed
         return (*found, Reference(self.target, ("target",), True, when, certain))
+
+    @cached_property
+    def stores_when(self) -> Expr | None:
+        """The test on data under which an instance stores, unless all of them do."""
+        match self.value:
+            case Call("min" | "max" as op, (old, new)) if self.if_changed:
+                wins = Call("lt" if op == "min" else "gt", (new, old), bool_)
+                return wins if self.guard is None else logical_and(self.guard, wins)
+        return self.guard
 
     @cached_property
     def arrays(self) -> frozenset[str]:

@@ -82,7 +82,7 @@ class Machine:
         return storage if storage.ndim else storage[()]
 
     def execute(self, statement: Statement, values: Values) -> None:
-        if statement.guard is None or self.evaluate(statement.guard, values):
+        if statement.stores_when is None or self.evaluate(statement.stores_when, values):
             value = self.evaluate(statement.value, values)
             self.memory[statement.target.array][self.cell(statement.target, values)] = value
 

@@ -7,10 +7,10 @@ code that a region does not need can stop it. `types` parses those that are need
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from loopwright.frontend.c.tokens import Token, after, is_name, outermost, pieces, texts
+from loopwright.frontend.c.tokens import OPENMP, Token, after, is_name, outermost, pieces, texts
 
 ARITHMETIC = frozenset(
     ("void", "char", "short", "int", "long", "float", "double", "signed", "unsigned", "_Bool")
@@ -98,6 +98,8 @@ class Site:
     is_controlled: bool = False
     # Where the block around it ends.
     end: int = 0
+    # Where the OpenMP directives of the statements around it are, from the outermost on.
+    constructs: tuple[int, ...] = ()
 
 
 class Scanner:
@@ -149,11 +151,13 @@ class Scanner:
         """The site of the statement at `target`, if one starts there."""
         assert function.body is not None
         at, site = function.body.start - 1, Site(self.parameters(function)[1])
+        constructs: list[int] = []
         while at < target:
             word, inside = self.text(at), after(self.tokens, at + 1)
             if word.startswith("#") or self.text(self.statement_end(at) - 1) == ":":
                 at = self.statement_end(at)
                 continue
+            constructs += self._directives_before(at)
             if word == "{":
                 site = Site(site.scope, site.loop, end=after(self.tokens, at) - 1)
                 at += 1
@@ -174,7 +178,14 @@ class Scanner:
             else:
                 return None
             site = Site(scope, loop, is_controlled=True, end=site.end)
-        return site if at == target else None
+        constructs += self._directives_before(at)
+        return replace(site, constructs=tuple(constructs)) if at == target else None
+
+    def _directives_before(self, at: int) -> list[int]:
+        start = at
+        while self.text(start - 1).startswith("#"):
+            start -= 1
+        return [each for each in range(start, at) if self.text(each).startswith(OPENMP)]
 
     def statement_end(self, at: int) -> int:
         """Where the statement at `at` ends. A label or pragma counts as one, unless controlled."""

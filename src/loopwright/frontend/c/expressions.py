@@ -13,6 +13,7 @@ from pycparser import c_ast
 
 from loopwright.frontend.c import library, operators
 from loopwright.frontend.c.declarations import Declaration, Scanner, Scope
+from loopwright.frontend.c.lifetime import Lifetimes
 from loopwright.frontend.c.names import Frame, Path, Pointer, Storages, Whole
 from loopwright.frontend.c.operators import balanced, binary, convert, select, truth
 from loopwright.frontend.c.order import interference, is_negated
@@ -61,6 +62,7 @@ class Surroundings:
     parser: Parser
     macros: Mapping[str, Macro]
     scope: Scope
+    lifetimes: Lifetimes
     # The names of the function's parameters.
     reserved: set[str]
     # Whether `memset` and `memcpy` are read as loops.
@@ -73,6 +75,7 @@ class Expressions(ABC):
         self.types = Types(
             self.scanner, self.parser, surroundings.macros, self._type_of, self._scanned_constant
         )
+        self.lifetimes = surroundings.lifetimes
         self.storages = Storages(surroundings.reserved)
         self._site, self.frame = surroundings.scope, Frame(surroundings.scope)
         self.code: list[Item] = []

@@ -4,36 +4,39 @@ Text that the preprocessor left out counts too, since other flags may bring it i
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from itertools import pairwise
 
 from loopwright.frontend.c.declarations import Scanner
 from loopwright.frontend.c.locate import Location
-from loopwright.frontend.c.plain import Variable
+from loopwright.frontend.c.openmp import starts_team
+from loopwright.frontend.c.plain import Storage, Variable
 from loopwright.frontend.c.preprocess import Unit
-from loopwright.frontend.c.tokens import Directive, texts
+from loopwright.frontend.c.tokens import Directive, words_of
 from loopwright.ir.frozen import cached_property
+from loopwright.ir.region import Subscript
 
 _CHANGES = ("=", "++", "--", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>=")
 
 
 class Lifetimes:
-    """`outermost` are the variables that the region declares outside any block."""
-
-    def __init__(
-        self, unit: Unit, scanner: Scanner, location: Location, outermost: Collection[Variable]
-    ) -> None:
+    def __init__(self, unit: Unit, scanner: Scanner, location: Location) -> None:
         self._unit, self._scanner, self._location = unit, scanner, location
-        self._outermost = outermost
         body = location.function.body
         assert body is not None
         self._before = range(body.start, location.tokens.start)
         self._after = range(location.tokens.stop, body.stop)
+        self._last: dict[range, dict[str, int]] = {}
         jumps = any(
             "goto" in word or "setjmp" in word for word in self._words(self._before, self._after)
         )
         # From here on, code before the region may also run after it.
-        self._again = body.start if jumps else location.site.loop
+        again = [body.start if jumps else location.site.loop]
+        # Another thread of a team may still be there.
+        teams = (at for at in location.site.constructs if starts_team(scanner.text(at)))
+        self._team = max(teams, default=None)
+        again += location.site.constructs[:1] if self._team else ()
+        self._again = min((at for at in again if at is not None), default=None)
 
     @property
     def repeats(self) -> bool:
@@ -47,21 +50,37 @@ class Lifetimes:
         name = variable.name
         return not declaration.is_automatic or ("&", name) in self._pairs or name in self._hidden
 
+    def is_shared(self, storage: Storage) -> bool:
+        """Whether another thread may see the cells while the region runs."""
+        variable = storage.variable
+        if variable.declaration is None:
+            return False
+        if not storage.route:
+            return self.is_exposed(variable) or self._is_the_teams(variable)
+        is_plain = all(step is Subscript.ARRAY for step in storage.route)
+        return not (is_plain and self.is_scratch(variable))
+
     def is_read_later(self, variable: Variable) -> bool:
         """Whether code outside the region may read what the region leaves in it."""
+        name = variable.name
         if variable.declaration is None:
-            later = self._words(range(self._after.start, self._location.site.end))
-            return variable in self._outermost and variable.name in {*later, *self._hidden}
+            later = self._mentions(range(self._after.start, self._location.site.end))
+            return variable.is_outermost and (name in later or name in self._hidden)
         again = range(self._again or self._before.stop, self._before.stop)
-        is_named = self._mentions(variable, self._after) or self._mentions(variable, again)
-        return is_named or variable.name in self._hidden or self.is_exposed(variable)
+        is_named = self._is_named(variable, self._after) or self._is_named(variable, again)
+        return is_named or name in self._hidden or self.is_exposed(variable)
+
+    def _is_the_teams(self, variable: Variable) -> bool:
+        """Whether it is declared outside a construct that starts threads around the region."""
+        assert variable.declaration is not None
+        return self._team is not None and variable.declaration.position < self._team
 
     def is_scratch(self, variable: Variable) -> bool:
         """Whether it holds nothing before the region, and nothing needs it after."""
         declaration = variable.declaration
         assert declaration is not None
         is_fresh = declaration.kind == "object" and not declaration.initializer
-        is_untouched = is_fresh and not self.repeats and not self._mentions(variable, self._before)
+        is_untouched = is_fresh and not self.repeats and not self._is_named(variable, self._before)
         return is_untouched and not self.is_read_later(variable)
 
     def is_unchanged(self, variable: Variable) -> bool:
@@ -79,18 +98,21 @@ class Lifetimes:
         words = self._words(self._before, self._after)
         return Counter(pairwise(word for word in words if word not in "()"))
 
-    def _mentions(self, variable: Variable, span: range) -> bool:
+    def _is_named(self, variable: Variable, span: range) -> bool:
         """Whether the name occurs, other than as a member or as what a declaration declares."""
-        scanner, declaration = self._scanner, variable.declaration
-        assert declaration is not None
-        return any(
-            scanner.text(at) == variable.name and scanner.text(at - 1) not in (".", "->")
-            for at in span
-            if at > declaration.position
-        )
+        assert variable.declaration is not None
+        return self._mentions(span).get(variable.name, -1) > variable.declaration.position
+
+    def _mentions(self, span: range) -> dict[str, int]:
+        """Where each word that is not a member's name last occurs, in OpenMP's clauses too."""
+        if span not in self._last:
+            text = self._scanner.text
+            positions = (at for at in span if text(at - 1) not in (".", "->"))
+            self._last[span] = {word: at for at in positions for word in words_of(text(at))}
+        return self._last[span]
 
     def _words(self, *spans: range) -> list[str]:
-        return [word for span in spans for word in texts(self._unit.tokens[span.start : span.stop])]
+        return [word for span in spans for at in span for word in words_of(self._scanner.text(at))]
 
     @cached_property
     def _hidden(self) -> set[str]:

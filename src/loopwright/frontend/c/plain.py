@@ -39,6 +39,8 @@ class Variable:
     is_pinned: bool = False
     # `memset` or `memcpy` is given part of it, and may run on into the next row.
     is_spanned: bool = False
+    # The region declares it outside any block, so later code may name it.
+    is_outermost: bool = False
     age: int = field(default_factory=lambda: next(AGES))
 
     @property

@@ -136,12 +136,14 @@ class _Substitution:
             target = self._value(item.target, known)
             assert isinstance(target, Access)
             return replace(item, target=target, value=value)
+        # A variable whose value is known from the region has been stored to already.
+        is_sparing = item.if_changed and known.get(name, item.target) == item.target
         if (read(item.value) & self._changing) <= known.keys() and is_small(value):
             known[name] = value
         else:
             known.pop(name, None)
             self.unknown.add(name)
-        return replace(item, value=value)
+        return replace(item, value=value, if_changed=is_sparing)
 
     def _for(self, loop: For, known: dict[str, Expr]) -> tuple[Item, ...]:
         self._loops += 1

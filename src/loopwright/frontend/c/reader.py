@@ -63,13 +63,15 @@ class _Reader:
         reserved = {each.name for each in scanner.parameters(location.function)[0]}
         scope, parser = location.site.scope, Parser(unit)
         tree = parser.statements(self._tokens, range(len(self._tokens)), scope)
+        self._lifetimes = Lifetimes(unit, scanner, location)
         self._code = Statements(
-            Surroundings(scanner, parser, self._macros, scope, reserved, allows_bulk)
+            Surroundings(
+                scanner, parser, self._macros, scope, self._lifetimes, reserved, allows_bulk
+            )
         )
         plain = self._code.region(tree)
         self._storages = dict(self._code.storages.named)
         outermost = list(self._code.frame.blocks[0].values())
-        self._lifetimes = Lifetimes(unit, scanner, location, outermost)
         self._exports = {v.name: v.ctype for v in outermost if self._lifetimes.is_read_later(v)}
         self._require_no_escape()
         self._model, self._pinned = build(plain, self._storages, self._lifetimes, reserved)

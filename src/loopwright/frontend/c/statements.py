@@ -228,7 +228,8 @@ class Statements(Expressions):
             return
         match then, otherwise:
             case [Assign(target, value) as only], [] if kept := extremum(test, value, target):
-                self.code.append(replace(only, value=kept))
+                is_shared = self.lifetimes.is_shared(self.storages.named[target.array])
+                self.code.append(replace(only, value=kept, if_changed=is_shared))
             case _:
                 self.code.append(If(test, tuple(then), tuple(otherwise), node.coord))
 
@@ -338,6 +339,7 @@ class Statements(Expressions):
             length = c_ast.Constant("int", str(count), place)
             ctype = replace(ctype, extent=length)
         variable = self.frame.blocks[-1][node.name] = Variable(node.name, ctype)
+        variable.is_outermost = len(self.frame.blocks) == 1 and not self.frame.function
         if isinstance(ctype, ArrayOf):
             self.code.append(Shape(variable, self.extents(ctype), place))
         if node.init is not None:

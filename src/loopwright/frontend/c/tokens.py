@@ -11,6 +11,7 @@ from loopwright.ir.errors import Place, SourceError
 from loopwright.ir.frozen import cached_property
 
 MOST_BYTES = 16 * 2**20
+OPENMP = "#pragma omp "
 
 _LETTER = r"(?:[\w$]|\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8})"
 TOKEN = re.compile(
@@ -64,6 +65,11 @@ def names_in(texts: Iterable[str]) -> list[str]:
 
 def texts(tokens: Iterable[Token]) -> list[str]:
     return [token.text for token in tokens]
+
+
+def words_of(text: str) -> list[str]:
+    """The words of C in a token. Only an OpenMP directive has several."""
+    return TOKEN.findall(text.removeprefix(OPENMP)) if text.startswith(OPENMP) else [text]
 
 
 def spell(tokens: Iterable[Token]) -> str:
