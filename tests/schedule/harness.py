@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import loopwright as lw
+from loopwright.fuzz.judge import Judge, Tally
+from loopwright.ir.tree import loops
 from loopwright.ir.types import ArrayType
 from loopwright.testing.interpreter import interpret
 
@@ -56,6 +58,8 @@ def assert_same_values(function, candidate, calls=None, fp="strict"):
         try:
             expected = _outcome(function, call)
         except IndexError:
+            with pytest.raises(IndexError):
+                _outcome(candidate, call)
             continue
         for want, got in zip(expected, _outcome(candidate, call), strict=True):
             if fp == "strict":
@@ -68,11 +72,27 @@ def assert_same_values(function, candidate, calls=None, fp="strict"):
     assert changed, "no call computed anything"
 
 
+@functools.cache
+def _judge(function, fp):
+    judge = Judge(kernel_of(function), fp, 0, Tally())
+    assert judge.samples, "the oracle found no sizes for the kernel"
+    return judge
+
+
+def assert_marks_hold(function, program, fp="strict"):
+    """The interpreter runs every loop in order, so the oracle looks for races in marked ones, and
+    runs their generated form backwards, with its private arrays."""
+    if any(loop.concurrent for _, loop in loops(program.body)):
+        _judge(function, fp).require_same_result(program)
+        _judge(function, fp).require_faithful_loops(program)
+
+
 def accepted(function, script, fp="strict", *, compiled=False, calls=None):
     """The schedule, once it has given the right values and its log has replayed to the same C."""
     schedule = scheduled(function, script, fp)
     run = schedule.compile() if compiled else functools.partial(interpret, schedule._program)
     assert_same_values(function, run, calls, fp)
+    assert_marks_hold(function, schedule._program, fp)
     assert scheduled(function, str(schedule.log), fp).to_c() == schedule.to_c()
     return schedule
 

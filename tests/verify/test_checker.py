@@ -6,49 +6,12 @@ import pytest
 import loopwright as lw
 from loopwright.ir.affine import affine, var
 from loopwright.ir.expr import Access, Call, Const
-from loopwright.ir.tree import Leaf, Loop, map_leaves
-from loopwright.schedule.log import make_call
-from loopwright.schedule.state import propose
+from loopwright.ir.tree import Leaf, Loop
 from loopwright.schedule.storage import declared, relaid
-from loopwright.verify.checker import check
 from tests.schedule import kernels as k
 from tests.schedule.harness import accepted, refused, scheduled
 from tests.schedule.kernels import Integers, Matrix, Vector
-
-REFUSED = lw.IllegalSchedule, lw.UnprovenSchedule
-
-
-def proposed(kernel, script, step, *args, fp="strict"):
-    """What a step would start from, and what it proposes, which the checker accepts as it is."""
-    state, proposal = propose(scheduled(kernel, script, fp)._state, make_call(step, args, {}))
-    check(state.proven, proposal.program)
-    return state.proven, proposal.program
-
-
-def changed(program, name, **fields):
-    statement = replace(program.statement[name], **fields)
-    return replace(program, statements=tuple((program.statement | {name: statement}).values()))
-
-
-def narrowed(program, name, condition):
-    return changed(program, name, domain=program.statement[name].domain & condition)
-
-
-def without(program, name):
-    body = map_leaves(program.body, lambda leaf: None if leaf.statement == name else leaf)
-    return replace(
-        program, body=body, statements=tuple(s for s in program.statements if s.name != name)
-    )
-
-
-def rewritten(program, name, change):
-    statement = program.statement[name].rewritten(change)
-    return changed(program, name, target=statement.target, value=statement.value)
-
-
-def assert_refused(before, program, errors=REFUSED, match=None):
-    with pytest.raises(errors, match=match):
-        check(before, program)
+from tests.verify.proposals import assert_refused, changed, narrowed, proposed, rewritten, without
 
 
 def test_a_broken_cache():

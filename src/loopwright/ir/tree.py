@@ -15,6 +15,8 @@ from loopwright.ir.errors import Place
 from loopwright.ir.frozen import cached_property, frozen
 
 Axis = Literal["spatial", "reduce", "scan", "opaque"]
+# The ways in which OpenMP may share a loop out.
+SCHEDULES = ("static", "dynamic", "guided")
 
 
 @frozen

@@ -1,8 +1,11 @@
 """Check 3: what the marks on loops say is true of the final program."""
 
+from collections.abc import Iterator
+from typing import get_args
+
 from loopwright.ir.errors import NotApplicable, ScheduleError
 from loopwright.ir.program import Program
-from loopwright.ir.tree import Address, Loop, loops, loops_along
+from loopwright.ir.tree import SCHEDULES, Address, Axis, Loop, Threads, loops, loops_along
 from loopwright.ir.types import FpMode
 from loopwright.poly.arithmetic import implies
 from loopwright.poly.matmul import product_of
@@ -20,6 +23,8 @@ def check_marks(
     """
     private: set[str] = set()
     for address, loop in _affected(program, span, at_stake):
+        for fault in _field_faults(loop, loops_along(program.body, address[:-1])):
+            raise NotApplicable(f'"{loop.name}" cannot have {fault}', loop.place)
         if loop.is_grouping:
             _check_grouping(program, loop, len(address) - 1)
         if loop.blas:
@@ -32,6 +37,26 @@ def check_marks(
                 moral = f'Different iterations of "{loop.name}" do this, and {kind} keep no order.'
                 raise race(shared.races, program, source, fp, "would change the result", moral)
     return private
+
+
+def _field_faults(loop: Loop, around: list[Loop]) -> Iterator[str]:
+    """What no loop may have, whatever runs in it. The emitter prints these fields as they are."""
+    threads = loop.threads or Threads()
+    counts = {"parts": loop.parts, "chunk": threads.chunk, "min_work": threads.min_work}
+    counts = {name: count for name, count in counts.items() if count is not None}
+    for name, count in (counts | {"unroll": loop.unroll}).items():
+        if type(count) is not int or not 0 < count < 2**63:
+            yield f"{name} = {count!r}, which is not a positive 64-bit integer"
+    if threads.schedule not in SCHEDULES:
+        yield f"the schedule {threads.schedule!r}"
+    if loop.axis not in (None, *get_args(Axis)):
+        yield f"the axis {loop.axis!r}"
+    if not loop.body:
+        yield "an empty body"
+    if loop.merged and loop.parts is not None:
+        yield "parts while it is merged"
+    if loop.hidden and not (around and around[-1].merged):
+        yield "its name hidden unless it is merged into the loop around it"
 
 
 def _affected(program: Program, span: Span, at_stake: frozenset[str]) -> list[tuple[Address, Loop]]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from loopwright.ir.affine import Affine, Condition, var
 from loopwright.ir.errors import NotApplicable
 from loopwright.ir.program import Program
-from loopwright.ir.tree import Body, Leaf, Loop, Threads, loops
+from loopwright.ir.tree import SCHEDULES, Body, Leaf, Loop, Threads, loops
 from loopwright.poly.arithmetic import constant_bound, greatest
 from loopwright.poly.flow import outer_name
 from loopwright.poly.footprint import cell_names, footprint
@@ -15,7 +15,6 @@ from loopwright.schedule.registry import Proposal, step
 from loopwright.schedule.storage import positions_of, users
 
 MOST_UNROLLED_STATEMENTS = 20_000
-_SCHEDULES = ("static", "dynamic", "guided")
 
 
 @step
@@ -34,8 +33,8 @@ def parallelize(
     for i in range(n):    ->    for i in range(n):  # parallel
         S(i)                        S(i)
     """
-    if schedule not in _SCHEDULES:
-        raise NotApplicable(f"`schedule` is one of {', '.join(_SCHEDULES)}")
+    if schedule not in SCHEDULES:
+        raise NotApplicable(f"`schedule` is one of {', '.join(SCHEDULES)}")
     require_positive("chunk", 1 if chunk is None else chunk)
     require_positive("min_work", 1 if min_work is None else min_work)
     threads = Threads(schedule, chunk, min_work)
