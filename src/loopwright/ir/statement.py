@@ -153,6 +153,14 @@ class Statement:
         path = _path_to_old(self.value, op, self.target) if op in REDUCTION_OPS else None
         return None if path is None else Update(op, ("value", *path))
 
+    @property
+    def overwrites(self) -> bool:
+        """Whether each instance's cell is sure to be stored to, whatever the data.
+
+        A target that is discarded and that outlives the call is stored to by a later statement.
+        """
+        return not self.target.lookups and (self.guard is None or self.discards)
+
     def accumulates(self, reference: Reference) -> bool:
         """Whether `reference` is the running value of an update, rather than an operand."""
         return self.update is not None and reference.path in (

@@ -6,9 +6,10 @@ import islpy as isl
 
 from loopwright.ir.affine import Affine, Condition, affine
 from loopwright.ir.program import Program
+from loopwright.ir.statement import Reference, Statement
 from loopwright.ir.tree import Body, placed_leaves
 from loopwright.poly.budget import query
-from loopwright.poly.convert import SET, Names, from_map, from_set, space, value
+from loopwright.poly.convert import SET, Names, from_map, from_set, space, to_set, value
 from loopwright.poly.extremes import highest, lowest
 from loopwright.poly.flow import EXIT, Reader, Sources, flows, sources_of, view
 from loopwright.poly.footprint import cell_names
@@ -38,6 +39,22 @@ def feeds(program: Program, array: str, reader: Reader) -> tuple[Feed, ...]:
     """The writes that feed a read without lookups, over the reader's iterators."""
     found = flows(view(program, program.body, 0, array)).get(reader, {})
     return _feeds(found, program.statement[reader.statement].iterators)
+
+
+@query
+def feeding(
+    program: Program, reader: Statement, read: Reference, where: Condition
+) -> dict[str, Condition]:
+    """By statement, the instances that may feed a read in those of its own that meet `where`."""
+    seen = view(program, program.body, 0, read.access.array)
+    readers = to_set(where, reader.iterators).add_dims(SET, len(read.access.lookups))
+    found = {}
+    for writer, reads in sources_of(seen, Reader(reader.name, read.path)).items():
+        if isinstance(writer, str):
+            names, fed = program.statement[writer].iterators, readers.apply(reads)
+            fed = fed.project_out(SET, len(names), fed.dim(SET) - len(names))
+            found[writer] = from_set(fed.coalesce(), names)
+    return found
 
 
 @query

@@ -1,18 +1,16 @@
-"""Check 4: accesses that a step adds or moves are in bounds, and failing stores still fail."""
+"""Check 4: accesses that a step adds or moves are in bounds."""
 
-from loopwright.ir.affine import FALSE, TRUE, Condition, any_of
+from loopwright.ir.affine import FALSE
 from loopwright.ir.errors import UnprovenSchedule
 from loopwright.ir.expr import Access
 from loopwright.ir.printer import format_expr
 from loopwright.ir.program import Program
 from loopwright.ir.statement import Path, Reference, Statement
 from loopwright.ir.tree import leaves_of
-from loopwright.poly.arithmetic import exists, implies
-from loopwright.poly.budget import query
-from loopwright.poly.convert import to_set
+from loopwright.poly.arithmetic import implies
 from loopwright.poly.footprint import cell_names, footprint
-from loopwright.poly.points import is_void
 from loopwright.poly.usage import touch_of
+from loopwright.verify.never import never
 from loopwright.verify.sides import origin_of
 from loopwright.verify.span import changed_statements
 
@@ -48,24 +46,6 @@ def check_bounds(before: Program, after: Program) -> None:
                 raise UnprovenSchedule(f"{access} may be out of bounds", statement.place)
 
 
-def check_failing_stores(source: Program, before: Program, after: Program) -> None:
-    """A store that misses the caller's array feeds no read, but must still run to raise."""
-    names = changed_statements(before, after)
-    changed = {each.label for each in before.statements if each.name in names}
-    for store in (each for each in source.statements if each.label in changed):
-        target = store.target
-        if target.check == TRUE or source.array[target.array].role == "local":
-            continue
-        running = any_of(
-            exists(tuple(n for n in heir.iterators if n not in store.iterators), heir.domain)
-            for heir in after.statements
-            if heir.label == store.label
-        )
-        if not implies(store.domain & (TRUE if target.lookups else ~target.check), running):
-            message = f"{format_expr(target)} would no longer raise where it is out of bounds"
-            raise UnprovenSchedule(message, store.place)
-
-
 def _affected(before: Program, after: Program) -> list[Statement]:
     """The statements that have changed, or use an array whose declaration has."""
     changed = changed_statements(before, after)
@@ -89,17 +69,10 @@ def _is_safe(
     # C says nothing of how much memory lies behind an argument.
     trusted = (after.language == "python" or array.role == "local") and None not in array.shape
     outside = touch.where & ~(array.contains(indices) if trusted else FALSE)
-    if trusted and _never(outside, names, after.frame):
+    if trusted and never(outside, names, after.frame):
         return True
     if not same_storage:
         return False
     touched = footprint(before, leaves_of(before.body), array.name, 0, lambda r: r.exact)
     touched = touched.substitute(dict(zip(cell_names(len(indices)), indices, strict=True)))
-    return _never(outside, names, after.frame, unless=touched)
-
-
-@query
-def _never(
-    condition: Condition, names: tuple[str, ...], frame: Program, unless: Condition = FALSE
-) -> bool:
-    return is_void(to_set(condition, names).subtract(to_set(unless, names)), frame)
+    return never(outside, names, after.frame, unless=touched)

@@ -12,14 +12,17 @@ from loopwright.poly.budget import query
 from loopwright.poly.sharing import Conflict
 from loopwright.poly.usage import reorderable_op
 from loopwright.verify.axes import check_claims, check_opaque
-from loopwright.verify.bounds import check_bounds, check_declarations, check_failing_stores
+from loopwright.verify.bounds import check_bounds, check_declarations
 from loopwright.verify.dataflow import Comparison
+from loopwright.verify.errors import check_errors
 from loopwright.verify.harmless import check_lost_guards
 from loopwright.verify.instances import check_instances
 from loopwright.verify.marks import check_marks
+from loopwright.verify.masks import unmasked
 from loopwright.verify.order import consecutive_updates, reversed_conflicts
 from loopwright.verify.sides import Group, origin_of
 from loopwright.verify.span import Span, changed_span, whole, with_siblings
+from loopwright.verify.stores import check_stores
 from loopwright.verify.witness import Case, conflict_case, difference_case, refusal, smallest
 
 _HEADLINE = "would change the result"
@@ -53,11 +56,7 @@ def check(before: Proven, after: Program) -> Proven:
     check_instances(old, after, span)
     reference = before.reference
     if replace(old, body=()) != replace(after, body=()):
-        check_declarations(old, after)
-        _check_values(before, after, span)
-        check_lost_guards(before.source, old, after)
-        check_bounds(old, after)
-        check_failing_stores(before.source, old, after)
+        _check_statements(before, after)
         reference = after
     else:
         for array, conflicts in reversed_conflicts(reference, after, span, before.fp).items():
@@ -67,6 +66,18 @@ def check(before: Proven, after: Program) -> Proven:
     private = before.private | check_marks(after, span, at_stake, before.source, before.fp)
     check_opaque(before.source, after)
     return replace(before, program=after, reference=reference, private=private)
+
+
+def _check_statements(before: Proven, after: Program) -> None:
+    """For a step that changes statements or storage, and not just their order."""
+    old = before.program
+    check_declarations(old, after)
+    plain, under_mask = unmasked(old, after)
+    _check_values(before, plain, changed_span(old, plain))
+    check_lost_guards(before.source, old, plain)
+    check_bounds(old, plain)
+    check_stores(before.source, old, plain, under_mask)
+    check_errors(old, plain)
 
 
 def _arrays_in(program: Program, body: Body) -> frozenset[str]:

@@ -134,13 +134,3 @@ def test_sizes_that_no_call_can_have_do_not_keep_a_local_shared():
             a[i] += t[i]
 
     accepted(first_three, 'compute_at("t", "i"); parallelize("i")')
-
-
-def test_a_store_that_misses_an_argument_is_never_dropped():
-    def marked(b: lw.f64[:], a: lw.f64[:]):
-        for i in range(len(a)):
-            if a[i] > 0:
-                b[i] = a[i]
-
-    script = 'cache("i", "b"); compute_at("b_cache", "b_cache_out0")'
-    refused(marked, script, lw.UnprovenSchedule, r"b\[i\] would no longer raise")

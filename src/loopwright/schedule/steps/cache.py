@@ -26,21 +26,20 @@ from loopwright.schedule.storage import (
     with_leaves_changed,
     within,
 )
+from loopwright.verify.masks import masked
+from loopwright.verify.stores import is_always_stored
 
 
 @dataclass(frozen=True)
 class _Transfer:
-    """A loop nest beside the node, over the cells that the node writes or over those it reads.
+    """A loop nest beside the node, over the cells of the node's references that it `covers`.
 
     `assignment` takes the array's cell and the local's, and gives a target and a value.
     """
 
     suffix: str
-    over_writes: bool
+    covers: Callable[[Reference], bool]
     assignment: Callable[[Access, Access], tuple[Access, Expr]]
-
-    def covers(self, reference: Reference) -> bool:
-        return reference.writes == self.over_writes
 
 
 @dataclass(frozen=True)
@@ -58,14 +57,18 @@ class _Staging:
 
 @step
 def cache(draft: Draft, node: str, array: str) -> Proposal:
-    """Fill a local copy before a node, and write back the cells that it may have written.
+    """Fill a local copy before a node, and write back the cells that it has written.
+
+    Where the data decide which cells of an argument those are, a mask records them.
 
     for j in range(4):          for c in range(4): y_cache[c] = y[4 * i + c]
         y[4 * i + j] += 1  ->   for j in range(4): y_cache[j] += 1
                                 for c in range(4): y[4 * i + c] = y_cache[c]
     """
-    fill = _Transfer("in", False, lambda cell, local: (local, cell))
-    flush = _Transfer("out", True, lambda cell, local: (cell, local))
+    # A fill also clears the mask, so there it covers each cell that may be written back.
+    all_cells = _needs_mask(draft, node, draft.array(array))
+    fill = _Transfer("in", lambda r: all_cells or not r.writes, lambda cell, local: (local, cell))
+    flush = _Transfer("out", _writes, lambda cell, local: (cell, local))
     return _staged(draft, node, draft.array(array), _Staging("cache", fill, flush, redirected))
 
 
@@ -86,11 +89,30 @@ def cache_reduction(draft: Draft, node: str, array: str) -> Proposal:
     ops = {s.update.op if s.update else None for s in statements if s.target.array == array}
     if len(ops) != 1 or (op := ops.pop()) is None:
         raise NotApplicable(f'"{node}" does not just reduce into {array}, with one operator')
-    start = _Transfer("in", True, lambda _, local: (local, identity(op, target.dtype)))
+    start = _Transfer("in", _writes, lambda _, local: (local, identity(op, target.dtype)))
     combine = _Transfer(
-        "out", True, lambda cell, local: (cell, Call(op, (cell, local), cell.dtype))
+        "out", _writes, lambda cell, local: (cell, Call(op, (cell, local), cell.dtype))
     )
     return _staged(draft, node, target, _Staging("part", start, combine, _update_redirected))
+
+
+def _writes(reference: Reference) -> bool:
+    return reference.writes
+
+
+def _needs_mask(draft: Draft, node: str, array: Array) -> bool:
+    """Whether only the data tell if the kernel stores to some cell that the node may write."""
+    program = draft.program
+    doubtful = [
+        leaf
+        for _, found in draft.nodes(node)
+        for leaf in found.leaves
+        if not program.statement[leaf.statement].overwrites
+    ]
+    if array.role != "argument" or not doubtful:
+        return False
+    cells = footprint(program, doubtful, array.name, 0, _writes)
+    return not is_always_stored(program, array.name, cells)
 
 
 def _update_redirected(statement: Statement, old: str, new: str, layout: Layout) -> Statement:
@@ -138,7 +160,10 @@ def _staged(draft: Draft, node: str, array: Array, staging: _Staging) -> Proposa
         result, before = fill.beside(result, address, found, box)
         result, after = flush.beside(result, address, found, box)
         changes.append((address, (*before, node_at(result.body, address), *after)))
-    return Proposal(replaced(result, changes), local.name)
+    result = replaced(result, changes)
+    if _needs_mask(draft, node, array):
+        result = masked(program, result, local.name, draft.fresh(f"{local.name}_mask"))
+    return Proposal(result, local.name)
 
 
 class _Nests:

@@ -26,6 +26,7 @@ from loopwright.poly.order import Placed
 from loopwright.poly.positions import position_names
 from loopwright.poly.sharing import read_later
 from loopwright.schedule.draft import Draft, Site, replaced
+from loopwright.schedule.dropping import dropping
 from loopwright.schedule.registry import Proposal, step
 from loopwright.schedule.storage import (
     declared,
@@ -97,8 +98,8 @@ def compute_at(draft: Draft, array: str, loop: str) -> Proposal:
         result, nests = _recomputed(result, stage, names, site, cells, box)
         first = found[0][0][: site.depth + 2]
         changes.append((first, (*nests, node_at(result.body, first))))
-    changes += [(address, ()) for address, _ in _unneeded(program, stages[0]) if alone]
-    return Proposal(_without_leftovers(replaced(result, changes), set(names)), new.name)
+    unneeded = {leaf.statement for _, leaf in _unneeded(program, stages[0]) if alone}
+    return dropping(draft, replaced(result, changes), unneeded, old, set(names), new.name)
 
 
 def _innermost_level(site: Site) -> Site:
@@ -224,12 +225,3 @@ def _unneeded(program: Program, stage: _Stage) -> list[Placed]:
         if any(others) or read_later(program, owner, name):
             return stage.producers
     return list(moved)
-
-
-def _without_leftovers(program: Program, arrays: set[str]) -> Program:
-    """Without the statements that have no leaf left, and those of `arrays` that none uses."""
-    running = {leaf.statement for node in program.body for leaf in node.leaves}
-    statements = tuple(each for each in program.statements if each.name in running)
-    unused = arrays.difference(*(each.arrays for each in statements))
-    kept = tuple(each for each in program.arrays if each.name not in unused)
-    return replace(program, statements=statements, arrays=kept)

@@ -18,11 +18,12 @@ from loopwright.ir.expr import (
 )
 from loopwright.ir.program import Program
 from loopwright.ir.statement import Path, Statement
-from loopwright.ir.tree import loops_along, map_leaves, placed_leaves
+from loopwright.ir.tree import loops_along, placed_leaves
 from loopwright.poly.arithmetic import implies, simplify
 from loopwright.poly.flow import Reader
 from loopwright.poly.lifetime import feeds
 from loopwright.schedule.draft import Draft
+from loopwright.schedule.dropping import dropping
 from loopwright.schedule.registry import Proposal, search, step
 from loopwright.verify.checker import Proven
 from loopwright.verify.harmless import may_trap
@@ -43,15 +44,12 @@ def inline(draft: Draft, array: str) -> Proposal:
         b[j] = t[j] * t[j + 1]
     """
     program, local = draft.program, draft.local(array)
-    kept = tuple(
-        _Inliner(program, array).statement(statement)
-        for statement in program.statements
-        if statement.target.array != array
+    writers = {each.name for each in program.statements if each.target.array == array}
+    statements = tuple(
+        each if each.name in writers else _Inliner(program, array).statement(each)
+        for each in program.statements
     )
-    names = {statement.name for statement in kept}
-    body = map_leaves(program.body, lambda leaf: leaf if leaf.statement in names else None)
-    arrays = tuple(each for each in program.arrays if each != local)
-    return Proposal(replace(program, arrays=arrays, statements=kept, body=body))
+    return dropping(draft, replace(program, statements=statements), writers, local, {array})
 
 
 class _Inliner:

@@ -1,0 +1,78 @@
+"""Check 6: a subscript that fails its check in the source still fails it.
+
+Dataflow lets a step drop an instance whose value is never used, but that instance may be the one
+that raises. No step adds an error: a new statement must be harmless, and one that stands for an
+old one has its checks.
+"""
+
+from loopwright.ir.affine import FALSE, TRUE, Condition, any_of
+from loopwright.ir.errors import UnprovenSchedule
+from loopwright.ir.program import Program
+from loopwright.ir.statement import Statement
+from loopwright.poly.arithmetic import exists
+from loopwright.poly.lifetime import feeding
+from loopwright.verify.never import never
+from loopwright.verify.sides import origin_of
+from loopwright.verify.span import changed_statements
+
+
+def check_errors(before: Program, after: Program) -> None:
+    for name in lost_checks(before, after):
+        statement = before.statement[name]
+        message = f"{statement.label} would no longer raise where a subscript is out of bounds"
+        raise UnprovenSchedule(message, statement.place)
+
+
+def lost_checks(before: Program, after: Program) -> dict[str, Condition]:
+    """By statement, the instances that may raise and that `after` does not evaluate."""
+    changed, lost = changed_statements(before, after), {}
+    evaluated = _Evaluated(before, after)
+    for old in before.statements:
+        if old.name in changed and (failing := _failing(old)) != FALSE:
+            kept = evaluated.of(old)
+            if not never(failing, old.iterators, before.frame, unless=kept):
+                lost[old.name] = failing & ~kept
+    return lost
+
+
+def _failing(statement: Statement) -> Condition:
+    """The instances in which some data fail a check."""
+    return statement.domain & any_of(
+        reference.when & (TRUE if access.lookups else ~access.check)
+        for reference in statement.references
+        if (access := reference.access).check != TRUE
+    )
+
+
+class _Evaluated:
+    """The old instances whose checks the new program runs, given that their dataflow agrees."""
+
+    def __init__(self, before: Program, after: Program) -> None:
+        self._before, self._after = before, after
+        self._known: dict[str, Condition] = {}
+
+    def of(self, old: Statement) -> Condition:
+        if old.name not in self._known:
+            # A recurrence vouches for nothing by itself.
+            self._known[old.name] = FALSE
+            self._known[old.name] = self._repeated(old) | self._inlined(old)
+        return self._known[old.name]
+
+    def _repeated(self, old: Statement) -> Condition:
+        return any_of(
+            exists(tuple(name for name in new.iterators if name not in old.iterators), new.domain)
+            for new in self._after.statements
+            if origin_of(new.name, self._before) is old
+        )
+
+    def _inlined(self, old: Statement) -> Condition:
+        """Inlining keeps neither the check of a target nor the guard of a discarded one."""
+        target = old.target
+        if target.array in self._after.array or old.discards or target.check != TRUE:
+            return FALSE
+        return any_of(
+            feeding(self._before, reader, read, self.of(reader)).get(old.name, FALSE)
+            for reader in self._before.statements
+            for read in reader.references
+            if read.access.array == target.array and read.exact and not read.writes
+        )

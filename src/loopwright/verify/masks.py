@@ -1,0 +1,150 @@
+"""Masks, under which a local is written back to just the cells that the source stores to.
+
+A mask has a flag for each cell of its local. A statement that the step adds, to fill the local or
+to start a partial result, clears the flag, and one that stands for the source's sets it.
+
+The other checks see the program without its mask. Two things make that enough:
+
+- Where the flag is clear, the write-back would change nothing. `_check_idle` proves this.
+- Where it is set, a statement of the source has stored to that cell of the local. The dataflow
+  check shows that in the old program it stored to the cell that is written back.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from loopwright.ir.errors import UnprovenSchedule
+from loopwright.ir.expr import Access, Call, Const, Expr
+from loopwright.ir.program import Program
+from loopwright.ir.statement import Statement, identity
+from loopwright.ir.tree import Body, Leaf, map_leaves
+from loopwright.ir.types import bool_
+from loopwright.poly import relations
+from loopwright.poly.budget import query
+from loopwright.poly.flow import Initial, Reader, Relation
+from loopwright.verify.harmless import is_copy, is_plain
+from loopwright.verify.sides import Side, origin_of
+from loopwright.verify.span import Span, changed_span
+
+_SUFFIX = ".mask"
+
+
+def masked(before: Program, after: Program, local: str, mask: str) -> Program:
+    """`after`, with the new statements that write `local` back to an argument under a mask."""
+
+    def flag(cell: Access) -> Access:
+        return replace(cell, array=mask, dtype=bool_)
+
+    def marking(writer: Statement) -> Statement:
+        target = flag(writer.target)
+        value: Expr = Const(origin_of(writer.name, before) is not None, bool_)
+        # Updates of the flags commute, so whatever may reorder the writers may reorder these.
+        if writer.update is not None and value == Const(True, bool_):
+            value = Call("bitor", (target, value), bool_)
+        return replace(writer, name=writer.name + _SUFFIX, target=target, value=value)
+
+    def marked(body: Body) -> Body:
+        """The flag comes first, because the store may change its own guard or subscripts."""
+        nodes: Body = ()
+        for node in body:
+            if not isinstance(node, Leaf):
+                node = replace(node, body=marked(node.body))
+            elif node.statement in marks:
+                nodes += (replace(node, statement=marks[node.statement].name),)
+            nodes += (node,)
+        return nodes
+
+    marks = {s.name: marking(s) for s in after.statements if s.target.array == local}
+    guarded = {
+        each.name: replace(each, guard=flag(each.references[-2].access))
+        for each in _write_backs(before, after, local)
+    }
+    return replace(
+        after,
+        arrays=(*after.arrays, replace(after.array[local], name=mask, dtype=bool_)),
+        statements=(*(after.statement | guarded).values(), *marks.values()),
+        body=marked(after.body),
+    )
+
+
+def unmasked(before: Program, after: Program) -> tuple[Program, frozenset[str]]:
+    """`after` without the mask that the step brings in, if any, and what ran under that mask."""
+    new = (each for each in after.statements if each.name not in before.statement)
+    mark = next((each for each in new if each.name.endswith(_SUFFIX)), None)
+    if mark is None:
+        return after, frozenset()
+    mask, writer = mark.target.array, after.statement.get(mark.name.removesuffix(_SUFFIX))
+    kept = tuple(
+        replace(each, guard=None) if mask in each.arrays else each
+        for each in after.statements
+        if each.target.array != mask
+    )
+    plain = _with_only(replace(after, statements=kept), {each.name for each in kept})
+    plain = replace(plain, arrays=tuple(each for each in after.arrays if each.name != mask))
+    local = writer.target.array if writer else mask
+    fresh = local in plain.array and before.array.keys().isdisjoint((local, mask))
+    if not fresh or masked(before, plain, local, mask) != after:
+        raise UnprovenSchedule(f"{mask} would not follow every store to {local}", mark.place)
+    names = frozenset(each.name for each in _write_backs(before, plain, local))
+    _check_idle(before, after, local, names)
+    return plain, names
+
+
+def _write_backs(before: Program, after: Program, local: str) -> Iterator[Statement]:
+    """The new statements `cell = local[...]` and `cell = cell op local[...]`."""
+    for each in after.statements:
+        if origin_of(each.name, before) or after.array[each.target.array].role != "argument":
+            continue
+        match each.value:
+            case Access(array) if array == local and is_copy(each):
+                yield each
+            case Call(_, (old, Access(array))) if (old, array) == (each.target, local):
+                if each.update is not None and is_plain(each):
+                    yield each
+
+
+def _with_only(program: Program, names: set[str]) -> Program:
+    body = map_leaves(program.body, lambda leaf: leaf if leaf.statement in names else None)
+    return replace(program, body=body)
+
+
+def _check_idle(before: Program, after: Program, local: str, names: frozenset[str]) -> None:
+    """If none of the source's statements stores to the local, writing it back changes nothing."""
+    span = changed_span(before, after)
+    for name in sorted(names):
+        if not _is_idle(before, after, span, local, name):
+            back = after.statement[name]
+            message = f"{back.target.array} would miss a value where {back.label} is masked out"
+            raise UnprovenSchedule(message, back.place)
+
+
+@query
+def _is_idle(before: Program, after: Program, span: Span, local: str, name: str) -> bool:
+    def idling(leaf: Leaf) -> Leaf | None:
+        stores = after.statement[leaf.statement].target.array == local
+        return None if stores and origin_of(leaf.statement, before) else leaf
+
+    side = Side(after, map_leaves(span.new, idling), span.depth, None)
+    back = after.statement[name]
+    read = next(each for each in back.references if each.access.array == local)
+
+    def restores(fill: Statement, reads: Relation) -> bool:
+        """Whether the fill got its value from the write whose value the cell still holds."""
+        array = back.target.array
+        if not (is_copy(fill) and fill.references[0].access.array == array):
+            return False
+        held = side.sources(array, Reader(name, ("kept",)))
+        return all(
+            relations.without(reads.apply_range(link), held.get(source)) is None
+            for source, link in side.sources(array, Reader(fill.name, ("value",))).items()
+        )
+
+    for source, reads in side.sources(local, Reader(name, read.path)).items():
+        if isinstance(source, Initial):
+            return False
+        start = after.statement[source]
+        if back.update is None and not restores(start, reads):
+            return False
+        if back.update and start.value != identity(back.update.op, back.target.dtype):
+            return False
+    return True

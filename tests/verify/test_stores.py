@@ -1,0 +1,172 @@
+"""A cell of an argument is stored to only if the source stores to it."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import loopwright as lw
+from loopwright.ir.affine import var
+from loopwright.ir.expr import Const
+from loopwright.ir.tree import Leaf
+from loopwright.testing.interpreter import Machine
+from loopwright.verify.masks import masked, unmasked
+from tests.schedule import kernels as k
+from tests.schedule.harness import accepted, calls_of, scheduled
+from tests.schedule.kernels import Integers, Vector
+from tests.verify.proposals import assert_refused, changed, narrowed, proposed, without
+
+
+def clamp(a: Vector):
+    for i in range(len(a)):
+        if a[i] > 0.5:
+            a[i] = 0.5
+
+
+def histogram(counts: Integers, idx: Integers):
+    for i in range(len(idx)):
+        counts[idx[i]] += 1
+
+
+def scatter(b: Vector, a: Vector, idx: Integers):
+    for i in range(len(idx)):
+        b[idx[i]] = a[i]
+
+
+def rare(total: Integers, a: Integers):
+    for i in range(len(a)):
+        if a[i] > 8:
+            total[0] += a[i]
+        a[i] += 1
+
+
+def partly_sure(b: Vector, a: Vector):
+    for i in range(len(a) // 2):
+        b[2 * i] = a[i]
+        if a[i] > 0:
+            b[2 * i + 1] = a[i]
+        if a[i] > 1:
+            b[2 * i] += 1.0
+
+
+class Recorder(Machine):
+    def execute(self, statement, values):
+        target, test = statement.target, statement.guard
+        stores = test is None or self.evaluate(test, values)
+        if stores and self.program.array[target.array].role == "argument":
+            self.stored.add((target.array, self.cell(target, values)))
+        super().execute(statement, values)
+
+
+def stored_cells(program, call):
+    machine = Recorder(program, copy.deepcopy(call))
+    machine.stored = set()
+    machine.run()
+    return machine.stored
+
+
+@pytest.mark.parametrize(
+    ("kernel", "script"),
+    [
+        (clamp, 'cache("i", "a"); vectorize("i"); vectorize("a_cache_out0")'),
+        (clamp, 'split("i", 4); cache("i_inner", "a"); parallelize("i_outer")'),
+        (clamp, 'cache("S0", "a"); cache("i", "a"); inline("a_cache")'),
+        (clamp, 'cut("i", 2); cache("S0", "a")'),
+        (clamp, 'split("i", 4); separate_tail(); cache("i_inner", "a")'),
+        (clamp, 'cache("i", "a"); fuse("a_cache_in0", "i"); var_split("a_cache", 0, 2)'),
+        (scatter, 'cache("i", "b")'),
+        (histogram, 'cache("i", "counts"); parallelize("i")'),
+        (histogram, 'split("i", 4); cache_reduction("i_inner", "counts"); parallelize("i_outer")'),
+        (rare, 'cache_reduction("i", "total"); vectorize("i")'),
+        (rare, 'cache("i", "total"); distribute("i", [["S0"], ["S1"]])'),
+        (partly_sure, 'cache("i", "b"); swap("S1", "S0"); fission("i", "S0")'),
+    ],
+)
+def test_a_copy_is_written_back_to_just_the_cells_that_the_source_stores_to(kernel, script):
+    source, program = scheduled(kernel)._program, accepted(kernel, script)._program
+    for call in calls_of(kernel)[1:]:
+        assert stored_cells(program, call) == stored_cells(source, call)
+
+
+def test_masks_compile():
+    accepted(histogram, 'cache("i", "counts"); parallelize("i")', compiled=True)
+
+
+def test_there_is_no_mask_where_every_cell_is_stored_to_anyway():
+    def reset(b: Vector, a: Vector):
+        for i in range(len(a)):
+            b[i] = 0.0
+        for j in range(len(a)):
+            if a[j] > 0:
+                b[j] = a[j]
+
+    def private(b: Vector, a: Vector):
+        t = np.zeros(len(a))
+        for j in range(len(a)):
+            if a[j] > 0:
+                t[j] = a[j]
+        b[:] = t
+
+    assert "mask" not in str(accepted(reset, 'cache("j", "b")'))
+    assert "mask" not in str(accepted(private, 'cache("j", "t")'))
+
+
+def test_an_added_store_to_an_input():
+    before = scheduled(k.scale)._proven
+    source = before.program
+    (loop,), cell = source.body, source.statement["S0"].references[0].access
+    again = replace(source.statement["S0"], name="again", target=cell, value=cell)
+    body = (replace(loop, body=(*loop.body, Leaf("again", (var("i"),)))),)
+    program = replace(source, statements=(*source.statements, again), body=body)
+    assert_refused(before, program, match=r"store to a\[i\], which the source may leave alone")
+
+
+def test_a_write_back_of_cells_that_were_only_read():
+    before, good = proposed(k.prefix, "", "cache", "i", "a")
+    whole = good.statement["a_cache_in"].domain.substitute({"a_cache_in0": var("a_cache_out0")})
+    assert_refused(before, changed(good, "a_cache_out", domain=whole), match="leave alone")
+
+
+@pytest.mark.parametrize(
+    ("kernel", "step", "array"), [(clamp, "cache", "a"), (histogram, "cache_reduction", "counts")]
+)
+def test_a_write_back_without_its_mask(kernel, step, array):
+    before, good = proposed(kernel, "", step, "i", array)
+    assert_refused(before, unmasked(before.program, good)[0], match="leave alone")
+
+
+def test_a_broken_mask():
+    before, good = proposed(clamp, "", "cache", "i", "a")
+    fill, loop, flush = good.body
+    for program in (
+        without(good, "S0.mask"),
+        without(good, "a_cache_in.mask"),
+        changed(good, "S0.mask", guard=None),
+        changed(good, "a_cache_in.mask", value=Const(True, lw.bool_)),
+        changed(good, "a_cache_out", guard=Const(True, lw.bool_)),
+        narrowed(good, "S0.mask", var("i") > 0),
+        replace(good, body=(fill, replace(loop, body=loop.body[::-1]), flush)),
+    ):
+        assert_refused(before, program)
+
+
+def test_a_mask_may_not_hide_a_store_that_restores_the_cell():
+    def spoils(a: Vector):
+        for i in range(len(a)):
+            if a[i] > 0.5:
+                a[i] = 0.5
+        for j in range(len(a)):
+            a[j] *= 1.0
+
+    # With the fill's cells spoilt meanwhile, the values are right only if all are written back.
+    before, plain = proposed(spoils, "", "cache", "i", "a")
+    fill, loop, flush, rest = plain.body
+    cell = plain.statement["S0"].target
+    spoil = replace(plain.statement["S1"], name="spoil", value=Const(0, cell.dtype))
+    nest = replace(rest, name="k", body=(Leaf("spoil", (var("j"),)),))
+    plain = replace(
+        plain, statements=(*plain.statements, spoil), body=(fill, nest, loop, flush, rest)
+    )
+    program = masked(before.program, plain, "a_cache", "mask")
+    assert_refused(before, program, match="would miss a value")
