@@ -50,7 +50,8 @@ def hunt(fault):
         folder = Path(name)
         environment, start = plant(fault, folder / "planted"), cpu_time()
         options = f"--kernels={KERNELS}", "--seconds=3600", "--workers=1", "--seed=3"
-        printed = fuzz(environment, folder, *options, "--shrink-seconds=0").stdout
+        only = f"--only={fault.get('only', 'kernels')}"
+        printed = fuzz(environment, folder, *options, only, "--shrink-seconds=0").stdout
         seconds = cpu_time() - start
         found = re.search(r"^FAILED \((.*?)\).*^  loopwright fuzz (.*?)$", printed, re.M | re.S)
         if found and fuzz(os.environ, folder, *found[2].split()).returncode != 1:

@@ -40,7 +40,9 @@ def test_every_step_is_drawn_with_arguments_that_get_it_accepted(tmp_path):
 def test_a_seeded_campaign_finds_nothing(toolchain):
     kernels = 4 if toolchain.sanitized else 8
     seed = TOOLCHAINS.index(toolchain)
-    campaign = run_campaign(seconds=600, seed=seed, kernels=kernels, toolchains=[toolchain])
+    campaign = run_campaign(
+        seconds=600, seed=seed, kernels=kernels, only="kernels", toolchains=[toolchain]
+    )
     assert [(each.message, each.case) for each, _ in campaign.failures] == []
     assert campaign.tally.count("accepted") > 4 * kernels
     assert campaign.tally.events["witnesses replayed"]

@@ -17,7 +17,7 @@ class InProcess(Cabin):
     def __init__(self, folder):
         self.folder = folder
 
-    def begin(self, case):
+    def begin(self, case, statements=None):
         """No timers, which would end the test run."""
 
 

@@ -18,6 +18,7 @@ from loopwright.cli.status import Status
 from loopwright.fuzz.campaign import Campaign, run_campaign, run_case
 from loopwright.fuzz.isolation import available_toolchains
 from loopwright.fuzz.judge import VERDICTS, Tally
+from loopwright.fuzz.session import Only
 from loopwright.fuzz.specimen import Case, Failure, Specimen, Toolchain
 from loopwright.ir.errors import LoopwrightError
 from loopwright.ir.types import FpMode
@@ -58,11 +59,17 @@ def fuzz(
     fp: Annotated[FpMode | None, typer.Option(help="Default: any; strict for --schedule.")] = None,
     include: Include = None,
     define: Define = None,
+    drawn: Annotated[
+        Only | None,
+        typer.Option("--only", help="Draw just kernels for steps, or just whole programs."),
+    ] = None,
 ) -> None:
     """Apply random steps, and hold every verdict against an independent oracle."""
     specimen = None if file is None else _specimen(file, include, define)
     if unknown := set(step or ()) - STEPS.keys():
         raise typer.BadParameter(f"there is no step named {min(unknown)}", param_hint="--step")
+    if drawn and specimen:
+        raise typer.BadParameter("nothing is drawn when there is a FILE", param_hint="--only")
     toolchains = [Toolchain.named(name) for name in toolchain or ()]
     if script is not None:
         if specimen is None:
@@ -83,6 +90,7 @@ def fuzz(
                 specimen=specimen,
                 fp=fp,
                 favoured=step or (),
+                only=drawn,
                 executor=executor,
                 workers=workers or slots,
                 toolchains=toolchains,
@@ -97,22 +105,25 @@ def fuzz(
             typer.echo(f"To see it again:\n  {_saved(failure, used, failures)}")
     if campaign.failures:
         raise typer.Exit(Status.WRONG)
-    if not campaign.tally.checked and not campaign.tally.events["kernels optimised"]:
+    finished = ("kernels optimised", "programs through lw.jit", "programs through opt")
+    if not campaign.tally.checked and not any(campaign.tally.events[each] for each in finished):
         typer.echo("inconclusive: no step was checked; the kernel must run at small sizes")
         raise typer.Exit(Status.UNPROVEN)
     typer.echo("no failure")
 
 
 def _specimen(file: str, include: list[str] | None, define: list[str] | None) -> Specimen:
-    only(kernels_in(file, include, define), "`fuzz` takes one kernel")
     path, function = path_and_function(file)
-    return Specimen(
+    specimen = Specimen(
         "python" if path.suffix == ".py" else "c",
         read_bytes(path).decode(errors="surrogateescape"),
         function,
         tuple(os.path.abspath(folder) for folder in (path.parent, *(include or ()))),
         tuple(define or ()),
     )
+    if not specimen.is_program:
+        only(kernels_in(file, include, define), "`fuzz` takes one kernel")
+    return specimen
 
 
 @contextmanager

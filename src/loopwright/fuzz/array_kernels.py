@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from loopwright.fuzz.dialects import Lines, Python, Variable
+from loopwright.fuzz.dialects import DIALECTS, Dialect, Lines, Variable
 from loopwright.fuzz.dice import Dice
 from loopwright.fuzz.specimen import Specimen
 from loopwright.ir.types import f64, i64
@@ -22,10 +22,10 @@ class _Axis:
 _Shape = tuple[_Axis, ...]
 
 
-def random_array_kernel(dice: Dice) -> Specimen:
+def random_array_kernel(dice: Dice, dialect: Dialect = DIALECTS["python"]) -> Specimen:
     writer = _Writer(dice)
     body = [line for _ in range(dice.weighted({1: 3, 2: 1})) for line in writer.statement()]
-    lines = Python().function("f", list(writer.used), body)
+    lines = dialect.function("f", list(writer.used), body)
     return Specimen("python", "\n".join(lines) + "\n", "f")
 
 

@@ -12,14 +12,14 @@ from multiprocessing import get_context
 
 from loopwright.fuzz.isolation import Cabin, Died, available_toolchains, isolated
 from loopwright.fuzz.judge import Tally
-from loopwright.fuzz.session import Findings, Piece, explore, replay, replay_logs
+from loopwright.fuzz.session import Findings, Only, Piece, explore, replay, replay_logs
 from loopwright.fuzz.shrink import shrink
 from loopwright.fuzz.specimen import Case, Failure, Specimen, Toolchain
 from loopwright.ir.types import FpMode
 
 _KERNELS_IN_A_PIECE = 48
 # Each attempt at shrinking a case that breaks one of these needs a new process.
-_BETWEEN_PROCESSES = ("survives", "ends", "replay")
+_BETWEEN_PROCESSES = ("survives", "ends", "time", "replay")
 
 
 @dataclass
@@ -42,6 +42,7 @@ def run_campaign(
     specimen: Specimen | None = None,
     fp: FpMode | None = None,
     favoured: Sequence[str] = (),
+    only: Only | None = None,
     executor: Executor | None = None,
     workers: int = 1,
     toolchains: Sequence[Toolchain] = (),
@@ -54,7 +55,10 @@ def run_campaign(
     `workers` pieces are in flight at once, on `executor` or else on a pool of processes.
     """
     deadline, campaign = time.monotonic() + seconds, Campaign()
-    shares = _shares(toolchains or available_toolchains(), kernels)
+    toolchains = toolchains or [
+        each for each in available_toolchains() if not (each.sanitized and only == "programs")
+    ]
+    shares = _shares(toolchains, kernels)
     pieces = (
         Piece(
             f"{seed}/{number}",
@@ -64,6 +68,7 @@ def run_campaign(
             specimen,
             fp,
             tuple(favoured),
+            only,
         )
         for number, (toolchain, size) in enumerate(shares)
     )

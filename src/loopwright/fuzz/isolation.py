@@ -27,6 +27,13 @@ _PREFETCH_AS_READ = "'-D__builtin_prefetch(at)=(void)*(const volatile char *)(at
 # CPU time catches a loop that never ends. The clock, which load stretches, is for deadlocks.
 _CPU_SECONDS_FOR_A_CASE = 60
 _WALL_SECONDS_FOR_A_CASE = 600
+# The optimiser's allowance is stated for one machine, and the fuzzer may run on a slower one.
+_LEEWAY = 2
+
+
+def allowance(statements: int) -> float:
+    """The CPU-seconds that the manual gives the optimiser for a kernel of this length."""
+    return 10 * max(1, statements / 100)
 
 
 class Died(Exception):
@@ -42,11 +49,18 @@ class Cabin:
         self.folder = folder
         self._note = os.open(folder / "case", os.O_WRONLY | os.O_CREAT)
 
-    def begin(self, case: Case) -> None:
+    def begin(self, case: Case, statements: int | None = None) -> None:
+        """With `statements`, the work in hand is to optimise that many, within the allowance."""
+        seconds = _CPU_SECONDS_FOR_A_CASE if statements is None else _LEEWAY * allowance(statements)
+        overdue = (
+            Failure("ends", "it does not end", case)
+            if statements is None
+            else Failure("time", f"optimising it takes over {seconds:.0f} CPU-seconds", case)
+        )
         # Truncating is slow, and unpickling ignores what is left of a longer note.
-        os.pwrite(self._note, pickle.dumps(case), 0)
+        os.pwrite(self._note, pickle.dumps(overdue), 0)
         # Neither signal is handled, so either ends the process even inside C.
-        signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS_FOR_A_CASE)
+        signal.setitimer(signal.ITIMER_PROF, seconds)
         signal.alarm(_WALL_SECONDS_FOR_A_CASE)
 
 
@@ -61,11 +75,11 @@ def isolated(job: Callable[[Cabin], _T], toolchain: Toolchain, hash_seed: int = 
             if not ((note := folder / "case").exists() and note.stat().st_size):
                 message = f"the fuzzer cannot run with {toolchain}:\n{death.printed}"
                 raise CompileError(message) from None
-            case = pickle.loads(note.read_bytes())
+            overdue = pickle.loads(note.read_bytes())
             if death.timed_out:
-                raise Died(Failure("ends", "it does not end", case)) from None
+                raise Died(overdue) from None
             message = "\n".join([str(death), *death.printed.splitlines()[:20]])
-            raise Died(Failure("survives", message, case)) from None
+            raise Died(Failure("survives", message, overdue.case)) from None
 
 
 def _in_cabin(job: Callable[[Cabin], _T], folder: Path) -> _T:

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from random import Random
+from typing import Literal
 
 from loopwright.auto.optimize import optimize
 from loopwright.codegen.loader import load_all
@@ -18,6 +19,8 @@ from loopwright.fuzz.kernels import random_kernel
 from loopwright.fuzz.machine_code import Examples, Function, without_guard_zones
 from loopwright.fuzz.notations import random_notation
 from loopwright.fuzz.optimizer import optimize_for_tiny_machine
+from loopwright.fuzz.programs.draw import random_program
+from loopwright.fuzz.programs.trial import try_program
 from loopwright.fuzz.specimen import Broken, Case, Failure, Specimen, Toolchain
 from loopwright.fuzz.steps import random_steps
 from loopwright.ir.errors import ScheduleError, SourceError, UnprovenSchedule
@@ -30,6 +33,8 @@ from loopwright.schedule.schedule import Schedule
 from loopwright.testing.c_reference import original, spliced
 from loopwright.testing.difftest import always_threaded
 
+Only = Literal["kernels", "programs"]
+
 # Short sequences from one kernel share its analysis, and long ones make isl slow.
 _SEQUENCES = 16
 # Sanitizers slow isl down too, and only have something to say about compiled code.
@@ -38,6 +43,7 @@ _MOST_ATTEMPTS = 10
 _BUILT_SEQUENCES = 3
 _MOST_LEAVES = 16
 _NOTATION_EVERY = 10
+_PROGRAM_EVERY = 3
 _OPERATIONS = 150_000
 _MODES: dict[FpMode, int] = {"strict": 13, "fast": 6, "fma": 1}
 
@@ -53,7 +59,10 @@ class Findings:
 
 @dataclass(frozen=True)
 class Piece:
-    """Up to `kernels` kernels, none begun after `seconds`. They are random, or else `specimen`."""
+    """Up to `kernels` kernels, none begun after `seconds`. They are random, or else `specimen`.
+
+    Whole programs come between random kernels, unless `only` one of the two is wanted.
+    """
 
     seed: str
     kernels: int
@@ -62,6 +71,7 @@ class Piece:
     specimen: Specimen | None = None
     fp: FpMode | None = None
     favoured: tuple[str, ...] = ()
+    only: Only | None = None
 
 
 @dataclass(frozen=True)
@@ -76,14 +86,26 @@ def explore(piece: Piece, cabin: Cabin) -> Findings:
     for number in range(piece.kernels):
         if session.findings.failures or (number and time.monotonic() > deadline):
             break
+        for case, dice in _cases(piece, number):
+            session.explore(case, dice, piece.favoured)
+    return session.finish()
+
+
+def _cases(piece: Piece, number: int) -> Iterator[tuple[Case, Dice]]:
+    """A kernel, a program or both. Each has its own dice, so neither depends on the other."""
+    if piece.only != "programs":
         dice = Dice(Random(f"{piece.seed}/{number}"))
         fp = piece.fp or dice.weighted(_MODES)
         tries_notation = number % _NOTATION_EVERY == _NOTATION_EVERY - 1
         specimen = piece.specimen or (
             random_notation(dice) if tries_notation else random_kernel(dice, fp=fp)
         )
-        session.explore(Case(specimen, fp, (), dice.between(0, 9999)), dice, piece.favoured)
-    return session.finish()
+        yield Case(specimen, fp, (), dice.between(0, 9999)), dice
+    # Sanitizers see nothing in the memory that programs are given, and would use up their time.
+    is_mixed = not (piece.only or piece.specimen or piece.toolchain.sanitized)
+    if piece.only == "programs" or (is_mixed and number % _PROGRAM_EVERY == _PROGRAM_EVERY - 1):
+        dice = Dice(Random(f"{piece.seed}/{number}/program"))
+        yield Case(random_program(dice), "strict", (), dice.between(0, 9999)), dice
 
 
 def replay(case: Case, toolchain: Toolchain, cabin: Cabin) -> Findings:
@@ -138,6 +160,9 @@ class _Session:
         self._tried: set[Case] = set()
 
     def explore(self, case: Case, dice: Dice, favoured: tuple[str, ...] = ()) -> None:
+        if case.specimen.is_program:
+            self.replay(case)
+            return
         with self._blaming(case):
             if (opened := self._open(case)) is None:
                 return
@@ -158,6 +183,9 @@ class _Session:
 
     def replay(self, case: Case) -> None:
         with self._blaming(case):
+            if case.specimen.is_program:
+                try_program(case, self._cabin, self._events)
+                return
             if (opened := self._open(case)) is None:
                 return
             judge, examples = opened

@@ -34,8 +34,16 @@ def _smaller(case: Case) -> Iterator[Case]:
         yield replace(case, fp="strict")
     if case.specimen.is_generated:
         for source, is_renumbered in _simpler_sources(case.specimen.source):
+            if case.specimen.is_program and _reads_unset_local(source):
+                continue
             for steps in _renumberings(case.steps) if is_renumbered else [case.steps]:
                 yield replace(case, specimen=replace(case.specimen, source=source), steps=steps)
+
+
+def _reads_unset_local(source: str) -> bool:
+    """Only the oracle knows that such a read is undefined, and whole programs do without it."""
+    used = set(re.findall(r"(?<!\w )\b(t\d+)\[", source))
+    return bool(used - set(re.findall(r"^ *(t\d+)\[.*\] = ", source, re.M)))
 
 
 def _simpler_sources(source: str) -> Iterator[tuple[str, bool]]:

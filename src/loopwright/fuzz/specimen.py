@@ -6,7 +6,7 @@ from pathlib import Path
 
 from loopwright.frontend.files import file_kernels
 from loopwright.frontend.kernel import Kernel
-from loopwright.fuzz.dialects import BANNER, Language
+from loopwright.fuzz.dialects import BANNER, PROGRAM_BANNER, Language
 from loopwright.ir.types import FpMode
 
 _SANITIZED = "+sanitizers"
@@ -35,10 +35,18 @@ class Specimen:
         """Generated kernels use only operations on which Loopwright and CPython agree exactly."""
         return BANNER in self.source.partition("\n")[0]
 
-    def load(self, scratch: Path) -> Kernel:
+    @property
+    def is_program(self) -> bool:
+        """Whether it is to go through `lw.jit` or `opt` as a whole, and take no steps of ours."""
+        return PROGRAM_BANNER in self.source.partition("\n")[0]
+
+    def saved(self, scratch: Path) -> Path:
         path = scratch / f"kernel_{hashlib.sha256(self.content).hexdigest()[:12]}{self.suffix}"
         path.write_bytes(self.content)
-        return file_kernels(path, self.function, self.folders, self.defines)[0]
+        return path
+
+    def load(self, scratch: Path) -> Kernel:
+        return file_kernels(self.saved(scratch), self.function, self.folders, self.defines)[0]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,170 @@
+"""Random calls of a whole program: its sizes, its data, and where in memory the arrays lie."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loopwright.fuzz.dialects import Variable
+from loopwright.fuzz.dice import Dice
+from loopwright.fuzz.pages import PAGE, Placement
+from loopwright.fuzz.programs.dialects import arrays_of, is_paged
+from loopwright.fuzz.programs.numpy_calls import SAMPLES
+from loopwright.fuzz.specimen import Specimen
+
+# dense: in C's order. rows, cells: a page for each, so that stores to them are told apart.
+# strided: axes in any order, some with gaps or reversed. overlapping: two arrays share memory.
+Layout = Literal["dense", "rows", "cells", "strided", "overlapping"]
+# quiet: from 0 to 1, where few tests hold. rare: the same, but for a few cells.
+Data = Literal["signed", "quiet", "rare"]
+
+_INSTANCES = {"python": 2_000, "c": 200_000}
+_LARGEST, _LARGEST_PAGED = 130, 4
+_SAMPLE_COUNT = 2**20
+# The elements in a row of C, where each row is to have a page of its own.
+_PITCH = PAGE // 4
+
+
+@dataclass(frozen=True)
+class Call:
+    """`pitch` is the length of C's rows."""
+
+    layout: Layout
+    data: Data
+    sizes: tuple[int | np.integer[Any], ...]
+    pitch: int
+    placements: dict[str, Placement]
+    values: dict[str, NDArray[Any]]
+
+    def __str__(self) -> str:
+        arrays = (
+            f"  {name}: {each.dtype}{list(each.shape)} at {each.offset}, strides {each.strides}"
+            for name, each in self.placements.items()
+        )
+        n, m = self.sizes
+        return "\n".join((f"n={n!r}, m={m!r}, {self.data} data, {self.layout} layout", *arrays))
+
+
+def random_calls(dice: Dice, specimen: Specimen) -> Iterator[Call]:
+    """Each layout is used with several kinds of data, since only the layout may cost a compile."""
+    arrays = arrays_of(specimen)
+    for layout in _layouts(dice, specimen):
+        most = _LARGEST_PAGED if layout == "cells" else dice.pick((4, 17, _LARGEST))
+        most = min(most, _affordable(specimen))
+        n, m = (dice.between((most + 1) // 2, most) for _ in "nm")
+        # Room for the subscripts of every generated loop.
+        width = 2 * max(n, m) + 6
+        height = width + 3 * (specimen.language == "python" and dice.chance(25))
+        pitch = _PITCH if layout == "rows" else width
+        shapes = {each: _shape(each, height, width) for each in arrays}
+        strided = {
+            each.name: _strided(dice, each, shape, layout, pitch) for each, shape in shapes.items()
+        }
+        overlap = _random_overlap(dice, strided) if layout == "overlapping" else None
+        sizes = (np.int32(n), np.int32(m)) if layout == "strided" and dice.chance(50) else (n, m)
+        for data in ("signed", "quiet", "rare"):
+            rng = np.random.default_rng(dice.between(0, 2**32))
+            values = {
+                each.name: _values(rng, each, shape, data, specimen.language == "python")
+                for each, shape in shapes.items()
+            }
+            yield Call(layout, data, sizes, pitch, _placed(dice, strided, overlap), values)
+
+
+def _layouts(dice: Dice, specimen: Specimen) -> list[Layout]:
+    if specimen.language == "python":
+        if SAMPLES in specimen.source:
+            return ["dense"]
+        others: tuple[Layout, ...] = ("cells", "strided", "overlapping")
+        return ["dense", *dice.shuffled(others)[:2]]
+    if is_paged(specimen):
+        return ["cells"] * 2
+    # Overlap would bring races into the user's own parallel loops.
+    return ["dense", "rows", "dense" if "#pragma omp" in specimen.source else "overlapping"]
+
+
+def _affordable(specimen: Specimen) -> int:
+    """The greatest size at which the source, which is slow, ends soon."""
+    depth = 0
+    around: list[int] = []
+    for indent in map(len, re.findall(r"^( *)for\b", specimen.source, re.M)):
+        around = [*(outer for outer in around if outer < indent), indent]
+        depth = max(depth, len(around))
+    return int(_INSTANCES[specimen.language] ** (1 / (depth or 1)))
+
+
+def _shape(array: Variable, height: int, width: int) -> tuple[int, ...]:
+    return (_SAMPLE_COUNT,) if array.name == SAMPLES else (height,) * (array.rank - 1) + (width,)
+
+
+def _strided(
+    dice: Dice, array: Variable, shape: tuple[int, ...], layout: Layout, pitch: int
+) -> Placement:
+    step = PAGE if layout == "cells" else array.dtype.bytes
+    axes = list(reversed(range(array.rank)))
+    strides = [0] * array.rank
+    for axis in dice.shuffled(axes) if layout == "strided" else axes:
+        factor, extent = 1, pitch if layout == "rows" and axis == axes[0] else shape[axis]
+        if layout == "strided":
+            factor, extent = dice.pick((1, 1, 2, -1, -3)), extent + dice.pick((0, 0, 2))
+        strides[axis] = step * factor
+        step *= abs(factor) * extent
+    return Placement(array.dtype.numpy, shape, tuple(strides))
+
+
+@dataclass(frozen=True)
+class _Overlap:
+    """`guest` starts `shift` elements after `host` does."""
+
+    host: str
+    guest: str
+    shift: int
+
+
+def _random_overlap(dice: Dice, arrays: dict[str, Placement]) -> _Overlap | None:
+    names = [name for name in arrays if name != "index"]
+    pairs = [(a, b) for a in names for b in names if a != b and arrays[a].dtype == arrays[b].dtype]
+    return _Overlap(*dice.pick(pairs), dice.pick((0, 0, 1, 2, 5))) if pairs else None
+
+
+def _placed(
+    dice: Dice, arrays: dict[str, Placement], overlap: _Overlap | None
+) -> dict[str, Placement]:
+    """One after another. A page ends within each array, to tell stores on either side apart."""
+    placed: dict[str, Placement] = {}
+    end = 0
+    for name in sorted(arrays, key=lambda name: overlap is not None and name == overlap.host):
+        last = math.prod(arrays[name].shape) - 1
+        cell = dice.between(0, dice.pick((min(last, 3), last // 2, last)))
+        placed[name] = arrays[name].after(end, cell)
+        end = placed[name].end
+    if overlap:
+        guest, start = placed[overlap.guest], placed[overlap.host].offset
+        placed[overlap.guest] = replace(guest, offset=start + overlap.shift * guest.dtype.itemsize)
+    return {name: placed[name] for name in arrays}
+
+
+def _values(
+    rng: np.random.Generator, array: Variable, shape: tuple[int, ...], data: Data, wraps: bool
+) -> NDArray[Any]:
+    """Subscripts are negative too if the language `wraps` them, and in rare data one is too big."""
+    if array.name == SAMPLES:
+        # Terms of few values are rounded the same way again and again.
+        return rng.choice((0.1, 0.7), shape).astype(array.dtype.numpy)
+    if array.name == "index":
+        index = rng.integers(1 - shape[0] if wraps and data == "signed" else 0, shape[0], shape)
+        if wraps and data == "rare":
+            index[rng.choice((0, -1, -1))] = 1000
+        return index
+    quiet: NDArray[Any]
+    signed: NDArray[Any]
+    if array.dtype.is_float:
+        quiet, signed = rng.random(shape), rng.uniform(-2, 2, shape)
+    else:
+        quiet, signed = rng.integers(0, 2, shape), rng.integers(-20, 20, shape)
+    share = {"signed": 1, "quiet": 0, "rare": 0.1}[data]
+    return np.where(rng.random(shape) < share, signed, quiet).astype(array.dtype.numpy)

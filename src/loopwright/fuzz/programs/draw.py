@@ -1,0 +1,42 @@
+"""Random whole programs, of every family."""
+
+from loopwright.fuzz.array_kernels import random_array_kernel
+from loopwright.fuzz.dialects import Language
+from loopwright.fuzz.dice import Dice
+from loopwright.fuzz.kernels import random_kernel
+from loopwright.fuzz.programs.dialects import PlainC, PlainPython
+from loopwright.fuzz.programs.guarded import guarded_stores
+from loopwright.fuzz.programs.numpy_calls import numpy_calls
+from loopwright.fuzz.programs.openmp import openmp_loops
+from loopwright.fuzz.programs.stages import long_program
+from loopwright.fuzz.programs.writer import Writer
+from loopwright.fuzz.specimen import Specimen
+
+_WRITTEN = {
+    "guarded": guarded_stores,
+    "long": long_program,
+    "numpy": numpy_calls,
+    "openmp": openmp_loops,
+}
+FAMILIES: dict[tuple[Language, str], int] = {
+    ("python", "loops"): 3,
+    ("python", "arrays"): 2,
+    ("python", "guarded"): 3,
+    ("python", "numpy"): 8,
+    ("python", "long"): 2,
+    ("c", "loops"): 2,
+    ("c", "guarded"): 4,
+    ("c", "openmp"): 5,
+    ("c", "long"): 1,
+}
+
+
+def random_program(dice: Dice, family: tuple[Language, str] | None = None) -> Specimen:
+    language, kind = family or dice.weighted(FAMILIES)
+    dialect = PlainPython() if language == "python" else PlainC(paged=dice.chance(40))
+    if kind == "loops":
+        return random_kernel(dice, language, affine=dice.chance(40), dialect=dialect)
+    if kind == "arrays":
+        return random_array_kernel(dice, dialect)
+    writer = Writer(dice, dialect)
+    return writer.specimen(_WRITTEN[kind](writer))

@@ -1,0 +1,84 @@
+"""Python whose meaning is easily lost: views, subscripts from data, casting rules and long sums."""
+
+from loopwright.fuzz.dialects import Lines
+from loopwright.fuzz.programs.writer import Writer
+from loopwright.ir.types import f16, f32, f64, i8, i32, i64, u8
+
+# The argument that is long enough for a running total to go wrong.
+SAMPLES = "samples"
+
+_REALS, _INTEGERS = (f64, f32, f16), (i64, i32, i8, u8)
+
+
+def numpy_calls(say: Writer) -> Lines:
+    kinds = {_returned_view: 3, _lookup: 3, _gathered: 2, _typed_call: 5, _long_sum: 1}
+    return say.dice.weighted(kinds)(say)
+
+
+def _returned_view(say: Writer) -> Lines:
+    dice = say.dice
+    view = matrix = say.array("A")
+    for _ in range(dice.between(1, 2)):
+        forms = ("{}.T", "{}[1:3]", "{}[::-1]", "{}[:, ::2]", "{}[n:, :m]", "np.flip({}, 1)")
+        view = dice.pick(forms).format(view)
+    view += dice.pick(("", "", "[0]", "[:, -1]", "[None]"))
+    also = dice.pick(("", "", f", {matrix}", f", {view} * 2"))
+    return [f"{matrix}[1:] -= 1"] * dice.chance(60) + [f"return {view}{also}"]
+
+
+def _lookup(say: Writer) -> Lines:
+    """The subscripts in `index` may be negative, and sometimes one is out of bounds."""
+    index, table = say.array("index", say.dice.pick((i64, i32))), say.array(say.dice.pick("aaA"))
+    each = f"for i in range(len({index})):"
+    return say.dice.pick(
+        (
+            [f"return {table}[{index}]"],
+            [f"return {table}[{index}[::m]] + {table}[-n]"],
+            [f"{table}[{index}] = 3"],
+            [each, f"    {table}[{index}[i]] += i"],
+            [each, f"    {table}[i] = {table}[{index}[i] - 1] * 2"],
+        )
+    )
+
+
+def _gathered(say: Writer) -> Lines:
+    """A temporary, of which the end is never used. A bad subscript there still raises."""
+    target, source, index = say.array("b"), say.array("a"), say.array("index", i64)
+    taps = say.dice.pick(("t0[j] + t0[j + 1]", "t0[j] * 2", "t0[j + 1] - t0[j]"))
+    return [
+        f"t0 = np.empty(len({index}), {source}.dtype)",
+        f"for i in range(len({index})):",
+        f"    t0[i] = {source}[{index}[i]]",
+        f"for j in range(len({index}) - {say.dice.between(2, 3)}):",
+        f"    {target}[j] = {taps}",
+    ]
+
+
+def _typed_call(say: Writer) -> Lines:
+    """One call on types of every kind. NumPy refuses some, and then the kernel must."""
+    dice = say.dice
+    number = dice.pick((3, 100, 300, -1, -200))
+    kinds, line = dice.pick(
+        (
+            (_REALS, "return np.nextafter(a, b)"),
+            ((f16,), "return np.nextafter(a, b)"),
+            (_REALS, "return sum((float(a[0]), 1e16, float(b[1]), -1e16))"),
+            ((f64, f32, i64, i32), "np.copyto(a, b)"),
+            ((f64, i64), "np.copyto(a, b)"),
+            ((f64, f32, i64), f"return a.clip({dice.pick(('min', 'max'))}=1)"),
+            ((f64, f32, i64), f"return np.clip(a, {dice.pick(('min', 'max'))}=b)"),
+            ((i64, i32), "np.dot(A, B, out=C)"),
+            (_INTEGERS, f"return a {dice.pick('+-*&')} {number}"),
+            ((u8, i8), f"a {dice.pick('+-*')}= {number}"),
+            (_INTEGERS, f"return (a < {number}) & (b != {number})"),
+        )
+    )
+    for name in "ABC" if "A" in line else "ab":
+        say.array(name, dice.pick(kinds))
+    return [line]
+
+
+def _long_sum(say: Writer) -> Lines:
+    samples = say.array(SAMPLES, f32)
+    forms = ("{0}.sum()", "{0}.mean()", "np.mean({0} * {0})", "{0}.var()", "np.std({0})")
+    return ["return " + say.dice.pick(forms).format(samples)]

@@ -1,0 +1,144 @@
+"""Runs a whole program as it is written and as Loopwright makes it, and compares the two."""
+
+import ctypes
+import runpy
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import numpy as np
+
+from loopwright.auto.optimize import optimize
+from loopwright.codegen import cache
+from loopwright.codegen.region import rewrite
+from loopwright.frontend.c.kernel import read_kernels, region_of
+from loopwright.fuzz.dice import Dice
+from loopwright.fuzz.isolation import Cabin, allowance
+from loopwright.fuzz.pages import WatchedArrays, extra_store
+from loopwright.fuzz.programs.calls import Call, random_calls
+from loopwright.fuzz.programs.numpy_calls import SAMPLES
+from loopwright.fuzz.specimen import Broken, Case
+from loopwright.ir.errors import SourceError
+from loopwright.jitted import jit
+from loopwright.testing.outcome import Outcome, difference
+
+# It takes the call and the arrays, which lie where the call says.
+_Runner = Callable[[Call, list[Any]], Any]
+
+# Some 80 roundings of a float32. NumPy's own sum of the samples is within a few.
+_LONG_SUM_TOLERANCE = 1e-5
+_REFUSALS = (IndexError, ValueError, TypeError, OverflowError, NameError, SourceError)
+
+
+@dataclass(frozen=True)
+class _Effect:
+    """`results` has the type of each returned value, and says where it lies if it is a view."""
+
+    outcome: Outcome
+    written: frozenset[int]
+    results: list[str]
+    error: Exception | None
+
+
+def try_program(case: Case, cabin: Cabin, events: Counter[str]) -> None:
+    """Raises Broken."""
+    specimen = case.specimen
+    path, timed = specimen.saved(cabin.folder), partial(_timed, case, cabin, events)
+    if specimen.language == "python":
+        function = runpy.run_path(str(path))["f"]
+        # Any call may be the first of its kind, and so compile.
+        source, ours = _python_runner(function), _python_runner(partial(timed, jit(function)))
+    else:
+        # Unoptimised, the compiler makes every store of the source.
+        source = _c_runner(specimen.source, "-O0")
+        ours = _c_runner(timed(_optimized, path, events))
+    for call in random_calls(Dice(Random(case.seed)), specimen):
+        _compare(call, _effect(source, call), _effect(ours, call))
+        events[f"calls of programs, {call.layout} in memory"] += 1
+    events[f"programs through {'opt' if specimen.language == 'c' else 'lw.jit'}"] += 1
+
+
+def _timed(
+    case: Case, cabin: Cabin, events: Counter[str], work: Callable[..., Any], *args: Any
+) -> Any:
+    lines = case.specimen.source.splitlines()
+    statements = sum("=" in line and "for " not in line for line in lines)
+    cabin.begin(case, statements)
+    start = time.process_time()
+    try:
+        return work(*args)
+    finally:
+        if time.process_time() - start > allowance(statements):
+            events["programs that took longer than the manual says"] += 1
+        cabin.begin(case)
+
+
+def _optimized(path: Path, events: Counter[str]) -> str:
+    """The file as `opt` writes it."""
+    try:
+        (kernel,) = read_kernels(path)
+    except SourceError as error:
+        raise Broken("runs", f"the compiler takes it, and we do not: {error.message}") from None
+    region, schedule = region_of(kernel), optimize(kernel)
+    if region.obstacle:
+        events["programs that opt left as they were"] += 1
+    return rewrite([(region, schedule._program, str(schedule.log))]).decode()
+
+
+def _python_runner(function: Callable[..., Any]) -> _Runner:
+    return lambda call, arrays: function(*arrays, *call.sizes)
+
+
+def _c_runner(text: str, *flags: str) -> _Runner:
+    function = ctypes.CDLL(str(cache.build(text, "strict", flags))).f
+    function.restype = None
+    return lambda call, arrays: function(call.pitch, *(a.ctypes for a in arrays), *call.sizes)
+
+
+def _effect(run: _Runner, call: Call) -> _Effect:
+    watched = WatchedArrays(call.placements, call.values)
+    returned, error = None, None
+    try:
+        with np.errstate(all="ignore"):
+            returned = run(call, list(watched.arrays.values()))
+    except _REFUSALS as raised:
+        error = raised
+    parts = () if returned is None else returned if isinstance(returned, tuple) else (returned,)
+    results = {f"result {number}": np.asarray(part) for number, part in enumerate(parts)}
+    outcome = Outcome(watched.arrays | results, ("its arguments",) * watched.changed_between())
+    described = [_described(each, watched.memory) for each in results.values()]
+    return _Effect(outcome, watched.written(), described, error)
+
+
+def _described(result: np.ndarray[Any, Any], memory: np.ndarray[Any, Any]) -> str:
+    if not np.may_share_memory(result, memory):
+        return f"a new {result.dtype}"
+    strides = [
+        step for step, extent in zip(result.strides, result.shape, strict=True) if extent > 1
+    ]
+    return f"a view at byte {result.ctypes.data - memory.ctypes.data} with strides {strides}"
+
+
+def _compare(call: Call, expected: _Effect, actual: _Effect) -> None:
+    def broken(promise: str, flaw: str) -> Broken:
+        return Broken(promise, f"{flaw}, in the call with {call}")
+
+    if expected.error:
+        if not isinstance(actual.error, (type(expected.error), SourceError)):
+            ours = repr(actual.error) if actual.error else "nothing"
+            raise broken("raises", f"the source raises {expected.error!r}, and ours {ours}")
+        return
+    if actual.error:
+        raise broken("runs", f"the source runs, and ours raises {actual.error!r}")
+    tolerance = _LONG_SUM_TOLERANCE * (SAMPLES in call.values)
+    if flaw := difference(expected.outcome, actual.outcome, tolerance):
+        raise broken("result", flaw)
+    if expected.results != actual.results:
+        raise broken("result", f"it returns {actual.results}, not {expected.results}")
+    if flaw := extra_store(call.placements, expected.written, actual.written):
+        raise broken("stores", flaw)
