@@ -185,13 +185,13 @@ def _summary(value: Any) -> object:
     """All that the choice of a version, and the sizes of a call, depend on."""
     kind = type(value)
     if kind is np.ndarray:
-        return value.dtype, value.shape
+        return value.dtype, value.shape, value.strides
     if kind is float:
         return kind
     if isinstance(value, (int, str, np.integer, np.bool_)):
         return kind, value
     if isinstance(value, np.ndarray):
-        return kind, value.dtype, value.shape
+        return kind, value.dtype, value.shape, value.strides
     if isinstance(value, (float, np.generic)):
         return kind
     return _constant(value)

@@ -16,6 +16,10 @@ NDArray: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 _OVERLAP_WORK = 1_000_000
 
 
+class Unfit(ValueError):
+    """Machine code cannot take the arguments where they lie, though the source could."""
+
+
 def in_order(
     program: Program, args: Sequence[Any], kwargs: Mapping[str, Any], defaults: Mapping[str, Any]
 ) -> list[Any]:
@@ -88,14 +92,7 @@ def as_array(value: Any, array: Array, program: Program) -> NDArray:
     return plain
 
 
-def require_writable(value: NDArray, who: str) -> None:
-    if not value.flags.writeable:
-        raise ValueError(f"{who} is written, but it is read-only")
-    if _overlaps_itself(value):
-        raise ValueError(f"{who} is written, but its elements overlap each other in memory")
-
-
-def _overlaps_itself(value: NDArray) -> bool:
+def overlaps_itself(value: NDArray) -> bool:
     pairs = zip(value.strides, value.shape, strict=True)
     steps = sorted((abs(stride), extent) for stride, extent in pairs if extent != 1)
     if not value.size:

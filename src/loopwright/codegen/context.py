@@ -1,6 +1,7 @@
 """What every part of the emitter shares while it writes one function or region."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import TypeAlias
 
 from loopwright.codegen.dialect import Dialect
@@ -35,6 +36,18 @@ def row_major(pointer: str, extents: Sequence[Text]) -> Spelling:
                 continue
             scaled = extent if offset.code == "1" else infix(offset, "*", extent)
             offset = scaled if subscript.code == "0" else infix(scaled, "+", subscript)
+        return Text(f"{pointer}[{offset}]")
+
+    return spell
+
+
+def strided(pointer: str, strides: Sequence[Text | None]) -> Spelling:
+    """Cells at any distances from the first. A stride of None is 1."""
+
+    def spell(subscripts: Sequence[Text]) -> Text:
+        pairs = zip(subscripts, strides, strict=True)
+        terms = [infix(at, "*", step) if step else at for at, step in pairs if at.code != "0"]
+        offset = reduce(lambda left, right: infix(left, "+", right), terms or [Text("0")])
         return Text(f"{pointer}[{offset}]")
 
     return spell

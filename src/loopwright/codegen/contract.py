@@ -33,11 +33,13 @@ class _Demand(NamedTuple):
 class Contract:
     """Python's front end derives all that keeps a kernel in bounds. For C it is derived here."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, arranged: Program | None = None) -> None:
+        """If the code that runs is `arranged`, with axes in another order, `program` still gives
+        the shapes that callers see."""
         from_c = program.language == "c"
         self._source = program
         # What to compile. It may have more parameters, whose values `sizes` gives.
-        self.program = _with_checked_lookups(program) if from_c else program
+        self.program = _with_checked_lookups(program) if from_c else arranged or program
         self._precondition = predicate(program.precondition)
         overruns = _overruns(program) if from_c else {}
         self._overruns = {name: predicate(condition) for name, condition in overruns.items()}
@@ -45,13 +47,16 @@ class Contract:
         demanded = _demanded_extents(program)
         self._fixed_extents = [each for each in demanded if each.length.is_constant]
         self._computed_extents = [each for each in demanded if not each.length.is_constant]
-        self._block = generate(self.program)
-        self._limit = bounds.size_limit(self.program, self._block)
+        self.block = generate(self.program)
+        self._limit = bounds.size_limit(self.program, self.block)
         valued = [(size.name, size.value) for size in program.sizes if size.value is not None]
         self._measured = [(name, value) for name, value in valued if isinstance(value, Extent)]
         self._formulas = [(name, value) for name, value in valued if not isinstance(value, Extent)]
         parts = (part for _, formula in self._formulas for part in walk(formula))
         self.read_by_sizes = sorted({part.array for part in parts if isinstance(part, Access)})
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Contract, (self._source, self.program)
 
     def sizes(
         self, shapes: Shapes, integers: Mapping[str, int], memory: Mapping[str, Any]
@@ -71,7 +76,7 @@ class Contract:
                 raise IndexError(f"{subject(program, name)} {beyond}{self._given(sizes)}")
         if max(map(abs, sizes.values()), default=0) > self._limit:
             points = {name: (value, value) for name, value in sizes.items()}
-            if not bounds.is_exact(self.program, self._block, points):
+            if not bounds.is_exact(self.program, self.block, points):
                 overflow = f"the bounds of {program.name}() would overflow 64 bits"
                 raise ValueError(f"{program.place}: {overflow}{self._given(sizes)}")
         return sizes

@@ -3,13 +3,13 @@
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from loopwright.codegen.body import emit_body
-from loopwright.codegen.context import Context, names_in, nested, row_major
+from loopwright.codegen.context import Context, names_in, nested, row_major, strided
 from loopwright.codegen.dialect import Dialect
 from loopwright.codegen.names import Names, comment_lines, function_name
-from loopwright.codegen.text import LINE_LENGTH, braced, function_head
+from loopwright.codegen.text import LINE_LENGTH, Text, braced, function_head
 from loopwright.ir.affine import TRUE, Condition, Junction
 from loopwright.ir.printer import format_condition
 from loopwright.ir.program import Array, Extent, Program
@@ -17,6 +17,10 @@ from loopwright.ir.types import DType, FpMode, i64
 from loopwright.poly.loopgen import generate
 
 OUT_OF_MEMORY = -1
+
+# The dimensions whose strides a function takes, each with its array. An array that is named here
+# has a stride of 1 in any other dimension, and one that is not named is contiguous.
+Strided: TypeAlias = tuple[tuple[str, int], ...]
 
 _INCLUDES = [f"#include <{header}.h>" for header in ("math", "stdbool", "stdint", "stdlib")]
 
@@ -39,8 +43,8 @@ class Unit:
     uses_blas: bool = False
 
 
-def parameters(program: Program) -> list[Parameter]:
-    """The kernel's parameters, each array followed by its extents; then the results."""
+def parameters(program: Program, strides: Strided = ()) -> list[Parameter]:
+    """The kernel's parameters, each array followed by its extents; the results; the strides."""
     found = []
     for name in program.parameters:
         array = program.array.get(name)
@@ -55,7 +59,12 @@ def parameters(program: Program) -> list[Parameter]:
         )
         found += [Parameter(size.name, i64, "value") for size in extents]
     results = (array for array in program.arrays if array.role == "result")
-    return found + [Parameter(array.name, array.dtype, "address") for array in results]
+    found += [Parameter(array.name, array.dtype, "address") for array in results]
+    return found + [Parameter(_stride_name(*each), i64, "value") for each in strides]
+
+
+def _stride_name(array: str, dimension: int) -> str:
+    return f"{array}.stride{dimension}"
 
 
 def _by_value(program: Program, array: Array) -> bool:
@@ -71,14 +80,16 @@ def emit_function(
     return emit_unit([(name or function_name(program.name), program)], fp, comment).source
 
 
-def emit_unit(kernels: Sequence[tuple[str, Program]], fp: FpMode, comment: str = "") -> Unit:
+def emit_unit(
+    kernels: Sequence[tuple[str, Program]], fp: FpMode, comment: str = "", strides: Strided = ()
+) -> Unit:
     """A C file that defines several kernels, under the given names."""
     users = [name for _, program in kernels for name in names_in(program, generate(program))]
     users += [title for title, _ in kernels]
     # A C kernel is to behave like its source, whose calls the compiler is free to fold.
     opaque_libm = all(program.language == "python" for _, program in kernels)
     dialect = Dialect(Names(users).prefix, opaque_libm=opaque_libm)
-    functions = [_function(name, program, dialect) for name, program in kernels]
+    functions = [_function(name, program, dialect, strides) for name, program in kernels]
     flags = tuple(f"-fno-builtin-{function}" for function in sorted(dialect.opaque))
     building = " ".join(("-O3 -fopenmp", *["-ffp-contract=off"] * (fp == "strict"), *flags))
     building += " -lopenblas (or another CBLAS)" * dialect.uses_blas
@@ -101,12 +112,25 @@ def _in_text_order(condition: Condition) -> Condition:
     return Junction(condition.op, tuple(parts))
 
 
-def _function(title: str, program: Program, dialect: Dialect) -> list[str]:
+def _spell_cells(context: Context, array: Array, passed: set[int]) -> None:
+    """`passed` has the dimensions whose strides are parameters."""
+    name, rank = context.names.of(array.name), len(array.shape)
+    if passed:
+        steps = {k: Text(context.names.of(_stride_name(array.name, k))) for k in passed}
+        context.spellings[array.name] = strided(name, [steps.get(k) for k in range(rank)])
+    else:
+        widths = [context.indices.affine(each) for each in array.shape[1:] if each is not None]
+        context.spellings[array.name] = row_major(name, widths)
+    if rank - 1 not in passed:
+        context.contiguous.add(array.name)
+
+
+def _function(title: str, program: Program, dialect: Dialect, strides: Strided) -> list[str]:
     block = generate(program)
     names = Names(names_in(program, block), prefix=dialect.prefix)
     context = Context(program, names, dialect)
     declared, results = {}, {}
-    for parameter in parameters(program):
+    for parameter in parameters(program, strides):
         name, c_type = names.of(parameter.name), dialect.type(parameter.dtype)
         if parameter.passed == "value":
             context.spellings[parameter.name] = nested(name)
@@ -116,9 +140,7 @@ def _function(title: str, program: Program, dialect: Dialect) -> list[str]:
         if array.role == "result" and not array.shape:
             name = results[array.name] = names.fresh(f"{name}_out")
         else:
-            strides = [context.indices.affine(e) for e in array.shape[1:] if e is not None]
-            context.spellings[array.name] = row_major(name, strides)
-            context.contiguous.add(array.name)
+            _spell_cells(context, array, {k for owner, k in strides if owner == array.name})
         constant = array.role == "argument" and array.name not in program.written
         declared[name] = f"{'const ' * constant}{c_type} *restrict {name}"
     context.as_parameter.update(declared)
@@ -128,7 +150,8 @@ def _function(title: str, program: Program, dialect: Dialect) -> list[str]:
         lines += braced(f"if ({body.starved})", [*body.cleanup, f"return {OUT_OF_MEMORY};"])
     lines += [*body.work, *body.cleanup, f"return {body.status or 0};"]
 
-    contract = ["Arrays are contiguous and row-major, and one that is written overlaps no other."]
+    which = "Arrays that have no strides, which count cells," if strides else "Arrays"
+    contract = [f"{which} are contiguous and row-major, and one that is written overlaps no other."]
     if program.precondition != TRUE:
         needed = format_condition(_in_text_order(program.precondition))
         contract.append(f"The caller sees to it that {needed}.")

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from loopwright.codegen.dialect import Dialect
-from loopwright.codegen.function import Parameter, parameters
+from loopwright.codegen.function import Parameter, Strided, parameters
 from loopwright.ir.errors import CompileError
 from loopwright.ir.program import Program
 
@@ -26,11 +26,18 @@ def threads(count: int) -> Iterator[None]:
 
 
 class Library:
-    def __init__(self, path: str, kernels: list[tuple[str, Program]], *, threaded: bool) -> None:
+    def __init__(
+        self,
+        path: str,
+        kernels: list[tuple[str, Program]],
+        *,
+        threaded: bool,
+        strides: Strided = (),
+    ) -> None:
         import cffi
 
         self.ffi = cffi.FFI()
-        self.ffi.cdef("".join(_prototype(name, program) for name, program in kernels))
+        self.ffi.cdef("".join(_prototype(name, program, strides) for name, program in kernels))
         try:
             # OpenMP's threads outlive a call, and so must the code that they are in.
             self.symbols: Any = self.ffi.dlopen(path, os.RTLD_NOW | os.RTLD_NODELETE * threaded)
@@ -75,8 +82,8 @@ def _dismiss_threads() -> None:
 os.register_at_fork(before=_dismiss_threads)
 
 
-def _prototype(name: str, program: Program) -> str:
+def _prototype(name: str, program: Program, strides: Strided) -> str:
     def c_type(parameter: Parameter) -> str:
         return Dialect("").type(parameter.dtype) if parameter.passed == "value" else "void *"
 
-    return f"int {name}({', '.join(map(c_type, parameters(program))) or 'void'});"
+    return f"int {name}({', '.join(map(c_type, parameters(program, strides))) or 'void'});"

@@ -10,19 +10,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loopwright.codegen import blas, cache
 from loopwright.codegen.arguments import (
+    Unfit,
     as_array,
     as_scalar,
     in_order,
     overlap,
+    overlaps_itself,
     passed_rank,
-    require_writable,
     subject,
 )
+from loopwright.codegen.code import Code, Options, build
 from loopwright.codegen.contract import Contract
-from loopwright.codegen.function import OUT_OF_MEMORY, emit_unit, parameters
-from loopwright.codegen.library import Library
+from loopwright.codegen.function import OUT_OF_MEMORY, parameters
+from loopwright.codegen.placement import Geometry, Placed, Placement
+from loopwright.codegen.results import Order, Viewer
+from loopwright.codegen.strides import StandIn, new_array
 from loopwright.ir.printer import format_statement
 from loopwright.ir.program import Program
 from loopwright.ir.types import DType, FpMode, i64
@@ -39,15 +42,11 @@ def load_all(
     programs: Sequence[Program], fp: FpMode, comment: str = "", *, flags: Sequence[str] = ()
 ) -> list[Compiled]:
     """Several programs from one run of the compiler."""
-    contracts = [Contract(program) for program in programs]
-    kernels = [(f"loopwright_kernel_{n}", each.program) for n, each in enumerate(contracts)]
-    unit = emit_unit(kernels, fp, comment)
-    libraries = blas.wheel_flags() if unit.uses_blas else ()
-    path = cache.build(unit.source, fp, (*unit.flags, *flags, *libraries))
-    library = Library(str(path), kernels, threaded="omp parallel" in unit.source)
+    contracts, options = [Contract(each) for each in programs], Options(fp, comment, tuple(flags))
+    entries = build([contract.program for contract in contracts], options)
     return [
-        Compiled(program, contract, library, name)
-        for program, contract, (name, _) in zip(programs, contracts, kernels, strict=True)
+        Compiled(program, contract, Code(options, entry))
+        for program, contract, entry in zip(programs, contracts, entries, strict=True)
     ]
 
 
@@ -66,24 +65,36 @@ class _Argument(NamedTuple):
 
 
 class _Plan(NamedTuple):
-    """What calls with the same sizes have in common."""
+    """What calls with the same sizes and strides have in common."""
 
+    sizes: dict[str, int]
     slots: list[Any]
-    results: list[tuple[int, tuple[int, ...], np.dtype[Any]]]
+    run: Callable[[Sequence[Any]], int]
+    address: Callable[[Any], Any]
+    arrays: list[tuple[int, int, Placed]]
+    results: Sequence[tuple[int, Callable[[], Any], tuple[slice, ...] | None]]
 
 
 class Compiled:
-    """A kernel in machine code. It checks its arguments, and runs with the GIL released."""
+    """A kernel in machine code. It checks its arguments, and runs with the GIL released.
 
-    def __init__(self, program: Program, contract: Contract, library: Library, name: str) -> None:
+    `program` has the arrays as callers see them. `orders` names those whose axes the contract's
+    program has in another order.
+    """
+
+    def __init__(
+        self, program: Program, contract: Contract, code: Code, orders: Mapping[str, Order] = {}
+    ) -> None:
         self.__name__ = program.name
         # For parameters that a call may leave out.
         self.defaults: Mapping[str, Any] = {}
-        self._program, self._contract, self._library = program, contract, library
-        self._function = getattr(library.symbols, name)
-        self._address: Callable[[Any], Any] = library.ffi.from_buffer
+        # Runs the source, for arguments that machine code cannot take.
+        self.original: Callable[[Sequence[Any]], Any] | None = None
+        self._program, self._contract, self._code = program, contract, code
+        self._placement = Placement(program, contract, orders, strides=code.options is not None)
         self._parameters = parameters(contract.program)
-        self._plan = functools.lru_cache(_REMEMBERED_SHAPES)(self._planned)
+        self._slots = {parameter.name: slot for slot, parameter in enumerate(self._parameters)}
+        self._plans: dict[object, _Plan] = {}
         arguments = [self._argument(*each) for each in enumerate(program.parameters)]
         self._arrays = [each for each in arguments if each.rank is not None]
         self._numbers = [each for each in arguments if each.rank is None]
@@ -99,13 +110,12 @@ class Compiled:
         self._sizes_read_data = not read <= {each.name for each in self._integers}
         self._results = [array for array in program.arrays if array.role == "result"]
         # Where the returned values are among the arguments and the results.
-        names = [*program.parameters, *(array.name for array in self._results)]
+        self._outputs = [*program.parameters, *(array.name for array in self._results)]
         returns = (program.returns,) if isinstance(program.returns, str) else program.returns
-        self._returned = [names.index(each) for each in returns or ()]
+        self._returned = [self._outputs.index(each) for each in returns or ()]
 
     def _argument(self, position: int, name: str) -> _Argument:
-        program = self._program
-        slot = [parameter.name for parameter in self._parameters].index(name)
+        program, slot = self._program, self._slots[name]
         array, written = program.array.get(name), name in program.written
         dtype = i64 if array is None else array.dtype
         rank = passed_rank(array) if array is not None and (array.shape or written) else None
@@ -116,24 +126,53 @@ class Compiled:
     def __repr__(self) -> str:
         return f"<compiled kernel {self._program.name} at {self._program.place}>"
 
+    def __reduce__(self) -> tuple[object, ...]:
+        state = {"defaults": self.defaults, "original": self.original}
+        return Compiled, (self._program, self._contract, self._code, self._placement.orders), state
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        given: Sequence[Any] = args
         if kwargs or len(args) != len(self._program.parameters):
-            return self._call(in_order(self._program, args, kwargs, self.defaults))
-        return self._call(args)
+            given = in_order(self._program, args, kwargs, self.defaults)
+        try:
+            return self._call(given)
+        except Unfit:
+            if self.original is None:
+                raise
+        return self.original(given)
 
     def _call(self, given: Sequence[Any]) -> Any:
         values = self._converted(given)
+        self._require_fit(values)
         return self._run(self._plan_for(values), values, given)
 
     def prepared(self, example: Sequence[Any]) -> Callable[[Sequence[Any]], Any]:
-        """A faster `_call` for arguments with the types, shapes and integers of `example`."""
+        """A faster `_call` for arguments with the types, shapes, strides and integers of `example`.
+
+        Both this and what it gives raise `Unfit`, before anything is written.
+        """
         values = self._converted(example)
-        passed = (*self._arrays, *self._scalars)
+        self._require_fit(values)
+        plan, passed = self._plan_for(values), (*self._arrays, *self._scalars)
         if self._sizes_read_data or any(
             values[each.position] is not example[each.position] for each in passed
         ):
             return self._call
-        return functools.partial(self._run, self._plan_for(values))
+        return functools.partial(self._repeat, plan)
+
+    def _repeat(self, plan: _Plan, values: Sequence[Any]) -> Any:
+        owners = set()
+        for each in self._arrays:
+            value = values[each.position]
+            flags = value.flags
+            if not (flags.behaved or (flags.aligned and not each.written)):
+                return self._call(values)
+            if flags.owndata:
+                owners.add(id(value))
+        # Arrays that each own their memory share none.
+        if len(owners) < len(self._arrays):
+            self._require_apart(values)
+        return self._run(plan, values, values)
 
     def _converted(self, given: Sequence[Any]) -> list[Any]:
         """Plain arrays and Python numbers of the right types. Most are that already."""
@@ -146,63 +185,103 @@ class Compiled:
             values[each.position] = as_scalar(values[each.position], each.dtype, each.who)
         return values
 
-    def _plan_for(self, values: list[Any]) -> _Plan:
-        shapes = tuple([values[each.position].shape for each in self._arrays])
-        integers = tuple([values[each.position] for each in self._integers])
-        if self._sizes_read_data:
-            return self._planned(shapes, integers, values)
-        return self._plan(shapes, integers)
-
-    def _planned(
-        self,
-        shapes: tuple[tuple[int, ...], ...],
-        integers: tuple[int, ...],
-        values: Sequence[Any] = (),
-    ) -> _Plan:
-        known = {each.name: value for each, value in zip(self._integers, integers, strict=True)}
-        sizes = self._contract.sizes(
-            {each.name: shape for each, shape in zip(self._arrays, shapes, strict=True)},
-            {name: value for name, value in known.items() if name not in self._program.array},
-            dict(zip(self._program.parameters, values, strict=True)) if values else known,
-        )
-        results = []
-        for slot, array in enumerate(self._results, len(self._parameters) - len(self._results)):
-            shape = tuple(max(extent.evaluate(sizes), 0) for extent in array.extents)
-            if math.prod(filter(None, shape)) * array.dtype.bytes >= 2**63:
-                raise MemoryError(f"{self._program.place}: no array can have the shape {shape}")
-            results.append((slot, shape, array.dtype.numpy))
-        return _Plan([sizes.get(parameter.name) for parameter in self._parameters], results)
-
-    def _run(self, plan: _Plan, values: Sequence[Any], given: Sequence[Any] = ()) -> Any:
-        """Check where the arrays lie, and run. A returned argument is one of those `given`."""
-        slots, address = plan.slots.copy(), self._address
-        copied, owners = [], set()
-        for position, slot, _, dtype, who, _, written, _ in self._arrays:
-            value = values[position]
+    def _require_fit(self, values: Sequence[Any]) -> None:
+        owners = set()
+        for each in self._arrays:
+            value = values[each.position]
             flags = value.flags
             if flags.owndata:
                 owners.add(id(value))
-            usable = flags.carray or (not written and flags.c_contiguous and flags.aligned)
-            if not usable or not value.dtype.isnative:
-                if written:
-                    require_writable(value, who)
-                value = np.array(value, dtype.numpy, order="C")
-                copied += [(values[position], value)] * written
-            slots[slot] = address(value)
-        # Arrays that each own their memory share none.
+            if not each.written or flags.carray:
+                continue
+            if not flags.writeable:
+                # Where the data decide, the source may get by without a store.
+                stores = (s for s in self._program.statements if s.target.array == each.name)
+                error = Unfit if all(s.guard is not None for s in stores) else ValueError
+                raise error(f"{each.who} is written, but it is read-only")
+            if overlaps_itself(value):
+                raise Unfit(f"{each.who} is written, but its elements overlap each other in memory")
         if len(owners) < len(self._arrays):
             self._require_apart(values)
+
+    def _require_apart(self, values: Sequence[Any]) -> None:
+        for one, other in self._rivals:
+            if overlap(values[one.position], values[other.position]):
+                raise Unfit(
+                    f"{one.who} overlaps `{other.name}` in memory, and one of them is written; "
+                    "pass a copy"
+                )
+
+    def _plan_for(self, values: list[Any]) -> _Plan:
+        arrays = [values[each.position] for each in self._arrays]
+        geometries = [(a.shape, a.strides, a.flags.aligned and a.dtype.isnative) for a in arrays]
+        integers = [values[each.position] for each in self._integers]
+        if self._sizes_read_data:
+            return self._planned(geometries, integers, values)
+        if (plan := self._plans.get(key := (*geometries, *integers))) is None:
+            if len(self._plans) >= _REMEMBERED_SHAPES:
+                self._plans.clear()
+            plan = self._plans[key] = self._planned(geometries, integers)
+        return plan
+
+    def _planned(
+        self, geometries: list[Geometry], integers: list[int], values: Sequence[Any] = ()
+    ) -> _Plan:
+        known = {each.name: value for each, value in zip(self._integers, integers, strict=True)}
+        given = {each.name: lies for each, lies in zip(self._arrays, geometries, strict=True)}
+        sizes = self._contract.sizes(
+            {name: shape for name, (shape, _, _) in given.items()},
+            {name: value for name, value in known.items() if name not in self._program.array},
+            dict(zip(self._program.parameters, values, strict=True)) if values else known,
+        )
+        shapes = {}
+        for array in self._results:
+            shape = shapes[array.name] = tuple(max(n.evaluate(sizes), 0) for n in array.extents)
+            if math.prod(filter(None, shape)) * array.dtype.bytes >= 2**63:
+                raise MemoryError(f"{self._program.place}: no array can have the shape {shape}")
+        placed = self._placement.place(given, shapes, sizes)
+        strides = {(name, k): n for name, each in placed.items() for k, n in each.strides.items()}
+        library, function = self._code.entry(self._contract.program, tuple(strides))
+        results = []
+        for array in self._results:
+            order, shape = placed[array.name].new, shapes[array.name]
+            make = functools.partial(np.zeros, shape, array.dtype.numpy)
+            if order is not None and list(order) != sorted(order):
+                make = functools.partial(new_array, shape, array.dtype.numpy, order)
+            results.append((self._slots[array.name], make, placed[array.name].corner))
+        return _Plan(
+            sizes,
+            [*(sizes.get(parameter.name) for parameter in self._parameters), *strides.values()],
+            functools.partial(library.run, function),
+            library.ffi.from_buffer,
+            [(each.position, each.slot, placed[each.name]) for each in self._arrays],
+            results,
+        )
+
+    def _run(self, plan: _Plan, values: Sequence[Any], given: Sequence[Any]) -> Any:
+        """A returned argument is one of those `given`."""
+        slots, address, stand_ins = plan.slots.copy(), plan.address, []
+        for position, slot, (new, corner, _) in plan.arrays:
+            value = values[position]
+            if new is not None:
+                value = new_array(value.shape, value.dtype.newbyteorder("="), new)
+                value[...] = values[position]
+                if self._outputs[position] in self._program.written:
+                    stand_ins.append(StandIn(values[position], value))
+            slots[slot] = address(value if corner is None else value[corner])
         for position, slot, _, dtype, _, _, _, by_value in self._scalars:
             value = values[position]
             slots[slot] = value if by_value else address(np.array(dtype(value)))
-        outputs = list(given or values)
-        for slot, shape, element in plan.results:
-            outputs.append(np.zeros(shape, element))
-            slots[slot] = address(outputs[-1])
+        outputs = list(given)
+        for slot, make, corner in plan.results:
+            outputs.append(value := make())
+            slots[slot] = address(value if corner is None else value[corner])
 
-        status = self._library.run(self._function, slots)
-        for original, copy in copied:
-            original[...] = copy
+        try:
+            status = plan.run(slots)
+        finally:
+            for each in stand_ins:
+                each.write_back()
         if status:
             raise self._failure(status)
         if self._program.returns is None:
@@ -211,20 +290,19 @@ class Compiled:
         for at in self._returned:
             value = outputs[at]
             returned.append(value if at < len(values) or value.ndim else value[()])
+        if views := self._program.returned.views:
+            arrays = dict(zip(self._outputs, outputs, strict=True))
+            viewer = Viewer(self._program, plan.sizes, arrays)
+            pairs = zip(views, returned, strict=True)
+            returned = [viewer.view(view) if view else value for view, value in pairs]
         return returned[0] if isinstance(self._program.returns, str) else tuple(returned)
-
-    def _require_apart(self, values: Sequence[Any]) -> None:
-        for one, other in self._rivals:
-            if overlap(values[one.position], values[other.position]):
-                raise ValueError(
-                    f"{one.who} overlaps `{other.name}` in memory, and one of them is written; "
-                    "pass a copy"
-                )
 
     def _failure(self, status: int) -> Exception:
         program = self._program
         if status == OUT_OF_MEMORY:
             return MemoryError(f"{program.place}: no memory for the locals of {program.name}()")
-        statement = program.statements[status - 1]
+        statement = self._contract.program.statements[status - 1]
+        # The message shows the user's own subscripts.
+        statement = program.statement.get(statement.name, statement)
         text = format_statement(statement)
         return IndexError(f"{statement.place}: an index is out of bounds in `{text}`")

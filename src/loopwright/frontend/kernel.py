@@ -1,5 +1,6 @@
 """What a front end hands to a schedule."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from loopwright.ir.program import Program
@@ -12,6 +13,11 @@ class Kernel:
         self._program = program
         # The values of the parameters that a call may leave out.
         self._defaults: dict[str, Any] = {}
+
+    @property
+    def _original(self) -> Callable[[Sequence[Any]], Any] | None:
+        """What runs the source itself, given arguments in the order of the parameters."""
+        return None
 
     def __repr__(self) -> str:
         return f"<kernel {self._program.name} at {self._program.place}>"

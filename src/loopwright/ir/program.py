@@ -9,6 +9,7 @@ from loopwright.ir.affine import TRUE, Affine, Condition, all_of, var
 from loopwright.ir.errors import Place
 from loopwright.ir.expr import Expr
 from loopwright.ir.frozen import cached_property, frozen
+from loopwright.ir.returned import Returned
 from loopwright.ir.statement import Statement
 from loopwright.ir.tree import Body, Leaf
 from loopwright.ir.types import DType
@@ -119,6 +120,7 @@ class Program:
     requirements: tuple[Requirement, ...] = field(default=(), hash=False)
     # The user's other names for functions of sizes, such as `m` after `m = len(a) - 1`.
     aliases: tuple[tuple[str, Affine], ...] = ()
+    returned: Returned = field(default=Returned(), hash=False)
 
     @cached_property
     def array(self) -> dict[str, Array]:

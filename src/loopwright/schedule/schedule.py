@@ -150,7 +150,7 @@ class Schedule:
         from loopwright.codegen.loader import load
 
         compiled = load(self._program, self.fp, str(self._log))
-        compiled.defaults = self._kernel._defaults
+        compiled.defaults, compiled.original = self._kernel._defaults, self._kernel._original
         return compiled
 
     def difftest(self) -> TestReport:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loopwright.codegen import cache
+from loopwright.codegen.code import Code
 from loopwright.codegen.contract import Contract
 from loopwright.codegen.function import parameters
 from loopwright.codegen.library import Library
@@ -110,7 +111,7 @@ class Harness:
         text = "\n".join([*before, _ARENA, *braced(head, [*start, *braced("", body), *_RELEASE])])
         path = cache.build(text + "\n", fp, ("-w", *flags))
         library = Library(str(path), [(_ENTRY, contract.program)], threaded=True)
-        compiled = Compiled(program, contract, library, _ENTRY)
+        compiled = Compiled(program, contract, Code.of(library, _ENTRY))
 
         def call(*args: Any) -> Any:
             named = dict(zip(source.parameters, args, strict=True))

@@ -1,13 +1,13 @@
 """`lw.kernel`: a Python function with the types of its arguments."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
 
 from loopwright.frontend.kernel import Kernel
 from loopwright.frontend.python.calls import Wrapper
-from loopwright.frontend.python.kinds import annotated_kinds
+from loopwright.frontend.python.kinds import ScalarType, annotated_kinds
 from loopwright.frontend.python.source import read
 from loopwright.frontend.python.translate import translate
 from loopwright.ir.errors import SourceError
@@ -33,6 +33,20 @@ class PythonKernel(Kernel, Wrapper):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.py_func(*args, **kwargs)
+
+    @property
+    def _original(self) -> Callable[[Sequence[Any]], Any]:
+        return self._in_cpython
+
+    def _in_cpython(self, args: Sequence[Any]) -> Any:
+        """Call the function with numbers of the annotated types, as machine code takes them."""
+        named = dict(zip(self._kinds, args, strict=True))
+        for name, kind in self._kinds.items():
+            if isinstance(kind, ScalarType):
+                number = kind.dtype(named[name]).reshape(())[()]
+                named[name] = number.item() if kind.weak else number
+        positional = list(named)[: self._function.__code__.co_argcount]
+        return self._function(*[named.pop(name) for name in positional], **named)
 
     def __reduce__(self) -> tuple[object, ...]:
         # Another process may not be able to import the function, and a schedule does not need it.

@@ -1,0 +1,68 @@
+"""What a Python caller gets back besides values: which memory a result shows, and in what order.
+
+None of this concerns a schedule. The loader applies it once the kernel has run.
+"""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from loopwright.ir.affine import Affine
+from loopwright.ir.expr import Expr
+from loopwright.ir.frozen import frozen
+
+
+def axis_name(number: int) -> str:
+    return f"@{number}"
+
+
+@frozen
+class View:
+    """Cells of other arrays. `element` is an access at the view's axes, or a choice among such.
+
+    What it reads to make a choice or a lookup is a scalar result.
+    """
+
+    shape: tuple[Affine, ...]
+    element: Expr
+
+
+@frozen
+class Reshaped:
+    """The array `name` is what NumPy's `function` makes of `original`: a view if it can be."""
+
+    name: str
+    function: Literal["reshape", "ravel", "ascontiguousarray", "broadcast_to"]
+    original: View
+    shape: tuple[Affine, ...]
+
+
+@frozen
+class Steps:
+    """For each axis of a view, how far it moves along each axis of the memory numbered `memory`."""
+
+    memory: int
+    along: tuple[tuple[int, ...], ...]
+
+
+@frozen
+class Allocation:
+    """A new array, whose axes NumPy orders `like` those of earlier ones, or else row-major.
+
+    The axes in `outer` come before the others.
+    """
+
+    rank: int
+    like: tuple[Steps, ...] = ()
+    outer: tuple[int, ...] = ()
+
+
+@frozen
+class Returned:
+    # For each returned value, the view that the caller gets in its place, if any.
+    views: tuple[View | None, ...] = ()
+    reshaped: tuple[Reshaped, ...] = ()
+    # Arguments by name, and new arrays. Each follows those that it is like.
+    memories: tuple[str | Allocation, ...] = ()
+    # How the results lie. One that is not named is row-major.
+    layouts: tuple[tuple[str, Steps], ...] = ()
