@@ -10,7 +10,7 @@ import loopwright as lw
 from loopwright.ir.affine import var
 from loopwright.ir.expr import Const
 from loopwright.ir.tree import Leaf
-from loopwright.testing.interpreter import Machine
+from loopwright.testing.interpreter import Machine, interpret
 from loopwright.verify.masks import masked, unmasked
 from tests.schedule import kernels as k
 from tests.schedule.harness import accepted, calls_of, scheduled
@@ -52,7 +52,7 @@ def partly_sure(b: Vector, a: Vector):
 
 class Recorder(Machine):
     def execute(self, statement, values):
-        target, test = statement.target, statement.guard
+        target, test = statement.target, statement.stores_when
         stores = test is None or self.evaluate(test, values)
         if stores and self.program.array[target.array].role == "argument":
             self.stored.add((target.array, self.cell(target, values)))
@@ -170,3 +170,52 @@ def test_a_mask_may_not_hide_a_store_that_restores_the_cell():
     )
     program = masked(before.program, plain, "a_cache", "mask")
     assert_refused(before, program, match="would miss a value")
+
+
+EXTREMA = """
+void most(int n, int best[1], int a[n]) {
+  for (int i = 0; i < n; i++) if (a[i] > best[0]) best[0] = a[i];
+}
+void both(int n, int best[1], int a[n]) {
+  for (int i = 0; i < n; i++) {
+    if (a[i] > best[0]) best[0] = a[i];
+    if (a[i] == 7) best[0] = 0;
+  }
+}
+"""
+
+
+@pytest.fixture
+def extrema(tmp_path):
+    (path := tmp_path / "extrema.c").write_text(EXTREMA)
+    return lambda name: lw.Schedule(lw.from_c(path, function=name))
+
+
+@pytest.mark.parametrize(
+    ("name", "script"),
+    [
+        ("most", 'cache("i", "best"); parallelize("i")'),
+        ("most", 'split("i", 2); cache_reduction("i_inner", "best"); parallelize("i_outer")'),
+        ("most", 'cache_reduction("i", "best"); cache("best_part_out0", "best")'),
+        ("both", 'cache("i", "best")'),
+    ],
+)
+def test_a_maximum_is_written_back_only_if_it_has_grown(extrema, name, script):
+    schedule = extrema(name)
+    source = schedule._program
+    schedule.apply(script)
+    compiled = schedule.compile()
+    for values in ([1, 2, 5], [1, 9, 2], [3, 7, 4]):
+        call = [3, np.array([5], np.int32), np.array(values, np.int32)]
+        assert stored_cells(schedule._program, call) == stored_cells(source, call)
+        expected = copy.deepcopy(call)
+        interpret(source, *expected)
+        compiled(*call)
+        assert call[1] == expected[1]
+
+
+def test_a_maximum_that_is_always_stored(extrema):
+    before = extrema("most")._proven
+    assert_refused(before, changed(before.program, "S0", if_changed=False), match="leave alone")
+    other = before.program.statement["S0"].value.args[1]
+    assert_refused(before, changed(before.program, "S0", value=other), lw.NotApplicable)

@@ -159,7 +159,8 @@ class Statement:
 
         A target that is discarded and that outlives the call is stored to by a later statement.
         """
-        return not self.target.lookups and (self.guard is None or self.discards)
+        sure = self.guard is None or self.discards
+        return sure and not (self.target.lookups or self.if_changed)
 
     def accumulates(self, reference: Reference) -> bool:
         """Whether `reference` is the running value of an update, rather than an operand."""

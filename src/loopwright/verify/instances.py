@@ -5,7 +5,7 @@ from itertools import chain, combinations
 
 from loopwright.ir.affine import TRUE, any_of
 from loopwright.ir.errors import NotApplicable
-from loopwright.ir.expr import lookup_name
+from loopwright.ir.expr import Call, lookup_name
 from loopwright.ir.program import Program
 from loopwright.ir.statement import Statement
 from loopwright.ir.tree import Leaf, leaves_named
@@ -50,6 +50,11 @@ def _statement_faults(statement: Statement, sizes: frozenset[str]) -> Iterator[s
         yield f"{name} has no iterator or size named {min(unknown)}"
     if statement.value.dtype != statement.target.dtype:
         yield f"{name} would store {statement.value.dtype} as {statement.target.dtype}"
+    match statement.value:
+        case Call("min" | "max", (old, _)) if old == statement.target:
+            pass
+        case _ if statement.if_changed:
+            yield f"{name} could no longer tell whether its target changes"
     if not is_bounded(statement.iterators, statement.domain):
         yield f"{name} would run for ever"
     # Dataflow takes each value of a lookup to pick a cell of its own.

@@ -8,6 +8,9 @@ The other checks see the program without its mask. Two things make that enough:
 - Where the flag is clear, the write-back would change nothing. `_check_idle` proves this.
 - Where it is set, a statement of the source has stored to that cell of the local. The dataflow
   check shows that in the old program it stored to the cell that is written back.
+
+A flag that waited for a running maximum to grow would keep the loop from being a reduction. So it
+is set regardless, and the write-back stores only a value that beats the cell's.
 """
 
 from collections.abc import Iterator
@@ -41,7 +44,19 @@ def masked(before: Program, after: Program, local: str, mask: str) -> Program:
         # Updates of the flags commute, so whatever may reorder the writers may reorder these.
         if writer.update is not None and value == Const(True, bool_):
             value = Call("bitor", (target, value), bool_)
-        return replace(writer, name=writer.name + _SUFFIX, target=target, value=value)
+        guard = writer.guard if compares else writer.stores_when
+        name = writer.name + _SUFFIX
+        return replace(writer, name=name, target=target, value=value, guard=guard, if_changed=False)
+
+    def guarded(back: Statement) -> Statement:
+        held = back.references[-2].access
+        back = replace(back, guard=flag(held))
+        if not (compares and extrema):
+            return back
+        if back.update is not None:
+            return replace(back, if_changed=True)
+        best = replace(back, value=Call(min(extrema), (back.target, held), held.dtype))
+        return replace(back, guard=replace(best, if_changed=True).stores_when)
 
     def marked(body: Body) -> Body:
         """The flag comes first, because the store may change its own guard or subscripts."""
@@ -54,15 +69,19 @@ def masked(before: Program, after: Program, local: str, mask: str) -> Program:
             nodes += (node,)
         return nodes
 
-    marks = {s.name: marking(s) for s in after.statements if s.target.array == local}
-    guarded = {
-        each.name: replace(each, guard=flag(each.references[-2].access))
-        for each in _write_backs(before, after, local)
-    }
+    writers = [each for each in after.statements if each.target.array == local]
+    backs = list(_write_backs(before, after, local))
+    heirs = [each for each in writers if origin_of(each.name, before)]
+    extrema = {each.update.op for each in heirs if each.update and each.if_changed}
+    # A copy differs from its cell just where it beats it only if nothing else has been done to it.
+    monotonic = len(extrema) == 1 and all(each.if_changed for each in heirs)
+    compares = monotonic or all(each.update for each in backs)
+    marks = {each.name: marking(each) for each in writers}
+    changed = {each.name: guarded(each) for each in backs}
     return replace(
         after,
         arrays=(*after.arrays, replace(after.array[local], name=mask, dtype=bool_)),
-        statements=(*(after.statement | guarded).values(), *marks.values()),
+        statements=(*(after.statement | changed).values(), *marks.values()),
         body=marked(after.body),
     )
 
@@ -75,7 +94,7 @@ def unmasked(before: Program, after: Program) -> tuple[Program, frozenset[str]]:
         return after, frozenset()
     mask, writer = mark.target.array, after.statement.get(mark.name.removesuffix(_SUFFIX))
     kept = tuple(
-        replace(each, guard=None) if mask in each.arrays else each
+        replace(each, guard=None, if_changed=False) if mask in each.arrays else each
         for each in after.statements
         if each.target.array != mask
     )

@@ -52,4 +52,6 @@ def _repeats(store: Statement, origin: Statement | None) -> bool:
         return False
     new, old = store.target, origin.target
     same_cell = (new.array, new.indices) == (old.array, old.indices)
+    if origin.if_changed and not store.if_changed:
+        return False
     return same_cell and (store.domain == origin.domain or implies(store.domain, origin.domain))
