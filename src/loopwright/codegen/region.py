@@ -14,6 +14,7 @@ from loopwright.codegen.indices import spell_affine, spell_condition
 from loopwright.codegen.names import comment_lines, identifiers, legal
 from loopwright.codegen.region_asserts import assertions
 from loopwright.codegen.region_overlap import Overlap
+from loopwright.codegen.region_team import in_users_team
 from loopwright.codegen.text import braced
 from loopwright.ir.affine import TRUE, Affine, Condition, conjuncts, var
 from loopwright.ir.expr import Access, Call, Index, walk
@@ -50,7 +51,7 @@ def replacement(region: Region, program: Program, log: str = "") -> list[str | N
         *assertions(region.baked, p),
         *(f"{region.exports[name]} *const {out} = &{name};" for name, out in exported.items()),
         f"int {p}ok = {' && '.join(region.baked.checks) or 1};",
-        *writer.attempt(),
+        *in_users_team(region, p, writer.attempt()),
         f"if (!{p}ok) {{",
     ]
     after = [*(f"  *{out} = {name};" for name, out in exported.items()), "}"]

@@ -101,6 +101,14 @@ class Final:
 
 
 @dataclass(frozen=True)
+class Team:
+    """The C expressions in the `if` and `num_threads` clauses of one of the user's loops."""
+
+    test: str | None = None
+    threads: str | None = None
+
+
+@dataclass(frozen=True)
 class Baked:
     """What the program took from macros and types, which other flags could change."""
 
@@ -191,7 +199,11 @@ class Region:
     signature: Signature
     # The -I and -D with which the file was read.
     flags: tuple[str, ...]
-    # Why no test at run time can tell that the program is right, so that the region must stay.
+    # What the user's parallel loops ask for, each once.
+    teams: tuple[Team, ...] = ()
+    # The program is what the region means only in a build with OpenMP, as of `private(t)`.
+    needs_openmp: bool = False
+    # Why new loops cannot be known to be right, so that the region must stay as it is.
     obstacle: str | None = None
 
     @property

@@ -27,7 +27,7 @@ def baked(
     facts: list[str] = []
     checks = [f"{variable.name} != 0" for variable in code.present]
     for storage in (*storages, *code.inspected):
-        variable, ctype = storage.variable, storage.ctype
+        variable, ctype = [storage.variable, *storage.variable.originals][-1], storage.ctype
         name, declaration = variable.name, variable.declaration
         if not variable.is_macro and (declaration is None or scope.find(name) is not declaration):
             types += _through_outer_type(storage, code, scope)

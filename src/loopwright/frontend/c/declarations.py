@@ -10,7 +10,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from loopwright.frontend.c.tokens import OPENMP, Token, after, is_name, outermost, pieces, texts
+from loopwright.frontend.c.tokens import (
+    OPENMP,
+    Token,
+    after,
+    is_name,
+    outermost,
+    pieces,
+    texts,
+    words_of,
+)
+from loopwright.ir.frozen import cached_property
 
 ARITHMETIC = frozenset(
     ("void", "char", "short", "int", "long", "float", "double", "signed", "unsigned", "_Bool")
@@ -131,6 +141,15 @@ class Scanner:
         if function.old_style:
             found.sort(key=lambda each: order.index(each.name) if each.name in order else 0)
         return found, scope
+
+    def is_thread_local(self, declaration: Declaration) -> bool:
+        is_listed = not declaration.is_automatic and declaration.name in self._threadprivate
+        return is_listed or "_Thread_local" in declaration.storage
+
+    @cached_property
+    def _threadprivate(self) -> set[str]:
+        pragmas = (t.text for t in self.tokens if t.text.startswith(f"{OPENMP}threadprivate"))
+        return {word for pragma in pragmas for word in words_of(pragma)}
 
     def members(self, tag: Declaration) -> dict[str, Declaration]:
         """Those of a struct, and of the anonymous structs in it."""

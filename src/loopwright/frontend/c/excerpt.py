@@ -13,7 +13,7 @@ from loopwright.frontend.c.declarations import (
     Scope,
     tag_at,
 )
-from loopwright.frontend.c.tokens import Token, after, is_name, spell
+from loopwright.frontend.c.tokens import OPENMP, Token, after, is_name, spell, words_of
 from loopwright.ir.region import Excerpt
 
 
@@ -82,6 +82,9 @@ class _Needs:
     def add(self, tokens: Sequence[Token], span: range, scope: Scope, in_helper: bool) -> None:
         for at in span:
             word = tokens[at].text
+            if word.startswith(OPENMP):
+                inside = [Token(each, "", 0) for each in words_of(word)]
+                self.add(inside, range(len(inside)), scope, in_helper)
             if word in TAGS:
                 word = tag_at(tokens, at)[0]
             elif not is_name(word) or (at and tokens[at - 1].text in (".", "->", *TAGS)):

@@ -157,7 +157,7 @@ class Expressions(ABC):
             case c_ast.UnaryOp(op="&"):
                 return Pointer(self.path(node.expr))
             case c_ast.UnaryOp(op="sizeof"):
-                return self._size_of(node.expr)
+                return self.size_of(node.expr)
             case c_ast.UnaryOp(op="++" | "--" | "p++" | "p--") | c_ast.Assignment():
                 return self.assign(node, used=True)
             case c_ast.UnaryOp(op="!"):
@@ -294,7 +294,7 @@ class Expressions(ABC):
         place = node.coord
         match node:
             case c_ast.ID():
-                variable = self._variable(node.name, place)
+                variable = self.variable(node.name, place)
                 return Path(variable, variable.ctype)
             case c_ast.ArrayRef():
                 start, offset = self.operands([node.name, node.subscript])
@@ -347,7 +347,7 @@ class Expressions(ABC):
         if extents and not any(isinstance(step, str) for step in target.route):
             self.code.append(Shape(target.variable, extents, place, len(target.subscripts)))
 
-    def _variable(self, name: str, place: Place) -> Variable:
+    def variable(self, name: str, place: Place) -> Variable:
         if own := self.frame.find(name):
             return own
         declaration = self.frame.scope.find(name)
@@ -522,7 +522,7 @@ class Expressions(ABC):
                 return True
         return False
 
-    def _size_of(self, operand: Node) -> Expr:
+    def size_of(self, operand: Node) -> Expr:
         ctype = self._type_of(operand, None)
         size = self._bytes(ctype, operand.coord)
         if outer := next((each for each in _rows(ctype) if each.scope is not None), None):

@@ -12,11 +12,9 @@ from loopwright.frontend.c.locate import Location
 from loopwright.frontend.c.openmp import starts_team
 from loopwright.frontend.c.plain import Storage, Variable
 from loopwright.frontend.c.preprocess import Unit
-from loopwright.frontend.c.tokens import Directive, words_of
+from loopwright.frontend.c.tokens import CHANGES, Directive, words_of
 from loopwright.ir.frozen import cached_property
 from loopwright.ir.region import Subscript
-
-_CHANGES = ("=", "++", "--", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>=")
 
 
 class Lifetimes:
@@ -56,7 +54,7 @@ class Lifetimes:
         if variable.declaration is None:
             return False
         if not storage.route:
-            return self.is_exposed(variable) or self._is_the_teams(variable)
+            return self.is_exposed(variable) or self.is_the_teams(variable)
         is_plain = all(step is Subscript.ARRAY for step in storage.route)
         return not (is_plain and self.is_scratch(variable))
 
@@ -70,10 +68,10 @@ class Lifetimes:
         is_named = self._is_named(variable, self._after) or self._is_named(variable, again)
         return is_named or name in self._hidden or self.is_exposed(variable)
 
-    def _is_the_teams(self, variable: Variable) -> bool:
+    def is_the_teams(self, variable: Variable) -> bool:
         """Whether it is declared outside a construct that starts threads around the region."""
-        assert variable.declaration is not None
-        return self._team is not None and variable.declaration.position < self._team
+        declaration = variable.declaration
+        return declaration is not None and declaration.position < (self._team or 0)
 
     def is_scratch(self, variable: Variable) -> bool:
         """Whether it holds nothing before the region, and nothing needs it after."""
@@ -88,7 +86,7 @@ class Lifetimes:
         if variable.declaration is None or self.is_exposed(variable):
             return False
         name = variable.name
-        changes = [(name, mark) for mark in _CHANGES] + [("++", name), ("--", name)]
+        changes = [(name, mark) for mark in CHANGES] + [("++", name), ("--", name)]
         own = self._scanner.text(variable.declaration.position + 1) == "="
         return sum(self._pairs[each] for each in changes) == own
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from loopwright.frontend.c.declarations import ARITHMETIC, Declaration
 from loopwright.frontend.c.expressions import MACRO_MARK
 from loopwright.frontend.c.locate import Location
+from loopwright.frontend.c.openmp import HINTS, Construct
 from loopwright.frontend.c.preprocess import Macro, Unit
 from loopwright.frontend.c.tokens import Directive, Source, Token, after, is_name, names_in, texts
 from loopwright.ir.errors import SourceError
@@ -99,7 +100,7 @@ def dependencies(
     What the `ignored` macros stand for in the region does not matter.
     """
     words = _words_between(unit.source, *location.code)
-    used = closure(words, macros, ignored)
+    used = closure([*words, *_in_clauses(unit.source, *location.code)], macros, ignored)
     tests = _tests(unit.source.directives_between(*location.code))
     for helper in helpers:
         assert helper.body is not None
@@ -108,7 +109,7 @@ def dependencies(
             start, stop = source.line_start(first.line), source.line_start(last.line + 1)
             own = _words_between(source, start, stop)
             words += own
-            used += closure(own, macros)
+            used += closure([*own, *_in_clauses(source, start, stop)], macros)
             around = _open_conditionals(source.directives_between(0, start))
             tests += _tests([*around, *source.directives_between(start, stop)])
             tests += _tests(_around_includes(unit, source))
@@ -132,6 +133,14 @@ def _words_between(source: Source, start: int, stop: int) -> list[str]:
     for each in source.directives_between(start, stop):
         words += each.words[2:] if each.name == "define" else ()
     return list(dict.fromkeys(words))
+
+
+def _in_clauses(source: Source, start: int, stop: int) -> list[str]:
+    """The words of OpenMP's clauses, but for those that only tune."""
+    directives = (each.words for each in source.directives_between(start, stop))
+    pragmas = ("#" + " ".join(words) for words in directives if words[:2] == ("pragma", "omp"))
+    clauses = (clause for pragma in pragmas for clause in Construct.of(pragma).clauses)
+    return [w for each in clauses if each.name not in HINTS for w in (each.name, *each.words)]
 
 
 def _tests(directives: Iterable[Directive]) -> list[Directive]:

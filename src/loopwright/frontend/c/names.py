@@ -69,6 +69,8 @@ class Storages:
         self._by_route: dict[tuple[Variable, Route], Storage] = {}
         # The names of the function's parameters, which nothing else may take.
         self._reserved = reserved
+        # The names that private copies leave to their originals.
+        self.originals: set[str] = set()
 
     def access(self, path: Path, place: Place) -> Access:
         if not isinstance(path.ctype, Number):
@@ -91,5 +93,6 @@ class Storages:
         members = [step for step in path.route if isinstance(step, str)]
         declaration = path.variable.declaration
         is_parameter = declaration is not None and declaration.kind == "parameter" and not members
-        taken = self.named.keys() | (set() if is_parameter else self._reserved)
+        reserved = set() if is_parameter else self._reserved
+        taken = self.named.keys() | reserved | (self.originals if path.variable.original else set())
         return fresh("_".join([path.variable.name, *members]).replace("$", "_"), taken)

@@ -1,10 +1,119 @@
-"""OpenMP's directives, as text."""
+"""OpenMP's directives: their names and clauses, and which of them new loops can stand for."""
 
-from loopwright.frontend.c.tokens import words_of
+from __future__ import annotations
 
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+from loopwright.frontend.c.tokens import CHANGES, Token, after, is_name, pieces, texts, words_of
+
+# Loops whose threads or lanes end with them. New loops can stand for these.
+LOOPS = ("parallel for simd", "parallel for", "simd")
+# These speak to a team, so they are read as one thread would run them and then left in place.
+STANDALONE = ("barrier", "flush")
+_WORKSHARING = ("for simd", "for", "parallel sections", "sections", "section", "single")
+_TEAMWORK = (*_WORKSHARING, "parallel", "master", "critical", "atomic", "ordered", *STANDALONE)
 # These run their statement on other threads.
 _SPAWNING = frozenset(("parallel", "teams", "target", "task", "taskloop"))
+# No `omp parallel` or call of the runtime may stand inside these.
+_CONFINING = frozenset(("simd", "loop", "order", "target", "teams", "distribute", "tile", "unroll"))
+# After a directive's name, one of these makes it another directive.
+_COMBINING = frozenset(("loop", "taskloop", "master", "masked"))
+# Clauses that change no result.
+HINTS = ("schedule", "safelen", "simdlen", "aligned", "nontemporal", "order", "proc_bind")
+_PURE = ("sizeof", "omp_get_max_threads", "omp_get_num_procs", "omp_in_parallel")
+
+
+@dataclass(frozen=True)
+class Clause:
+    """`name(a, b : c)` has the parts `a, b` and `c`."""
+
+    name: str
+    parts: tuple[tuple[str, ...], ...]
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        return tuple(word for part in self.parts for word in part)
+
+    @property
+    def variables(self) -> list[str]:
+        """Those in the list of a clause that shares or privatises, without their sections."""
+        listed = self.parts[0 if self.name == "linear" else -1] if self.parts else ()
+        return [item[0] for item in _split(listed, ",") if item]
+
+    @property
+    def has_effects(self) -> bool:
+        is_called = (is_name(a) and a not in _PURE and b == "(" for a, b in pairwise(self.words))
+        return any(is_called) or any(word in CHANGES for word in self.words)
+
+
+@dataclass(frozen=True)
+class Construct:
+    """A directive. `name` is empty if it is not one that a region may hold."""
+
+    name: str
+    clauses: tuple[Clause, ...]
+
+    @staticmethod
+    def of(pragma: str) -> Construct:
+        words = words_of(pragma)
+        spaced = " ".join([*words, ""])
+        name = next((each for each in (*LOOPS, *_TEAMWORK) if spaced.startswith(f"{each} ")), "")
+        clauses = tuple(_clauses(words[len(name.split()) :]))
+        is_other = any(clause.name in _COMBINING for clause in clauses)
+        return Construct("" if is_other else name, clauses)
+
+    def having(self, *names: str) -> list[Clause]:
+        return [clause for clause in self.clauses if clause.name in names]
+
+    def variables(self, *names: str) -> list[str]:
+        return [variable for clause in self.having(*names) for variable in clause.variables]
+
+    def __contains__(self, word: str) -> bool:
+        """Whether its name has this word."""
+        return word in self.name.split()
 
 
 def starts_team(pragma: str) -> bool:
-    return not _SPAWNING.isdisjoint(words_of(pragma))
+    return any(clause.name in _SPAWNING for clause in _clauses(words_of(pragma)))
+
+
+def why_confined(pragma: str, loops: int, unnamed: Collection[str]) -> str | None:
+    """Why new loops cannot stand inside a construct, `loops` deep in its statement.
+
+    They would name the variables `unnamed`, which the region only reaches through its helpers.
+    """
+    for clause in _clauses(words_of(pragma)):
+        if clause.name in _CONFINING:
+            return f"no threads may start inside `{pragma}`"
+        if clause.name in ("collapse", "ordered") and clause.words:
+            depth = "".join(clause.words).strip("()")
+            if not depth.isdigit() or int(depth) > loops:
+                return f"`{pragma}` may apply to its loops"
+        is_default = clause.name == "default" and clause.words != ("shared",)
+        for name in unnamed:
+            if is_default or (name in clause.variables and clause.name != "shared"):
+                return f"`{pragma}` would apply to the `{name}` that a helper uses"
+    return None
+
+
+def _clauses(words: list[str]) -> Iterator[Clause]:
+    tokens, at = _tokens(words), 0
+    while at < len(words):
+        name = words[at] if is_name(words[at]) else ""
+        start = at + bool(name)
+        at = after(tokens, start) if words[start : start + 1] == ["("] else at + 1
+        inside = words[start + 1 : at - 1]
+        if name or inside:
+            yield Clause(name, tuple([tuple(inside)] if "?" in inside else _split(inside, ":")))
+
+
+def _split(words: Collection[str], separator: str) -> list[tuple[str, ...]]:
+    tokens = _tokens(words)
+    parts = pieces(tokens, 0, len(tokens), separator)
+    return [tuple(texts(tokens[part.start : part.stop])) for part in parts]
+
+
+def _tokens(words: Collection[str]) -> list[Token]:
+    return [Token(word, "", 0) for word in words]

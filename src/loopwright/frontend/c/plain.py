@@ -41,7 +41,13 @@ class Variable:
     is_spanned: bool = False
     # The region declares it outside any block, so later code may name it.
     is_outermost: bool = False
+    # The variable of which it is a private copy.
+    original: Variable | None = None
     age: int = field(default_factory=lambda: next(AGES))
+
+    @property
+    def originals(self) -> list[Variable]:
+        return [self.original, *self.original.originals] if self.original else []
 
     @property
     def is_object(self) -> bool:

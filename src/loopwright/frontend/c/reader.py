@@ -1,10 +1,13 @@
 """One region, from its tokens to its program and all that the rewritten file needs."""
 
+import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 
 from loopwright.frontend.c.baked import baked
+from loopwright.frontend.c.constructs import read_code
 from loopwright.frontend.c.declarations import Scanner
 from loopwright.frontend.c.excerpt import excerpt
 from loopwright.frontend.c.expressions import Surroundings
@@ -13,18 +16,23 @@ from loopwright.frontend.c.lifetime import Lifetimes
 from loopwright.frontend.c.locate import Location, locate
 from loopwright.frontend.c.macros import marked_tokens, unmarked
 from loopwright.frontend.c.model import build
+from loopwright.frontend.c.openmp import why_confined
 from loopwright.frontend.c.plain import Storage
 from loopwright.frontend.c.preprocess import Unit, preprocess
 from loopwright.frontend.c.signature import with_parameters
-from loopwright.frontend.c.statements import Statements
 from loopwright.frontend.c.syntax import Parser
-from loopwright.frontend.c.tokens import names_in
+from loopwright.frontend.c.tokens import names_in, texts
 from loopwright.frontend.c.types import ArrayOf, Number, PointerTo
 from loopwright.frontend.lower import lower
 from loopwright.ir.affine import FALSE
 from loopwright.ir.errors import SourceError, UnprovenSchedule
 from loopwright.ir.program import Extent, Program
 from loopwright.ir.region import Excerpt, Footprint, Operand, Region
+
+# OpenMP other than plain parallel loops, which the first releases refused.
+_RECENT = re.compile(
+    r"#pragma omp ((?!parallel for\b|simd\b)|.*\b(firstprivate|linear|ordered|copyin)\b)"
+)
 
 
 def read_regions(
@@ -36,13 +44,21 @@ def read_regions(
 
 
 def _first_readable(unit: Unit, scanner: Scanner, locations: list[Location]) -> Region:
-    """A reading without `memset` and `memcpy` comes first: scripts rely on its statement names."""
+    """Readings that need only the oldest constructs come first: scripts rely on their names."""
+
+    def is_recent(attempt: tuple[bool, Location]) -> bool:
+        tokens = (unit.tokens[at] for at in attempt[1].tokens)
+        return any(_RECENT.match(token.text) for token in tokens)
+
     has_bulk = any(token.text.endswith(("memset", "memcpy")) for token in unit.tokens)
-    *attempts, last = product((False, True) if has_bulk else (False,), locations)
+    attempts = sorted(product((False, True)[: 1 + has_bulk], locations), key=is_recent)
+    errors = {}
     for allows_bulk, each in attempts:
-        with suppress(SourceError):
+        try:
             return _read(unit, scanner, each, allows_bulk)
-    return _read(unit, scanner, last[1], has_bulk)
+        except SourceError as error:
+            errors[allows_bulk, each.tokens] = error
+    raise errors[has_bulk, locations[-1].tokens]
 
 
 def _read(unit: Unit, scanner: Scanner, location: Location, allows_bulk: bool) -> Region:
@@ -64,12 +80,10 @@ class _Reader:
         scope, parser = location.site.scope, Parser(unit)
         tree = parser.statements(self._tokens, range(len(self._tokens)), scope)
         self._lifetimes = Lifetimes(unit, scanner, location)
-        self._code = Statements(
-            Surroundings(
-                scanner, parser, self._macros, scope, self._lifetimes, reserved, allows_bulk
-            )
+        surroundings = Surroundings(
+            scanner, parser, self._macros, scope, self._lifetimes, reserved, allows_bulk
         )
-        plain = self._code.region(tree)
+        self._code, plain = read_code(surroundings, tree)
         self._storages = dict(self._code.storages.named)
         outermost = list(self._code.frame.blocks[0].values())
         self._exports = {v.name: v.ctype for v in outermost if self._lifetimes.is_read_later(v)}
@@ -128,8 +142,21 @@ class _Reader:
             excerpt=self._excerpt(program),
             signature=signature,
             flags=unit.flags,
-            obstacle=obstacle,
+            teams=tuple(code.teams),
+            needs_openmp=bool(code.copies),
+            obstacle=code.obstacle or self._confinement(operands.values()) or obstacle,
         )
+
+    def _confinement(self, operands: Iterable[Operand]) -> str | None:
+        """Why the OpenMP around the region rules out new loops, if it does."""
+        text, start = self._scanner.text, self._location.tokens.start
+        unnamed = sorted({each.variable for each in operands} - set(texts(self._tokens)))
+        unnamed = [name for name in unnamed if name not in self._macros]
+        for at in self._location.site.constructs:
+            loops = sum(text(each) == "for" for each in range(at, start))
+            if reason := why_confined(text(at), loops, unnamed):
+                return reason
+        return None
 
     def _frame(self) -> Program:
         location, model = self._location, self._model

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections import deque
-from collections.abc import Iterator
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import repeat, takewhile
 
 from pycparser import c_ast
 
 from loopwright.frontend.c.declarations import Declaration
-from loopwright.frontend.c.expressions import Expressions, Surroundings, Value
-from loopwright.frontend.c.names import Frame, Path, Pointer, Whole
+from loopwright.frontend.c.expressions import Surroundings, Value
+from loopwright.frontend.c.names import Frame, Path, Pointer
+from loopwright.frontend.c.objects import Objects
 from loopwright.frontend.c.operators import binary, call, convert, elements, extremum
 from loopwright.frontend.c.plain import (
     AGES,
@@ -22,7 +22,6 @@ from loopwright.frontend.c.plain import (
     If,
     Item,
     Plain,
-    Shape,
     Variable,
     as_values,
     items,
@@ -31,13 +30,13 @@ from loopwright.frontend.c.plain import (
     without_exits,
     written,
 )
-from loopwright.frontend.c.syntax import AUTO_TYPE, Node
-from loopwright.frontend.c.types import VOID, ArrayOf, CType, Number, Opaque, PointerTo, Struct
+from loopwright.frontend.c.syntax import Node
+from loopwright.frontend.c.types import VOID, ArrayOf, CType, Number, PointerTo, Struct
 from loopwright.frontend.structure import Assign
 from loopwright.ir.errors import Place, SourceError
 from loopwright.ir.expr import Access, Call, Cast, Const, Expr
 from loopwright.ir.region import Subscript
-from loopwright.ir.types import bool_, i32, i64
+from loopwright.ir.types import bool_, i64
 
 MOST_STATEMENTS = 10_000
 
@@ -54,14 +53,13 @@ _REFUSED = {
     "Return": "`return`",
     "Continue": "`continue` out of the region",
 }
-# Hints, and loops whose threads give what one thread would.
-_HARMLESS_PRAGMA = re.compile(
+_HINT = re.compile(
     r"(GCC (ivdep|unroll|novector|diagnostic)|clang (loop|diagnostic)|ivdep|vector|unroll|nounroll"
-    r"|simd|omp (parallel for|simd))\b(?!.*\b(firstprivate|linear|ordered|copyin)\b).*"
+    r"|simd)\b(?!.*\b(firstprivate|linear)\b).*"
 )
 
 
-class Statements(Expressions):
+class Statements(Objects):
     def __init__(self, surroundings: Surroundings) -> None:
         super().__init__(surroundings)
         # The functions that were inlined, with their bodies.
@@ -72,13 +70,24 @@ class Statements(Expressions):
         self._count = 0
 
     def region(self, tree: Node) -> Plain:
-        for each in tree.block_items or ():
-            self.statement(each)
+        self.sequence(tree.block_items or ())
         for variable, place in self.inherited.items():
             if variable in self.pointed or variable.declaration is None:
                 message = f"where `{variable.name}` points depends on the path taken to here"
                 raise SourceError(f"{message}: assign it outside the region", place)
         return tuple(self.code)
+
+    @abstractmethod
+    def directed(self, pragma: Node, rest: Iterable[Node]) -> None:
+        """An OpenMP directive, which takes the statement that it applies to from `rest`."""
+
+    def sequence(self, nodes: Iterable[Node]) -> None:
+        rest = iter(nodes)
+        for node in rest:
+            if isinstance(node, c_ast.Pragma) and str(node.string).startswith("omp "):
+                self.directed(node, rest)
+            else:
+                self.statement(node)
 
     def statement(self, node: Node | None) -> None:
         if node is None:
@@ -91,22 +100,21 @@ class Statements(Expressions):
             case c_ast.EmptyStatement() | c_ast.StaticAssert():
                 pass
             case c_ast.Pragma():
-                if not _HARMLESS_PRAGMA.fullmatch(str(node.string)):
+                if not _HINT.fullmatch(str(node.string)):
                     message = f"`#pragma {node.string}` is not supported in a region"
                     raise SourceError(message, node.coord)
             case c_ast.Compound():
-                with self._block():
-                    for each in node.block_items or ():
-                        self.statement(each)
+                with self.block():
+                    self.sequence(node.block_items or ())
             case c_ast.DeclList():
                 for each in node.decls:
-                    self._declaration(each)
+                    self.declare(each)
             case c_ast.Decl():
-                self._declaration(node)
+                self.declare(node)
             case c_ast.If():
                 self._if(node)
             case c_ast.For():
-                with self._block():
+                with self.block():
                     self._for(node)
             case c_ast.DoWhile(cond=c_ast.Constant(value="0")):
                 self.code += self._iteration(node.stmt)
@@ -129,7 +137,7 @@ class Statements(Expressions):
         if variable in self.pointers:
             message = f"pointing `{variable.name}` elsewhere is not supported: use a subscript"
             raise SourceError(message, place)
-        self.pointers[variable] = Pointer(self._fixed(pointer.target, place))
+        self.pointers[variable] = Pointer(self.fixed(pointer.target, place))
         self.pointed[variable] = place
         self.claim_rows(pointer, variable.ctype, place)
 
@@ -164,9 +172,8 @@ class Statements(Expressions):
     def block_value(self, node: Node) -> Value:
         born = next(AGES)
         *statements, last = node.block_items or [c_ast.EmptyStatement(node.coord)]
-        with self.nested() as code, self._block():
-            for each in statements:
-                self.statement(each)
+        with self.nested() as code, self.block():
+            self.sequence(statements)
             value = self.number(last)
         if exits := [item for item in items(tuple(code)) if isinstance(item, Exit)]:
             raise SourceError("a jump out of an expression is not supported", exits[0].place)
@@ -182,7 +189,7 @@ class Statements(Expressions):
         return value
 
     @contextmanager
-    def _block(self) -> Iterator[None]:
+    def block(self) -> Iterator[None]:
         self.frame.blocks.append({})
         try:
             yield
@@ -248,13 +255,13 @@ class Statements(Expressions):
         overshoots = bool(testing)
         if overshoots:
             test, stepping = self._counting_down(test, testing, stepping, place), testing[-1:]
-        counters = [each for each in stepping if _step(each) and written((each,)) <= read(test)]
+        counters = [each for each in stepping if step_of(each) and written((each,)) <= read(test)]
         if not counters:
             message = "a loop must add a constant to an integer that its condition tests"
             raise SourceError(message, place)
         counter = counters[0]
         assert isinstance(counter, Assign)
-        iterator, step = counter.target, _step(counter)
+        iterator, step = counter.target, step_of(counter)
         assert step is not None
         for each in start:
             if isinstance(each, Assign) and each.target == iterator:
@@ -279,7 +286,7 @@ class Statements(Expressions):
             case [Assign(old, iterator, numbered=False), Assign() as counter] if (
                 counter.target == iterator
             ):
-                if not stepping and (step := _step(counter)) and read(test) >= {old.array}:
+                if not stepping and (step := step_of(counter)) and read(test) >= {old.array}:
                     before = binary("-", iterator, convert(step, iterator.dtype), place)
                     return with_values(test, {old.array: convert(before, iterator.dtype)})
             case [Assign() as counter] if not stepping:
@@ -319,140 +326,8 @@ class Statements(Expressions):
         match pointer:
             case Pointer(Path(ctype=Number(), route=[*_, Subscript()]) as path):
                 path.variable.is_spanned = True
-                return self._fixed(path, place)
+                return self.fixed(path, place)
         raise SourceError(f"`{name}` is supported only for one row of numbers", place)
-
-    def _declaration(self, node: Node) -> None:
-        place = node.coord
-        is_table = "static" in node.storage and "const" in node.quals
-        if node.name is None or (set(node.storage) - {"auto", "register"} and not is_table):
-            what = f"`{node.storage[0]}` variable" if node.storage else "type"
-            raise SourceError(f"declaring a {what} is not supported in a region", place)
-        ctype = self.types.read(node.type, self.frame.scope)
-        if ctype == Opaque(f"`{AUTO_TYPE}`"):
-            ctype = self.type_of_value(node.init)
-        if isinstance(ctype, ArrayOf) and ctype.extent is None and node.init is not None:
-            given, count = deque(getattr(node.init, "exprs", ())), 0
-            while given:
-                self._next_initial(ctype.target, given)
-                count += 1
-            length = c_ast.Constant("int", str(count), place)
-            ctype = replace(ctype, extent=length)
-        variable = self.frame.blocks[-1][node.name] = Variable(node.name, ctype)
-        variable.is_outermost = len(self.frame.blocks) == 1 and not self.frame.function
-        if isinstance(ctype, ArrayOf):
-            self.code.append(Shape(variable, self.extents(ctype), place))
-        if node.init is not None:
-            self._fill(Path(variable, ctype), node.init, place)
-
-    def _fill(self, path: Path, initial: Node | None, place: Place) -> None:
-        """Initialise an object; None stands for zeros."""
-        is_braced = isinstance(initial, c_ast.InitList)
-        given = deque(initial.exprs if initial and is_braced else ())
-        if isinstance(path.ctype, Struct) and (is_braced or initial is None):
-            members = self._members(path, place)
-            is_named = any(isinstance(each, c_ast.NamedInitializer) for each in given)
-            named = dict(map(_designated, given if is_named else ()))
-            for name, member in members.items():
-                if is_named:
-                    given = deque([named[name]] if name in named else ())
-                self._fill(member, self._next_initial(member.ctype, given), place)
-            return
-        if not isinstance(path.ctype, ArrayOf):
-            if is_braced and isinstance(path.ctype, Number):
-                initial = given[0] if given else None
-            value = Const(0, i32) if initial is None else self.value(initial)
-            self.initialise(path, value, place, numbered=not path.route)
-            return
-        element, extent = path.ctype.target, self.extents(path.ctype)[0]
-        if extent is None or (initial is not None and not is_braced):
-            raise SourceError("an array's initial values need braces", place)
-        listed = []
-        while given:
-            listed.append(self._next_initial(element, given))
-        for at, each in enumerate(listed):
-            self._fill(path.step(Subscript.ARRAY, element, Const(at, i64)), each, place)
-        if extent == Const(len(listed), i64):
-            return
-        rest = self.storages.temporary(f"{path.variable.name}_at", i64, place)
-        with self.nested() as body:
-            self._fill(path.step(Subscript.ARRAY, element, rest), None, place)
-        self.code.append(Assign(rest, Const(len(listed), i64), place, numbered=False))
-        self.code.append(For(rest, call("lt", rest, extent), Const(1, i64), tuple(body), place))
-
-    def _next_initial(self, ctype: CType, given: deque[Node]) -> Node | None:
-        """Take one object's values from a list, and put in the braces that C lets it leave out."""
-        if not given or given[0] is None:
-            given.clear()
-            return None
-        if not isinstance(ctype, ArrayOf | Struct) or isinstance(given[0], c_ast.InitList):
-            return given.popleft()
-        place = given[0].coord
-        if len(given) == 1 and _is_zero(given[0]):
-            given.clear()
-            return None
-        parts: Iterator[CType]
-        if isinstance(ctype, Struct):
-            if self.type_of_value(given[0]) == ctype:
-                return given.popleft()
-            parts = map(self.types.of, self.scanner.members(ctype.tag).values())
-        elif (length := self.length(ctype)) and (
-            ctype.scope is None or length == 1 or all(map(_is_zero, given))
-        ):
-            parts = repeat(ctype.target, length)
-        else:
-            # Other flags could change a length from outside, and so the place of each value.
-            raise SourceError("these initial values need braces for each row", place)
-        taken = [self._next_initial(each, given) for each in takewhile(lambda _: given, parts)]
-        if not taken:
-            raise SourceError("an empty struct takes no initial value", place)
-        return c_ast.InitList(taken, place)
-
-    def initialise(self, path: Path, value: Value, place: Place, numbered: bool) -> None:
-        if isinstance(path.ctype, PointerTo) and not path.route:
-            self.point(path.variable, value, place)
-            return
-        if isinstance(value, Whole) and value.path.ctype == path.ctype:
-            self._copy(self._fixed(path, place), self._fixed(value.path, place), place)
-            return
-        target = self.storages.access(path, place)
-        value = convert(self.as_number(value, place), target.dtype)
-        self.code.append(Assign(target, value, place, numbered))
-
-    def _fixed(self, path: Path, place: Place) -> Path:
-        """The object that the path leads to now, whatever is assigned later."""
-        fixed = tuple(self.remember("offset", at, place) for at in path.subscripts)
-        return replace(path, subscripts=fixed)
-
-    def _members(self, path: Path, place: Place) -> dict[str, Path]:
-        assert isinstance(path.ctype, Struct)
-        tag, text = path.ctype.tag, self.scanner.text
-        if any(text(at) in ("{", "union") for at in tag.body or ()):
-            message = "a whole struct is not supported if it defines others inside it"
-            raise SourceError(message, place)
-        members = self.scanner.members(tag)
-        return {name: path.step(name, self.types.of(each)) for name, each in members.items()}
-
-    def _copy(self, target: Path, source: Path, place: Place) -> None:
-        """A struct of numbers, or of such structs."""
-        match target.ctype:
-            case Struct():
-                members = (self._members(each, place).values() for each in (target, source))
-                for own, other in zip(*members, strict=True):
-                    self._copy(own, other, place)
-            case _:
-                cells = (self.storages.access(each, place) for each in (target, source))
-                self.code.append(Assign(next(cells), next(cells), place, numbered=False))
-
-
-def _is_zero(node: Node) -> bool:
-    return isinstance(node, c_ast.Constant) and node.value == "0"
-
-
-def _designated(node: Node) -> tuple[str, Node]:
-    if not isinstance(node, c_ast.NamedInitializer) or len(node.name) != 1:
-        raise SourceError("name either all of a struct's initial values or none", node.coord)
-    return node.name[0].name, node.expr
 
 
 def _in_region(ctype: CType) -> CType:
@@ -465,7 +340,7 @@ def _in_region(ctype: CType) -> CType:
     return ctype
 
 
-def _step(item: Item) -> Expr | None:
+def step_of(item: Item) -> Expr | None:
     """What the item adds to an integer variable, as an i64."""
     if not isinstance(item, Assign) or item.target.lookups or not item.target.dtype.is_integer:
         return None

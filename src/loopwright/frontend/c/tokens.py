@@ -12,6 +12,7 @@ from loopwright.ir.frozen import cached_property
 
 MOST_BYTES = 16 * 2**20
 OPENMP = "#pragma omp "
+CHANGES = ("=", "++", "--", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>=")
 
 _LETTER = r"(?:[\w$]|\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8})"
 TOKEN = re.compile(

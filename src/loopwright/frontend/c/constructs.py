@@ -1,0 +1,325 @@
+"""What the user's OpenMP means: the code that one thread would run, with its private copies.
+
+Where more threads could give another result, the region is noted as one to leave in place.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
+
+from pycparser import c_ast
+
+from loopwright.frontend.c.expressions import Surroundings
+from loopwright.frontend.c.names import Path
+from loopwright.frontend.c.openmp import HINTS, LOOPS, STANDALONE, Clause, Construct
+from loopwright.frontend.c.operators import binary, call, convert, select, truth
+from loopwright.frontend.c.plain import (
+    For,
+    Item,
+    Plain,
+    Shape,
+    Variable,
+    expressions,
+    items,
+    read,
+    written,
+)
+from loopwright.frontend.c.sharing import OPERATIONS, clobbered, live_before, only_accumulates
+from loopwright.frontend.c.statements import Statements, step_of
+from loopwright.frontend.c.syntax import Node
+from loopwright.frontend.c.tokens import OPENMP, Token, is_name, names_in, words_of
+from loopwright.frontend.c.types import ArrayOf, Number
+from loopwright.frontend.structure import Assign
+from loopwright.ir.errors import Place, SourceError
+from loopwright.ir.expr import Const, Expr
+from loopwright.ir.region import Subscript, Team
+from loopwright.ir.statement import identity
+from loopwright.ir.types import DType, bool_, i64
+
+_SHARING = ("private", "firstprivate", "lastprivate", "linear", "reduction", "shared")
+_UNDERSTOOD = (*_SHARING, *HINTS, "default", "collapse", "ordered", "if", "num_threads")
+
+
+def read_code(surroundings: Surroundings, tree: Node) -> tuple[Constructs, Plain]:
+    """A private variable gets a copy only where that shows, so that it keeps its name."""
+    code = Constructs(surroundings, None)
+    plain = code.region(tree)
+    if code.copies:
+        needed = code.needing_copies(plain)
+        code = Constructs(surroundings, needed)
+        plain = code.region(tree)
+    code.require_fixed_teams(plain)
+    return code, plain
+
+
+class Constructs(Statements):
+    """`copied` names the private variables that get a copy, or is None for all.
+
+    It tells of each whether the region uses the original too.
+    """
+
+    def __init__(self, surroundings: Surroundings, copied: Mapping[str, bool] | None) -> None:
+        super().__init__(surroundings)
+        self._copied = copied
+        self._outermost = self.code
+        self.storages.originals = {name for name, is_used in (copied or {}).items() if is_used}
+        # Each variable's private copy, which all the constructs share.
+        self.copies: dict[Variable, Variable] = {}
+        # The threads that each parallel loop asks for, and where it does.
+        self.teams: dict[Team, Place] = {}
+        # Why the region must stay as the user wrote it.
+        self.obstacle: str | None = None
+
+    def needing_copies(self, code: Plain) -> dict[str, bool]:
+        storages, lifetimes = self.storages.named, self.lifetimes
+        needed = clobbered(code, storages, lifetimes.repeats)
+        for each in self.copies:
+            is_seen = lifetimes.is_read_later(each) or lifetimes.is_the_teams(each)
+            if is_seen or each in self.pointed or each in self.inherited:
+                needed.add(each.name)
+        used = {each.variable for each in storages.values()}
+        return {each.name: each in used for each in self.copies if each.name in needed}
+
+    def require_fixed_teams(self, code: Plain) -> None:
+        """The block counts its threads once, before any of its loops."""
+        changing = {self.storages.named[name].variable.name for name in written(code)}
+        changing |= {variable.name for variable in self.pointed}
+        for team, place in self.teams.items():
+            if changing.intersection(words_of(f"{OPENMP}{team.test} {team.threads}")):
+                self._leave("the region changes what decides the number of threads", place)
+
+    def directed(self, pragma: Node, rest: Iterable[Node]) -> None:
+        text, place = f"#pragma {pragma.string}", pragma.coord
+        construct = Construct.of(text)
+        if not construct.name:
+            raise SourceError(f"`{text}` is not supported in a region", place)
+        if construct.name not in STANDALONE and not construct.having("depend", "doacross"):
+            if not (nodes := _next_statement(rest)):
+                raise SourceError(f"`{text}` applies to a statement outside the region", place)
+            self._construct(construct, nodes, place)
+        if construct.name not in LOOPS:
+            self._leave(f"`#pragma omp {construct.name}` speaks to a team of threads", place)
+        for clause in construct.clauses:
+            if clause.name not in _UNDERSTOOD or clause.has_effects:
+                self._leave(f"new loops cannot keep its `{clause.name}` clause", place)
+        if "parallel" in construct:
+            self._count_threads(construct, place)
+
+    def _leave(self, reason: str, place: Place) -> None:
+        self.obstacle = self.obstacle or f"{reason} (line {place.line})"
+
+    def _construct(self, construct: Construct, nodes: list[Node], place: Place) -> None:
+        iterators = self._iterators(construct, nodes[-1], place)
+        private, first = self._privatised(construct, iterators, nodes[-1], place)
+        last = [self.variable(name, place) for name in construct.variables("lastprivate")]
+        private = [v for v in private if self._copied is None or v.name in self._copied]
+        reduced = {
+            self.variable(name, place): clause.parts[0][-1]
+            for clause in construct.having("reduction")
+            for name in clause.variables
+        }
+        code = self._under(private, nodes)
+        # These two need a copy only in rare cases, which the code has now shown.
+        changed = [v for v in first if self._own(v) & written(code)]
+        irregular = {v: op for v, op in reduced.items() if not self._reduces(v, op, code)}
+        for variable in irregular:
+            self._leave(f"`{variable.name}` is not a plain reduction by its operator", place)
+        started = [v for v in changed if v not in last]
+        combined = {v: op for v, op in irregular.items() if _identity(v, op) is not None}
+        for variable in started:
+            self.copy(self._private_path(variable, place), _path(variable), place)
+        for variable, op in combined.items():
+            start = _identity(variable, op)
+            self.initialise(self._private_path(variable, place), start, place, numbered=False)
+        if started or combined:
+            code = self._under([*private, *started, *combined], nodes)
+        for variable in changed:
+            self._require_fresh(variable, code, variable in last, place)
+        for clause in construct.having("linear"):
+            for name in (name for name in clause.variables if name not in iterators):
+                code = self._linear(self.variable(name, place), clause, code, iterators, place)
+        self.code += code
+        for variable, op in combined.items():
+            old, part = (
+                self.storages.access(_path(v), place) for v in (variable, self.copies[variable])
+            )
+            self.initialise(_path(variable), _combined(op, old, part, place), place, numbered=False)
+        if "parallel" in construct:
+            self._require_no_thread_local(code, place)
+
+    def _iterators(self, construct: Construct, loop: Node, place: Place) -> list[str | None]:
+        """Those of the loops that it applies to; None where the loop declares its own."""
+        if "for" not in construct and "simd" not in construct:
+            return []
+        depth = 1
+        for clause in construct.having("collapse", "ordered"):
+            if clause.words:
+                count = self.constant(self._parsed(clause.words, place), None)
+                depth = max(depth, int(count.value) if count else 1)
+        found: list[str | None] = []
+        for _ in range(depth):
+            if not isinstance(loop, c_ast.For):
+                wanted = f"{depth} nested `for` loops" if depth > 1 else "a `for` loop"
+                raise SourceError(f"this directive needs {wanted}", place)
+            is_outer = isinstance(loop.init, c_ast.Assignment)
+            found.append(getattr(loop.init.lvalue, "name", None) if is_outer else None)
+            loop = _inner_loop(loop.stmt)
+        return found
+
+    def _privatised(
+        self, construct: Construct, iterators: list[str | None], node: Node, place: Place
+    ) -> tuple[list[Variable], list[Variable]]:
+        """The variables that are `private`, and those that are `firstprivate`."""
+        listed = construct.variables(*_SHARING)
+        names = {kind: construct.variables(kind) for kind in ("private", "firstprivate")}
+        # Under `simd`, the iterators end as they would without it.
+        if "simd" not in construct:
+            names["private"] += [each for each in iterators if each and each not in listed]
+        for clause in construct.having("default"):
+            if (kind := "".join(clause.words)) in names:
+                unlisted = (n for n in _names(node) if n not in listed and n not in iterators)
+                names[kind] += filter(self._is_variable, unlisted)
+        private, first = ([self.variable(n, place) for n in each] for each in names.values())
+        return private, first
+
+    def _is_variable(self, name: str) -> bool:
+        found = self.frame.scope.find(name)
+        return bool(self.frame.find(name) or (found and found.kind in ("object", "parameter")))
+
+    def _under(self, private: list[Variable], nodes: list[Node]) -> Plain:
+        """The code of a construct in which these variables are private."""
+        with self.nested() as code, self.block():
+            for variable in dict.fromkeys(private):
+                copy = self._private_path(variable, nodes[-1].coord).variable
+                self.frame.blocks[-1][variable.name] = copy
+            self.sequence(nodes)
+        return tuple(code)
+
+    def _private_path(self, variable: Variable, place: Place) -> Path:
+        new = Variable(variable.name, variable.ctype, original=variable)
+        copy = self.copies.setdefault(variable, new)
+        if isinstance(variable.ctype, ArrayOf):
+            # Without a fixed length, the copy is as long as its subscripts reach.
+            with suppress(SourceError):
+                self.size_of(c_ast.ID(variable.name, place))
+                self.code.append(Shape(copy, self.extents(variable.ctype), place))
+        return _path(copy)
+
+    def _own(self, variable: Variable) -> set[str]:
+        """The storages that are part of a variable, as what it points to is not."""
+        storages = (each for each in self.storages.named.values() if each.variable is variable)
+        return {each.name for each in storages if Subscript.POINTER not in each.route}
+
+    def _reduces(self, variable: Variable, op: str, code: Plain) -> bool:
+        if variable in self.pointers:
+            variable = self.pointers[variable].target.variable
+        names = {name for name, each in self.storages.named.items() if each.variable is variable}
+        return op in OPERATIONS and only_accumulates(code, names, OPERATIONS[op])
+
+    def _require_fresh(self, variable: Variable, code: Plain, is_last: bool, place: Place) -> None:
+        """A `firstprivate` variable that changes may pass values on within each thread's share."""
+        own = self._own(variable if is_last else self.copies[variable])
+        body = code[-1].body if code and isinstance(code[-1], For) else code
+        if own & live_before(body, frozenset(own if is_last else ())):
+            self._leave(f"`{variable.name}` depends on how the threads share the loop", place)
+
+    def _linear(
+        self, variable: Variable, clause: Clause, code: Plain, loops: Sequence[object], place: Place
+    ) -> Plain:
+        """Each iteration starts with the variable where its number puts it."""
+        *before, loop = code
+        if not isinstance(loop, For) or len(loops) > 1:
+            raise SourceError("`linear` is supported only on one loop", place)
+        counter = self.storages.access(_path(variable), place)
+        words = clause.parts[1] if clause.parts[1:] else ("1",)
+        stride = convert(self.number(self._parsed(words, place)), i64)
+        steps = [step_of(each) for each in loop.body if counter.array in written((each,))]
+        if steps != [stride]:
+            self._leave(f"`{variable.name}` does not move as its `linear` clause says", place)
+        with self.nested() as starts:
+            origin = self.remember(f"{variable.name}_first", counter, place)
+            start = self.remember("start", loop.iterator, place)
+        travelled = binary("-", convert(loop.iterator, i64), convert(start, i64), place)
+        offset = binary("*", binary("/", travelled, loop.step, place), stride, place)
+        value = convert(binary("+", origin, offset, place), counter.dtype)
+        body: tuple[Item, ...] = (Assign(counter, value, place, numbered=False), *loop.body)
+        return (*before, *starts, replace(loop, body=body))
+
+    def _require_no_thread_local(self, code: Plain, place: Place) -> None:
+        for name in sorted(read(*(e for item in items(code) for e in expressions(item)))):
+            declaration = self.storages.named[name].variable.declaration
+            if declaration is not None and self.scanner.is_thread_local(declaration):
+                self._leave(f"each thread has its own `{declaration.name}`", place)
+
+    def _count_threads(self, construct: Construct, place: Place) -> None:
+        tests = [c.parts[-1] for c in construct.having("if") if c.parts[:-1] != (("simd",),)]
+        counts = [clause.words for clause in construct.having("num_threads")]
+        for words in (*tests, *counts):
+            is_inside = self.frame.function or any(map(self.frame.find, names_in(words)))
+            if is_inside or (self.code is not self._outermost and _may_trap(words)):
+                self._leave("the number of threads is not known before the region", place)
+        test, threads = (" ".join(each[0]) if each else None for each in (tests, counts))
+        self.teams.setdefault(Team(test, threads), place)
+
+    def _parsed(self, words: Sequence[str], place: Place) -> Node:
+        tokens = [Token(word, place.file, place.line) for word in words]
+        return self.parser.expression(tokens, range(len(tokens)), self.frame.scope)
+
+
+def _path(variable: Variable) -> Path:
+    return Path(variable, variable.ctype)
+
+
+def _next_statement(nodes: Iterable[Node]) -> list[Node]:
+    """With the pragmas before it."""
+    found = []
+    for node in nodes:
+        found.append(node)
+        if not isinstance(node, c_ast.Pragma):
+            return found
+    return []
+
+
+def _inner_loop(node: Node) -> Node | None:
+    if isinstance(node, c_ast.Compound):
+        return next(filter(None, map(_inner_loop, node.block_items or ())), None)
+    return node if isinstance(node, c_ast.For) else None
+
+
+def _names(node: Node) -> list[str]:
+    if isinstance(node, c_ast.ID):
+        return [node.name]
+    parts = [node.name] if isinstance(node, c_ast.StructRef) else node
+    return list(dict.fromkeys(name for part in parts for name in _names(part)))
+
+
+def _may_trap(words: Sequence[str]) -> bool:
+    """Whether an expression follows a pointer, or divides by a variable."""
+    for before, word in pairwise(("(", *words)):
+        follows_operand = is_name(before) or before[0].isdigit() or before == ")"
+        if word in ("[", "->") or (word == "*" and not follows_operand):
+            return True
+        if before in ("/", "%") and word[0] not in "123456789":
+            return True
+    return False
+
+
+def _identity(variable: Variable, op: str) -> Const | None:
+    """What each thread's copy starts as, for a number and one of OpenMP's own operators."""
+    if not isinstance(variable.ctype, Number):
+        return None
+    dtype: DType = variable.ctype.dtype
+    if op in ("&&", "||"):
+        return Const(op == "&&", dtype)
+    return identity(OPERATIONS[op][0], dtype) if op in OPERATIONS else None
+
+
+def _combined(op: str, old: Expr, part: Expr, place: Place) -> Expr:
+    if op in ("&&", "||"):
+        decided = Const(op == "||", bool_)
+        arms = (truth(part), decided) if op == "&&" else (decided, truth(part))
+        return select(truth(old), *arms)
+    return call(op, old, part) if op.isalpha() else binary(op.replace("-", "+"), old, part, place)
