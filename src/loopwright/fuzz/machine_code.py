@@ -1,6 +1,8 @@
 """Runs compiled schedules on real data, against the interpreter, CPython and the C compiler."""
 
-from collections.abc import Callable, Sequence
+import ctypes
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from random import Random
@@ -12,8 +14,9 @@ from loopwright.codegen.library import threads
 from loopwright.frontend.python.kernel import PythonKernel
 from loopwright.fuzz.judge import Judge
 from loopwright.fuzz.specimen import Broken
+from loopwright.fuzz.stores import Stores
 from loopwright.ir.errors import bindings
-from loopwright.ir.expr import Expr
+from loopwright.ir.expr import Access, Expr, walk
 from loopwright.ir.program import Program
 from loopwright.testing.defensive import leads
 from loopwright.testing.inputs import Inputs, generate
@@ -26,8 +29,11 @@ Function = Callable[..., Any]
 _THREAD_COUNTS = (1, 2, 5)
 # Long enough to fill vectors. CPython runs these, at a twentieth of the interpreter's cost.
 _LARGE_SCALE, _LARGE_WORK = 17, 12_000
+_BAD_SUBSCRIPT = 127
 # Exact arithmetic leaves only the sign of a zero to differ.
 _SIGN_OF_ZERO = 1e-300
+# FE_UPWARD on x86, on Arm, and on POWER. Each machine refuses the numbers of those before it.
+_UPWARD = (0x800, 0x400000, 2)
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,12 @@ class Examples:
             self._cpython = judge.kernel.py_func
         sizings = [sample.sizing for sample in judge.samples]
         self.found = list(filter(None, map(self._interpreted, sizings)))
+        source = partial(interpret, judge.defensive)
+        self._stores = [
+            (each, Stores(source, each.inputs)) for each in self.found if not each.expected.refused
+        ]
+        if self.found and judge.source.language == "python":
+            self.found += self._with_bad_subscripts(self.found[0])
         if self._cpython and judge.fp == "strict" and judge.is_always_defined:
             scales = dict.fromkeys(judge.sizer.knobs, _LARGE_SCALE)
             large = judge.sizer.around(Random(judge.seed), scales)
@@ -76,6 +88,16 @@ class Examples:
                 raise Broken("front end", f"the kernel differs from CPython's: {example}, {flaw}")
         return example
 
+    def _with_bad_subscripts(self, example: Example) -> Iterator[Example]:
+        """Calls that raise IndexError for one cell at either end of an array of subscripts."""
+        judge = self._judge
+        for name in sorted(_subscript_arrays(judge.source) & example.inputs.buffers.keys()):
+            for end in (0, -1) if example.inputs.arguments[name].size else ():
+                inputs = example.inputs.copy()
+                inputs.arguments[name].flat[end] = _BAD_SUBSCRIPT
+                if (expected := observe(partial(interpret, judge.defensive), inputs)).refused:
+                    yield Example(example.sizing, inputs, expected)
+
     def _under_cpython(self, inputs: Inputs) -> Outcome | None:
         """None where CPython raises for an overflow or a negative length, and kernels do not."""
         try:
@@ -94,6 +116,46 @@ class Examples:
                     actual = observe(function, example.inputs, self._leads)
                 if flaw := difference(example.expected, actual, tolerance):
                     raise Broken(promise, f"{what}: {example} and {count} threads, {flaw}")
+
+    def require_same_stores(self, function: Function) -> None:
+        for example, stores in self._stores:
+            for count in _THREAD_COUNTS[:2]:
+                with threads(count):
+                    flaw = stores.exceeded_by(function, self._leads)
+                if flaw:
+                    raise Broken("stores", f"{example} and {count} threads, {flaw}")
+            self._judge.tally.events["calls whose stores were watched"] += 1
+
+    def require_callers_rounding(self, function: Function) -> None:
+        """Threads that were started under one rounding mode must work under the caller's."""
+        for example in self.found if self._judge.fp == "strict" else ():
+            run = partial(observe, function, example.inputs, self._leads)
+            with threads(2):
+                run()
+            with _rounding_upward():
+                with threads(2):
+                    shared = run()
+                with threads(1):
+                    alone = run()
+            if flaw := difference(alone, shared):
+                raise Broken("compiled", f"rounding upward, {example} and 2 threads, {flaw}")
+
+
+def _subscript_arrays(program: Program) -> set[str]:
+    accesses = (each.access for statement in program.statements for each in statement.references)
+    parts = (part for access in accesses for lookup in access.lookups for part in walk(lookup))
+    return {part.array for part in parts if isinstance(part, Access)}
+
+
+@contextmanager
+def _rounding_upward() -> Iterator[None]:
+    libm = ctypes.CDLL(None)
+    usual = libm.fegetround()
+    next(mode for mode in _UPWARD if libm.fesetround(mode) == 0)
+    try:
+        yield
+    finally:
+        libm.fesetround(usual)
 
 
 def without_guard_zones(function: Function) -> Function:

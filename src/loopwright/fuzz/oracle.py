@@ -61,6 +61,9 @@ def departure(source: Run, scheduled: Run) -> str | None:
         matters = role == "argument" or (role == "result" and cell in source.memory)
         if matters and source.value_of(cell) != scheduled.value_of(cell):
             return f"it leaves another value in {cell}"
+        # Storing the value that a cell has undoes what another thread stored meanwhile.
+        if role == "argument" and cell not in source.memory:
+            return f"it stores to {cell}, which the source leaves alone"
     return next((str(race) for race in races(scheduled) if not _is_excused(race)), None)
 
 

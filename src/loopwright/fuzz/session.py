@@ -178,7 +178,6 @@ class _Session:
                         walked, judge, examples, schedule, not number and dice.chance(25)
                     )
             if dice.chance(45):
-                self._cabin.begin(case)
                 self._optimize(case, judge, examples, tiny=dice.chance(90))
 
     def replay(self, case: Case) -> None:
@@ -204,6 +203,8 @@ class _Session:
                 if function is not None:
                     with self._blaming(build.case):
                         self._run(function, build.examples, "the compiled schedule is wrong")
+                        build.examples.require_same_stores(function)
+                        build.examples.require_callers_rounding(function)
                         self._events["programs compiled and run"] += 1
                         self._events[f"programs run under {self._toolchain}"] += 1
         return self.findings
@@ -255,12 +256,15 @@ class _Session:
         return case, schedule
 
     def _optimize(self, case: Case, judge: Judge, examples: Examples, tiny: bool) -> None:
+        is_timed = not self._toolchain.sanitized
+        self._cabin.begin(case, len(judge.source.statements) if is_timed else None)
         if tiny:
             with _thrifty(case.specimen):
                 schedule, rules = optimize_for_tiny_machine(judge.kernel, judge.fp)
             self._events.update({f"uses of the rule {name}": n for name, n in rules.items()})
         else:
             schedule = optimize(judge.kernel, fp=judge.fp)
+        self._cabin.begin(case)
         judge.require_same_result(schedule._program)
         self._events["kernels optimised"] += 1
         self._conclude(case, judge, examples, schedule, thorough=False)
