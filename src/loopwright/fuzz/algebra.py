@@ -1,15 +1,15 @@
 """Symbolic values, each represented by a hash of the term that computes it.
 
 An operation whose order may change is real integer arithmetic on the hashes, so that it obeys just
-the laws that a schedule may rely on. Any other operation is uninterpreted. That includes
-comparisons, so guards go either way, but always the same way for the same term.
+the laws that a schedule may rely on. `<` and `>` agree with `min` and `max`, and any other
+operation is uninterpreted. So guards go either way, but always the same way for the same term.
 """
 
 import math
 import operator
 import zlib
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 from loopwright.ir.expr import Const
 from loopwright.ir.types import DType, FpMode
@@ -33,11 +33,9 @@ _WRAPPING: dict[str, Operation] = {
     "bitor": operator.or_,
     "bitxor": operator.xor,
 }
-_PICKING: dict[str, Operation] = {
-    **dict.fromkeys(("min", "minimum"), min),
-    **dict.fromkeys(("max", "maximum"), max),
-    "fmin": _ignoring_nan(min),
-    "fmax": _ignoring_nan(max),
+_PICKS = {
+    **dict.fromkeys(("min", "minimum", "fmin"), min),
+    **dict.fromkeys(("max", "maximum", "fmax"), max),
 }
 
 
@@ -75,6 +73,25 @@ def commutes(dtype: DType, fp: FpMode) -> bool:
     return fp == "fast" or not dtype.is_float
 
 
+def _rank(dtype: DType, fp: FpMode) -> Callable[[int], float]:
+    """The order of values, in which small constants lie near the middle."""
+    if not commutes(dtype, fp):
+        # Values often tie, as 0.0 and -0.0 do, so the order of a maximum's terms shows.
+        return lambda x: x >> 61
+    if dtype.kind != "uint":
+        return lambda x: x
+    size = 2**dtype.bits
+    ends = {0: -math.inf, size - 1: math.inf}
+    return lambda x: ends.get(x, x - size * (2 * x >= size))
+
+
+@cache
+def comparison(op: str, dtype: DType, fp: FpMode) -> Operation:
+    """The meaning of "lt" or "gt" between operands of type `dtype`."""
+    rank, holds = _rank(dtype, fp), getattr(operator, op)
+    return lambda x, y: int(holds(rank(x), rank(y)))
+
+
 @cache
 def operation(op: str, dtype: DType, fp: FpMode) -> Operation:
     """The meaning of `op` with a result of type `dtype`."""
@@ -83,8 +100,9 @@ def operation(op: str, dtype: DType, fp: FpMode) -> Operation:
         return lambda x: int(not x)
     if commutes(dtype, fp) and op == "neg":
         return lambda x: wrap(-x)
-    if commutes(dtype, fp) and op in _PICKING:
-        return _PICKING[op]
+    if op in ("min", "max") or (commutes(dtype, fp) and op in _PICKS):
+        pick = partial(_PICKS[op], key=_rank(dtype, fp))
+        return _ignoring_nan(pick) if op in ("fmin", "fmax") else pick
     if commutes(dtype, fp) and op in _WRAPPING:
         exact = _WRAPPING["bitor" if (op, dtype.kind) == ("add", "bool") else op]
         return lambda x, y: wrap(exact(x, y))

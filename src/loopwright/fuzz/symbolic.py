@@ -4,7 +4,15 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
-from loopwright.fuzz.algebra import code, commutes, constant, operation, scramble, wrapping
+from loopwright.fuzz.algebra import (
+    code,
+    commutes,
+    comparison,
+    constant,
+    operation,
+    scramble,
+    wrapping,
+)
 from loopwright.fuzz.timeline import Event
 from loopwright.ir.affine import TRUE
 from loopwright.ir.expr import Access, Call, Cast, Const, Expr, Holds, Index, Select, lookup_name
@@ -97,7 +105,8 @@ class Run:
         return cell
 
     def store(self, cell: Cell, value: int) -> None:
-        self.memory[cell] = value
+        if not (self._event.statement.if_changed and value == self.value_of(cell)):
+            self.memory[cell] = value
         self.computed.append((self._event, value))
 
 
@@ -148,7 +157,8 @@ def _expression(
             convert = wrapping(dtype) if exact else operation("cast", dtype, fp)
             return lambda run, values: convert(inner(run, values))
         case Call(name, args, dtype):
-            apply = operation(name, dtype, fp)
+            is_order = name in ("lt", "gt")
+            apply = comparison(name, args[0].dtype, fp) if is_order else operation(name, dtype, fp)
             parts = [
                 _expression(arg, fp, (running[0][1:], running[1]))
                 if running and running[0][0] == number
