@@ -9,6 +9,7 @@ import loopwright as lw
 from loopwright.fuzz import oracle
 from loopwright.fuzz.symbolic import Run
 from loopwright.fuzz.timeline import tree_events
+from loopwright.ir.expr import Select
 from loopwright.schedule.script import parse_script, run_script
 from loopwright.schedule.state import propose
 
@@ -123,3 +124,21 @@ def test_a_true_witness_replays_and_doctored_ones_do_not():
     assert "no instance" in oracle.falsehood(replace(witness, index=(0, 0)), before, after)
     swapped = replace(witness, source=witness.sink, sink=witness.source, kind="anti")
     assert "runs first" in oracle.falsehood(swapped, before, after)
+
+
+def test_a_value_that_is_stored_back_is_a_departure():
+    program = lw.Schedule(last_positive)._program
+    (store,) = program.statements
+    eager = replace(store, guard=None, value=Select(store.guard, store.value, store.target))
+    eager_program = replace(program, statements=(eager,))
+    sizes = {size.name: 1 for size in program.sizes}
+    flaws = {
+        oracle.departure(
+            *(
+                Run(each, tree_events(each, sizes), sizes, "strict", seed=seed)
+                for each in (program, eager_program)
+            )
+        )
+        for seed in range(12)
+    }
+    assert flaws == {None, "it stores to out[0], which the source leaves alone"}
