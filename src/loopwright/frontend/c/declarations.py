@@ -27,7 +27,7 @@ ARITHMETIC = frozenset(
 )
 STORAGE = frozenset(("typedef", "extern", "static", "auto", "register", "_Thread_local"))
 TAGS = frozenset(("struct", "union", "enum"))
-TYPEOF = frozenset(("typeof", "__typeof", "__typeof__"))
+TYPEOF = frozenset(("typeof", "__typeof", "__typeof__", "__typeof_unqual__", "__typeof_unqual"))
 # Each is followed by a bracketed argument that declares nothing.
 ANNOTATIONS = frozenset(
     ("__attribute__", "__attribute", "__declspec", "_Alignas", "asm", "__asm", "__asm__")
@@ -44,7 +44,7 @@ SYNONYMS = {
 _QUALIFIERS = frozenset(
     ("const", "volatile", "restrict", "inline", "_Noreturn", "_Atomic", "__extension__")
 )
-_TYPES = ARITHMETIC | {"_Complex", "__int128", "__auto_type"}
+_TYPES = ARITHMETIC | {"_Complex", "__int128", "__auto_type", "_BitInt"}
 _KEYWORDS = _TYPES | _QUALIFIERS | STORAGE | TAGS | TYPEOF | SYNONYMS.keys()
 _NOT_TYPES = frozenset(("return", "goto", "else", "do", "case", "sizeof", "_Static_assert"))
 _NOTHING = range(0)
@@ -64,6 +64,8 @@ class Declaration:
     storage: frozenset[str] = frozenset()
     # Between the braces of a function, struct, union or enum.
     body: range | None = None
+    # The type that an enum is given, after its colon.
+    underlying: range = _NOTHING
     # K&R declarations of a function's parameters.
     old_style: range = _NOTHING
 
@@ -329,12 +331,16 @@ class Scanner:
         return found
 
     def _specifiers_end(self, span: range, scope: Scope) -> int:
-        has_type, previous = False, ""
+        has_type, previous, resume = False, "", 0
         for at in self._significant(span):
             word = SYNONYMS.get(self.text(at), self.text(at))
+            if at < resume:
+                continue
+            if word == "enum":
+                resume = tag_at(self.tokens, at)[1] or 0
             if word in _KEYWORDS:
                 has_type |= word in _TYPES or word in TAGS or word in TYPEOF
-            elif word == "{" or (word == "(" and (previous in TYPEOF or previous == "_Atomic")):
+            elif word == "{" or (word == "(" and previous in (*TYPEOF, "_Atomic", "_BitInt")):
                 has_type = True
             elif is_name(word) and previous in TAGS:
                 pass
@@ -369,12 +375,14 @@ class Scanner:
             end = after(self.tokens, opening)
             tag = Declaration(name, "tag", scope, start, range(start, end))
             tag.body = range(opening + 1, end - 1)
+            colon = next((at for at in range(start, opening) if self.text(at) == ":"), opening)
+            tag.underlying = range(colon + 1, opening)
             scope.add(tag)
             if self.text(start) == "enum":
                 for part in pieces(self.tokens, opening + 1, end - 1, ","):
                     at = part.start
                     each = Declaration(self.text(at), "enumerator", scope, at, tag.specifiers)
-                    each.body = tag.body
+                    each.body, each.underlying = tag.body, tag.underlying
                     scope.add(each)
 
 
@@ -385,4 +393,6 @@ def tag_at(tokens: Sequence[Token], start: int) -> tuple[str, int | None]:
         at = after(tokens, at + 1)
     if at < len(tokens) and is_name(tokens[at].text):
         at, name = at + 1, tokens[at].text
+    if tokens[start].text == "enum" and texts(tokens[at : at + 1]) == [":"]:
+        at = next((n for n in range(at + 1, len(tokens)) if not is_name(tokens[n].text)), at)
     return f"{tokens[start].text} {name}", at if texts(tokens[at : at + 1]) == ["{"] else None

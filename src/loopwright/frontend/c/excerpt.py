@@ -1,7 +1,7 @@
 """The declarations that a region's own text needs in order to compile alone."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from loopwright.frontend.c.declarations import (
     ANNOTATIONS,
@@ -45,13 +45,14 @@ def excerpt(
         elif each.kind == "tag":
             name, opening = tag_at(scanner.tokens, each.position)
             assert opening is not None
-            members = _without_tags(scanner, range(opening, each.specifiers.stop))
+            start = each.underlying.start - 1 if each.underlying else opening
+            members = _without_tags(scanner, range(start, each.specifiers.stop))
             (file_scope if is_global else local_scope).append(f"{_tag(name)} {members};")
     for each in needs.found:
         if each.kind == "function" and each.body is not None:
             body = spell(scanner.tokens[each.body.start : each.body.stop])
             file_scope.append(f"static {_declaration(scanner, each)} {{ {body} }}")
-    spelled = spell(text)
+    spelled = spell(_without_assertions(text))
     for operand, size in sizeofs.items():
         if "." in operand:
             continue
@@ -60,6 +61,17 @@ def excerpt(
         spelled = re.sub(rf"sizeof (?:\( {forms} \)|{forms}(?![\w$]| \[))", f"{size}ul", spelled)
     scopes = tuple(file_scope), tuple(local_scope)
     return Excerpt(*scopes, declarations, values, tuple(constants), spelled)
+
+
+def _without_assertions(tokens: list[Token]) -> Iterator[Token]:
+    """They may be about constants that have become variables. Empty attributes go too."""
+    at = 0
+    while at < len(tokens):
+        if tokens[at].text == "_Static_assert" or tokens[at].typed == "[":
+            at = after(tokens, at + 1)
+        else:
+            yield tokens[at]
+            at += 1
 
 
 def as_variable(scanner: Scanner, each: Declaration) -> str:

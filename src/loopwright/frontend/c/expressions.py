@@ -160,6 +160,8 @@ class Expressions(ABC):
                 return self.size_of(node.expr)
             case c_ast.UnaryOp(op="++" | "--" | "p++" | "p--") | c_ast.Assignment():
                 return self.assign(node, used=True)
+            case c_ast.UnaryOp(op="_Alignof"):
+                raise SourceError("`alignof` is not supported in a region", place)
             case c_ast.UnaryOp(op="!"):
                 return operators.unary("!", self.test(node.expr), place)
             case c_ast.BinaryOp(op="==" | "!=") if _is_null(node.left) or _is_null(node.right):
@@ -356,10 +358,14 @@ class Expressions(ABC):
             raise SourceError(f"`{name}` {problem}", place)
         if declaration not in self.variables:
             is_enumerator = declaration.kind == "enumerator"
-            ctype = number(i32) if is_enumerator else self.types.of(declaration)
+            if is_enumerator:
+                ctype = self.types.underlying(declaration) or number(i32)
+            else:
+                ctype = self.types.of(declaration)
             variable = self.variables[declaration] = Variable(name, ctype, declaration)
             if is_enumerator:
-                variable.constant = self._enumerator(declaration, place)
+                value = self.converted(self._enumerator(declaration, place), ctype, place)
+                variable.constant = self.usual(self.as_number(value, place))
             elif isinstance(ctype, Number) and ctype.dtype.is_integer:
                 is_const = declaration.initializer and "const" in self.types.tree(declaration).quals
                 variable.constant = self.initial_value(variable) if is_const else None
@@ -501,6 +507,12 @@ class Expressions(ABC):
             return self.type_of_value(node)
 
     def type_of_value(self, node: Node) -> CType:
+        match node:
+            # Their operands need not be ones that a region may hold.
+            case c_ast.ExprList(exprs=[*_, last]):
+                return self.type_of_value(last)
+            case c_ast.Cast(to_type=c_ast.Typename(type=c_ast.PtrDecl())):
+                return self.types.read(node.to_type, self.frame.scope)
         with self.nested():
             value = self.value(node)
         if isinstance(value, Pointer):

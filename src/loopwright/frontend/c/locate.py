@@ -25,7 +25,7 @@ class Location:
 
 def locate(unit: Unit, scanner: Scanner, function: str | None) -> list[list[Location]]:
     """Each region, as a list of places to try in turn."""
-    marked = list(_marked(unit, scanner, function))
+    marked = [*_marked(unit, scanner, function)] or [*_generated(unit, scanner, function)]
     if marked:
         return [[each] for each in marked]
     here = [each for each in scanner.functions if _file(unit, each) == unit.source.name]
@@ -78,6 +78,21 @@ def _marked(unit: Unit, scanner: Scanner, name: str | None) -> Iterator[Location
         raise SourceError(
             "`#pragma scop` has no `#pragma endscop`", unit.place(unit.tokens, opening)
         )
+
+
+def _generated(unit: Unit, scanner: Scanner, name: str | None) -> Iterator[Location]:
+    """A block that an earlier run wrote is a region, whose code is the original in it."""
+    source = unit.source
+    for block in unit.generated:
+        lines = range(*map(source.line_of, block.code))
+        found = [
+            at for at, t in enumerate(unit.tokens) if t.line in lines and t.file == source.name
+        ]
+        for function in scanner.functions if found else ():
+            if found[0] in (function.body or ()) and name in (None, function.name):
+                tokens, place = range(found[0], found[-1] + 1), source.place(block.start)
+                site = _site(scanner, function, tokens, place)
+                yield Location(function, site, tokens, block.start, block.stop, block.code, place)
 
 
 def _directive(unit: Unit, at: int) -> Directive:

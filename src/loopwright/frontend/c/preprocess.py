@@ -7,8 +7,11 @@ import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
+from itertools import pairwise
 from pathlib import Path
 
+from loopwright.frontend.c.c23 import has_keywords, in_older_c
+from loopwright.frontend.c.generated import Generated, generated_blocks
 from loopwright.frontend.c.tokens import NEWLINE, TOKEN, Source, Token, Word
 from loopwright.ir.compiler import compiler_command
 from loopwright.ir.errors import Place, SourceError
@@ -51,6 +54,23 @@ class Unit:
     files: dict[str, Source | None] = field(default_factory=dict)
     # Each #define and #undef, with the number of tokens before it.
     history: list[tuple[int, str, Macro | None]] = field(default_factory=list)
+    # The blocks that an earlier run wrote. Only their originals are read.
+    generated: list[Generated] = field(default_factory=list)
+
+    @cached_property
+    def is_c23(self) -> bool:
+        return has_keywords({name: each.body for name, each in self.macros_at(0).items()})
+
+    def respell(self) -> None:
+        """Put older C for C23, and keep each macro's place among the tokens."""
+        cuts = sorted({0, len(self.tokens), *(at for at, _, _ in self.history)})
+        tokens: list[Token] = []
+        moved = {0: 0}
+        for start, stop in pairwise(cuts):
+            tokens += in_older_c(self.tokens[start:stop], self.is_c23)
+            moved[stop] = len(tokens)
+        self.tokens = tokens
+        self.history = [(moved[at], name, macro) for at, name, macro in self.history]
 
     def macros_at(self, position: int) -> dict[str, Macro]:
         latest = {name: macro for at, name, macro in self.history if at <= position}
@@ -85,7 +105,7 @@ class Unit:
         token, source = tokens[at], self.file(tokens[at].file)
         if source is None or not (line := source.lines.get(token.line)):
             return None
-        if same := line.get(token.text):
+        if same := line.get(token.typed or token.text):
             return same[min(token.repeat, len(same) - 1)]
         return next(iter(line.values()))[0]
 
@@ -99,14 +119,20 @@ class Unit:
         """A piece of the main file, preprocessed alone after `definitions`."""
         line = f"#line {self.source.line_of(start)}"
         text = "\n".join([*definitions, line, _without_line_directives(self.source, start, stop)])
-        return _read(Unit(self.source, ()), _run(self.source, text, ())).tokens
+        tokens = _read(Unit(self.source, ()), _run(self.source, text, ())).tokens
+        return list(in_older_c(tokens, self.is_c23))
 
 
 def preprocess(path: str, include: Sequence[str], define: Sequence[str]) -> Unit:
     source = Source(path)
+    generated = list(generated_blocks(source))
+    source.hide(span for block in generated for span in block.additions)
     flags = (*(f"-I{Path(each).absolute()}" for each in include), *(f"-D{d}" for d in define))
     text = _without_line_directives(source, 0, len(source.text))
-    return _read(Unit(source, flags, files={path: source}), _run(source, text, (*flags, "-dD")))
+    unit = Unit(source, flags, files={path: source}, generated=generated)
+    _read(unit, _run(source, text, (*flags, "-dD")))
+    unit.respell()
+    return unit
 
 
 def _without_line_directives(source: Source, start: int, stop: int) -> str:

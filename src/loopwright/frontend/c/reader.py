@@ -29,8 +29,9 @@ from loopwright.ir.errors import SourceError, UnprovenSchedule
 from loopwright.ir.program import Extent, Program
 from loopwright.ir.region import Excerpt, Footprint, Operand, Region
 
-# OpenMP other than plain parallel loops, which the first releases refused.
-_RECENT = re.compile(
+# What the first releases refused: most of C23, and OpenMP other than plain parallel loops.
+_RECENT_C = re.compile(r"alignas|auto|constexpr|nullptr|static_assert|typeof_unqual|.*'.*")
+_RECENT_OPENMP = re.compile(
     r"#pragma omp ((?!parallel for\b|simd\b)|.*\b(firstprivate|linear|ordered|copyin)\b)"
 )
 
@@ -48,7 +49,7 @@ def _first_readable(unit: Unit, scanner: Scanner, locations: list[Location]) -> 
 
     def is_recent(attempt: tuple[bool, Location]) -> bool:
         tokens = (unit.tokens[at] for at in attempt[1].tokens)
-        return any(_RECENT.match(token.text) for token in tokens)
+        return any(_RECENT_C.fullmatch(t.typed) or _RECENT_OPENMP.match(t.text) for t in tokens)
 
     has_bulk = any(token.text.endswith(("memset", "memcpy")) for token in unit.tokens)
     attempts = sorted(product((False, True)[: 1 + has_bulk], locations), key=is_recent)
@@ -125,10 +126,10 @@ class _Reader:
                 obstacle = f"data decide whether it follows the pointer `{each.variable}`"
         return Region(
             program=program,
-            text=unit.source.text,
+            text=unit.source.saved,
             start=location.start,
             stop=location.stop,
-            original=unit.source.text[slice(*location.code)],
+            original=self._original(),
             macros=frozenset(self._macros),
             names=frozenset(self._names()),
             operands=operands,
@@ -146,6 +147,15 @@ class _Reader:
             needs_openmp=bool(code.copies),
             obstacle=code.obstacle or self._confinement(operands.values()) or obstacle,
         )
+
+    def _original(self) -> str:
+        """The region's code, without what an earlier run added inside it."""
+        (start, stop), text, parts = self._location.code, self._unit.source.text, []
+        for first, last in (span for block in self._unit.generated for span in block.additions):
+            if start <= first < last <= stop:
+                parts.append(text[start:first])
+                start = last
+        return "".join([*parts, text[start:stop]])
 
     def _confinement(self, operands: Iterable[Operand]) -> str | None:
         """Why the OpenMP around the region rules out new loops, if it does."""

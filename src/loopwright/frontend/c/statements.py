@@ -97,7 +97,7 @@ class Statements(Objects):
             message = f"the region is over the limit of {MOST_STATEMENTS} statements"
             raise SourceError(message, node.coord)
         match node:
-            case c_ast.EmptyStatement() | c_ast.StaticAssert():
+            case c_ast.EmptyStatement():
                 pass
             case c_ast.Pragma():
                 if not _HINT.fullmatch(str(node.string)):

@@ -9,15 +9,14 @@ from pycparser import c_lexer, c_parser
 
 from loopwright.frontend.c.declarations import ANNOTATIONS, SYNONYMS, TAGS, TYPEOF, Scope, tag_at
 from loopwright.frontend.c.preprocess import Unit
-from loopwright.frontend.c.tokens import Token, after, is_name
+from loopwright.frontend.c.tokens import CHANGING, Token, after, is_name
 from loopwright.ir.errors import Place, SourceError
 
 Node: TypeAlias = Any
 
 AUTO_TYPE = "__auto_type"
-# These make a declaration mean something other than what its type says.
-_CHANGING = re.compile(r"_*(vector_size|ext_vector_type|mode|alias|weak|weakref|cleanup)_*")
-_C23 = {"bool": "_Bool", "true": "1", "false": "0"}
+# Before C23 these need a header. Where it is missing, they can mean nothing else.
+_BOOLEAN = {"bool": "_Bool", "true": "1", "false": "0"}
 _MOST_NESTING = 200
 
 
@@ -77,6 +76,11 @@ class Parser:
             if word in ANNOTATIONS:
                 end = after(tokens, end)
                 self._refuse_changing(tokens, range(at, end), span)
+            elif word == "_Static_assert":
+                # The original text stays in the file, so the compiler still checks it.
+                end = after(tokens, end)
+            elif word == "_BitInt":
+                raise SourceError("`_BitInt` is not supported", self._unit.place(tokens, at))
             elif word in TYPEOF:
                 end, name = after(tokens, end), f"$typeof{len(self.typeofs)}"
                 self.typeofs[name] = None
@@ -87,8 +91,8 @@ class Parser:
                 name, opening = tag_at(tokens, at)
                 end = at + 2 if opening is None else after(tokens, opening)
                 yield name, at
-            elif word in _C23 and scope.find(word) is None:
-                yield _C23[word], at
+            elif word in _BOOLEAN and scope.find(word) is None:
+                yield _BOOLEAN[word], at
             elif word not in ("__extension__", "_Noreturn"):
                 yield word, at
             at = end
@@ -99,7 +103,7 @@ class Parser:
         if "asm" in tokens[annotation.start].text and is_statement:
             raise SourceError("inline assembly is not supported in a region", place)
         for at in annotation:
-            if found := _CHANGING.fullmatch(tokens[at].text):
+            if found := CHANGING.fullmatch(tokens[at].text):
                 raise SourceError(f"the attribute `{found[1]}` is not supported", place)
 
     def _parse(self, tokens: Sequence[Token], words: list[tuple[str, int]], scope: Scope) -> Node:
@@ -130,7 +134,9 @@ class Parser:
 
 
 def _is_built_in(word: str) -> bool:
-    pattern = rf"_Float\d+x?|__float\d+|__fp16|__bf16|__u?int128_t|\$typeof\d+|{AUTO_TYPE}"
+    pattern = (
+        rf"_(Float|Decimal)\d+x?|__float\d+|__fp16|__bf16|__u?int128_t|\$typeof\d+|{AUTO_TYPE}"
+    )
     return re.fullmatch(pattern, word) is not None
 
 

@@ -13,11 +13,13 @@ from loopwright.ir.frozen import cached_property
 MOST_BYTES = 16 * 2**20
 OPENMP = "#pragma omp "
 CHANGES = ("=", "++", "--", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>=")
+# These attributes make code mean something other than what it says.
+CHANGING = re.compile(r"_*(vector_size|ext_vector_type|mode|alias|weak|weakref|cleanup|omp)_*")
 
 _LETTER = r"(?:[\w$]|\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8})"
 TOKEN = re.compile(
     r"""(?:u8|[uUL])?(?:"(?:\\.|[^"\\\r\n])*"|'(?:\\.|[^'\\\r\n])*')"""
-    r"|\.?\d(?:[eEpP][+-]|[\w.])*"
+    r"|\.?\d(?:[eEpP][+-]|[\w.]|'\w(?!'\W))*"
     rf"|{_LETTER}+"
     r"|\.\.\.|<<=|>>=|->|\+\+|--|<<|>>|&&|\|\||##|[-+*/%&|^<>=!]=|\S"
 )
@@ -35,6 +37,8 @@ class Token(NamedTuple):
     line: int
     # How often its line has the same text before it.
     repeat: int = 0
+    # What the user typed, if that is another spelling.
+    typed: str = ""
 
 
 class Word(NamedTuple):
@@ -106,7 +110,7 @@ def pieces(tokens: Sequence[Token], start: int, stop: int, separator: str) -> li
 
 
 class Source:
-    """A file as it was saved. Its text encodes back to the very same bytes."""
+    """A file. Its `saved` text encodes back to the very same bytes, and `text` is what is read."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -120,10 +124,18 @@ class Source:
         if b"\0" in content:
             message = "the file has NUL bytes, as UTF-16 does, which compilers cannot read"
             raise SourceError(f"{message}: save it as UTF-8", Place(name, 1, 1))
-        self.text = content.decode(errors="surrogateescape")
+        self.saved = self.text = content.decode(errors="surrogateescape")
         self.words, self.directives = _lex(self.text)
         first = int(self.text.startswith("\ufeff"))
         self._starts = [first, *(found.end() for found in NEWLINE.finditer(self.text))]
+
+    def hide(self, spans: Iterable[tuple[int, int]]) -> None:
+        """Blank out parts of the text. Everything else stays at its offset and line."""
+        text = self.text
+        for start, stop in spans:
+            text = text[:start] + re.sub(r"[^\r\n]", " ", text[start:stop]) + text[stop:]
+        if text != self.text:
+            self.text, (self.words, self.directives) = text, _lex(text)
 
     def line_of(self, offset: int) -> int:
         return max(1, bisect_right(self._starts, offset))

@@ -130,13 +130,19 @@ class Types:
                 return Struct(tag) if tag else Opaque(f"the incomplete `struct {node.name}`")
             case c_ast.Enum(values=None) if tag := scope.find(f"enum {node.name}"):
                 if tag not in self.typedefs:
-                    self.typedefs[tag] = number(i32 if self._has_negative(tag) else u32)
+                    usual = number(i32 if self._has_negative(tag) else u32)
+                    self.typedefs[tag] = self.underlying(tag) or usual
                 return self.typedefs[tag]
             case c_ast.Union():
                 return Opaque("a union")
             case c_ast.FuncDecl():
                 return Opaque("a function")
         return Opaque("a type that the region defines")
+
+    def underlying(self, enum: Declaration) -> CType | None:
+        """The type that an enum, or an enumerator's, is declared to have."""
+        words = [self._scanner.text(at) for at in enum.underlying]
+        return self._named(words, enum.scope, outside=True) if words else None
 
     def integer(self, size: str, unsigned: bool | None) -> DType:
         """`size` is `char`, `short`, `int`, `long` or `long long`. None is plain `char`'s sign."""
