@@ -25,7 +25,7 @@ def _find(setting: str, path: str | None) -> tuple[str, ...]:
     except ValueError as error:
         raise CompileError(f"CC={setting} is not a command: {error}") from None
     for name in words[:1] or ("gcc", "clang", "cc"):
-        if found := shutil.which(name, path=path):
+        if found := shutil.which(os.path.expanduser(name), path=path):
             return os.path.abspath(found), *words[1:]
     missing = f"CC names `{words[0]}`, which was not found" if words else "no C compiler was found"
     raise CompileError(f"{missing}. {INSTALL}")
