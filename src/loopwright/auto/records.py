@@ -7,15 +7,15 @@ made for another kernel, can cost time but never give a wrong result.
 import contextlib
 import hashlib
 import json
-import os
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import chain
 from pathlib import Path
 
 import safer
 
 from loopwright.codegen import cache, toolchain
+from loopwright.ir.cores import thread_setting, visible_cores
 from loopwright.ir.errors import LoopwrightError
 from loopwright.ir.target import Target
 from loopwright.schedule.schedule import Schedule
@@ -38,9 +38,13 @@ class Record:
 
 
 def machine() -> str:
-    """A digest of what timings here depend on: the CPU, the compiler and the threads."""
-    threads = os.environ.get("OMP_NUM_THREADS")
-    return _digest(toolchain.compiler().fingerprint, Target.host(), threads)
+    """This one, as this process would use it."""
+    return machine_with(thread_setting(), Target.host())
+
+
+def machine_with(threads: str | None, host: Target) -> str:
+    """A digest of what timings here depend on: the CPU, the compiler and OMP_NUM_THREADS."""
+    return _digest(toolchain.compiler().fingerprint, host, threads)
 
 
 def path_for(
@@ -63,12 +67,25 @@ def find(
     first: Schedule, sizes: Mapping[str, int], *, builtin: bool
 ) -> tuple[Record, Schedule] | None:
     """This machine's record, or else the newest of version 1 for that kernel's name and sizes."""
-    here = machine()
-    paths = (path_for(first, sizes, here, builtin=each) for each in dict.fromkeys((builtin, False)))
+    paths = (
+        path_for(planned, sizes, machine_with(thread_setting(), host), builtin=each)
+        for planned, host in _settings(first)
+        for each in dict.fromkeys((builtin, False))
+    )
     for path in chain(paths, _of_version_1(first._program.name, sizes)):
         if found := load(path, first):
             return found
     return None
+
+
+def _settings(first: Schedule) -> Iterator[tuple[Schedule, Target]]:
+    """Version 2 may also have been filed under a count of cores that ignores the cgroup's quota."""
+    host = Target.host()
+    yield first, host
+    if (whole := replace(host, cores=visible_cores())) != host:
+        planned = first.fork()
+        planned._target = first._target or whole
+        yield planned, whole
 
 
 def _of_version_1(kernel: str, sizes: Mapping[str, int]) -> Iterator[Path]:

@@ -5,19 +5,21 @@ import signal
 import socket
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NoReturn, TextIO
+from typing import NoReturn
 
 from loopwright.auto import records
 from loopwright.codegen import cache
 from loopwright.codegen.loader import load
 from loopwright.frontend.c.kernel import CKernel
 from loopwright.frontend.kernel import Kernel, program_of
+from loopwright.ir.cores import THREADS, thread_setting, unpinned, usable_cores
 from loopwright.ir.errors import LoopwrightError, Mismatch, NotApplicable
 from loopwright.ir.intrinsics import INTRINSICS, Intrinsic, register
 from loopwright.ir.program import Program
+from loopwright.ir.target import Target
 from loopwright.ir.types import FpMode
 from loopwright.schedule.schedule import Schedule
 from loopwright.testing.apart import Death, run_apart
@@ -44,6 +46,8 @@ class Trial:
     untuned: Program
     candidate: Program
     to_beat: float
+    # The tuner's OMP_NUM_THREADS. A pool's workers have their own, which is usually 1.
+    threads: str | None
 
     @staticmethod
     def of(first: Schedule, candidate: Schedule, sizing: Sizing, to_beat: float) -> "Trial":
@@ -55,7 +59,7 @@ class Trial:
             if each.signature is not None
         )
         programs = first._program, candidate._program
-        return Trial(portable, intrinsics, first.fp, sizing, *programs, to_beat)
+        return Trial(portable, intrinsics, first.fp, sizing, *programs, to_beat, thread_setting())
 
 
 @dataclass(frozen=True)
@@ -75,8 +79,11 @@ class Fault:
 
 
 def run_trial(trial: Trial) -> Score | Fault:
+    threads = trial.threads or str(usable_cores())
+    settings = {THREADS: threads, "OPENBLAS_NUM_THREADS": threads}
     try:
-        return run_apart(partial(_measure, trial))
+        with unpinned():
+            return run_apart(partial(_measure, trial), settings)
     except Death as death:
         return Fault("it took too long" if death.timed_out else str(death))
     except LoopwrightError as error:
@@ -86,22 +93,28 @@ def run_trial(trial: Trial) -> Score | Fault:
 @contextmanager
 def cores(*, alone: bool) -> Iterator[None]:
     """Tuners and trials on one machine prepare side by side, but each takes its timings `alone`."""
-    with _lock("gate", fcntl.LOCK_EX):
-        # Whoever waits here holds the gate, so that a stream of sharers cannot starve it.
-        held = _lock("cores", fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
-    with held:
+    with ExitStack() as held:
+        with _lock("gate", fcntl.LOCK_EX):
+            # Whoever waits here holds the gate, so that a stream of sharers cannot starve it.
+            held.enter_context(_lock("cores", fcntl.LOCK_EX if alone else fcntl.LOCK_SH))
         yield
 
 
-def _lock(name: str, mode: int) -> TextIO:
+@contextmanager
+def _lock(name: str, mode: int) -> Iterator[None]:
     folder = cache.directory()
     try:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         file = (folder / f"{name}-{socket.gethostname()}.lock").open("w")
     except OSError as error:
         raise cache.unwritable(error) from None
-    fcntl.flock(file, mode)
-    return file
+    with file:
+        try:
+            fcntl.flock(file, mode)
+            yield
+        finally:
+            # Closing would not do: a forked child shares the lock for as long as it lives.
+            fcntl.flock(file, fcntl.LOCK_UN)
 
 
 def _measure(trial: Trial) -> Score:
@@ -122,7 +135,7 @@ def _measure(trial: Trial) -> Score:
             # The interpreter would need the Python side of the user's intrinsics.
             standard = load(program_of(trial.kernel), "strict") if trial.intrinsics else None
             difftest(trial.kernel, trial.candidate, trial.fp, standard)
-    return Score(before / after, records.machine())
+    return Score(before / after, records.machine_with(trial.threads, Target.host()))
 
 
 @contextmanager

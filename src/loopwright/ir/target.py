@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import functools
 import importlib
-import os
 from dataclasses import asdict
 from pathlib import Path
 
+from loopwright.ir.cores import usable_cores
 from loopwright.ir.frozen import frozen
 
 _CPU = Path("/sys/devices/system/cpu/cpu0/cache")
@@ -46,5 +46,4 @@ class Target:
             if (index / "size").exists() and (index / "type").read_text().strip() != "Instruction"
             if (size := int((index / "size").read_text().strip().removesuffix("K")) * 1024)
         }
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return Target(cores or 1, bits, registers, **caches)
+        return Target(usable_cores(), bits, registers, **caches)
