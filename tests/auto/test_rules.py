@@ -339,7 +339,7 @@ def test_a_sum_gets_threads_and_lanes_only_under_fast():
     strict, fast = lw.optimize(total), lw.optimize(total, fp="fast")
     assert not strict.log
     assert "depend on one another through s" in strict.notes[0]
-    assert "parallel for simd" in fast.to_c()
+    assert "omp for simd" in fast.to_c()
     assert fast.compile()(np.arange(1e6)) == 499999500000.0
 
 

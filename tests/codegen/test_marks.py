@@ -47,7 +47,7 @@ GRIDS = [(whole(n, m), low) for n, m, low in [(0, 0, 0), (1, 1, -1), (3, 4, 9), 
     ("script", "text"),
     [
         ('parallelize("i", schedule="dynamic", chunk=2)\nvectorize("j")', "schedule(dynamic, 2)"),
-        ('parallelize("j")\nvectorize("j")', "parallel for simd"),
+        ('parallelize("j")\nvectorize("j")', "omp for simd"),
         ('vectorize("i")\nparallelize("j")', "No SIMD lanes"),
         ('parallelize("i")\nparallelize("j")', "already at work"),
         ('both = merge("i", "j")\nparallelize(both)', "collapse(2)"),
@@ -68,7 +68,7 @@ def test_a_merged_triangle_is_shared_by_rows():
                 a[i, j] += j
 
     c = check(triangle, 'both = merge("i", "j")\nparallelize(both)', [(whole(6, 6),)])
-    assert "parallel for" in c
+    assert "omp parallel" in c
     assert "collapse" not in c
 
 

@@ -40,8 +40,11 @@ class Dialect:
     It remembers which helpers the body asked for, and `definitions` holds only those.
     """
 
-    def __init__(self, prefix: str, *, opaque_libm: bool = False) -> None:
+    def __init__(self, prefix: str, *, opaque_libm: bool = False, hosted: bool = False) -> None:
         self.prefix = prefix
+        # Whether the file will be loaded into Python, on whatever thread and stack.
+        self.hosted = hosted
+        self.has_polls = False
         # Whether functions that libm may round differently from a compiler must be real calls.
         self._opaque_libm = opaque_libm
         self.opaque: set[str] = set()
@@ -57,6 +60,12 @@ class Dialect:
         """A SIMD directive. It is `dispensable` if it has no clauses and no threads around it."""
         self._has_simd = True
         return [directive]
+
+    def macro(self, title: str, rows: Sequence[str]) -> str:
+        """The name of the macro that `rows` define. In them, `$` is the prefix."""
+        name = self.prefix + title
+        self._definitions[name] = [row.replace("$", self.prefix) for row in rows]
+        return name
 
     def vector(self, dtype: DType) -> tuple[str, str]:
         """Macros for the machine's vector that starts at a cell, and for its number of lanes."""
@@ -78,6 +87,9 @@ class Dialect:
 
     def standard(self, function: str) -> str:
         """The name by which to call a function of the C library."""
+        if function == "aligned_alloc":
+            # The headers leave it out under -std=c99, and its address would be cut to an int.
+            self._definitions[function] = [f"extern void *{function}(size_t, size_t);"]
         return function
 
     def library(self, form: Library, dtype: DType, arguments: Sequence[Text]) -> Text:

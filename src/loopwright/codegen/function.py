@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from loopwright.codegen import polls
 from loopwright.codegen.body import emit_body
 from loopwright.codegen.context import Context, names_in, nested, row_major, strided
 from loopwright.codegen.dialect import Dialect
@@ -23,6 +24,11 @@ OUT_OF_MEMORY = -1
 Strided: TypeAlias = tuple[tuple[str, int], ...]
 
 _INCLUDES = [f"#include <{header}.h>" for header in ("math", "stdbool", "stdint", "stdlib")]
+_NOT_STRICT = [
+    "#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || __FINITE_MATH_ONLY__",
+    '#pragma GCC warning "-ffast-math and its kin change the results of this strict kernel"',
+    "#endif",
+]
 
 
 @dataclass(frozen=True)
@@ -77,18 +83,24 @@ def emit_function(
     program: Program, fp: FpMode, comment: str = "", *, name: str | None = None
 ) -> str:
     """A C file that defines the kernel, with `comment` at its top."""
-    return emit_unit([(name or function_name(program.name), program)], fp, comment).source
+    kernels = [(name or function_name(program.name), program)]
+    return emit_unit(kernels, fp, comment, hosted=False).source
 
 
 def emit_unit(
-    kernels: Sequence[tuple[str, Program]], fp: FpMode, comment: str = "", strides: Strided = ()
+    kernels: Sequence[tuple[str, Program]],
+    fp: FpMode,
+    comment: str = "",
+    strides: Strided = (),
+    *,
+    hosted: bool = True,
 ) -> Unit:
-    """A C file that defines several kernels, under the given names."""
+    """A C file that defines several kernels, under the given names; if `hosted`, for Python."""
     users = [name for _, program in kernels for name in names_in(program, generate(program))]
     users += [title for title, _ in kernels]
     # A C kernel is to behave like its source, whose calls the compiler is free to fold.
     opaque_libm = all(program.language == "python" for _, program in kernels)
-    dialect = Dialect(Names(users).prefix, opaque_libm=opaque_libm)
+    dialect = Dialect(Names(users).prefix, opaque_libm=opaque_libm, hosted=hosted)
     functions = [_function(name, program, dialect, strides) for name, program in kernels]
     flags = tuple(f"-fno-builtin-{function}" for function in sorted(dialect.opaque))
     building = " ".join(("-O3 -fopenmp", *["-ffp-contract=off"] * (fp == "strict"), *flags))
@@ -97,8 +109,10 @@ def emit_unit(
     parts = [
         comment_lines(f"{title}\n\n{comment}".strip()),
         _INCLUDES,
+        _NOT_STRICT * (fp == "strict" and not hosted),
         dialect.definitions(),
         *functions,
+        polls.support() if dialect.has_polls else [],
     ]
     source = "\n\n".join("\n".join(part).lstrip() for part in parts if part) + "\n"
     return Unit(source, flags, dialect.uses_blas)

@@ -1,18 +1,27 @@
 """Shared libraries in this process, and the threads that run them."""
 
 import contextlib
+import ctypes
 import os
+import signal
+import threading
+
+# The `signal` module wraps it in a conversion that costs more than a whole call.
+from _signal import getsignal  # type: ignore[import-not-found]
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
 
 from loopwright.codegen.dialect import Dialect
 from loopwright.codegen.function import Parameter, Strided, parameters
+from loopwright.ir.cores import team_sizes, unpinned
 from loopwright.ir.errors import CompileError
+from loopwright.ir.process import NO_FORK
 from loopwright.ir.program import Program
 
 _THREADS: ContextVar[int | None] = ContextVar("threads", default=None)
 _OMP_PAUSE_SOFT = 1
+_SIGINT = int(signal.SIGINT)
 
 
 @contextlib.contextmanager
@@ -34,27 +43,70 @@ class Library:
         threaded: bool,
         strides: Strided = (),
     ) -> None:
-        import cffi
+        # cffi has locks of its own.
+        with NO_FORK, _leaving_the_thread_alone():
+            import cffi
 
-        self.ffi = cffi.FFI()
-        self.ffi.cdef("".join(_prototype(name, program, strides) for name, program in kernels))
-        try:
-            # OpenMP's threads outlive a call, and so must the code that they are in.
-            self.symbols: Any = self.ffi.dlopen(path, os.RTLD_NOW | os.RTLD_NODELETE * threaded)
-        except OSError as error:
-            raise CompileError(f"the compiled kernel cannot be loaded: {error}") from None
-        self.runtime = _runtime(path) if threaded else None
+            self.ffi = cffi.FFI()
+            self.ffi.cdef("".join(_prototype(name, program, strides) for name, program in kernels))
+            self.ffi.cdef("int loopwright_listen(int); int loopwright_finish(void);")
+            try:
+                # OpenMP's threads outlive a call, and so must the code that they are in.
+                mode = os.RTLD_NOW | os.RTLD_NODELETE * threaded
+                self.symbols: Any = self.ffi.dlopen(path, mode)
+            except OSError as error:
+                raise CompileError(f"the compiled kernel cannot be loaded: {error}") from None
+            for name, _ in kernels:
+                getattr(self.symbols, name)
+            self._listen = self._holding_the_gil("loopwright_listen", ctypes.c_int)
+            self._finish = self._holding_the_gil("loopwright_finish")
+            self.runtime = _runtime(path) if threaded else None
+        self._team_sizes = team_sizes() if self.runtime else {}
+
+    def _holding_the_gil(self, name: str, *parameters: Any) -> Any:
+        """A function of signals.c, which may raise. A library of brief kernels has none."""
+        if not hasattr(self.symbols, name):
+            return None
+        address = int(self.ffi.cast("uintptr_t", self.ffi.addressof(self.symbols, name)))
+        return ctypes.PYFUNCTYPE(ctypes.c_int, *parameters)(address)
 
     def run(self, function: Callable[..., int], arguments: Sequence[Any]) -> int:
-        """The status of one of its kernels."""
-        if (count := _THREADS.get()) is None or (runtime := self.runtime) is None:
-            return function(*arguments)
+        """The status of one of its kernels. Raises what a signal's handler raises meanwhile."""
+        count = _THREADS.get()
+        if (runtime := self.runtime) is None or not (count or self._team_sizes):
+            return self._heeding(function, arguments) if self._listen else function(*arguments)
         before = runtime.omp_get_max_threads()
-        runtime.omp_set_num_threads(count)
         try:
-            return function(*arguments)
+            runtime.omp_set_num_threads(count or self._team_sizes.get(before, before))
+            return self._heeding(function, arguments) if self._listen else function(*arguments)
         finally:
             runtime.omp_set_num_threads(before)
+
+    def _heeding(self, function: Callable[..., int], arguments: Sequence[Any]) -> int:
+        if threading.current_thread() is not threading.main_thread():
+            return function(*arguments)
+        try:
+            self._listen(getsignal(_SIGINT) is signal.default_int_handler)
+            status = function(*arguments)
+        finally:
+            stopped = self._finish()
+        # The work is not done, so the call must not return, whoever took the signal.
+        if stopped:
+            raise KeyboardInterrupt
+        return status
+
+
+@contextlib.contextmanager
+def _leaving_the_thread_alone() -> Iterator[None]:
+    """As it loads, a library may set flush-to-zero, and its runtime may bind us to one core."""
+    # Larger than any system's fenv_t.
+    libm, modes = ctypes.CDLL(None), (ctypes.c_uint64 * 32)()
+    libm.fegetenv(modes)
+    try:
+        with unpinned():
+            yield
+    finally:
+        libm.fesetenv(modes)
 
 
 _RUNTIMES: dict[int, Any] = {}
@@ -62,8 +114,6 @@ _RUNTIMES: dict[int, Any] = {}
 
 def _runtime(path: str) -> Any:
     """The OpenMP runtime that a library uses. gcc's and clang's can share a process."""
-    import ctypes
-
     library = ctypes.CDLL(path)
     # The compiler may have found the parallel loops dead, and linked no runtime.
     if not hasattr(library, "omp_set_num_threads"):

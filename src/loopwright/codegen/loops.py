@@ -14,14 +14,15 @@ from loopwright.codegen.blas import emit_gemm
 from loopwright.codegen.chains import BARRIER, has_chain
 from loopwright.codegen.context import Context
 from loopwright.codegen.counters import fits_narrow_counter
+from loopwright.codegen.directives import in_a_team, simd_directive
 from loopwright.codegen.expressions import Evaluation, has_checks
 from loopwright.codegen.indices import shifted
 from loopwright.codegen.names import identifiers
+from loopwright.codegen.polls import Polls, has_short_iterations, in_strips, is_brief, strip_length
 from loopwright.codegen.prefetch import prefetches
 from loopwright.codegen.reductions import (
     Locked,
     Monoid,
-    Plan,
     Reductions,
     Sinks,
     fits_accumulators,
@@ -55,6 +56,8 @@ class _Scope:
     # The C variables that the loops around have declared.
     integers: tuple[str, ...] = ()
     private: frozenset[str] = frozenset()
+    # Where to go once Ctrl-C has ended the call. None if the loops here do not look for it.
+    stop: str | None = None
 
 
 def _has_loops(block: Block) -> bool:
@@ -72,6 +75,7 @@ class Loops:
         self._context = context
         self._storage = storage
         self._reductions = Reductions(context, storage)
+        self._polls = Polls(context)
         self._numbers = {each.name: n for n, each in enumerate(context.program.statements, 1)}
         statements = statements_in(whole)
         self._read = {name for s in statements for name in s.arrays - {s.target.array}}
@@ -82,7 +86,10 @@ class Loops:
         self.exit = context.names.fresh("done")
 
     def emit(self, block: Block) -> list[str]:
-        return self._block(block, _Scope())
+        if not self._context.dialect.hosted:
+            return self._block(block, _Scope())
+        label = self._context.names.fresh("stopped")
+        return self._polls.around(self._block(block, _Scope(stop=label)), label)
 
     def declare(self, array: Array, *, per_thread: bool = False) -> list[str]:
         return self._storage.declare(array, per_thread=per_thread, read=array.name in self._read)
@@ -92,7 +99,7 @@ class Loops:
         for item in block:
             match item:
                 case For():
-                    lines += self._at_each_width(item, scope)
+                    lines += self._stoppable(item, scope)
                 case If(condition, then, otherwise):
                     test = self._context.indices.condition(condition)
                     lines += branches(test, self._block(then, scope), self._block(otherwise, scope))
@@ -107,6 +114,22 @@ class Loops:
         if any(name == gemm.statement.name for name, _ in scope.sinks):
             return ["/* No BLAS call: other threads or lanes update the same cells. */", *loops]
         return emit_gemm(self._context, gemm, loops)
+
+    def _stoppable(self, loop: For, scope: _Scope) -> list[str]:
+        """The loop. Its iterations poll if their scope has a `stop`, or else its strips may."""
+        if scope.stop is None or is_brief(loop):
+            return self._at_each_width(loop, replace(scope, stop=None))
+        threads = loop.loop.threads is not None and not scope.threaded
+        simd = loop.loop.vector and _simd_obstacle(loop, scope) is None
+        polled = not (simd or has_short_iterations(loop))
+        inside = scope if polled else replace(scope, stop=None)
+        # A team cannot leave its loop, only skip the rest. With a reduction, that has no bound.
+        if loop.loop.parts is not None or (polled and not (threads and loop.reductions)):
+            return self._at_each_width(loop, inside)
+        start = self._context.names.define(f"{loop.variable}_strip")
+        strips, strip = in_strips(loop, start, strip_length(loop, threads=threads, polled=polled))
+        lines = self._at_each_width(strip, replace(inside, integers=(*scope.integers, start)))
+        return braced(self._head(strips), [self._polls.poll(scope.stop), *lines])
 
     def _at_each_width(self, loop: For, scope: _Scope) -> list[str]:
         if (fits := fits_narrow_counter(loop)) is None or loop.loop.vector:
@@ -173,23 +196,38 @@ class Loops:
             plan.clauses.append(f"reduction(max: {self.status})")
             if not scope.confined:
                 plan.after.append(f"if ({self.status}) goto {self.exit};")
-        if threads and (copied := self._scalars_only_read(loop)):
-            plan.clauses.append(f"firstprivate({', '.join(copied)})")
-        if threads and _has_loops(loop.body) and (worth := self._is_worth_threads(loop)):
-            plan.clauses.append(f"if(parallel: {worth})")
         nest = _collapsed(loop)
         sinks = {**scope.sinks, **plan.sinks}
         inside = replace(scope, threaded=scope.threaded or threads, confined=True, sinks=sinks)
-        lines = self._iteration(nest, inside)
+        if scope.stop is None:
+            lines = self._iteration(nest, inside)
+        else:
+            skip = self._context.names.fresh(f"{loop.variable}_skipped")
+            lines = [*self._iteration(nest, replace(inside, stop=skip)), f"{skip}:;"]
+            plan.after.insert(0, self._polls.poll(scope.stop))
         if threads and not (simd or sinks or checked):
             lines = self._outlined(lines, nest, scope)
         lines = [BARRIER] * (not simd and has_chain(nest[-1])) + lines
         for each in reversed(nest):
             lines = braced(self._head(each), lines)
-        lines = _directed(lines, loop, plan, len(nest), threads=threads, simd=simd)
-        if simd:
+        if threads:
+            copied = self._scalars_only_read(loop)
+            worth = self._is_worth_threads(loop) if _has_loops(loop.body) else None
+            lines = in_a_team(
+                self._context,
+                lines,
+                loop,
+                plan,
+                depth=len(nest),
+                simd=simd,
+                copied=copied,
+                worth=worth,
+            )
+        else:
             dispensable = not (inside.threaded or plan.clauses)
-            lines[:1] = self._context.dialect.simd(lines[0], dispensable=dispensable)
+            lines[:0] = self._context.dialect.simd(
+                simd_directive(plan, len(nest)), dispensable=dispensable
+            )
         lines += plan.after
         return braced("", plan.before + lines) if plan.before else lines
 
@@ -238,6 +276,10 @@ class Loops:
 
     def _iteration(self, nest: list[For], scope: _Scope) -> list[str]:
         """The inside of the last of some perfectly nested loops."""
+        with self._storage.iteration():
+            return self._inside(nest, scope)
+
+    def _inside(self, nest: list[For], scope: _Scope) -> list[str]:
         private = [array for loop in nest for array in loop.private]
         scope = replace(
             scope,
@@ -246,6 +288,8 @@ class Loops:
             private=scope.private | {array.name for array in private},
         )
         lines = [row for each in private for row in self.declare(each, per_thread=scope.threaded)]
+        if scope.stop is not None:
+            lines.insert(0, self._polls.poll(scope.stop))
         if counter := self._counters.get(variable := nest[-1].variable):
             lines.append(
                 f"const {self._context.index_type} {self._context.names.of(variable)} = {counter};"
@@ -270,7 +314,7 @@ class Loops:
         return [
             f"const {context.index_type} {share} = {context.indices.affine(length)};",
             f"const {context.index_type} {start} = {offset};",
-            *self._loop(replace(child, first=var(start), last=last), inside),
+            *self._stoppable(replace(child, first=var(start), last=last), inside),
         ]
 
     def _statement(self, statement: Statement, scope: _Scope) -> list[str]:
@@ -364,19 +408,3 @@ def _boxed(loop: For, around: list[For]) -> list[For]:
         return []
     inside = (var(loop.variable) >= loop.first) & (var(loop.variable) <= loop.last)
     return [replace(loop, first=first, last=last, body=(If(inside, loop.body),))]
-
-
-def _directed(
-    lines: list[str], loop: For, plan: Plan, depth: int, *, threads: bool, simd: bool
-) -> list[str]:
-    """The lines of a loop under the OpenMP directives for its marks."""
-    words = ["for"] * threads + ["simd"] * simd + [f"collapse({depth})"] * (depth > 1)
-    if threads and (how := loop.loop.threads) is not None:
-        words.append(f"schedule({how.schedule}{f', {how.chunk}' if how.chunk else ''})")
-    if not plan.thread_before:
-        return [" ".join(["#pragma omp", *["parallel"] * threads, *words, *plan.clauses]), *lines]
-    shared = [" ".join(["#pragma omp", *words, "nowait"]), *lines]
-    return [
-        " ".join(["#pragma omp parallel", *plan.clauses]),
-        *braced("", plan.thread_before + shared + plan.thread_after),
-    ]

@@ -1,7 +1,8 @@
 """Where locals live. All heap memory is allocated up front, before anything is written."""
 
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from loopwright.codegen.context import Context, nested, row_major
 from loopwright.codegen.text import Text, braced, called, infix
@@ -12,9 +13,15 @@ from loopwright.ir.types import DType, i64
 from loopwright.poly.arithmetic import constant_bound
 
 CACHE_LINE = 64
-# The most that one local takes of the stack unasked, and that all of them take together.
-_SMALL_BYTES = 64 * 1024
-_STACK_BYTES = 1024 * 1024
+_ALIGNED = f"__attribute__((__aligned__({CACHE_LINE})))"
+# A thread may have only 16 KiB of stack. Unasked, it holds locals that might fit in registers, up
+# to a total for the kernel's own and one for those of the loops that are running.
+_TINY_BYTES = 256
+_SMALL_BYTES = 2 * 1024
+_KERNELS_BYTES = 4 * 1024
+_LOOPS_BYTES = 6 * 1024
+# The total of those that a step puts there.
+_CHOSEN_BYTES = 1024 * 1024
 
 # Sizes in bytes saturate at one that no allocation can have.
 _TOO_MUCH = "(1LL << 62)"
@@ -26,7 +33,7 @@ _PADDED = Formula(f"(x / {CACHE_LINE} + 1) * {CACHE_LINE}")
 class Storage:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._stack_left = _STACK_BYTES
+        self._stack_left, self._chosen_left, self._depth = _KERNELS_BYTES, _CHOSEN_BYTES, 0
         self._stack_shapes: dict[Array, list[int] | None] = {}
         self._pointers: dict[tuple[Array, bool], tuple[Text, str]] = {}
         # Locals that are plain C variables.
@@ -34,6 +41,15 @@ class Storage:
         # The lines that allocate, and the pointers that they set.
         self.allocations: list[str] = []
         self.allocated: list[str] = []
+
+    @contextlib.contextmanager
+    def iteration(self) -> Iterator[None]:
+        """What is declared in here takes the stack only until the end of a loop's body."""
+        before = self._stack_left
+        self._stack_left = before if self._depth else _LOOPS_BYTES
+        self._depth += 1
+        yield
+        self._stack_left, self._depth = before, self._depth - 1
 
     def declare(self, array: Array, *, per_thread: bool = False, read: bool = True) -> list[str]:
         """The declaration of a local, after which `Context.cell` knows it."""
@@ -48,10 +64,7 @@ class Storage:
         if (shape := self._stack_shape(array)) is not None:
             context.spellings[array.name] = nested(name)
             extents = "".join(f"[{n}]" for n in shape)
-            return [
-                f"_Alignas({CACHE_LINE}) {c_type} {name}{extents}{' = {0}' * array.zeroed};",
-                *unused,
-            ]
+            return [f"{_ALIGNED} {c_type} {name}{extents}{' = {0}' * array.zeroed};", *unused]
         context.spellings[array.name] = row_major(name, self.strides(array.extents))
         if (array, per_thread) not in self._pointers:
             memory = self.reserve(name, array.dtype, array.extents, per_thread=per_thread)
@@ -127,8 +140,19 @@ class Storage:
             ]
             shape = [max(bound, 1) for bound in bounds if bound is not None]
             size = math.prod(shape) * array.dtype.bytes
-            allowed = {"stack": _STACK_BYTES, "heap": 0, None: _SMALL_BYTES}[array.memory]
-            fits = len(shape) == len(bounds) and size <= min(allowed, self._stack_left)
-            self._stack_left -= size if fits else 0
+            fits = len(shape) == len(bounds) and self._takes_stack(array, size)
             self._stack_shapes[array] = shape if fits else None
         return self._stack_shapes[array]
+
+    def _takes_stack(self, array: Array, size: int) -> bool:
+        if array.memory == "heap":
+            return False
+        # Who builds the C can see to its threads' stacks. A Python caller only gets a crash.
+        chosen = array.memory == "stack" and not self._context.dialect.hosted
+        if chosen and size <= self._chosen_left:
+            self._chosen_left -= size
+        elif _TINY_BYTES < size <= min(_SMALL_BYTES, self._stack_left):
+            self._stack_left -= size
+        else:
+            return size <= _TINY_BYTES
+        return True
