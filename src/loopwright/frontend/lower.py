@@ -82,7 +82,7 @@ class _Lowering:
         return f"{prefix}{self._numbers[prefix] - 1}"
 
     def _assign(self, item: Assign, context: _Context) -> Leaf:
-        name = self._numbered("S" if item.numbered else "T")
+        name = self._numbered("S" if item.numbered else item.series)
         discards = (
             context.guard is not None
             and not item.target.indices

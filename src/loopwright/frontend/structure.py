@@ -24,6 +24,8 @@ class Assign:
     place: Place
     numbered: bool = True
     if_changed: bool = field(default=False, kw_only=True)
+    # The letter in its name, if it is not `numbered`.
+    series: str = field(default="T", kw_only=True)
 
 
 @dataclass(frozen=True)

@@ -174,11 +174,11 @@ def test_reductions_have_numpys_types(agrees, ints, dtype):
     agrees(f, (ints(2, 3, 4, dtype=dtype),), rounding=1e-5)
 
 
-def test_sums_run_from_left_to_right(translation, reals):
+def test_sums_of_doubles_run_from_left_to_right(translation, reals):
     def f(a):
         return np.sum(a)
 
-    a = reals(10, 30, dtype=np.float32)
+    a = reals(10, 30)
     assert translation(f, a)(a) == np.cumsum(a)[-1] != np.sum(a)
 
 

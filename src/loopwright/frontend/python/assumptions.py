@@ -82,6 +82,22 @@ class Assumptions:
         self._add(self._reason(needed) if simply else needed)
         return True
 
+    def decide(self, claim: Condition, scope: Scope) -> bool | None:
+        """Whether `claim` holds throughout `scope`, in every call that the program serves."""
+        if self.assume(claim, scope):
+            return True
+        if self.holds(~claim, scope):
+            return False
+        if self.foresee(claim, scope) is None:
+            return None
+        self._add(self._reason(~self._always(claim, scope)))
+        return False
+
+    def typical(self, value: Affine) -> int | None:
+        """`value`, if it is a constant or the example has it. Nothing is assumed."""
+        value, example = self.normal(value), self.example or {}
+        return value.evaluate(example) if value.names <= example.keys() else None
+
     def require(
         self, claim: Condition, scope: Scope, error: type[Exception], message: str, place: Place
     ) -> None:

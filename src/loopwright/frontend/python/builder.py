@@ -34,7 +34,7 @@ from loopwright.ir.expr import Access, Const, Expr, Holds
 from loopwright.ir.program import Array
 from loopwright.ir.statement import outcomes
 from loopwright.ir.tree import Axis
-from loopwright.ir.types import DType, i64
+from loopwright.ir.types import DType, FpMode, i64
 from loopwright.poly.arithmetic import greatest
 
 MOST_ASSIGNMENTS = 20_000
@@ -78,6 +78,8 @@ class Builder:
         self.clock = 0
         self.last_write: dict[str, int] = {}
         self.copies = Copies()
+        self.fp: FpMode = "strict"
+        self._aside = False
         self._nest_began = 0
         self._groups = count(1)
         # What subscripts need in each guarded scope, and where they stand. Equal scopes may lie
@@ -155,7 +157,16 @@ class Builder:
             raise SourceError(f"the kernel grows to more than {MOST_ASSIGNMENTS} assignments")
         self.last_write[item.target.array] = self.clock
         self.findings.note("written", item.target.array)
-        self.code.append(item)
+        self.code.append(replace(item, series="U") if self._aside else item)
+
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """Code that is only there for accuracy has names of its own, and shifts no others."""
+        outer, self._aside = self._aside, True
+        try:
+            yield
+        finally:
+            self._aside = outer
 
     @property
     def horizon(self) -> int:
@@ -222,13 +233,14 @@ class Builder:
     @contextmanager
     def nest(self, shape: Sequence[Affine], array: str) -> Iterator[Shape]:
         """Loops over `shape`, named after the `array` that they compute."""
+        letters = "uvwxyzrs" if self._aside else "ijklmnpq"
         with ExitStack() as loops:
             indices = []
             for number, length in enumerate(shape):
                 if self.assumptions.normal(length) == affine(1):
                     indices.append(affine(0))
                     continue
-                name = self.names.loop(f"{self.names.stem(array)}_{'ijklmnpq'[number % 8]}")
+                name = self.names.loop(f"{self.names.stem(array)}_{letters[number % 8]}")
                 indices.append(loops.enter_context(self.loop(name, name, affine(0), length)))
             yield tuple(indices)
 
@@ -239,6 +251,9 @@ class Builder:
 
     def assume(self, claim: Condition) -> bool:
         return self.assumptions.assume(claim, self.scope)
+
+    def decide(self, claim: Condition) -> bool | None:
+        return self.assumptions.decide(claim, self.scope)
 
     def require(
         self,

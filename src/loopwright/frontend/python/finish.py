@@ -123,7 +123,7 @@ def _surviving(code: Code, alive: set[int], numbered: set[int]) -> Code:
             if id(item) in alive:
                 first = item.numbered and item.group not in numbered
                 numbered |= {item.group} if first else set()
-                kept.append(Assign(item.target, item.value, item.place, first))
+                kept.append(Assign(item.target, item.value, item.place, first, series=item.series))
         elif isinstance(item, Assign):
             kept.append(item)
         elif isinstance(item, Branch):

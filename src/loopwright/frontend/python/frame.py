@@ -19,6 +19,7 @@ from loopwright.frontend.python.values import (
     Grid,
     Items,
     Masked,
+    Narrowed,
     Number,
     Scalar,
     Slice,
@@ -165,7 +166,7 @@ class Frame:
                 return tensor
             case Static(int(huge)):
                 return literal(huge)
-            case Tensor() if state.origin is not None:
+            case Tensor() if state.origin in self._deferred:
                 return self._used(state)
         return state
 
@@ -248,6 +249,11 @@ class Frame:
 
     def _array(self, name: str, tensor: Tensor) -> Tensor:
         b, users = self.b, self.is_users(name)
+        if isinstance(tensor.origin, Narrowed):
+            totals = next(part for part in walk(tensor.element) if isinstance(part, Access))
+            if totals.indices == axes(tensor.ndim) and not name.startswith("$"):
+                (b.names.claim if users else b.names.suggest)(totals.array, name)
+            return tensor
         if tensor.origin is not None:
             self._deferred[tensor.origin].reads -= 1
             return tensor

@@ -102,6 +102,13 @@ class Tensor:
 
 
 @dataclass(frozen=True)
+class Narrowed:
+    """The origin of an array that only converts wider totals, which is cheap at any use."""
+
+    site: Hashable
+
+
+@dataclass(frozen=True)
 class Masked:
     """`values[mask]`, whose length depends on the data."""
 

@@ -1,4 +1,4 @@
-"""Products of vectors and matrices. Each sum runs from its first term to its last."""
+"""Products of vectors and matrices."""
 
 import re
 from collections import Counter
@@ -16,9 +16,10 @@ from loopwright.frontend.python.arrays import (
     in_memory,
 )
 from loopwright.frontend.python.builder import Builder
+from loopwright.frontend.python.library.folds import accurate_sum
 from loopwright.frontend.python.library.layout import diagonal, flattened, permuted
 from loopwright.frontend.python.library.numbers import delivered, outer_product
-from loopwright.frontend.python.library.reductions import fold, mean, total
+from loopwright.frontend.python.library.reductions import mean, total
 from loopwright.frontend.python.library.registry import array_of, lowers
 from loopwright.frontend.python.scalars import common_type, literal, ufunc
 from loopwright.frontend.python.values import (
@@ -41,7 +42,8 @@ def _summed(b: Builder, factors: Sequence[Tensor], over: Sequence[int]) -> Value
     dtype = common_type([Scalar(factor.element) for factor in factors])
     working = [as_tensor(b, factor, f32 if dtype == f16 else dtype) for factor in factors]
     terms = elementwise(b, lambda *numbers: reduce(partial(ufunc, "mul"), numbers), *working)
-    return as_value(as_tensor(b, fold(b, "add", as_tensor(b, terms), over, "product"), dtype))
+    sums = accurate_sum(b, as_tensor(b, terms), over, "product", blas=True)
+    return as_value(as_tensor(b, sums, dtype))
 
 
 @lowers(np.matmul)

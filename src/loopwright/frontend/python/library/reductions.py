@@ -1,4 +1,4 @@
-"""Sums, extremes and the like. Each visits the elements in row-major order."""
+"""Sums, extremes and the like."""
 
 from collections.abc import Sequence
 from functools import partial, reduce
@@ -7,6 +7,7 @@ import numpy as np
 
 from loopwright.frontend.python.arrays import ONE, as_tensor, as_value, elementwise, fill
 from loopwright.frontend.python.builder import Builder
+from loopwright.frontend.python.library.folds import accurate_sum, fold, name_of, start_of
 from loopwright.frontend.python.library.numbers import extreme
 from loopwright.frontend.python.library.registry import (
     FUNCTIONS,
@@ -38,7 +39,6 @@ from loopwright.frontend.python.values import (
     Scalar,
     Tensor,
     Value,
-    arms,
     as_number,
     axes,
     integer,
@@ -46,32 +46,7 @@ from loopwright.frontend.python.values import (
 from loopwright.ir.affine import Affine, affine
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Const, Expr, Holds, Index, logical_and, logical_not, logical_or
-from loopwright.ir.statement import identity
-from loopwright.ir.types import DType, bool_, f8, f16, f32, f64, i64, u64
-
-
-def fold(b: Builder, op: str, tensor: Tensor, over: Sequence[int], name: str) -> Tensor:
-    """`tensor` reduced by `op` along the axes `over`, in its own type."""
-    dtype = tensor.dtype
-    # NumPy sums halves in single precision, and f8 has no infinity to start an extreme from.
-    working = f32 if dtype == f16 or (dtype == f8 and op in ("minimum", "maximum")) else dtype
-    if dtype == bool_:
-        op = "bitor" if op in ("add", "maximum", "bitor") else "bitand"
-    kept = [k for k in range(tensor.ndim) if k not in over]
-    result = b.allocate(name, working, tuple(tensor.shape[k] for k in kept))
-    fill(b, result, Tensor(result.shape, _start(op, working)))
-    with b.nest(tensor.shape, _name(result)) as at:
-        cell = result.at([at[k] for k in kept])
-        b.assign(cell, call(op, cell, recast(tensor.at(at), working)))
-    return as_tensor(b, result, dtype)
-
-
-def _name(local: Tensor) -> str:
-    return next(arms(local.element)).array
-
-
-def _start(op: str, dtype: DType) -> Const:
-    return Const(0, dtype) if op == "add" else identity(op, dtype)
+from loopwright.ir.types import DType, bool_, f16, f32, f64, i64, u64
 
 
 def _with_axes(b: Builder, a: Value, result: Tensor, over: Sequence[int], keepdims: Value) -> Value:
@@ -92,7 +67,7 @@ def _operand(b: Builder, op: str, a: Value, along: Value, dtype: DType) -> tuple
         return tensor, axes_of(b, along, tensor.ndim)
     if along != NONE or op in ("minimum", "maximum"):
         raise SourceError(f"{b.subject} is not supported for a selection by a boolean mask")
-    element = select(a.mask.element, as_tensor(b, a.values, dtype).element, _start(op, dtype))
+    element = select(a.mask.element, as_tensor(b, a.values, dtype).element, start_of(op, dtype))
     return Tensor(a.values.shape, element), [*range(a.values.ndim)]
 
 
@@ -104,22 +79,30 @@ def _widened(dtype: DType) -> DType:
     return dtype if dtype.is_float else u64 if dtype.kind == "uint" else i64
 
 
-def _total(
-    op: str,
-    b: Builder,
-    a: Value,
-    axis: Value = NONE,
-    dtype: Value = NONE,
-    *,
-    keepdims: Value = NO,
+def total(
+    b: Builder, a: Value, axis: Value = NONE, dtype: Value = NONE, *, keepdims: Value = NO
 ) -> Value:
-    tensor, over = _operand(b, op, a, axis, optional_dtype(dtype) or _widened(_type_of(b, a)))
-    result = fold(b, op, tensor, over, "sum" if op == "add" else "product")
-    return _with_axes(b, a, result, over, keepdims)
+    tensor, over = _operand(b, "add", a, axis, optional_dtype(dtype) or _widened(_type_of(b, a)))
+    return _with_axes(b, a, accurate_sum(b, tensor, over, "sum"), over, keepdims)
 
 
-total = lowers(np.sum, method="sum")(partial(_total, "add"))
-lowers(np.prod, method="prod")(partial(_total, "mul"))
+@lowers(np.sum, method="sum")
+def _sum(
+    b: Builder, a: Value, axis: Value = NONE, dtype: Value = NONE, *, keepdims: Value = NO
+) -> Value:
+    """Under "strict" a sum of doubles has the bits of the loop that one would write for it."""
+    tensor, over = _operand(b, "add", a, axis, optional_dtype(dtype) or _widened(_type_of(b, a)))
+    if b.fp == "strict" and tensor.dtype == f64:
+        return _with_axes(b, a, fold(b, "add", tensor, over, "sum"), over, keepdims)
+    return _with_axes(b, a, accurate_sum(b, tensor, over, "sum"), over, keepdims)
+
+
+@lowers(np.prod, method="prod")
+def _prod(
+    b: Builder, a: Value, axis: Value = NONE, dtype: Value = NONE, *, keepdims: Value = NO
+) -> Value:
+    tensor, over = _operand(b, "mul", a, axis, optional_dtype(dtype) or _widened(_type_of(b, a)))
+    return _with_axes(b, a, fold(b, "mul", tensor, over, "product"), over, keepdims)
 
 
 def _require_elements(b: Builder, lengths: Sequence[Affine]) -> None:
@@ -185,7 +168,7 @@ def mean(
     own = _type_of(b, a)
     kind = optional_dtype(dtype) or (own if own.is_float else f64)
     tensor, over = _operand(b, "add", a, axis, f32 if kind == f16 else kind)
-    sums = fold(b, "add", tensor, over, "sum")
+    sums = accurate_sum(b, tensor, over, "sum")
     return _with_axes(b, a, _divided(sums, _count(b, a, over), kind), over, keepdims)
 
 
@@ -202,7 +185,7 @@ def _var(
     squares = elementwise(b, lambda x, m: ufunc("square", ufunc("sub", x, m)), a, centre)
     tensor, over = _operand(b, "add", squares, axis, _type_of(b, squares))
     freedom = extreme(b, "max", operate("sub", _count(b, a, over), as_number(ddof)), literal(0))
-    result = _divided(fold(b, "add", tensor, over, "sum"), freedom, tensor.dtype)
+    result = _divided(accurate_sum(b, tensor, over, "sum"), freedom, tensor.dtype)
     return _with_axes(b, a, result, over, keepdims)
 
 
@@ -231,7 +214,7 @@ def _running(op: str, b: Builder, a: Value, axis: Value = NONE, dtype: Value = N
         raise SourceError(f"{b.subject} needs an axis")
     along = 0 if axis == NONE else axis_of(b, axis, tensor.ndim)
     result = b.allocate("running", tensor.dtype, tensor.shape)
-    with b.nest(tensor.shape, _name(result)) as at:
+    with b.nest(tensor.shape, name_of(result)) as at:
         before = result.at([each - 1 if k == along else each for k, each in enumerate(at)])
         first, term = Holds(at[along] <= 0), tensor.at(at)
         with b.only_if(first):
@@ -256,7 +239,7 @@ def _position(better: str, b: Builder, a: Value, axis: Value = NONE) -> Value:
     start = [affine(0) if k in over else axes(len(kept))[kept.index(k)] for k in range(tensor.ndim)]
     fill(b, best, tensor.mapped(shape, start))
     fill(b, where, Tensor(shape, Const(0, i64)))
-    with b.nest(tensor.shape, _name(where)) as at:
+    with b.nest(tensor.shape, name_of(where)) as at:
         outer = [at[k] for k in kept]
         old, new = best.at(outer), tensor.at(at)
         wins = call(better, new, old)
@@ -299,7 +282,7 @@ def _in_turn(b: Builder, op: str, start: Expr, vector: Tensor, name: str) -> Val
     """Unlike NumPy, Python rounds to the type of the elements after each one."""
     result = b.allocate(name, vector.dtype, ())
     b.assign(result.element, start)
-    with b.nest(vector.shape, _name(result)) as at:
+    with b.nest(vector.shape, name_of(result)) as at:
         b.assign(result.element, call(op, result.element, vector.at(at)))
     return as_value(result)
 
