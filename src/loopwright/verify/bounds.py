@@ -31,7 +31,7 @@ def check_declarations(before: Program, after: Program) -> None:
                 raise UnprovenSchedule(message, statement.place)
 
 
-def check_bounds(before: Program, after: Program) -> None:
+def check_bounds(source: Program, before: Program, after: Program) -> None:
     for statement in _affected(before, after):
         known = _vouched_for(statement, origin_of(statement.name, before))
         for reference in statement.references:
@@ -41,7 +41,9 @@ def check_bounds(before: Program, after: Program) -> None:
             )
             if same_storage and (reference.path, reference.access) in known:
                 continue
-            if not _is_safe(statement, reference, before, after, same_storage):
+            # A mask may have made uncertain what the source certainly touches of an argument.
+            earlier = before if after.array[name].role == "local" else source
+            if not _is_safe(statement, reference, earlier, after, same_storage):
                 access = format_expr(reference.access)
                 raise UnprovenSchedule(f"{access} may be out of bounds", statement.place)
 

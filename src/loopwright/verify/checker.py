@@ -75,7 +75,7 @@ def _check_statements(before: Proven, after: Program) -> None:
     plain, under_mask = unmasked(old, after)
     _check_values(before, plain, changed_span(old, plain))
     check_lost_guards(before.source, old, plain)
-    check_bounds(old, plain)
+    check_bounds(before.source, old, plain)
     check_stores(before.source, old, plain, under_mask)
     check_errors(old, plain)
 
