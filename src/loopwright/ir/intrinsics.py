@@ -311,6 +311,10 @@ _define("shr", 2, np.right_shift, {
     "uint": "y < $bits ? x >> y : 0",
 }, np.right_shift)
 
+# The position that the subscript x means along an axis of length y.
+_define("from_end", 2, lambda x, y: x + y if x < 0 else x,
+        {"int": "x < 0 ? ($T)(($U)x + ($U)y) : x"})
+
 # The three families differ in what a NaN does: the first operand stays, it wins, it loses.
 _define("min", 2, min, {_ANY: "y < x ? y : x"}, min)
 _define("max", 2, max, {_ANY: "y > x ? y : x"}, max)

@@ -127,6 +127,8 @@ def _text_and_strength(expr: Expr) -> tuple[str, int]:
             return f"{array}[{listed}]" if indices else array, _TIGHTEST
         case Cast(value, dtype):
             return f"{dtype}({format_expr(value)})", _TIGHTEST
+        case Call("from_end", (subscript, _)):
+            return _text_and_strength(subscript)  # as Python reads it anyway
         case Call("neg", (value,)):
             return f"-{_format(value, 10)}", 10
         case Call("not", (value,)):

@@ -75,7 +75,9 @@ def finish(b: Builder, name: str, parameters: Sequence[str], returns: Returns) -
     )
     program = lower(frame, _rewritten(code, _renaming(final, replaced), replaced))
     statements = tuple(_with_needed_checks(each, program) for each in program.statements)
-    return with_rows(replace(program, statements=statements))
+    sample = b.assumptions.example
+    example = None if sample is None else {named(size): value for size, value in sample.items()}
+    return with_rows(replace(program, statements=statements), example)
 
 
 def _pruned(code: Code) -> Code:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from loopwright.frontend.python.arrays import (
     as_tensor,
     axes_in,
@@ -13,7 +15,7 @@ from loopwright.frontend.python.arrays import (
 )
 from loopwright.frontend.python.assumptions import Scope
 from loopwright.frontend.python.builder import Builder
-from loopwright.frontend.python.scalars import call, convert, recast, select
+from loopwright.frontend.python.scalars import call, convert
 from loopwright.frontend.python.values import (
     NONE,
     Either,
@@ -30,12 +32,11 @@ from loopwright.frontend.python.values import (
     axis_name,
     describe,
     leaves,
-    members,
     subscripts,
 )
 from loopwright.ir.affine import TRUE, Affine, Condition, affine, choose, maximum, minimum, var
 from loopwright.ir.errors import SourceError
-from loopwright.ir.expr import Access, Call, Const, Expr, Index, Select, lookup_name, rewrite
+from loopwright.ir.expr import Access, Call, Cast, Const, Expr, Index, Select, lookup_name, rewrite
 from loopwright.ir.types import bool_, i64
 
 EVERYTHING = Slice(NONE, NONE, NONE)
@@ -57,8 +58,7 @@ def subscript(
             materialise(b, p) if isinstance(p, Tensor) and written & arrays_in(p.element) else p
             for p in parts
         ]
-    listed = members(tuple(part for part in given if isinstance(part, tuple)))
-    selection = _Selection(b, tensor, wraps=any(map(_is_negative, listed)))
+    selection = _Selection(b, tensor)
     selection.read(parts)
     result = selection.apply()
     if _ELLIPSIS in parts and not result.ndim and not storing:
@@ -91,8 +91,6 @@ class _Selection:
 
     b: Builder
     tensor: Tensor
-    # Whether index arrays count from the end, which is worth a test only if a list shows it.
-    wraps: bool
     shape: list[Affine] = field(default_factory=list)
     # A position that is not affine is a lookup.
     positions: list[Affine | Expr] = field(default_factory=list)
@@ -119,10 +117,6 @@ class _Selection:
                     first = len(self.shape)
                     self.shape += indices.shape
                 element = indices.at(axes(first + indices.ndim)[first:])
-                if self.wraps and element.dtype.kind == "int":
-                    at = recast(element, i64)
-                    wrapped = call("add", at, Index(self._length))
-                    element = select(call("lt", at, Const(0, i64)), wrapped, at)
                 self._integer(Scalar(element), self.b.over(tuple(self.shape)))
             elif isinstance(part, Scalar | Either):
                 self._integer(part, self.b.scope)
@@ -144,12 +138,7 @@ class _Selection:
             self.check &= (at >= 0) & (at < length)
             self.positions.append(b.sizes.polynomial(convert(number, i64)))
             return
-        if position.is_constant:
-            position += length if position.constant < 0 else 0
-        elif b.assumptions.foresee(position >= 0, scope) is False:
-            position = choose(position < 0, position + length, position)
-        else:
-            b.assumptions.assume(position >= 0, scope, simply=False)
+        position = counted(b, position, length, scope)
         inside = (position >= 0) & (position < length)
         if scope.guarded:
             b.assumptions.assume(inside, scope, simply=False)
@@ -177,7 +166,9 @@ class _Selection:
         lookups, moved, looked_up = [*element.lookups], {}, {}
         for number, position in enumerate(self.positions):
             if not isinstance(position, Affine):
-                lookups.append(position)
+                length = Index(self.tensor.shape[number])
+                signed = _may_be_negative(position)
+                lookups.append(Call("from_end", (position, length), i64) if signed else position)
                 position = looked_up[axis_name(number) + "?"] = var(lookup_name(len(lookups) - 1))
             moved[axis_name(number)] = position
         indices = tuple(index.substitute(moved) for index in element.indices)
@@ -185,8 +176,31 @@ class _Selection:
         return Access(element.array, element.dtype, indices, tuple(lookups), check)
 
 
-def _is_negative(value: Value) -> bool:
-    return isinstance(value, Scalar) and isinstance(value.expr, Const) and value.expr.value < 0
+def counted(b: Builder, position: Affine, length: Affine, scope: Scope) -> Affine:
+    """`position`, counted from the end where it is negative.
+
+    A program for any sizes does that only for a constant, so that its loops stay simple.
+    """
+    if position.is_constant:
+        return position + length if position.constant < 0 else position
+    if b.assumptions.example is None or b.assumptions.assume(position >= 0, scope, simply=False):
+        return position
+    return choose(position < 0, position + length, position)
+
+
+def _may_be_negative(subscript: Expr) -> bool:
+    match subscript:
+        case Const(value):
+            return value < 0
+        case Cast(value, dtype) if np.can_cast(value.dtype.numpy, dtype.numpy):
+            return _may_be_negative(value)
+        case Call("floormod", (_, divisor)):
+            return _may_be_negative(divisor)
+        case Call("bitand" | "max" | "maximum", args):
+            return all(map(_may_be_negative, args))
+        case Call("min" | "minimum", args):
+            return any(map(_may_be_negative, args))
+    return subscript.dtype.kind not in ("uint", "bool")
 
 
 def _index_arrays(parts: Sequence[Value]) -> list[Tensor]:

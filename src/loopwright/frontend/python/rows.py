@@ -4,7 +4,7 @@ Likewise `a[(i * m + j) * p + k]` is `a[i, j, k]`. An argument gets dimensions o
 to it agrees on their lengths. Its last row may be partial.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -48,24 +48,45 @@ class _Use:
     certain: bool
 
 
-def with_rows(program: Program) -> Program:
+def with_rows(program: Program, example: Mapping[str, int] | None) -> Program:
+    """Rows are not counted from the end, so where the `example` needs that the array stays flat."""
     formulas = _formulas(program).values()
     read_by_sizes = {p.array for each in formulas for p in walk(each) if isinstance(p, Access)}
     for array in program.arrays:
         if array.role == "argument" and len(array.shape) == 1 and array.name not in read_by_sizes:
             with suppress(UnprovenSchedule):
-                program = _divided(program, array)
+                program = _divided(program, array, example)
     return program
 
 
-def _divided(program: Program, array: Array) -> Program:
+def _divided(program: Program, array: Array, example: Mapping[str, int] | None) -> Program:
     uses = list(_uses(program, array))
     factors = _factors(program, [lookup for use in uses for lookup in use.access.lookups])
     for count in range(1, _MOST_DIMENSIONS):
         for widths in product(factors[:_MOST_FACTORS], repeat=count):
             if cells := _cells(program, array, uses, widths):
+                forwards = TRUE if example is None else _forwards(program, cells)
+                if example is not None and not _is_true_of(forwards, example):
+                    return program
+                program = replace(program, precondition=program.precondition & forwards)
                 return _Division(program, array, widths).apply(cells)
     return program
+
+
+def _forwards(program: Program, cells: dict[_Use, _Cell]) -> Condition:
+    """The condition on sizes under which no subscript is negative."""
+    known = conjuncts(program.facts & program.precondition)
+    clauses = []
+    for use, cell in cells.items():
+        negative = use.where & (cell[0] < 0)
+        given = all_of(part for part in known if part.names <= negative.names)
+        if not implies(given, ~negative):
+            clauses.append(~simplify(exists(use.statement.iterators, negative)))
+    return all_of(clauses)
+
+
+def _is_true_of(condition: Condition, example: Mapping[str, int]) -> bool:
+    return condition.names <= example.keys() and condition.evaluate(example)
 
 
 def _formulas(program: Program) -> dict[str, Expr]:
@@ -114,7 +135,10 @@ def _subscript(array: Array, access: Access) -> Expr | None:
     # The subscript of a slice is also checked against the slice.
     if not implies(array.contains(access.indices), access.check):
         return None
-    return access.lookups[0] if access.lookups else Index(access.indices[0])
+    match access.lookups:
+        case (Call("from_end", (subscript, _)),) | (subscript,):
+            return subscript
+    return Index(access.indices[0])
 
 
 def _cell(program: Program, use: _Use, flat: Polynomial, widths: Shape) -> _Cell | None:

@@ -9,7 +9,7 @@ from loopwright.frontend.python import script
 from loopwright.frontend.python.arrays import as_tensor, as_value, equate, in_memory, pick
 from loopwright.frontend.python.assumptions import Scope
 from loopwright.frontend.python.builder import Builder
-from loopwright.frontend.python.indexing import subscript
+from loopwright.frontend.python.indexing import counted, subscript
 from loopwright.frontend.python.library.creation import shape_of
 from loopwright.frontend.python.library.registry import NO, UNIT, ZERO, flag_of, lowers
 from loopwright.frontend.python.scalars import either, literal, truth
@@ -87,6 +87,7 @@ def element_of(b: Builder, parts: tuple[Value, ...], index: Value) -> Value:
         return either(adapts, Scalar(cell.element, True), Scalar(cell.element, Weak.SUBCLASS))
     if at is None or not parts:
         raise SourceError(f"the subscript of the tuple in {b.subject} depends on data")
+    at = counted(b, at, affine(len(parts)), b.scope)
     b.require((at >= 0) & (at < len(parts)), IndexError, "{} is out of bounds")
     chosen = parts[-1]
     for number, part in reversed([*enumerate(parts[:-1])]):
