@@ -230,7 +230,6 @@ def test_calls_with_equal_shapes_are_each_checked():
     for target in (out, np.zeros(8)[::2], np.zeros(4, ">f8"), np.zeros(4, ">f8")):
         assert double(target, a[::-1]) is target
         assert target.tolist() == [6, 4, 2, 0]
-    for target in (a, a[::-1], np.broadcast_to(out, 4)):
-        with pytest.raises(ValueError, match=r"overlaps|read-only"):
-            double(target, a)
-    assert a.tolist() == [0, 1, 2, 3]
+    assert double(a, a).tolist() == [0, 2, 4, 6]
+    with pytest.raises(ValueError, match="read-only"):
+        double(np.broadcast_to(out, 4), a)

@@ -4,85 +4,27 @@ import contextlib
 import functools
 import hashlib
 import inspect
-import threading
 import typing
-from collections import deque
 from collections.abc import Callable, Sequence
-from itertools import compress
 from types import CodeType, FunctionType, MethodType
-from typing import Any, cast, overload
-
-import numpy as np
+from typing import Any, overload
 
 from loopwright.auto.optimize import optimize
 from loopwright.codegen import cache
-from loopwright.codegen.contract import predicate
-from loopwright.codegen.loader import Compiled
+from loopwright.codegen.arguments import Unfit
 from loopwright.frontend.kernel import Kernel
-from loopwright.frontend.python.calls import Wrapper
 from loopwright.frontend.python.kernel import plain_function
-from loopwright.frontend.python.kinds import Kind, kind_of
-from loopwright.frontend.python.source import read
-from loopwright.frontend.python.translate import translate
-from loopwright.frontend.python.values import Static
-from loopwright.ir.affine import all_of, conjuncts
-from loopwright.ir.errors import LoopwrightError, NotApplicable, SourceError
-from loopwright.ir.program import Extent, Program
+from loopwright.frontend.python.wrapper import Parcel, Wrapper
+from loopwright.ir.errors import LoopwrightError, NotApplicable
+from loopwright.ir.process import NO_FORK
+from loopwright.ir.program import Program
 from loopwright.ir.target import Target
 from loopwright.ir.types import FpMode
 from loopwright.schedule.schedule import Schedule
+from loopwright.versions import Versions
 
-_REMEMBERED_CALLS = 1024
-_REMEMBERED_VERSIONS = 64
+_REMEMBERED_FUNCTIONS = 64
 _END = "\n# end\n"
-
-_Call = Callable[[Sequence[Any]], Any]
-
-
-class _Version:
-    """Machine code for arguments of certain kinds, and sizes that meet a condition."""
-
-    def __init__(
-        self,
-        function: FunctionType,
-        kinds: dict[str, Kind],
-        args: Sequence[Any],
-        fp: FpMode,
-        tune: bool,
-    ) -> None:
-        translation = translate(function, kinds, dict(zip(kinds, args, strict=True)))
-        program = translation.program
-        self.key = _key(kinds)
-        self.is_current = translation.captures.are_current
-        self._passed = [not isinstance(kind, Static) for kind in kinds.values()]
-        self._captured = translation.captured_arrays
-        self._program = program
-        sizes = _sizes_to_tune_at(program, self._arguments(args)) if tune else None
-        self.schedule = _scheduled(program, fp, sizes)
-        self._compiled = cast(Compiled, self.schedule.compile())
-        measured = {s.name for s in program.sizes if s.value is None or isinstance(s.value, Extent)}
-        clauses = (each for each in conjuncts(program.precondition) if each.names <= measured)
-        self._admits = predicate(all_of(clauses))
-
-    def serves(self, args: Sequence[Any]) -> bool:
-        given = dict(zip(self._program.parameters, self._arguments(args), strict=True))
-        sizes = {}
-        for size in self._program.sizes:
-            if size.value is None:
-                sizes[size.name] = int(given[size.name])
-            elif isinstance(size.value, Extent):
-                sizes[size.name] = given[size.value.array].shape[size.value.dimension]
-        return self._admits(sizes)
-
-    def _arguments(self, args: Sequence[Any]) -> tuple[Any, ...]:
-        return (*compress(args, self._passed), *self._captured)
-
-    def prepared(self, example: Sequence[Any]) -> _Call:
-        """What runs the calls whose arguments have the same summaries as `example`."""
-        run = self._compiled.prepared(self._arguments(example))
-        if all(self._passed) and not self._captured:
-            return run
-        return lambda args: run(self._arguments(args))
 
 
 class Jitted(Wrapper):
@@ -91,30 +33,28 @@ class Jitted(Wrapper):
     def __init__(self, function: FunctionType, fp: FpMode, tune: bool) -> None:
         super().__init__(function)
         self.fp, self.tune = fp, tune
-        self._versions: deque[_Version] = deque(maxlen=_REMEMBERED_VERSIONS)
-        self._recent: dict[object, tuple[_Version, _Call]] = {}
-        self._lock = threading.RLock()
+        self._versions = _new_versions(fp, tune)
+        self._binder: tuple[CodeType, Any] | None = None
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        args = self._in_order(args, kwargs)
-        summaries = tuple(map(_summary, args))
-        recent = self._recent.get(summaries)
-        if recent is None or not recent[0].is_current():
-            version = self._version(args)
-            if len(self._recent) >= _REMEMBERED_CALLS:
-                self._recent.clear()
-            recent = self._recent[summaries] = version, version.prepared(args)
-        return recent[1](args)
+        try:
+            return self._versions.call(self._function, self._in_order(args, kwargs))
+        except Unfit:
+            pass
+        return self._function(*args, **kwargs)
 
     def schedule(self, /, *args: Any, **kwargs: Any) -> Schedule:
-        """The schedule that a call with these arguments would run. Nothing is called."""
-        return self._version(self._in_order(args, kwargs)).schedule.fork()
+        """The schedule for a call with these arguments, as a kernel with the function's signature.
+
+        Nothing is called.
+        """
+        return self._versions.schedule(self._function, self._in_order(args, kwargs)).fork()
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
         return self if instance is None else MethodType(self, instance)
 
-    def __reduce__(self) -> str:
-        return self._function.__qualname__
+    def __reduce__(self) -> tuple[object, ...]:
+        return _received, (Parcel.of(self), self.fp, self.tune)
 
     def __repr__(self) -> str:
         return f"<jit function {self._function.__qualname__}>"
@@ -124,28 +64,28 @@ class Jitted(Wrapper):
         code = function.__code__
         if not kwargs and len(args) == code.co_argcount and not code.co_kwonlyargcount:
             return args
-        binder = _binder(function, code)
+        if self._binder is None or self._binder[0] is not code:
+            self._binder = code, _binder(function)
+        binder = self._binder[1]
         # Defaults can be assigned at any time.
         binder.__defaults__, binder.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
         in_order: tuple[Any, ...] = binder(*args, **kwargs)
         return in_order
 
-    def _version(self, args: tuple[Any, ...]) -> _Version:
-        kinds = {}
-        for name, value in zip(self._function.__code__.co_varnames, args, strict=False):
-            try:
-                kinds[name] = kind_of(value)
-            except SourceError as error:
-                source = read(self._function)
-                message = f"argument `{name}`: {error.message}"
-                raise SourceError(message, source.place(source.tree)) from None
-        key = _key(kinds)
-        with self._lock:
-            for version in self._versions:
-                if version.key == key and version.is_current() and version.serves(args):
-                    return version
-            self._versions.appendleft(_Version(self._function, kinds, args, self.fp, self.tune))
-            return self._versions[0]
+
+def _received(parcel: Parcel, fp: FpMode, tune: bool) -> Jitted:
+    function, sent = parcel.open()
+    if isinstance(sent, Jitted) and (sent.fp, sent.tune) == (fp, tune):
+        return sent
+    jitted = Jitted(function, fp, tune)
+    jitted._versions = _shared_versions(function.__code__, function.__code__.co_filename, fp, tune)
+    return jitted
+
+
+@functools.lru_cache(_REMEMBERED_FUNCTIONS)
+def _shared_versions(code: CodeType, file: str, fp: FpMode, tune: bool) -> Versions:
+    """A worker gets the function anew with each task."""
+    return _new_versions(fp, tune)
 
 
 @overload
@@ -171,8 +111,7 @@ def jit(
     return Jitted(plain_function(function), fp, tune)
 
 
-@functools.lru_cache(256)
-def _binder(function: FunctionType, code: CodeType) -> Any:
+def _binder(function: FunctionType) -> Any:
     """A function with the same parameters that returns them. `Signature.bind` is too slow."""
     parameters = inspect.signature(function, follow_wrapped=False).parameters.values()
     bare = inspect.Signature([inspect.Parameter(each.name, each.kind) for each in parameters])
@@ -181,37 +120,17 @@ def _binder(function: FunctionType, code: CodeType) -> Any:
     return binder
 
 
-def _summary(value: Any) -> object:
-    """All that the choice of a version, and the sizes of a call, depend on."""
-    kind = type(value)
-    if kind is np.ndarray:
-        return value.dtype, value.shape, value.strides
-    if kind is float:
-        return kind
-    if isinstance(value, (int, str, np.integer, np.bool_)):
-        return kind, value
-    if isinstance(value, np.ndarray):
-        return kind, value.dtype, value.shape, value.strides
-    if isinstance(value, (float, np.generic)):
-        return kind
-    return _constant(value)
+def _new_versions(fp: FpMode, tune: bool) -> Versions:
+    def scheduler(program: Program, args: Sequence[Any]) -> Schedule:
+        return _scheduled(program, fp, _sizes_to_tune_at(program, args) if tune else None)
 
-
-def _constant(value: Any) -> object:
-    """The same for objects that are compiled into the code alike."""
-    if isinstance(value, tuple):
-        return type(value), *map(_constant, value)
-    plain = isinstance(value, int | float | str | slice | range | np.generic)
-    return (type(value), repr(value)) if plain else Static(value)
-
-
-def _key(kinds: dict[str, Kind]) -> list[object]:
-    return [_constant(kind.value) if isinstance(kind, Static) else kind for kind in kinds.values()]
+    return Versions(scheduler, fp, tunes=tune)
 
 
 def _sizes_to_tune_at(program: Program, args: Sequence[Any]) -> dict[str, int] | None:
     """None if they are no use for that, as when the call is about to raise IndexError."""
-    from loopwright.auto.tuner import sizes_of
+    with NO_FORK:
+        from loopwright.auto.tuner import sizes_of
 
     with contextlib.suppress(NotApplicable):
         return sizes_of(Kernel(program), args)
@@ -224,12 +143,14 @@ def _scheduled(program: Program, fp: FpMode, sizes: dict[str, int] | None) -> Sc
     The program is translated afresh in every process, and a log is proved again as it is applied.
     So no entry can be stale, and a damaged one only costs the time to replace it.
     """
-    from importlib.metadata import version
+    with NO_FORK:
+        from importlib.metadata import version
 
-    import safer
+        import safer
 
+        release = version("loopwright")
     kernel = Kernel(program)
-    key = ascii((program, fp, sizes, Target.host(), version("loopwright"))).encode()
+    key = ascii((program, fp, sizes, Target.host(), release)).encode()
     entry = cache.directory() / f"{hashlib.sha256(key).hexdigest()[:40]}.steps"
     with contextlib.suppress(OSError, UnicodeError, LoopwrightError):
         schedule = Schedule(kernel, fp=fp)

@@ -2,7 +2,8 @@
 
 import numbers
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
+from itertools import combinations
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -109,9 +110,21 @@ def overlaps_itself(value: NDArray) -> bool:
 
 def overlap(first: NDArray, second: NDArray) -> bool:
     """Whether they share a byte, or might for all that can be found out."""
+    if first is second:
+        return bool(first.size)
     if not np.may_share_memory(first, second):
         return False
     try:
         return np.shares_memory(first, second, max_work=_OVERLAP_WORK)  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
+
+
+def overlapping(arrays: Mapping[str, NDArray], written: Container[str]) -> list[list[str]]:
+    """The groups of arrays that are linked by overlaps in which one of the two is written."""
+    groups = {name: [name] for name in arrays}
+    for one, other in combinations(arrays, 2):
+        rivals = (one in written or other in written) and groups[one] is not groups[other]
+        if rivals and overlap(arrays[one], arrays[other]):
+            groups.update(dict.fromkeys(joined := groups[one] + groups[other], joined))
+    return [group for name, group in groups.items() if len(group) > 1 and name == group[0]]

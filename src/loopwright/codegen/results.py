@@ -1,5 +1,6 @@
 """Results as NumPy gives them: a view is a view, and a new array is laid out like its operands."""
 
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -26,19 +27,23 @@ def significant_strides(shape: Sequence[int], strides: Strides) -> Strides:
     return [stride * (extent > 1) for extent, stride in zip(shape, strides, strict=True)]
 
 
-def order_of(rank: int, operands: Sequence[Strides]) -> Order:
-    """NumPy's order "K": an axis moves inward only if every operand that runs along both agrees."""
-    inward: list[int] = []
-    for axis in reversed(range(rank)):
-        place = len(inward)
-        for at in reversed(range(len(inward))):
-            pairs = [(abs(each[axis]), abs(each[inward[at]])) for each in operands]
-            shorter = [own < other for own, other in pairs if own and other]
-            if not all(shorter):
+def order_of(rank: int, operands: Sequence[Strides], *, joined: bool = False) -> Order:
+    """NumPy's order "K": an axis passes another only if every operand that runs along both agrees.
+
+    It sorts from the innermost axis, but for arrays that are `joined`, from the outermost.
+    """
+    direction, passes = (1, operator.gt) if joined else (-1, operator.lt)
+    placed: list[int] = []
+    for axis in range(rank)[::direction]:
+        place = len(placed)
+        for at in reversed(range(len(placed))):
+            pairs = [(abs(each[axis]), abs(each[placed[at]])) for each in operands]
+            votes = [passes(own, other) for own, other in pairs if own and other]
+            if not all(votes):
                 break
-            place = at if shorter else place
-        inward.insert(place, axis)
-    return tuple(reversed(inward))
+            place = at if votes else place
+        placed.insert(place, axis)
+    return tuple(placed[::direction])
 
 
 def result_orders(returned: Returned, arguments: Mapping[str, Strides]) -> dict[str, Order]:
@@ -51,7 +56,9 @@ def result_orders(returned: Returned, arguments: Mapping[str, Strides]) -> dict[
 
     for memory in returned.memories:
         if isinstance(memory, Allocation):
-            order = order_of(memory.rank, [strides(each) for each in memory.like])
+            order = order_of(
+                memory.rank, [strides(each) for each in memory.like], joined=memory.joined
+            )
             order = tuple(sorted(order, key=lambda axis: axis not in memory.outer))
             memories.append(dense_strides([_LONG] * memory.rank, order))
         else:
@@ -93,7 +100,8 @@ class Viewer:
             original = self.view(made.original)
             shape = tuple(max(length.evaluate(self._sizes), 0) for length in made.shape)
             takes_shape = made.function in ("reshape", "broadcast_to")
-            self._arrays[name] = getattr(np, made.function)(original, *[shape] * takes_shape)
+            result = getattr(np, made.function)(original, *[shape] * takes_shape)
+            self._arrays[name] = result if result.shape == shape else result.reshape(shape)
         whole: NDArray = self._arrays[name]
         return whole
 

@@ -5,11 +5,13 @@ None of this concerns a schedule. The loader applies it once the kernel has run.
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from loopwright.ir.affine import Affine
 from loopwright.ir.expr import Expr
 from loopwright.ir.frozen import frozen
+
+Rearrangement: TypeAlias = Literal["reshape", "ravel", "ascontiguousarray", "broadcast_to"]
 
 
 def axis_name(number: int) -> str:
@@ -32,7 +34,7 @@ class Reshaped:
     """The array `name` is what NumPy's `function` makes of `original`: a view if it can be."""
 
     name: str
-    function: Literal["reshape", "ravel", "ascontiguousarray", "broadcast_to"]
+    function: Rearrangement
     original: View
     shape: tuple[Affine, ...]
 
@@ -49,12 +51,13 @@ class Steps:
 class Allocation:
     """A new array, whose axes NumPy orders `like` those of earlier ones, or else row-major.
 
-    The axes in `outer` come before the others.
+    The axes in `outer` come before the others. One that is `joined` is made by `np.concatenate`.
     """
 
     rank: int
     like: tuple[Steps, ...] = ()
     outer: tuple[int, ...] = ()
+    joined: bool = False
 
 
 @frozen

@@ -8,7 +8,6 @@ import pytest
 
 from loopwright.frontend.python.kinds import kind_of
 from loopwright.frontend.python.translate import translate
-from loopwright.frontend.python.values import Static
 from loopwright.testing.interpreter import interpret
 
 
@@ -19,9 +18,7 @@ def translated(function, args, specialised):
     translation = translate(function, kinds, given if specialised else None)
 
     def run(*values):
-        pairs = zip(values, kinds.values(), strict=True)
-        passed = [value for value, kind in pairs if not isinstance(kind, Static)]
-        return interpret(translation.program, *passed, *translation.captured_arrays)
+        return interpret(translation.program, *translation.find(function, values))
 
     run.program = translation.program
     return run

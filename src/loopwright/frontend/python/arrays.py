@@ -115,7 +115,8 @@ def _stretched(b: Builder, tensor: Tensor, shape: Shape, marks: set[int]) -> Ten
     if any(b.assumptions.normal(shape[mark]) != ONE for mark in marks) and _is_costly(tensor):
         tensor = materialise(b, tensor)
     own = range(len(shape) - tensor.ndim, len(shape))
-    return Tensor(shape, tensor.at([affine(0) if k in marks else axis(k) for k in own]))
+    stretched = tensor.mapped(shape, [affine(0) if k in marks else axis(k) for k in own])
+    return Tensor(shape, stretched.element, layout=stretched.layout)
 
 
 def _is_costly(tensor: Tensor) -> bool:
@@ -153,7 +154,7 @@ def elementwise(b: Builder, function: Callable[..., Number], *operands: Value) -
         Scalar(next(elements).element) if isinstance(value, Tensor) else _hoisted(b, value)
         for value in values
     ]
-    return Tensor(tensors[0].shape, one_type(b, function(*numbers)))
+    return Tensor(tensors[0].shape, one_type(b, function(*numbers))).like(*tensors)
 
 
 def manageable(b: Builder, number: Number) -> Number:
@@ -214,7 +215,7 @@ def as_tensor(b: Builder, value: Value, dtype: DType | None = None) -> Tensor:
         case Tensor() if dtype in (None, value.dtype):
             return value
         case Tensor(shape, element) if dtype:
-            return Tensor(shape, wrapped(Scalar(element), dtype))
+            return Tensor(shape, wrapped(Scalar(element), dtype)).like(value)
         case Scalar() | Either():
             return Tensor((), convert(value, dtype) if dtype else one_type(b, value))
         case (_, *_):
@@ -261,7 +262,7 @@ def materialise(
         return Tensor((), b.remember(tensor.element))
     copy = b.allocate(suggestion, tensor.dtype, tensor.shape)
     fill(b, copy, tensor, numbered=numbered)
-    return copy
+    return replace(copy, layout=tensor.layout)
 
 
 def in_memory(b: Builder, tensor: Tensor) -> Tensor:
@@ -318,7 +319,9 @@ def pick(b: Builder, test: Expr, then: Value, otherwise: Value) -> Value:
             shape = tuple(map(partial(_picked_length, b, test), then.shape, otherwise.shape))
             element = select(test, then.element, otherwise.element)
             view = then.view and otherwise.view
-            return Tensor(shape, _each_arm_once(b, element) if view else element, view)
+            return Tensor(
+                shape, _each_arm_once(b, element) if view else element, view, None, then.layout
+            )
     raise SourceError(f"it is {describe(then)} on one path and {describe(otherwise)} on another")
 
 

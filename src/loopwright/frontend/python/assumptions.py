@@ -105,6 +105,10 @@ class Assumptions:
             self.requirements.append(Requirement(needed, error, message, place))
             self._add(needed)
 
+    def grant(self, claim: Condition) -> None:
+        """Rely on what the caller sees to."""
+        self._add(claim)
+
     def broken(self) -> Requirement | None:
         """The first requirement that the example does not meet."""
         return next((r for r in self.requirements if self._evaluate(r.condition) is False), None)

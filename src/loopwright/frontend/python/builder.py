@@ -66,7 +66,7 @@ class Builder:
         self.findings = findings
         self.names = Names(identifiers)
         self.arrays: dict[str, Array] = {}
-        self.sizes = Sizes(self.names, self.arrays, findings)
+        self.sizes = Sizes(self.names, self.arrays, findings, example)
         self.assumptions = Assumptions(self.sizes, example)
         self.scope = Scope()
         self.code: Block = []

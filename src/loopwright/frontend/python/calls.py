@@ -1,7 +1,6 @@
 """Calls of Python functions, which are inlined."""
 
 import ast
-import functools
 import inspect
 from collections import Counter
 from collections.abc import Mapping
@@ -24,24 +23,12 @@ from loopwright.frontend.python.values import (
     has_array,
     members,
 )
+from loopwright.frontend.python.wrapper import Wrapper
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import walk
 
 DEEPEST_CALL = 24
 _LARGEST_SUBSTITUTION = 64
-
-
-class Wrapper:
-    """A decorated function, which kernels call by inlining `py_func`."""
-
-    def __init__(self, function: FunctionType) -> None:
-        functools.update_wrapper(self, function, updated=())  # type: ignore[arg-type]
-        self._function = function
-
-    @property
-    def py_func(self) -> FunctionType:
-        """The original function."""
-        return self._function
 
 
 class Inliner:
@@ -104,10 +91,12 @@ class Inliner:
         if isinstance(function, ast.FunctionDef | ast.Lambda):
             return self._nested(caller, function)
         if isinstance(function, MethodType):
-            method = self.callable(evaluator, function.__func__)
-            return method and Function(method.call, (self._outside.lift(function.__self__),))
+            method = self.callable(evaluator, self._outside.member(function, "__func__"))
+            return method and Function(
+                method.call, (self._outside.attribute(function, "__self__"),)
+            )
         if isinstance(function, Wrapper):
-            function = function.py_func
+            function = self._outside.member(function, "py_func")
         if not isinstance(function, FunctionType):
             return None
         if (function.__module__ or "").partition(".")[0] == "numpy":
@@ -158,7 +147,9 @@ class Inliner:
         for name, parameter in signature.parameters.items():
             if parameter.kind == parameter.VAR_KEYWORD:
                 raise SourceError(f"the parameter `**{name}` is not supported")
-            absent = () if parameter.kind == parameter.VAR_POSITIONAL else parameter.default
-            arguments[name] = given[name] if name in given else self._outside.lift(absent)
+            if name in given or parameter.kind == parameter.VAR_POSITIONAL:
+                arguments[name] = given.get(name, ())
+            else:
+                arguments[name] = self._outside.default(source.function, name)
         path = (*caller.path, caller.b.node)
         return self.run(Frame(caller.b, source, path, caller, enclosing=enclosing), arguments)

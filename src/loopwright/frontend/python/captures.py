@@ -1,71 +1,178 @@
-"""What a function reads from outside itself, and whether all of that is still the same."""
+"""What a function reads from outside itself, and whether a later call finds the like there.
+
+Each value is known by the path that leads to it from the function or an argument, and not by its
+identity. So one translation serves every object with the same attributes, and keeps none alive.
+"""
 
 import builtins
-from collections.abc import Callable, Hashable
-from functools import partial
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache
 from numbers import Number
-from types import BuiltinMethodType, FunctionType, MethodType
-from typing import Any
+from types import CellType, CodeType, FunctionType, ModuleType, NoneType
+from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
+from loopwright.frontend.python.library.registry import FUNCTIONS
 from loopwright.ir.errors import SourceError
+from loopwright.ir.intrinsics import for_callable
+from loopwright.ir.types import DType
 
 MISSING = object()
 
+Path: TypeAlias = Hashable
+# From a function and its arguments to the values that are asked for, or None if it is not alike.
+Finder: TypeAlias = Callable[[FunctionType, Sequence[Any]], tuple[Any, ...] | None]
 
-class Captures:
-    def __init__(self) -> None:
-        self._watched: dict[Hashable, tuple[Callable[[], object], object]] = {}
-
-    def watch(self, key: Hashable, read: Callable[[], object]) -> Any:
-        """What `read` gives now, on which the translation depends."""
-        self._watched[key] = read, (value := read())
-        return value
-
-    def are_current(self) -> bool:
-        for read, value in self._watched.values():
-            if (now := read()) is not value and not same(now, value):
-                return False
-        return True
-
-    def attribute(self, owner: object, name: str) -> Any:
-        return self.watch((id(owner), name), partial(getattr, owner, name, MISSING))
-
-    def name(self, function: FunctionType, name: str) -> Any:
-        """The value of a variable that `function` does not assign."""
-        free = function.__code__.co_freevars
-        if name in free and function.__closure__:
-            cell = function.__closure__[free.index(name)]
-            value = self.watch(id(cell), partial(_contents, cell))
-        else:
-            for scope in (function.__globals__, vars(builtins)):
-                value = self.watch((id(scope), name), partial(scope.get, name, MISSING))
-                if value is not MISSING:
-                    break
-        if value is MISSING:
-            raise SourceError(f"`{name}` is not defined")
-        return value
-
-    def definition(self, function: FunctionType) -> None:
-        """Depend on the code and the defaults of `function`, which reloading replaces in place."""
-        self.attribute(function, "__code__")
-        self.attribute(function, "__defaults__")
-        if (named := self.attribute(function, "__kwdefaults__")) is not None:
-            self.watch(id(named), lambda: tuple(named.items()))
+_GLOBAL = "{0}.__globals__[{1}] if {1} in {0}.__globals__ else BUILTINS.get({1}, MISSING)"
+_BY_VALUE = Number, np.generic, str, range, CodeType, NoneType
+_BY_IDENTITY = ModuleType | type | np.dtype | DType | np.ufunc
 
 
-def _contents(cell: Any) -> object:
+class Found(NamedTuple):
+    value: Any
+    # None for a constant.
+    path: Path
+    # What holds it in the finder.
+    variable: str
+
+    @property
+    def is_float(self) -> bool:
+        return isinstance(self.value, float | np.floating)
+
+
+def contents(cell: CellType) -> object:
     try:
         return cell.cell_contents
     except ValueError:
         return MISSING
 
 
-def same(first: object, second: object) -> bool:
-    """Whether two objects are translated alike: 1 differs from 1.0, and 0.0 from -0.0."""
-    if first is second or type(first) is not type(second):
-        return first is second
-    if type(first) is tuple and isinstance(second, tuple):
-        return len(first) == len(second) and all(map(same, first, second))
-    if isinstance(first, Number):
-        return repr(first) == repr(second)
-    return isinstance(first, str | MethodType | BuiltinMethodType) and first == second
+def same(first: Any, second: Any) -> bool:
+    """Whether two values are translated alike: 1 differs from 1.0, and 0.0 from -0.0."""
+    if type(first) is not type(second):
+        return False
+    if isinstance(first, CodeType):
+        return (first, first.co_filename) == (second, second.co_filename)
+    return repr(first) == repr(second) if isinstance(first, Number) else bool(first == second)
+
+
+_HELPERS = {"MISSING": MISSING, "BUILTINS": vars(builtins), "contents": contents, "same": same}
+
+
+@cache
+def _reader(template: str) -> Callable[..., Any]:
+    reader: Callable[..., Any] = eval(f"lambda x, y=None: {template.format('x', 'y')}", _HELPERS)
+    return reader
+
+
+class Captures:
+    """Reads for a translation, and writes the code that repeats those reads for a later call."""
+
+    def __init__(self, function: FunctionType, args: Sequence[Any]) -> None:
+        self._args = Found(args, "args", "args")
+        self._lines: list[str] = []
+        self._constants: dict[str, object] = {}
+        self._read: dict[Path, Found] = {}
+        self._objects = {id(function): Found(function, "function", "function")}
+
+    def constant(self, value: object) -> Found:
+        self._constants[name := f"c{len(self._constants)}"] = value
+        return Found(value, None, name)
+
+    def argument(self, position: int) -> Found:
+        """One that is passed on as it is. The caller has checked its type."""
+        return Found(self._args.value[position], ("args", position), f"args[{position}]")
+
+    def static_argument(self, position: int) -> Found:
+        return self.item(self._args, position)
+
+    def origin(self, value: object) -> Found:
+        """Where an object that the translation holds was found."""
+        return self._objects.get(id(value)) or self.constant(value)
+
+    def read(self, template: str, *operands: Found) -> Found:
+        """What an expression gives now. All but a float's value and an array's shape and cells
+        must be the same in later calls."""
+        if all(each.path is None for each in operands):
+            return self.constant(_reader(template)(*(each.value for each in operands)))
+        parts: list[Any] = [each.path or (type(each.value), each.value) for each in operands]
+        path: Path = template, *parts
+        if path not in self._read:
+            value = _reader(template)(*(each.value for each in operands))
+            found = Found(value, path, f"v{len(self._read)}")
+            spelled = template.format(*(each.variable for each in operands))
+            self._lines.append(f"{found.variable} = {spelled}")
+            self._read[path] = self._guarded(found)
+        return self._read[path]
+
+    def _guarded(self, found: Found) -> Found:
+        value = found.value
+        if (earlier := self._objects.get(id(value))) is not None:
+            self._require(f"{found.variable} is {earlier.variable}")
+            return earlier
+        if isinstance(value, _BY_VALUE) and not found.is_float:
+            self.fix(found)
+            return found
+        known = id(value) in FUNCTIONS or for_callable(value) or isinstance(value, _BY_IDENTITY)
+        if known or value is MISSING:
+            self._require(f"{found.variable} is {self.constant(value).variable}")
+        else:
+            self._require(f"type({found.variable}) is {self.constant(type(value)).variable}")
+        if isinstance(value, np.ndarray):
+            dtype = self.constant(value.dtype).variable
+            self._require(f"{found.variable}.dtype == {dtype}")
+            self._require(f"{found.variable}.ndim == {value.ndim}")
+        elif isinstance(value, tuple | list):
+            self._require(f"len({found.variable}) == {len(value)}")
+        if not (found.is_float or value is MISSING or type(value) in (tuple, list, slice)):
+            self._objects[id(value)] = found
+        return found
+
+    def fix(self, found: Found) -> None:
+        """Depend on its value."""
+        if found.path is not None:
+            now, then = found.variable, self.constant(found.value).variable
+            self._require(f"({now} is {then} or same({now}, {then}))")
+
+    def _require(self, test: str) -> None:
+        self._lines.append(f"if not {test}: return None")
+
+    def attribute(self, owner: Found, name: str) -> Found:
+        return self.read("getattr({}, {}, MISSING)", owner, self.constant(name))
+
+    def item(self, sequence: Found, position: int) -> Found:
+        return self.read("{}[{}]", sequence, self.constant(position))
+
+    def entry(self, table: Found, key: object) -> Found:
+        return self.read("{}.get({}, MISSING)", table, self.origin(key))
+
+    def name(self, function: FunctionType, name: str) -> Found:
+        """The value of a variable that `function` does not assign."""
+        owner, free = self.origin(function), function.__code__.co_freevars
+        if name in free:
+            cell = self.constant(free.index(name))
+            found = self.read("contents({}.__closure__[{}])", owner, cell)
+        else:
+            found = self.read(_GLOBAL, owner, self.constant(name))
+        if found.value is MISSING:
+            raise SourceError(f"`{name}` is not defined")
+        return found
+
+    def definition(self, function: FunctionType) -> None:
+        """Depend on the code of `function`, which reloading replaces in place."""
+        self.read("{}.__code__", self.origin(function))
+
+    def default(self, function: FunctionType, name: str) -> Found:
+        owner, code = self.origin(function), function.__code__
+        if (position := code.co_varnames.index(name)) >= code.co_argcount:
+            return self.entry(self.attribute(owner, "__kwdefaults__"), name)
+        return self.item(self.attribute(owner, "__defaults__"), position - code.co_argcount)
+
+    def finder(self, wanted: Sequence[Found]) -> Finder:
+        """It refers to nothing that was read but constants, types, modules and known functions."""
+        lines = [*self._lines, f"return ({''.join(f'{each.variable},' for each in wanted)})"]
+        scope: dict[str, Any] = {**_HELPERS, **self._constants}
+        exec("\n    ".join(("def find(function, args):", *lines)), scope)
+        found: Finder = scope.pop("find")
+        return found

@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from loopwright.frontend.python.values import Tensor, arms
 from loopwright.ir.errors import Place, SourceError
+from loopwright.ir.returned import Rearrangement
 
 RESHAPED = "a reshaped array that is still in use may or may not share this memory"
 
@@ -14,8 +16,18 @@ class _Ban:
     reason: str
 
 
+@dataclass(frozen=True)
+class StandIn:
+    """A copy, made by the `moment`, where NumPy's `function` may give a view of `original`."""
+
+    function: Rearrangement
+    original: Tensor
+    moment: int
+
+
 class Copies:
     def __init__(self) -> None:
+        self.stand_ins: dict[str, StandIn] = {}
         self._stores: dict[str, tuple[int, Place]] = {}
         self._bans: dict[str, _Ban] = {}
         self._moves: list[tuple[str, str]] = []
@@ -31,10 +43,10 @@ class Copies:
             if array not in self._bans or since < self._bans[array].since:
                 self._bans[array] = _Ban(since, reason)
 
-    def stand_in(self, copy: str, originals: set[str], moment: int, subject: str) -> None:
-        """Record that NumPy may give a view of `originals` where this has `copy`."""
-        self._originals[copy] = originals | self.originals(originals)
-        self.freeze((copy,), moment, f"{subject} may or may not be a view")
+    def stand_in(self, copy: str, made: StandIn, subject: str) -> None:
+        originals = {access.array for access in arms(made.original.element)}
+        self.stand_ins[copy], self._originals[copy] = made, originals | self.originals(originals)
+        self.freeze((copy,), made.moment, f"{subject} may or may not be a view")
 
     def originals(self, arrays: Iterable[str]) -> set[str]:
         """The arrays of which NumPy might show a view where this has `arrays`."""

@@ -92,7 +92,7 @@ class Evaluator:
         with self.b.at(node):
             match node:
                 case ast.Constant(constant):
-                    return self.outside.lift(constant)
+                    return self.outside.constant(constant)
                 case ast.Name(name):
                     return self._variable(name)
                 case ast.Tuple(parts):
@@ -171,7 +171,7 @@ class Evaluator:
             if name in frame.own_names or name.startswith("$"):
                 return frame.read(name)
             frame = frame.enclosing
-        return self.outside.lift(self.outside.captures.name(self.frame.source.function, name))
+        return self.outside.name(self.frame.source.function, name)
 
     def _attribute(self, owner: Value, name: str) -> Value:
         if (found := library.attribute(self.b, owner, name)) is not None:
@@ -274,8 +274,10 @@ class Evaluator:
     def _compared(self, op: ast.cmpop, left: Value, right: Value) -> Value:
         test: Expr
         match op, left, right:
+            case ast.Is() | ast.IsNot(), Static(first), Static(second):
+                test = Const(self.outside.compare(first, "is", second), bool_)
             case (ast.Is() | ast.IsNot(), Static(), _) | (ast.Is() | ast.IsNot(), _, Static()):
-                test = Const(left == right, bool_)
+                test = Const(False, bool_)
             case ast.In() | ast.NotIn(), _, tuple():
                 test = self._joined(logical_or, [(left, item) for item in right])
             case ast.Eq() | ast.NotEq(), tuple(), tuple() if is_list(left) != is_list(right):
@@ -284,7 +286,7 @@ class Evaluator:
                 lengths = literal(len(left)), literal(len(right))
                 test = self._joined(logical_and, [lengths, *zip(left, right, strict=False)])
             case ast.Eq() | ast.NotEq(), Static(first), Static(second):
-                test = Const(bool(first == second), bool_)
+                test = Const(self.outside.compare(first, "==", second), bool_)
             case ast.Eq() | ast.NotEq(), Scalar() | Either() | tuple(), Static(None | str()):
                 test = Const(False, bool_)
             case ast.Is() | ast.IsNot() | ast.In() | ast.NotIn(), _, _:

@@ -8,26 +8,32 @@ from loopwright.frontend.lower import lower
 from loopwright.frontend.python.builder import Builder, Spare
 from loopwright.frontend.python.rows import with_rows
 from loopwright.frontend.python.sizes import names_in
-from loopwright.frontend.python.values import arrays_in
+from loopwright.frontend.python.values import Shape, arrays_in
 from loopwright.frontend.structure import Assign, Branch, Code, Repeat, expressions, items
 from loopwright.ir.affine import TRUE, Affine, Condition, all_of, conjuncts, var
 from loopwright.ir.expr import Access, Expr, rewrite, substitution, walk
 from loopwright.ir.program import Array, Extent, Program, Size
+from loopwright.ir.returned import Returned, View
 from loopwright.ir.statement import Statement
 from loopwright.poly.arithmetic import implies
 
 Returns = str | tuple[str, ...] | None
 
 
-def finish(b: Builder, name: str, parameters: Sequence[str], returns: Returns) -> Program:
+def finish(
+    b: Builder, name: str, parameters: Sequence[str], returns: Returns, returned: Returned
+) -> tuple[Program, dict[str, str]]:
+    """The program, and the final names of its sizes and arrays."""
     code = _pruned((*b.prologue, *b.code))
+    if returned.reshaped:
+        code = _without_unread(code, {n for n in b.copies.stand_ins if b.arrays[n].role == "local"})
     equal, precondition = b.assumptions.equal, b.assumptions.precondition()
     for size, value in equal.items():
         if len(value.names) == 1 and value == var(*value.names):
             b.names.hand_over(size, *value.names)
     used = {array for item in items(code) for array in arrays_in(*expressions(item))}
     arrays = [array for array in b.arrays.values() if array.role != "local" or array.name in used]
-    sizes = _needed_sizes(b, code, arrays, precondition)
+    sizes = _needed_sizes(b, code, arrays, precondition, _sizes_in(returned))
     taken = {*parameters, *(item.iterator for item in items(code) if isinstance(item, Repeat))}
     final = b.names.settle([*(s.name for s in sizes), *(a.name for a in arrays)], taken)
 
@@ -72,12 +78,51 @@ def finish(b: Builder, name: str, parameters: Sequence[str], returns: Returns) -
             if value.names <= {size.name for size in sizes}
             and alias not in {*final.values(), *taken}
         ),
+        _renamed(returned, final, replaced),
     )
     program = lower(frame, _rewritten(code, _renaming(final, replaced), replaced))
     statements = tuple(_with_needed_checks(each, program) for each in program.statements)
     sample = b.assumptions.example
     example = None if sample is None else {named(size): value for size, value in sample.items()}
-    return with_rows(replace(program, statements=statements), example)
+    return with_rows(replace(program, statements=statements), example), final
+
+
+def _sizes_in(returned: Returned) -> set[str]:
+    views = [*filter(None, returned.views), *(each.original for each in returned.reshaped)]
+    shapes = [each.shape for each in views] + [each.shape for each in returned.reshaped]
+    found = {name for view in views for part in walk(view.element) for name in names_in(part)}
+    return found.union(*(length.names for shape in shapes for length in shape))
+
+
+def _renamed(returned: Returned, final: Mapping[str, str], sizes: Mapping[str, Affine]) -> Returned:
+    def lengths(shape: Shape) -> Shape:
+        return tuple(length.substitute(sizes) for length in shape)
+
+    def view(old: View) -> View:
+        return View(lengths(old.shape), rewrite(old.element, _renaming(final, sizes)))
+
+    return Returned(
+        tuple(each and view(each) for each in returned.views),
+        tuple(
+            replace(each, original=view(each.original), shape=lengths(each.shape))
+            for each in returned.reshaped
+        ),
+        tuple(
+            final.get(each, each) if isinstance(each, str) else each for each in returned.memories
+        ),
+        tuple((final[name], steps) for name, steps in returned.layouts),
+    )
+
+
+def _without_unread(code: Code, arrays: set[str]) -> Code:
+    """`code` without the nests that only fill those of `arrays` which nothing reads."""
+    kept: list[Assign | Branch | Repeat] = []
+    for item in reversed(code):
+        parts = [*items((item,))]
+        if not all(part.target.array in arrays for part in parts if isinstance(part, Assign)):
+            arrays = arrays - arrays_in(*(each for part in parts for each in expressions(part)))
+            kept.append(item)
+    return tuple(reversed(kept))
 
 
 def _pruned(code: Code) -> Code:
@@ -140,11 +185,11 @@ def _surviving(code: Code, alive: set[int], numbered: set[int]) -> Code:
 
 
 def _needed_sizes(
-    b: Builder, code: Code, arrays: list[Array], precondition: Condition
+    b: Builder, code: Code, arrays: list[Array], precondition: Condition, wanted: set[str]
 ) -> list[Size]:
     """Parameters, extents, and the computed sizes that something mentions."""
     conditions = (precondition, *(each.condition for each in b.assumptions.requirements))
-    mentioned = {name for condition in conditions for name in condition.names}
+    mentioned = wanted | {name for condition in conditions for name in condition.names}
     mentioned.update(name for array in arrays for extent in array.extents for name in extent.names)
     for item in items(code):
         mentioned.update(n for e in expressions(item) for part in walk(e) for n in names_in(part))

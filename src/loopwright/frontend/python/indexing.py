@@ -15,6 +15,7 @@ from loopwright.frontend.python.arrays import (
 )
 from loopwright.frontend.python.assumptions import Scope
 from loopwright.frontend.python.builder import Builder
+from loopwright.frontend.python.layouts import Layout, new_layout
 from loopwright.frontend.python.scalars import call, convert
 from loopwright.frontend.python.values import (
     NONE,
@@ -63,7 +64,9 @@ def subscript(
     result = selection.apply()
     if _ELLIPSIS in parts and not result.ndim and not storing:
         raise SourceError(f"{b.subject}, a view with no dimensions, is not supported")
-    return replace(result, view=False, origin=None) if gathers and not storing else result
+    if gathers and not storing:
+        return replace(result, view=False, origin=None, layout=selection.gathered_layout(result))
+    return result
 
 
 def _masked(b: Builder, tensor: Tensor, parts: list[Value], storing: bool) -> Masked:
@@ -95,6 +98,9 @@ class _Selection:
     # A position that is not affine is a lookup.
     positions: list[Affine | Expr] = field(default_factory=list)
     check: Condition = TRUE
+    # The index arrays, and the axes that they give the result.
+    gathers: list[Tensor] = field(default_factory=list)
+    gathered_axes: range = range(0)
 
     def read(self, parts: list[Value]) -> None:
         gathered = broadcast(self.b, arrays) if (arrays := _index_arrays(parts)) else []
@@ -116,6 +122,8 @@ class _Selection:
                 if first is None:
                     first = len(self.shape)
                     self.shape += indices.shape
+                self.gathers.append(indices)
+                self.gathered_axes = range(first, first + indices.ndim)
                 element = indices.at(axes(first + indices.ndim)[first:])
                 self._integer(Scalar(element), self.b.over(tuple(self.shape)))
             elif isinstance(part, Scalar | Either):
@@ -157,7 +165,17 @@ class _Selection:
                 for at in self.positions
             ]
         element = self._located(in_memory(self.b, self.tensor).element)
-        return Tensor(tuple(self.shape), element, view=True)
+        steady = [at if isinstance(at, Affine) else affine(0) for at in self.positions]
+        layout = self.tensor.laid_out.mapped(len(self.shape), steady) if self.shape else None
+        return Tensor(tuple(self.shape), element, view=True, layout=layout)
+
+    def gathered_layout(self, result: Tensor) -> Layout:
+        """NumPy puts the axes of index arrays outermost, and keeps the order of the others."""
+        rank, outer = result.ndim, self.gathered_axes
+        if len(outer) == rank:
+            return result.like(*self.gathers).laid_out
+        others = [affine(0) if k in outer else axis(k) for k in range(rank)]
+        return new_layout(rank, [result.laid_out.mapped(rank, others)], outer)
 
     def _located(self, element: Expr) -> Expr:
         if isinstance(element, Select):

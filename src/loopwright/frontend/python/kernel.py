@@ -1,35 +1,29 @@
 """`lw.kernel`: a Python function with the types of its arguments."""
 
+import contextlib
 import inspect
+import pickle
 from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
 
+import cloudpickle
+
 from loopwright.frontend.kernel import Kernel
-from loopwright.frontend.python.calls import Wrapper
-from loopwright.frontend.python.kinds import ScalarType, annotated_kinds
+from loopwright.frontend.python.kinds import Kind, ScalarType, annotated_kinds
 from loopwright.frontend.python.source import read
 from loopwright.frontend.python.translate import translate
+from loopwright.frontend.python.wrapper import Parcel, Wrapper
 from loopwright.ir.errors import SourceError
 from loopwright.ir.program import Program
 
 
-class PythonKernel(Kernel, Wrapper):
+class _CallableKernel(Kernel, Wrapper):
     """A kernel that still runs as the function that it was made from, `py_func`."""
 
-    def __init__(self, function: FunctionType) -> None:
+    def __init__(self, function: FunctionType, kinds: dict[str, Kind]) -> None:
         Wrapper.__init__(self, function)
-        self._kinds = annotated_kinds(function)
-        self._translation = translate(function, self._kinds)
-        parameters = inspect.signature(function, follow_wrapped=False).parameters.values()
-        self._defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
-
-    @property
-    def _program(self) -> Program:  # type: ignore[override]
-        """The function as it is now: what it captures may have been given a new value."""
-        if not self._translation.captures.are_current():
-            self._translation = translate(self._function, self._kinds)
-        return self._translation.program
+        self._kinds = kinds
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.py_func(*args, **kwargs)
@@ -49,8 +43,36 @@ class PythonKernel(Kernel, Wrapper):
         return self._function(*[named.pop(name) for name in positional], **named)
 
     def __reduce__(self) -> tuple[object, ...]:
-        # Another process may not be able to import the function, and a schedule does not need it.
-        return Kernel, (self._program,), {"_defaults": self._defaults}
+        # A schedule does not need the function, so it is packed apart and may fail to arrive.
+        packed = None
+        with contextlib.suppress(pickle.PicklingError, TypeError):
+            packed = cloudpickle.dumps(Parcel.of(self))
+        state = {"_program": self._program, "_defaults": self._defaults}
+        return _received, (self._program, self._kinds, packed), state
+
+
+def _received(program: Program, kinds: dict[str, Kind], packed: bytes | None) -> Kernel:
+    with contextlib.suppress(ImportError, AttributeError):
+        if packed is not None:
+            return _CallableKernel(pickle.loads(packed).open()[0], kinds)
+    return Kernel(program)
+
+
+class PythonKernel(_CallableKernel):
+    """A kernel whose program follows what its function captures."""
+
+    def __init__(self, function: FunctionType) -> None:
+        super().__init__(function, annotated_kinds(function))
+        self._translation = translate(function, self._kinds)
+        parameters = inspect.signature(function, follow_wrapped=False).parameters.values()
+        self._defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+
+    @property
+    def _program(self) -> Program:  # type: ignore[override]
+        """The function as it is now: what it captures may have been given a new value."""
+        if self._translation.find(self._function, [None] * len(self._kinds)) is None:
+            self._translation = translate(self._function, self._kinds)
+        return self._translation.program
 
 
 def kernel(function: Callable[..., Any]) -> PythonKernel:

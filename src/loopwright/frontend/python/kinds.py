@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from loopwright.frontend.python.captures import Captures
+from loopwright.frontend.python.captures import MISSING, contents
 from loopwright.frontend.python.scalars import element_type
 from loopwright.frontend.python.source import read
 from loopwright.frontend.python.values import Static, Weakness, weakness
@@ -94,7 +94,10 @@ def _surroundings(function: FunctionType) -> dict[str, Any]:
     frame = inspect.currentframe()
     while frame is not None and function.__code__ not in frame.f_code.co_consts:
         frame = frame.f_back
-    captured = {name: Captures().name(function, name) for name in function.__code__.co_freevars}
+    cells = zip(
+        function.__code__.co_freevars, map(contents, function.__closure__ or ()), strict=True
+    )
+    captured = {name: value for name, value in cells if value is not MISSING}
     return {**(frame.f_locals if frame else {}), **captured}
 
 

@@ -1,13 +1,17 @@
-"""Python objects as values: the arguments of a kernel, and the constants that it captures."""
+"""Python objects as values: the arguments of a kernel, and what it captures."""
 
-from functools import partial
+import math
+from collections.abc import Container, Hashable
+from dataclasses import dataclass, field
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from loopwright.frontend.python.builder import Builder
-from loopwright.frontend.python.captures import MISSING, Captures
-from loopwright.frontend.python.kinds import ScalarType, array_type
+from loopwright.frontend.python.captures import MISSING, Captures, Found, Path
+from loopwright.frontend.python.kinds import ScalarType, array_type, kind_of
+from loopwright.frontend.python.layouts import of_argument
 from loopwright.frontend.python.scalars import literal
 from loopwright.frontend.python.values import (
     Items,
@@ -18,36 +22,70 @@ from loopwright.frontend.python.values import (
     Tensor,
     Value,
     axes,
+    axis,
     integer,
 )
-from loopwright.ir.affine import affine
+from loopwright.frontend.python.windows import Sharing
+from loopwright.ir.affine import Affine, affine
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Access, Index
 from loopwright.ir.program import Array, Extent
 from loopwright.ir.types import ArrayType, i64
 
+# Beyond this, floats are a table rather than settings, and no C function should take them all.
+_MOST_FLOATS = 256
+
+
+@dataclass(frozen=True)
+class Tailoring:
+    """How a program may depart from the function's signature, where only `lw.jit` calls it."""
+
+    # The captured floats that become parameters. None stands for all.
+    floats: Container[Path] | None = None
+    sharing: Sharing = field(default_factory=lambda: Sharing({}, {}))
+
 
 class Outside:
-    def __init__(self, b: Builder, captures: Captures) -> None:
+    def __init__(self, b: Builder, captures: Captures, tailoring: Tailoring | None) -> None:
         self.captures = captures
-        self.parameters: list[str] = []
-        # Captured arrays, which are passed after the arguments so that changes to them are seen.
-        self.arrays: list[np.ndarray[Any, Any]] = []
-        self._b = b
-        self._tensors: dict[int, Value] = {}
+        # For each parameter, the path of its value, or its key among those of the `Sharing`.
+        self.parameters: dict[str, Hashable] = {}
+        # What each call has to find, and what stands for it here.
+        self.passed: dict[Path, tuple[Found, Value]] = {}
+        self.floats: dict[Path, None] = {}
+        self._b, self._tailoring = b, tailoring or Tailoring(floats=())
+        self._memories: dict[Hashable, Tensor] = {}
 
-    def declare(self, name: str, kind: ArrayType | ScalarType, example: Any = None) -> Value:
-        """A new parameter. `example` is what one call passes for it."""
-        b, sizes = self._b, self._b.assumptions.example
-        self.parameters.append(name)
+    def parameter(self, name: str, kind: ArrayType | ScalarType, found: Found) -> Value:
+        value: Value
         if isinstance(kind, ScalarType):
-            if not kind.size:
-                b.arrays[name] = Array(name, kind.dtype, (), "argument")
-                return Scalar(Access(name, kind.dtype), kind.weak)
-            assert kind.dtype == i64
-            if sizes is not None:
-                sizes[name] = int(example)
-            return Scalar(Index(b.sizes.declare(name)), kind.weak)
+            value = self._number(name, kind, found.path, found.value)
+        elif found.path in self._tailoring.sharing.windows:
+            value = self._window(name, kind, found)
+        else:
+            value = self._array(name, kind, found.path, found.value)
+        self.passed[found.path] = found, value
+        return value
+
+    def _number(self, name: str, kind: ScalarType, source: Hashable, example: Any) -> Scalar:
+        b = self._b
+        if kind.size:
+            return Scalar(Index(self._size(name, source, example)), kind.weak)
+        self.parameters[name] = source
+        b.arrays[name] = Array(name, kind.dtype, (), "argument")
+        if b.assumptions.example is not None and kind.dtype.is_integer and kind.dtype != i64:
+            b.sizes.narrow_examples[name] = example
+        return Scalar(Access(name, kind.dtype), kind.weak)
+
+    def _size(self, name: str, source: Hashable, example: Any) -> Affine:
+        self.parameters[name] = source
+        if (sizes := self._b.assumptions.example) is not None:
+            sizes[name] = int(example)
+        return self._b.sizes.declare(name)
+
+    def _array(self, name: str, kind: ArrayType, source: Hashable, example: Any) -> Tensor:
+        b, sizes = self._b, self._b.assumptions.example
+        self.parameters[name] = source
         shape = []
         for dimension, fixed in enumerate(kind.extents):
             size = b.names.provisional(f"{b.names.stem(name)}_{dimension}")
@@ -58,53 +96,115 @@ class Outside:
                 b.require(shape[-1].equals(fixed), ValueError, f"`{name}` must be a {kind}")
                 shape[-1] = affine(fixed)
         b.arrays[name] = Array(name, kind.dtype, tuple(shape), "argument")
-        return Tensor(tuple(shape), Access(name, kind.dtype, axes(len(shape))), view=True)
+        element = Access(name, kind.dtype, axes(len(shape)))
+        return Tensor(tuple(shape), element, view=True, layout=of_argument(name, len(shape)))
 
-    def lift(self, value: object) -> Value:
-        match value:
+    def _window(self, name: str, kind: ArrayType, found: Found) -> Tensor:
+        b, (windows, values) = self._b, self._tailoring.sharing
+        source, rank, steps = windows[found.path]
+        if source not in self._memories:
+            whole = ArrayType(kind.dtype, (None,) * rank)
+            self._memories[source] = self._array(name, whole, source, values[source])
+        memory = self._memories[source]
+        if steps is None:
+            return memory.mapped(memory.shape, axes(rank))
+
+        def size(part: str, k: int) -> Affine:
+            key, title = (found.path, part, k), f"{b.names.stem(name)}_{part}_{k}"
+            return self._size(b.names.provisional(title), key, values[key])
+
+        shape, at = [size("length", k) for k in range(len(steps))], []
+        for k, extent in enumerate(memory.shape):
+            first = size("first", k)
+            last = first + sum((n - 1) * row[k] for n, row in zip(shape, steps, strict=True))
+            inside = (first >= 0) & (first < extent) & (last >= 0) & (last < extent)
+            b.assumptions.grant(inside)
+            at.append(first + sum(axis(j) * row[k] for j, row in enumerate(steps)))
+        for length in shape:
+            b.assumptions.grant(length >= 1)
+        return memory.mapped(shape, at)
+
+    def constant(self, value: object) -> Value:
+        return self.lift(self.captures.constant(value))
+
+    def lift(self, found: Found, name: str = "captured") -> Value:
+        """`name` is for a parameter, should it need one."""
+        captures = self.captures
+        if found.path in self.passed:
+            return self.passed[found.path][1]
+        match value := found.value:
             case complex() | np.complexfloating():
                 raise SourceError("complex numbers are not supported")
             case str():
                 return Static(value)
-            case bool() | int() | float() | np.generic():
+            case float() | np.floating():
+                return self._float(found, name)
+            case bool() | int() | np.generic():
                 return literal(value)
-            case list():
-                return List(map(self.lift, self.captures.watch(id(value), partial(tuple, value))))
-            case tuple() if not hasattr(value, "_fields"):
-                return tuple(map(self.lift, value))
+            case list() | tuple() if not hasattr(value, "_fields"):
+                items = (self.lift(captures.item(found, k), name) for k in range(len(value)))
+                return List(items) if isinstance(value, list) else tuple(items)
             case range(start=start, stop=stop, step=step):
                 return Items(affine(start), affine(stop), step, integer, reusable=True)
             case slice():
-                return Slice(self.lift(value.start), self.lift(value.stop), self.lift(value.step))
+                parts = (captures.attribute(found, part) for part in ("start", "stop", "step"))
+                return Slice(*map(self.lift, parts))
             case np.ndarray():
-                return self._captured_array(value)
+                return self._captured_array(found)
         return Static(value)
 
-    def attribute(self, owner: object, name: str) -> Value:
-        if (value := self.captures.attribute(owner, name)) is MISSING:
-            raise SourceError(f"{self._b.subject} does not exist")
-        return self.lift(value)
+    def _float(self, found: Found, name: str) -> Value:
+        if found.path is None:
+            return literal(found.value)
+        self.floats[found.path] = None
+        wanted, kind = self._tailoring.floats, kind_of(found.value)
+        if len(self.floats) > _MOST_FLOATS or not (wanted is None or found.path in wanted):
+            self.captures.fix(found)
+            return literal(found.value)
+        assert isinstance(kind, ScalarType)
+        return self.parameter(self._b.names.provisional(name), kind, found)
 
-    def item(self, owner: Any, key: object) -> Value:
-        if isinstance(owner, dict):
-            value = self.captures.watch((id(owner), "[]", key), partial(owner.get, key, MISSING))
-        elif isinstance(owner, tuple) and isinstance(key, int):
-            value = owner[key] if -len(owner) <= key < len(owner) else MISSING
-        else:
-            raise SourceError(f"{self._b.subject} is not supported")
-        if value is MISSING:
-            raise SourceError(f"{self._b.subject} does not exist")
-        return self.lift(value)
-
-    def _captured_array(self, array: np.ndarray[Any, Any]) -> Value:
+    def _captured_array(self, found: Found) -> Value:
         if self._b.assumptions.example is None:
             raise SourceError(
                 f"{self._b.subject} is an array from outside the kernel; pass it as an argument, "
                 "or use lw.jit"
             )
-        if id(array) not in self._tensors:
-            self.captures.watch((id(array), "kind"), lambda: (array.dtype.str, array.shape))
-            name = self._b.names.provisional("captured")
-            self._tensors[id(array)] = self.declare(name, array_type(array), array)
-            self.arrays.append(array)
-        return self._tensors[id(array)]
+        return self.parameter(self._b.names.provisional("captured"), array_type(found.value), found)
+
+    def name(self, function: FunctionType, name: str) -> Value:
+        return self.lift(self.captures.name(function, name), name)
+
+    def default(self, function: FunctionType, name: str) -> Value:
+        return self.lift(self.captures.default(function, name), name)
+
+    def member(self, owner: object, name: str) -> Any:
+        """An attribute that is no value of the kernel's, such as the function behind a method."""
+        return self.captures.attribute(self.captures.origin(owner), name).value
+
+    def attribute(self, owner: object, name: str) -> Value:
+        found = self.captures.attribute(self.captures.origin(owner), name)
+        if found.is_float and (owner is np or owner is math):
+            self.captures.fix(found)
+            return literal(found.value)
+        return self._existing(found, name)
+
+    def item(self, owner: Any, key: object) -> Value:
+        origin = self.captures.origin(owner)
+        if isinstance(owner, dict):
+            return self._existing(self.captures.entry(origin, key), "item")
+        if not isinstance(owner, tuple) or not isinstance(key, int):
+            raise SourceError(f"{self._b.subject} is not supported")
+        if not -len(owner) <= key < len(owner):
+            raise SourceError(f"{self._b.subject} does not exist")
+        return self.lift(self.captures.item(origin, key), "item")
+
+    def _existing(self, found: Found, name: str) -> Value:
+        if found.value is MISSING:
+            raise SourceError(f"{self._b.subject} does not exist")
+        return self.lift(found, name)
+
+    def compare(self, first: object, symbol: str, second: object) -> bool:
+        """`first is second`, or `first == second`."""
+        operands = map(self.captures.origin, (first, second))
+        return bool(self.captures.read(f"bool({{}} {symbol} {{}})", *operands).value)

@@ -13,7 +13,7 @@ import numpy as np
 from loopwright.frontend.python.findings import Findings
 from loopwright.frontend.python.names import Names
 from loopwright.frontend.python.scalars import call, limits, recast, select
-from loopwright.frontend.python.values import Cell
+from loopwright.frontend.python.values import Cell, arrays_in
 from loopwright.ir.affine import (
     FALSE,
     TRUE,
@@ -50,6 +50,7 @@ from loopwright.ir.expr import (
 )
 from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.program import Array, Extent, Size
+from loopwright.ir.sizes import evaluate
 from loopwright.ir.types import bool_, i32, i64
 
 # Affine functions do not wrap, so one may only stand for arithmetic that stays far from 64 bits:
@@ -79,8 +80,17 @@ _AFFINE: dict[str, Callable[..., Affine]] = {
 
 
 class Sizes:
-    def __init__(self, names: Names, arrays: Mapping[str, Array], findings: Findings) -> None:
+    def __init__(
+        self,
+        names: Names,
+        arrays: Mapping[str, Array],
+        findings: Findings,
+        example: dict[str, int] | None,
+    ) -> None:
         self.declared: dict[str, Size] = {}
+        # What the example passes for the integers that are not sizes themselves, such as an int32.
+        self.narrow_examples: dict[str, np.generic] = {}
+        self._example = example
         self._names, self._arrays, self._findings = names, arrays, findings
         self._derived: dict[Expr, Affine] = {}
 
@@ -150,8 +160,16 @@ class Sizes:
         if expr not in self._derived:
             value = recast(rewrite(expr, self._harmless), i64)
             suggestion = f"{expr.array}_value" if isinstance(expr, Access) else "size"
-            self._derived[expr] = self.declare(self._names.provisional(suggestion), value)
+            self._derived[expr] = self.declare(name := self._names.provisional(suggestion), value)
+            self._foresee(name, value)
         return self._derived[expr]
+
+    def _foresee(self, name: str, value: Expr) -> None:
+        """A size that comes of narrow integers is known of the example, as an `int` would be."""
+        example, known, read = self._example, self.narrow_examples, arrays_in(value)
+        names = {each for part in walk(value) for each in names_in(part)}
+        if example is not None and read and read <= known.keys() and names <= example.keys():
+            example[name] = int(evaluate(value, example, lambda cell: known[cell.array]))
 
     def shortened(self, value: Affine) -> Affine:
         """`value`, or a size that stands for it if it has far too many cases to reason about."""

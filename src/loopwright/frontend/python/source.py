@@ -12,6 +12,10 @@ from types import CodeType, FunctionType
 from loopwright.ir.errors import Place, SourceError
 
 LONGEST_FILE = 10_000_000
+_REMEMBERED_FILES = 256
+
+# Files, by name and lines, that came from other processes with their functions. The latest is last.
+_RECEIVED: dict[tuple[str, tuple[str, ...]], None] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,10 +23,7 @@ class Source:
     function: FunctionType
     tree: ast.FunctionDef | ast.Lambda
     lines: tuple[str, ...]
-
-    @property
-    def file(self) -> str:
-        return self.function.__code__.co_filename
+    file: str
 
     def place(self, node: ast.AST) -> Place:
         line, offset = getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
@@ -35,25 +36,37 @@ def read(function: FunctionType) -> Source:
     return Source(function, *_definition(code, code.co_filename))
 
 
+def receive(file: str, lines: tuple[str, ...]) -> None:
+    """Look in these lines for functions that have no source here. A pickle loses their file."""
+    _RECEIVED.pop((file, lines), None)
+    _RECEIVED[file, lines] = None
+    for oldest in list(_RECEIVED)[:-_REMEMBERED_FILES]:
+        _RECEIVED.pop(oldest, None)
+
+
 @lru_cache(256)
-def _definition(code: CodeType, file: str) -> tuple[ast.FunctionDef | ast.Lambda, tuple[str, ...]]:
+def _definition(
+    code: CodeType, file: str
+) -> tuple[ast.FunctionDef | ast.Lambda, tuple[str, ...], str]:
     """The text that `code` was compiled from. Equal code in another file is not the same."""
     place = Place(file, code.co_firstlineno, 1)
     try:
-        lines, _ = inspect.findsource(code)
+        files = [(file, tuple(inspect.findsource(code)[0]))]
+        problem = f"the file has changed since `{code.co_name}` was defined; reload it"
     except OSError:
-        message = (
+        files = list(_RECEIVED)[::-1]
+        problem = (
             f"the source of `{code.co_name}` is not available; define it in a file or notebook"
         )
-        raise SourceError(message, place) from None
-    if sum(map(len, lines)) > LONGEST_FILE:
-        raise SourceError(f"the file has more than {LONGEST_FILE} characters", place)
     if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise SourceError("`async def` is not supported", place)
-    for tree, compiled in _functions("".join(lines)).get((code.co_name, code.co_firstlineno), ()):
-        if _operations(compiled, tree) == _operations(code, tree):
-            return tree, tuple(lines)
-    raise SourceError(f"the file has changed since `{code.co_name}` was defined; reload it", place)
+    for name, lines in files:
+        if sum(map(len, lines)) > LONGEST_FILE:
+            raise SourceError(f"the file has more than {LONGEST_FILE} characters", place)
+        for tree, made in _functions("".join(lines)).get((code.co_name, code.co_firstlineno), ()):
+            if _operations(made, tree) == _operations(code, tree):
+                return tree, lines, name
+    raise SourceError(problem, place)
 
 
 _Functions = dict[tuple[str, int], list[tuple[ast.FunctionDef | ast.Lambda, CodeType]]]

@@ -1,52 +1,61 @@
 """A Python function becomes a program, by interpreting its syntax tree on symbolic values."""
 
 import ast
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+import contextlib
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from functools import partial
 from types import FunctionType
 from typing import Any
 
-import numpy as np
-
-from loopwright.frontend.python.arrays import materialise
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.calls import Inliner
-from loopwright.frontend.python.captures import Captures
+from loopwright.frontend.python.captures import Captures, Finder, Path
 from loopwright.frontend.python.findings import Findings
-from loopwright.frontend.python.finish import Returns, finish
+from loopwright.frontend.python.finish import finish
 from loopwright.frontend.python.frame import Frame
 from loopwright.frontend.python.kinds import Kind
-from loopwright.frontend.python.outside import Outside
-from loopwright.frontend.python.scalars import convert, holding_type
+from loopwright.frontend.python.outside import Outside, Tailoring
+from loopwright.frontend.python.returns import Results
 from loopwright.frontend.python.source import Source, read
 from loopwright.frontend.python.syntax import function_body
-from loopwright.frontend.python.values import (
-    NONE,
-    Either,
-    Scalar,
-    Static,
-    Tensor,
-    Value,
-    as_tuple,
-    axes,
-    describe,
-)
+from loopwright.frontend.python.values import NONE, Static, Tensor, Value, as_tuple
+from loopwright.frontend.python.windows import Sharing
 from loopwright.ir.errors import SourceError
-from loopwright.ir.expr import Access
-from loopwright.ir.program import Array, Program
-from loopwright.ir.types import ArrayType
+from loopwright.ir.program import Program
+from loopwright.ir.types import ArrayType, FpMode
+
+# Each costs a translation, to see whether it can be a parameter though some other cannot.
+_MOST_FLOATS_TRIED = 16
 
 
 @dataclass(frozen=True)
 class Translation:
+    """It holds no argument, and nothing that the function captured."""
+
     program: Program
-    captures: Captures
-    # What to pass after the arguments.
-    captured_arrays: tuple[np.ndarray[Any, Any], ...]
+    # Gives the values at `paths`, if the translation suits what the function now captures.
+    # Unless arguments overlap, they are the program's arguments.
+    find: Finder
+    paths: tuple[Path, ...]
+    # How many of them are the function's own arguments. What it captures comes after those.
+    given: int
+    # For each parameter, one of the `paths`, or a key of the `Sharing`.
+    sources: tuple[Hashable, ...]
+    # The captured floats, whether they are parameters or not.
+    floats: tuple[Path, ...]
+    # The sizes whose values in the example it may rely on.
+    foreseen: frozenset[str]
+    # For each returned value, the path of the argument that it is, if any.
+    echoes: tuple[Path, ...]
 
 
 def translate(
-    function: FunctionType, kinds: Mapping[str, Kind], example: Mapping[str, Any] | None = None
+    function: FunctionType,
+    kinds: Mapping[str, Kind],
+    example: Mapping[str, Any] | None = None,
+    fp: FpMode = "strict",
+    tailoring: Tailoring | None = None,
 ) -> Translation:
     """With the arguments of an `example`, the program need only serve calls that are like it.
 
@@ -55,9 +64,9 @@ def translate(
     source, findings = read(function), Findings()
     while True:
         findings.begin_pass()
-        attempt = _Pass(source, findings, kinds, example)
+        attempt = _Pass(source, findings, kinds, example, fp, tailoring)
         try:
-            returns = attempt.run()
+            attempt.run()
         except SourceError:
             if not findings.outdated:
                 attempt.refuse_example()
@@ -67,7 +76,30 @@ def translate(
         else:
             if not findings.outdated:
                 attempt.refuse_example()
-                return attempt.translation(returns)
+                return attempt.translation()
+
+
+def tailored(
+    function: FunctionType,
+    kinds: Mapping[str, Kind],
+    example: Mapping[str, Any],
+    fp: FpMode,
+    sharing: Sharing,
+) -> Translation:
+    """A translation with captured floats as parameters, but for those whose values it needs.
+
+    It needs one that rules out an arm which cannot run, say, or that an `assert` tests.
+    """
+    attempt = partial(translate, function, kinds, example, fp)
+    # The source's own `raise` may have any type.
+    with contextlib.suppress(Exception):
+        return attempt(Tailoring(None, sharing))
+    best, passed = attempt(Tailoring((), sharing)), set[Path]()
+    for path in best.floats[:_MOST_FLOATS_TRIED]:
+        with contextlib.suppress(Exception):
+            best = attempt(Tailoring(passed | {path}, sharing))
+            passed.add(path)
+    return best
 
 
 class _Pass:
@@ -77,69 +109,65 @@ class _Pass:
         findings: Findings,
         kinds: Mapping[str, Kind],
         example: Mapping[str, Any] | None,
+        fp: FpMode,
+        tailoring: Tailoring | None,
     ) -> None:
         identifiers = {node.id for node in ast.walk(source.tree) if isinstance(node, ast.Name)}
         self._b = Builder(source, findings, {*identifiers, *kinds}, None if example is None else {})
-        self._outside = Outside(self._b, Captures())
-        self._source, self._kinds, self._example = source, kinds, example or {}
+        self._b.fp = fp
+        known = {name: kind.value for name, kind in kinds.items() if isinstance(kind, Static)}
+        args = [known.get(name, (example or {}).get(name)) for name in kinds]
+        self._outside = Outside(self._b, Captures(source.function, args), tailoring)
+        self._source, self._kinds, self._tailored = source, kinds, tailoring is not None
 
-    def run(self) -> Returns:
+    def run(self) -> None:
         b, inliner = self._b, Inliner(self._outside)
         self._outside.captures.definition(self._source.function)
         with b.at(self._source.tree):
             # Where two sizes must be equal the later gives way, so those with names come first.
             order = sorted(self._kinds, key=lambda name: isinstance(self._kinds[name], ArrayType))
             arguments = {name: self._argument(name) for name in order}
-            self._outside.parameters.sort(key=self._position)
         try:
-            result = inliner.run(Frame(b, self._source), arguments)
+            self._result = inliner.run(Frame(b, self._source), arguments)
         finally:
             if inliner.postponed:
                 raise inliner.postponed[0]
         b.copies.check()
+        self._values = () if self._result == NONE else as_tuple(self._result)
         with b.at(function_body(self._source.tree)[1]):
-            if result == NONE:
-                return None
-            names = tuple(map(self._returned, as_tuple(result)))
-        return names if isinstance(result, tuple) else names[0]
-
-    def _position(self, parameter: str) -> int:
-        return [*self._kinds, parameter].index(parameter)
+            self._results = Results(b, self._values, tailored=self._tailored)
 
     def _argument(self, name: str) -> Value:
+        outside, position = self._outside, [*self._kinds].index(name)
         if isinstance(kind := self._kinds[name], Static):
-            return self._outside.lift(kind.value)
-        return self._outside.declare(name, kind, self._example.get(name))
-
-    def _returned(self, value: Value) -> str:
-        b = self._b
-        if isinstance(value, Scalar | Either):
-            cell = b.cell("result", holding_type(value))
-            b.assign(cell, convert(value, cell.dtype))
-            name = cell.array
-        elif isinstance(value, Tensor):
-            name = self._whole(value) or self._whole(materialise(b, value, "result"))
-        else:
-            raise SourceError(f"a kernel returns numbers and arrays, not {describe(value)}")
-        if b.arrays[name].role == "local":
-            b.arrays[name] = replace(b.arrays[name], role="result")
-        return name
-
-    def _whole(self, tensor: Tensor) -> str:
-        """The storage that `tensor` is all of, or the empty string."""
-        b, access = self._b, tensor.element
-        if not tensor.view or not isinstance(access, Access) or access.indices != axes(tensor.ndim):
-            return ""
-        array: Array = b.arrays[access.array]
-        lengths = zip(array.extents, tensor.shape, strict=True)
-        return array.name if all(b.holds(own.equals(seen)) for own, seen in lengths) else ""
+            return outside.lift(outside.captures.static_argument(position), name)
+        return outside.parameter(name, kind, outside.captures.argument(position))
 
     def refuse_example(self) -> None:
         if broken := self._b.assumptions.broken():
             raise broken.error(f"{broken.place}: {broken.message}") from None
 
-    def translation(self, returns: Returns) -> Translation:
-        name = self._source.function.__name__
-        name = name if name.isidentifier() else "kernel"
-        program = finish(self._b, name, self._outside.parameters, returns)
-        return Translation(program, self._outside.captures, tuple(self._outside.arrays))
+    def translation(self) -> Translation:
+        outside, names = self._outside, self._results.names
+        title = self._source.function.__name__
+        given = [outside.captures.argument(k).path for k in range(len(self._kinds))]
+        paths = sorted(outside.passed, key=lambda path: [*given, path].index(path))
+        parameters = sorted(outside.parameters, key=lambda name: [*self._kinds, name].index(name))
+        program, final = finish(
+            self._b,
+            title if title.isidentifier() else "kernel",
+            parameters,
+            names if isinstance(self._result, tuple) else names[0] if names else None,
+            self._results.returned,
+        )
+        origins = {id(v): path for path, (_, v) in outside.passed.items() if isinstance(v, Tensor)}
+        return Translation(
+            program,
+            outside.captures.finder([outside.passed[path][0] for path in paths]),
+            tuple(paths),
+            sum(path in given for path in paths),
+            tuple(outside.parameters[name] for name in parameters),
+            tuple(outside.floats),
+            frozenset(final.get(name, name) for name in self._b.assumptions.example or ()),
+            tuple(origins.get(id(value)) for value in self._values),
+        )

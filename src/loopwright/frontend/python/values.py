@@ -7,10 +7,12 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import TypeAlias
 
+from loopwright.frontend.python.layouts import Layout, new_layout
 from loopwright.ir.affine import Affine, affine, var
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Access, Const, Expr, Index, Select, substitute, walk
 from loopwright.ir.frozen import frozen
+from loopwright.ir.returned import axis_name as axis_name
 from loopwright.ir.tree import Axis
 from loopwright.ir.types import DType, i64
 
@@ -83,6 +85,8 @@ class Tensor:
     element: Expr
     view: bool = False
     origin: Hashable | None = None
+    # How NumPy would have it in memory, if that may not be row-major.
+    layout: Layout | None = field(default=None, compare=False)
 
     @property
     def dtype(self) -> DType:
@@ -98,7 +102,17 @@ class Tensor:
 
     def mapped(self, shape: Sequence[Affine], indices: Sequence[Affine]) -> Tensor:
         """The array of `shape` that shows this one's cells at `indices`."""
-        return Tensor(tuple(shape), self.at(indices), self.view, self.origin)
+        layout = self.laid_out.mapped(len(shape), indices) if shape else None
+        return Tensor(tuple(shape), self.at(indices), self.view, self.origin, layout)
+
+    @property
+    def laid_out(self) -> Layout:
+        return self.layout or new_layout(self.ndim)
+
+    def like(self, *models: Tensor, joined: bool = False) -> Tensor:
+        """The same values in a new array, whose axes lie as those of `models` do."""
+        layouts = (each.laid_out for each in models if each.ndim == self.ndim)
+        return replace(self, layout=new_layout(self.ndim, layouts, joined=joined))
 
 
 @dataclass(frozen=True)
@@ -201,10 +215,6 @@ Value: TypeAlias = (
 )
 
 NONE = Static(None)
-
-
-def axis_name(number: int) -> str:
-    return f"@{number}"
 
 
 def axis(number: int) -> Affine:

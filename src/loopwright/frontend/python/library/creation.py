@@ -1,5 +1,6 @@
 """New arrays."""
 
+from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
@@ -13,6 +14,7 @@ from loopwright.frontend.python.arrays import (
     stacked,
 )
 from loopwright.frontend.python.builder import Builder
+from loopwright.frontend.python.layouts import new_layout
 from loopwright.frontend.python.library.registry import (
     UNIT,
     YES,
@@ -74,12 +76,14 @@ def _empty(b: Builder, shape: Value, dtype: Value = NONE) -> Value:
 def _empty_like(b: Builder, prototype: Value, dtype: Value = NONE, *, shape: Value = NONE) -> Value:
     like = array_of(b, prototype)
     lengths = like.shape if shape == NONE else shape_of(b, shape)
-    return b.allocate("array", optional_dtype(dtype) or like.dtype, lengths)
+    return b.allocate("array", optional_dtype(dtype) or like.dtype, lengths).like(like)
 
 
 @lowers(np.full)
 def full(b: Builder, shape: Value, fill_value: Value, dtype: Value = NONE) -> Value:
-    return broadcast_to(b, as_tensor(b, fill_value, optional_dtype(dtype)), shape_of(b, shape))
+    return broadcast_to(
+        b, as_tensor(b, fill_value, optional_dtype(dtype)), shape_of(b, shape)
+    ).like()
 
 
 @lowers(np.full_like)
@@ -88,7 +92,7 @@ def _full_like(
 ) -> Value:
     like = array_of(b, a)
     value = as_tensor(b, fill_value, optional_dtype(dtype) or like.dtype)
-    return broadcast_to(b, value, like.shape if shape == NONE else shape_of(b, shape))
+    return broadcast_to(b, value, like.shape if shape == NONE else shape_of(b, shape)).like(like)
 
 
 def _filled(constant: float, b: Builder, shape: Value, dtype: Value = NONE) -> Value:
@@ -111,17 +115,22 @@ def _array(b: Builder, values: Value, /, dtype: Value = NONE) -> Value:
     if isinstance(values, Masked) and dtype == NONE:
         return values
     tensor = as_tensor(b, values, optional_dtype(dtype))
-    return boxed(
-        as_value(tensor if isinstance(values, tuple) else Tensor(tensor.shape, tensor.element))
-    )
+    copy = Tensor(tensor.shape, tensor.element).like(tensor)
+    return boxed(as_value(tensor if isinstance(values, tuple) else copy))
 
 
-@lowers(np.copy, method="copy")
-def _copy(b: Builder, a: Value, order: Value = NONE) -> Value:
-    """Nothing that a kernel can do depends on the order in memory."""
+def _copy(usual: str, b: Builder, a: Value, order: Value = NONE) -> Value:
     if not isinstance(order, Static) or not isinstance(order.value, str | None):
         raise SourceError(f"the order in {b.subject} must be a string")
-    return _array(b, a)
+    copy, letter = _array(b, a), (order.value or usual).upper()
+    if not isinstance(copy, Tensor) or letter not in ("C", "F"):
+        return copy
+    layout = new_layout(copy.ndim)
+    return replace(copy, layout=layout._replace(along=layout.along[:: 1 if letter == "C" else -1]))
+
+
+lowers(np.copy)(partial(_copy, "K"))
+lowers(method="copy")(partial(_copy, "C"))
 
 
 @lowers(method="astype")
@@ -206,7 +215,9 @@ def _arrays(b: Builder, value: Value) -> list[Tensor]:
 @lowers(np.stack)
 def _stack(b: Builder, arrays: Value, axis: Value = ZERO) -> Value:
     parts = _arrays(b, arrays)
-    return stacked(b, parts, axis_of(b, axis, parts[0].ndim + 1))
+    whole = stacked(b, parts, along := axis_of(b, axis, parts[0].ndim + 1))
+    others = [at for k, at in enumerate(axes(whole.ndim)) if k != along]
+    return whole.like(*(part.mapped(whole.shape, others) for part in parts), joined=True)
 
 
 @lowers(np.concatenate)
@@ -244,4 +255,4 @@ def _joined(b: Builder, parts: list[Tensor], along: int) -> Tensor:
         at, shape[along] = [*axes(whole.ndim)], lengths[number]
         at[along] += sum(lengths[:number], affine(0))
         fill(b, whole.mapped(shape, at), as_tensor(b, part, whole.dtype))
-    return whole
+    return whole.like(*parts, joined=True)

@@ -17,6 +17,7 @@ from loopwright.frontend.python.arrays import (
     materialise,
 )
 from loopwright.frontend.python.builder import Builder
+from loopwright.frontend.python.copies import StandIn
 from loopwright.frontend.python.indexing import EVERYTHING, subscript
 from loopwright.frontend.python.library.creation import shape_of
 from loopwright.frontend.python.library.reductions import count_nonzero
@@ -41,7 +42,6 @@ from loopwright.frontend.python.values import (
     Static,
     Tensor,
     Value,
-    arms,
     arrays_in,
     as_number,
     as_tuple,
@@ -53,6 +53,7 @@ from loopwright.frontend.python.values import (
 from loopwright.ir.affine import FALSE, Affine, affine, choose, minimum
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Const, Holds
+from loopwright.ir.returned import Rearrangement
 from loopwright.ir.types import bool_
 
 
@@ -156,7 +157,7 @@ def _roll(b: Builder, a: Value, shift: Value, axis: Value = NONE) -> Value:
         at[k] = over if b.holds(by <= 0) else choose(source < 0, source + length, over)
     if has_intricate_index(tensor.at(at)):
         tensor = materialise(b, tensor)  # each roll multiplies the cases of the one before
-    return Tensor(tensor.shape, tensor.at(at))
+    return Tensor(tensor.shape, tensor.at(at)).like(tensor)
 
 
 @lowers(np.expand_dims)
@@ -178,7 +179,8 @@ def _squeeze(b: Builder, a: Value, axis: Value) -> Value:
 @lowers(np.broadcast_to)
 def _broadcast_to(b: Builder, array: Value, shape: Value) -> Value:
     tensor = as_tensor(b, array)
-    return _standing_in(b, materialise(b, broadcast_to(b, tensor, shape_of(b, shape))), tensor)
+    copy = materialise(b, broadcast_to(b, tensor, shape_of(b, shape)))
+    return _standing_in(b, copy, tensor, "broadcast_to")
 
 
 def _triangle(upper: bool, b: Builder, m: Value, k: Value = ZERO) -> Value:
@@ -252,13 +254,13 @@ def _ravel(b: Builder, a: Value) -> Value:
     """Unlike `reshape`, this copies even a vector whose elements are not adjacent."""
     tensor, flat = as_tensor(b, a), flattened(b, a)
     shared = arrays_in(flat.element) == arrays_in(tensor.element)
-    return _standing_in(b, materialise(b, flat), tensor) if shared else flat
+    return _standing_in(b, materialise(b, flat) if shared else flat, tensor, "ravel")
 
 
 @lowers(np.ascontiguousarray)
 def _ascontiguousarray(b: Builder, a: Value) -> Value:
     tensor = array_of(b, a)
-    return _standing_in(b, materialise(b, tensor), tensor)
+    return _standing_in(b, materialise(b, tensor).like(), tensor, "ascontiguousarray")
 
 
 @lowers(method="flatten")
@@ -300,7 +302,7 @@ def _reshaped(b: Builder, tensor: Tensor, wanted: list[Affine]) -> Tensor:
     within = sum((axis(k) * step for k, step in zip(old, steps, strict=True)), affine(0))
     fill(b, flat.mapped(tensor.shape, [within if k == old[0] else axis(k) for k in kept]), tensor)
     shown = flat.mapped(wanted, [position if k == old[0] else at[k] for k in kept])
-    return _standing_in(b, shown, tensor)
+    return _standing_in(b, shown, tensor, "reshape")
 
 
 _MISMATCH = "the number of elements changes in {}"
@@ -322,11 +324,9 @@ def _row_major(b: Builder, lengths: list[Affine]) -> tuple[list[int], Affine]:
     return steps, lengths[0] * steps[0] if lengths else ONE
 
 
-def _standing_in(b: Builder, copy: Tensor, original: Tensor) -> Tensor:
+def _standing_in(b: Builder, copy: Tensor, original: Tensor, function: Rearrangement) -> Tensor:
     """`copy`, where NumPy may give a view of `original`."""
     if original.view or original.origin is not None:
         (name,) = arrays_in(copy.element)
-        b.copies.stand_in(
-            name, {a.array for a in arms(in_memory(b, original).element)}, b.clock, b.subject
-        )
+        b.copies.stand_in(name, StandIn(function, in_memory(b, original), b.clock), b.subject)
     return copy

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
@@ -16,6 +17,7 @@ from loopwright.frontend.python.arrays import (
     in_memory,
 )
 from loopwright.frontend.python.builder import Builder
+from loopwright.frontend.python.layouts import new_layout
 from loopwright.frontend.python.library.folds import accurate_sum
 from loopwright.frontend.python.library.layout import diagonal, flattened, permuted
 from loopwright.frontend.python.library.numbers import delivered, outer_product
@@ -133,4 +135,8 @@ def _einsum(b: Builder, subscripts: Value, /, *operands: Value) -> Value:
             lengths[letter] = equate(b, lengths.get(letter, length), length)
         at = [axis(letters.index(letter)) for letter in term]
         factors.append(tensor.mapped([lengths.get(letter, ONE) for letter in letters], at))
-    return _summed(b, factors, range(len(wanted), len(letters)))
+    result = _summed(b, factors, range(len(wanted), len(letters)))
+    if not isinstance(result, Tensor):
+        return result
+    loops = new_layout(len(letters), (factor.laid_out for factor in factors))
+    return replace(result, layout=loops._replace(along=loops.along[: len(wanted)]))

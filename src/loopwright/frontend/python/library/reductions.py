@@ -1,12 +1,14 @@
 """Sums, extremes and the like."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
 
 from loopwright.frontend.python.arrays import ONE, as_tensor, as_value, elementwise, fill
 from loopwright.frontend.python.builder import Builder
+from loopwright.frontend.python.layouts import new_layout
 from loopwright.frontend.python.library.folds import accurate_sum, fold, name_of, start_of
 from loopwright.frontend.python.library.numbers import extreme
 from loopwright.frontend.python.library.registry import (
@@ -51,6 +53,12 @@ from loopwright.ir.types import DType, bool_, f16, f32, f64, i64, u64
 
 def _with_axes(b: Builder, a: Value, result: Tensor, over: Sequence[int], keepdims: Value) -> Value:
     """`result`, which is `a` reduced along `over`."""
+    if isinstance(a, Tensor):
+        kept = iter(axes(result.ndim))
+        at = [affine(0) if k in over else next(kept) for k in range(a.ndim)]
+        result = replace(
+            result, layout=new_layout(result.ndim, [a.laid_out.mapped(result.ndim, at)])
+        )
     if not flag_of(b, keepdims, "`keepdims`"):
         return as_value(result)
     if isinstance(a, Masked):
@@ -221,7 +229,7 @@ def _running(op: str, b: Builder, a: Value, axis: Value = NONE, dtype: Value = N
             b.assign(result.at(at), term)
         with b.only_if(logical_not(first)):
             b.assign(result.at(at), call(op, before, term))
-    return result
+    return result.like(tensor)
 
 
 lowers(np.cumsum, method="cumsum")(partial(_running, "add"))

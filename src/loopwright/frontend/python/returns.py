@@ -1,0 +1,138 @@
+"""What a kernel returns: results, and views of arguments or of other results."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from loopwright.frontend.python.arrays import materialise
+from loopwright.frontend.python.builder import Builder
+from loopwright.frontend.python.copies import StandIn
+from loopwright.frontend.python.layouts import Layout, recipes
+from loopwright.frontend.python.scalars import convert, holding_type
+from loopwright.frontend.python.values import (
+    Either,
+    Scalar,
+    Tensor,
+    Value,
+    arms,
+    arrays_in,
+    axes,
+    axis_name,
+    describe,
+)
+from loopwright.ir.errors import SourceError
+from loopwright.ir.expr import Access, Expr, Select, names_in
+from loopwright.ir.returned import Reshaped, Returned, View
+
+
+class Results:
+    """The C function fills a result for each returned view too, unless it is `tailored` to lw.jit.
+
+    Only then can it have further results, which a view may need.
+    """
+
+    def __init__(self, b: Builder, values: Sequence[Value], *, tailored: bool) -> None:
+        self._b, self._tailored = b, tailored
+        self._layouts: dict[str, Layout] = {}
+        self._reshaped: dict[str, Reshaped] = {}
+        tensors = dict.fromkeys(each for each in values if isinstance(each, Tensor) and each.view)
+        self._showings = Counter(array for each in tensors for array in self._storage(each))
+        self.names = tuple(map(self._name, values))
+        views = tuple(self._view(each) if self._is_view(each) else None for each in values)
+        reshaped = tuple(self._reshaped.values())
+        self.returned = Returned(views if any(views) else (), reshaped, *recipes(self._layouts))
+
+    def _name(self, value: Value) -> str:
+        b = self._b
+        if isinstance(value, Scalar | Either):
+            return self._stored(convert(value, holding_type(value))).array
+        if not isinstance(value, Tensor):
+            raise SourceError(f"a kernel returns numbers and arrays, not {describe(value)}")
+        if self._tailored and self._is_view(value):
+            return min(map(self._kept, sorted(self._storage(value))))
+        name = self._kept(self._whole(value) or self._whole(materialise(b, value, "result")))
+        if b.arrays[name].role == "result" and value.layout is not None and value.ndim > 1:
+            self._layouts[name] = value.layout
+        return name
+
+    def _kept(self, name: str) -> str:
+        if (array := self._b.arrays[name]).role == "local":
+            self._b.arrays[name] = replace(array, role="result")
+        return name
+
+    def _stored(self, value: Expr) -> Access:
+        self._b.assign(cell := self._b.cell("result", value.dtype), value)
+        return Access(self._kept(cell.array), value.dtype)
+
+    def _whole(self, tensor: Tensor) -> str:
+        """The storage that `tensor` is all of, or the empty string."""
+        b, access = self._b, tensor.element
+        if not tensor.view or not isinstance(access, Access) or access.indices != axes(tensor.ndim):
+            return ""
+        array = b.arrays[access.array]
+        lengths = zip(array.extents, tensor.shape, strict=True)
+        return array.name if all(b.holds(own.equals(seen)) for own, seen in lengths) else ""
+
+    def _stand_in(self, array: str) -> StandIn | None:
+        """What `array` is a copy of, if the two are still the same."""
+        b = self._b
+        if (copy := b.copies.stand_ins.get(array)) is None:
+            return None
+        original = copy.original
+        names = names_in(original.element).union(*(length.names for length in original.shape))
+        names -= {*b.sizes.declared, *map(axis_name, range(original.ndim))}
+        moments = (b.last_write.get(each, 0) for each in (array, *arrays_in(original.element)))
+        in_loop = any(not name.startswith("?") for name in names)
+        return None if in_loop or max(moments) > copy.moment else copy
+
+    def _sources(self, view: Tensor) -> list[Tensor]:
+        """`view`, and those that the arrays which it shows stand in for."""
+        copies = filter(None, (self._stand_in(access.array) for access in arms(view.element)))
+        return [view, *(source for each in copies for source in self._sources(each.original))]
+
+    def _storage(self, view: Tensor) -> set[str]:
+        """The arrays whose memory NumPy may show."""
+        shown = (access.array for each in self._sources(view) for access in arms(each.element))
+        return {array for array in shown if not self._stand_in(array)}
+
+    def _is_view(self, value: Value) -> bool:
+        """Whether the caller could tell it from a copy, and can be given the view."""
+        if not isinstance(value, Tensor) or not value.view:
+            return False
+        roles = {array: self._b.arrays[array].role for array in self._storage(value)}
+        if self._whole(value) in roles:
+            return False
+        if not any(role == "argument" or self._showings[name] > 1 for name, role in roles.items()):
+            return False
+        if self._tailored:
+            return True
+        read = arrays_in(
+            *(part for each in self._sources(value) for part in _deciding(each.element))
+        )
+        return not read and "local" not in roles.values()
+
+    def _view(self, value: Value) -> View:
+        assert isinstance(value, Tensor)
+        return View(value.shape, self._cells(value.element))
+
+    def _cells(self, element: Expr) -> Expr:
+        if isinstance(element, Select):
+            arms = map(self._cells, (element.then, element.otherwise))
+            return Select(self._visible(element.condition), *arms)
+        assert isinstance(element, Access)
+        name = element.array
+        if (copy := self._stand_in(name)) is not None:
+            shape, name = self._b.arrays[name].extents, f"{copy.function}({name})"
+            self._reshaped[name] = Reshaped(name, copy.function, self._view(copy.original), shape)
+        return replace(element, array=name, lookups=tuple(map(self._visible, element.lookups)))
+
+    def _visible(self, number: Expr) -> Expr:
+        """`number` in terms of what the loader has."""
+        return self._stored(number) if arrays_in(number) else number
+
+
+def _deciding(element: Expr) -> list[Expr]:
+    """What says which cells a view shows."""
+    if isinstance(element, Select):
+        return [element.condition, *_deciding(element.then), *_deciding(element.otherwise)]
+    return [lookup for access in arms(element) for lookup in access.lookups]

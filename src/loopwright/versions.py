@@ -1,0 +1,290 @@
+"""The versions of a jitted function, and the choice among them for a call."""
+
+import contextlib
+import os
+import threading
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from types import FunctionType
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+
+from loopwright.codegen.arguments import Unfit, overlapping
+from loopwright.codegen.code import Code, Options
+from loopwright.codegen.contract import Contract, predicate
+from loopwright.codegen.loader import Compiled
+from loopwright.codegen.results import Order, order_of, result_orders, significant_strides
+from loopwright.frontend.kernel import Kernel
+from loopwright.frontend.python.kinds import Kind, kind_of
+from loopwright.frontend.python.source import read
+from loopwright.frontend.python.translate import Translation, tailored, translate
+from loopwright.frontend.python.transposed import transposed
+from loopwright.frontend.python.values import Static
+from loopwright.frontend.python.windows import Sharing, as_windows
+from loopwright.ir.affine import all_of, conjuncts
+from loopwright.ir.errors import ScheduleError, SourceError
+from loopwright.ir.process import deep
+from loopwright.ir.program import Extent, Program
+from loopwright.ir.returned import Returned
+from loopwright.ir.sizes import evaluate
+from loopwright.ir.types import FpMode
+from loopwright.schedule.schedule import Schedule
+
+_REMEMBERED_CALLS = 1024
+_REMEMBERED_VERSIONS = 64
+# Calls that differ only in their objects' attributes are told apart by trying each in turn.
+_REMEMBERED_RIVALS = 8
+
+_APART = Sharing({}, {})
+
+_Call: TypeAlias = Callable[[Sequence[Any]], Any]
+_K = TypeVar("_K")
+_V = TypeVar("_V")
+
+
+class _Version:
+    """A translation for arguments of certain kinds, and sizes that meet a condition."""
+
+    def __init__(self, key: object, translation: Translation) -> None:
+        self.key, self.translation, self.find = key, translation, translation.find
+        self.program = program = translation.program
+        # For each order of the arrays' axes.
+        self.compiled: dict[tuple[tuple[str, Order], ...], Compiled] = {}
+        clauses = conjuncts(program.precondition)
+        self._admits = predicate(all_of(c for c in clauses if c.names <= translation.foreseen))
+
+    def arguments(self, found: Sequence[Any], sharing: Sharing | None) -> Sequence[Any]:
+        """The program's, given what `find` has found."""
+        if sharing is None or not sharing.windows:
+            return found
+        known = dict(zip(self.translation.paths, found, strict=True)) | sharing.values
+        return [known[source] for source in self.translation.sources]
+
+    def echoed(self, result: Any, found: Sequence[Any]) -> Any:
+        """`result`, with the caller's own object wherever a window is returned."""
+        known = dict(zip(self.translation.paths, found, strict=True))
+        parts = result if isinstance(result, tuple) else (result,)
+        echoed = tuple(map(known.get, self.translation.echoes, parts)) or parts
+        return echoed if isinstance(result, tuple) else echoed[0]
+
+    def serves(self, values: Sequence[Any]) -> bool:
+        given = dict(zip(self.program.parameters, values, strict=True))
+        sizes: dict[str, int] = {}
+        for size in self.program.sizes:
+            if size.value is None:
+                sizes[size.name] = int(given[size.name])
+            elif isinstance(size.value, Extent):
+                sizes[size.name] = given[size.value.array].shape[size.value.dimension]
+            elif size.name in self.translation.foreseen:
+                sizes[size.name] = int(evaluate(size.value, sizes, lambda at: given[at.array]))
+        return self._admits(sizes)
+
+    def _arrays(self, values: Sequence[Any]) -> dict[str, Any]:
+        named = zip(self.program.parameters, values, strict=True)
+        return {name: value for name, value in named if isinstance(value, np.ndarray)}
+
+    def overlaps(self, values: Sequence[Any]) -> list[dict[Hashable, Any]]:
+        """The arrays that machine code cannot take apart, in groups and by their paths."""
+        arrays = self._arrays(values)
+        paths = dict(zip(self.program.parameters, self.translation.sources, strict=True))
+        groups = overlapping(arrays, self.program.written)
+        return [{paths[name]: arrays[name] for name in group} for group in groups]
+
+    def orders(self, values: Sequence[Any]) -> dict[str, Order]:
+        """Of the arguments and results that are not row-major."""
+        arrays = self._arrays(values).items()
+        strides = {name: significant_strides(each.shape, each.strides) for name, each in arrays}
+        orders = {name: order_of(len(each), [each]) for name, each in strides.items()}
+        orders |= result_orders(self.program.returned, strides)
+        return {name: order for name, order in orders.items() if list(order) != sorted(order)}
+
+
+class _Recent(NamedTuple):
+    """A version that has served arguments with certain summaries."""
+
+    version: _Version
+    # How many of its values are arguments. `calls` go by the summaries of the others.
+    own: int
+    calls: dict[object, _Call]
+
+
+class Versions:
+    """All that has been compiled of one function. It refers to no argument, nor to the function."""
+
+    def __init__(
+        self, scheduler: Callable[[Program, Sequence[Any]], Schedule], fp: FpMode, *, tunes: bool
+    ) -> None:
+        self._scheduler, self._fp, self._tunes = scheduler, fp, tunes
+        self._versions: list[_Version] = []
+        self._schedules: dict[Program, Schedule] = {}
+        self._recent: dict[object, list[_Recent]] = {}
+        self._overlapping: dict[object, tuple[_Version, _Call] | None] = {}
+        self._lock = threading.RLock()
+        _ALL_VERSIONS.add(self)
+
+    def call(self, function: FunctionType, args: Sequence[Any]) -> Any:
+        """This raises `Unfit`, having written nothing, if only CPython can make the call."""
+        summaries = tuple(map(_summary, args))
+        for version, own, calls in self._recent.get(summaries, ()):
+            values: Sequence[Any] | None = version.find(function, args)
+            if values is not None and (call := calls.get(tuple(map(_summary, values[own:])))):
+                break
+        else:
+            version, values = self._version(function, args, _APART)
+            call = self._register(summaries, version, values)
+        try:
+            return call(values)
+        except Unfit:
+            if not (groups := version.overlaps(values)) or not (sharing := as_windows(groups)):
+                raise
+        return self._call_overlapping(function, args, sharing, (version, *map(_summary, values)))
+
+    def schedule(self, function: FunctionType, args: Sequence[Any]) -> Schedule:
+        version, values = self._version(function, args, None)
+        return self._schedule(version.program, values)
+
+    def _register(self, summaries: object, version: _Version, example: Sequence[Any]) -> _Call:
+        rivals = self._recent.get(summaries, [])
+        recent = next((each for each in rivals if each.version is version), None)
+        if recent is None:
+            recent = _Recent(version, version.translation.given, {})
+            _remember(self._recent, summaries, [recent, *rivals][:_REMEMBERED_RIVALS])
+        key, calls = tuple(map(_summary, example[recent.own :])), recent.calls
+
+        def first_call(values: Sequence[Any]) -> Any:
+            # No code is built for arrays that are apart until a call has such.
+            if version.overlaps(values):
+                raise Unfit
+            calls[key] = call = self._prepared(version, values)
+            return call(values)
+
+        _remember(calls, key, first_call)
+        return first_call
+
+    def _call_overlapping(
+        self, function: FunctionType, args: Sequence[Any], sharing: Sharing, like: object
+    ) -> Any:
+        key = like, *sharing.windows.items(), *map(_summary, sharing.values.values())
+        known = self._overlapping.get(key, ())
+        if known is None:
+            raise Unfit
+        if not known or (found := known[0].find(function, args)) is None:
+            try:
+                version, values = self._version(function, args, sharing)
+            except SourceError:
+                _remember(self._overlapping, key, None)
+                raise Unfit from None
+            _remember(self._overlapping, key, known := (version, self._prepared(version, values)))
+            found = version.find(function, args) or ()
+        version, call = known
+        return version.echoed(call(version.arguments(found, sharing)), found)
+
+    @deep
+    def _version(
+        self, function: FunctionType, args: Sequence[Any], sharing: Sharing | None
+    ) -> tuple[_Version, Sequence[Any]]:
+        """One for this call, and its arguments. With no `sharing` it keeps the signature."""
+        kinds = _kinds(function, args)
+        passed = [None if isinstance(kind, Static) else kind for kind in kinds.values()]
+        key = passed, sharing and sharing.windows
+        with self._lock:
+            for version in self._versions:
+                found = version.find(function, args) if version.key == key else None
+                if found is not None and version.serves(
+                    values := version.arguments(found, sharing)
+                ):
+                    return version, values
+            call = function, kinds, dict(zip(kinds, args, strict=True)), self._fp
+            version = _Version(key, tailored(*call, sharing) if sharing else translate(*call))
+            self._versions = [version, *self._versions[: _REMEMBERED_VERSIONS - 1]]
+            if (found := version.find(function, args)) is None:
+                raise Unfit(f"what {function.__name__}() captures changed while it was translated")
+            values = version.arguments(found, sharing)
+            if self._tunes and sharing is _APART and not version.orders(values):
+                self._adopt_tuning(version.program, *self._version(function, args, None))
+            return version, values
+
+    def _adopt_tuning(self, program: Program, plain: _Version, values: Sequence[Any]) -> None:
+        """Records are filed under the kernel that `schedule` shows, which has its floats in it."""
+        if program != plain.program and program.body == plain.program.body:
+            schedule = Schedule(Kernel(program), fp=self._fp)
+            with contextlib.suppress(ScheduleError):
+                schedule.apply(self._schedule(plain.program, values).log)
+                _remember(self._schedules, program, schedule, _REMEMBERED_VERSIONS)
+
+    @deep
+    def _schedule(self, program: Program, values: Sequence[Any]) -> Schedule:
+        with self._lock:
+            if (schedule := self._schedules.get(program)) is None:
+                schedule = self._scheduler(program, values)
+                _remember(self._schedules, program, schedule, _REMEMBERED_VERSIONS)
+            return schedule
+
+    @deep
+    def _prepared(self, version: _Version, example: Sequence[Any]) -> _Call:
+        """What runs the calls whose arguments have the same summaries as `example`."""
+        orders = version.orders(example)
+        with self._lock:
+            if (key := tuple(orders.items())) not in version.compiled:
+                version.compiled[key] = self._compiled(version.program, orders, example)
+            return version.compiled[key].prepared(example)
+
+    def _compiled(
+        self, source: Program, orders: dict[str, Order], values: Sequence[Any]
+    ) -> Compiled:
+        program = source
+        if orders or source.returned.views:
+            program = replace(program, returned=Returned())
+        if orders:
+            named = zip(program.parameters, values, strict=True)
+            values = [each.transpose(orders[n]) if n in orders else each for n, each in named]
+            program = transposed(program, orders)
+        schedule = self._schedule(program, values)
+        code = Code(Options(self._fp, str(schedule.log)))
+        return Compiled(source, Contract(source, schedule._program), code, orders)
+
+
+_ALL_VERSIONS: weakref.WeakSet[Versions] = weakref.WeakSet()
+
+
+def _renew_locks() -> None:
+    """A thread that held one does not exist in a child. What it was making is not yet listed."""
+    for each in _ALL_VERSIONS:
+        each._lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_locks)
+
+
+def _summary(value: Any) -> object:
+    """All that the choice of a version, and the sizes of a call, depend on."""
+    kind = type(value)
+    if kind is np.ndarray:
+        return value.dtype, value.shape, value.strides
+    if kind is float:
+        return kind
+    if isinstance(value, (int, str, np.integer, np.bool_)):
+        return kind, value
+    if isinstance(value, np.ndarray):
+        return kind, value.dtype, value.shape, value.strides
+    return kind
+
+
+def _kinds(function: FunctionType, args: Sequence[Any]) -> dict[str, Kind]:
+    kinds = {}
+    for name, value in zip(function.__code__.co_varnames, args, strict=False):
+        try:
+            kinds[name] = kind_of(value)
+        except SourceError as error:
+            source = read(function)
+            message = f"argument `{name}`: {error.message}"
+            raise SourceError(message, source.place(source.tree)) from None
+    return kinds
+
+
+def _remember(table: dict[_K, _V], key: _K, value: _V, most: int = _REMEMBERED_CALLS) -> None:
+    if len(table) >= most:
+        table.clear()
+    table[key] = value
