@@ -1,4 +1,7 @@
 import math
+import multiprocessing
+import os
+import signal
 from dataclasses import replace
 
 import numpy as np
@@ -153,3 +156,53 @@ def test_bench_keeps_the_sizes_it_is_given_and_checks_the_result():
     holed = with_leaves(program, lambda leaf: replace(leaf, filter=var("i") > 7))
     with pytest.raises(lw.Mismatch):
         bench(histogram, holed, "strict", {"margin": 7, "keys_0": 100})
+
+
+def test_a_crash_is_a_mismatch_that_the_caller_outlives():
+    def crashing(a, b):
+        if len(a) == 2:
+            os.kill(os.getpid(), signal.SIGSEGV)
+        scale(a, b)
+
+    found = mismatch(crashing)
+    assert "crashes (Segmentation fault)" in str(found) and len(found.inputs["a"]) == 2
+
+
+def test_an_error_in_the_tester_is_no_mismatch():
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        Reference(scale).compare(lambda a, b: 1 / 0, "strict", 1)
+
+
+def test_a_threshold_of_the_source_is_crossed():
+    @lw.kernel
+    def late(a: lw.f64[:]):
+        for i in range(len(a)):
+            if i >= 50_000:
+                a[i] += 1
+
+    assert lw.Schedule(late).difftest().largest["a_0"] > 100_000
+
+
+def test_rounding_that_the_original_magnifies_is_no_mismatch():
+    @lw.kernel
+    def orbit(x: lw.f64[:], steps: int):
+        for _ in range(steps):
+            for i in range(len(x)):
+                x[i] = 1 - 1.9 * x[i] * x[i]
+
+    def reassociated(x, steps):
+        for _ in range(steps):
+            x[:] = 1 - 1.9 * (x * x)
+
+    report = Reference(orbit).compare(reassociated, "fast", 1, sizes={"x_0": 50, "steps": 500})
+    assert report.skipped and report.doubt
+
+
+def test_sizes_can_be_given_and_a_worker_of_a_pool_can_test():
+    def work():
+        os._exit(lw.Schedule(scale).difftest(sizes={"a_0": 77}).largest["a_0"])
+
+    worker = multiprocessing.get_context("fork").Process(target=work, daemon=True)
+    worker.start()
+    worker.join()
+    assert worker.exitcode == 77

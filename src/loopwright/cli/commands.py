@@ -27,7 +27,9 @@ from loopwright.schedule.schedule import Schedule
 from loopwright.schedule.script import run_script
 from loopwright.schedule.stories import story
 from loopwright.testing import bench as timing
-from loopwright.testing.difftest import TestReport, difftest
+from loopwright.testing.c_programs import Printout
+from loopwright.testing.difftest import difftest
+from loopwright.testing.tally import TestReport
 
 
 def opt(
@@ -106,6 +108,7 @@ def test(
         Path | None,
         typer.Option(metavar="OTHER.c", help="Test this version of the C file, not a schedule."),
     ] = None,
+    size: Sizes = None,
     fp: Fp = "strict",
     include: Include = None,
     define: Define = None,
@@ -114,19 +117,21 @@ def test(
     if against and script:
         raise typer.BadParameter("give either --schedule or --against", param_hint="--against")
     kernels = kernels_in(file, include, define)
-    reports: Iterator[TestReport | str]
+    sizes = _sizes(size, kernels)
+    reports: Iterator[TestReport | Printout]
     if against is None:
-        reports = (difftest(s.kernel, s._program, fp) for s in _scheduled(kernels, script, fp))
+        schedules = _scheduled(kernels, script, fp)
+        reports = (difftest(each.kernel, each._program, fp, sizes=sizes) for each in schedules)
     elif isinstance(kernels[0], CKernel):
         from loopwright.testing.c_against import compare_files
 
-        reports = (compare_files(kernel, against, fp) for kernel in kernels)
+        reports = (compare_files(kernel, against, fp, sizes) for kernel in kernels)
     else:
         raise SourceError("--against compares two C files, and this is not one", Place(file))
     status = Status.SUCCESS
     for kernel, report in zip(kernels, reports, strict=True):
         typer.echo(f"{program_of(kernel).name}: {report}")
-        if isinstance(report, TestReport) and report.doubt:
+        if report.doubt:
             status = Status.UNPROVEN
     raise typer.Exit(status)
 

@@ -21,7 +21,7 @@ Tune = Annotated[bool, Option("--tune", help="Time the optimiser's candidates, a
 Seconds = Annotated[float, Option(min=0, help="How long --tune may take for each kernel.")]
 Sizes = Annotated[
     list[str] | None,
-    Option("--size", metavar="NAME=N", help="Time at this size. Others are chosen."),
+    Option("--size", metavar="NAME=N", help="Run at this size. Others are chosen."),
 ]
 Report = Annotated[
     Path | None, Option(metavar="OUT.html", help="Also write a page with a picture of each step.")

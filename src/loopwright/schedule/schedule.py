@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import typing
 import warnings
-from collections.abc import Callable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, cast
@@ -26,7 +26,7 @@ from loopwright.schedule.state import State, advance
 from loopwright.verify.checker import Proven, start
 
 if TYPE_CHECKING:
-    from loopwright.testing.difftest import TestReport
+    from loopwright.testing.tally import TestReport
 
 
 @lru_cache(256)
@@ -153,11 +153,14 @@ class Schedule:
         compiled.defaults, compiled.original = self._kernel._defaults, self._kernel._original
         return compiled
 
-    def difftest(self) -> TestReport:
-        """Compare the compiled kernel with the original, and raise Mismatch on a difference."""
+    def difftest(self, *, sizes: Mapping[str, int] | None = None) -> TestReport:
+        """Compare the compiled kernel with the original, and raise Mismatch on a difference.
+
+        `sizes` fixes some of the sizes, by name.
+        """
         from loopwright.testing.difftest import difftest
 
-        report = difftest(self._kernel, self._program, self.fp)
+        report = difftest(self._kernel, self._program, self.fp, sizes=sizes or {})
         if report.doubt:
             warnings.warn(str(report), stacklevel=2)
         return report

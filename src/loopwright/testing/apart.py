@@ -1,21 +1,34 @@
 """Runs a job in a process of its own, so that its caller outlives a crash or a hang in C."""
 
+import faulthandler
 import os
 import pickle
+import resource
 import signal
 import subprocess
 import sys
 import tempfile
+import traceback
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import IO, NoReturn, TypeVar
 
 from loopwright.ir.errors import LoopwrightError
 
 _T = TypeVar("_T")
 
 _ENTRY = "import sys; from loopwright.testing.apart import serve; serve(sys.argv[1])"
+_MOST_PRINTED = 2000
 _TIMERS = (signal.SIGPROF, signal.SIGALRM)
+_FAULTS = (
+    signal.SIGSEGV,
+    signal.SIGBUS,
+    signal.SIGFPE,
+    signal.SIGILL,
+    signal.SIGTRAP,
+    signal.SIGABRT,
+)
 
 
 class Death(Exception):
@@ -30,9 +43,18 @@ class Death(Exception):
         """A job limits itself with a timer. Its signal is not handled, so it acts inside C too."""
         return -self.status in _TIMERS
 
+    @property
+    def crashed(self) -> bool:
+        """It brought about its own end: it was not killed, and did not run out of threads."""
+        starved = "libgomp: " in self.printed or "OMP: Error" in self.printed
+        return (self.status >= 0 or -self.status in _FAULTS) and not starved
+
+    @property
+    def how(self) -> str:
+        return str(signal.strsignal(-self.status)) if self.status < 0 else f"status {self.status}"
+
     def __str__(self) -> str:
-        how = signal.strsignal(-self.status) if self.status < 0 else f"status {self.status}"
-        return f"the process died ({how})"
+        return f"the process died ({self.how})"
 
 
 def run_apart(job: Callable[[], _T], settings: Mapping[str, str] = {}) -> _T:
@@ -54,6 +76,62 @@ def run_apart(job: Callable[[], _T], settings: Mapping[str, str] = {}) -> _T:
     if isinstance(result, LoopwrightError):
         raise result
     return result
+
+
+def run_forked(job: Callable[[], _T], seconds: float = 0) -> _T:
+    """Like `run_apart`, in a copy of this process: it starts at once, and `job` need not pickle.
+
+    The job is ended after `seconds`, unless that is 0. multiprocessing would not do, since it lets
+    no worker of a pool have a child.
+    """
+    reader, writer = os.pipe()
+    with open(reader, "rb") as answers, tempfile.TemporaryFile() as printed:
+        with open(writer, "wb") as sink:
+            if not (child := os.fork()):
+                _serve_forked(job, seconds, reader, sink, printed)
+        status, answer = 0, []
+        try:
+            with suppress(EOFError, pickle.UnpicklingError):
+                answer.append(pickle.load(answers))
+        except BaseException:
+            os.kill(child, signal.SIGKILL)
+            raise
+        finally:
+            # Where SIGCHLD is ignored, there is no status to be had.
+            with suppress(ChildProcessError):
+                status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        if not answer:
+            printed.seek(0)
+            raise Death(status, printed.read(_MOST_PRINTED).decode(errors="replace").strip())
+    result: _T | BaseException = answer[0]
+    if isinstance(result, BaseException):
+        raise result
+    return result
+
+
+def _serve_forked(
+    job: Callable[[], object], seconds: float, reader: int, sink: IO[bytes], printed: IO[bytes]
+) -> NoReturn:
+    try:
+        try:
+            os.close(reader)
+            os.dup2(printed.fileno(), 1)
+            os.dup2(printed.fileno(), 2)
+            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+            faulthandler.disable()
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            _let_timers_kill()
+            signal.setitimer(signal.ITIMER_REAL, seconds)
+            result = job()
+            signal.setitimer(signal.ITIMER_REAL, 0)
+        except (LoopwrightError, KeyboardInterrupt) as error:
+            result = error
+        except BaseException:
+            result = RuntimeError(f"in a child process:\n{traceback.format_exc()}")
+        pickle.dump(result, sink, pickle.HIGHEST_PROTOCOL)
+        sink.flush()
+    finally:
+        os._exit(0)
 
 
 def serve(name: str) -> None:

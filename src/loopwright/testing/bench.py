@@ -1,19 +1,18 @@
 """Timing a schedule against the original, on generated inputs."""
 
-import os
-import sys
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from loopwright.codegen.loader import load
 from loopwright.frontend.kernel import Kernel
 from loopwright.ir.errors import Mismatch, NotApplicable, bindings
 from loopwright.ir.program import Program
 from loopwright.ir.types import FpMode
-from loopwright.testing.difftest import Function, Reference
+from loopwright.testing.apart import Death, run_forked
+from loopwright.testing.difftest import Example, Function, Reference, Unfinished
 from loopwright.testing.inputs import FAMILIES
-from loopwright.testing.outcome import difference, observe, rounding_tolerance
 from loopwright.testing.sizes import Sizing
 
 _WORK = 1_500_000_000
@@ -35,44 +34,57 @@ def bench(kernel: Kernel, scheduled: Program, fp: FpMode, sizes: Mapping[str, in
     reference = Reference(kernel, fp)
     sizing = sizing_for(reference, sizes)
     workload, fast = Workload(reference, sizing, fp), load(scheduled, fp)
-    workload.check(fast)
-    return Timing(reference.named(sizing), *workload.race(reference.baseline, fast))
+    baseline = reference.baseline
+    workload.check_apart(fast)
+    try:
+        times = run_forked(partial(workload.race, baseline, fast))
+    except Death as death:
+        raise Unfinished(f"while the two were timed, {death}", reference.program.place) from None
+    return Timing(reference.named(sizing), *times)
 
 
 def sizing_for(reference: Reference, sizes: Mapping[str, int]) -> Sizing:
     """`sizes`, and values for the others that are large enough to time."""
-    place = reference.program.place
-    if unknown := [name for name in sizes if name not in reference.size_names]:
-        known = ", ".join(reference.size_names) or "none"
-        raise NotApplicable(f"there is no size named {unknown[0]}; the sizes are: {known}", place)
-    fit = all(abs(value) <= sys.maxsize for value in sizes.values())
-    sizing = reference.sizer.filling(_WORK, sizes) if fit else None
-    if sizing is None:
-        raise NotApplicable(f"the kernel cannot run with {bindings({**sizes})}", place)
-    # The inputs, the expected outcome and the copy that is being run are all held at once.
-    if 3 * 8 * sizing.cells > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
-        shown = bindings(reference.named(sizing))
-        raise NotApplicable(f"the arrays would not fit in memory with {shown}", place)
-    return sizing
+    return reference.sized(sizes, _WORK)
 
 
 class Workload:
     """Inputs to time a kernel on, and what has to come of them."""
 
     def __init__(self, reference: Reference, sizing: Sizing, fp: FpMode) -> None:
-        program = reference.program
-        self._place, self._leads = program.place, reference.leads
-        self._tolerance = 0.0 if fp == "strict" else rounding_tolerance(program, sizing.work)
-        self._inputs, self._expected = reference.suitable(sizing, FAMILIES[1:])
-        if self._expected.refused:
-            message = "no inputs were found that keep the subscripts in bounds"
-            raise NotApplicable(message, self._place)
+        self._reference, self._place, self._leads = (
+            reference,
+            reference.program.place,
+            reference.leads,
+        )
+        self._inputs, expected = reference.suitable(sizing, FAMILIES[1:])
+        self._example = Example(sizing, self._inputs, expected, reference.tolerance(fp, sizing))
+        if expected.refused:
+            raise self._undefined()
 
     def check(self, function: Function) -> None:
-        actual = observe(function, self._inputs, self._leads)
-        if fault := difference(self._expected, actual, self._tolerance):
-            message = f"the new code differs from the original: {fault}"
-            raise Mismatch(message, self._place, self._inputs.arguments)
+        """For a caller that has a process of its own."""
+        self._judge(self._reference.fault(function, self._example))
+
+    def check_apart(self, function: Function) -> None:
+        try:
+            fault = run_forked(partial(self._reference.fault, function, self._example))
+        except Death as death:
+            fault = self._reference.crash(death, self._example.sizing)
+        self._judge(fault)
+
+    def _judge(self, fault: str | None) -> None:
+        if not fault:
+            return
+        if not self._reference.is_defined(self._example):
+            raise self._undefined()
+        message = f"the new code differs from the original: {fault}"
+        raise Mismatch(message, self._place, self._inputs.arguments)
+
+    def _undefined(self) -> NotApplicable:
+        message = "no inputs were found on which the original stays in bounds and has one result"
+        sizes = bindings(self._reference.named(self._example.sizing))
+        return NotApplicable(f"{message}, with {sizes}" if sizes else message, self._place)
 
     def race(self, *functions: Function, seconds: float = _SECONDS) -> list[float]:
         """The shortest time of each, from runs in turns for about `seconds` apiece."""

@@ -6,18 +6,12 @@ The function around the region is called in both, on generated inputs. Where tha
 
 from __future__ import annotations
 
-import faulthandler
-import multiprocessing
 import random
 import re
-import subprocess
-import tempfile
 from collections import Counter
-from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -27,68 +21,55 @@ from numpy.typing import NDArray
 from loopwright.codegen import toolchain
 from loopwright.frontend.c.kernel import CKernel, region_of
 from loopwright.frontend.kernel import Kernel
-from loopwright.ir.errors import Mismatch, Place, SourceError
+from loopwright.ir.errors import Mismatch, NotApplicable, Place, SourceError
 from loopwright.ir.frozen import cached_property
 from loopwright.ir.program import Extent
 from loopwright.ir.region import Region, Subscript
 from loopwright.ir.types import FpMode
+from loopwright.testing import shapes, thresholds
+from loopwright.testing.apart import Death, run_forked
 from loopwright.testing.c_harness import Harness, is_plain
-from loopwright.testing.difftest import Function, Reference, TestReport
+from loopwright.testing.c_programs import Printout, compare_programs
+from loopwright.testing.c_reference import TRAPS
+from loopwright.testing.difftest import COMPILED_WORK, Function, Reference
 from loopwright.testing.inputs import Inputs
-from loopwright.testing.outcome import Outcome, evidence, observe
+from loopwright.testing.outcome import Outcome, computed
 from loopwright.testing.sizes import Sizing
+from loopwright.testing.tally import TestReport
 
-_SCALES = (0, 1, 3, 9, 40, 150)
+_SCALES = (1, 3, 9, 40, 150)
+# A size that suits code which wants a multiple of its vectors.
+_ROUND = 64
 _EVEN_SIZES = (1, 2, 7, 16, 37, 64)
-_MOST_WORK = 200_000_000
+# A check that two sizes are equal lets smaller calls through by chance.
+_TELLING_WORK = 100
 # What the function does not reach is dropped, so that what only `main` calls need not be there.
 _ALONE = ("-fvisibility=hidden", "-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections")
 
 
-def compare_files(kernel: Kernel, other: Path, fp: FpMode) -> TestReport | str:
+def compare_files(
+    kernel: Kernel, other: Path, fp: FpMode, sizes: Mapping[str, int] = {}
+) -> TestReport | Printout:
     """What the comparison has shown. It raises Mismatch on a difference."""
     assert isinstance(kernel, CKernel)
     region = region_of(kernel)
-    own = Path(region.program.place.file)
+    place = region.program.place
     if not other.is_file():
         raise SourceError("there is no such file", Place(str(other)))
+    for name, value in sizes.items():
+        if region.defaults.get(name, value) != value:
+            message = f"{name} is {region.defaults[name]} as the files are built; set it with -D"
+            raise NotApplicable(message, place)
     if region.program.name == "main":
-        return _compare_output(region, own, other, fp)
-    report = _compared(_WholeFunction(kernel, fp), other)
-    if report is None or report.doubt:
-        even = _EvenFunction(kernel, fp)
-        if _suits(even) and (found := _compared(even, other)):
-            return f"{found}, with all sizes and unused numbers equal"
-    if report is None:
-        message = f"`{region.program.name}` crashes on inputs that suit its region"
-        raise SourceError(message, region.program.place)
+        if sizes:
+            raise NotApplicable("the region is in `main`, which chooses its own sizes", place)
+        return compare_programs(_command(region, fp), place, other)
+    report = _WholeFunction(kernel, fp).against(other, sizes)
+    if report.doubt and not report.unfinished:
+        even = _EvenFunction(kernel, fp).against(other, sizes)
+        if not even.doubt:
+            return replace(even, note="with all sizes and unused numbers equal")
     return report
-
-
-def _compared(reference: _WholeFunction, other: Path) -> TestReport | None:
-    """None if the original crashes."""
-    name, place = reference.program.name, reference.program.place
-    if not (report := _apart(reference, other)) and _apart(reference, Path(place.file)):
-        raise Mismatch(f"{name} crashes in {other}, and not in the original", place)
-    return report
-
-
-def _suits(reference: _WholeFunction) -> bool:
-    """Whether the original reaches its loops on these inputs, and stays within its arrays."""
-    try:
-        report = _apart(reference, Path(reference.program.place.file))
-    except Mismatch:
-        return False
-    return report is not None and not report.doubt
-
-
-def _apart(reference: _WholeFunction, other: Path) -> TestReport | None:
-    """In a process of its own, since nothing has checked the other file. None is a crash."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork"), faulthandler.disable) as pool:
-        try:
-            return pool.submit(reference.against, other).result()
-        except BrokenProcessPool:
-            return None
 
 
 class _WholeFunction(Reference):
@@ -96,13 +77,19 @@ class _WholeFunction(Reference):
 
     def __init__(self, kernel: CKernel, fp: FpMode) -> None:
         super().__init__(kernel, fp)
-        self._region = _as_called(region_of(kernel))
-        # For each input on which the region has an effect: what it does, and what the function did.
-        self._calls: list[tuple[set[str], set[str], Outcome]] = []
+        self._region, self._own = _as_called(region_of(kernel)), Path(self._source.place.file)
+        # For each input on which the region has an effect: its work, what it changes, what the
+        # function changed, and what that returned.
+        self._calls: list[tuple[int, set[str], set[str], bytes]] = []
 
-    def against(self, other: Path) -> TestReport:
-        report = self.compare(self._load(other), self._fp, 1)
-        if report.doubt or self._reaches_region():
+    def against(self, other: Path, sizes: Mapping[str, int]) -> TestReport:
+        self._require_loads(other)
+        flags = (*self._region.flags, f"-I{self._own.absolute().parent}")
+        own, theirs = (thresholds.in_file(path, flags) for path in (self._own, other))
+        # What the other file brings comes first, and what the small sizes pass anyway comes last.
+        marks = sorted({*theirs, *own, _ROUND}, key=lambda n: (n < _ROUND, n in own, n))
+        report = self.compare(self._load(other), self._fp, 1, marks, sizes)
+        if report.unfinished or self._reaches_region():
             return report
         doubt = (
             f"`{self._source.name}` does not seem to reach its loops on generated inputs; "
@@ -110,46 +97,71 @@ class _WholeFunction(Reference):
         )
         return replace(report, doubt=doubt)
 
+    def _require_loads(self, other: Path) -> None:
+        """A file's constructors run when it is loaded."""
+        for path, error in ((self._own, SourceError), (other, Mismatch)):
+            try:
+                run_forked(lambda: bool(self._load(path)))  # noqa: B023
+            except Death as death:
+                if not death.crashed:
+                    raise
+                raise error(f"it crashes as it is loaded ({death.how})", Place(str(path))) from None
+
     def _reaches_region(self) -> bool:
         """An early return, as after a check of the arguments, is the same in any two versions."""
         signature, operands = self._region.signature, self._region.operands
         passed = {each.name for each in signature.parameters}
         visible = {n for n, each in operands.items() if each.route and each.variable in passed}
-        due = {name for names, _, _ in self._calls for name in names}
+        due = {name for _, names, _, _ in self._calls for name in names}
         if due := due & (visible | set(signature.globals)):
-            # A check that two sizes are equal lets small ones through by chance.
-            in_largest = self._calls[-1][1]
-            return due <= {n for _, names, _ in self._calls for n in names} and bool(
-                due & in_largest
+            telling = min(_TELLING_WORK, max(work for work, *_ in self._calls))
+            changed = [(work, due & names) for work, _, names, _ in self._calls]
+            return due <= {name for _, names in changed for name in names} and any(
+                names for work, names in changed if work >= telling
             )
-        results = [
-            each.values.get("the result", np.empty(0)).tobytes() for _, _, each in self._calls
-        ]
+        results = [result for *_, result in self._calls]
         return len(results) < 3 or len(set(results)) > 1
 
     @cached_property
-    def _whole(self) -> Function:
-        return self._load(Path(self._source.place.file))
+    def compiled(self) -> Function:
+        return self._load(self._own)
 
-    def _load(self, path: Path) -> Function:
-        return _function(self._region, path, self._fp)
+    @cached_property
+    def _trapping(self) -> Function:
+        return self._load(self._own, TRAPS)
 
-    def _sizings(self, tile: int) -> Iterator[Sizing]:
-        rng, fixed = random.Random(0), self._region.defaults
-        seen: list[dict[str, int]] = []
-        for scale in _SCALES:
-            found = self.sizer.around(rng, dict.fromkeys(self.sizer.knobs, scale), fixed)
-            if found and found.knobs not in seen and (not seen or found.within(_MOST_WORK)):
-                seen.append(found.knobs)
+    def _load(self, path: Path, flags: Sequence[str] = ()) -> Function:
+        return _function(self._region, path, self._fp, flags)
+
+    @property
+    def _fixed(self) -> Mapping[str, int]:
+        return self._region.defaults
+
+    def _sizings(self, tile: int, marks: Sequence[int]) -> Iterator[Sizing]:
+        rng = random.Random(0)
+        for value in (0, 1):
+            if found := self.sizer.near(dict.fromkeys(self.sizer.knobs, value), self._fixed):
                 yield found
+        for scale in _SCALES:
+            found = self.sizer.around(rng, dict.fromkeys(self.sizer.knobs, scale), self._fixed)
+            if found and found.within(COMPILED_WORK):
+                yield found
+        yield from self._large(marks)
+
+    def _large(self, marks: Sequence[int]) -> Iterator[Sizing]:
+        """They are dear, so there are none if the small ones did not get as far as the loops."""
+        if self._reaches_region():
+            large = shapes.Shapes(self.sizer, self.size_names, self._fixed, shapes.FOR_ANY_C)
+            yield from large.all(marks)
 
     def _expected(self, sizing: Sizing, inputs: Inputs) -> Outcome:
-        modelled = observe(self._compiled_defensively, inputs)
+        modelled = self._modelled(sizing, inputs)
         if modelled.refused:
             return modelled
-        outcome = observe(self._whole, inputs, self.leads)
+        outcome = self._original(self.compiled, sizing, inputs)
         if not outcome.refused and (due := _changed(inputs, modelled)):
-            self._calls.append((due, _changed(inputs, outcome), outcome))
+            result = outcome.values.get("the result", np.empty(0)).tobytes()
+            self._calls.append((sizing.work, due, _changed(inputs, outcome), result))
         return outcome
 
 
@@ -161,19 +173,26 @@ class _EvenFunction(_WholeFunction):
         # The harness reads it at each call.
         self._value = np.zeros((), np.int64)
 
-    def _load(self, path: Path) -> Function:
-        return _function(self._region, path, self._fp, self._value)
+    def _load(self, path: Path, flags: Sequence[str] = ()) -> Function:
+        return _function(self._region, path, self._fp, flags, self._value)
 
-    def _sizings(self, tile: int) -> Iterator[Sizing]:
-        for value in _EVEN_SIZES:
-            found = self.sizer.near(dict.fromkeys(self.sizer.knobs, value), self._region.defaults)
-            if found and found.within(_MOST_WORK):
-                self._value[()] = value
+    def _sizings(self, tile: int, marks: Sequence[int]) -> Iterator[Sizing]:
+        for value in chain(_EVEN_SIZES, map(self._common, self._large(marks))):
+            found = self.sizer.near(dict.fromkeys(self.sizer.knobs, value), self._fixed)
+            if found and found.within(COMPILED_WORK):
                 yield found
+
+    def _common(self, sizing: Sizing) -> int:
+        free = (value for name, value in self.named(sizing).items() if name not in self._fixed)
+        return min(free, default=max(sizing.knobs.values(), default=1))
+
+    def _expected(self, sizing: Sizing, inputs: Inputs) -> Outcome:
+        self._value[()] = self._common(sizing)
+        return super()._expected(sizing, inputs)
 
 
 def _changed(inputs: Inputs, outcome: Outcome) -> set[str]:
-    return {name for name, (cells, _) in evidence(inputs, outcome).items() if cells}
+    return {name for name, new in computed(inputs, outcome).items() if new.size}
 
 
 def _as_called(region: Region) -> Region:
@@ -196,7 +215,11 @@ def _as_called(region: Region) -> Region:
 
 
 def _function(
-    region: Region, path: Path, fp: FpMode, spare: NDArray[np.int64] | None = None
+    region: Region,
+    path: Path,
+    fp: FpMode,
+    flags: Sequence[str],
+    spare: NDArray[np.int64] | None = None,
 ) -> Function:
     """The function of the region's name in a file, called like the region's program.
 
@@ -228,7 +251,7 @@ def _function(
     source = toolchain.run([*_command(region, fp), "-E", "-P", "-x", "c", str(path.absolute())])
     if not re.search(rf"\b{re.escape(program.name)}\s*\(", source):
         raise SourceError(f"the file has no function `{program.name}`", Place(str(path), 1))
-    compiled = harness.load([source], body, fp, _ALONE)
+    compiled = harness.load([source], body, fp, (*_ALONE, *flags))
 
     def run(*args: Any) -> Any:
         compiled(*args)
@@ -247,30 +270,3 @@ def _lies_alike(region: Region, name: str) -> bool:
 def _command(region: Region, fp: FpMode) -> list[str]:
     folder = Path(region.program.place.file).absolute().parent
     return [*toolchain.compiler().command, *toolchain.flags(fp), *region.flags, f"-I{folder}", "-w"]
-
-
-def _compare_output(region: Region, own: Path, other: Path, fp: FpMode) -> str:
-    place = region.program.place
-    with tempfile.TemporaryDirectory() as folder:
-        binaries = [Path(folder, name) for name in ("original", "other")]
-        for path, binary in zip((own, other), binaries, strict=True):
-            toolchain.run([*_command(region, fp), str(path.absolute()), "-lm", "-o", str(binary)])
-        expected, actual = (_printed(binary) for binary in binaries)
-        if expected != actual and _printed(binaries[0]) != expected:
-            message = "the region is in `main`, and the program prints something else in each run"
-            raise SourceError(f"{message}: move the region to a function of its own", place)
-    if len(expected) == 1:
-        message = "the region is in `main`, and the program prints nothing that could be compared"
-        raise SourceError(message, place)
-    for number, (want, got) in enumerate(zip_longest(expected, actual, fillvalue=""), 1):
-        if want != got:
-            raise Mismatch(f"line {number} of what {other} prints is {got!r}, not {want!r}", place)
-    return f"both programs print the same {len(expected) - 1} lines"
-
-
-def _printed(binary: Path) -> list[str]:
-    """Its lines of output, and then how it ended."""
-    done = subprocess.run(
-        [binary], stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
-    )
-    return [*(done.stdout + done.stderr).splitlines(), f"exit status {done.returncode}"]

@@ -79,6 +79,18 @@ class Harness:
         cells = " * ".join(self._size(maximum(extent, 0)) for extent in array.extents)
         return declaration, f"lwh_new(&lwh_arena, sizeof({operand.c_type}) * {cells})"
 
+    def array(self, name: str) -> str:
+        """A declaration of the user's variable as an array, of the size that each call needs."""
+        operand, array = self._region.operands[name], self._program.array[name]
+        if array.role != "local":
+            lengths = [f"{length} ?: 1" for length in self._lengths(name)]
+        else:
+            lengths = [self._size(maximum(extent, 1)) for extent in array.extents]
+            lengths = [" * ".join(lengths)] if max(operand.ranks) > 1 else lengths
+        left = iter(lengths)
+        extents = "".join(f"[{next(left) if rank else 1}]" for rank in operand.ranks)
+        return f"{operand.c_type} {operand.variable}{extents}"
+
     def fill(self, name: str) -> list[str]:
         """Copy an argument into the user's variable. The call ends if it does not fit."""
         return self._copy(name, inward=True)

@@ -1,5 +1,6 @@
 """A C region's own text, compiled: the reference that owes nothing to our reading of it."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -8,14 +9,25 @@ from loopwright.codegen import blas
 from loopwright.codegen.region import replacement
 from loopwright.codegen.text import braced
 from loopwright.frontend.c.kernel import CKernel, region_of
+from loopwright.frontend.c.operators import limits
 from loopwright.frontend.kernel import Kernel
+from loopwright.ir.affine import Condition, all_of, var
 from loopwright.ir.program import Program
-from loopwright.ir.region import Baked, Region
+from loopwright.ir.region import Baked, Region, Subscript
 from loopwright.ir.types import FpMode
 from loopwright.testing.c_harness import Harness, is_plain
 
+# These need no library at run time.
+TRAPS = (
+    "-fsanitize=integer-divide-by-zero,signed-integer-overflow,shift-exponent,float-cast-overflow",
+    "-fsanitize-undefined-trap-on-error",
+)
+_CLAUSE = re.compile(r"(private|reduction) ?\(([^)]*)\)")
 
-def original(kernel: Kernel, fp: FpMode, *, optimised: bool = False) -> Callable[..., Any]:
+
+def original(
+    kernel: Kernel, fp: FpMode, *, optimised: bool = False, flags: tuple[str, ...] = ()
+) -> Callable[..., Any]:
     """The user's text, called like the kernel's compiled program.
 
     It is `optimised` for timing. For results it is not, since gcc 12's vectoriser can lose the
@@ -23,7 +35,28 @@ def original(kernel: Kernel, fp: FpMode, *, optimised: bool = False) -> Callable
     """
     assert isinstance(kernel, CKernel)
     region = region_of(kernel)
-    return _compiled(region, region.excerpt.text, fp, () if optimised else ("-O1",))
+    return _compiled(region, region.excerpt.text, fp, flags if optimised else ("-O1", *flags))
+
+
+def representable(kernel: Kernel) -> Condition:
+    """That each size fits the type of its variable."""
+    assert isinstance(kernel, CKernel)
+    region = region_of(kernel)
+    types = {name: each.dtype for name, each in region.operands.items() if each.dtype.is_integer}
+    ranges = {s.name: limits(types[s.name]) for s in region.program.sizes if s.name in types}
+    return all_of((var(n) >= low) & (var(n) <= high) for n, (low, high) in ranges.items())
+
+
+def has_reduction(kernel: Kernel) -> bool:
+    """Whether the user's OpenMP leaves the order of some sum open."""
+    assert isinstance(kernel, CKernel)
+    return any(kind == "reduction" for kind, _ in _clauses(region_of(kernel).excerpt.text))
+
+
+def _clauses(text: str) -> list[tuple[str, str]]:
+    """The kind and the list of each clause that gives threads their own copy of a variable."""
+    pragmas = re.findall(r"#pragma omp .*", text)
+    return [clause for pragma in pragmas for clause in _CLAUSE.findall(pragma)]
 
 
 def spliced(kernel: Kernel, scheduled: Program, fp: FpMode) -> Callable[..., Any]:
@@ -43,6 +76,7 @@ def _compiled(region: Region, text: str, fp: FpMode, flags: tuple[str, ...]) -> 
     before: list[str] = []
     body: list[str] = []
     copied = []
+    private = {name for _, names in _clauses(excerpt.text) for name in re.findall(r"\w+", names)}
     for entries, is_shared in ((excerpt.file_scope, True), (excerpt.local_scope, False)):
         for entry in entries:
             if entry not in excerpt.declarations:
@@ -50,15 +84,16 @@ def _compiled(region: Region, text: str, fp: FpMode, flags: tuple[str, ...]) -> 
                 continue
             operands = harness.operands_of(entry)
             first = next(iter(operands), None)
-            if (
-                first
-                and is_plain(operands[first])
-                and (not is_shared or len(operands[first].ranks) == 1)
-            ):
-                declaration, value = harness.pointer(first)
+            plain = first if first and is_plain(operands[first]) else None
+            # Were it a pointer, each thread would get a copy of that, and not of the array.
+            is_copied = entry in private and plain and operands[plain].route[0] is Subscript.ARRAY
+            if plain and not is_copied and (not is_shared or len(operands[plain].ranks) == 1):
+                declaration, value = harness.pointer(plain)
                 start = [f"{entry} = {value};"]
             else:
                 declaration = excerpt.declarations[entry]
+                if plain and is_copied and not is_shared:
+                    declaration = harness.array(plain)
                 start = [f"__builtin_memset((void *)&{entry}, 0, sizeof {entry});"]
                 start += [f"{entry} = {excerpt.values[entry]};"] if entry in excerpt.values else []
                 names = [name for name in operands if name in region.program.parameters]

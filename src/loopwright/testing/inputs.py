@@ -31,6 +31,14 @@ class Inputs:
         views = {name: _middle(buffers[name], self.arguments[name].shape) for name in buffers}
         return Inputs(self.arguments | views, buffers)
 
+    def nudged(self, share: float) -> "Inputs":
+        """A copy in which each float of each array is up to this `share` of itself off."""
+        rng, other = np.random.default_rng(0), self.copy()
+        for name in other.buffers:
+            if (data := other.arguments[name]).dtype.kind == "f":
+                data *= 1 + rng.uniform(-share, share, data.shape)
+        return other
+
     def guards(self, name: str) -> bytes:
         """The memory on either side of an array, which nothing may change."""
         buffer = self.buffers[name]

@@ -69,14 +69,13 @@ def difference(expected: Outcome, actual: Outcome, tolerance: float = 0.0) -> st
     return None
 
 
-def evidence(inputs: Inputs, outcome: Outcome) -> dict[str, tuple[int, int]]:
-    """For each output, how many cells the call changed or made, and how many of them are finite."""
-    counts = {}
-    for name, after in outcome.values.items():
-        before = inputs.arguments.get(name)
-        new = after.ravel() if before is None else after[after != before]
-        counts[name] = new.size, int(np.isfinite(new).sum())
-    return counts
+def computed(inputs: Inputs, outcome: Outcome) -> dict[str, NDArray[Any]]:
+    """For each output, the cells that the call changed or made."""
+    before = inputs.arguments
+    return {
+        name: after[after != before[name]] if name in before else after.ravel()
+        for name, after in outcome.values.items()
+    }
 
 
 def _agree(want: NDArray[Any], got: NDArray[Any], tolerance: float) -> NDArray[np.bool_]:

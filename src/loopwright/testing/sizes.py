@@ -10,6 +10,7 @@ import numpy as np
 
 from loopwright.ir.affine import (
     FALSE,
+    TRUE,
     Affine,
     Condition,
     Constraint,
@@ -53,10 +54,10 @@ class Sizing:
 
 
 class Sizer:
-    """Finds sizes for one program, every extent of which must be known."""
+    """Finds sizes for one program, every extent of which must be known, that are `allowed`."""
 
-    def __init__(self, program: Program) -> None:
-        self._program = program
+    def __init__(self, program: Program, allowed: Condition = TRUE) -> None:
+        self._program, self.statements = program, len(program.statements)
         # The knobs on which each size depends.
         self._inputs: dict[str, list[str]] = {}
         for size in program.sizes:
@@ -71,7 +72,7 @@ class Sizer:
                 ]
         self.knobs = list(dict.fromkeys(k for knobs in self._inputs.values() for k in knobs))
         self._lengths = {size.name for size in program.sizes if isinstance(size.value, Extent)}
-        self._required = program.precondition & program.facts
+        self._required = program.precondition & program.facts & allowed
         if program.language == "c":
             self._required &= all_of(e >= 0 for array in program.arrays for e in array.extents)
         self._preferred = self._required & _in_bounds(program)
@@ -112,7 +113,7 @@ class Sizer:
             found = self.near(wanted, fixed)
             if found and (best is None or (found.busy, found.work) > (best.busy, best.work)):
                 best = found
-            if best and best.busy == len(self._program.statements):
+            if best and best.busy == self.statements:
                 break
         return best
 
@@ -150,7 +151,7 @@ class Sizer:
         found = None
         for scale in _falling(max(fixed.values(), default=_MOST_CELLS)):
             even = self.near(dict.fromkeys(self.knobs, scale), fixed)
-            if not (even and even.busy == len(self._program.statements)):
+            if not (even and even.busy == self.statements):
                 even = self.around(random.Random(0), dict.fromkeys(self.knobs, scale), fixed)
             found = even or found
             if even and even.within(work):

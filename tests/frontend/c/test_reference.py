@@ -141,11 +141,13 @@ int main(void) {
   [[
   for (int i = 0; i < 5; i++) a[i] = i;
   ]]
-  printf("%d\\n", a[4]);
+  printf("%d %d\\n", a[3], a[4]);
 }"""
     kernel = lw.from_c(write(tmp_path, text))
-    assert "same 1 lines" in compare_files(kernel, write(tmp_path, text, "same.c"), "strict")
-    with pytest.raises(lw.Mismatch, match="'0', not '4'"):
+    assert "same 1 line (2 numbers)" in str(
+        compare_files(kernel, write(tmp_path, text, "same.c"), "strict")
+    )
+    with pytest.raises(lw.Mismatch, match="'3 0', not '3 4'"):
         compare_files(kernel, write(tmp_path, text.replace("< 5", "< 4"), "other.c"), "strict")
 
 
