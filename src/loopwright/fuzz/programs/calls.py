@@ -77,7 +77,8 @@ def random_calls(dice: Dice, specimen: Specimen) -> Iterator[Call]:
 
 def _layouts(dice: Dice, specimen: Specimen) -> list[Layout]:
     if specimen.language == "python":
-        if SAMPLES in specimen.source:
+        # The samples are too many to spread out, and `np.dot` takes only a contiguous `out`.
+        if SAMPLES in specimen.source or "out=" in specimen.source:
             return ["dense"]
         others: tuple[Layout, ...] = ("cells", "strided", "overlapping")
         return ["dense", *dice.shuffled(others)[:2]]

@@ -11,7 +11,14 @@ _REALS, _INTEGERS = (f64, f32, f16), (i64, i32, i8, u8)
 
 
 def numpy_calls(say: Writer) -> Lines:
-    kinds = {_returned_view: 3, _lookup: 3, _gathered: 2, _typed_call: 5, _long_sum: 1}
+    kinds = {
+        _returned_view: 3,
+        _new_array: 2,
+        _lookup: 3,
+        _gathered: 2,
+        _typed_call: 5,
+        _long_sum: 1,
+    }
     return say.dice.weighted(kinds)(say)
 
 
@@ -24,6 +31,14 @@ def _returned_view(say: Writer) -> Lines:
     view += dice.pick(("", "", "[0]", "[:, -1]", "[None]"))
     also = dice.pick(("", "", f", {matrix}", f", {view} * 2"))
     return [f"{matrix}[1:] -= 1"] * dice.chance(60) + [f"return {view}{also}"]
+
+
+def _new_array(say: Writer) -> Lines:
+    """Its layout follows that of its operands."""
+    forms = ("{}.T * 2", "{} + B", "{}.T + B.T", "{}.copy()", "np.zeros_like({}.T)", "-{}[::-1]")
+    forms += ("{}.astype(np.float32)", "np.where({} > 1, B, 0)")
+    say.array("B")
+    return ["return " + say.dice.pick(forms).format(say.array("A"))]
 
 
 def _lookup(say: Writer) -> Lines:

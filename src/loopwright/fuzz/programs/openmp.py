@@ -7,6 +7,8 @@ from loopwright.ir.types import f64
 
 _DIRECTIVES = {"parallel for": 6, "parallel for simd": 1, "simd": 2}
 _HINTS = ("schedule(static)", "schedule(dynamic, 2)", "num_threads(2)", "default(shared)")
+# Clauses that `omp for` cannot have.
+_OF_THE_TEAM = ("num_threads", "default", "if")
 
 
 def openmp_loops(say: Writer) -> Lines:
@@ -30,6 +32,9 @@ def _loop(say: Writer) -> Lines:
     directive, names = dice.weighted(_DIRECTIVES), dice.pick(("i", "ij"))
     source, target = (say.cell(name, *names) for name in ("ab", "AB")[len(names) - 1])
     clauses, statement = _sharing(say, directive, source, target)
+    if len(names) == 1 and dice.chance(15):
+        # A variable that moves with the loop, in place of the body above.
+        clauses, statement = ["linear(s: 2)"], f"{target} = {source} + s; s += 2;"
     if len(names) == 2:
         clauses.append(dice.pick(("collapse(2)", "private(j)", "lastprivate(j)")))
     if directive == "parallel for" and dice.chance(15):
@@ -40,7 +45,11 @@ def _loop(say: Writer) -> Lines:
     loops = say.nest(names, [statement])
     if dice.chance(75) or any("private(i)" in each or "private(j)" in each for each in clauses):
         loops = [line.replace("for (int ", "for (") for line in loops]
-    return [" ".join(("#pragma omp", directive, *dice.shuffled(clauses))), *loops]
+    pragma = " ".join(("#pragma omp", directive, *dice.shuffled(clauses)))
+    is_plain = not any(each.startswith(_OF_THE_TEAM) for each in clauses)
+    if directive == "parallel for" and is_plain and dice.chance(10):
+        return ["#pragma omp parallel", pragma.replace(" parallel", ""), *loops]
+    return [pragma, *loops]
 
 
 def _sharing(say: Writer, directive: str, source: str, target: str) -> tuple[list[str], str]:
@@ -62,4 +71,7 @@ def _sharing(say: Writer, directive: str, source: str, target: str) -> tuple[lis
             (["firstprivate(t)"], f"{target} = {source} + t;"),
             (["firstprivate(u0)"], f"u0[1] = {source}; {target} = u0[0] + u0[1];"),
         ]
+    if directive == "parallel for":
+        alone = say.dice.pick(("atomic", "critical"))
+        options.append(([], f'_Pragma("omp {alone}") s += {source} > 1;'))
     return say.dice.pick(options)

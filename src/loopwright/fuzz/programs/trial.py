@@ -12,6 +12,7 @@ from random import Random
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from loopwright.auto.optimize import optimize
 from loopwright.codegen import cache
@@ -37,7 +38,7 @@ _REFUSALS = (IndexError, ValueError, TypeError, OverflowError, NameError, Source
 
 @dataclass(frozen=True)
 class _Effect:
-    """`results` has the type of each returned value, and says where it lies if it is a view."""
+    """`results` has the type of each returned value, and says how it lies in memory."""
 
     outcome: Outcome
     written: frozenset[int]
@@ -115,13 +116,12 @@ def _effect(run: _Runner, call: Call) -> _Effect:
     return _Effect(outcome, watched.written(), described, error)
 
 
-def _described(result: np.ndarray[Any, Any], memory: np.ndarray[Any, Any]) -> str:
-    if not np.may_share_memory(result, memory):
-        return f"a new {result.dtype}"
-    strides = [
-        step for step, extent in zip(result.strides, result.shape, strict=True) if extent > 1
-    ]
-    return f"a view at byte {result.ctypes.data - memory.ctypes.data} with strides {strides}"
+def _described(result: NDArray[Any], memory: NDArray[Any]) -> str:
+    axes = zip(result.strides, result.shape, strict=True)
+    strides = [stride for stride, extent in axes if extent > 1 and result.size]
+    if np.may_share_memory(result, memory):
+        return f"a view at byte {result.ctypes.data - memory.ctypes.data} with strides {strides}"
+    return f"a new {result.dtype} with strides {strides}"
 
 
 def _compare(call: Call, expected: _Effect, actual: _Effect) -> None:
