@@ -184,15 +184,22 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
-    if name in _HOMES:
-        value = pkgutil.resolve_name(f"{__name__}.{_HOMES[name]}")
-    elif name in __all__:
-        homes = (importlib.import_module(home, __name__) for home in _SHARED_HOMES)
-        value = next(getattr(home, name) for home in homes if hasattr(home, name))
-    else:
+    if name not in _HOMES and name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = value
+    from loopwright.ir.process import deep
+
+    value = globals()[name] = deep(_imported)(name)
     return value
+
+
+def _imported(name: str) -> object:
+    from loopwright.ir.process import NO_FORK
+
+    with NO_FORK:
+        if name in _HOMES:
+            return pkgutil.resolve_name(f"{__name__}.{_HOMES[name]}")
+        homes = (importlib.import_module(home, __name__) for home in _SHARED_HOMES)
+        return next(getattr(home, name) for home in homes if hasattr(home, name))
 
 
 def __dir__() -> list[str]:

@@ -1,7 +1,9 @@
 import ctypes
+import os
 import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -64,8 +66,9 @@ def test_a_killed_build_leaves_no_entry(tmp_path, monkeypatch, folder):
     kill = f'[ -e "{marker}" ] || {{ touch "{marker}"; kill -9 $PPID; }}'
     wrapper(tmp_path, monkeypatch, f'case "$*" in *-shared*) {kill};; esac')
     assert subprocess.run([sys.executable, "-c", BUILDER], capture_output=True).returncode == -9
-    assert not list(folder.glob("*.so"))
+    assert not list(folder.glob("*.so")) and list(folder.glob("building-*"))
     assert ctypes.CDLL(cache.build(SOURCE, "strict")).answer() == 42
+    assert not list(folder.glob("building-*"))
 
 
 def test_a_missing_compiler_says_what_to_install(monkeypatch):
@@ -90,3 +93,45 @@ def test_an_unusable_folder_names_the_way_out(folder):
     folder.write_text("a file")
     with pytest.raises(CompileError, match="LOOPWRIGHT_CACHE_DIR"):
         cache.build(SOURCE, "strict")
+
+
+def aged(path, seconds):
+    os.utime(path, (time.time() - seconds,) * 2)
+    return path
+
+
+def test_the_entries_used_longest_ago_go_first(folder, monkeypatch):
+    used, unused = (aged(cache.build(SOURCE + " " * n, "strict"), 900 - n) for n in range(2))
+    (folder / "tuned").mkdir()
+    kept = [folder / "mine.so", folder / "tuned" / f"{used.stem}.json"]
+    for each in kept:
+        each.write_bytes(bytes(100_000))
+        aged(each, 9000)
+    monkeypatch.setenv("LOOPWRIGHT_CACHE_MB", str(2.5 * used.stat().st_size / 2**20))
+    cache.build(SOURCE, "strict")
+    new = cache.build(SOURCE, "fma")
+    assert all(each.exists() for each in (used, new, *kept)) and not unused.exists()
+
+
+def test_a_limit_is_a_number(monkeypatch):
+    monkeypatch.setenv("LOOPWRIGHT_CACHE_MB", "lots")
+    with pytest.raises(CompileError, match="LOOPWRIGHT_CACHE_MB is a number"):
+        cache.build(SOURCE, "strict")
+
+
+def test_only_dead_builds_are_swept_away(folder):
+    old, starting = folder / "building-old", folder / "building-new"
+    for each in (old, starting):
+        each.mkdir(parents=True)
+    aged(old, 9000)
+    with cache._scratch(folder) as running:
+        cache.build(SOURCE, "strict")
+        assert set(folder.glob("building-*")) == {starting, running}
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    wrapper(tmp_path, monkeypatch, "")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("CC", "'~/my cc'")
+    monkeypatch.setenv("LOOPWRIGHT_CACHE_DIR", "~/kernels")
+    assert cache.build(SOURCE, "strict").parent == tmp_path / "kernels"

@@ -9,12 +9,14 @@ from loopwright.auto.rule import ScheduleRule
 from loopwright.auto.rules import BUILTIN_RULES, SIMPLE_RULES
 from loopwright.frontend.kernel import Kernel
 from loopwright.ir.errors import ScheduleError, UnprovenSchedule
+from loopwright.ir.process import NO_FORK, deep
 from loopwright.ir.target import Target
 from loopwright.ir.types import FpMode
 from loopwright.poly.loopgen import generate
 from loopwright.schedule.schedule import Schedule
 
 
+@deep
 def optimize(
     kernel: Kernel,
     *,
@@ -40,7 +42,8 @@ def optimize(
     first = next(candidates)
     if not tune:
         return first
-    from loopwright.auto.tuner import tune as tuned
+    with NO_FORK:
+        from loopwright.auto.tuner import tune as tuned
 
     return tuned(
         lambda: candidates,

@@ -63,7 +63,7 @@ def tune(
         try:
             records.store(path, search.record(), first._program.name, named)
         except OSError as error:
-            warnings.warn(f"the tuning record cannot be kept: {error}", stacklevel=3)
+            warnings.warn(f"the tuning record cannot be kept: {error}", stacklevel=4)
     return _noted(search.best, search.best.notes, *search.notes(setting))
 
 

@@ -26,8 +26,9 @@ def main(args: list[str] | None = None) -> None:
     try:
         # The imports take long enough for a Ctrl-C to land in them.
         from loopwright.cli.application import run
+        from loopwright.ir.process import deep
 
-        run(sys.argv[1:] if args is None else args)
+        deep(run)(sys.argv[1:] if args is None else args)
     except KeyboardInterrupt:
         sys.exit(Status.INTERRUPTED)
     except Exception:

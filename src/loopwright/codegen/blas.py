@@ -7,6 +7,7 @@ from loopwright.ir.affine import Affine, affine, var
 from loopwright.ir.errors import CompileError
 from loopwright.ir.expr import Access, Const, substitute
 from loopwright.ir.nest import For, Gemm
+from loopwright.ir.process import NO_FORK
 from loopwright.ir.types import f32
 
 _LARGEST_INT = 2**31 - 1
@@ -17,7 +18,8 @@ _ROW_MAJOR, _AS_IT_IS, _TRANSPOSED = "101", "111", "112"
 def wheel_flags() -> tuple[str, ...]:
     """The compiler flags that bind the calls to the scipy-openblas32 wheel."""
     try:
-        import scipy_openblas32 as wheel
+        with NO_FORK:
+            import scipy_openblas32 as wheel
     except ImportError:
         raise CompileError("as_matmul needs BLAS: install Loopwright's extra `blas`") from None
     folder = wheel.get_lib_dir()

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from loopwright.codegen import blas, cache
 from loopwright.codegen.function import Strided, emit_unit
 from loopwright.codegen.library import Library
+from loopwright.ir.process import deep
 from loopwright.ir.program import Program
 from loopwright.ir.types import FpMode
 
@@ -24,6 +25,7 @@ class Entry(NamedTuple):
     function: Callable[..., int]
 
 
+@deep
 def build(programs: Sequence[Program], options: Options, strides: Strided = ()) -> list[Entry]:
     """Several programs from one run of the compiler, or from the cache."""
     kernels = [(f"loopwright_kernel_{n}", program) for n, program in enumerate(programs)]

@@ -21,7 +21,7 @@ from loopwright.ir.program import Program
 
 _THREADS: ContextVar[int | None] = ContextVar("threads", default=None)
 _OMP_PAUSE_SOFT = 1
-_SIGINT = int(signal.SIGINT)
+_SIGINT, _SIGTERM, _SIGALRM = map(int, (signal.SIGINT, signal.SIGTERM, signal.SIGALRM))
 
 
 @contextlib.contextmanager
@@ -49,7 +49,7 @@ class Library:
 
             self.ffi = cffi.FFI()
             self.ffi.cdef("".join(_prototype(name, program, strides) for name, program in kernels))
-            self.ffi.cdef("int loopwright_listen(int); int loopwright_finish(void);")
+            self.ffi.cdef("int loopwright_listen(int, int); int loopwright_finish(void);")
             try:
                 # OpenMP's threads outlive a call, and so must the code that they are in.
                 mode = os.RTLD_NOW | os.RTLD_NODELETE * threaded
@@ -58,7 +58,7 @@ class Library:
                 raise CompileError(f"the compiled kernel cannot be loaded: {error}") from None
             for name, _ in kernels:
                 getattr(self.symbols, name)
-            self._listen = self._holding_the_gil("loopwright_listen", ctypes.c_int)
+            self._listen = self._holding_the_gil("loopwright_listen", ctypes.c_int, ctypes.c_int)
             self._finish = self._holding_the_gil("loopwright_finish")
             self.runtime = _runtime(path) if threaded else None
         self._team_sizes = team_sizes() if self.runtime else {}
@@ -86,7 +86,8 @@ class Library:
         if threading.current_thread() is not threading.main_thread():
             return function(*arguments)
         try:
-            self._listen(getsignal(_SIGINT) is signal.default_int_handler)
+            others = callable(getsignal(_SIGTERM)) or callable(getsignal(_SIGALRM))
+            self._listen(getsignal(_SIGINT) is signal.default_int_handler, others)
             status = function(*arguments)
         finally:
             stopped = self._finish()

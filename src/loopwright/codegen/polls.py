@@ -69,11 +69,15 @@ class Polls:
 
 
 def is_brief(loop: For) -> bool:
-    return all(
-        math.prod(map(_trips, loops)) <= _BRIEF
-        or any(_visits(r.access, loops) <= _BRIEF_FOR_A_CELL for r in statement.references)
-        for statement, loops in _instances((loop,), ())
-    )
+    """One statement vouches for all the loops around it, and so for the others in those."""
+    found, brief = list(_instances((loop,), ())), set[int]()
+    for statement, loops in found:
+        if id(loops[-1]) not in brief and (
+            math.prod(map(_trips, loops)) <= _BRIEF
+            or any(_visits(r.access, loops) <= _BRIEF_FOR_A_CELL for r in statement.references)
+        ):
+            brief.update(map(id, loops))
+    return all(id(loops[-1]) in brief for _, loops in found)
 
 
 def has_short_iterations(loop: For) -> bool:
@@ -82,7 +86,7 @@ def has_short_iterations(loop: For) -> bool:
 
 def strip_length(loop: For, *, threads: bool, polled: bool) -> int:
     """How many iterations make a strip. If they are `polled`, a stopped call only skips them."""
-    each = 1 if polled else _work(loop.body, _UNKNOWN_TRIPS)
+    each = 1 if polled and not loop.loop.merged else _work(loop.body, _UNKNOWN_TRIPS)
     length = int((_BRIEF_FOR_A_TEAM if threads else _BRIEF) // max(each, 1))
     least = _SHORTEST_STRIP ** (1 + threads)
     return max(min(max(length, least), _WIDEST_STRIP // abs(loop.step)), 1)

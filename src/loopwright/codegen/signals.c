@@ -7,6 +7,13 @@
 #include <pthread.h>
 #include <signal.h>
 
+/* None of this is hot, and optimising it would take as long as a small kernel does. */
+#ifdef __clang__
+#pragma clang optimize off
+#else
+#pragma GCC optimize("O0")
+#endif
+
 /* From Python's stable ABI, so that its headers are not needed. */
 extern int PyGILState_Ensure(void), PyErr_CheckSignals(void);
 extern void PyGILState_Release(int), PyErr_Fetch(void **, void **, void **);
@@ -33,8 +40,8 @@ static void on_signal(int number, siginfo_t *info, void *context) {
   else __sync_bool_compare_and_swap(&state, QUIET, SIGNALLED);
 }
 
-static void hook(void) {
-  for (int n = 0; n < SIGNALS; n++) {
+static void hook(int count) {
+  for (int n = 0; n < count; n++) {
     struct sigaction ours;
     sigaction(signals[n], 0, &ours);
     if (ours.sa_handler == SIG_DFL || ours.sa_handler == SIG_IGN) continue;
@@ -77,19 +84,19 @@ static int loopwright_attend(void) {
       state = STOPPED;
     }
     in_python = 0;
-    hook();
+    hook(SIGNALS);
     PyGILState_Release(gil);
   }
   return state == STOPPED;
 }
 
 /* The main thread calls these two around a kernel, with the GIL. */
-__attribute__((visibility("default"))) int loopwright_listen(int raises) {
+__attribute__((visibility("default"))) int loopwright_listen(int raises, int handles_others) {
   if (in_python) return 0;
   state = QUIET;
   interrupt_raises = raises;
   listener = pthread_self();
-  hook();
+  hook(handles_others ? SIGNALS : 1);
   return 0;
 }
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, cast
 import loopwright.schedule.steps  # noqa: F401 (registers them)
 from loopwright.frontend.kernel import Kernel, program_of
 from loopwright.ir.errors import NotApplicable
+from loopwright.ir.process import NO_FORK, deep
 from loopwright.ir.program import Program
 from loopwright.ir.target import Target
 from loopwright.ir.types import FpMode
@@ -41,6 +42,7 @@ class Schedule:
     return the names of what they create. docs/steps.md has an example of each.
     """
 
+    @deep
     def __init__(
         self, kernel: Kernel, *, fp: FpMode = "strict", target: Target | None = None
     ) -> None:
@@ -84,6 +86,7 @@ class Schedule:
     def _program(self) -> Program:
         return self._state.proven.program
 
+    @deep
     def _call(self, call: Call) -> Any:
         if (step := STEPS[call.step]).search:
             with self.transaction():
@@ -95,6 +98,7 @@ class Schedule:
     def _step(self, step: str, *args: Any, **keywords: Any) -> Any:
         return self._call(make_call(step, args, keywords))
 
+    @deep
     def apply(self, script: str | Log) -> None:
         """Apply a script, or another schedule's log, whole or not at all."""
         with self.transaction():
@@ -118,36 +122,45 @@ class Schedule:
             self._state, self._log = saved
             raise
 
+    @deep
     def __str__(self) -> str:
         return listing(self._program)
 
     def __repr__(self) -> str:
         return f"<schedule of {self._program.name}, {len(self._log)} steps>"
 
+    @deep
     def _repr_html_(self) -> str:
         """For notebooks: the nest beside a plot of its iterations."""
-        from loopwright.report.page import card
-        from loopwright.report.story import Stage
+        with NO_FORK:
+            from loopwright.report.page import card
+            from loopwright.report.story import Stage
 
         return card(program_of(self._kernel), Stage("", self._program, str(self)))
 
+    @deep
     def dependences(self) -> list[reports.Dependence]:
         """The pairs of statements that touch one cell, by the loop that orders them."""
         return reports.dependences(self._program)
 
+    @deep
     def parallelism(self) -> dict[str, str | None]:
         """For each loop, None if it could take threads, and otherwise why not."""
         return reports.parallelism(self._proven)
 
+    @deep
     def to_c(self) -> str:
         """The kernel as a C function."""
-        from loopwright.codegen.function import emit_function
+        with NO_FORK:
+            from loopwright.codegen.function import emit_function
 
         return emit_function(self._program, self.fp, str(self._log))
 
+    @deep
     def compile(self) -> Callable[..., Any]:
         """The compiled kernel, called like the original function."""
-        from loopwright.codegen.loader import load
+        with NO_FORK:
+            from loopwright.codegen.loader import load
 
         compiled = load(self._program, self.fp, str(self._log))
         compiled.defaults, compiled.original = self._kernel._defaults, self._kernel._original
@@ -158,9 +171,10 @@ class Schedule:
 
         `sizes` fixes some of the sizes, by name.
         """
-        from loopwright.testing.difftest import difftest
+        with NO_FORK:
+            from loopwright.testing.difftest import difftest
 
-        report = difftest(self._kernel, self._program, self.fp, sizes=sizes or {})
+        report = deep(difftest)(self._kernel, self._program, self.fp, sizes=sizes or {})
         if report.doubt:
             warnings.warn(str(report), stacklevel=2)
         return report

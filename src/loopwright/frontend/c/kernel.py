@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from loopwright.frontend.kernel import Kernel
 from loopwright.ir.errors import Place, SourceError
+from loopwright.ir.process import NO_FORK, deep
 from loopwright.ir.region import Region
 
 _Path = str | os.PathLike[str]
@@ -45,6 +46,7 @@ def from_c(
     return first
 
 
+@deep
 def read_kernels(
     path: _Path,
     *,
@@ -54,7 +56,8 @@ def read_kernels(
 ) -> tuple[CKernel, ...]:
     """Every region of a file, or of one of its functions."""
     # pycparser is slow to import, and Python kernels do without it.
-    from loopwright.frontend.c.reader import read_regions
+    with NO_FORK:
+        from loopwright.frontend.c.reader import read_regions
 
     folders = [include] if isinstance(include, str | os.PathLike) else include
     if isinstance(define, Mapping):

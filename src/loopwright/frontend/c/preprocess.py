@@ -3,7 +3,6 @@
 import codecs
 import os
 import re
-import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -16,6 +15,7 @@ from loopwright.frontend.c.tokens import NEWLINE, TOKEN, Source, Token, Word
 from loopwright.ir.compiler import compiler_command
 from loopwright.ir.errors import Place, SourceError
 from loopwright.ir.frozen import cached_property
+from loopwright.ir.process import run_command
 
 _LINE_MARKER = re.compile(r'# (\d+) "((?:\\.|[^"\\])*)"(.*)')
 _DEFINITION = re.compile(r"#define ([^\s(]+)(?:\(([^)]*)\))? ?(.*)")
@@ -148,10 +148,9 @@ def _without_line_directives(source: Source, start: int, stop: int) -> str:
 
 def _run(source: Source, text: str, flags: Sequence[str]) -> str:
     # Standard input looks for "headers" in the current folder first, as a file does in its own.
-    done = subprocess.run(
+    done = run_command(
         [*compiler_command(), "-E", "-w", "-fopenmp", *flags, "-x", "c", "-"],
-        input=text.encode(errors="surrogateescape") + b"\n",
-        capture_output=True,
+        text.encode(errors="surrogateescape") + b"\n",
         cwd=Path(source.name).parent,
         env=os.environ | {"LC_ALL": "C"},
     )

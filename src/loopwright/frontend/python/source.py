@@ -10,6 +10,7 @@ from functools import lru_cache
 from types import CodeType, FunctionType
 
 from loopwright.ir.errors import Place, SourceError
+from loopwright.ir.process import deep
 
 LONGEST_FILE = 10_000_000
 _REMEMBERED_FILES = 256
@@ -45,6 +46,7 @@ def receive(file: str, lines: tuple[str, ...]) -> None:
 
 
 @lru_cache(256)
+@deep
 def _definition(
     code: CodeType, file: str
 ) -> tuple[ast.FunctionDef | ast.Lambda, tuple[str, ...], str]:

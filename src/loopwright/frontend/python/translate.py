@@ -22,6 +22,7 @@ from loopwright.frontend.python.syntax import function_body
 from loopwright.frontend.python.values import NONE, Static, Tensor, Value, as_tuple
 from loopwright.frontend.python.windows import Sharing
 from loopwright.ir.errors import SourceError
+from loopwright.ir.process import deep
 from loopwright.ir.program import Program
 from loopwright.ir.types import ArrayType, FpMode
 
@@ -50,6 +51,7 @@ class Translation:
     echoes: tuple[Path, ...]
 
 
+@deep
 def translate(
     function: FunctionType,
     kinds: Mapping[str, Kind],
