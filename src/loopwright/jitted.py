@@ -156,6 +156,9 @@ def _scheduled(program: Program, fp: FpMode, sizes: dict[str, int] | None) -> Sc
         schedule = Schedule(kernel, fp=fp)
         if (text := entry.read_text("utf-8")).endswith(_END):
             schedule.apply(text)
+            # The cache evicts what has not been used for longest.
+            with contextlib.suppress(OSError):
+                entry.touch()
             return schedule
     schedule = optimize(kernel, fp=fp, tune=sizes is not None, sizes=sizes)
     # If the cache cannot be written, compiling says so.
