@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loopwright.codegen.arguments import (
+    NDArray,
     Unfit,
     as_array,
     as_scalar,
@@ -23,7 +24,7 @@ from loopwright.codegen.arguments import (
 from loopwright.codegen.code import Code, Options, build
 from loopwright.codegen.contract import Contract
 from loopwright.codegen.function import OUT_OF_MEMORY, parameters
-from loopwright.codegen.placement import Geometry, Placed, Placement
+from loopwright.codegen.placement import Placed, Placement
 from loopwright.codegen.results import Order, Viewer
 from loopwright.codegen.strides import StandIn, new_array
 from loopwright.ir.printer import format_statement
@@ -67,7 +68,7 @@ class _Argument(NamedTuple):
 class _Plan(NamedTuple):
     """What calls with the same sizes and strides have in common."""
 
-    sizes: dict[str, int]
+    viewer: Viewer
     slots: list[Any]
     run: Callable[[Sequence[Any]], int]
     address: Callable[[Any], Any]
@@ -143,7 +144,6 @@ class Compiled:
 
     def _call(self, given: Sequence[Any]) -> Any:
         values = self._converted(given)
-        self._require_fit(values)
         return self._run(self._plan_for(values), values, given)
 
     def prepared(self, example: Sequence[Any]) -> Callable[[Sequence[Any]], Any]:
@@ -152,7 +152,6 @@ class Compiled:
         Both this and what it gives raise `Unfit`, before anything is written.
         """
         values = self._converted(example)
-        self._require_fit(values)
         plan, passed = self._plan_for(values), (*self._arrays, *self._scalars)
         if self._sizes_read_data or any(
             values[each.position] is not example[each.position] for each in passed
@@ -185,24 +184,14 @@ class Compiled:
             values[each.position] = as_scalar(values[each.position], each.dtype, each.who)
         return values
 
-    def _require_fit(self, values: Sequence[Any]) -> None:
-        owners = set()
-        for each in self._arrays:
-            value = values[each.position]
-            flags = value.flags
-            if flags.owndata:
-                owners.add(id(value))
-            if not each.written or flags.carray:
-                continue
-            if not flags.writeable:
-                # Where the data decide, the source may get by without a store.
-                stores = (s for s in self._program.statements if s.target.array == each.name)
-                error = Unfit if all(s.guard is not None for s in stores) else ValueError
-                raise error(f"{each.who} is written, but it is read-only")
-            if overlaps_itself(value):
-                raise Unfit(f"{each.who} is written, but its elements overlap each other in memory")
-        if len(owners) < len(self._arrays):
-            self._require_apart(values)
+    def _require_writable(self, argument: _Argument, value: NDArray) -> None:
+        if not value.flags.writeable:
+            # Where the data decide, the source may get by without a store.
+            stores = (s for s in self._program.statements if s.target.array == argument.name)
+            error = Unfit if all(each.guard is not None for each in stores) else ValueError
+            raise error(f"{argument.who} is written, but it is read-only")
+        if overlaps_itself(value):
+            raise Unfit(f"{argument.who} is written, but its elements overlap each other in memory")
 
     def _require_apart(self, values: Sequence[Any]) -> None:
         for one, other in self._rivals:
@@ -213,26 +202,34 @@ class Compiled:
                 )
 
     def _plan_for(self, values: list[Any]) -> _Plan:
-        arrays = [values[each.position] for each in self._arrays]
-        geometries = [(a.shape, a.strides, a.flags.aligned and a.dtype.isnative) for a in arrays]
-        integers = [values[each.position] for each in self._integers]
+        """The plan for a call that may run."""
+        key, owners = [values[each.position] for each in self._integers], set()
+        for each in self._arrays:
+            value = values[each.position]
+            flags = value.flags
+            key += value.shape, value.strides, flags.num, value.dtype.isnative
+            if flags.owndata:
+                owners.add(id(value))
+        if len(owners) < len(self._arrays):
+            self._require_apart(values)
         if self._sizes_read_data:
-            return self._planned(geometries, integers, values)
-        if (plan := self._plans.get(key := (*geometries, *integers))) is None:
+            return self._planned(values)
+        if (plan := self._plans.get(like := tuple(key))) is None:
             if len(self._plans) >= _REMEMBERED_SHAPES:
                 self._plans.clear()
-            plan = self._plans[key] = self._planned(geometries, integers)
+            plan = self._plans[like] = self._planned(values)
         return plan
 
-    def _planned(
-        self, geometries: list[Geometry], integers: list[int], values: Sequence[Any] = ()
-    ) -> _Plan:
-        known = {each.name: value for each, value in zip(self._integers, integers, strict=True)}
-        given = {each.name: lies for each, lies in zip(self._arrays, geometries, strict=True)}
+    def _planned(self, values: Sequence[Any]) -> _Plan:
+        given = {each.name: values[each.position] for each in self._arrays}
+        for each in self._arrays:
+            if each.written and not given[each.name].flags.carray:
+                self._require_writable(each, given[each.name])
+        known = dict(zip(self._program.parameters, values, strict=True))
         sizes = self._contract.sizes(
-            {name: shape for name, (shape, _, _) in given.items()},
+            {name: value.shape for name, value in given.items()},
             {name: value for name, value in known.items() if name not in self._program.array},
-            dict(zip(self._program.parameters, values, strict=True)) if values else known,
+            known,
         )
         shapes = {}
         for array in self._results:
@@ -250,7 +247,7 @@ class Compiled:
                 make = functools.partial(new_array, shape, array.dtype.numpy, order)
             results.append((self._slots[array.name], make, placed[array.name].corner))
         return _Plan(
-            sizes,
+            Viewer(self._program, sizes),
             [*(sizes.get(parameter.name) for parameter in self._parameters), *strides.values()],
             functools.partial(library.run, function),
             library.ffi.from_buffer,
@@ -292,9 +289,8 @@ class Compiled:
             returned.append(value if at < len(values) or value.ndim else value[()])
         if views := self._program.returned.views:
             arrays = dict(zip(self._outputs, outputs, strict=True))
-            viewer = Viewer(self._program, plan.sizes, arrays)
             pairs = zip(views, returned, strict=True)
-            returned = [viewer.view(view) if view else value for view, value in pairs]
+            returned = [plan.viewer.view(view, arrays) if view else value for view, value in pairs]
         return returned[0] if isinstance(self._program.returns, str) else tuple(returned)
 
     def _failure(self, status: int) -> Exception:

@@ -1,8 +1,9 @@
 """Which memory a kernel works on for each array of a call, and which strides it is told."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
+from loopwright.codegen.arguments import NDArray
 from loopwright.codegen.contract import Contract, Shapes, Sizes
 from loopwright.codegen.results import Order, result_orders, significant_strides
 from loopwright.codegen.strides import (
@@ -15,9 +16,6 @@ from loopwright.codegen.strides import (
 )
 from loopwright.ir.nest import Gemm, items
 from loopwright.ir.program import Program
-
-# An argument's shape, its strides in bytes, and whether it is aligned and in native byte order.
-Geometry: TypeAlias = tuple[tuple[int, ...], tuple[int, ...], bool]
 
 
 class Placed(NamedTuple):
@@ -40,12 +38,12 @@ class Placement:
         self._for_blas = {name for each in products for name in each.statement.arrays}
 
     def place(
-        self, arguments: Mapping[str, Geometry], results: Shapes, sizes: Sizes
+        self, arguments: Mapping[str, NDArray], results: Shapes, sizes: Sizes
     ) -> dict[str, Placed]:
-        placed = {name: self._argument(name, *each, sizes) for name, each in arguments.items()}
+        placed = {name: self._argument(name, each, sizes) for name, each in arguments.items()}
         wanted = {}
         if (returned := self._program.returned).layouts:
-            given = {name: significant_strides(*each[:2]) for name, each in arguments.items()}
+            given = {name: significant_strides(a.shape, a.strides) for name, a in arguments.items()}
             wanted = result_orders(returned, given)
         for name, shape in results.items():
             order = wanted.get(name) or tuple(range(len(shape)))
@@ -55,10 +53,11 @@ class Placement:
     def _order(self, name: str, rank: int) -> Order:
         return self.orders.get(name) or tuple(range(rank))
 
-    def _argument(
-        self, name: str, shape: tuple[int, ...], leaps: tuple[int, ...], native: bool, sizes: Sizes
-    ) -> Placed:
-        width, order = self._program.array[name].dtype.bytes, self._order(name, len(shape))
+    def _argument(self, name: str, array: NDArray, sizes: Sizes) -> Placed:
+        if array.flags.carray and array.dtype.isnative and name not in self.orders:
+            return Placed(None, None, {})
+        shape, leaps, width = array.shape, array.strides, array.itemsize
+        native, order = array.flags.aligned and array.dtype.isnative, self._order(name, array.ndim)
         strides = [leap // width for leap in leaps]
         if native and not any(leap % width for leap in significant_strides(shape, leaps)):
             placed = self._at(name, shape, strides, sizes, None)
@@ -70,9 +69,8 @@ class Placement:
     def _is_copied(self, name: str, shape: list[int], strides: list[int], sizes: Sizes) -> bool:
         if not self._takes_strides or (name in self._for_blas and not suits_blas(shape, strides)):
             return True
-        if name in self._program.written:
-            return False
-        return copy_pays(shape, strides, access_counts(self._contract.block, sizes)[name])
+        accesses = access_counts(self._contract.block, sizes)[name]
+        return copy_pays(shape, strides, accesses, written=name in self._program.written)
 
     def _at(
         self,

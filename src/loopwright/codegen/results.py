@@ -1,7 +1,7 @@
 """Results as NumPy gives them: a view is a view, and a new array is laid out like its operands."""
 
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,7 +9,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from loopwright.codegen.arguments import NDArray
 from loopwright.codegen.strides import dense_strides
-from loopwright.ir.expr import Access, Select, lookup_name
+from loopwright.ir.affine import Affine
+from loopwright.ir.expr import Access, Expr, Select, lookup_name
 from loopwright.ir.program import Program
 from loopwright.ir.returned import Allocation, Returned, Steps, View, axis_name
 from loopwright.ir.sizes import evaluate
@@ -17,6 +18,7 @@ from loopwright.ir.sizes import evaluate
 # The axes of an array, from the one with the longest stride to the one with the shortest.
 Order: TypeAlias = tuple[int, ...]
 Strides: TypeAlias = Sequence[int]
+_Part: TypeAlias = Callable[[NDArray], NDArray]
 
 # Stands for the extents of a new array: it is longer than any step of a slice.
 _LONG = 2**64
@@ -67,63 +69,70 @@ def result_orders(returned: Returned, arguments: Mapping[str, Strides]) -> dict[
 
 
 class Viewer:
-    """Makes the views that one call returns, of its `arrays`."""
+    """Makes the views that calls with certain sizes return."""
 
-    def __init__(self, program: Program, sizes: Mapping[str, int], arrays: dict[str, Any]) -> None:
-        self._program, self._sizes, self._arrays = program, sizes, arrays
-        self._reshaped = {each.name: each for each in program.returned.reshaped}
+    def __init__(self, program: Program, sizes: Mapping[str, int]) -> None:
+        self._program, self._sizes = program, sizes
+        self._steady: dict[tuple[View, Access], _Part] = {}
 
-    def view(self, view: View) -> NDArray:
+    def view(self, view: View, arrays: dict[str, Any]) -> NDArray:
+        """`arrays` has one call's arguments and results, and gains those that are reshaped."""
+
+        def value(expr: Expr) -> int:
+            return int(evaluate(expr, self._sizes, lambda cell: arrays[cell.array][()]))
+
         cell = view.element
         while isinstance(cell, Select):
-            cell = cell.then if self._value(cell.condition) else cell.otherwise
+            cell = cell.then if value(cell.condition) else cell.otherwise
         assert isinstance(cell, Access)
-        whole = self._array(cell.array)
-        shape = tuple(max(length.evaluate(self._sizes), 0) for length in view.shape)
+        if (whole := arrays.get(cell.array)) is None:
+            whole = arrays[cell.array] = self._reshaped(cell.array, arrays)
+        if (part := self._steady.get((view, cell))) is None:
+            part = self._part(view, cell, [*map(value, cell.lookups)], whole.shape)
+            if not cell.lookups:
+                self._steady[view, cell] = part
+        return part(whole)
+
+    def _lengths(self, shape: Sequence[Affine]) -> tuple[int, ...]:
+        return tuple(max(length.evaluate(self._sizes), 0) for length in shape)
+
+    def _part(self, view: View, cell: Access, lookups: list[int], whole: tuple[int, ...]) -> _Part:
+        shape = self._lengths(view.shape)
         axes = [axis_name(k) for k in range(len(shape))]
         values = {**self._sizes, **dict.fromkeys(axes, 0)}
-        values |= {lookup_name(k): int(self._value(each)) for k, each in enumerate(cell.lookups)}
+        values |= {lookup_name(k): at for k, at in enumerate(lookups)}
         if not cell.check.evaluate(values):
             raise IndexError(f"{self._program.place}: the returned view is out of bounds")
         first = [index.evaluate(values) for index in cell.indices]
         steps = [[index.coefficient(axis) for index in cell.indices] for axis in axes]
-        if shape == whole.shape and not any(first) and np.array_equal(steps, np.eye(len(shape))):
-            return whole
-        return _part(whole, shape, first, steps)
+        if shape == whole and not any(first) and np.array_equal(steps, np.eye(len(shape))):
+            return lambda array: array
+        return _part(shape, first, steps)
 
-    def _value(self, expr: Any) -> Any:
-        return evaluate(expr, self._sizes, lambda cell: self._arrays[cell.array][()])
-
-    def _array(self, name: str) -> NDArray:
-        if name not in self._arrays:
-            made = self._reshaped[name]
-            original = self.view(made.original)
-            shape = tuple(max(length.evaluate(self._sizes), 0) for length in made.shape)
-            takes_shape = made.function in ("reshape", "broadcast_to")
-            result = getattr(np, made.function)(original, *[shape] * takes_shape)
-            self._arrays[name] = result if result.shape == shape else result.reshape(shape)
-        whole: NDArray = self._arrays[name]
-        return whole
+    def _reshaped(self, name: str, arrays: dict[str, Any]) -> NDArray:
+        made = next(each for each in self._program.returned.reshaped if each.name == name)
+        shape, takes_shape = self._lengths(made.shape), made.function in ("reshape", "broadcast_to")
+        original = self.view(made.original, arrays)
+        result: NDArray = getattr(np, made.function)(original, *[shape] * takes_shape)
+        return result if result.shape == shape else result.reshape(shape)
 
 
-def _part(
-    whole: NDArray, shape: tuple[int, ...], first: list[int], steps: list[list[int]]
-) -> NDArray:
-    """The view of `whole` that begins at the cell `first`, and takes `steps` along each axis."""
+def _part(shape: tuple[int, ...], first: list[int], steps: list[list[int]]) -> _Part:
+    """Gives the view that begins at the cell `first`, and takes `steps` along each axis."""
     if 0 in shape:
-        return whole[(slice(0),) * whole.ndim].reshape(shape)
+        return lambda whole: whole[(slice(0),) * whole.ndim].reshape(shape)
     moving = [[k for k, step in enumerate(row) if step] for row in steps]
-    moved = [k for row in moving for k in row]
-    if len(set(moved)) < len(moved) or any(len(row) > 1 for row in moving):
-        # A split axis, or a diagonal, which NumPy makes read-only.
-        start = whole[tuple(slice(at, None) for at in first)]
-        strides = [int(np.dot(row, whole.strides)) for row in steps]
-        return as_strided(start, shape, strides, writeable=max(map(len, moving)) < 2)
+    moved, is_diagonal = [k for row in moving for k in row], max(map(len, moving)) > 1
+    if is_diagonal or len(set(moved)) < len(moved):
+        start = tuple(slice(at, None) for at in first)
+        return lambda whole: as_strided(
+            whole[start], shape, np.dot(steps, whole.strides), writeable=not is_diagonal
+        )
     # Slices keep the owner of the memory as the view's `base`.
-    index = [slice(at, at + 1) for at in first]
+    slices = [slice(at, at + 1) for at in first]
     for row, along, length in zip(steps, moving, shape, strict=True):
         for k in along:
             stop = first[k] + row[k] * length
-            index[k] = slice(first[k], stop if stop >= 0 else None, row[k])
-    fixed = [k for k in range(whole.ndim) if k not in moved]
-    return whole[tuple(index)].transpose(moved + fixed).reshape(shape)
+            slices[k] = slice(first[k], stop if stop >= 0 else None, row[k])
+    index, order = tuple(slices), moved + [k for k in range(len(first)) if k not in moved]
+    return lambda whole: whole[index].transpose(order).reshape(shape)

@@ -1,5 +1,6 @@
 """How an array that is not contiguous reaches a kernel: with its strides, or through a copy."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,6 +16,8 @@ from loopwright.ir.statement import Statement
 _FEW_CELLS = 256
 # A copy costs one strided read of each cell, and makes all later ones contiguous.
 _READS_THAT_PAY = 4
+# Loops that were planned for rows miss the cache at each step across them. Time steps repeat that.
+_SWEEPS_THAT_PAY = 32
 
 
 def is_dense(shape: Sequence[int], strides: Sequence[int]) -> bool:
@@ -60,10 +63,16 @@ def passed_strides(
     return found
 
 
-def copy_pays(shape: Sequence[int], strides: Sequence[int], reads: int) -> bool:
-    """Whether a kernel that makes so many `reads` of an array is better off with a copy."""
-    cells = int(np.prod(shape))
-    return cells <= _FEW_CELLS or (strides[-1] != 1 and reads >= _READS_THAT_PAY * cells)
+def copy_pays(
+    shape: Sequence[int], strides: Sequence[int], accesses: int, *, written: bool
+) -> bool:
+    """Whether a kernel that makes so many `accesses` to an array is better off with a copy."""
+    cells = math.prod(shape)
+    if not written:
+        return cells <= _FEW_CELLS or (strides[-1] != 1 and accesses >= _READS_THAT_PAY * cells)
+    steps = [abs(stride) for extent, stride in zip(shape, strides, strict=True) if extent > 1]
+    crosswise = steps[-1] > min(steps)
+    return crosswise and cells > _FEW_CELLS and accesses >= _SWEEPS_THAT_PAY * cells
 
 
 def suits_blas(shape: Sequence[int], strides: Sequence[int]) -> bool:
@@ -90,7 +99,7 @@ def access_counts(block: Block, values: Mapping[str, int]) -> Counter[str]:
 
 
 class StandIn:
-    """A contiguous copy of a written array that C cannot address, such as a byte-swapped one."""
+    """A contiguous copy of a written array, such as one that is byte-swapped."""
 
     def __init__(self, original: NDArray, copy: NDArray) -> None:
         self._original, self._copy, self._before = original, copy, copy.copy("K")
