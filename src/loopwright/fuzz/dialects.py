@@ -131,11 +131,12 @@ class C:
         room = [extent if extent.isdigit() else f"{extent} + 1" for extent in shape]
         return [f"{C_TYPES[variable.dtype]} {self.cell(variable.name, room)};", *fill * zeroed]
 
+    def parameter(self, variable: Variable) -> str:
+        extents = ["", "w", "w"][: variable.rank]
+        return f"{C_TYPES[variable.dtype]} {self.cell(variable.name, extents)}"
+
     def function(self, name: str, arguments: Sequence[Variable], body: Lines) -> Lines:
-        declared = [
-            f"{C_TYPES[each.dtype]} {self.cell(each.name, ['', 'w', 'w'][: each.rank])},"
-            for each in arguments
-        ]
+        declared = [f"{self.parameter(each)}," for each in arguments]
         head = [f"/* {BANNER} */", "double sqrt(double), fabs(double);", f"void {name}("]
         parameters = _indented(["int w,", *declared, "int n, int m"])
         return [*head, *parameters, ") {", "#pragma scop", *_indented(body), "#pragma endscop", "}"]

@@ -42,7 +42,7 @@ class SpeltC(C):
         return [head, *rest]
 
     def function(self, name: str, arguments: Sequence[Variable], body: Lines) -> Lines:
-        declared = list(map(self._declared, arguments))
+        declared = list(map(self.parameter, arguments))
         head = [f"/* {BANNER} */", "typedef __SIZE_TYPE__ size_t;", *_MACROS]
         if self._owner and declared:
             head.append(f"struct data {{ {'; '.join(declared)}; }};")
@@ -50,7 +50,7 @@ class SpeltC(C):
         _, prototypes, opening, width, *rest = super().function(name, [], body)
         return [*head, prototypes, opening, width, *(f"    {each}," for each in declared), *rest]
 
-    def _declared(self, variable: Variable) -> str:
+    def parameter(self, variable: Variable) -> str:
         forms = {"table": "*" * variable.rank + "{}", "rows": "(*{})" + "[w]" * (variable.rank - 1)}
         form = forms.get(self._matrices, "*{}")
         return f"{C_TYPES[variable.dtype]} {form.format(variable.name)}"

@@ -17,7 +17,8 @@ from loopwright.fuzz.programs.numpy_calls import SAMPLES
 from loopwright.fuzz.specimen import Specimen
 
 # dense: in C's order. rows, cells: a page for each, so that stores to them are told apart.
-# strided: axes in any order, some with gaps or reversed. overlapping: two arrays share memory.
+# strided: axes in any order, with gaps, reversed, or of the other byte order.
+# overlapping: two arrays share memory.
 Layout = Literal["dense", "rows", "cells", "strided", "overlapping"]
 # quiet: from 0 to 1, where few tests hold. rare: the same, but for a few cells.
 Data = Literal["signed", "quiet", "rare"]
@@ -99,7 +100,9 @@ def _affordable(specimen: Specimen) -> int:
 
 
 def _shape(array: Variable, height: int, width: int) -> tuple[int, ...]:
-    return (_SAMPLE_COUNT,) if array.name == SAMPLES else (height,) * (array.rank - 1) + (width,)
+    if array.name == SAMPLES:
+        return (_SAMPLE_COUNT,)
+    return (height,) * (array.rank - 1) + (width,) * bool(array.rank)
 
 
 def _strided(
@@ -114,7 +117,8 @@ def _strided(
             factor, extent = dice.pick((1, 1, 2, -1, -3)), extent + dice.pick((0, 0, 2))
         strides[axis] = step * factor
         step *= abs(factor) * extent
-    return Placement(array.dtype.numpy, shape, tuple(strides))
+    is_swapped = layout == "strided" and dice.chance(10)
+    return Placement(array.dtype.numpy.newbyteorder("=S"[is_swapped]), shape, tuple(strides))
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from loopwright.ir import types
 from loopwright.ir.types import DType, i64
 
 _PYTHON_ARRAY = re.compile(r"^ +(\w+): lw\.(\w+)\[([:, ]+)\],$", re.M)
-_C_ARRAY = re.compile(r"^ +(?:CELL\()?([\w ]+?)\)? (\w+)(\[\](?:\[w\])*),$", re.M)
+_C_ARRAY = re.compile(r"^ +(?:CELL\()?([\w ]+?)\)? \*?(\w+)((?:\[w?\])*),$", re.M)
+_PAGED_ARRAY = re.compile(r"CELL\(.*\[\]")
 _CELL = f"#define CELL(type) struct {{ type v; char rest[{PAGE} - sizeof(type)]; }}"
 
 
@@ -26,7 +27,7 @@ class PlainPython(Python):
 
 
 class PlainC(C):
-    """If `paged`, each cell of an argument is a struct that fills a page."""
+    """A scalar argument is a struct's member. If `paged`, so is each cell of an array."""
 
     def __init__(self, paged: bool) -> None:
         self._paged = paged
@@ -35,21 +36,27 @@ class PlainC(C):
         self.after: Lines = []
 
     def cell(self, name: str, indices: Sequence[str]) -> str:
-        # Locals are numbered, and a parameter is declared with no first extent.
-        is_paged = self._paged and not name[-1].isdigit() and all(indices)
-        return super().cell(name, indices) + ".v" * is_paged
+        # Locals are numbered.
+        if name[-1].isdigit():
+            return super().cell(name, indices)
+        return super().cell(name, indices) + ".v" * self._paged if indices else f"{name}->v"
+
+    def parameter(self, variable: Variable) -> str:
+        element = C_TYPES[variable.dtype]
+        if not variable.rank:
+            return f"CELL({element}) *{variable.name}"
+        element = f"CELL({element})" if self._paged else element
+        return f"{element} {variable.name}[]{'[w]' * (variable.rank - 1)}"
 
     def function(self, name: str, arguments: Sequence[Variable], body: Lines) -> Lines:
         _, *lines, closing = super().function(name, arguments, body)
         at = lines.index("#pragma scop")
-        head = "\n".join(lines[:at])
-        if self._paged:
-            head = f"{_CELL}\n" + _C_ARRAY.sub(r"    CELL(\1) \2\3,", head)
-        return [f"/* {PROGRAM_BANNER} */", head, *self.before, *lines[at:], *self.after, closing]
+        head = [f"/* {PROGRAM_BANNER} */", _CELL, *lines[:at]]
+        return [*head, *self.before, *lines[at:], *self.after, closing]
 
 
 def is_paged(specimen: Specimen) -> bool:
-    return _CELL in specimen.source
+    return bool(_PAGED_ARRAY.search(specimen.source))
 
 
 def arrays_of(specimen: Specimen) -> list[Variable]:
@@ -59,4 +66,4 @@ def arrays_of(specimen: Specimen) -> list[Variable]:
         return [Variable(name, getattr(types, kind), axes.count(":")) for name, kind, axes in found]
     named: dict[str, DType] = {text: dtype for dtype, text in C_TYPES.items()}
     found = _C_ARRAY.findall(specimen.source)
-    return [Variable(name, named[kind], axes.count("[")) for kind, name, axes in found]
+    return [Variable(name, named[kind], at.count("[")) for kind, name, at in found if name != "w"]

@@ -22,6 +22,8 @@ def _store(say: Writer, names: str) -> Lines:
     own, other = (say.cell(name, *names) for name in dice.shuffled(("ab", "AB")[len(names) - 1]))
 
     def total() -> str:
+        if dialect.language == "c" and dice.chance(50):
+            return say.scalar(dice.pick(("bad", "top")))
         return say.cell(dice.pick(("flag", "total")), dice.pick(("0", "0", *names)))
 
     def when(test: str, target: str, op: str, value: str) -> Lines:

@@ -121,7 +121,7 @@ def _described(result: NDArray[Any], memory: NDArray[Any]) -> str:
     strides = [stride for stride, extent in axes if extent > 1 and result.size]
     if np.may_share_memory(result, memory):
         return f"a view at byte {result.ctypes.data - memory.ctypes.data} with strides {strides}"
-    return f"a new {result.dtype} with strides {strides}"
+    return f"a new {result.dtype.name} with strides {strides}"
 
 
 def _compare(call: Call, expected: _Effect, actual: _Effect) -> None:

@@ -23,6 +23,11 @@ class Writer:
     def cell(self, name: str, *indices: str) -> str:
         return self.dialect.cell(self.array(name), indices)
 
+    def scalar(self, name: str) -> str:
+        """One that the caller sees, which only C can store to."""
+        self._used.setdefault(name, Variable(name, self.dtype, 0))
+        return self.dialect.cell(name, ())
+
     def nest(self, names: Sequence[str], body: Lines, low: str = "0") -> Lines:
         """Loops that end at `n` and at `m` in turn."""
         for depth, name in reversed(list(enumerate(names))):
