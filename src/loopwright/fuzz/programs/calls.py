@@ -117,8 +117,8 @@ def _strided(
             factor, extent = dice.pick((1, 1, 2, -1, -3)), extent + dice.pick((0, 0, 2))
         strides[axis] = step * factor
         step *= abs(factor) * extent
-    is_swapped = layout == "strided" and dice.chance(10)
-    return Placement(array.dtype.numpy.newbyteorder("=S"[is_swapped]), shape, tuple(strides))
+    dtype, is_swapped = array.dtype.numpy, layout == "strided" and dice.chance(10)
+    return Placement(dtype.newbyteorder() if is_swapped else dtype, shape, tuple(strides))
 
 
 @dataclass(frozen=True)

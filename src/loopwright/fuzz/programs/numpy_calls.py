@@ -35,8 +35,8 @@ def _returned_view(say: Writer) -> Lines:
 
 def _new_array(say: Writer) -> Lines:
     """Its layout follows that of its operands."""
-    forms = ("{}.T * 2", "{} + B", "{}.T + B.T", "{}.copy()", "np.zeros_like({}.T)", "-{}[::-1]")
-    forms += ("{}.astype(np.float32)", "np.where({} > 1, B, 0)")
+    forms = ["{}.T * 2", "{} + B", "{}.T + B.T", "{}.copy()", "np.zeros_like({}.T)", "-{}[::-1]"]
+    forms += ["{}.astype(np.float32)", "np.where({} > 1, B, 0)"]
     say.array("B")
     return ["return " + say.dice.pick(forms).format(say.array("A"))]
 
