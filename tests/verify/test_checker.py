@@ -295,3 +295,19 @@ def test_inlining_looks_nothing_up_for_a_cell_that_was_never_written():
     before, good = proposed(gather, "", "inline", "t")
     untested = changed(good, "S1", value=good.statement["S1"].value.then)
     assert_refused(before, untested, match="might trap")
+
+
+def test_updates_may_not_cross_a_store_that_ends_them():
+    def restarts(total: Integers, a: Integers):
+        for i in range(len(a)):
+            total[0] += a[i]
+        total[0] = 1
+        for j in range(len(a)):
+            total[0] += a[j]
+
+    refused(restarts, 'swap("S1", "i")')
+
+
+def test_a_statement_that_is_just_gone():
+    before = scheduled(k.scale)._proven
+    assert_refused(before, without(before.program, "S0"))
