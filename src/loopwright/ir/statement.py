@@ -237,6 +237,10 @@ def _either(left: Condition, right: Condition) -> Condition:
     return TRUE if left == ~right else left | right
 
 
+def reads_in(expr: Expr) -> Iterator[Reference]:
+    return _reads(expr, (), TRUE, True)
+
+
 def _reads(expr: Expr, path: Path, when: Condition, certain: bool) -> Iterator[Reference]:
     if isinstance(expr, Select):
         yes, no = outcomes(expr.condition)

@@ -78,6 +78,8 @@ class Builder:
         self.clock = 0
         self.last_write: dict[str, int] = {}
         self.copies = Copies()
+        # The reads whose subscripts come from data, each with the scope of its element.
+        self.gathers: list[tuple[Place, Expr, Scope]] = []
         self.fp: FpMode = "strict"
         self._aside = False
         self._nest_began = 0
@@ -161,7 +163,7 @@ class Builder:
 
     @contextmanager
     def aside(self) -> Iterator[None]:
-        """Code that is only there for accuracy has names of its own, and shifts no others."""
+        """Code that is only there for accuracy or checks has names of its own, and shifts no others."""
         outer, self._aside = self._aside, True
         try:
             yield

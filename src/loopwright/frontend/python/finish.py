@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from loopwright.frontend.lower import lower
 from loopwright.frontend.python.builder import Builder, Spare
+from loopwright.frontend.python.gathers import unchecked
 from loopwright.frontend.python.rows import with_rows
 from loopwright.frontend.python.sizes import names_in
 from loopwright.frontend.python.values import Shape, arrays_in
@@ -27,6 +28,8 @@ def finish(
     code = _pruned((*b.prologue, *b.code))
     if returned.reshaped:
         code = _without_unread(code, {n for n in b.copies.stand_ins if b.arrays[n].role == "local"})
+    for place in unchecked(b.gathers, code, b.assumptions):
+        b.findings.note("unchecked", place)
     equal, precondition = b.assumptions.equal, b.assumptions.precondition()
     for size, value in equal.items():
         if len(value.names) == 1 and value == var(*value.names):

@@ -27,6 +27,7 @@ from loopwright.frontend.python.values import (
     Static,
     Tensor,
     Value,
+    arms,
     arrays_in,
     axes,
     axis,
@@ -64,9 +65,23 @@ def subscript(
     result = selection.apply()
     if _ELLIPSIS in parts and not result.ndim and not storing:
         raise SourceError(f"{b.subject}, a view with no dimensions, is not supported")
+    if selection.check != TRUE and not storing:
+        _keep_checks(b, result)
     if gathers and not storing:
         return replace(result, view=False, origin=None, layout=selection.gathered_layout(result))
     return result
+
+
+def _keep_checks(b: Builder, read: Tensor) -> None:
+    """Read it here, if an earlier pass has found that its uses leave a subscript unchecked."""
+    if not b.findings.get("unchecked", b.place):
+        b.gathers.append((b.place, read.element, b.over(read.shape)))
+        return
+    varying = {k for cell in arms(read.element) for at in cell.lookups for k in axes_in(at)}
+    shape = [n if k in varying else minimum(n, 1) for k, n in enumerate(read.shape)]
+    cell = b.cell("checked", read.dtype)
+    with b.aside(), b.nest(shape, cell.array) as at:
+        b.assign(cell, read.at(at))
 
 
 def _masked(b: Builder, tensor: Tensor, parts: list[Value], storing: bool) -> Masked:

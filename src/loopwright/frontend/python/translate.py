@@ -78,7 +78,10 @@ def translate(
         else:
             if not findings.outdated:
                 attempt.refuse_example()
-                return attempt.translation()
+                translation = attempt.translation()
+                # Only the finished code shows which subscripts it leaves unchecked.
+                if not findings.outdated:
+                    return translation
 
 
 def tailored(

@@ -1,0 +1,95 @@
+"""Finding the subscripts from data whose checks would never run.
+
+An expression is computed where it is used, so nothing reads the last element of `a[idx]` in
+`a[idx][:-1]`. Python raises if its subscript is bad. Such a read is noted, and the next pass also
+makes it where it stands.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
+
+from loopwright.frontend.python.assumptions import Assumptions, Scope
+from loopwright.frontend.structure import Assign, Branch, Code, expressions
+from loopwright.ir.affine import TRUE, Affine, Condition, all_of, any_of, var
+from loopwright.ir.errors import Place
+from loopwright.ir.expr import Access, Expr, Holds, Index, rewrite
+from loopwright.ir.statement import outcomes, reads_in
+from loopwright.poly.arithmetic import exists
+
+
+@dataclass(frozen=True)
+class _Lookup:
+    """A subscript as its `form` without affine parts, and the `point` that those parts make up."""
+
+    form: Hashable
+    point: tuple[Affine, ...]
+    scope: Scope
+
+
+def unchecked(
+    gathers: list[tuple[Place, Expr, Scope]], code: Code, assumptions: Assumptions
+) -> Iterator[Place]:
+    """The places of those reads that `code` makes only in part, or not at all."""
+    made: defaultdict[Hashable, list[_Lookup]] = defaultdict(list)
+    for lookup in _made(code, Scope()) if gathers else ():
+        made[lookup.form].append(lookup)
+    for place, element, scope in gathers:
+        wanted = _lookups(element, scope)
+        if not all(_is_covered(each, made[each.form], assumptions) for each in wanted):
+            yield place
+
+
+def _is_covered(wanted: _Lookup, made: list[_Lookup], assumptions: Assumptions) -> bool:
+    """Calls in which no use runs at all are let off, or nearly every read would be made twice."""
+    running, same = [], []
+    for use in (each for each in made if wanted.scope.guarded or not each.scope.guarded):
+        own = {n: var(f"{n}'") for n in use.scope.iterators if n not in wanted.scope.iterators}
+        names, domain = tuple(f"{n}'" for n in own), use.scope.domain.substitute(own)
+        pairs = zip(wanted.point, use.point, strict=True)
+        equal: Condition = all_of(one.equals(other.substitute(own)) for one, other in pairs)
+        if equal == TRUE:
+            return True
+        running.append(exists(names, domain))
+        same.append(exists(names, domain & equal))
+    return bool(same) and assumptions.holds(any_of(same), wanted.scope.within(any_of(running)))
+
+
+def _made(code: Code, scope: Scope) -> Iterator[_Lookup]:
+    for item in code:
+        for expr in expressions(item):
+            yield from _lookups(expr, scope)
+        if isinstance(item, Branch):
+            guarded = scope.guarded or not isinstance(item.test, Holds)
+            for arm, where in zip((item.then, item.otherwise), outcomes(item.test), strict=True):
+                yield from _made(arm, replace(scope.within(where), guarded=guarded))
+        elif not isinstance(item, Assign):
+            travelled = (var(item.iterator) - item.start) * (1 if item.step > 0 else -1)
+            reached = (travelled >= 0) & (travelled % abs(item.step)).equals(0)
+            yield from _made(item.body, scope.within(reached & item.running, item.iterator))
+
+
+def _lookups(expr: Expr, scope: Scope) -> Iterator[_Lookup]:
+    for read in reads_in(expr):
+        inside = replace(scope.within(read.when), guarded=scope.guarded or not read.certain)
+        for lookup in read.access.lookups:
+            form, point = _parted(lookup)
+            yield _Lookup((read.access.array, form), point, inside)
+
+
+def _parted(lookup: Expr) -> tuple[Expr, tuple[Affine, ...]]:
+    point: list[Affine] = []
+
+    def blank(part: Expr) -> Expr:
+        match part:
+            case Access():
+                point.extend(part.indices)
+                return Access(part.array, part.dtype, lookups=part.lookups)
+            case Index(value):
+                point.append(value)
+                return Index(Affine())
+            case Holds():
+                return Holds(TRUE)
+        return part
+
+    return rewrite(lookup, blank), tuple(point)

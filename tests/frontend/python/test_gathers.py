@@ -1,0 +1,70 @@
+"""A subscript from data is checked where Python checks it, whether or not its value is used."""
+
+import numpy as np
+import pytest
+
+import loopwright as lw
+from loopwright.testing.interpreter import interpret
+from tests.schedule.harness import kernel_of, scheduled
+from tests.schedule.kernels import Integers, Vector
+
+
+def in_part(b: Vector, a: Vector, idx: Integers):
+    t = a[idx]
+    b[:2] = t[:2]
+
+
+def never(b: Vector, a: Vector, idx: Integers):
+    b[0] = len(a[idx] * 2)
+
+
+def in_one_arm(b: Vector, a: Vector, idx: Integers):
+    b[:] = np.where(idx < 3, a[idx], 0.5)
+
+
+def second(x, y):
+    return y
+
+
+def as_an_argument(b: Vector, a: Vector, idx: Integers):
+    for i in range(len(idx)):
+        b[i] = second(a[idx[i]], 2.0)
+
+
+def in_an_empty_test(b: Vector, a: Vector, idx: Integers):
+    for i in range(len(idx)):
+        if a[idx[i]] > 0:
+            pass
+        b[i] = 2.0
+
+
+def as_a_row(b: Vector, a: Vector, idx: Integers):
+    for i in range(len(idx)):
+        b[i] = len(a[:, None][idx[i]])
+
+
+@pytest.mark.parametrize(
+    "function", [in_part, never, in_one_arm, as_an_argument, in_an_empty_test, as_a_row]
+)
+def test_a_bad_subscript_raises_though_its_value_is_unused(function):
+    program, a = scheduled(function)._program, np.arange(3.0)
+    got, want = np.zeros(3), np.zeros(3)
+    interpret(program, got, a, np.array([2, 1, 0]))
+    function(want, a, np.array([2, 1, 0]))
+    np.testing.assert_array_equal(got, want)
+    with pytest.raises(IndexError):
+        interpret(program, got, a, np.array([2, 1, 99]))
+
+
+def test_the_optimiser_keeps_that_check():
+    with pytest.raises(IndexError):
+        lw.optimize(kernel_of(in_part)).compile()(np.zeros(3), np.ones(3), np.array([2, 1, 99]))
+
+
+def test_a_read_that_its_uses_make_in_full_is_made_only_there():
+    def whole(b: Vector, a: Vector, idx: Integers):
+        b[:] = a[idx][::-1] + np.where(a[idx] > 0, a[idx], 0.0)
+        for i in range(len(idx)):
+            b[i] += a[idx[i]] if idx[i] < len(a) else a[idx[idx[i] - len(a)]]
+
+    assert len(scheduled(whole)._program.statements) == 2
