@@ -1,5 +1,8 @@
 """Plants faults, one at a time, in a copy of the source, and sees whether the fuzzer finds them.
 
+The fuzzer draws only real steps, so it seldom meets a check that is there for faulty ones. A fault
+in such a check names the `tests` that must find it.
+
 python tests/fuzz/faults.py [WORD ...]      the faults whose names hold a word, or all
 """
 
@@ -15,6 +18,7 @@ from pathlib import Path
 import loopwright
 
 SOURCE = Path(loopwright.__file__).parent
+TESTS = Path(__file__).parents[1]
 FAULTS = tomllib.loads(Path(__file__).with_name("faults.toml").read_text())["fault"]
 # Limits in kernels and CPU time give the same verdict however busy the machine is.
 # The time is two minutes of two cores.
@@ -61,11 +65,24 @@ def hunt(fault):
     return None, seconds
 
 
+def hunt_by_tests(fault):
+    """As `hunt`, with "tests" for the promise."""
+
+    def status(environment):
+        command = [sys.executable, "-m", "pytest", "-x", str(TESTS / fault["tests"])]
+        return subprocess.run(command, env=environment, capture_output=True).returncode
+
+    with tempfile.TemporaryDirectory() as name:
+        environment, start = plant(fault, Path(name)), cpu_time()
+        fails, seconds = status(environment) == 1, cpu_time() - start
+    return "tests" if fails and status(os.environ) == 0 else None, seconds
+
+
 def main(words):
     missed = 0
     chosen = [each for each in FAULTS if not words or any(w in each["name"] for w in words)]
     for fault in chosen:
-        promise, seconds = hunt(fault)
+        promise, seconds = hunt_by_tests(fault) if "tests" in fault else hunt(fault)
         missed += promise is None or seconds > CPU_SECONDS
         print(f"{seconds:6.1f} s  {promise or 'MISSED':20} {fault['name']}", flush=True)
     print(f"{len(chosen) - missed} passed, {missed} failed")

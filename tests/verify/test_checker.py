@@ -311,3 +311,10 @@ def test_updates_may_not_cross_a_store_that_ends_them():
 def test_a_statement_that_is_just_gone():
     before = scheduled(k.scale)._proven
     assert_refused(before, without(before.program, "S0"))
+
+
+def test_a_local_that_shrinks_under_its_statements():
+    before = scheduled(k.pipeline)._proven
+    local = before.program.array["t"]
+    shorter = replace(local, shape=(local.extents[0] - 1,))
+    assert_refused(before, declared(before.program, shorter), match="out of bounds")
