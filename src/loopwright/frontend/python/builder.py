@@ -163,7 +163,7 @@ class Builder:
 
     @contextmanager
     def aside(self) -> Iterator[None]:
-        """Code that is only there for accuracy or checks has names of its own, and shifts no others."""
+        """Code that is there for accuracy or a check has names of its own, and shifts no others."""
         outer, self._aside = self._aside, True
         try:
             yield
