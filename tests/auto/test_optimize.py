@@ -9,7 +9,6 @@ import pytest
 
 import loopwright as lw
 from loopwright import f64
-from loopwright.auto import optimize as optimize_module
 from loopwright.auto.rules import contraction
 from loopwright.auto.rules.contraction import Contractions
 
@@ -105,11 +104,6 @@ def test_a_spent_budget_gives_a_simpler_schedule_and_a_note(monkeypatch):
     C, A = np.zeros((9, 9)), np.arange(81.0).reshape(9, 9)
     schedule.compile()(C, A)
     np.testing.assert_array_equal(C, A @ A)
-
-    monkeypatch.setattr(optimize_module, "generate", spent)
-    schedule = lw.optimize(product)
-    assert not schedule.log
-    assert "a simpler schedule" in schedule.notes[0]
 
 
 def test_targets():

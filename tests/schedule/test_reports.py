@@ -1,6 +1,6 @@
 import pytest
 
-from loopwright.poly.budget import CONTEXT, OPERATIONS
+from loopwright.poly.budget import per_question
 from tests.schedule import kernels as k
 from tests.schedule.harness import assert_same_values, scheduled
 
@@ -50,11 +50,8 @@ def test_parallelism_says_why_not():
 
 def test_a_nest_is_listed_without_bounds_if_they_are_too_dear():
     schedule = scheduled(k.matmul, 'o, _ = split("i", 37); parallelize(o)')
-    CONTEXT.set_max_operations(1)
-    try:
+    with per_question(1):
         text = str(schedule)
-    finally:
-        CONTEXT.set_max_operations(OPERATIONS)
     assert 'for i_outer in ...:  # "i_outer", parallel' in text
     assert "at [i // 37, i % 37, j, k]" in text
 

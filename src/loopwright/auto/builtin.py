@@ -10,7 +10,9 @@ from loopwright.auto.nest import Nest
 from loopwright.auto.planner import Planner, Setting
 from loopwright.auto.rule import Outcome, ScheduleRule
 from loopwright.frontend.kernel import Kernel
+from loopwright.ir.process import deep
 from loopwright.ir.target import Target
+from loopwright.poly.budget import job
 from loopwright.schedule.schedule import Schedule
 
 
@@ -36,22 +38,27 @@ class BuiltinRule(ScheduleRule):
 
 
 def planned(
-    start: Schedule, rules: Sequence[BuiltinRule], config: Config | None = None
+    start: Schedule,
+    rules: Sequence[BuiltinRule],
+    config: Config | None = None,
+    simple: Sequence[BuiltinRule] = (),
 ) -> Iterator[Schedule]:
     """The rules' schedule, and then the others that nearby configurations give."""
     config = config or Config()
-    first = _run(start, rules, config)
+    first = _run(Planner(start.fork(), rules, config, simple), afresh=True)
     yield first.schedule
     seen = {first.schedule.log}
     for other in config.neighbours(first.consulted):
-        if (schedule := _run(start, rules, other).schedule).log not in seen:
+        schedule = _run(Planner(start.fork(), rules, other, simple), afresh=False).schedule
+        if schedule.log not in seen:
             seen.add(schedule.log)
             yield schedule
 
 
-def _run(start: Schedule, rules: Sequence[BuiltinRule], config: Config) -> Planner:
-    planner = Planner(start.fork(), rules, config)
-    planner.run()
+@deep
+def _run(planner: Planner, *, afresh: bool) -> Planner:
+    with job(afresh=afresh):
+        planner.run()
     ordered = sorted(planner.notes, key=lambda note: note[0])
     planner.schedule._notes = tuple({text: None for _, text in ordered})
     return planner

@@ -77,7 +77,12 @@ class Nest:
     @cached_property
     def trips(self) -> int | None:
         """A constant bound on its iterations, if there is one."""
-        return most_trips(occupied(self.program, self.loop.leaves, self.depth + 1), self.depth)
+
+        def most(leaves: tuple[Leaf, ...]) -> int | None:
+            return most_trips(occupied(self.program, leaves, self.depth + 1), self.depth)
+
+        # One statement nearly always shows that there is none, and a union may be dear.
+        return None if most(self.loop.leaves[:1]) is None else most(self.loop.leaves)
 
     @property
     def is_short(self) -> bool:

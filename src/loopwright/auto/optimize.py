@@ -2,17 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from itertools import chain
 
 from loopwright.auto.builtin import planned
 from loopwright.auto.rule import ScheduleRule
 from loopwright.auto.rules import BUILTIN_RULES, SIMPLE_RULES
 from loopwright.frontend.kernel import Kernel
-from loopwright.ir.errors import ScheduleError, UnprovenSchedule
+from loopwright.ir.errors import ScheduleError
 from loopwright.ir.process import NO_FORK, deep
 from loopwright.ir.target import Target
 from loopwright.ir.types import FpMode
-from loopwright.poly.loopgen import generate
 from loopwright.schedule.schedule import Schedule
 
 
@@ -75,13 +73,7 @@ def _from_users_rules(
 
 def _from_builtin_rules(start: Schedule, notes: list[str]) -> Iterator[Schedule]:
     """At least one schedule, the rules' first choice first."""
-    for builtin in (BUILTIN_RULES, SIMPLE_RULES):
-        schedules = planned(start, builtin)
-        if _has_loops(first := next(schedules)):
-            yield from (_noted(s, notes) for s in chain([first], filter(_has_loops, schedules)))
-            return
-        notes = [*notes, "generating the loops ran out of budget, so a simpler schedule was made"]
-    yield _noted(start, notes)
+    return (_noted(each, notes) for each in planned(start, BUILTIN_RULES, simple=SIMPLE_RULES))
 
 
 def _offers(start: Schedule, rule: ScheduleRule, tunable: bool) -> list[Schedule]:
@@ -100,14 +92,6 @@ def _adopted(start: Schedule, rule: ScheduleRule, offer: Schedule) -> Schedule:
     schedule = start.fork()
     schedule.apply(offer.log)
     return schedule
-
-
-def _has_loops(schedule: Schedule) -> bool:
-    try:
-        generate(schedule._program)
-    except UnprovenSchedule:
-        return False
-    return True
 
 
 def _noted(schedule: Schedule, notes: list[str]) -> Schedule:

@@ -6,16 +6,20 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from loopwright.auto.config import Config
 from loopwright.auto.nest import Nest
+from loopwright.auto.purse import Purse, for_loops
 from loopwright.ir.errors import ScheduleError, UnprovenSchedule
 from loopwright.ir.program import Program
-from loopwright.ir.tree import Address, Body, Loop, loops, loops_along, node_at
-from loopwright.schedule.log import make_call
+from loopwright.ir.tree import Address, Body, Loop, leaves_of, loops, loops_along, node_at
+from loopwright.poly.budget import OutOfBudget, is_spent
+from loopwright.poly.loopgen import generate_nest
+from loopwright.poly.written import is_as_written
+from loopwright.schedule.log import Log, make_call
 from loopwright.schedule.schedule import Schedule
-from loopwright.schedule.state import propose
+from loopwright.schedule.state import State, propose
 from loopwright.verify.order import reversed_conflicts
 from loopwright.verify.span import changed_span
 
@@ -23,6 +27,9 @@ if TYPE_CHECKING:
     from loopwright.auto.builtin import BuiltinRule
 
 _MOST_REVISITS = 6
+_SIMPLER = "has a simpler schedule, since the analysis ran out of budget"
+_UNFUSED = "some nests were not tried for fusion, since the analysis ran out of budget"
+_KEPT = "is left as it is, since the analysis ran out of budget"
 
 
 @dataclass(frozen=True)
@@ -39,12 +46,27 @@ class Setting:
     trimmed: int = 0
 
 
+class _Saved(NamedTuple):
+    state: State
+    log: Log
+    notes: int
+    to_unroll: tuple[str, ...]
+
+
 class Planner:
     """Loops are visited last to first, so that a rewrite moves none that is still to come."""
 
-    def __init__(self, schedule: Schedule, rules: Sequence[BuiltinRule], config: Config) -> None:
+    def __init__(
+        self,
+        schedule: Schedule,
+        rules: Sequence[BuiltinRule],
+        config: Config,
+        simple: Sequence[BuiltinRule] = (),
+    ) -> None:
+        """The `simple` rules get a nest for which the others have run out of budget."""
         self.schedule, self.rules, self.target = schedule, rules, schedule.target
-        self._config = config
+        self._config, self._full, self._simple = config, rules, simple
+        self._purse = Purse(self.program)
         self.consulted: set[str] = set()
         self.notes: list[tuple[int, str]] = []
         self._to_unroll: list[str] = []
@@ -83,12 +105,69 @@ class Planner:
         self.notes.append((line, f'line {line}, "{nest.loop.name}": {text}'))
 
     def run(self) -> None:
-        for rule in self.rules:
-            self.attempt(rule, None, partial(rule.prepare, self))
-        self.visit_inside((), Setting())
-        for name in dict.fromkeys(self._to_unroll):
+        self._prepare()
+        waiting = len(leaves_of(self.program.body))
+        for number, node in reversed(list(enumerate(self.program.body))):
+            waiting -= len(node.leaves)
+            if isinstance(node, Loop):
+                self._plan(self.nest((number,)), waiting)
+
+    def _prepare(self) -> None:
+        """What is done when the budget runs out is kept."""
+        program = self.program
+        try:
+            with self._purse.spend(program, program.body, len(program.statements), full=True):
+                for rule in self.rules:
+                    rule.prepare(self)
+        except UnprovenSchedule:
+            self.notes.append((0, _UNFUSED))
+
+    def _plan(self, nest: Nest, waiting: int) -> None:
+        """By the full rules, or else by the simple ones, or else not at all."""
+        before = self._saved()
+        for full in (True, False):
+            self.rules = self._full if full else self._simple
+            try:
+                with self._purse.spend(nest.program, (nest.loop,), waiting, full=full):
+                    self.visit(nest.address, Setting())
+                    self._unroll()
+                    self._require_loops(nest.program)
+            except UnprovenSchedule:
+                # Marks on the loops as they were written need nothing more of isl.
+                if full or self._dear_nests(nest.program):
+                    self._restore(before)
+            else:
+                if full:
+                    return
+                break
+        same = self.schedule._log is before.log
+        self.note(nest, _KEPT if same else _SIMPLER)
+
+    def _unroll(self) -> None:
+        names, self._to_unroll = self._to_unroll, []
+        for name in dict.fromkeys(names):
             with suppress(ScheduleError):
                 self.schedule.unroll(name)
+
+    def _dear_nests(self, before: Program) -> list[int]:
+        """The outermost loops that have changed, and for which isl must now find bounds."""
+        span, after = changed_span(before, self.program), self.program
+        numbers = span.above[:1] or range(span.start, span.start + len(span.new))
+        return [at for at in numbers if not is_as_written(after, after.body[at : at + 1])]
+
+    def _require_loops(self, before: Program) -> None:
+        for number in self._dear_nests(before):
+            with for_loops():
+                generate_nest(self.program, number)
+
+    def _saved(self) -> _Saved:
+        schedule = self.schedule
+        return _Saved(schedule._state, schedule._log, len(self.notes), tuple(self._to_unroll))
+
+    def _restore(self, saved: _Saved) -> None:
+        self.schedule._state, self.schedule._log = saved.state, saved.log
+        del self.notes[saved.notes :]
+        self._to_unroll = list(saved.to_unroll)
 
     def wrap(self, address: Address, positions: Sequence[Sequence[str]]) -> tuple[str, ...]:
         """Put loops over cache tiles around a loop."""
@@ -97,7 +176,7 @@ class Planner:
         return names
 
     def unroll_last(self, name: str) -> None:
-        """Unroll every copy of a loop at the end: until then, it would renumber what is in it."""
+        """Unroll every copy of a loop once its nest is done, since that renumbers what is in it."""
         self._to_unroll.append(name)
 
     def visit(self, address: Address, setting: Setting) -> None:
@@ -121,19 +200,22 @@ class Planner:
 
     def attempt(self, rule: BuiltinRule, nest: Nest | None, action: Callable[[], bool]) -> bool:
         """Keep what `action` did only if it says that it succeeded."""
-        state, log = self.schedule._state, self.schedule._log
-        notes, to_unroll = len(self.notes), len(self._to_unroll)
+        before, program = self._saved(), self.program
         try:
             if action():
+                if nest is None:
+                    self._require_loops(program)
                 return True
             refusal = None
         except ScheduleError as error:
             refusal = error
-        self.schedule._state, self.schedule._log = state, log
-        del self.notes[notes:], self._to_unroll[to_unroll:]
+        self._restore(before)
+        if refusal is not None and is_spent():
+            raise OutOfBudget
         if refusal is not None and nest is not None:
             reason = refusal.message.partition("\n")[0].partition(": with")[0]
-            self.note(nest, f"{rule.name} was given up, since {reason}")
+            given_up = f"{rule.name} was given up, since {reason}"
+            self.note(nest, _SIMPLER if isinstance(refusal, OutOfBudget) else given_up)
         return False
 
     @contextmanager

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import product
 from random import Random
 
 from loopwright.codegen.unrolling import unrolled
@@ -22,7 +23,7 @@ from loopwright.ir.errors import (
 )
 from loopwright.ir.program import Program
 from loopwright.ir.types import FpMode
-from loopwright.poly.loopgen import generate
+from loopwright.poly.loopgen import generate, generate_as_written
 from loopwright.schedule.log import Call
 from loopwright.schedule.registry import Value
 from loopwright.schedule.schedule import Schedule
@@ -158,8 +159,9 @@ class Judge:
             raise Broken("replay", f"the log gives another program:\n{schedule.log}")
 
     def require_faithful_loops(self, program: Program) -> None:
-        block = unrolled(generate(program))
-        for sample in self.samples:
+        # Few kernels of the fuzzer's are hard enough for the second generator to be needed.
+        blocks = dict.fromkeys((generate(program), generate_as_written(program)))
+        for block, sample in product(map(unrolled, blocks), self.samples):
             events = nest_events(block, sample.sizes)
             run = Run(program, events, sample.sizes, self.fp, sample.spread, self.seed)
             if flaw := oracle.departure(sample.source, run):

@@ -3,7 +3,7 @@
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from random import Random
@@ -27,7 +27,7 @@ from loopwright.ir.errors import ScheduleError, SourceError, UnprovenSchedule
 from loopwright.ir.program import Program
 from loopwright.ir.tree import leaves_of, loops
 from loopwright.ir.types import FpMode
-from loopwright.poly.budget import CONTEXT, OPERATIONS
+from loopwright.poly.budget import per_question
 from loopwright.poly.sharing import sharing
 from loopwright.schedule.schedule import Schedule
 from loopwright.testing.c_reference import original, spliced
@@ -130,14 +130,9 @@ def replay_logs(emitted: dict[Case, str], cabin: Cabin) -> list[Failure]:
     return failures
 
 
-@contextmanager
-def _thrifty(specimen: Specimen) -> Iterator[None]:
+def _thrifty(specimen: Specimen) -> AbstractContextManager[None]:
     """A few steps in a thousand would take most of a campaign's time under the full budget."""
-    CONTEXT.set_max_operations(_OPERATIONS if specimen.is_generated else OPERATIONS)
-    try:
-        yield
-    finally:
-        CONTEXT.set_max_operations(OPERATIONS)
+    return per_question(_OPERATIONS) if specimen.is_generated else per_question()
 
 
 def _variety(schedule: Schedule) -> int:

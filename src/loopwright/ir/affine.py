@@ -6,7 +6,7 @@ These are mathematical integers: nothing wraps, and division floors.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, TypeAlias
 
 from loopwright.ir.frozen import cached_property, frozen
@@ -233,6 +233,21 @@ def conjuncts(condition: Condition) -> tuple[Condition, ...]:
     return condition.parts if isinstance(condition, Junction) and is_conjunction else (condition,)
 
 
+def divisions_in(*parts: Affine | Condition) -> Iterator[Floor | Mod]:
+    for part in parts:
+        if isinstance(part, Affine):
+            for atom, _ in part.terms:
+                match atom:
+                    case Floor(value) | Mod(value):
+                        yield from (atom, *divisions_in(value))
+                    case Extremum(_, values):
+                        yield from divisions_in(*values)
+                    case Choice(condition, then, otherwise):
+                        yield from divisions_in(condition, then, otherwise)
+        else:
+            yield from divisions_in(*part.parts if isinstance(part, Junction) else [part.value])
+
+
 def _of(atom: Atom) -> Affine:
     return Affine(((atom, 1),))
 
@@ -264,6 +279,12 @@ def _compare(value: Affine, op: Literal[">=", "=="]) -> Condition:
         if op == ">=" and isinstance(atom, Extremum) and (atom.op == "min") == (weight > 0):
             rest = value - _of(atom) * weight
             return all_of(rest + each * weight >= 0 for each in atom.values)
+    match value.terms:
+        # So `i % 3 != 0` is one constraint, and a chain of such tests stays convex.
+        case ((Mod(_, modulus), weight),) if op == ">=":
+            ends = {value.constant >= 0, value.constant + weight * (modulus - 1) >= 0}
+            if len(ends) == 1:
+                return TRUE if ends.pop() else FALSE
     divisor = math.gcd(*(weight for _, weight in value.terms))
     if op == "==" and value.constant % divisor:
         return FALSE

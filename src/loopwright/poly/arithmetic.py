@@ -21,6 +21,12 @@ def satisfiable(condition: Condition) -> bool:
 
 
 @query
+def pieces(condition: Condition) -> int:
+    """How many convex sets isl takes to describe it."""
+    return to_set(condition, ()).n_basic_set()
+
+
+@query
 def implies(given: Condition, claim: Condition) -> bool:
     return to_set(given, ()).is_subset(to_set(claim, ()))
 

@@ -21,11 +21,14 @@ from loopwright.ir.affine import (
     all_of,
     any_of,
     choose,
+    divisions_in,
     var,
 )
-from loopwright.poly.budget import CONTEXT, query
+from loopwright.poly.budget import CONTEXT, charge, query
 
 Names: TypeAlias = tuple[str, ...]
+
+_FEW_PIECES = 16
 
 PARAM, IN, OUT, SET, DIV = (
     isl.dim_type.param,
@@ -54,6 +57,9 @@ def space(rank: int, parameters: Names = ()) -> isl.Space:
 
 @query
 def to_function(function: Affine, names: Names) -> isl.PwAff:
+    if not function.is_linear:
+        # isl's count misses what many floors cost: each of its operations is slower.
+        charge(len(set(divisions_in(function))) ** 6 // 256)
     parameters = tuple(sorted(function.names.difference(names)))
     linear = isl.Aff.zero_on_domain_space(space(len(names), parameters))
     linear = linear.set_constant_val(value(function.constant))
@@ -88,12 +94,30 @@ def _atom_function(atom: Atom, names: Names) -> isl.PwAff:
 @query
 def to_set(condition: Condition, names: Names) -> isl.Set:
     if isinstance(condition, Constraint):
+        if (alternatives := _alternatives(condition)) is not None:
+            return to_set(alternatives, names)
         function = to_function(condition.value, names)
         return function.nonneg_set() if condition.op == ">=" else function.zero_set()
     parts = (to_set(part, names) for part in condition.parts)
     if condition.op == "and":
-        return reduce(isl.Set.intersect, parts, isl.Set.universe(space(len(names)))).coalesce()
+        # With floors, coalescing on the way costs more than it saves.
+        meet = isl.Set.intersect if any(divisions_in(condition)) else _intersection
+        return reduce(meet, parts, isl.Set.universe(space(len(names)))).coalesce()
     return reduce(isl.Set.union, parts, isl.Set.empty(space(len(names)))).coalesce()
+
+
+def _alternatives(constraint: Constraint) -> Condition | None:
+    """`i >= min(a, b)` as `i >= a or i >= b`, which spares isl comparing each with the others."""
+    for atom, weight in constraint.value.terms if constraint.op == ">=" else ():
+        if isinstance(atom, Extremum) and (atom.op == "max") == (weight > 0):
+            rest = constraint.value - Affine(((atom, weight),))
+            return any_of(rest + each * weight >= 0 for each in atom.values)
+    return None
+
+
+def _intersection(first: isl.Set, second: isl.Set) -> isl.Set:
+    """The pieces multiply, so those that are empty or covered are dropped on the way."""
+    return (first.coalesce() if first.n_basic_set() > _FEW_PIECES else first).intersect(second)
 
 
 @query

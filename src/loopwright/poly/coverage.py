@@ -13,14 +13,16 @@ from loopwright.poly.convert import Names, to_map, to_set
 
 
 def runs_exactly(ast: isl.AstNode, points: Mapping[str, isl.Set], given: Condition) -> bool:
-    """Whether the AST's calls of each tuple partition its `points`. Inside a `query`."""
+    """Whether the AST calls each tuple once at each of its `points`. Inside a `query`."""
     sizes = to_set(given, ()).params()
     left = {name: wanted.intersect_params(sizes) for name, wanted in points.items()}
     for call, names, where in _calls(ast, (), TRUE):
         name = call.op_get_arg(0).get_id().get_name()
         args = tuple(ast_value(call.op_get_arg(k), {}) for k in range(1, call.op_get_n_arg()))
-        run = to_set(where, names).apply(to_map(args, names)).intersect_params(sizes)
-        if not run.is_subset(left[name]):
+        called = to_map(args, names).intersect_domain(to_set(where, names)).intersect_params(sizes)
+        # Nearly always, the arguments hold every iterator.
+        once = set(map(var, names)) <= set(args) or called.is_injective()
+        if not (once and (run := called.range()).is_subset(left[name])):
             return False
         left[name] = left[name].subtract(run)
     return all(rest.is_empty() for rest in left.values())

@@ -1,48 +1,131 @@
-"""From the loop tree to loops with bounds, through isl's AST generator."""
+"""From the loop tree to loops with bounds, through isl's AST generator.
+
+A nest that is as the source wrote it does without isl, unless isl makes light work of it.
+"""
 
 from __future__ import annotations
 
+import math
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 import islpy as isl
 
-from loopwright.ir.affine import TRUE, Affine, Extremum, maximum, minimum, var
+from loopwright.ir.affine import FALSE, TRUE, Affine, Condition, Extremum, maximum, minimum, var
+from loopwright.ir.errors import UnprovenSchedule
 from loopwright.ir.expr import Access, Expr
 from loopwright.ir.names import fresh
 from loopwright.ir.nest import Block, For, Gemm, If, Item
 from loopwright.ir.program import Program
 from loopwright.ir.statement import Statement
-from loopwright.ir.tree import Leaf, Loop
+from loopwright.ir.tree import Leaf, Loop, leaves_of
 from loopwright.poly.arithmetic import constant_bound, satisfiable
 from loopwright.poly.ast_values import ast_condition, ast_value, kind
-from loopwright.poly.budget import query
+from loopwright.poly.budget import per_question, query
 from loopwright.poly.flow import outer_name
 from loopwright.poly.matmul import Product
 from loopwright.poly.positions import by_position, position_names
 from loopwright.poly.sharing import Sharing
-from loopwright.poly.skeleton import Call, Part, Skeleton, skeleton
+from loopwright.poly.skeleton import Call, Part, Skeleton, runs, skeleton, tight_skeleton
+from loopwright.poly.written import beyond, header, is_as_written, iterators_at, points_of
 
 _MOST_LEAVES_TO_BOUND = 8
+# In operations of isl. Ordinary nests need a tenth of it.
+_LIGHT_WORK = 100_000
 
 
 @query
 def generate(program: Program) -> Block:
     """The loops of a program that the checker has accepted."""
-    taken = frozenset((*program.array, *(size.name for size in program.sizes)))
-    return _generated(program, Part(program.body, (), 0, TRUE, program.facts), _Scope(taken))
+    return _generated(program, Part(program.body, (), 0, TRUE, program.facts), _top(program))
 
 
-def _generated(program: Program, whole: Part, scope: _Scope) -> Block:
-    """Nest by nest, since isl's time grows faster than the number of statements."""
-    block: Block = ()
+def generate_nest(program: Program, number: int) -> Block:
+    """The part of that for one of the outermost loops."""
+    nest = Part(program.body[number : number + 1], (), number, TRUE, program.facts)
+    return _generated(program, nest, _top(program))
+
+
+def generate_as_written(program: Program) -> Block:
+    """As `generate` would if no nest were light work for isl."""
+    return _generated(program, Part(program.body, (), 0, TRUE, program.facts), _top(program), 0)
+
+
+def _top(program: Program) -> _Scope:
+    return _Scope(frozenset((*program.array, *(size.name for size in program.sizes))))
+
+
+def _generated(program: Program, whole: Part, scope: _Scope, most: float = math.inf) -> Block:
+    """Nest by nest, since isl's time grows faster than the number of statements.
+
+    isl is not offered a nest that is as written and has more than `most` leaves.
+    """
+    items: list[Item] = []
     numbered = enumerate(whole.body, whole.start)
     for _, run in groupby(numbered, key=lambda each: -1 if isinstance(each[1], Leaf) else each[0]):
         numbers, nodes = zip(*run, strict=True)
-        made = skeleton(program, replace(whole, body=nodes, start=numbers[0]))
-        if made.ast is not None:
-            block += _Reader(program, made).block(made.ast, scope)
-    return block
+        part = replace(whole, body=nodes, start=numbers[0])
+        if not is_as_written(program, nodes):
+            items += _Reader(program, skeleton(program, part)).whole(scope)
+        elif len(leaves_of(nodes)) <= most:
+            items += _lightly(program, part, scope)
+        else:
+            items += _as_written(program, part, scope, most)
+    return tuple(items)
+
+
+def _lightly(program: Program, part: Part, scope: _Scope) -> Block:
+    """isl's loops have fewer tests in them, so they are worth a short try."""
+    with suppress(UnprovenSchedule), per_question(_LIGHT_WORK):
+        return _Reader(program, tight_skeleton(program, part)).whole(scope)
+    with suppress(UnprovenSchedule):
+        return _as_written(program, part, scope)
+    # A step has left a loop whose bounds follow only from those of the loops inside.
+    return _Reader(program, skeleton(program, part)).whole(scope)
+
+
+def _as_written(program: Program, part: Part, scope: _Scope, most: float = math.inf) -> Block:
+    items: list[Item] = []
+    for number, node in enumerate(part.body, part.start):
+        if isinstance(node, Leaf):
+            at = iterators_at(program, node) or {}
+            values = {name: value.substitute(scope.values) for name, value in at.items()}
+            statement = replace(program.statement[node.statement], iterators=(), domain=TRUE)
+            test = beyond(points_of(program, node) & part.only, part.given)
+            items += _tested(test, scope.values, (_placed(statement, values, scope),))
+            continue
+        address = (*part.above, number)
+        for loop, only, shared in runs(program, node, address, part.only):
+            inside = Part(loop.body, address, 0, only, part.given)
+            items += _written_loop(program, loop, shared, inside, scope, most)
+    return tuple(items)
+
+
+def _written_loop(
+    program: Program, loop: Loop, shared: Sharing, inside: Part, scope: _Scope, most: float
+) -> Block:
+    depth = len(inside.above) - 1
+    if (head := header(program, loop, depth, inside.only, inside.given)) is None:
+        return ()
+    first, last = head.first.substitute(scope.values), head.last.substitute(scope.values)
+    variable, inner, own = _entered(scope, loop, shared)
+    position, step = var(variable), head.step
+    if loop.descending:
+        first, last, step, position = _negated(first), _negated(last), -step, -position
+    values = {**scope.values, outer_name(depth): position}
+    inner = replace(inner, loops=(*scope.loops, (loop, shared)), values=values)
+    # What was too hard is likely to be in the bulk of the nest. Halving bounds the tries.
+    most = min(most, len(loop.leaves) // 2)
+    body = _generated(program, replace(inside, given=head.sure), inner, most)
+    body = _tested(head.only, values, body)
+    made = For(variable, first, last, step, body, loop, own.private, own.reductions)
+    return _tested(head.entered, scope.values, (made,) if body else ())
+
+
+def _tested(condition: Condition, values: dict[str, Affine], block: Block) -> Block:
+    test = condition.substitute(values)
+    return block if test == TRUE else () if test == FALSE or not block else (If(test, block),)
 
 
 @dataclass(frozen=True)
@@ -58,6 +141,9 @@ class _Reader:
 
     def __init__(self, program: Program, made: Skeleton) -> None:
         self.program, self.made = program, made
+
+    def whole(self, scope: _Scope) -> Block:
+        return () if self.made.ast is None else self.block(self.made.ast, scope)
 
     def block(self, node: isl.AstNode, scope: _Scope) -> Block:
         match kind(node.get_type()):
@@ -130,8 +216,7 @@ class _Reader:
         for number in range(1, call.op_get_n_arg()):
             positions[outer_name(len(positions))] = ast_value(call.op_get_arg(number), scope.values)
         block = self._body(self.made.units[which], positions, scope)
-        guard = self.made.guards[which].substitute(positions)
-        return block if guard == TRUE else (If(guard, block),)
+        return _tested(self.made.guards[which], positions, block)
 
     def _body(self, unit: Leaf | Call | Part, positions: dict[str, Affine], scope: _Scope) -> Block:
         match unit:

@@ -100,7 +100,7 @@ def _users(
     return {array: tuple(users) for array, users in found.items()}
 
 
-@lru_cache(4096)
+@query
 def _carried(
     users: tuple[tuple[Placed, Usage], ...], depth: int, levels: int
 ) -> tuple[tuple[str, str, Pairs], ...]:

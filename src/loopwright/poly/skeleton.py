@@ -7,7 +7,7 @@ move the end of a last iteration out of the loop, and so away from its private s
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import islpy as isl
 
@@ -16,7 +16,7 @@ from loopwright.ir.errors import UnprovenSchedule
 from loopwright.ir.program import Program
 from loopwright.ir.tree import Address, Body, Leaf, Loop, leaves_of, loops_along
 from loopwright.poly import trees
-from loopwright.poly.budget import CONTEXT, patience, query
+from loopwright.poly.budget import CONTEXT, be_patient, per_question, query
 from loopwright.poly.convert import PARAM, SET, from_set, identifier, to_function, to_set
 from loopwright.poly.coverage import runs_exactly
 from loopwright.poly.flow import outer_name
@@ -56,7 +56,7 @@ class Skeleton:
     strides: its loops run over more points, and `guards[3]` picks those of `units[3]`.
     """
 
-    def __init__(self, program: Program, part: Part, loose: bool) -> None:
+    def __init__(self, program: Program, part: Part, loose: bool, patient: bool) -> None:
         self._program, self.base, self._loose = program, len(part.above), loose
         self.units: list[Leaf | Call | Part] = []
         self.guards: list[Condition] = []
@@ -66,14 +66,8 @@ class Skeleton:
         self.ast: isl.AstNode | None = None
         if (schedule := self._sequence(part.body, part.above, part.only, part.start)) is None:
             return
-        iterators = isl.IdList.alloc(CONTEXT, max(self._ranks))
-        for level in range(max(self._ranks)):
-            iterators = iterators.add(identifier(outer_name(self.base + level)))
-        build = isl.AstBuild.from_context(to_set(part.given, ()).params()).set_iterators(iterators)
-        with patience():
-            self.ast = build.node_from_schedule(schedule)
-        if not runs_exactly(self.ast, self._given_points, part.given):
-            raise UnprovenSchedule("isl generates wrong loops for this schedule")
+        problem = _Problem(str(schedule), part.given, self.base, schedule, self._given_points)
+        self.ast = _proven_ast(problem, patient)
 
     def _sequence(
         self, body: Body, above: Address, only: Condition, start: int = 0
@@ -87,20 +81,11 @@ class Skeleton:
             elif node.blas:
                 call = Call(product_of(self._program, node, depth))
                 parts.append(self._unit(call, self._points(restricted((node,), only), depth)))
-            elif (shared := self._sharing(node, address)).last is None:
-                parts.append(self._loop(node, address, only, shared))
             else:
-                alone = replace(node, threads=None, vector=False)
-                parts.append(self._loop(node, address, only & ~shared.last, shared))
-                parts.append(self._loop(alone, address, only & shared.last, Sharing()))
+                for loop, where, shared in runs(self._program, node, address, only):
+                    parts.append(self._loop(loop, address, where, shared))
         kept = [part for part in parts if part is not None]
         return trees.sequence(kept) if kept else None
-
-    def _sharing(self, loop: Loop, address: Address) -> Sharing:
-        # The checker has decided which reductions may be reordered; here they are only found.
-        shared = sharing(self._program, address, "fast") if loop.concurrent else Sharing()
-        assert not shared.races
-        return shared
 
     def _points(self, body: Body, depth: int) -> isl.Set:
         """The positions in the `depth` outermost loops at which something in `body` runs."""
@@ -157,7 +142,9 @@ class Skeleton:
         around = loops_along(self._program.body, address[:-1])
         if shared.private or not (around and around[-1].is_grouping):
             return bool(shared.private)
-        return self._has_private_storage(address[:-1], self._sharing(around[-1], address[:-1]))
+        return self._has_private_storage(
+            address[:-1], _sharing(self._program, around[-1], address[:-1])
+        )
 
 
 def _simple(points: isl.Set) -> isl.Set:
@@ -168,14 +155,65 @@ def _simple(points: isl.Set) -> isl.Set:
     return hull if hull.is_bounded() else points
 
 
-def skeleton(program: Program, part: Part) -> Skeleton:
-    """Where isl's tight loops cannot be proved right, slower ones with guards are tried."""
-    try:
-        return _skeleton(program, part, loose=False)
-    except UnprovenSchedule:
-        return _skeleton(program, part, loose=True)
+def runs(
+    program: Program, loop: Loop, address: Address, only: Condition
+) -> list[tuple[Loop, Condition, Sharing]]:
+    """The loop at the positions that meet `only`, and its last iterations if they run alone."""
+    if (shared := _sharing(program, loop, address)).last is None:
+        return [(loop, only, shared)]
+    alone = replace(loop, threads=None, vector=False)
+    return [(loop, only & ~shared.last, shared), (alone, only & shared.last, Sharing())]
+
+
+def _sharing(program: Program, loop: Loop, address: Address) -> Sharing:
+    if not loop.concurrent:
+        return Sharing()
+    # The checker has decided which reductions may be reordered; here they are only found.
+    with per_question():
+        shared = sharing(program, address, "fast")
+    assert not shared.races
+    return shared
+
+
+@dataclass(frozen=True)
+class _Problem:
+    """The schedule's `text` tells it from others. Steps on other nests leave that as it is."""
+
+    text: str
+    given: Condition
+    base: int
+    schedule: isl.Schedule = field(compare=False)
+    points: dict[str, isl.Set] = field(compare=False)
 
 
 @query
-def _skeleton(program: Program, part: Part, loose: bool) -> Skeleton:
-    return Skeleton(program, part, loose)
+def _proven_ast(problem: _Problem, patient: bool) -> isl.AstNode:
+    if patient:
+        be_patient()
+    rank = max(points.dim(SET) for points in problem.points.values())
+    iterators = isl.IdList.alloc(CONTEXT, rank)
+    for level in range(rank):
+        iterators = iterators.add(identifier(outer_name(problem.base + level)))
+    build = isl.AstBuild.from_context(to_set(problem.given, ()).params()).set_iterators(iterators)
+    ast = build.node_from_schedule(problem.schedule)
+    if not runs_exactly(ast, problem.points, problem.given):
+        raise UnprovenSchedule("isl generates wrong loops for this schedule")
+    return ast
+
+
+def skeleton(program: Program, part: Part) -> Skeleton:
+    """Where isl's tight loops cannot be proved right, slower ones with guards are tried."""
+    try:
+        return _skeleton(program, part, loose=False, patient=True)
+    except UnprovenSchedule:
+        return _skeleton(program, part, loose=True, patient=True)
+
+
+def tight_skeleton(program: Program, part: Part) -> Skeleton:
+    """For a caller who has other loops to fall back on."""
+    return _skeleton(program, part, loose=False, patient=False)
+
+
+@query
+def _skeleton(program: Program, part: Part, loose: bool, patient: bool) -> Skeleton:
+    return Skeleton(program, part, loose, patient)

@@ -1,7 +1,7 @@
 """Applying one step to a proven program. The outcome, a refusal too, is remembered."""
 
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 
 from loopwright.ir.errors import (
     IllegalSchedule,
@@ -13,6 +13,7 @@ from loopwright.ir.frozen import frozen
 from loopwright.ir.program import Program
 from loopwright.ir.tree import Loop, leaves_of, named, names_of
 from loopwright.ir.types import FpMode
+from loopwright.poly.budget import OutOfBudget, query
 from loopwright.schedule.copies import with_copies_written_out
 from loopwright.schedule.draft import Draft
 from loopwright.schedule.expansion import expanded_within
@@ -21,8 +22,6 @@ from loopwright.schedule.registry import STEPS, Proposal, Value
 from loopwright.schedule.repair import find_repair
 from loopwright.verify.checker import Proven, check
 from loopwright.verify.span import changed_span
-
-_REMEMBERED_OUTCOMES = 4096
 
 
 @frozen
@@ -38,7 +37,10 @@ class State:
 
 
 def advance(state: State, call: Call) -> tuple[State, Value]:
-    outcome = _outcome(state, call)
+    try:
+        outcome = _outcome(state, call)
+    except UnprovenSchedule as spent:
+        outcome = spent
     if not isinstance(outcome, ScheduleError):
         return outcome
     # Callers add to an error, so each gets one of its own.
@@ -47,7 +49,8 @@ def advance(state: State, call: Call) -> tuple[State, Value]:
         error = IllegalSchedule(f"{call} {outcome.message}", outcome.place, outcome.witness)
     elif isinstance(outcome, UnprovenSchedule):
         message = f"{call} cannot be proved: {outcome.message}"
-        error = UnprovenSchedule(message, outcome.place, outcome.witness)
+        kind = OutOfBudget if isinstance(outcome, OutOfBudget) else UnprovenSchedule
+        error = kind(message, outcome.place, outcome.witness)
     else:
         error = NotApplicable(f"{call}: {outcome.message}", outcome.place)
     if error.witness is not None:
@@ -62,7 +65,7 @@ def _rehearse(state: State, fp: FpMode, calls: tuple[Call, ...]) -> None:
         state, _ = advance(state, call)
 
 
-@lru_cache(_REMEMBERED_OUTCOMES)
+@query
 def _outcome(state: State, call: Call) -> tuple[State, Value] | ScheduleError:
     try:
         proven, result = _attempt(state, call)

@@ -31,5 +31,5 @@ BUILTIN_RULES: tuple[BuiltinRule, ...] = (
     Lanes(),
 )
 
-# For when the loops that the others make are too costly to generate.
+# For a nest on which the others have run out of budget.
 SIMPLE_RULES: tuple[BuiltinRule, ...] = (Hoisting(), Lanes())

@@ -1,6 +1,5 @@
 """Plain code becomes structured code: loops get domains, and conditions go into them."""
 
-import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
@@ -21,6 +20,7 @@ from loopwright.frontend.c.plain import (
 )
 from loopwright.frontend.c.polynomial import Polynomial
 from loopwright.frontend.c.propagation import Propagated, end_of, variable_of
+from loopwright.frontend.cases import is_too_fine
 from loopwright.frontend.structure import Assign, Branch, Code, Repeat
 from loopwright.ir.affine import TRUE, Affine, Condition, Constraint, conjuncts, maximum, var
 from loopwright.ir.errors import Place, SourceError
@@ -43,8 +43,6 @@ from loopwright.ir.types import bool_
 from loopwright.poly.arithmetic import greatest, implies, least, satisfiable
 
 MOST_LOOPS = 32
-# A condition that would cut a domain into more pieces than this is not worth analysing.
-_MOST_CASES = 128
 
 
 @dataclass(frozen=True)
@@ -265,7 +263,7 @@ class Analysis:
     def _test(self, test: Expr, context: Context) -> Expr:
         if (condition := self.indices.condition(test, context)) is None:
             return (self._value if isinstance(test, Access) else self._parts)(test, context)
-        if max(_cases(context.where & each) for each in (condition, ~condition)) > _MOST_CASES:
+        if any(is_too_fine(each, context.where) for each in (condition, ~condition)):
             return self._opaque(test, context)
         return Holds(self.indices.tidy(condition, context))
 
@@ -292,14 +290,6 @@ class Analysis:
             Use(self._storages[access.array], views, values, context, self._place, writes)
         )
         return Access(f"@{len(self.uses) - 1}", access.dtype)
-
-
-def _cases(condition: Condition) -> int:
-    """How many conjunctions it makes when multiplied out."""
-    if isinstance(condition, Constraint):
-        return 1
-    cases = map(_cases, condition.parts)
-    return math.prod(cases) if condition.op == "and" else sum(cases)
 
 
 def _wraps(iterator: Access) -> bool:

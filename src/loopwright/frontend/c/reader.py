@@ -23,6 +23,7 @@ from loopwright.frontend.c.signature import with_parameters
 from loopwright.frontend.c.syntax import Parser
 from loopwright.frontend.c.tokens import names_in, texts
 from loopwright.frontend.c.types import ArrayOf, Number, PointerTo
+from loopwright.frontend.cases import within_budget
 from loopwright.frontend.lower import lower
 from loopwright.ir.affine import FALSE
 from loopwright.ir.errors import SourceError, UnprovenSchedule
@@ -64,7 +65,7 @@ def _first_readable(unit: Unit, scanner: Scanner, locations: list[Location]) -> 
 
 def _read(unit: Unit, scanner: Scanner, location: Location, allows_bulk: bool) -> Region:
     try:
-        return _Reader(unit, scanner, location, allows_bulk).region()
+        return within_budget(lambda: _Reader(unit, scanner, location, allows_bulk).region())
     except UnprovenSchedule as error:
         raise SourceError(f"the region is too intricate: {error.message}", location.place) from None
     except RecursionError:

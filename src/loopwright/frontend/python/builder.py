@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from itertools import count
 
+from loopwright.frontend.cases import is_too_fine
 from loopwright.frontend.python.assumptions import Assumptions, Scope
 from loopwright.frontend.python.copies import Copies
 from loopwright.frontend.python.findings import Findings
@@ -187,6 +188,15 @@ class Builder:
             yield self.code
         finally:
             self.code, self.scope = outer
+
+    def test(self, expr: Expr) -> Expr:
+        """`expr` with its affine parts as `Holds`, unless they would cut the scope too finely."""
+        found, domain = self.sizes.test(expr), self.scope.domain
+        for outcome in outcomes(found):
+            # A test of sizes alone may decide a shape, so it stays affine.
+            if not outcome.names.isdisjoint(self.scope.iterators) and is_too_fine(outcome, domain):
+                return expr
+        return found
 
     def under(self, test: Expr, outcome: bool = True) -> Scope:
         """The scope of what runs only if `test` has that outcome."""

@@ -230,7 +230,7 @@ class Evaluator:
     def _truth(self, value: Value) -> Expr:
         match value:
             case Scalar() | Either():
-                return self.b.sizes.test(truth(value))
+                return self.b.test(truth(value))
             case Static(None | str() as constant) | (tuple() as constant):
                 return Const(bool(constant), bool_)
         raise SourceError(f"the truth of {describe(value)} is not supported; use np.any or np.all")

@@ -2,12 +2,13 @@
 
 import ast
 import contextlib
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from types import FunctionType
 from typing import Any
 
+from loopwright.frontend.cases import within_budget
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.calls import Inliner
 from loopwright.frontend.python.captures import Captures, Finder, Path
@@ -21,7 +22,7 @@ from loopwright.frontend.python.source import Source, read
 from loopwright.frontend.python.syntax import function_body
 from loopwright.frontend.python.values import NONE, Static, Tensor, Value, as_tuple
 from loopwright.frontend.python.windows import Sharing
-from loopwright.ir.errors import SourceError
+from loopwright.ir.errors import SourceError, UnprovenSchedule
 from loopwright.ir.process import deep
 from loopwright.ir.program import Program
 from loopwright.ir.types import ArrayType, FpMode
@@ -63,18 +64,29 @@ def translate(
 
     If that call is bound to fail, its error is raised here.
     """
-    source, findings = read(function), Findings()
+    source = read(function)
+    begin = partial(_Pass, source, kinds=kinds, example=example, fp=fp, tailoring=tailoring)
+    try:
+        return within_budget(lambda: _settled(begin))
+    except UnprovenSchedule as error:
+        message = f"the code is too intricate: {error.message}"
+    except RecursionError:
+        message = "the code is nested too deeply"
+    raise SourceError(message, source.place(source.tree))
+
+
+def _settled(begin: Callable[[Findings], "_Pass"]) -> Translation:
+    """Passes over the code, until one finds nothing that the one before did not know."""
+    findings = Findings()
     while True:
         findings.begin_pass()
-        attempt = _Pass(source, findings, kinds, example, fp, tailoring)
+        attempt = begin(findings)
         try:
             attempt.run()
         except SourceError:
             if not findings.outdated:
                 attempt.refuse_example()
                 raise
-        except RecursionError:
-            raise SourceError("the code is nested too deeply", source.place(source.tree)) from None
         else:
             if not findings.outdated:
                 attempt.refuse_example()

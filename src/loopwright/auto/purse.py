@@ -1,0 +1,65 @@
+"""How much work the optimiser may spend on a kernel, and on each of its nests.
+
+The unit is an operation of isl on ordinary sets, of which a second holds one or two million.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from loopwright.ir.affine import divisions_in
+from loopwright.ir.program import Program
+from loopwright.ir.tree import Body, leaves_of
+from loopwright.poly.budget import allowance, per_question, spent
+
+# For a kernel of up to this many statements. A larger one gets more, in proportion.
+_STATEMENTS = 100
+_FULL, _SIMPLE = 10_000_000, 2_000_000
+# The hardest question that is worth asking under the full rules, and under the simple ones.
+_FULL_QUESTION, _SIMPLE_QUESTION = 600_000, 150_000
+_LOOPS_OF_A_NEST = 3_500_000
+_DEAREST = 6
+
+
+class Purse:
+    """Work for the full rules, and some that is kept for the simple ones.
+
+    A nest may take all but half of what those that are still to come would get in even shares.
+    """
+
+    def __init__(self, program: Program) -> None:
+        self._statements = max(len(program.statements), 1)
+        scale = max(self._statements / _STATEMENTS, 1)
+        self._whole = {True: _FULL * scale, False: _SIMPLE * scale}
+        self._left = dict(self._whole)
+
+    @contextmanager
+    def spend(self, program: Program, nests: Body, waiting: int, *, full: bool) -> Iterator[None]:
+        """An `allowance` for work on `nests`, while so many other statements are `waiting`."""
+        kept = self._whole[full] * min(waiting / self._statements, 1) / 2
+        price, start = _price(program, nests), spent()
+        hardest = _FULL_QUESTION if full else _SIMPLE_QUESTION
+        try:
+            with allowance((self._left[full] - kept) / price), per_question(int(hardest / price)):
+                yield
+        finally:
+            self._left[full] -= (spent() - start) * price
+
+
+@contextmanager
+def for_loops() -> Iterator[None]:
+    """An allowance for generating a nest's loops, under the limits that emitting them will have."""
+    with allowance(_LOOPS_OF_A_NEST), per_question():
+        yield
+
+
+def _price(program: Program, nests: Body) -> float:
+    """What an operation costs here. Each division and each loop widens isl's tableaux."""
+    statements = [program.statement[leaf.statement] for leaf in leaves_of(nests)]
+    divisions = {
+        division
+        for statement in statements
+        for reference in statement.references
+        for division in divisions_in(statement.domain, reference.when, *reference.access.indices)
+    }
+    depth = max((len(statement.iterators) for statement in statements), default=0)
+    return min(1 + max(len(divisions) - 2, 0) / 3 + max(depth - 8, 0) / 8, _DEAREST)
