@@ -3,6 +3,7 @@ import multiprocessing
 import os
 import signal
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -194,8 +195,11 @@ def test_rounding_that_the_original_magnifies_is_no_mismatch():
         for _ in range(steps):
             x[:] = 1 - 1.9 * (x * x)
 
-    report = Reference(orbit).compare(reassociated, "fast", 1, sizes={"x_0": 50, "steps": 500})
+    compare = partial(Reference(orbit).compare, fp="fast", tile=1, sizes={"x_0": 9, "steps": 300})
+    report = compare(reassociated)
     assert report.skipped and report.doubt
+    with pytest.raises(lw.Mismatch, match="crashes"):
+        compare(lambda x, steps: os.abort())
 
 
 def test_sizes_can_be_given_and_a_worker_of_a_pool_can_test():

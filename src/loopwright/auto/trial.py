@@ -134,7 +134,7 @@ def _measure(trial: Trial) -> Score:
         with cores(alone=False), _at_most(_PATIENCE_SECONDS):
             # The interpreter would need the Python side of the user's intrinsics.
             standard = load(program_of(trial.kernel), "strict") if trial.intrinsics else None
-            difftest(trial.kernel, trial.candidate, trial.fp, standard)
+            difftest(trial.kernel, trial.candidate, trial.fp, standard, brief=True)
     return Score(before / after, records.machine_with(trial.threads, Target.host()))
 
 

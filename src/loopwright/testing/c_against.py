@@ -137,7 +137,7 @@ class _WholeFunction(Reference):
     def _fixed(self) -> Mapping[str, int]:
         return self._region.defaults
 
-    def _sizings(self, tile: int, marks: Sequence[int]) -> Iterator[Sizing]:
+    def _sizings(self, tile: int, marks: Sequence[int] | None) -> Iterator[Sizing]:
         rng = random.Random(0)
         for value in (0, 1):
             if found := self.sizer.near(dict.fromkeys(self.sizer.knobs, value), self._fixed):
@@ -148,9 +148,9 @@ class _WholeFunction(Reference):
                 yield found
         yield from self._large(marks)
 
-    def _large(self, marks: Sequence[int]) -> Iterator[Sizing]:
+    def _large(self, marks: Sequence[int] | None) -> Iterator[Sizing]:
         """They are dear, so there are none if the small ones did not get as far as the loops."""
-        if self._reaches_region():
+        if marks is not None and self._reaches_region():
             large = shapes.Shapes(self.sizer, self.size_names, self._fixed, shapes.FOR_ANY_C)
             yield from large.all(marks)
 
@@ -176,7 +176,7 @@ class _EvenFunction(_WholeFunction):
     def _load(self, path: Path, flags: Sequence[str] = ()) -> Function:
         return _function(self._region, path, self._fp, flags, self._value)
 
-    def _sizings(self, tile: int, marks: Sequence[int]) -> Iterator[Sizing]:
+    def _sizings(self, tile: int, marks: Sequence[int] | None) -> Iterator[Sizing]:
         for value in chain(_EVEN_SIZES, map(self._common, self._large(marks))):
             found = self.sizer.near(dict.fromkeys(self.sizer.knobs, value), self._fixed)
             if found and found.within(COMPILED_WORK):

@@ -1,6 +1,7 @@
 """Differential testing: run two versions of a kernel on generated inputs, and compare."""
 
 import itertools
+import math
 import mmap
 import operator
 import os
@@ -57,11 +58,16 @@ def difftest(
     fp: FpMode,
     standard: Function | None = None,
     sizes: Mapping[str, int] = {},
+    *,
+    brief: bool = False,
 ) -> TestReport:
-    """Compare compiled `scheduled` with the kernel. Raises Mismatch on a difference."""
+    """Compare compiled `scheduled` with the kernel. Raises Mismatch on a difference.
+
+    A `brief` test goes no further than the third tile, for a caller that has run large sizes.
+    """
     reference = Reference(kernel, standard=standard)
     candidate = load(always_threaded(scheduled), fp)
-    marks = thresholds.in_program(scheduled)
+    marks = None if brief else thresholds.in_program(scheduled)
     return reference.compare(candidate, fp, largest_tile(scheduled), marks, sizes)
 
 
@@ -140,10 +146,10 @@ class Reference:
         candidate: Function,
         fp: FpMode,
         tile: int,
-        marks: Sequence[int] = (),
+        marks: Sequence[int] | None = None,
         sizes: Mapping[str, int] = {},
     ) -> TestReport:
-        """Around the thresholds in `marks`, or with the `sizes` that the user asks for."""
+        """With the user's `sizes`, or else with small ones, and large ones if there are `marks`."""
         tally = Tally(self._source, self.size_names, exact=self._is_exact(fp))
         # A kernel of constant size has one sizing, which is then tried with two kinds of data.
         seen: Counter[tuple[int, ...]] = Counter()
@@ -188,8 +194,8 @@ class Reference:
                 tally.add(sizing, inputs, expected)
                 return
             if not self._is_stable(example):
-                # Rounding then explains any finite value, but still no crash or stray write.
-                found = self._departure(candidate, example._replace(tolerance=1e100), seconds)
+                # Rounding then explains any value, but still no crash or stray write.
+                found = self._departure(candidate, example._replace(tolerance=math.inf), seconds)
             if found and self.is_defined(example, found[0]):
                 setting = counted(found[0], "thread")
                 raise self._mismatch("the new code differs", found[1], sizing, inputs, setting)
@@ -298,12 +304,14 @@ class Reference:
         """The sizes that a caller cannot choose."""
         return {}
 
-    def _sizings(self, tile: int, marks: Sequence[int]) -> Iterator[Sizing]:
+    def _sizings(self, tile: int, marks: Sequence[int] | None) -> Iterator[Sizing]:
         rng = random.Random(0)
         yield from self.sizer.small(rng, _INTERPRETED_WORK)
         large = self.sizer.large(rng, max(2 * tile + tile // 3, 40), COMPILED_WORK)
         yield from islice(large, _LARGE_SAMPLES)
-        yield from shapes.Shapes(self.sizer, self.size_names, {}, shapes.FOR_A_SCHEDULE).all(marks)
+        if marks is not None:
+            stretched = shapes.Shapes(self.sizer, self.size_names, {}, shapes.FOR_A_SCHEDULE)
+            yield from stretched.all(marks)
 
     def _pinned(self, sizes: Mapping[str, int]) -> Iterator[Sizing]:
         largest, rng = self.sized(sizes, COMPILED_WORK), random.Random(0)

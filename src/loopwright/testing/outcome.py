@@ -53,7 +53,7 @@ def difference(expected: Outcome, actual: Outcome, tolerance: float = 0.0) -> st
         return f"it writes outside {actual.overrun[0]}"
     if expected.refused != actual.refused:
         return "it raises IndexError" if actual.refused else "it does not raise IndexError"
-    if expected.refused:
+    if expected.refused or tolerance == math.inf:
         return None
     if expected.values.keys() != actual.values.keys():
         return "it returns another number of values"
