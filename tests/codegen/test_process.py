@@ -275,6 +275,34 @@ def test_a_quota_limits_the_team_unless_the_user_chose(monkeypatch):
     assert cores.team_sizes() == {}
 
 
+def test_a_child_is_not_locked_out_of_a_reduction(each_compiler):
+    @lw.kernel
+    def histogram(counts: lw.i64[:], keys: lw.i64[:]):
+        for i in range(len(keys)):
+            counts[keys[i]] += 1
+
+    function, enough = threaded(histogram).compile(), threading.Event()
+
+    def run():
+        # Gathering so many cells is most of the call, and is done under the lock.
+        with threads(4):
+            function(counts := np.zeros(10**5, np.int64), np.arange(9))
+        assert counts.sum() == 9
+
+    def keep_busy():
+        while not enough.is_set():
+            run()
+
+    other = threading.Thread(target=keep_busy)
+    other.start()
+    try:
+        for _ in range(8):
+            in_a_child(run)
+    finally:
+        enough.set()
+        other.join()
+
+
 def test_a_fork_and_another_threads_compiler_do_not_wait_for_each_other(tmp_path, monkeypatch):
     started, may_go = tmp_path / "started", tmp_path / "go"
     for each in (started, may_go):

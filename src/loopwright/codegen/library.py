@@ -14,6 +14,7 @@ from typing import Any
 
 from loopwright.codegen.dialect import Dialect
 from loopwright.codegen.function import Parameter, Strided, parameters
+from loopwright.codegen.reductions import LOCK
 from loopwright.ir.cores import team_sizes, unpinned
 from loopwright.ir.errors import CompileError
 from loopwright.ir.process import NO_FORK
@@ -111,6 +112,9 @@ def _leaving_the_thread_alone() -> Iterator[None]:
 
 
 _RUNTIMES: dict[int, Any] = {}
+# Where gcc and clang keep the lock of a library's reductions, and its bytes. They start as zeros.
+_LOCK_SYMBOLS = {f".gomp_critical_user_{LOCK}": 4, f".gomp_critical_user_{LOCK}.var": 32}
+_LOCKS: dict[str, Any] = {}
 
 
 def _runtime(path: str) -> Any:
@@ -119,6 +123,9 @@ def _runtime(path: str) -> Any:
     # The compiler may have found the parallel loops dead, and linked no runtime.
     if not hasattr(library, "omp_set_num_threads"):
         return None
+    for name, size in _LOCK_SYMBOLS.items():
+        with contextlib.suppress(ValueError):
+            _LOCKS[path] = (ctypes.c_char * size).in_dll(library, name)
     address = ctypes.cast(library.omp_set_num_threads, ctypes.c_void_p).value or 0
     return _RUNTIMES.setdefault(address, library)
 
@@ -130,7 +137,13 @@ def _dismiss_threads() -> None:
             runtime.omp_pause_resource_all(_OMP_PAUSE_SOFT)
 
 
-os.register_at_fork(before=_dismiss_threads)
+def _free_locks() -> None:
+    # Another thread's call may have been inside a reduction.
+    for lock in _LOCKS.values():
+        lock.raw = bytes(len(lock))
+
+
+os.register_at_fork(before=_dismiss_threads, after_in_child=_free_locks)
 
 
 def _prototype(name: str, program: Program, strides: Strided) -> str:

@@ -25,6 +25,7 @@ from loopwright.ir.nest import For, Reduction, items
 from loopwright.ir.statement import Statement, identity
 from loopwright.ir.types import DType, bool_, u8
 
+LOCK = "loopwright_reduction"
 _LEAST = ("min", "minimum", "fmin")
 
 
@@ -191,7 +192,7 @@ class Reductions:
 
     def _lock(self) -> str:
         # Named, since the caller may be inside a critical section of its own.
-        return f"#pragma omp critical({self._context.names.prefix}reduction)"
+        return f"#pragma omp critical({LOCK})"
 
     def _stored(self, cell: Text, op: str, dtype: DType, term: Text) -> str:
         # Only C makes conditional stores of these, and it compares nothing narrower.
