@@ -110,6 +110,38 @@ def test_trials_run_on_an_executor():
     assert best.log == split(4).log
 
 
+def test_a_worker_times_with_the_tuners_threads(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    three = """*getenv("OMP_NUM_THREADS") == '3' ? x : -1"""
+    candidate = split(4, sabotage("three_threads", three))
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        # As Dask and joblib start theirs.
+        with monkeypatch.context() as patch:
+            patch.setenv("OMP_NUM_THREADS", "1")
+            pool.submit(int).result()
+        best = tuner.tune(lambda: [candidate], split(2, SLOW), sizes=SIZES, executor=pool)
+    assert best.log == candidate.log == tuner.tune(never, split(2, SLOW), sizes=SIZES).log
+
+
+def test_what_dask_leaves_in_the_environment_is_not_the_users_choice(monkeypatch):
+    pytest.importorskip("distributed.nanny")
+    before = records.machine()
+    for name, value in (
+        sys.modules["dask"].config.get("distributed.nanny.pre-spawn-environ").items()
+    ):
+        monkeypatch.setenv(name, str(value))
+    assert records.machine() == before
+
+
+def test_a_record_that_ignored_the_quota_still_answers(trials, monkeypatch):
+    trials += [2.0]
+    tuner.tune(lambda: [split(3)], split(2), sizes=SIZES)
+    whole = lw.Target.host()
+    monkeypatch.setattr(records, "visible_cores", lambda: whole.cores)
+    monkeypatch.setattr(lw.Target, "host", lambda: replace(whole, cores=whole.cores + 1))
+    assert tuner.tune(never, split(2), sizes=SIZES).log == split(3).log
+
+
 def test_a_gain_within_the_noise_changes_nothing(trials):
     trials += [1.01]
     assert tuner.tune(lambda: [split(3)], split(2), sizes=SIZES).log == split(2).log
