@@ -164,6 +164,16 @@ def test_a_float_is_compiled_in_only_if_its_value_is_needed(translated):
         advance(np.ones(1), Settings(1.0, 0.5))
 
 
+def test_a_size_that_comes_of_a_captured_float_is_followed(translated):
+    @lw.jit
+    def padded(x, settings):
+        return x + np.ones(int(1 / settings.dt))
+
+    for dt in (0.25, 0.24, 1.0, 0.25):
+        assert padded(np.ones(4), Settings(dt, 0.0)).tolist() == [2] * 4
+    assert len(translated) == 2
+
+
 def test_the_schedule_of_a_call_has_the_functions_signature():
     function, a = lw.jit(lambda a: a * GAIN), grid(2, 3).T
     np.testing.assert_array_equal(function.schedule(a).compile()(a), function(a))

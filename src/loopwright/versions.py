@@ -21,7 +21,7 @@ from loopwright.frontend.python.kinds import Kind, kind_of
 from loopwright.frontend.python.source import read
 from loopwright.frontend.python.translate import Translation, tailored, translate
 from loopwright.frontend.python.transposed import transposed
-from loopwright.frontend.python.values import Static
+from loopwright.frontend.python.values import Static, arrays_in
 from loopwright.frontend.python.windows import Sharing, as_windows
 from loopwright.ir.affine import all_of, conjuncts
 from loopwright.ir.errors import ScheduleError, SourceError
@@ -54,6 +54,10 @@ class _Version:
         self.compiled: dict[tuple[tuple[str, Order], ...], Compiled] = {}
         clauses = conjuncts(program.precondition)
         self._admits = predicate(all_of(c for c in clauses if c.names <= translation.foreseen))
+        formulas = [each.value for each in program.sizes if each.name in translation.foreseen]
+        read = arrays_in(*(each for each in formulas if each and not isinstance(each, Extent)))
+        by_floats = any(program.array[name].dtype.is_float for name in read)
+        self.summary = _summary_with_floats if by_floats else _summary
 
     def arguments(self, found: Sequence[Any], sharing: Sharing | None) -> Sequence[Any]:
         """The program's, given what `find` has found."""
@@ -78,7 +82,9 @@ class _Version:
             elif isinstance(size.value, Extent):
                 sizes[size.name] = given[size.value.array].shape[size.value.dimension]
             elif size.name in self.translation.foreseen:
-                sizes[size.name] = int(evaluate(size.value, sizes, lambda at: given[at.array]))
+                sizes[size.name] = int(
+                    evaluate(size.value, sizes, lambda at: at.dtype(given[at.array]))
+                )
         return self._admits(sizes)
 
     def _arrays(self, values: Sequence[Any]) -> dict[str, Any]:
@@ -107,6 +113,7 @@ class _Recent(NamedTuple):
     version: _Version
     # How many of its values are arguments. `calls` go by the summaries of the others.
     own: int
+    summary: Callable[[Any], object]
     calls: dict[object, _Call]
 
 
@@ -127,9 +134,9 @@ class Versions:
     def call(self, function: FunctionType, args: Sequence[Any]) -> Any:
         """This raises `Unfit`, having written nothing, if only CPython can make the call."""
         summaries = tuple(map(_summary, args))
-        for version, own, calls in self._recent.get(summaries, ()):
+        for version, own, summary, calls in self._recent.get(summaries, ()):
             values: Sequence[Any] | None = version.find(function, args)
-            if values is not None and (call := calls.get(tuple(map(_summary, values[own:])))):
+            if values is not None and (call := calls.get(tuple(map(summary, values[own:])))):
                 break
         else:
             version, values = self._version(function, args, _APART)
@@ -139,7 +146,8 @@ class Versions:
         except Unfit:
             if not (groups := version.overlaps(values)) or not (sharing := as_windows(groups)):
                 raise
-        return self._call_overlapping(function, args, sharing, (version, *map(_summary, values)))
+        like = version, *map(version.summary, values)
+        return self._call_overlapping(function, args, sharing, like)
 
     def schedule(self, function: FunctionType, args: Sequence[Any]) -> Schedule:
         version, values = self._version(function, args, None)
@@ -149,9 +157,9 @@ class Versions:
         rivals = self._recent.get(summaries, [])
         recent = next((each for each in rivals if each.version is version), None)
         if recent is None:
-            recent = _Recent(version, version.translation.given, {})
+            recent = _Recent(version, version.translation.given, version.summary, {})
             _remember(self._recent, summaries, [recent, *rivals][:_REMEMBERED_RIVALS])
-        key, calls = tuple(map(_summary, example[recent.own :])), recent.calls
+        key, calls = tuple(map(recent.summary, example[recent.own :])), recent.calls
 
         def first_call(values: Sequence[Any]) -> Any:
             # No code is built for arrays that are apart until a call has such.
@@ -270,6 +278,11 @@ def _summary(value: Any) -> object:
     if isinstance(value, np.ndarray):
         return kind, value.dtype, value.shape, value.strides
     return kind
+
+
+def _summary_with_floats(value: Any) -> object:
+    """For a version that relies on a size such as `int(duration / settings.dt)`."""
+    return repr(value) if isinstance(value, float | np.floating) else _summary(value)
 
 
 def _kinds(function: FunctionType, args: Sequence[Any]) -> dict[str, Kind]:

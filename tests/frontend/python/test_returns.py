@@ -138,12 +138,17 @@ def test_a_returned_row_that_the_data_pick_is_checked():
         lw.jit(lambda a, at: a[at[0]])(np.ones((2, 2)), np.array([2]))
 
 
-def test_a_flattened_argument_that_a_loop_replaces_is_no_view():
+def test_an_argument_is_returned_only_if_no_loop_has_replaced_it():
     @lw.jit
-    def grow(a, n):
+    def grow(a, b, n, m):
         u = a.ravel()
         for _ in range(n):
-            u = u + 1
-        return u
+            u, b = u + 1, b + 1
+        for _ in range(m):
+            b = b * 3
+        return u, b
 
-    assert grow(np.zeros((2, 2)), 2).tolist() == [2] * 4
+    a, b = np.zeros((2, 2)), np.ones(1)
+    for n, m in ((2, 0), (0, 1), (0, 0)):
+        u, grown = grow(a, b, n, m)
+        assert (u.tolist(), grown.tolist(), grown is b) == ([n] * 4, [(1 + n) * 3**m], n == m)

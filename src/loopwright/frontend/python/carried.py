@@ -81,7 +81,11 @@ class Carried:
             wanted = name not in self._cycles and isinstance(state, Tensor | Provisional)
             if wanted and self._b.findings.get(*self._key("home", name)):
                 assert isinstance(state, Tensor | Provisional)
-                self._homes[name] = self._home(name, self._tensor(state))
+                self._homes[name] = self._home(name, tensor := self._tensor(state))
+                scope = self._b.scope
+                idle = ~scope.domain | (self._items.count <= 0)
+                known = not scope.iterators and not scope.guarded
+                self._b.copies.housed(self._homes[name], tensor, idle if known else FALSE)
         self._existing = set(self._b.arrays)
 
     def _exchangeable(self, states: list[State]) -> list[Tensor]:

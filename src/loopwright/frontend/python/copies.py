@@ -4,7 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from loopwright.frontend.python.values import Tensor, arms
+from loopwright.ir.affine import TRUE, Condition
 from loopwright.ir.errors import Place, SourceError
+from loopwright.ir.expr import Expr
 from loopwright.ir.returned import Rearrangement
 
 RESHAPED = "a reshaped array that is still in use may or may not share this memory"
@@ -28,6 +30,8 @@ class StandIn:
 class Copies:
     def __init__(self) -> None:
         self.stand_ins: dict[str, StandIn] = {}
+        # For an array that loops replace, the view that it still is if none of them runs.
+        self.unreplaced: dict[Expr, tuple[Tensor, Condition]] = {}
         self._stores: dict[str, tuple[int, Place]] = {}
         self._bans: dict[str, _Ban] = {}
         self._moves: list[tuple[str, str]] = []
@@ -47,6 +51,12 @@ class Copies:
         originals = {access.array for access in arms(made.original.element)}
         self.stand_ins[copy], self._originals[copy] = made, originals | self.originals(originals)
         self.freeze((copy,), made.moment, f"{subject} may or may not be a view")
+
+    def housed(self, home: Tensor, first: Tensor, idle: Condition) -> None:
+        """Record that a loop keeps in `home` what was `first`, and leaves it alone if `idle`."""
+        original, before = self.unreplaced.get(first.element, (first, TRUE))
+        if original.view and original != home:
+            self.unreplaced[home.element] = original, before & idle
 
     def originals(self, arrays: Iterable[str]) -> set[str]:
         """The arrays of which NumPy might show a view where this has `arrays`."""

@@ -74,7 +74,7 @@ class Outside:
         self.parameters[name] = source
         b.arrays[name] = Array(name, kind.dtype, (), "argument")
         if b.assumptions.example is not None and kind.dtype.is_integer and kind.dtype != i64:
-            b.sizes.narrow_examples[name] = example
+            b.sizes.example_numbers[name] = example
         return Scalar(Access(name, kind.dtype), kind.weak)
 
     def _size(self, name: str, source: Hashable, example: Any) -> Affine:
@@ -162,7 +162,9 @@ class Outside:
             self.captures.fix(found)
             return literal(found.value)
         assert isinstance(kind, ScalarType)
-        return self.parameter(self._b.names.provisional(name), kind, found)
+        name = self._b.names.provisional(name)
+        self._b.sizes.example_numbers[name] = kind.dtype(found.value)
+        return self.parameter(name, kind, found)
 
     def _captured_array(self, found: Found) -> Value:
         if self._b.assumptions.example is None:

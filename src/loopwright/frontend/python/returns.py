@@ -20,8 +20,9 @@ from loopwright.frontend.python.values import (
     axis_name,
     describe,
 )
+from loopwright.ir.affine import FALSE
 from loopwright.ir.errors import SourceError
-from loopwright.ir.expr import Access, Expr, Select, names_in
+from loopwright.ir.expr import Access, Expr, Holds, Select, names_in
 from loopwright.ir.returned import Reshaped, Returned, View
 
 
@@ -38,7 +39,8 @@ class Results:
         tensors = dict.fromkeys(each for each in values if isinstance(each, Tensor) and each.view)
         self._showings = Counter(array for each in tensors for array in self._storage(each))
         self.names = tuple(map(self._name, values))
-        views = tuple(self._view(each) if self._is_view(each) else None for each in values)
+        shown = map(self._unless_replaced, values)
+        views = tuple(self._view(each) if self._is_view(each) else None for each in shown)
         reshaped = tuple(self._reshaped.values())
         self.returned = Returned(views if any(views) else (), reshaped, *recipes(self._layouts))
 
@@ -54,6 +56,16 @@ class Results:
         if b.arrays[name].role == "result" and value.layout is not None and value.ndim > 1:
             self._layouts[name] = value.layout
         return name
+
+    def _unless_replaced(self, value: Value) -> Value:
+        """After `for _ in range(0): u = u + 1`, the variable still holds the argument."""
+        b = self._b
+        if isinstance(value, Tensor) and self._whole(value) and not self._is_view(value):
+            first, idle = b.copies.unreplaced.get(value.element, (value, FALSE))
+            given = all(b.arrays[name].role == "argument" for name in self._storage(first))
+            if idle != FALSE and given:
+                return replace(value, element=Select(Holds(idle), first.element, value.element))
+        return value
 
     def _kept(self, name: str) -> str:
         if (array := self._b.arrays[name]).role == "local":

@@ -88,8 +88,8 @@ class Sizes:
         example: dict[str, int] | None,
     ) -> None:
         self.declared: dict[str, Size] = {}
-        # What the example passes for the integers that are not sizes themselves, such as an int32.
-        self.narrow_examples: dict[str, np.generic] = {}
+        # What the example has for narrow integers and captured floats, which are not sizes.
+        self.example_numbers: dict[str, np.generic] = {}
         self._example = example
         self._names, self._arrays, self._findings = names, arrays, findings
         self._derived: dict[Expr, Affine] = {}
@@ -165,8 +165,8 @@ class Sizes:
         return self._derived[expr]
 
     def _foresee(self, name: str, value: Expr) -> None:
-        """A size that comes of narrow integers is known of the example, as an `int` would be."""
-        example, known, read = self._example, self.narrow_examples, arrays_in(value)
+        """A size that comes of those numbers is known of the example, as an `int` would be."""
+        example, known, read = self._example, self.example_numbers, arrays_in(value)
         names = {each for part in walk(value) for each in names_in(part)}
         if example is not None and read and read <= known.keys() and names <= example.keys():
             example[name] = int(evaluate(value, example, lambda cell: known[cell.array]))
