@@ -16,6 +16,7 @@ import pytest
 
 import loopwright as lw
 from loopwright import jitted, versions
+from loopwright.ir.intrinsics import INTRINSICS
 
 Settings = namedtuple("Settings", "dt damping")
 GAIN = 2.0
@@ -233,7 +234,8 @@ def run(name, text):
     exec(compile(text, name, "exec"), globals())
 
 run("<cell-1>", "@lw.kernel\\ndef triple(a: lw.f64[:]):\\n    return 3 * a\\n")
-run("<cell-2>", "GAIN = 2.0\\n@lw.jit\\ndef f(a):\\n    return triple(a) * GAIN\\n")
+run("<cell-2>", "@lw.intrinsic(c='-x')\\ndef negated(x: float) -> float:\\n    return -x\\n")
+run("<cell-3>", "GAIN = 2.0\\n@lw.jit\\ndef f(a):\\n    return triple(a) * negated(-GAIN)\\n")
 assert pickle.loads(pickle.dumps(f)) is f
 sent = [cloudpickle.dumps(each) for each in (f, triple, lw.Schedule(triple).compile())]
 GAIN = 5.0
@@ -241,10 +243,19 @@ pickle.dump([*sent, cloudpickle.dumps(f)], sys.stdout.buffer)
 """
 
 
-def test_functions_of_a_notebook_go_to_a_worker(translated):
+def test_a_worker_compiles_once_for_all_its_tasks(translated):
+    def scaling(factor):
+        return cloudpickle.dumps(lw.jit(lambda a: a * factor))
+
+    assert [pickle.loads(scaling(each))(np.ones(1))[0] for each in (2.0, 3.0)] == [2, 3]
+    assert len(translated) == 1
+
+
+def test_functions_of_a_notebook_go_to_a_worker(monkeypatch):
+    monkeypatch.setitem(INTRINSICS, "negated", None)
+    del INTRINSICS["negated"]
     sent = pickle.loads(subprocess.check_output([sys.executable, "-c", NOTEBOOK]))
     assert [pickle.loads(each)(np.ones(1))[0] for each in sent] == [6, 3, 3, 15]
-    assert len(translated) == 1
     assert lw.Schedule(pickle.loads(sent[1])).compile()(np.ones(1))[0] == 3
 
 

@@ -12,6 +12,7 @@ import math
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from types import FunctionType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -101,7 +102,14 @@ def register(entry: Intrinsic, place: Place | None = None) -> None:
 
 def for_callable(function: object) -> Intrinsic | None:
     """The intrinsic that a Python function such as `math.sqrt` stands for."""
-    return _BY_CALLABLE.get(id(function))
+    sent = vars(function).get("_intrinsic") if isinstance(function, FunctionType) else None
+    if sent is None or sent.reference is not function:
+        return _BY_CALLABLE.get(id(function))
+    # A user's function carries its entry, for a process that gets it by value.
+    entry = INTRINSICS.setdefault(sent.name, sent)
+    if (entry.c, entry.signature, entry.result) != (sent.c, sent.signature, sent.result):
+        raise SourceError(f"there is already an intrinsic named `{sent.name}`")
+    return entry
 
 
 def for_c_name(name: str) -> tuple[Intrinsic, DType] | None:
@@ -141,6 +149,7 @@ def intrinsic(
         forms = dict.fromkeys(_ANY.split(), Formula(c, operands=tuple(signature.parameters)))
         entry = Intrinsic(title, len(types), forms, converting, result, (converting,), {}, types)
         register(entry, place)
+        vars(converting)["_intrinsic"] = entry
         return converting
 
     return decorate

@@ -12,6 +12,7 @@ import cloudpickle
 from loopwright.frontend.python.captures import contents
 from loopwright.frontend.python.source import read, receive
 from loopwright.ir.errors import SourceError
+from loopwright.ir.intrinsics import for_callable
 
 _COPIED = ("__code__", "__defaults__", "__kwdefaults__", "__annotations__", "__module__", "__doc__")
 
@@ -65,6 +66,9 @@ class Parcel(NamedTuple):
         function: FunctionType = self.function
         for file, lines in self.files.items():
             receive(file, lines)
+        for each in _reachable(function, set()):
+            # This registers an intrinsic, which a program that came along knows only by name.
+            for_callable(each)
         if isinstance(bearer := _bearer(function), Wrapper) and bearer._twin is function:
             return bearer._function, bearer
         function.__qualname__ = function.__qualname__.removesuffix("._twin")
