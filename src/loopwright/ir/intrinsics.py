@@ -18,7 +18,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from loopwright.ir.errors import Place, SourceError
-from loopwright.ir.types import DType, bool_, f8, f32, f64, i64
+from loopwright.ir.types import DType, bool_, f8, f16, f32, f64, i64
 
 
 @dataclass(frozen=True)
@@ -236,6 +236,28 @@ def _scaling(name: str, above: float, below: float, *python: Callable[..., Any])
     _define(name, 1, scale, {"float": f"x * (($T){above!r} / ($T){below!r})"}, *python)
 
 
+def _narrow_nextafter(dtype: DType, digits: int, least: float, most: float) -> None:
+    """On a wider type, a value that rounds to the neighbour in `dtype`, with that many `digits`.
+
+    The step is more than half of the gap and less than one and a half, also at a power of two.
+    """
+    share = 1.25 * 2.0**-digits
+
+    def toward(x: Any, y: Any) -> Any:
+        if x == y or np.isnan(x) or np.isnan(y):
+            return x if x == y else x + y
+        step = max(abs(x) * type(x)(share), type(x)(least))
+        moved = type(x)(most) if np.isinf(x) else x + step if x < y else x - step
+        return moved if x == 0 else np.copysign(moved, x)
+
+    setup = (
+        f"$T step = @fmax(@fabs(x) * ($T){share!r}, ($T){least!r});",
+        f"$T moved = @fabs(x) == __builtin_inff() ? {most!r} : x < y ? x + step : x - step;",
+    )
+    value = "x == y ? x : x != x || y != y ? x + y : x == 0 ? moved : @copysign(moved, x)"
+    _define(f"nextafter_{dtype}", 2, toward, {"float": Formula(value, setup)})
+
+
 _NEGATED = "($T)(0 - ($U)x)"
 _INTEGER_POWER = (
     "$U power = 1, base = ($U)x;",
@@ -348,6 +370,9 @@ _define("heaviside", 2, np.heaviside, {"float": "x > 0 ? 1 : x < 0 ? 0 : x == 0 
 
 _scaling("radians", math.pi, 180, math.radians, np.radians, np.deg2rad)
 _scaling("degrees", 180, math.pi, math.degrees, np.degrees, np.rad2deg)
+
+_narrow_nextafter(f16, 11, 2.0**-24, 65504.0)
+_narrow_nextafter(f8, 4, 2.0**-9, 448.0)
 
 _define_libm("sqrt", 1, math.sqrt, np.sqrt, exact=True)
 # math.floor, math.ceil, math.trunc and round give integers: a front end casts these.

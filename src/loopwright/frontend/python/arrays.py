@@ -157,6 +157,21 @@ def elementwise(b: Builder, function: Callable[..., Number], *operands: Value) -
     return Tensor(tensors[0].shape, one_type(b, function(*numbers))).like(*tensors)
 
 
+def arithmetic(b: Builder, function: Callable[..., Number], *operands: Value) -> Value:
+    """`elementwise` for an operator or a ufunc, which gives Python's integers its own type."""
+    result = elementwise(b, function, *operands)
+    if (dtype := type_of(result)) is not None:
+        for operand in operands:
+            b.require_fit(operand, dtype)
+    return result
+
+
+def type_of(value: Value) -> DType | None:
+    """The type of a number or of an array's elements, if it has just one."""
+    value = value.values if isinstance(value, Masked) else value
+    return value.dtype if isinstance(value, Scalar | Tensor) else None
+
+
 def manageable(b: Builder, number: Number) -> Number:
     """`number`, computed now if it is large and each of several types would repeat it."""
     parts = (part for expr in expressions(number) for part in walk(expr))
@@ -217,7 +232,9 @@ def as_tensor(b: Builder, value: Value, dtype: DType | None = None) -> Tensor:
         case Tensor(shape, element) if dtype:
             return Tensor(shape, wrapped(Scalar(element), dtype)).like(value)
         case Scalar() | Either():
-            return Tensor((), convert(value, dtype) if dtype else one_type(b, value))
+            element = convert(value, dtype) if dtype else one_type(b, value)
+            b.require_fit(value, element.dtype)
+            return Tensor((), element)
         case (_, *_):
             return stacked(b, [as_tensor(b, part, dtype) for part in value], 0)
     raise SourceError(f"an array is needed here, not {describe(value)}")

@@ -13,7 +13,7 @@ from loopwright.frontend.python.assumptions import Assumptions, Scope
 from loopwright.frontend.python.copies import Copies
 from loopwright.frontend.python.findings import Findings
 from loopwright.frontend.python.names import Names
-from loopwright.frontend.python.scalars import convert
+from loopwright.frontend.python.scalars import convert, limits, wrapped
 from loopwright.frontend.python.sizes import Sizes
 from loopwright.frontend.python.source import Source
 from loopwright.frontend.python.values import (
@@ -278,6 +278,31 @@ class Builder:
         if claim != TRUE and not self.assumptions.holds(claim, scope or self.scope):
             message = problem.replace("{}", self.subject, 1)
             self.assumptions.require(claim, scope or self.scope, error, message, self.place)
+
+    def require_of(
+        self, number: Value, low: int, high: int, error: type[Exception], problem: str
+    ) -> None:
+        """Have a call refused if an integer that the sizes decide would be outside these limits."""
+        if not isinstance(number, Scalar) or number.dtype.kind != "int":
+            return
+        value, unwrapped = self.sizes.affine(wrapped(number, i64)) or (None, None)
+        if value is None or unwrapped != TRUE or self.sizes.may_have_wrapped(value):
+            return
+        # Under a test, the iterations in which it is out of range may be those that do not run.
+        if self.scope.guarded and not value.names.isdisjoint(self.scope.iterators):
+            return
+        least, most = limits(i64)
+        claim = (value >= low if low > least else TRUE) & (value <= high if high < most else TRUE)
+        self.require(claim, error, problem)
+
+    def require_fit(self, number: Value, dtype: DType) -> None:
+        """NumPy raises rather than wrap one of Python's integers. `convert` sees to constants."""
+        is_variable = (
+            isinstance(number, Scalar) and number.adapts and not isinstance(number.expr, Const)
+        )
+        if is_variable and dtype.is_integer and dtype != i64:
+            problem = f"an integer in {{}} does not fit in {dtype}"
+            self.require_of(number, *limits(dtype), OverflowError, problem)
 
     def require_inside(self, claim: Condition, scope: Scope) -> None:
         """A subscript needs `claim`. Where the data decide if it runs, it has to be checked too."""

@@ -8,7 +8,14 @@ from dataclasses import dataclass
 from functools import partial, reduce
 
 from loopwright.frontend.python import library
-from loopwright.frontend.python.arrays import as_value, bounded, elementwise, pick, settle
+from loopwright.frontend.python.arrays import (
+    arithmetic,
+    as_value,
+    bounded,
+    elementwise,
+    pick,
+    settle,
+)
 from loopwright.frontend.python.builder import Block
 from loopwright.frontend.python.frame import Frame
 from loopwright.frontend.python.indexing import subscript
@@ -217,7 +224,7 @@ class Evaluator:
             return library.power(self.b, left, right)
         if isinstance(op, ast.Mod):
             return library.remainder(self.b, left, right)
-        return elementwise(self.b, partial(operate, _OPERATORS[type(op)]), left, right)
+        return arithmetic(self.b, partial(operate, _OPERATORS[type(op)]), left, right)
 
     def _unary(self, op: ast.unaryop, operand: Value) -> Value:
         if isinstance(op, ast.Not):

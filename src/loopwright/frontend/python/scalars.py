@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from loopwright.frontend.python.faults import SourceOverflowError, SourceTypeError, SourceValueError
 from loopwright.frontend.python.values import Either, Number, Scalar, leaves, weakness
 from loopwright.ir.affine import FALSE, TRUE
 from loopwright.ir.errors import SourceError
@@ -97,6 +98,7 @@ def call(op: str, *args: Expr) -> Expr:
     """An intrinsic applied to operands of one type."""
     entry, dtype = INTRINSICS[op], args[0].dtype
     if dtype.is_float and dtype.bits < 32:
+        op = f"nextafter_{dtype}" if op == "nextafter" else op  # the step is the narrow type's
         result = call(op, *(recast(arg, f32) for arg in args))
         return result if entry.result else recast(result, dtype)
     if not entry.accepts(dtype):
@@ -224,7 +226,7 @@ def convert(number: Number, dtype: DType) -> Expr:
             case Scalar(Const(int(value)), True) if dtype.is_integer and not _in_range(
                 value, dtype
             ):
-                raise SourceError(f"the integer {value} does not fit in {dtype}")
+                raise SourceOverflowError(f"the integer {value} does not fit in {dtype}")
         return wrapped(scalar, dtype)
 
     return merge(number, part)
@@ -331,7 +333,9 @@ def _ufunc(op: str, scalars: Sequence[Scalar]) -> Scalar:
     try:
         *loop, _ = map(element_type, function.resolve_dtypes((*given, None)))
     except TypeError:
-        raise SourceError(f"`np.{function.__name__}` does not take {_listed(scalars)}") from None
+        raise SourceTypeError(
+            f"`np.{function.__name__}` does not take {_listed(scalars)}"
+        ) from None
     if not entry.accepts(loop[0]) and not loop[0].is_float:
         if op in ("floor", "ceil", "trunc"):
             return Scalar(convert(scalars[0], loop[0]))
@@ -347,7 +351,7 @@ def _call_as(op: str, scalars: Sequence[Scalar], dtype: DType) -> Expr:
     if op == "pow" and args[1] == Const(2, dtype):
         return call("square", args[0])
     if op == "pow" and isinstance(args[1], Const) and dtype.is_integer and args[1].value < 0:
-        raise SourceError("NumPy does not raise integers to negative powers")
+        raise SourceValueError("NumPy does not raise integers to negative powers")
     return call(op, *args)
 
 

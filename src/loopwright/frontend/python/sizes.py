@@ -171,6 +171,11 @@ class Sizes:
         if example is not None and read and read <= known.keys() and names <= example.keys():
             example[name] = int(evaluate(value, example, lambda cell: known[cell.array]))
 
+    def may_have_wrapped(self, value: Affine) -> bool:
+        """Whether it rests on arithmetic in 64 bits, where Python's integers may have had more."""
+        formulas = (formula for formula, size in self._derived.items() if size.names & value.names)
+        return any(isinstance(part, Call) for formula in formulas for part in walk(formula))
+
     def shortened(self, value: Affine) -> Affine:
         """`value`, or a size that stands for it if it has far too many cases to reason about."""
         size = is_intricate(value, _LARGEST_EXPRESSION) and self.derive(Index(value), True)

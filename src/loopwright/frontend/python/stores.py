@@ -10,8 +10,10 @@ from loopwright.frontend.python.arrays import (
     same_mask,
 )
 from loopwright.frontend.python.builder import Builder
+from loopwright.frontend.python.scalars import call, limits, recast
 from loopwright.frontend.python.values import (
     Masked,
+    Scalar,
     Shape,
     Tensor,
     Value,
@@ -23,11 +25,16 @@ from loopwright.frontend.python.values import (
 )
 from loopwright.ir.affine import FALSE, TRUE, Condition, affine, all_of, var
 from loopwright.ir.errors import SourceError
-from loopwright.ir.expr import Access, Expr, Select, lookup_name, operands, rewrite, walk
+from loopwright.ir.expr import Access, Const, Expr, Select, lookup_name, operands, rewrite, walk
+from loopwright.ir.types import DType, f64, i64
 
 
 def store(b: Builder, target: Tensor | Masked, value: Value) -> None:
     """`target[...] = value`."""
+    if isinstance(value, Scalar) and value.adapts and value.dtype.is_float:
+        _require_whole_part(
+            b, value.expr, (target.values if isinstance(target, Masked) else target).dtype
+        )
     if isinstance(target, Tensor):
         store_where(b, target, value, None)
     elif isinstance(value, Masked) and same_mask(target.mask, value.mask):
@@ -39,6 +46,20 @@ def store(b: Builder, target: Tensor | Masked, value: Value) -> None:
         )
     else:
         store_where(b, target.values, value, target.mask)
+
+
+def _require_whole_part(b: Builder, real: Expr, dtype: DType) -> None:
+    """A Python float goes into an array of integers by way of `int`, which raises for a NaN."""
+    is_known = isinstance(real, Const) or b.assumptions.example is not None
+    if not dtype.is_integer or not is_known or b.scope.guarded:
+        return
+    (low, high), whole = limits(dtype), call("trunc", real)
+    inside = call(
+        "bitand", call("ge", whole, Const(low, f64)), call("lt", whole, Const(high + 1, f64))
+    )
+    for test, error in ((call("eq", real, real), ValueError), (inside, OverflowError)):
+        if (passes := b.affine(Scalar(recast(test, i64)), from_data=True)) is not None:
+            b.require(passes > 0, error, f"the number stored in {{}} does not fit in {dtype}")
 
 
 def store_where(b: Builder, target: Tensor, value: Value, mask: Tensor | None) -> None:

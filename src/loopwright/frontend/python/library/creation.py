@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial, reduce
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,7 +15,9 @@ from loopwright.frontend.python.arrays import (
     stacked,
 )
 from loopwright.frontend.python.builder import Builder
+from loopwright.frontend.python.faults import SourceTypeError, SourceValueError
 from loopwright.frontend.python.layouts import new_layout
+from loopwright.frontend.python.library.numbers import mask_of
 from loopwright.frontend.python.library.registry import (
     UNIT,
     YES,
@@ -33,9 +36,10 @@ from loopwright.frontend.python.scalars import (
     recast,
     select,
 )
-from loopwright.frontend.python.stores import store
+from loopwright.frontend.python.stores import store, store_where
 from loopwright.frontend.python.values import (
     NONE,
+    Either,
     Masked,
     Scalar,
     Shape,
@@ -56,6 +60,7 @@ from loopwright.ir.expr import Const, Holds, Index
 from loopwright.ir.types import f64
 
 _SAMPLES = literal(50)
+_SAME_KIND = Static("same_kind")
 
 
 def shape_of(b: Builder, value: Value) -> Shape:
@@ -134,8 +139,11 @@ lowers(method="copy")(partial(_copy, "C"))
 
 
 @lowers(method="astype")
-def _astype(b: Builder, values: Value, dtype: Value) -> Value:
-    return _array(b, values, Static(f64) if dtype == NONE else dtype)
+def _astype(b: Builder, values: Value, dtype: Value, *, copy: Value = YES) -> Value:
+    dtype = Static(f64) if dtype == NONE else dtype
+    if isinstance(values, Tensor) and not flag_of(b, copy, "`copy`"):
+        return _asarray(b, values, dtype)
+    return _array(b, values, dtype)
 
 
 @lowers(np.asarray)
@@ -150,8 +158,24 @@ def _fill(b: Builder, array: Value, value: Value, /) -> Value:
 
 
 @lowers(np.copyto)
-def _copyto(b: Builder, dst: Value, src: Value) -> Value:
-    store(b, array_of(b, dst), src)
+def _copyto(
+    b: Builder, dst: Value, src: Value, casting: Value = _SAME_KIND, where: Value = YES
+) -> Value:
+    target = array_of(b, dst)
+    if not isinstance(casting, Static):
+        raise SourceError(f"`casting` in {b.subject} must be a string")
+    source = as_tensor(b, src) if isinstance(src, tuple) else src
+    cases = leaves(source) if isinstance(source, Scalar | Either) else [array_of(b, source)]
+    for case in cases:
+        # The rule for Python's own numbers differs between versions, so NumPy is asked.
+        sample = case.dtype(0).item() if isinstance(case, Scalar) and case.adapts else case.dtype(0)
+        try:
+            np.copyto(np.empty(1, target.dtype.numpy), sample, cast(Any, casting.value))
+        except TypeError as error:
+            raise SourceTypeError(f"{b.subject}: {error}") from None
+        except ValueError as error:
+            raise SourceValueError(f"{b.subject}: {error}") from None
+    store_where(b, target, source, mask_of(b, where))
     return NONE
 
 

@@ -7,9 +7,19 @@ from functools import partial
 
 import numpy as np
 
-from loopwright.frontend.python.arrays import ONE, as_tensor, as_value, elementwise, manageable
+from loopwright.frontend.python.arrays import (
+    ONE,
+    arithmetic,
+    as_tensor,
+    as_value,
+    bounded,
+    elementwise,
+    manageable,
+    type_of,
+)
 from loopwright.frontend.python.builder import Builder
-from loopwright.frontend.python.library.registry import ZERO, bound, dtype_of, lowers
+from loopwright.frontend.python.faults import SourceTypeError, SourceValueError
+from loopwright.frontend.python.library.registry import YES, ZERO, bound, dtype_of, lowers
 from loopwright.frontend.python.scalars import (
     call,
     common_type,
@@ -27,7 +37,7 @@ from loopwright.frontend.python.scalars import (
     ufunc,
     wrapped,
 )
-from loopwright.frontend.python.stores import store
+from loopwright.frontend.python.stores import store_where
 from loopwright.frontend.python.values import (
     NONE,
     Either,
@@ -48,7 +58,7 @@ from loopwright.ir.affine import TRUE, choose
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Call, Const, Index
 from loopwright.ir.intrinsics import Intrinsic, for_callable
-from loopwright.ir.types import DType, f32, f64, i64
+from loopwright.ir.types import DType, bool_, f16, f32, f64, i64
 
 # Up to here, powers of ten are exact.
 _MOST_DECIMALS = 22
@@ -79,29 +89,43 @@ def _math(b: Builder, entry: Intrinsic, *operands: Value) -> Value:
     return real_function(entry.name, *map(as_number, operands))
 
 
-def _ufunc(b: Builder, entry: Intrinsic, *operands: Value, out: Value = NONE) -> Value:
+def _ufunc(
+    b: Builder, entry: Intrinsic, *operands: Value, out: Value = NONE, where: Value = YES
+) -> Value:
     if len(operands) == entry.arity + 1 and out == NONE:
         operands, out = operands[:-1], operands[-1]
     _count(b, entry, operands)
-    root = entry.name == "pow" and _is_half(operands[1])
-    function = _root if root else partial(ufunc, entry.name)
-    return delivered(b, elementwise(b, function, *operands), out)
+    if entry.name == "pow":
+        return delivered(b, _numpy_power(b, partial(ufunc, "pow"), *operands), out, where)
+    return delivered(b, arithmetic(b, partial(ufunc, entry.name), *operands), out, where)
 
 
-def delivered(b: Builder, result: Value, out: Value) -> Value:
+def delivered(b: Builder, result: Value, out: Value, where: Value = YES) -> Value:
     """`result`, stored in `out` if that is given."""
-    if out == NONE:
+    out = out[0] if isinstance(out, tuple) and len(out) == 1 else out
+    if out == NONE and where == YES:
         return result
     if not isinstance(out, Tensor):
         raise SourceError(f"`out` must be an array, not {describe(out)}")
     check_in_place(b, as_tensor(b, result).dtype, out.dtype)
-    store(b, out, result)
+    store_where(b, out, result, mask_of(b, where))
     return out
+
+
+def mask_of(b: Builder, where: Value) -> Tensor | None:
+    """The argument `where` of a function that stores."""
+    if where == YES:
+        return None
+    if (mask := as_tensor(b, where)).dtype != bool_:
+        raise SourceTypeError(f"`where` in {b.subject} must be boolean, not {mask.dtype}")
+    return mask
 
 
 def check_in_place(b: Builder, result: DType, target: DType) -> None:
     if not np.can_cast(result.numpy, target.numpy, "same_kind"):
-        raise SourceError(f"NumPy does not store the {result} result of {b.subject} as {target}")
+        raise SourceTypeError(
+            f"NumPy does not store the {result} result of {b.subject} as {target}"
+        )
 
 
 def _users_intrinsic(b: Builder, entry: Intrinsic, *operands: Value, **named: Value) -> Value:
@@ -140,7 +164,7 @@ def cast(b: Builder, dtype: DType, value: Value) -> Value:
 def _numpy_scalar(b: Builder, dtype: DType, value: Value = ZERO) -> Value:
     if isinstance(value, Tensor):
         return as_tensor(b, value, dtype)  # like `np.asarray`, it may be the same array
-    return elementwise(b, lambda number: Scalar(convert(number, dtype)), value)
+    return arithmetic(b, lambda number: Scalar(convert(number, dtype)), value)
 
 
 @lowers(int)
@@ -251,13 +275,13 @@ def _real(b: Builder, value: Value) -> Value:
 @lowers(divmod)
 def _divmod(b: Builder, left: Value, right: Value) -> Value:
     return tuple(
-        elementwise(b, partial(operate, op), left, right) for op in ("floordiv", "floormod")
+        arithmetic(b, partial(operate, op), left, right) for op in ("floordiv", "floormod")
     )
 
 
 def remainder(b: Builder, left: Value, right: Value) -> Value:
     """`left % right`. That is affine where `left` wraps round at most once, as in `(i + 1) % n`."""
-    general = elementwise(b, partial(operate, "floormod"), left, right)
+    general = arithmetic(b, partial(operate, "floormod"), left, right)
     if not isinstance(general, Scalar) or general.dtype != i64:
         return general
     found = [b.sizes.affine(convert(as_number(each), i64)) for each in (left, right)]
@@ -284,11 +308,51 @@ def power(b: Builder, base: Value, exponent: Value, /) -> Value:
             return elementwise(b, partial(ufunc, "reciprocal"), base)
         if _is_half(exponent) and real:
             return elementwise(b, partial(ufunc, "sqrt"), base)
-    if isinstance(base, Tensor | Masked) and _is_half(exponent):
-        return elementwise(b, _root, base, exponent)
+    if isinstance(base, Tensor | Masked):
+        return _numpy_power(b, partial(operate, "pow"), base, exponent, operator=True)
     if isinstance(base, Scalar | Either) and isinstance(exponent, Scalar):
         _rule_out_fraction(b, base, exponent)
-    return elementwise(b, partial(operate, "pow"), base, exponent)
+    return _checked_power(b, partial(operate, "pow"), base, exponent)
+
+
+def _checked_power(
+    b: Builder, function: Callable[..., Number], base: Value, exponent: Value
+) -> Value:
+    result = arithmetic(b, function, base, exponent)
+    is_pythons = isinstance(result, Scalar) and result.weak
+    if (dtype := type_of(result)) and dtype.kind == "int" and not is_pythons:
+        problem = "NumPy does not raise integers to a negative power, as in {}"
+        b.require_of(exponent, 0, limits(i64)[1], ValueError, problem)
+    return result
+
+
+def _numpy_power(
+    b: Builder,
+    general: Callable[..., Number],
+    base: Value,
+    exponent: Value,
+    *,
+    operator: bool = False,
+) -> Value:
+    """NumPy looks at the value of an exponent that is one number, and takes short cuts."""
+    if _is_half(exponent):
+        return elementwise(b, _root, base, exponent)
+    varies = isinstance(exponent, Scalar) and not isinstance(exponent.expr, Const)
+    if not varies or b.assumptions.example is None:
+        return _checked_power(b, general, base, exponent)
+
+    def chosen(x: Scalar, y: Scalar) -> Number:
+        result, dtype = general(x, y), common_type((x, y))
+        halves = dtype == f16 and operator and y.adapts
+        if not y.dtype.is_float or not (dtype in (f32, f64) or halves):
+            return result
+        element = convert(result, dtype)
+        for value, op in ((-1.0, "reciprocal"), (0.5, "sqrt"), (2.0, "square")):
+            test = truth(operate("eq", y, literal(value)))
+            element = select(test, call(op, convert(x, dtype)), element)
+        return Scalar(element)
+
+    return bounded(b, _checked_power(b, partial(each, chosen), base, exponent))
 
 
 def _is_half(value: Value) -> bool:
@@ -335,13 +399,29 @@ def extreme(b: Builder, op: str, first: Number, second: Number) -> Number:
     return manageable(b, either(test, second, first))
 
 
-@lowers(np.clip, method="clip")
-def _clip(
-    b: Builder, a: Value, a_min: Value = NONE, a_max: Value = NONE, out: Value = NONE
+@lowers(np.clip)
+def _clip_function(
+    b: Builder,
+    a: Value,
+    a_min: Value | None = None,
+    a_max: Value | None = None,
+    out: Value = NONE,
+    *,
+    min: Value | None = None,
+    max: Value | None = None,
 ) -> Value:
-    given = {op: limit for op, limit in (("maximum", a_min), ("minimum", a_max)) if limit != NONE}
-    if not given:
-        raise SourceError(f"{b.subject} needs a limit")
+    if a_min is None and a_max is None:
+        return _clip(b, a, NONE if min is None else min, NONE if max is None else max, out)
+    if a_min is None or a_max is None:
+        raise SourceTypeError(f"{b.subject} needs both `a_min` and `a_max`; one may be None")
+    if min is not None or max is not None:
+        raise SourceValueError(f"{b.subject} gives a limit twice")
+    return _clip(b, a, a_min, a_max, out)
+
+
+@lowers(method="clip")
+def _clip(b: Builder, a: Value, min: Value = NONE, max: Value = NONE, out: Value = NONE) -> Value:
+    given = {op: limit for op, limit in (("maximum", min), ("minimum", max)) if limit != NONE}
     # Between two numbers NumPy keeps a zero that equals one of them, and so its sign.
     keeps = len(given) == 2 and all(isinstance(end, Scalar | Either) for end in given.values())
 
@@ -349,7 +429,8 @@ def _clip(
         dtype = common_type([Scalar(value.expr), *ends])
         result: Number = Scalar(wrapped(value, dtype))
         for op, end in zip(given, ends, strict=True):
-            pair = result, Scalar(convert(_within(op, end, dtype), dtype))
+            pair = result, Scalar(convert(end := _within(op, end, dtype), dtype))
+            b.require_fit(end, dtype)
             result = ufunc(op, *(pair[::-1] if keeps and dtype in (f32, f64) else pair))
         return result
 

@@ -12,11 +12,13 @@ from loopwright.frontend.python.arrays import (
     ONE,
     as_tensor,
     as_value,
+    common_shape,
     elementwise,
     equate,
     in_memory,
 )
 from loopwright.frontend.python.builder import Builder
+from loopwright.frontend.python.faults import SourceValueError
 from loopwright.frontend.python.layouts import new_layout
 from loopwright.frontend.python.library.folds import accurate_sum
 from loopwright.frontend.python.library.layout import diagonal, flattened, permuted
@@ -32,6 +34,7 @@ from loopwright.frontend.python.values import (
     Value,
     axes,
     axis,
+    describe,
     integer,
 )
 from loopwright.ir.affine import Affine
@@ -71,7 +74,14 @@ def _dot(b: Builder, left: Value, right: Value, /, out: Value = NONE) -> Value:
         return delivered(b, outer_product(b, "mul", as_value(first), as_value(second)), out)
     if second.ndim > 2 and first.ndim > 1:
         raise SourceError(f"{b.subject} is not supported beyond two dimensions; use `@`")
-    return matmul(b, first, second, out)
+    product = matmul(b, first, second)
+    if isinstance(out, Tensor):
+        # Unlike a ufunc, this neither converts nor broadcasts its result.
+        result = as_tensor(b, product)
+        if (out.dtype, out.ndim) != (result.dtype, result.ndim):
+            raise SourceValueError(f"`out` in {b.subject} must be {describe(product)}")
+        common_shape(b, (out, result))
+    return delivered(b, product, out)
 
 
 @lowers(np.inner)

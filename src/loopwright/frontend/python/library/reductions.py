@@ -3,13 +3,29 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial, reduce
+from itertools import takewhile
 
 import numpy as np
 
-from loopwright.frontend.python.arrays import ONE, as_tensor, as_value, elementwise, fill
+from loopwright.frontend.python.arrays import (
+    ONE,
+    arithmetic,
+    as_tensor,
+    as_value,
+    elementwise,
+    fill,
+    type_of,
+)
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.layouts import new_layout
-from loopwright.frontend.python.library.folds import accurate_sum, fold, name_of, start_of
+from loopwright.frontend.python.library.folds import (
+    accurate_sum,
+    corrected,
+    fold,
+    name_of,
+    rounding_error,
+    start_of,
+)
 from loopwright.frontend.python.library.numbers import extreme
 from loopwright.frontend.python.library.registry import (
     FUNCTIONS,
@@ -25,6 +41,7 @@ from loopwright.frontend.python.library.registry import (
 )
 from loopwright.frontend.python.scalars import (
     call,
+    common_type,
     convert,
     literal,
     operate,
@@ -49,6 +66,11 @@ from loopwright.ir.affine import Affine, affine
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Const, Expr, Holds, Index, logical_and, logical_not, logical_or
 from loopwright.ir.types import DType, bool_, f16, f32, f64, i64, u64
+
+# The types whose rounding errors this interpreter's `sum` keeps.
+_COMPENSATED = frozenset(
+    dtype for one, dtype in ((1.0, f64), (1, i64), (True, bool_)) if sum((1e100, one, -1e100))
+)
 
 
 def _with_axes(b: Builder, a: Value, result: Tensor, over: Sequence[int], keepdims: Value) -> Value:
@@ -185,13 +207,16 @@ def _var(
     b: Builder,
     a: Value,
     axis: Value = NONE,
+    dtype: Value = NONE,
     *,
     ddof: Value = ZERO,
     keepdims: Value = NO,
 ) -> Value:
-    centre = mean(b, a, axis, keepdims=literal(not isinstance(a, Masked)))
+    if (kind := optional_dtype(dtype)) and not kind.is_float:
+        raise SourceError(f"{b.subject} is only supported with a real `dtype`")
+    centre = mean(b, a, axis, dtype, keepdims=literal(not isinstance(a, Masked)))
     squares = elementwise(b, lambda x, m: ufunc("square", ufunc("sub", x, m)), a, centre)
-    tensor, over = _operand(b, "add", squares, axis, _type_of(b, squares))
+    tensor, over = _operand(b, "add", squares, axis, kind or _type_of(b, squares))
     freedom = extreme(b, "max", operate("sub", _count(b, a, over), as_number(ddof)), literal(0))
     result = _divided(accurate_sum(b, tensor, over, "sum"), freedom, tensor.dtype)
     return _with_axes(b, a, result, over, keepdims)
@@ -202,11 +227,13 @@ def _std(
     b: Builder,
     a: Value,
     axis: Value = NONE,
+    dtype: Value = NONE,
     *,
     ddof: Value = ZERO,
     keepdims: Value = NO,
 ) -> Value:
-    return elementwise(b, partial(ufunc, "sqrt"), _var(b, a, axis, ddof=ddof, keepdims=keepdims))
+    variance = _var(b, a, axis, dtype, ddof=ddof, keepdims=keepdims)
+    return elementwise(b, partial(ufunc, "sqrt"), variance)
 
 
 @lowers(np.linalg.norm)
@@ -236,7 +263,9 @@ lowers(np.cumsum, method="cumsum")(partial(_running, "add"))
 lowers(np.cumprod, method="cumprod")(partial(_running, "mul"))
 
 
-def _position(better: str, b: Builder, a: Value, axis: Value = NONE) -> Value:
+def _position(
+    better: str, b: Builder, a: Value, axis: Value = NONE, *, keepdims: Value = NO
+) -> Value:
     """Where the first extreme is. A NaN beats every number."""
     tensor = array_of(b, a)
     over = [*range(tensor.ndim)] if axis == NONE else [axis_of(b, axis, tensor.ndim)]
@@ -261,7 +290,7 @@ def _position(better: str, b: Builder, a: Value, axis: Value = NONE) -> Value:
         with b.only_if(wins):
             b.assign(where.at(outer), flat)
             b.assign(old, new)
-    return as_value(where)
+    return _with_axes(b, tensor, where, over, keepdims)
 
 
 lowers(np.argmin, method="argmin")(partial(_position, "lt"))
@@ -300,12 +329,39 @@ lowers(max)(partial(_python_extreme, "max"))
 
 
 @lowers(sum)
-def _python_sum(b: Builder, values: Value, /) -> Value:
+def _python_sum(b: Builder, values: Value, /, start: Value = ZERO) -> Value:
     if isinstance(values, tuple):
-        return reduce(partial(elementwise, b, partial(operate, "add")), (ZERO, *values))
+        return _sum_of_items(b, start, [*values])
     vector = _vector(b, values)
-    terms = as_tensor(b, vector, i64 if vector.dtype == bool_ else None)
-    return _in_turn(b, "add", Const(0, terms.dtype), terms, "sum")
+    if not isinstance(start, Scalar):
+        raise SourceError(f"the start of {b.subject} must be a number of one type")
+    dtype = common_type((start, Scalar(vector.element)))
+    return _in_turn(
+        b, "add", as_tensor(b, start, dtype).element, as_tensor(b, vector, dtype), "sum"
+    )
+
+
+def _sum_of_items(b: Builder, so_far: Value, items: list[Value]) -> Value:
+    """From Python 3.12, the rounding errors of a leading run of its own numbers are added back."""
+    add = partial(arithmetic, b, partial(operate, "add"))
+    while items and _is_pythons(so_far) and type_of(so_far) != f64:
+        so_far = add(so_far, items.pop(0))
+    run = [as_number(item) for item in takewhile(_is_pythons, items)]
+    if _is_pythons(so_far) and len(run) > 1 and any(type_of(n) in _COMPENSATED for n in run):
+        running = convert(as_number(so_far), f64)
+        error: Expr = Const(0, f64)
+        with b.aside():
+            for number in run:
+                running, term = b.remember(running), b.remember(convert(number, f64))
+                if type_of(number) in _COMPENSATED:
+                    error = b.remember(call("add", error, rounding_error(running, term)))
+                running = call("add", running, term)
+        so_far, items = Scalar(corrected(running, error), weak=True), items[len(run) :]
+    return reduce(add, items, so_far)
+
+
+def _is_pythons(value: Value) -> bool:
+    return isinstance(value, Scalar) and value.adapts
 
 
 def _python_logical(op: str, b: Builder, values: Value, /) -> Value:
