@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 import time
 
@@ -12,6 +13,7 @@ import loopwright as lw
 from loopwright.codegen import polls
 from loopwright.codegen.function import emit_unit
 from loopwright.codegen.library import threads
+from loopwright.ir import process
 from tests.codegen.children import in_a_child
 
 FOR_EVER = 10**14
@@ -64,9 +66,12 @@ def compiled(kernel, script=""):
 
 
 def soon(number=signal.SIGINT):
-    """Send a signal once the process has been busy for a while."""
+    """Send a signal once the main thread has been in a kernel for a while."""
 
-    def send(start=time.process_time()):  # noqa: B008
+    def send():
+        while sys._current_frames()[threading.main_thread().ident].f_code.co_name != "_heeding":
+            time.sleep(0.005)
+        start = time.process_time()
         while time.process_time() < start + 0.05:
             time.sleep(0.005)
         os.kill(os.getpid(), number)
@@ -170,6 +175,28 @@ def test_an_ignored_ctrl_c_changes_nothing():
         function(y, 5 * 10**7)
         assert x == y
 
+    in_a_child(run)
+
+
+def test_ctrl_c_reaches_work_on_a_borrowed_stack(monkeypatch):
+    undone = []
+
+    @process.deep
+    def analyse():
+        try:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            while True:
+                time.sleep(0.001)
+        finally:
+            undone.append(threading.current_thread() is not threading.main_thread())
+
+    def run():
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        with pytest.raises(KeyboardInterrupt):
+            analyse()
+        assert undone == [True]
+
+    monkeypatch.setattr(process, "_ENOUGH_STACK", 2**62)
     in_a_child(run)
 
 

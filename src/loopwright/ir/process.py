@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
@@ -24,6 +24,7 @@ os.register_at_fork(
 
 _ENOUGH_STACK = 4 * 2**20
 _OWN_STACK = 16 * 2**20
+_SIGNAL_SECONDS = 0.1
 _THIS_THREAD = threading.local()
 
 
@@ -88,22 +89,25 @@ def _on_own_stack(job: Callable[[], _R]) -> _R:
     def work() -> None:
         _THIS_THREAD.stack = _OWN_STACK
         try:
-            outcome.set_result(job())
+            if outcome.set_running_or_notify_cancel():
+                outcome.set_result(job())
         except BaseException as error:
             outcome.set_exception(error)
 
     thread = threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True)
-    with NO_FORK:
-        usual = threading.stack_size(_OWN_STACK)
-        try:
-            thread.start()
-        finally:
-            threading.stack_size(usual)
     try:
-        outcome.exception()
+        with NO_FORK:
+            usual = threading.stack_size(_OWN_STACK)
+            try:
+                thread.start()
+            finally:
+                threading.stack_size(usual)
+        # A signal that comes just before a wait does not end it.
+        while not wait([outcome], _SIGNAL_SECONDS).done:
+            pass
     except BaseException as error:
         # Ctrl-C is for the job, which has changes to undo, or a best result so far to give.
-        if not outcome.done():
+        if not outcome.cancel() and not outcome.done():
             target = ctypes.c_ulong(thread.ident or 0)
             ctypes.pythonapi.PyThreadState_SetAsyncExc(target, ctypes.py_object(KeyboardInterrupt))
             thread.join()
