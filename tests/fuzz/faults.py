@@ -8,6 +8,7 @@ python tests/fuzz/faults.py [WORD ...]      the faults whose names hold a word, 
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -22,16 +23,21 @@ TESTS = Path(__file__).parents[1]
 FAULTS = tomllib.loads(Path(__file__).with_name("faults.toml").read_text())["fault"]
 # Limits in kernels and CPU time give the same verdict however busy the machine is.
 # The time is two minutes of two cores.
-KERNELS, CPU_SECONDS = 130, 240
+COUNTS, CPU_SECONDS = {"kernels": 130, "programs": 300}, 240
+
+
+def edits(fault):
+    return [fault, *fault.get("also", ())]
 
 
 def plant(fault, folder):
     """Copy the package into `folder` with the fault in it. Gives an environment that imports it."""
     package = shutil.copytree(SOURCE, folder / SOURCE.name)
-    path = package / fault["file"]
-    text = path.read_text()
-    assert fault["right"] in text, f"{fault['file']} has changed: plant '{fault['name']}' afresh"
-    path.write_text(text.replace(fault["right"], fault["wrong"], 1))
+    for edit in edits(fault):
+        path = package / edit["file"]
+        text = path.read_text()
+        assert edit["right"] in text, f"{edit['file']} has changed: plant '{fault['name']}' afresh"
+        path.write_text(text.replace(edit["right"], edit["wrong"], 1))
     return os.environ | {"PYTHONPATH": str(folder)}
 
 
@@ -53,12 +59,13 @@ def hunt(fault):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         environment, start = plant(fault, folder / "planted"), cpu_time()
-        options = f"--kernels={KERNELS}", "--seconds=3600", "--workers=1", "--seed=3"
-        only = f"--only={fault.get('only', 'kernels')}"
-        printed = fuzz(environment, folder, *options, only, "--shrink-seconds=0").stdout
+        only = fault.get("only", "kernels")
+        options = [f"--only={only}", f"--kernels={COUNTS[only]}", "--seconds=3600", "--seed=3"]
+        options += [f"--toolchain={fault['toolchain']}"] if "toolchain" in fault else []
+        printed = fuzz(environment, folder, *options, "--workers=1", "--shrink-seconds=0").stdout
         seconds = cpu_time() - start
         found = re.search(r"^FAILED \((.*?)\).*^  loopwright fuzz (.*?)$", printed, re.M | re.S)
-        if found and fuzz(os.environ, folder, *found[2].split()).returncode != 1:
+        if found and fuzz(os.environ, folder, *shlex.split(found[2])).returncode != 1:
             return found[1], seconds
         if found:
             print(f"This fails without the fault too:\n{found[0]}")

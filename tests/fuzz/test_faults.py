@@ -6,7 +6,7 @@ import re
 import pytest
 
 from loopwright.fuzz.dialects import BANNER
-from tests.fuzz.faults import FAULTS, SOURCE, fuzz, plant
+from tests.fuzz.faults import FAULTS, SOURCE, edits, fuzz, plant
 
 ONE_KERNEL = "--kernels=1", "--workers=1", "--toolchain=cc"
 KERNEL = f"""\
@@ -22,7 +22,11 @@ def f(a: lw.f64[:], b: lw.f64[:], n: int):
 
 def test_every_fault_can_still_be_planted():
     assert len(FAULTS) >= 20
-    stale = [f["name"] for f in FAULTS if f["right"] not in (SOURCE / f["file"]).read_text()]
+    stale = [
+        fault["name"]
+        for fault in FAULTS
+        if any(edit["right"] not in (SOURCE / edit["file"]).read_text() for edit in edits(fault))
+    ]
     assert stale == []
 
 

@@ -17,7 +17,7 @@ def drawn(language, seed):
 def examples_of(language, seed, folder, tally):
     """Making them compares a Python kernel with NumPy."""
     kernel = drawn(language, seed).load(folder)
-    return kernel, Examples(Judge(kernel, "strict", seed, tally), trusts_cpython=True)
+    return kernel, Examples(Judge(kernel, "strict", seed, tally), is_generated=True)
 
 
 def test_array_expressions_compute_what_numpy_does(tmp_path):

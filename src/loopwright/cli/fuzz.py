@@ -169,7 +169,8 @@ def _print_counts(tally: Tally) -> None:
     for step in sorted(STEPS):
         table.add_row(step, *(f"{tally.verdicts[step, verdict]:,}" for verdict in VERDICTS))
     table.add_row("all", *(f"{tally.count(verdict):,}" for verdict in VERDICTS), style="bold")
-    print(table)
+    if tally.verdicts:
+        print(table)
     typer.echo(f"\n{tally.checked:9,} checked steps")
     for event, number in sorted(tally.events.items()):
         typer.echo(f"{number:9,} {event}")

@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from random import Random
 from typing import Any
@@ -49,17 +49,18 @@ class Example:
 class Examples:
     """Calls of one kernel whose outcome is known."""
 
-    def __init__(self, judge: Judge, trusts_cpython: bool) -> None:
+    def __init__(self, judge: Judge, is_generated: bool) -> None:
         self._judge, self._leads = judge, leads(judge.source)
         self._cpython = None
-        if trusts_cpython and isinstance(judge.kernel, PythonKernel):
+        if is_generated and isinstance(judge.kernel, PythonKernel):
             self._cpython = judge.kernel.py_func
         sizings = [sample.sizing for sample in judge.samples]
         self.found = list(filter(None, map(self._interpreted, sizings)))
+        watched = [each for each in self.found if not each.expected.refused]
+        if is_generated and not judge.is_affine:
+            watched += [replace(each, inputs=_quiet(each.inputs)) for each in watched[:1]]
         source = partial(interpret, judge.defensive)
-        self._stores = [
-            (each, Stores(source, each.inputs)) for each in self.found if not each.expected.refused
-        ]
+        self._stores = [(str(each), Stores(source, each.inputs)) for each in watched]
         if self.found and judge.source.language == "python":
             self.found += self._with_bad_subscripts(self.found[0])
         if self._cpython and judge.fp == "strict" and judge.is_always_defined:
@@ -193,6 +194,14 @@ def _interpret_exactly(program: Program, *args: Any) -> Any:
     machine = _ExactMachine(program, args)
     machine.run()
     return machine.returned()
+
+
+def _quiet(inputs: Inputs) -> Inputs:
+    """All zeros, on which no generated test of the data holds."""
+    copy = inputs.copy()
+    for name in copy.buffers:
+        copy.arguments[name][...] = 0
+    return copy
 
 
 def _rounded(inputs: Inputs) -> Inputs:

@@ -14,7 +14,9 @@ def guarded_stores(say: Writer) -> Lines:
         names = dice.pick(("i", "ij", "ij"))
         body = [line for _ in range(dice.between(1, 2)) for line in _store(say, names)]
         lines += say.nest(names, body)
-    return lines
+    # `opt` leaves a region alone if only the data decide whether it follows a pointer.
+    looks = [say.dialect.assign(say.cell("seen", "0"), "+", each)[0] for each in say.scalars]
+    return looks + lines
 
 
 def _store(say: Writer, names: str) -> Lines:

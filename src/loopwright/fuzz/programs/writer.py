@@ -28,6 +28,10 @@ class Writer:
         self._used.setdefault(name, Variable(name, self.dtype, 0))
         return self.dialect.cell(name, ())
 
+    @property
+    def scalars(self) -> list[str]:
+        return [self.scalar(each.name) for each in self._used.values() if not each.rank]
+
     def nest(self, names: Sequence[str], body: Lines, low: str = "0") -> Lines:
         """Loops that end at `n` and at `m` in turn."""
         for depth, name in reversed(list(enumerate(names))):
