@@ -20,7 +20,7 @@ from loopwright.frontend.kernel import Kernel
 from loopwright.frontend.python.kinds import Kind, kind_of
 from loopwright.frontend.python.source import read
 from loopwright.frontend.python.translate import Translation, tailored, translate
-from loopwright.frontend.python.transposed import transposed
+from loopwright.frontend.python.transposed import crossings, transposed
 from loopwright.frontend.python.values import Static, arrays_in
 from loopwright.frontend.python.windows import Sharing, as_windows
 from loopwright.ir.affine import all_of, conjuncts
@@ -52,6 +52,7 @@ class _Version:
         self.program = program = translation.program
         # For each order of the arrays' axes.
         self.compiled: dict[tuple[tuple[str, Order], ...], Compiled] = {}
+        self._suits: dict[object, bool] = {}
         clauses = conjuncts(program.precondition)
         self._admits = predicate(all_of(c for c in clauses if c.names <= translation.foreseen))
         formulas = [each.value for each in program.sizes if each.name in translation.foreseen]
@@ -99,12 +100,17 @@ class _Version:
         return [{paths[name]: arrays[name] for name in group} for group in groups]
 
     def orders(self, values: Sequence[Any]) -> dict[str, Order]:
-        """Of the arguments and results that are not row-major."""
+        """Of the arguments and results that are not row-major, if a schedule can suit them all."""
         arrays = self._arrays(values).items()
         strides = {name: significant_strides(each.shape, each.strides) for name, each in arrays}
         orders = {name: order_of(len(each), [each]) for name, each in strides.items()}
         orders |= result_orders(self.program.returned, strides)
-        return {name: order for name, order in orders.items() if list(order) != sorted(order)}
+        orders = {name: order for name, order in orders.items() if list(order) != sorted(order)}
+        if orders and (key := tuple(orders.items())) not in self._suits:
+            self._suits[key] = crossings(transposed(self.program, orders)) <= crossings(
+                self.program
+            )
+        return orders if orders and self._suits[key] else {}
 
 
 class _Recent(NamedTuple):

@@ -43,6 +43,16 @@ def transposed(program: Program, given: Mapping[str, _Order]) -> Program:
     )
 
 
+def crossings(program: Program) -> int:
+    """How often the matrices of one statement are contiguous along different loops."""
+    count = 0
+    for statement in program.statements:
+        cells = (each.access.indices for each in statement.references)
+        along = {at[-1].names.intersection(statement.iterators) for at in cells if len(at) > 1}
+        count += max(len(along - {frozenset()}) - 1, 0)
+    return count
+
+
 def _with_locals(program: Program, given: Mapping[str, _Order]) -> dict[str, _Order]:
     """A local follows the first array with a settled order that runs along the same loops."""
     orders = dict(given)
