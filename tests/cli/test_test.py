@@ -34,6 +34,7 @@ def test_a_zero_divisor_is_skipped_and_counted(run):
     assert re.search(r"skipped [1-9]\d* inputs? on which the original is undefined", result.out)
     assert run("test k.c:f --size s=0").status == 3
     assert run("bench k.c:f --size n=9,s=0").status == 2
+    assert "n = 900, s = 3" in run("bench k.c:f --size n=900").out
 
 
 @pytest.mark.parametrize("declaration", ["double t[N];", "double t[m];"])

@@ -153,6 +153,10 @@ class Sizer:
             even = self.near(dict.fromkeys(self.knobs, scale), fixed)
             if not (even and even.busy == self.statements):
                 even = self.around(random.Random(0), dict.fromkeys(self.knobs, scale), fixed)
+            if even and even.work <= even.busy:
+                # Equal sizes may cancel, as in `i < n / s`.
+                lowered = (self.near(even.knobs | {name: 3}, fixed) for name in self.knobs)
+                even = max([even, *filter(None, lowered)], key=lambda each: each.work)
             found = even or found
             if even and even.within(work):
                 break
