@@ -37,6 +37,10 @@ def test_a_zero_divisor_is_skipped_and_counted(run):
     assert "n = 900, s = 3" in run("bench k.c:f --size n=900").out
 
 
+def test_a_zero_divisor_is_no_failure_for_the_fuzzer(run):
+    assert run("fuzz k.c:f --schedule steps --toolchain cc", k_c=QUOTIENT, steps="").status == 0
+
+
 @pytest.mark.parametrize("declaration", ["double t[N];", "double t[m];"])
 def test_a_private_array_is_private_in_the_reference(run, declaration):
     width = declaration[-3]

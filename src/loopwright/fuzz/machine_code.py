@@ -1,6 +1,7 @@
 """Runs compiled schedules on real data, against the interpreter, CPython and the C compiler."""
 
 import ctypes
+import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -16,8 +17,9 @@ from loopwright.fuzz.judge import Judge
 from loopwright.fuzz.specimen import Broken
 from loopwright.fuzz.stores import Stores
 from loopwright.ir.errors import bindings
-from loopwright.ir.expr import Access, Expr, walk
-from loopwright.ir.program import Program
+from loopwright.ir.expr import Access, Call, Expr, walk
+from loopwright.ir.program import Extent, Program
+from loopwright.testing.apart import Death, run_forked
 from loopwright.testing.defensive import leads
 from loopwright.testing.inputs import Inputs, generate
 from loopwright.testing.interpreter import Machine, Values, interpret
@@ -106,6 +108,21 @@ class Examples:
                 return None if self._cpython is None else observe(self._cpython, inputs)
         except (ArithmeticError, ValueError):
             return None
+
+    def drop_undefined(self, original: Function) -> None:
+        """C's own text may divide by zero in a bound, where the program's size is just 0."""
+
+        def divides_by_zero(example: Example) -> bool:
+            try:
+                run_forked(partial(observe, original, example.inputs, self._leads))
+            except Death as death:
+                return death.status == -signal.SIGFPE or "division by zero" in death.printed
+            return False
+
+        values = (size.value for size in self._judge.source.sizes)
+        parts = (p for each in values if each and not isinstance(each, Extent) for p in walk(each))
+        if any(isinstance(part, Call) and part.op in ("truncdiv", "truncmod") for part in parts):
+            self.found = [example for example in self.found if not divides_by_zero(example)]
 
     def require_agreement(
         self, function: Function, promise: str, what: str, counts: Sequence[int] = _THREAD_COUNTS

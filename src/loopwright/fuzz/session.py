@@ -285,6 +285,7 @@ class _Session:
         self._builds.append(_Build(case, always_threaded(program), examples))
         if thorough and case.specimen.language == "c":
             as_written = original(judge.kernel, case.fp)
+            examples.drop_undefined(as_written)
             examples.require_agreement(as_written, "front end", "the C compiler disagrees", (1,))
             self._run(spliced(judge.kernel, program, case.fp), examples, "the new region is wrong")
             self._events["C regions compared with their original text"] += 1
