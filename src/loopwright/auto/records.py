@@ -79,7 +79,14 @@ def find(
 
 
 def _settings(first: Schedule) -> Iterator[tuple[Schedule, Target]]:
-    """Version 2 may also have been filed under a count of cores that ignores the cgroup's quota."""
+    """Version 2 may also have been filed under the listing with plain sums, and under a count of
+    cores that ignores the cgroup's quota."""
+    yield from _hosts(first)
+    if (plain := first.kernel._with_plain_sums())._program != first._program:
+        yield from _hosts(Schedule(plain, fp=first.fp, target=first._target))
+
+
+def _hosts(first: Schedule) -> Iterator[tuple[Schedule, Target]]:
     host = Target.host()
     yield first, host
     if (whole := replace(host, cores=visible_cores())) != host:

@@ -19,6 +19,10 @@ class Kernel:
         """What runs the source itself, given arguments in the order of the parameters."""
         return None
 
+    def _with_plain_sums(self) -> "Kernel":
+        """With one running total for each of NumPy's sums, as older tuning records know it."""
+        return self
+
     def __repr__(self) -> str:
         return f"<kernel {self._program.name} at {self._program.place}>"
 

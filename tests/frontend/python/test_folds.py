@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import loopwright as lw
+from loopwright.auto import records
+from loopwright.frontend.python.library import folds, reductions
 
 
 def mean(a):
@@ -128,3 +130,15 @@ def test_a_kernel_keeps_the_names_of_its_plain_loops():
     rows, average = schedule.compile()(a, x)
     np.testing.assert_allclose(rows, 1000, rtol=2e-5)
     np.testing.assert_allclose(average, 0.1, rtol=4e-15)
+
+
+def test_a_record_for_the_plain_sum_is_found(monkeypatch):
+    def rows(a: lw.f32[:, :]):
+        return a.sum(axis=1)
+
+    with monkeypatch.context() as plain_sums:
+        plain_sums.setattr(reductions, "accurate_sum", lambda b, *rest: folds.fold(b, "add", *rest))
+        path = records.path_for(lw.Schedule(lw.kernel(rows)), {}, records.machine(), builtin=True)
+    record = records.Record('parallelize("sum_i_2")', 2.0, 1.0, complete=True)
+    records.store(path, record, "rows", {})
+    assert records.find(lw.optimize(lw.kernel(rows)), {}, builtin=True)[0] == record

@@ -337,12 +337,12 @@ def pick(b: Builder, test: Expr, then: Value, otherwise: Value) -> Value:
             element = select(test, then.element, otherwise.element)
             view = then.view and otherwise.view
             return Tensor(
-                shape, _each_arm_once(b, element) if view else element, view, None, then.layout
+                shape, each_arm_once(b, element) if view else element, view, None, then.layout
             )
     raise SourceError(f"it is {describe(then)} on one path and {describe(otherwise)} on another")
 
 
-def _each_arm_once(b: Builder, view: Expr) -> Expr:
+def each_arm_once(b: Builder, view: Expr) -> Expr:
     """Arrays that are exchanged again and again double the arms each time; a number tells which."""
     distinct = [*dict.fromkeys(every := [*arms(view)])]
     if len(every) <= len(distinct) + _MOST_REPEATED_ARMS:

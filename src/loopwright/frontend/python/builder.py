@@ -82,6 +82,8 @@ class Builder:
         # The reads whose subscripts come from data, each with the scope of its element.
         self.gathers: list[tuple[Place, Expr, Scope]] = []
         self.fp: FpMode = "strict"
+        # Whether long sums get a wider total or blocks.
+        self.accurate = True
         self._aside = False
         self._nest_began = 0
         self._groups = count(1)

@@ -102,7 +102,7 @@ class Carried:
 
     def _home(self, name: str, tensor: Tensor) -> Tensor:
         b, storage = self._b, _storage(tensor)
-        held = self._held_by_others(name)
+        held = self._frame.held_by_others(name)
         private = all(b.arrays[array].role == "local" and array not in held for array in storage)
         if private and self._frame.is_whole(tensor):
             return tensor
@@ -112,16 +112,6 @@ class Carried:
         for array in storage:
             b.copies.moved(array, *_storage(home))
         return home
-
-    def _held_by_others(self, name: str) -> set[str]:
-        held: set[str] = set()
-        for frame in self._frame.stack():
-            held |= frame.iterated
-            for other, binding in frame.variables.items():
-                is_other = frame is not self._frame or other != name
-                if is_other and isinstance(binding.state, Tensor | Provisional):
-                    held |= _storage(provisional(binding.state).tensor)
-        return held
 
     def begin(self) -> None:
         for name in self._names():

@@ -6,10 +6,10 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
-from loopwright.frontend.python.arrays import in_memory, materialise, pick, settle
+from loopwright.frontend.python.arrays import each_arm_once, in_memory, materialise, pick, settle
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.cells import Cells, Held
-from loopwright.frontend.python.scalars import literal
+from loopwright.frontend.python.scalars import literal, select
 from loopwright.frontend.python.sizes import is_intricate, is_unwieldy
 from loopwright.frontend.python.source import Source
 from loopwright.frontend.python.syntax import RESULT
@@ -36,7 +36,7 @@ from loopwright.frontend.python.values import (
 )
 from loopwright.ir.affine import FALSE, TRUE, Condition
 from loopwright.ir.errors import SourceError
-from loopwright.ir.expr import Access, Const, Expr, Holds, Index, walk
+from loopwright.ir.expr import Access, Const, Expr, Holds, Index, Select, walk
 from loopwright.ir.types import i64
 from loopwright.poly.arithmetic import simplify
 
@@ -82,6 +82,7 @@ Variables: TypeAlias = dict[str, Binding]
 # an item of a loop; or as an argument that is to be evaluated wherever it is used.
 Manner: TypeAlias = Literal["statement", "size", "passed", "substituted"]
 _LARGEST_PASSED = 8
+_MOST_ARMS = 8
 _USED_UP = "an iterator is used up by its first use; keep a `tuple` of it instead"
 
 
@@ -286,6 +287,49 @@ class Frame:
         """Continue after a branch, whose `test` keeps its value."""
         names = dict.fromkeys((*then, *otherwise))
         self.variables = {n: self.joined(n, test, then.get(n), otherwise.get(n)) for n in names}
+        for name, binding in self.variables.items():
+            if binding is not then.get(name):
+                self.variables[name] = replace(binding, state=self._compact(name, binding.state))
+
+    def _compact(self, name: str, state: State) -> State:
+        """Each branch that may replace an array adds an arm to it. Those that no other name can
+        reach are copied to one array, before there are many."""
+        b = self.b
+        if isinstance(state, Provisional):
+            tensor = state.tensor
+            if is_unwieldy(tensor.element):
+                tensor = replace(materialise(b, tensor), view=False)
+            return replace(state, tensor=tensor)
+        if not isinstance(state, Tensor) or not state.view:
+            return state
+        local = {arm.array for arm in arms(state.element) if b.arrays[arm.array].role == "local"}
+        if len(local) <= _MOST_ARMS or len(own := local - self.held_by_others(name)) <= _MOST_ARMS:
+            return state
+        states = (each.state for frame in self.stack() for each in frame.variables.values())
+        if any(isinstance(each, Function) for each in states):
+            return state  # what a function holds cannot be seen
+        copy = materialise(b, state)
+        for array in sorted(own):
+            b.copies.moved(array, *arrays_in(copy.element))
+
+        def merged(view: Expr) -> Expr:
+            if isinstance(view, Select):
+                return select(view.condition, merged(view.then), merged(view.otherwise))
+            return copy.element if isinstance(view, Access) and view.array in own else view
+
+        return replace(state, element=each_arm_once(b, merged(state.element)))
+
+    def held_by_others(self, name: str) -> set[str]:
+        """The arrays that can be reached in another way than through `name`."""
+        held: set[str] = set()
+        for frame in self.stack():
+            held |= frame.iterated
+            for other, binding in frame.variables.items():
+                is_other = frame is not self or other != name
+                if is_other and isinstance(binding.state, Tensor | Provisional):
+                    tensor = provisional(binding.state).tensor
+                    held.update(arm.array for arm in arms(tensor.element) if tensor.view)
+        return held
 
     def joined(self, name: str, test: Expr, then: Binding | None, other: Binding | None) -> Binding:
         if then is not None and (then is other or test == Holds(TRUE)):

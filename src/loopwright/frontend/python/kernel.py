@@ -74,6 +74,9 @@ class PythonKernel(_CallableKernel):
             self._translation = translate(self._function, self._kinds)
         return self._translation.program
 
+    def _with_plain_sums(self) -> Kernel:
+        return Kernel(translate(self._function, self._kinds, accurate=False).program)
+
 
 def kernel(function: Callable[..., Any]) -> PythonKernel:
     """Make a kernel of a function whose arguments are all annotated, to be scheduled.

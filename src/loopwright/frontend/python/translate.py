@@ -59,13 +59,17 @@ def translate(
     example: Mapping[str, Any] | None = None,
     fp: FpMode = "strict",
     tailoring: Tailoring | None = None,
+    *,
+    accurate: bool = True,
 ) -> Translation:
     """With the arguments of an `example`, the program need only serve calls that are like it.
 
     If that call is bound to fail, its error is raised here.
     """
     source = read(function)
-    begin = partial(_Pass, source, kinds=kinds, example=example, fp=fp, tailoring=tailoring)
+    begin = partial(
+        _Pass, source, kinds=kinds, example=example, fp=fp, tailoring=tailoring, accurate=accurate
+    )
     try:
         return within_budget(lambda: _settled(begin))
     except UnprovenSchedule as error:
@@ -128,10 +132,11 @@ class _Pass:
         example: Mapping[str, Any] | None,
         fp: FpMode,
         tailoring: Tailoring | None,
+        accurate: bool,
     ) -> None:
         identifiers = {node.id for node in ast.walk(source.tree) if isinstance(node, ast.Name)}
         self._b = Builder(source, findings, {*identifiers, *kinds}, None if example is None else {})
-        self._b.fp = fp
+        self._b.fp, self._b.accurate = fp, accurate
         known = {name: kind.value for name, kind in kinds.items() if isinstance(kind, Static)}
         args = [known.get(name, (example or {}).get(name)) for name in kinds]
         self._outside = Outside(self._b, Captures(source.function, args), tailoring)

@@ -58,7 +58,7 @@ def accurate_sum(
 ) -> Tensor:
     """The sum of `terms` along the axes `over`, which NumPy leaves to `blas` or takes in pairs."""
     dtype, lengths = terms.dtype, [terms.shape[k] for k in over]
-    if dtype not in (f16, f32, f64) or not over:
+    if dtype not in (f16, f32, f64) or not over or not b.accurate:
         return fold(b, "add", terms, over, name)
     is_product = dtype != f16 and _is_matrix_product(terms, over)
     sizes = _lengths(b, dtype, blas=blas, is_product=is_product)
@@ -88,9 +88,11 @@ def _lengths(b: Builder, dtype: DType, *, blas: bool, is_product: bool) -> _Leng
     if is_product:
         # An `lw.kernel` has its schedule for the plain loops only.
         return _Lengths(2**16 if b.assumptions.example is None else 4096, 1024)
+    # In a loop, blocks would hide a solve, a factorisation or a window from the optimiser.
     if blas and dtype == f64:
-        # Blocks would hide a solve or a factorisation from the optimiser.
         return _Lengths(32768 if b.scope.iterators else 4096, 256)
+    if b.scope.iterators and dtype == f64:
+        return _Lengths(4096, 128)
     return _Lengths(1024 if b.fp == "fast" else 256, 128)
 
 
