@@ -60,3 +60,14 @@ def test_the_fuzzer_outlives_compiled_code_that_crashes_or_hangs(tmp_path, state
     found = fuzz(faulty, tmp_path, "k.py", "--shrink-seconds=0", *ONE_KERNEL)
     assert found.returncode == 1
     assert f"FAILED ({promise})" in found.stdout
+
+
+def test_an_optimiser_that_overruns_its_allowance_is_stopped_and_named(tmp_path):
+    start = "    start = Schedule(kernel"
+    fault = {"file": "auto/optimize.py", "right": start, "wrong": f"    while True: pass\n{start}"}
+    faulty = plant(fault | {"name": "time"}, tmp_path / "planted")
+    limits = tmp_path / "planted" / SOURCE.name / "fuzz" / "isolation.py"
+    limits.write_text(limits.read_text() + "_LEEWAY = 0.1\n")
+    found = fuzz(faulty, tmp_path, "--only=programs", "--shrink-seconds=0", *ONE_KERNEL)
+    assert "FAILED (time)" in found.stdout
+    assert fuzz(os.environ, tmp_path, *found.stdout.splitlines()[-1].split()[2:]).returncode == 0

@@ -1,0 +1,90 @@
+"""Whole programs, through `lw.jit` and `opt`."""
+
+from collections import Counter
+from itertools import combinations
+from random import Random
+
+import numpy as np
+import pytest
+
+from loopwright.fuzz.dialects import PROGRAM_BANNER
+from loopwright.fuzz.dice import Dice
+from loopwright.fuzz.pages import WatchedArrays
+from loopwright.fuzz.programs import trial
+from loopwright.fuzz.programs.calls import random_calls
+from loopwright.fuzz.programs.draw import FAMILIES, random_program
+from loopwright.fuzz.specimen import Broken, Case, Specimen
+from tests.fuzz.test_found import InProcess
+
+HEAD = f"""\
+# {PROGRAM_BANNER}
+import numpy as np
+import loopwright as lw
+def f(
+    a: lw.f64[:],
+    b: lw.f64[:],
+    n: int,
+    m: int,
+):
+"""
+
+
+def drawn(family, seed):
+    return random_program(Dice(Random(seed)), family)
+
+
+def tried(specimen, folder):
+    events = Counter()
+    trial.try_program(Case(specimen, "strict"), InProcess(folder), events)
+    return events
+
+
+@pytest.mark.parametrize("family", [each for each in FAMILIES if "long" not in each], ids=" ".join)
+def test_a_program_of_each_family_keeps_its_meaning(family, tmp_path):
+    events = tried(drawn(family, 1), tmp_path)
+    assert sum(count for event, count in events.items() if "calls of" in event) >= 3
+
+
+@pytest.mark.parametrize(
+    ("body", "stand_in", "promise"),
+    [
+        ("a[a > 1] = 1", lambda a, *_: np.copyto(a, np.minimum(a, 1)), "stores"),
+        ("return a[1:]", lambda a, *_: a[1:].copy(), "result"),
+        ("a[0] = 7", lambda a, *_: a.__setitem__(0, 8), "result"),
+        ("a[1000] = 1", lambda *_: None, "raises"),
+        ("pass", lambda a, *_: a[1000], "runs"),
+    ],
+)
+def test_a_wrong_version_breaks_its_promise(body, stand_in, promise, tmp_path, monkeypatch):
+    monkeypatch.setattr(trial, "jit", lambda function: stand_in)
+    with pytest.raises(Broken) as caught:
+        tried(Specimen("python", f"{HEAD}    {body}\n"), tmp_path)
+    assert caught.value.promise == promise
+
+
+@pytest.mark.parametrize(
+    ("family", "wanted"),
+    [
+        (("python", "long"), ["np.roll", "[:, -1] =", "% 7 ==", "x139 =", "2:, 1:-1] +", "i12"]),
+        (("python", "numpy"), ["return A", "[index]", "nextafter", "copyto", "out=", "samples"]),
+        (("c", "long"), ["% 7 ==", "t4[i][j] =", "i28", "for (int t"]),
+        (("c", "guarded"), ["->v = 1", "].v", "] = 1;"]),
+        (("c", "openmp"), [" private(t)", "firstprivate", "lastprivate", "collapse", "linear"]),
+        (("c", "openmp"), ["reduction(max", "omp simd", "omp for", "atomic", "for (i = 0"]),
+    ],
+)
+def test_programs_cover_the_constructs(family, wanted):
+    text = "".join(drawn(family, seed).source for seed in range(150))
+    assert [each for each in wanted if each not in text] == []
+
+
+def test_arguments_overlap_in_that_layout_alone_and_have_strides_of_every_kind():
+    specimen, overlapping, steps = Specimen("python", HEAD), set(), set()
+    for seed in range(12):
+        for call in random_calls(Dice(Random(seed)), specimen):
+            arrays = WatchedArrays(call.placements, call.values).arrays.values()
+            steps |= {array.strides[0] // 8 for array in arrays}
+            if any(np.shares_memory(*pair) for pair in combinations(arrays, 2)):
+                overlapping.add(call.layout)
+    assert overlapping == {"overlapping"}
+    assert steps >= {1, 2, -1, -3}
