@@ -34,7 +34,12 @@ _LIBRARY = re.compile(
     |(is|to)(al(pha|num)|ascii|digit|lower|upper|space|normal|greater|less)|\w+_t|u(int|long|short)
     |([jy][01n]|gamma|drem|finite|significand|scalb(l?n)?|i?logb|ldexp|frexp|modf|nan|remquo|sincos
     |l?l?(rint|round)|exp10|fmin|fmax|isnan|isinf|isfinite|signbit|conj|c(abs|arg|real|imag|proj)
-    |c(a?(sin|cos|tan)h?|exp|log|pow|sqrt))[fl]?|signgam""",
+    |f(add|sub|mul|div|fma|sqrt)|d(add|sub|mul|div|fma|sqrt)(?=l)|f(max|min)imum(_mag)?(_num)?
+    |next(up|down|toward)|roundeven|canonicalize|llogb|u?fromfpx?|(a?(sin|cos|tan)|atan2)pi|rsqrt
+    |(pow|root|compound)n|powr|exp(2|10)m1|log(2|10)?p1|strfrom[dfl]
+    |c(a?(sin|cos|tan)h?|exp|log|pow|sqrt))[fl]?|signgam|unreachable|fpclassify|call_once
+    |is(zero|subnormal|signaling|canonical|eqsig|unordered|(greater|less)equal|lessgreater)
+    |free_(aligned_)?sized|memalignment|atexit|(at_)?quick_exit|(init|set)state|realpath""",
     re.VERBOSE,
 )
 _LIBM = {

@@ -1,8 +1,11 @@
 """Loops of every accepted form, and the values that their variables are left with."""
 
+from itertools import pairwise
+
 import pytest
 
-from tests.frontend.c.programs import same_results
+from loopwright.frontend.c.kernel import from_c, region_of
+from tests.frontend.c.programs import same_results, write
 
 SIGNED = """
 for (i = n; i > -3; i -= 4) a[i + 9] += i;
@@ -127,3 +130,28 @@ void f(int n) {
 }
 int main(void) { FILL(a); f(9); f(0); }"""
     assert same_results(tmp_path, text) == "new new new new"
+
+
+@pytest.mark.parametrize(
+    "level",
+    [
+        "for (int {i} = 0; {i} < ({outer} + 4 < n ? {outer} + 4 : n); {i}++)",
+        "for (int {i} = 0; {i} < n; {i}++) if ({i} % 3 != 1)",
+    ],
+)
+def test_the_deepest_nest_is_read(tmp_path, level):
+    names = [f"i{depth}" for depth in range(32)]
+    loops = "".join(level.format(i=i, outer=outer) for outer, i in pairwise(["n", *names]))
+    text = f"void f(int n, double *a, double *b) {{ {loops} a[{'+'.join(names)}] += b[i0]; }}"
+    region = region_of(from_c(write(tmp_path, text), function="f"))
+    (low,), (high,) = region.footprint.spans[0].corners
+    assert (low.evaluate({"n": 3}), high.evaluate({"n": 3})) == (0, 64)
+
+
+def test_a_long_run_of_steps_stays_a_subscript(tmp_path):
+    steps = "a[k++] = b[i];" * 300
+    loop = f"for (int i = 0; i < n; i++) {{ int k = 300 * i; {steps} }}"
+    text = f"void f(int n, int *a, int *b) {{ {loop} }}"
+    region = region_of(from_c(write(tmp_path, text), function="f"))
+    assert region.program.statements[-1].target.indices[0].evaluate({"i": 1}) == 599
+    assert region.footprint.spans[0].corners[1][0].evaluate({"n": 2}) == 599

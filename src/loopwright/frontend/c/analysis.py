@@ -13,6 +13,7 @@ from loopwright.frontend.c.plain import (
     SameRows,
     Shape,
     Storage,
+    Variable,
     read,
     read_in,
     with_values,
@@ -38,7 +39,7 @@ from loopwright.ir.expr import (
     walk,
     with_operands,
 )
-from loopwright.ir.names import fresh
+from loopwright.ir.names import variants
 from loopwright.ir.types import bool_
 from loopwright.poly.arithmetic import greatest, implies, least, satisfiable
 
@@ -83,7 +84,7 @@ class Analysis:
         self.indices = Indices(storages, self._changing, self.taken, self._value)
         self.uses: list[Use] = []
         # Each with its extents by dimension, of which one that is not affine is None.
-        self.shapes: list[tuple[Shape, dict[int, Affine | None], Context]] = []
+        self.shapes: dict[Variable, list[tuple[Shape, dict[int, Affine | None], Context]]] = {}
         # The names that iterators may take: those of variables that are not in the program.
         self._free = set(self._virtual - read_in(propagated.code)).difference(reserved)
         self._ends = read_in(propagated.code, ignoring=self._virtual - set(wanted))
@@ -109,7 +110,8 @@ class Analysis:
                     self._same_rows(item, context)
                 case Shape(_, extents):
                     known = (self.indices.function(e, context) if e else None for e in extents)
-                    self.shapes.append((item, dict(enumerate(known, item.first)), context))
+                    shape = item, dict(enumerate(known, item.first)), context
+                    self.shapes.setdefault(item.variable, []).append(shape)
         return tuple(result)
 
     def _same_rows(self, item: SameRows, context: Context) -> None:
@@ -135,7 +137,11 @@ class Analysis:
         title = self._storages[name].variable.name
         if len(context.iterators) == MOST_LOOPS:
             raise SourceError(f"loops are nested over the limit of {MOST_LOOPS} deep", loop.place)
-        iterator = fresh(title, (self.taken - self._free) | set(context.iterators))
+        iterator = next(
+            each
+            for each in variants(title)
+            if each not in context.iterators and (each in self._free or each not in self.taken)
+        )
         self.taken.add(iterator)
         self._free.add(iterator)
         start, step = self._start(loop, title, context), self._step(loop, title, context)

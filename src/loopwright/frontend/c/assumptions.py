@@ -5,10 +5,25 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from loopwright.ir.affine import TRUE, Affine, Condition, all_of, conjuncts
+from loopwright.ir.affine import (
+    TRUE,
+    Affine,
+    Atom,
+    Condition,
+    Constraint,
+    Floor,
+    Mod,
+    all_of,
+    conjuncts,
+    var,
+)
 from loopwright.poly.arithmetic import exists, implies, satisfiable, simplify
 
 SHORT_LOOP = 3
+# With more loops or remainders than these, isl's exact answers may take exponential time.
+_FEW_LOOPS, _FEW_REMAINDERS = 8, 3
+# A part that follows from the others is dropped, if a short search shows that.
+_FEW_PARTS = 8
 
 
 @dataclass(frozen=True)
@@ -32,6 +47,59 @@ class Context:
         """The sizes for which there is an instance."""
         return exists(self.iterators, self.where)
 
+    @property
+    def is_intricate(self) -> bool:
+        return len(self.iterators) > _FEW_LOOPS or len(_remainders(self.where)) > _FEW_REMAINDERS
+
+    def about(self, claim: Condition) -> Context:
+        """More instances: without the loops that no constraint ties to those in the claim."""
+        parts = [(part, part.names & {*self.iterators}) for part in conjuncts(self.where)]
+        tied = claim.names & {*self.iterators}
+        while more := {name for _, names in parts if names & tied for name in names} - tied:
+            tied |= more
+        return Context(
+            tuple(name for name in self.iterators if name in tied),
+            all_of(part for part, names in parts if names <= tied),
+            self.certain,
+            tuple(each for each in self.travelled if each.names & tied),
+        )
+
+    def boxed(self) -> Context:
+        """More instances, in which each iterator has one bound on each side, in sizes alone.
+
+        It is the same context if some iterator has no such bounds.
+        """
+        constraints = [part for part in conjuncts(self.where) if _is_linear(part)]
+        slacks = [p.value for p in constraints if isinstance(p, Constraint) and p.op == ">="]
+        # By iterator and side: the most that `side * iterator` can be.
+        ends: dict[tuple[str, int], Affine] = {}
+
+        def most(value: Affine) -> Affine:
+            for name in value.names.intersection(self.iterators):
+                weight = value.coefficient(name)
+                value += ends[name, 1 if weight > 0 else -1] * abs(weight) - var(name) * weight
+            return value
+
+        for number, name in enumerate(self.iterators):
+            outer = [each for each in slacks if each.names.isdisjoint(self.iterators[number + 1 :])]
+            for side in (1, -1):
+                bounds = [e + var(name) * side for e in outer if e.coefficient(name) == -side]
+                if not bounds:
+                    return self
+                ends[name, side] = most(min(bounds, key=lambda e: len(e.names & {*self.iterators})))
+        box = all_of(var(name) * side <= end for (name, side), end in ends.items())
+        return Context(self.iterators, box, certain=False)
+
+
+def _is_linear(condition: Condition) -> bool:
+    return isinstance(condition, Constraint) and condition.value.is_linear
+
+
+def _remainders(condition: Condition) -> set[Atom]:
+    if isinstance(condition, Constraint):
+        return {atom for atom, _ in condition.value.terms if isinstance(atom, Floor | Mod)}
+    return set().union(*map(_remainders, condition.parts))
+
 
 Claim = tuple[Condition, Context]
 
@@ -48,8 +116,13 @@ class Assumptions:
         return all_of(self.ranges[name] for name in sorted(about.names) if name in self.ranges)
 
     def proves(self, claim: Condition, context: Context) -> bool:
-        given = context.where & self.facts(claim & context.where)
-        return claim == TRUE or implies(given, claim)
+        if claim == TRUE:
+            return True
+        premises = [context.where]
+        if context.is_intricate:
+            linear = all_of(filter(_is_linear, conjuncts(context.where)))
+            premises = [linear, context.about(claim).where]
+        return any(implies(each & self.facts(claim & each), claim) for each in premises)
 
     def follows(self, claim: Condition, context: Context) -> bool:
         """Whether it is proved, or assumed already."""
@@ -65,6 +138,7 @@ class Assumptions:
         for claim, context in claims:
             if self.proves(claim, context):
                 continue
+            context = context.about(claim) if context.is_intricate else context
             broken = exists(context.iterators, context.where & ~claim)
             facts = self.facts(broken & context.reached)
             # The short form is about calls that get here, and may be too strong for the others.
@@ -82,7 +156,10 @@ class Assumptions:
         kept = list(self.parts)
         for part in self.parts:
             others = [each for each in kept if each != part]
-            if implies(all_of(each for each in others if each.names & part.names), part):
+            related = [each for each in others if each.names & part.names]
+            if len(related) > _FEW_PARTS:
+                related = [*filter(_is_linear, related)][-4 * _FEW_PARTS :]
+            if implies(all_of(related), part):
                 kept = others
         return all_of(kept)
 

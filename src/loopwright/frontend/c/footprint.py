@@ -1,7 +1,7 @@
 """The memory that a region touches, and which parts of it the output must find apart."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import combinations_with_replacement
 from typing import Literal
 
 from loopwright.frontend.c.assumptions import Context
@@ -30,6 +30,8 @@ from loopwright.poly.arithmetic import exists, greatest, implies, least, simplif
 # A variable itself; what a `restrict` variable, an unchanged parameter or anything else points to.
 Origin = Literal["variable", "restrict", "parameter", "unknown"]
 
+_FEW = 8
+
 
 class Obstacle(Exception):
     """No test before the region can tell what it will touch."""
@@ -51,6 +53,7 @@ class Footprints:
         self._model, self._program, self._lifetimes = model, program, lifetimes
         self._taken = {*program.array, *(size.name for size in program.sizes)}
         self._taken.update(*(statement.iterators for statement in program.statements))
+        self._index = self._fresh("index")
         self._survey: list[Statement] = []
         # The `restrict` variables that ruled out an overlap.
         self.restricted: dict[str, None] = {}
@@ -58,7 +61,7 @@ class Footprints:
     def footprint(self, names: list[str]) -> Footprint:
         """That of these storages."""
         blocks = [block for name in names for block in self._blocks(self._model.storages[name])]
-        pairs = [p for p in combinations_with_replacement(blocks, 2) if self._may_conflict(*p)]
+        pairs = [p for p in _pairs(blocks) if self._may_conflict(*p)]
         numbers = {block: n for n, block in enumerate(dict.fromkeys(b for p in pairs for b in p))}
         spans = tuple(map(self._span, numbers))
         conflicts = tuple((numbers[first], numbers[second]) for first, second in pairs)
@@ -70,7 +73,7 @@ class Footprints:
         array = self._program.array.get(storage.name)
         if variable.constant or not variable.declaration or (array and array.role == "local"):
             return []
-        is_written = storage.name in self._program.written | self._model.virtual
+        is_written = storage.name in self._program.written or storage.name in self._model.virtual
         blocks = []
         for number, (start, stop) in enumerate(zip(starts, [*starts[1:], len(route)], strict=True)):
             if number == 0 and stop == 0 and not self._lifetimes.is_exposed(variable):
@@ -104,8 +107,6 @@ class Footprints:
             # They are different members of the same structs.
             return False
         origins = {first.origin, second.origin}
-        if origins == {"variable"}:
-            return False
         if "restrict" in origins and "unknown" not in origins:
             for block in (first, second):
                 if block.origin == "restrict":
@@ -133,11 +134,11 @@ class Footprints:
         steps = next((n for n in ends if self._dimensions(storage, n + 1) > outer), block.stop)
         rank = self._dimensions(storage, steps + 1) - outer if steps < block.stop else 0
         is_object = block.origin == "variable" and _has_size(storage.variable)
-        touches = [touch for touch in self._model.touches if touch.use.storage is storage]
+        touches = self._model.touches.get(storage.name, [])
         if not outer and (not rank or is_object):
             return Span(storage.name, steps, (), TRUE, None)
         rows, parts = self._rows(storage, touches, outer)
-        touched = simplify(any_of(part.reached for part in parts))
+        touched = _union(part.reached for part in parts)
         if not rank:
             return Span(storage.name, steps, rows, touched, None)
         ranges = [
@@ -157,7 +158,11 @@ class Footprints:
             if any(is_lookup(index) for index in indices):
                 raise Obstacle(f"data decide which rows of `{storage.variable.name}` it touches")
             chosen = all_of(var(n).equals(index) for n, index in zip(names, indices, strict=True))
-            parts.append(touch.use.context.under(chosen))
+            context = touch.use.context
+            # Too wide a span does no harm, but a row that the original skips may not be there.
+            parts.append(
+                context.boxed() if context.is_intricate and not count else context.under(chosen)
+            )
         if not count:
             return (), parts
         possible = any_of(part.reached for part in parts)
@@ -184,16 +189,22 @@ class Footprints:
         """The least and greatest index of one dimension."""
         if any(is_lookup(touch.access.indices[at]) for touch in touches):
             return self._surveyed(storage, at)
-        value = self._fresh("index")
-        taken = any_of(
-            dict.fromkeys(
-                part.under(var(value).equals(touch.access.indices[at])).reached
-                for touch, part in zip(touches, parts, strict=True)
-            )
-        )
-        low, high = least(var(value), (value,), taken), greatest(var(value), (value,), taken)
-        assert low is not None and high is not None
-        return simplify_function(low, given), simplify_function(high, given)
+        indices = [(part, t.access.indices[at]) for t, part in zip(touches, parts, strict=True)]
+        low = -self._most([(part, -index) for part, index in indices])
+        return simplify_function(low, given), simplify_function(self._most(indices), given)
+
+    def _most(self, indices: list[tuple[Context, Affine]]) -> Affine:
+        """The greatest value that any of them takes in its instances."""
+        offsets: dict[tuple[Context, Affine], int] = {}
+        for part, index in indices:
+            key = part, index - index.constant
+            offsets[key] = max(offsets.get(key, index.constant), index.constant)
+        # Unlike the values themselves, the numbers up to them make sets that merge.
+        value = var(self._index)
+        below = (p.under(value <= index + most).reached for (p, index), most in offsets.items())
+        most = greatest(value, (self._index,), _union(below))
+        assert most is not None
+        return most
 
     def _surveyed(self, storage: Storage, at: int) -> tuple[Affine, Affine]:
         ends = {op: Access(self._fresh(f"{storage.name}_{op}"), i64) for op in ("min", "max")}
@@ -270,6 +281,22 @@ class Footprints:
         return name
 
 
+def _pairs(blocks: list[_Block]) -> Iterator[tuple[_Block, _Block]]:
+    """Each with itself and the later ones, but for two variables, which never overlap."""
+    pointed = [at for at, block in enumerate(blocks) if block.origin != "variable"]
+    for number, block in enumerate(blocks):
+        others = pointed if block.origin == "variable" else range(number, len(blocks))
+        yield from ((block, blocks[at]) for at in others if at >= number)
+
+
+def _union(conditions: Iterable[Condition]) -> Condition:
+    """isl's time grows with the square of a union's parts, so it gets a few at a time."""
+    parts = list(dict.fromkeys(conditions))
+    while len(parts) > _FEW:
+        parts = [simplify(any_of(parts[at : at + _FEW])) for at in range(0, len(parts), _FEW)]
+    return simplify(any_of(parts))
+
+
 def reachable(storage: Storage, model: Model) -> Condition:
     """When the original surely follows the pointers that lead to a storage's first subscript.
 
@@ -286,11 +313,11 @@ def reachable(storage: Storage, model: Model) -> Condition:
         known.add(size.name)
     reached = [
         context.reached
-        for other, context in model.evaluations
-        if context.certain and other.variable is storage.variable
+        for other, context in model.evaluations.get(storage.variable, ())
+        if context.certain
         if other.route[:steps] == storage.route[:steps] and _fixed_pointers(other, model) >= steps
     ]
-    return simplify(any_of(each for each in reached if each.names <= known))
+    return _union(each for each in reached if each.names <= known)
 
 
 def _fixed_pointers(storage: Storage, model: Model) -> int:

@@ -15,6 +15,7 @@ from loopwright.frontend.c.plain import (
     For,
     Plain,
     Storage,
+    Variable,
     expressions,
     items,
     read,
@@ -62,7 +63,7 @@ class Model:
         self.lengths: dict[str, Affine] = {}
         self.limits: list[tuple[Affine, Storage, int]] = []
         self.offsets: dict[str, str | None] = {}
-        self.touches: list[Touch] = []
+        self.touches: dict[str, list[Touch]] = {}
         self._accesses: dict[int, Access] = {}
         self._rows: dict[str, tuple[Affine, ...]] = {}
         self._extents: list[Size] = []
@@ -72,13 +73,14 @@ class Model:
         self.code = _mapped(code, self._resolved)
         formulas = {n: f and self._resolved(f) for n, f in analysis.indices.sizes.items()}
         exposed = live_before(self.code, frozenset())
-        for name in dict.fromkeys(touch.access.array for touch in self.touches):
-            touches = [touch for touch in self.touches if touch.access.array == name]
+        for name, touches in self.touches.items():
             if name not in formulas:
                 self.arrays[name] = self._array(storages[name], touches, name in exposed)
         # Each place where the original reads or writes a storage.
-        self.evaluations = [(touch.use.storage, touch.use.context) for touch in self.touches]
-        self.evaluations += analysis.indices.evaluations
+        self.evaluations: dict[Variable, list[tuple[Storage, Context]]] = {}
+        uses = (touch.use for touches in self.touches.values() for touch in touches)
+        for each in (*((use.storage, use.context) for use in uses), *analysis.indices.evaluations):
+            self.evaluations.setdefault(each[0].variable, []).append(each)
         self.precondition = self._assumptions.precondition()
         self.sizes = (*(Size(name, formula) for name, formula in formulas.items()), *self._extents)
 
@@ -123,7 +125,9 @@ class Model:
             number = int(part.array[1:])
             access = self._accesses[number]
             access = replace(access, lookups=tuple(map(self._resolved, access.lookups)))
-            self.touches.append(Touch(self._analysis.uses[number], access))
+            self.touches.setdefault(access.array, []).append(
+                Touch(self._analysis.uses[number], access)
+            )
             is_size = access.array in self._analysis.indices.sizes
             return cast(Index(var(access.array)), part.dtype) if is_size else access
 
@@ -160,8 +164,8 @@ class Model:
         self._assume_within(var(name), touches, dimension, even_if_unsure=is_pointer)
         if is_pointer and (length := _reach(touches, dimension)) is not None:
             self.lengths[name] = length
-        for shape, extents, context in self._analysis.shapes:
-            if shape.variable is storage.variable and not is_pointer and dimension in extents:
+        for shape, extents, context in self._analysis.shapes.get(storage.variable, ()):
+            if not is_pointer and dimension in extents:
                 extent = extents[dimension]
                 if extent is None or not self._assumptions.assume(
                     [(extent.equals(var(name)), context)]
@@ -205,8 +209,8 @@ class Model:
     def _declared(self, storage: Storage, dimension: int) -> Affine | None:
         """The largest extent that a declaration in the region gives."""
         is_plain = all(isinstance(step, Subscript) for step in storage.route)
-        for shape, extents, context in self._analysis.shapes if is_plain else ():
-            if shape.variable is storage.variable and (extent := extents.get(dimension)):
+        for _, extents, context in self._analysis.shapes.get(storage.variable, ()):
+            if is_plain and (extent := extents.get(dimension)):
                 return _most(extent, context)
         return None
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from loopwright.frontend.c.declarations import Declaration, Scope
 from loopwright.frontend.c.plain import Storage, Variable
 from loopwright.frontend.c.types import CType, Number, Opaque, number
 from loopwright.ir.errors import Place, SourceError
 from loopwright.ir.expr import Access, Expr
-from loopwright.ir.names import fresh
+from loopwright.ir.names import variants
 from loopwright.ir.region import Route, Subscript
 from loopwright.ir.types import DType
 
@@ -67,6 +69,7 @@ class Storages:
     def __init__(self, reserved: set[str]) -> None:
         self.named: dict[str, Storage] = {}
         self._by_route: dict[tuple[Variable, Route], Storage] = {}
+        self._variants: dict[str, Iterator[str]] = {}
         # The names of the function's parameters, which nothing else may take.
         self._reserved = reserved
         # The names that private copies leave to their originals.
@@ -94,5 +97,10 @@ class Storages:
         declaration = path.variable.declaration
         is_parameter = declaration is not None and declaration.kind == "parameter" and not members
         reserved = set() if is_parameter else self._reserved
-        taken = self.named.keys() | reserved | (self.originals if path.variable.original else set())
-        return fresh("_".join([path.variable.name, *members]).replace("$", "_"), taken)
+        kept = self.originals if path.variable.original else set()
+        wanted = "_".join([path.variable.name, *members]).replace("$", "_")
+        # Going on from the last number saves trying them all again.
+        for name in chain((wanted,), self._variants.setdefault(wanted, variants(wanted))):
+            if name not in self.named and name not in reserved and name not in kept:
+                break
+        return name

@@ -22,6 +22,8 @@ from loopwright.ir.types import bool_
 
 # Substituting values into one another can double an expression at each step.
 _MOST_NODES = 1000
+# Python's stack has room for about twice as many.
+_MOST_LEVELS = 150
 # Tells which of two variables was made first.
 AGES = count()
 
@@ -160,11 +162,13 @@ def expressions(item: Item) -> tuple[Expr, ...]:
 
 
 def is_small(expr: Expr) -> bool:
-    pending, seen = [expr], 0
-    while pending and seen < _MOST_NODES:
-        pending += operands(pending.pop())
-        seen += 1
-    return not pending
+    level, seen = [expr], 0
+    for _ in range(_MOST_LEVELS):
+        seen += len(level)
+        if not level or seen > _MOST_NODES:
+            break
+        level = [part for each in level for part in operands(each)]
+    return not level
 
 
 def with_values(expr: Expr, values: dict[str, Expr]) -> Expr:

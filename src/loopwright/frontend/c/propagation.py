@@ -7,6 +7,7 @@ An iterator is such a variable too: inside each loop it gets a name of that loop
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
+from loopwright.frontend.c.operators import limits
 from loopwright.frontend.c.plain import (
     For,
     If,
@@ -21,8 +22,10 @@ from loopwright.frontend.c.plain import (
     written,
 )
 from loopwright.frontend.structure import Assign
-from loopwright.ir.expr import Access, Const, Expr, rewrite, walk
+from loopwright.ir.expr import Access, Call, Const, Expr, rewrite, walk
 from loopwright.ir.region import Subscript
+
+_LONG_RUN = 16
 
 
 @dataclass(frozen=True)
@@ -120,7 +123,7 @@ class _Substitution:
                     result.append(self._set(item, known))
                 case If(test, then, otherwise):
                     test = self._value(test, known)
-                    arms = self.block(then, dict(known)), self.block(otherwise, dict(known))
+                    arms = self._arm(then, known), self._arm(otherwise, known)
                     result.append(If(test, *arms, item.place))
                     _forget(known, written((item,)))
                 case For():
@@ -129,6 +132,15 @@ class _Substitution:
                     values = tuple(e and self._value(e, known) for e in extents)
                     result.append(replace(item, extents=values))
         return tuple(result)
+
+    def _arm(self, code: Plain, known: dict[str, Expr]) -> Plain:
+        """Code that may not run, which leaves `known` as it was."""
+        names = written(code)
+        before = {name: known[name] for name in names if name in known}
+        result = self.block(code, known)
+        _forget(known, names)
+        known.update(before)
+        return result
 
     def _set(self, item: Assign, known: dict[str, Expr]) -> Assign:
         name, value = item.target.array, self._value(item.value, known)
@@ -139,7 +151,7 @@ class _Substitution:
         # A variable whose value is known from the region has been stored to already.
         is_sparing = item.if_changed and known.get(name, item.target) == item.target
         if (read(item.value) & self._changing) <= known.keys() and is_small(value):
-            known[name] = value
+            known[name] = _shortened(value)
         else:
             known.pop(name, None)
             self.unknown.add(name)
@@ -150,9 +162,9 @@ class _Substitution:
         own = replace(loop.iterator, array=f"{loop.iterator.array}#{self._loops}")
         start = self._value(loop.iterator, known)
         _forget(known, written((loop,)))
-        inside = known | {loop.iterator.array: own}
-        test, step = self._value(loop.test, inside), self._value(loop.step, inside)
-        body = self.block(loop.body, inside)
+        known[loop.iterator.array] = own
+        test, step = self._value(loop.test, known), self._value(loop.step, known)
+        body = self._arm(loop.body, known)
         known[loop.iterator.array] = end_of(own)
         ending = Assign(loop.iterator, end_of(own), loop.place, numbered=False)
         return For(own, test, step, body, loop.place, start), ending
@@ -169,6 +181,17 @@ class _Substitution:
             return replace(part, lookups=tuple(subscript for subscript, rank in pairs if rank))
 
         return rewrite(expr, change)
+
+
+def _shortened(value: Expr) -> Expr:
+    """A long run of `k++` adds one constant."""
+    rest, total, count = value, 0, 0
+    while isinstance(rest, Call) and rest.op in ("add", "sub") and isinstance(rest.args[1], Const):
+        total += int(rest.args[1].value) * (1 if rest.op == "add" else -1)
+        rest, count = rest.args[0], count + 1
+    if count < _LONG_RUN or abs(total) > limits(value.dtype)[1]:
+        return value
+    return Call("add" if total >= 0 else "sub", (rest, Const(abs(total), value.dtype)), value.dtype)
 
 
 def _forget(known: dict[str, Expr], names: set[str]) -> None:

@@ -102,12 +102,12 @@ class _Reader:
         )
         program = lower(frame, model.code)
         # What the code around the region can see of it.
+        passed = {*program.parameters, *(final.variable for final in model.finals)}
+        stored = {*model.virtual, *model.arrays}
         shared = [
             name
             for name, each in self._storages.items()
-            if name in program.parameters
-            or (each.variable.declaration and name in {*model.virtual, *model.arrays})
-            or any(final.variable == name for final in model.finals)
+            if name in passed or (each.variable.declaration and name in stored)
         ]
         operands = {name: self._operand(self._storages[name]) for name in shared}
         for variable, place in code.present.items():

@@ -54,14 +54,15 @@ def with_parameters(
     for name, variable in inputs.items():
         declaration = variable.declaration
         is_fixed = declaration is not None and declaration.is_automatic and is_unchanged(variable)
-        is_read_only = not any(t.use.writes and t.access.array == name for t in model.touches)
+        is_read_only = not any(touch.use.writes for touch in model.touches.get(name, ()))
         if constant := variable.constant or (
             is_fixed and is_read_only and code.initial_value(variable)
         ):
             values[name] = constant.value
         elif declaration is not None and declaration.scope is code.scanner.file_scope:
             shared += [name] * ("const" not in code.types.tree(declaration).quals)
-    order += sorted((name for name in inputs if name not in order), key=values.__contains__)
+    listed = set(order)
+    order += sorted((name for name in inputs if name not in listed), key=values.__contains__)
     returned = _type(code, function)
     result = returned.dtype if isinstance(returned, Number) else None
     allocated = frozenset(

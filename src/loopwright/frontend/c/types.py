@@ -79,6 +79,7 @@ class Types:
         self._scanner, self._parser, self._macros, self._typeof = scanner, parser, macros, typeof
         self._constant = constant
         self._known: dict[Declaration, CType] = {}
+        self._trees: dict[Declaration, Node] = {}
         # The typedefs and enums that `read` has relied on.
         self.typedefs: dict[Declaration, CType] = {}
         self.char_is_unsigned: bool | None = None
@@ -96,7 +97,10 @@ class Types:
         return self._known[declaration]
 
     def tree(self, each: Declaration) -> Node:
-        return self._parser.declaration(each.specifiers, each.declarator, each.name, each.scope)
+        if each not in self._trees:
+            parts = each.specifiers, each.declarator, each.name, each.scope
+            self._trees[each] = self._parser.declaration(*parts)
+        return self._trees[each]
 
     def member(self, owner: CType, name: str, place: Place) -> CType:
         if not isinstance(owner, Struct):
