@@ -290,7 +290,8 @@ def _position(
         with b.only_if(wins):
             b.assign(where.at(outer), flat)
             b.assign(old, new)
-    return _with_axes(b, tensor, where, over, keepdims)
+    # Unlike other reductions, this is row-major whatever its operand is.
+    return _with_axes(b, tensor.like(), where, over, keepdims)
 
 
 lowers(np.argmin, method="argmin")(partial(_position, "lt"))
