@@ -33,6 +33,7 @@ def number_them(a):
         (lambda a, k: a.clip(min=k), (BYTES, 256), OverflowError),
         (lambda a, k: np.full_like(a, k + 1), (BYTES, 255), OverflowError),
         (lambda k: np.int8(k), (128,), OverflowError),
+        (lambda a, k: lw.floormod(a, k), (BYTES, 256), OverflowError),
         (store, (BYTES, 256), OverflowError),
         (store, (BYTES, 256.0), OverflowError),
         (store, (INTS, np.nan), ValueError),

@@ -3,7 +3,13 @@
 from functools import partial
 
 from loopwright.frontend.python import script
-from loopwright.frontend.python.arrays import as_tensor, as_value, broadcast, elementwise
+from loopwright.frontend.python.arrays import (
+    arithmetic,
+    as_tensor,
+    as_value,
+    broadcast,
+    elementwise,
+)
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.indexing import subscript
 from loopwright.frontend.python.library.creation import full
@@ -56,8 +62,8 @@ def _cast(b: Builder, value: Value, dtype: Value) -> Value:
 
 lowers(script.min_value)(lambda b, dtype: literal(script.min_value(_dtype(dtype))))
 lowers(script.max_value)(lambda b, dtype: literal(script.max_value(_dtype(dtype))))
-lowers(script.floordiv)(lambda _, a, b: elementwise(_, partial(operate, "floordiv"), a, b))
-lowers(script.floormod)(lambda _, a, b: elementwise(_, partial(operate, "floormod"), a, b))
+lowers(script.floordiv)(lambda _, a, b: arithmetic(_, partial(operate, "floordiv"), a, b))
+lowers(script.floormod)(lambda _, a, b: arithmetic(_, partial(operate, "floormod"), a, b))
 lowers(script.evaluate)(lambda b, value: NONE)
 
 
