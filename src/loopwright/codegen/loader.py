@@ -26,7 +26,7 @@ from loopwright.codegen.contract import Contract
 from loopwright.codegen.function import OUT_OF_MEMORY, parameters
 from loopwright.codegen.placement import Placed, Placement
 from loopwright.codegen.results import Order, Viewer
-from loopwright.codegen.strides import StandIn, new_array
+from loopwright.codegen.strides import StandIn, dense_copy, new_array
 from loopwright.ir.printer import format_statement
 from loopwright.ir.program import Program
 from loopwright.ir.types import DType, FpMode, i64
@@ -261,8 +261,7 @@ class Compiled:
         for position, slot, (new, corner, _) in plan.arrays:
             value = values[position]
             if new is not None:
-                value = new_array(value.shape, value.dtype.newbyteorder("="), new)
-                value[...] = values[position]
+                value = dense_copy(value, new)
                 if self._outputs[position] in self._program.written:
                     stand_ins.append(StandIn(values[position], value))
             slots[slot] = address(value if corner is None else value[corner])

@@ -27,6 +27,9 @@ class Placed(NamedTuple):
     strides: dict[int, int]
 
 
+_AS_IT_LIES = Placed(None, None, {})
+
+
 class Placement:
     def __init__(
         self, program: Program, contract: Contract, orders: Mapping[str, Order], *, strides: bool
@@ -55,7 +58,7 @@ class Placement:
 
     def _argument(self, name: str, array: NDArray, sizes: Sizes) -> Placed:
         if array.flags.carray and array.dtype.isnative and name not in self.orders:
-            return Placed(None, None, {})
+            return _AS_IT_LIES
         shape, leaps, width = array.shape, array.strides, array.itemsize
         native, order = array.flags.aligned and array.dtype.isnative, self._order(name, array.ndim)
         strides = [leap // width for leap in leaps]

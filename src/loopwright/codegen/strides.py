@@ -46,6 +46,16 @@ def new_array(shape: Sequence[int], dtype: np.dtype[Any], order: Sequence[int]) 
     return np.zeros([shape[axis] for axis in order], dtype).transpose(np.argsort(order))
 
 
+def dense_copy(array: NDArray, order: Sequence[int]) -> NDArray:
+    """An aligned copy in native byte order, whose axes lie in `order`."""
+    dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
+    if list(order) == sorted(order):
+        return np.array(array, dtype, order="C")
+    copy = new_array(array.shape, dtype, order)
+    copy[...] = array
+    return copy
+
+
 def passed_strides(
     array: Array, shape: Sequence[int], strides: Sequence[int], sizes: Mapping[str, int]
 ) -> dict[int, int]:
