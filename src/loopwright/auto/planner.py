@@ -21,7 +21,7 @@ from loopwright.schedule.log import Log, make_call
 from loopwright.schedule.schedule import Schedule
 from loopwright.schedule.state import State, propose
 from loopwright.verify.order import reversed_conflicts
-from loopwright.verify.span import changed_span
+from loopwright.verify.span import changed_nests, changed_span
 
 if TYPE_CHECKING:
     from loopwright.auto.builtin import BuiltinRule
@@ -151,9 +151,10 @@ class Planner:
 
     def _dear_nests(self, before: Program) -> list[int]:
         """The outermost loops that have changed, and for which isl must now find bounds."""
-        span, after = changed_span(before, self.program), self.program
-        numbers = span.above[:1] or range(span.start, span.start + len(span.new))
-        return [at for at in numbers if not is_as_written(after, after.body[at : at + 1])]
+        if (after := self.program) is before:
+            return []
+        span = changed_nests(before, after)
+        return [at for at, n in enumerate(span.new, span.start) if not is_as_written(after, (n,))]
 
     def _require_loops(self, before: Program) -> None:
         for number in self._dear_nests(before):

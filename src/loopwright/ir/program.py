@@ -144,5 +144,17 @@ class Program:
         """Its sizes and what is known of them, which no step changes."""
         return replace(self, arrays=(), statements=(), body=())
 
+    @cached_property
+    def divided(self) -> tuple[str, ...]:
+        """The names of the statements that are parts of another, such as `S0.1`."""
+        return tuple(name for name in self.statement if "." in name)
+
+    def with_body(self, body: Body) -> Program:
+        """It shares the tables above, which in a large kernel cost more than a step does."""
+        changed = replace(self, body=body)
+        for table in ("array", "statement", "written", "facts", "frame", "divided"):
+            vars(changed)[table] = getattr(self, table)
+        return changed
+
     def instances(self, leaf: Leaf) -> Condition:
         return self.statement[leaf.statement].domain & leaf.filter

@@ -77,7 +77,7 @@ def replaced(program: Program, changes: Iterable[tuple[Address, Body]], count: i
     body = program.body
     for address, new in sorted(changes, key=lambda change: change[0], reverse=True):
         body = splice(body, address, new, count)
-    return replace(program, body=body)
+    return program.with_body(body)
 
 
 class Draft:
@@ -93,9 +93,7 @@ class Draft:
             program = self.program
             self._taken = {*self.retired, *program.array, *(size.name for size in program.sizes)}
             self._taken.update(names_of(program.body), *[s.iterators for s in program.statements])
-            self._taken.update(
-                [name.partition(".")[0] for name in program.statement if "." in name]
-            )
+            self._taken.update(name.partition(".")[0] for name in program.divided)
         stem, mark, number = wanted.partition("#")
         stems: set[str] = set()
         while (name := fresh(stem, stems) + mark + number) in self._taken:
@@ -114,7 +112,7 @@ class Draft:
     def nodes(self, name: str) -> list[tuple[Address, Node]]:
         """Every copy of a loop or statement, or the one that `name@k` picks."""
         plain, at, copy = name.partition("@")
-        parts = {each for each in self.program.statement if "." in each and each.startswith(plain)}
+        parts = {each for each in self.program.divided if each.startswith(plain)}
         near = named(self.program.body, {plain, *parts})
         found = [(address, node) for address, node in near if self.name_of(node) == plain]
         if not found:

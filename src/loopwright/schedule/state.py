@@ -13,7 +13,7 @@ from loopwright.ir.frozen import frozen
 from loopwright.ir.program import Program
 from loopwright.ir.tree import Loop, leaves_of, named, names_of
 from loopwright.ir.types import FpMode
-from loopwright.poly.budget import OutOfBudget, query
+from loopwright.poly.budget import OutOfBudget, charge, query
 from loopwright.schedule.copies import with_copies_written_out
 from loopwright.schedule.draft import Draft
 from loopwright.schedule.expansion import expanded_within
@@ -21,7 +21,11 @@ from loopwright.schedule.log import Call
 from loopwright.schedule.registry import STEPS, Proposal, Value
 from loopwright.schedule.repair import find_repair
 from loopwright.verify.checker import Proven, check
-from loopwright.verify.span import changed_span
+from loopwright.verify.span import changed_nests, changed_span
+
+# A step looks through the whole program. It is charged ten times what that costs, so that under a
+# budget which grows with the statements, the time for all steps does not grow with their square.
+_PER_STATEMENT = 30
 
 
 @frozen
@@ -78,6 +82,7 @@ def _outcome(state: State, call: Call) -> tuple[State, Value] | ScheduleError:
 
 def propose(state: State, call: Call) -> tuple[State, Proposal]:
     """What a step proposes, unchecked, and the state that it starts from."""
+    charge(_PER_STATEMENT * len(state.proven.program.statements))
     arguments = (*call.args, *(value for _, value in call.keywords))
     exposed = with_copies_written_out(state.draft, arguments)
     if exposed is not state.proven.program:
@@ -127,6 +132,10 @@ def _retired(before: Program, after: Program) -> tuple[tuple[str, tuple[str, ...
         found = named(program.body, names) if names else ()
         return {node.name: node for _, node in found if isinstance(node, Loop)}
 
+    # Most steps consume no loop, which the nests that they changed show at less cost.
+    span = changed_nests(before, after)
+    if names_of(span.old) <= names_of(span.new):
+        return ()
     old, new = names_of(before.body), names_of(after.body)
     heirs = tuple(name for name, loop in loops_in(after, new - old).items() if not loop.hidden)
     return tuple((name, heirs) for name in loops_in(before, old - new))

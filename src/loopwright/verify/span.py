@@ -46,6 +46,11 @@ def changed_statements(before: Program, after: Program) -> frozenset[str]:
     return frozenset(each.name for each in {*before.statements} ^ {*after.statements})
 
 
+def changed_nests(before: Program, after: Program) -> Span:
+    """The outermost nodes that differ."""
+    return _trimmed(whole(before, after), changed_statements(before, after))
+
+
 def changed_span(before: Program, after: Program) -> Span:
     changed = changed_statements(before, after)
     span = _trimmed(whole(before, after), changed)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Reversible
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from loopwright.ir.affine import (
     TRUE,
@@ -20,6 +21,8 @@ from loopwright.ir.affine import (
 from loopwright.poly.arithmetic import exists, implies, satisfiable, simplify
 
 SHORT_LOOP = 3
+# An assumption is weighed against so many others, or the time would grow with their square.
+_NEAR = 12
 # With more loops or remainders than these, isl's exact answers may take exponential time.
 _FEW_LOOPS, _FEW_REMAINDERS = 8, 3
 # A part that follows from the others is dropped, if a short search shows that.
@@ -134,18 +137,18 @@ class Assumptions:
         `(unsigned)(i - 1) < n` wraps on purpose, and to assume otherwise would rule out every call.
         A real case has loops that get `room` far, where they can.
         """
-        parts = list(self.parts)
+        parts = dict.fromkeys(self.parts)
         for claim, context in claims:
             if self.proves(claim, context):
                 continue
-            context = context.about(claim) if context.is_intricate else context
             broken = exists(context.iterators, context.where & ~claim)
             facts = self.facts(broken & context.reached)
             # The short form is about calls that get here, and may be too strong for the others.
             for given in (context.reached & facts, facts):
                 new = [part for part in conjuncts(simplify(~broken, given)) if part not in parts]
-                if self._leaves_room(all_of(parts + new), context, room):
-                    parts += new
+                near = _nearest(parts, context.where & all_of(new))
+                if self._leaves_room(all_of(near + new), context, room):
+                    parts.update(dict.fromkeys(new))
                     break
             else:
                 return False
@@ -153,14 +156,13 @@ class Assumptions:
         return True
 
     def precondition(self) -> Condition:
-        kept = list(self.parts)
-        for part in self.parts:
-            others = [each for each in kept if each != part]
-            related = [each for each in others if each.names & part.names]
-            if len(related) > _FEW_PARTS:
-                related = [*filter(_is_linear, related)][-4 * _FEW_PARTS :]
-            if implies(all_of(related), part):
-                kept = others
+        """Without the parts that others near them imply."""
+        kept: list[Condition] = []
+        for number, part in enumerate(self.parts):
+            later = self.parts[number + 1 : number + 1 + _NEAR]
+            others = (*_nearest(kept, part), *(each for each in later if each.names & part.names))
+            if not implies(all_of(each for each in others if each != part), part):
+                kept.append(part)
         return all_of(kept)
 
     def _leaves_room(self, assumed: Condition, context: Context, room: int) -> bool:
@@ -173,3 +175,9 @@ class Assumptions:
             if satisfiable(typical & wish):
                 typical &= wish
         return satisfiable(typical & assumed & self.facts(assumed))
+
+
+def _nearest(parts: Reversible[Condition], about: Condition) -> list[Condition]:
+    """The latest of `parts` that have a name in common with `about`."""
+    related = (part for part in reversed(parts) if not part.names.isdisjoint(about.names))
+    return list(islice(related, _NEAR))[::-1]

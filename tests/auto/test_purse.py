@@ -1,0 +1,122 @@
+"""No kernel costs more than its budget, and one that runs out still gives the right values."""
+
+import copy
+import importlib.util
+import subprocess
+
+import numpy as np
+import pytest
+
+import loopwright as lw
+from loopwright.auto import purse
+from loopwright.cli import main
+from loopwright.poly.budget import spent
+
+BUDGET = purse._FULL + purse._SIMPLE
+TARGET = lw.Target(cores=2)
+HEAD = "import loopwright as lw\nM = lw.f64[:, :]\n"
+PRIMES = (2, 3, 5, 7, 11, 13)
+
+COUPLED = "def f(T: int, a: M, b: M, c: M):\n    for t in range(T):\n" + "".join(
+    f"        {u}[1:-1, 1:-1] += {v}[2:, 1:-1] - {v}[:-2, 1:-1] + {v}[1:-1, 2:] - {v}[1:-1, :-2]\n"
+    f"        {u}[0, :] = {u}[1, :]\n        {u}[:, -1] = {u}[:, -2]\n"
+    for u, v in ("ab", "bc", "ca")
+)
+NEST = "    for i in range(len(a)):\n        for j in range(len(a)):\n"
+REMAINDERS = f"def f(T: int, a: M, b: M, c: M):\n{NEST}" + "".join(
+    f"            {'el' * (p > 2)}if (i + j) % {p} == 0:\n                a[i, j] += {p}\n"
+    for p in PRIMES
+)
+SCATTER = NEST + "".join(
+    f"            a[(3 * i + j) % {p}, (i + {k} * j) % 7] += b[i // {k + 2}, j // {k + 3}]\n"
+    for k, p in enumerate(PRIMES[:4])
+)
+SPARSE = f"def f(T: int, a: M, b: M, c: M):\n{SCATTER}"
+
+
+def loaded(text, folder):
+    (path := folder / "kernel.py").write_text(HEAD + text)
+    spec = importlib.util.spec_from_file_location("kernel", path)
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module.f
+
+
+def optimised_and_right(function):
+    schedule = lw.optimize(lw.kernel(function), target=TARGET)
+    # The job began by setting the count to zero.
+    assert spent() < BUDGET
+    got = [3, *np.random.default_rng(0).random((3, 17, 17))]
+    want = copy.deepcopy(got)
+    schedule.compile()(*got), function(*want)
+    np.testing.assert_array_equal(got[1:], want[1:])
+    return schedule
+
+
+def test_tiles_whose_loops_are_too_dear_give_way_to_threads(tmp_path):
+    schedule = optimised_and_right(loaded(COUPLED, tmp_path))
+    assert "has a simpler schedule, since the analysis ran out of budget" in schedule.notes[0]
+    assert "parallelize" in str(schedule.log) and "wrap" not in str(schedule.log)
+
+
+def test_a_chain_of_remainder_tests_gets_threads(tmp_path):
+    schedule = optimised_and_right(loaded(REMAINDERS, tmp_path))
+    assert 'parallelize("i"' in str(schedule.log)
+
+
+def test_a_hard_nest_costs_its_neighbours_nothing(tmp_path):
+    easy = "    c += b\n"
+    text = SPARSE.replace(NEST, easy + NEST) + easy
+    notes = optimised_and_right(loaded(text, tmp_path)).notes
+    assert notes[0].endswith("has threads") and notes[-1].endswith("has threads")
+    assert "ran out of budget" in notes[1]
+
+
+def test_with_no_budget_the_source_runs_in_its_own_order(tmp_path, monkeypatch):
+    monkeypatch.setattr(purse, "_FULL", 0)
+    monkeypatch.setattr(purse, "_SIMPLE", 0)
+    schedule = optimised_and_right(loaded(COUPLED, tmp_path))
+    assert not schedule.log and "is left as it is" in schedule.notes[-1]
+
+
+def test_what_was_asked_before_does_not_change_what_is_affordable(tmp_path, monkeypatch):
+    text = "def f(a: M, b: M):\n    return (a @ b) @ b\n"
+    kernel = lw.kernel(loaded(text, tmp_path))
+    full = lw.optimize(kernel, target=TARGET).log
+    monkeypatch.setattr(purse, "_FULL", spent() * 3 // 4)
+    first, second = (lw.optimize(kernel, target=TARGET) for _ in range(2))
+    assert first.log == second.log != full
+    assert any("out of budget" in note for note in first.notes)
+
+
+C_ARMS = "for (int i = 0; i < n; i++) for (int j = 0; j < n; j++) " + " else ".join(
+    f"if ((i + j) % {p} == 0) a[i][j] += {p};" for p in PRIMES
+)
+C_DEEP = "".join(
+    f"for (int i{k} = 0; i{k} < {1 if k % 8 else 'n / 4'}; i{k}++) " for k in range(32)
+)
+C_DEEP += f"a[0][{' + '.join(f'i{k}' for k in range(32))}] += i8;"
+C_MAIN = """
+int printf(const char *, ...);
+int main(void) {
+  static double a[9][9];
+  f(9, a);
+  for (int k = 0; k < 81; k++) printf("%g ", a[k / 9][k % 9]);
+}
+"""
+
+
+@pytest.mark.parametrize("body", [C_ARMS, C_DEEP], ids=["remainders", "deep"])
+def test_hard_c_is_taken(body, tmp_path, monkeypatch):
+    monkeypatch.setattr(purse, "_FULL", 1_000_000)
+    source, output = tmp_path / "in.c", tmp_path / "out.c"
+    source.write_text(
+        f"void f(int n, double a[n][n]) {{\n#pragma scop\n{body}\n#pragma endscop\n}}{C_MAIN}"
+    )
+    with pytest.raises(SystemExit, match="0"):
+        main(["opt", str(source), "-o", str(output)])
+
+    def printed(path):
+        subprocess.run(["gcc", "-fopenmp", path, "-o", tmp_path / "run"], check=True)
+        return subprocess.run([tmp_path / "run"], check=True, capture_output=True).stdout
+
+    assert printed(output) == printed(source) != b"0 " * 81
