@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from loopwright.codegen.alignment import aligned_start
 from loopwright.codegen.blas import emit_gemm
@@ -16,6 +17,7 @@ from loopwright.codegen.context import Context
 from loopwright.codegen.counters import fits_narrow_counter
 from loopwright.codegen.directives import in_a_team, simd_directive
 from loopwright.codegen.expressions import Evaluation, has_checks
+from loopwright.codegen.hoisting import with_cells_held
 from loopwright.codegen.indices import shifted
 from loopwright.codegen.names import identifiers
 from loopwright.codegen.polls import Polls, has_short_iterations, in_strips, is_brief, strip_length
@@ -98,8 +100,11 @@ class Loops:
         lines: list[str] = []
         for item in block:
             match item:
-                case For():
+                case For() if scope.sinks:
                     lines += self._stoppable(item, scope)
+                case For():
+                    emit = partial(self._stoppable, scope=scope)
+                    lines += with_cells_held(self._context, item, emit)
                 case If(condition, then, otherwise):
                     test = self._context.indices.condition(condition)
                     lines += branches(test, self._block(then, scope), self._block(otherwise, scope))

@@ -1,5 +1,7 @@
 """A cell that others can see is written only if the source writes it."""
 
+import re
+
 import pytest
 
 import loopwright as lw
@@ -65,6 +67,26 @@ int main(void) {{ mprotect(page, 4096, PROT_READ); f(3, a); SHOW(a); }}"""
     assert same_results(tmp_path, text, function="f") == "new"
 
 
+def test_cells_are_held_in_variables_only_where_no_store_can_reach_them(tmp_path):
+    text = """
+int p[9][9], top[9];
+void f(int n, int m, int *restrict none) {
+  for (int k = 0; k < n; k++) for (int i = 0; i < n; i++) for (int j = k + 1; j < n; j++)
+    if (p[i][k] + p[k][j] < p[i][j]) p[i][j] = p[i][k] + p[k][j];
+  for (int a = 0; a < n; a++) if (p[a][a] > top[2]) top[2] = p[a][a];
+  for (int b = 0; b < n; b++) if (top[b] + 1 > top[3]) top[3] = top[b] + 1;
+  for (int c = 0; c < m; c++) if (p[0][c] > *none) *none = p[0][c];
+}
+int main(void) {
+  for (int i = 0; i < 9; i++) FILL(p[i]);
+  p[0][0] = -3;
+  f(9, 0, NULL); SHOW(p); SHOW(top);
+}"""
+    assert same_results(tmp_path, text, 'vectorize("j")', function="f") == "new"
+    held = re.findall(r"int \w+_held\w* = (.*);", (tmp_path / "output.c").read_text())
+    assert held == ["p_[i][k]", "top_[2]", "none_[0]"]
+
+
 def test_a_zero_that_changes_its_sign_is_stored(tmp_path):
     text = """
 double g, x[3] = {-0.0, 1, 1};
@@ -90,7 +112,7 @@ double f(int n, const double *x) {{
 }}"""
     path = write(tmp_path, text)
     assert "m = max(m, x[i])" in str(lw.Schedule(lw.from_c(path)))
-    assert (b"if (candidate > m)" in rewritten(path, "")) == is_shared
+    assert (b"if (m_held > m) m = " in rewritten(path, "")) == is_shared
 
 
 def test_what_one_thread_of_a_team_leaves_is_kept_for_the_next(tmp_path):
