@@ -6,18 +6,19 @@ The unit is an operation of isl on ordinary sets, of which a second holds one or
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from loopwright.ir.affine import divisions_in
+from loopwright.ir.affine import Floor, Mod, divisions_in
 from loopwright.ir.program import Program
+from loopwright.ir.statement import Statement
 from loopwright.ir.tree import Body, leaves_of
 from loopwright.poly.budget import allowance, per_question, spent
 
 # For a kernel of up to this many statements. A larger one gets more, in proportion.
 _STATEMENTS = 100
-_FULL, _SIMPLE = 10_000_000, 2_000_000
+_FULL, _SIMPLE = 9_000_000, 1_500_000
 # The hardest question that is worth asking under the full rules, and under the simple ones.
 _FULL_QUESTION, _SIMPLE_QUESTION = 600_000, 150_000
 _LOOPS_OF_A_NEST = 3_500_000
-_DEAREST = 6
+_WIDEST = 6
 
 
 class Purse:
@@ -36,13 +37,14 @@ class Purse:
     def spend(self, program: Program, nests: Body, waiting: int, *, full: bool) -> Iterator[None]:
         """An `allowance` for work on `nests`, while so many other statements are `waiting`."""
         kept = self._whole[full] * min(waiting / self._statements, 1) / 2
+        offered = max(self._left[full] - kept, 0)
         price, start = _price(program, nests), spent()
         hardest = _FULL_QUESTION if full else _SIMPLE_QUESTION
         try:
-            with allowance((self._left[full] - kept) / price), per_question(int(hardest / price)):
+            with allowance(offered / price), per_question(int(hardest / price)):
                 yield
         finally:
-            self._left[full] -= (spent() - start) * price
+            self._left[full] -= min((spent() - start) * price, offered)
 
 
 @contextmanager
@@ -53,13 +55,18 @@ def for_loops() -> Iterator[None]:
 
 
 def _price(program: Program, nests: Body) -> float:
-    """What an operation costs here. Each division and each loop widens isl's tableaux."""
+    """What an operation costs here.
+
+    Each division and each loop widens isl's tableaux, and each divisor lengthens their numbers.
+    """
     statements = [program.statement[leaf.statement] for leaf in leaves_of(nests)]
-    divisions = {
-        division
-        for statement in statements
-        for reference in statement.references
-        for division in divisions_in(statement.domain, reference.when, *reference.access.indices)
-    }
+    divisions = [_divisions(statement) for statement in statements]
     depth = max((len(statement.iterators) for statement in statements), default=0)
-    return min(1 + max(len(divisions) - 2, 0) / 3 + max(depth - 8, 0) / 8, _DEAREST)
+    width = max(len(set().union(*divisions)) - 2, 0) / 3 + max(depth - 8, 0) / 8
+    divisors = max((len({each.divisor for each in own}) for own in divisions), default=0)
+    return max(min(1 + width, _WIDEST), 3.0 ** (min(divisors, 20) - 3))
+
+
+def _divisions(statement: Statement) -> set[Floor | Mod]:
+    parts = [part for each in statement.references for part in (each.when, *each.access.indices)]
+    return set(divisions_in(statement.domain, *parts))

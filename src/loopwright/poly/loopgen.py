@@ -12,7 +12,17 @@ from itertools import groupby
 
 import islpy as isl
 
-from loopwright.ir.affine import FALSE, TRUE, Affine, Condition, Extremum, maximum, minimum, var
+from loopwright.ir.affine import (
+    FALSE,
+    TRUE,
+    Affine,
+    Condition,
+    Extremum,
+    divisions_in,
+    maximum,
+    minimum,
+    var,
+)
 from loopwright.ir.errors import UnprovenSchedule
 from loopwright.ir.expr import Access, Expr
 from loopwright.ir.names import fresh
@@ -33,6 +43,8 @@ from loopwright.poly.written import beyond, header, is_as_written, iterators_at,
 _MOST_LEAVES_TO_BOUND = 8
 # In operations of isl. Ordinary nests need a tenth of it.
 _LIGHT_WORK = 100_000
+# With more, even so few operations can take seconds.
+_MOST_DIVISORS = 4
 
 
 @query
@@ -77,8 +89,10 @@ def _generated(program: Program, whole: Part, scope: _Scope, most: float = math.
 
 def _lightly(program: Program, part: Part, scope: _Scope) -> Block:
     """isl's loops have fewer tests in them, so they are worth a short try."""
-    with suppress(UnprovenSchedule), per_question(_LIGHT_WORK):
-        return _Reader(program, tight_skeleton(program, part)).whole(scope)
+    divisions = divisions_in(*map(program.instances, leaves_of(part.body)))
+    if len({each.divisor for each in divisions}) <= _MOST_DIVISORS:
+        with suppress(UnprovenSchedule), per_question(_LIGHT_WORK):
+            return _Reader(program, tight_skeleton(program, part)).whole(scope)
     with suppress(UnprovenSchedule):
         return _as_written(program, part, scope)
     # A step has left a loop whose bounds follow only from those of the loops inside.
