@@ -74,6 +74,16 @@ def beyond_the_target(b: Vector, a: Vector, idx: Integers):
         b[i] = 2.0
 
 
+def two_stages(b: Vector, a: Vector, idx: Integers):
+    t, u = np.empty(len(idx)), np.empty(len(idx))
+    for p in range(len(idx)):
+        u[p] = idx[p] * 2.0
+    for i in range(len(idx)):
+        t[i] = a[idx[i]] + u[i]
+    for j in range(len(idx) - 2):
+        b[j] = t[j] + t[j + 1]
+
+
 def calls():
     """Each subscript in turn is bad, and none."""
     for length, bad in product((1, 2, 5), range(-1, 5)):
@@ -90,6 +100,10 @@ def calls():
         (gather, 'auto_inline("injective")'),
         (through_a_temporary, 'compute_at("t", "j")'),
         (sometimes_read, 'parallelize("i"); inline("t")'),
+        (sometimes_read, 'inline("t"); pack("i", "idx[i]", ["i"]); wrap("i", [["S1", "i // 2"]])'),
+        (sometimes_read, 'inline("t"); distribute("i", [["S1"]])'),
+        (gather, 'inline("t"); reschedule("{ S1[j] -> [-j] }")'),
+        (two_stages, 'compute_at("t", "j"); compute_at("u", "j"); specialize("S1", "i == j")'),
         (in_one_arm, 'inline("t")'),
         (overwritten, 'inline("t")'),
         (in_a_guard, 'inline("t")'),
@@ -113,7 +127,14 @@ def test_nothing_is_left_behind_where_every_check_still_runs():
             t = t * 2.0
             b[i] = t
 
-    assert loop_names(accepted(chain, 'inline("t")', calls=list(calls()))) == ["i"]
+    def guarded(b: Vector, a: Vector, idx: Integers):
+        for i in range(len(idx)):
+            if b[i] > 0:
+                t = a[idx[i]]
+                b[i] = t * 2.0
+
+    for kernel in (chain, guarded):
+        assert len(accepted(kernel, 'inline("t")', calls=list(calls()))._program.statements) == 1
 
 
 def test_what_is_left_behind_takes_no_name_and_parts_no_loops():
@@ -133,5 +154,5 @@ def test_what_is_left_behind_takes_no_name_and_parts_no_loops():
 @pytest.mark.parametrize("step", [("inline", "t"), ("compute_at", "t", "j")])
 def test_the_checker_misses_no_dropped_check(step):
     before, good = proposed(gather, "", *step)
-    assert_refused(before, without(good, "S0"), match="S0 would no longer raise")
-    assert_refused(before, narrowed(good, "S0", var("i") > 0), match="no longer raise")
+    assert_refused(before, without(good, "S0.check"), match="S0 would no longer raise")
+    assert_refused(before, narrowed(good, "S0.check", var("i") > 0), match="no longer raise")

@@ -20,7 +20,6 @@ from tests.verify.proposals import assert_refused, proposed
         {"parts": 2.5},
         {"parts": 2**63},
         {"merged": True},
-        {"hidden": True},
         {"unroll": 0},
         {"unroll": None},
         {"axis": "sideways"},

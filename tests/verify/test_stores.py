@@ -75,6 +75,7 @@ def stored_cells(program, call):
         (clamp, 'cut("i", 2); cache("S0", "a")'),
         (clamp, 'split("i", 4); separate_tail(); cache("i_inner", "a")'),
         (clamp, 'cache("i", "a"); fuse("a_cache_in0", "i"); var_split("a_cache", 0, 2)'),
+        (rare, 'cache("S0", "total"); cache("S0", "a"); fuse("total_cache_in0", "a_cache_in0")'),
         (scatter, 'cache("i", "b")'),
         (histogram, 'cache("i", "counts"); parallelize("i")'),
         (histogram, 'split("i", 4); cache_reduction("i_inner", "counts"); parallelize("i_outer")'),
@@ -87,6 +88,13 @@ def test_a_copy_is_written_back_to_just_the_cells_that_the_source_stores_to(kern
     source, program = scheduled(kernel)._program, accepted(kernel, script)._program
     for call in calls_of(kernel)[1:]:
         assert stored_cells(program, call) == stored_cells(source, call)
+
+
+def test_a_mask_takes_no_number_among_the_copies_of_a_statement():
+    script = 'cut("i", 2); cache("i_rest", "a"); cache("i_below", "a")'
+    script += '; specialize("S0@1", "i_rest < 4")'
+    sizes = {loop.name: len(loop.body) for loop in accepted(clamp, script)._program.body}
+    assert (sizes["i_below"], sizes["i_rest"]) == (2, 4)
 
 
 def test_masks_compile():

@@ -92,10 +92,7 @@ class Planner:
 
     def name(self, address: Address) -> str:
         """What a step calls the node, with `@k` if it has copies."""
-        draft = self.schedule._state.draft
-        name = draft.name_of(node_at(self.program.body, address))
-        copies = [at for at, _ in draft.nodes(name)]
-        return name if len(copies) == 1 else f"{name}@{copies.index(address)}"
+        return self.schedule._state.draft.name_at(address)
 
     def find(self, name: str) -> Address:
         return self.schedule._state.draft.nodes(name)[0][0]

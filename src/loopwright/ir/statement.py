@@ -29,8 +29,16 @@ from loopwright.ir.types import DType, bool_
 # Where an access stands in its statement: a root, then operand numbers.
 Path: TypeAlias = tuple[str | int, ...]
 
+# What a step adds to a statement's name for one that sets its mask, or only runs its checks.
+MASK, CHECK = ".mask", ".check"
+
 _MODULAR_OPS = frozenset(("add", "mul", "bitand", "bitor", "bitxor"))
 REDUCTION_OPS = _MODULAR_OPS | {"min", "max", "minimum", "maximum", "fmin", "fmax"}
+
+
+def is_auxiliary(statement: str) -> bool:
+    """Whether it is one of those. Steps take them along without being told."""
+    return MASK in statement or CHECK in statement
 
 
 def identity(op: str, dtype: DType) -> Const:

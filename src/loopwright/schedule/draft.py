@@ -9,6 +9,7 @@ from loopwright.ir.affine import Affine, Condition
 from loopwright.ir.errors import NotApplicable
 from loopwright.ir.names import fresh
 from loopwright.ir.program import Array, Program
+from loopwright.ir.statement import CHECK, MASK
 from loopwright.ir.tree import (
     Address,
     Body,
@@ -20,6 +21,7 @@ from loopwright.ir.tree import (
     map_leaves,
     named,
     names_of,
+    node_at,
     splice,
 )
 from loopwright.ir.types import FpMode
@@ -112,16 +114,34 @@ class Draft:
     def nodes(self, name: str) -> list[tuple[Address, Node]]:
         """Every copy of a loop or statement, or the one that `name@k` picks."""
         plain, at, copy = name.partition("@")
-        parts = {each for each in self.program.divided if each.startswith(plain)}
-        near = named(self.program.body, {plain, *parts})
-        found = [(address, node) for address, node in near if self.name_of(node) == plain]
-        if not found:
-            raise self._unknown(plain)
+        copies = self._copies(plain)
         if not at:
-            return found
-        if not (copy.isdecimal() and len(copy) < 9 and int(copy) < len(found)):
-            raise NotApplicable(f'the copies of "{plain}" are @0 to @{len(found) - 1}')
-        return [found[int(copy)]]
+            found = [placed for each in copies for placed in each]
+            return [placed for placed in found if not _is_for(CHECK, placed[1])] or found
+        if not (copy.isdecimal() and len(copy) < 9 and int(copy) < len(copies)):
+            raise NotApplicable(f'the copies of "{plain}" are @0 to @{len(copies) - 1}')
+        return copies[int(copy)]
+
+    def name_at(self, address: Address) -> str:
+        """What a step calls the node, with `@k` if it has copies."""
+        name = self.name_of(node_at(self.program.body, address))
+        copies = [address in dict(each) for each in self._copies(name)]
+        return name if len(copies) == 1 else f"{name}@{copies.index(True)}"
+
+    def _copies(self, name: str) -> list[list[tuple[Address, Node]]]:
+        """What sets a mask is one copy with the store after it, and what only checks comes last."""
+        parts = {each for each in self.program.divided if each.startswith(name)}
+        copies: list[list[tuple[Address, Node]]] = []
+        is_open = False
+        near = named(self.program.body, {name, *parts})
+        for address, node in sorted(near, key=lambda placed: _is_for(CHECK, placed[1])):
+            if self.name_of(node) == name:
+                copies += [] if is_open else [[]]
+                copies[-1].append((address, node))
+                is_open = _is_for(MASK, node)
+        if not copies:
+            raise self._unknown(name)
+        return copies
 
     def sites(self, name: str) -> list[Site]:
         found = [Site(a, node) for a, node in self.nodes(name) if isinstance(node, Loop)]
@@ -176,6 +196,10 @@ class Draft:
         if name not in self.retired:
             return [name]
         return list({heir: 0 for next_ in self.retired[name] for heir in self._heirs(next_)})
+
+
+def _is_for(purpose: str, node: Node) -> bool:
+    return isinstance(node, Leaf) and purpose in node.statement
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -7,7 +7,8 @@ from functools import cache
 
 from loopwright.ir.affine import FALSE, Condition
 from loopwright.ir.program import Array, Program
-from loopwright.ir.tree import Body, Leaf, Loop, Node, map_leaves
+from loopwright.ir.statement import CHECK
+from loopwright.ir.tree import Body, Leaf, Loop, Node, leaves_of, map_leaves
 from loopwright.poly.arithmetic import exists, implies, simplify
 from loopwright.poly.lifetime import feeding
 from loopwright.schedule.draft import Draft
@@ -34,13 +35,19 @@ def dropping(
         return Proposal(rest, result)
     unused = replace(local, name=draft.fresh(f"{local.name}_unused"))
     left = {
-        name: replace(
-            redirected(program.statement[name], local.name, unused.name, tuple), domain=domain
+        name + CHECK: replace(
+            redirected(program.statement[name], local.name, unused.name, tuple),
+            name=name + CHECK,
+            domain=domain,
         )
         for name, domain in _with_operands(draft.program, lost, statements).items()
     }
-    program = replace(program, statements=tuple((program.statement | left).values()))
-    program = _without(declared(program, unused), statements - left.keys(), {*arrays, unused.name})
+    body = map_leaves(
+        program.body,
+        lambda leaf: replace(leaf, statement=n) if (n := leaf.statement + CHECK) in left else leaf,
+    )
+    program = replace(program, statements=(*program.statements, *left.values()), body=body)
+    program = _without(declared(program, unused), statements, {*arrays, unused.name})
     renamed = cache(lambda name: draft.derived(name, "checks"))
 
     def apart(node: Node) -> Node:
@@ -63,7 +70,9 @@ def _only(body: Body, statements: Iterable[str]) -> Body:
 
 
 def _without(program: Program, statements: Set[str], arrays: Set[str]) -> Program:
-    kept = {each.name: each for each in program.statements if each.name not in statements}
+    """A statement that never runs may have lost its leaves, and then goes too."""
+    running = {leaf.statement for leaf in leaves_of(program.body)} - statements
+    kept = {each.name: each for each in program.statements if each.name in running}
     unused = set(arrays).difference(*(each.arrays for each in kept.values()))
     return replace(
         program,

@@ -5,12 +5,13 @@ that raises. No step adds an error: a new statement must be harmless, and one th
 old one has its checks.
 """
 
-from loopwright.ir.affine import FALSE, TRUE, Condition, any_of
+from loopwright.ir.affine import FALSE, TRUE, Affine, Condition, all_of, any_of, var
 from loopwright.ir.errors import UnprovenSchedule
 from loopwright.ir.program import Program
-from loopwright.ir.statement import Statement
-from loopwright.poly.arithmetic import exists
-from loopwright.poly.lifetime import feeding
+from loopwright.ir.statement import Reference, Statement, reads_in
+from loopwright.poly.arithmetic import exists, implies
+from loopwright.poly.flow import Reader
+from loopwright.poly.lifetime import Feed, feeding, feeds
 from loopwright.verify.never import never
 from loopwright.verify.sides import origin_of
 from loopwright.verify.span import changed_statements
@@ -68,11 +69,35 @@ class _Evaluated:
     def _inlined(self, old: Statement) -> Condition:
         """Inlining keeps neither the check of a target nor the guard of a discarded one."""
         target = old.target
-        if target.array in self._after.array or old.discards or target.check != TRUE:
+        if target.array in self._after.array or target.check != TRUE:
             return FALSE
         return any_of(
             feeding(self._before, reader, read, self.of(reader)).get(old.name, FALSE)
             for reader in self._before.statements
             for read in reader.references
-            if read.access.array == target.array and read.exact and not read.writes
+            if read.access.array == target.array and not read.writes
+            if (read.exact and not old.discards) or self._is_alongside(old, reader, read)
+        )
+
+    def _is_alongside(self, old: Statement, reader: Statement, read: Reference) -> bool:
+        """Whether the read happens whenever `old` stores, as when both stand under one `if`."""
+        if old.guard is None or (reader.guard, reader.iterators) != (old.guard, old.iterators):
+            return False
+        certain = {("value", *each.path) for each in reads_in(reader.value) if each.exact}
+        if read.path not in certain or reader.discards:
+            return False
+
+        def sources(statement: Statement, of: Reference) -> tuple[Feed, ...]:
+            return feeds(self._before, of.access.array, Reader(statement.name, of.path))
+
+        own = tuple(map(var, old.iterators))
+        tested = (each for each in old.references if each.path[0] == "guard")
+        return all(
+            implies(feed.where, all_of(map(Affine.equals, feed.instance, own)))
+            for feed in sources(reader, read)
+            if feed.writer == old.name
+        ) and all(
+            not each.access.lookups and sources(old, each) == sources(reader, each)
+            for each in tested
+            if each.access.array in self._before.written
         )

@@ -23,7 +23,7 @@ def check_marks(
     """
     private: set[str] = set()
     for address, loop in _affected(program, span, at_stake):
-        for fault in _field_faults(loop, loops_along(program.body, address[:-1])):
+        for fault in _field_faults(loop):
             raise NotApplicable(f'"{loop.name}" cannot have {fault}', loop.place)
         if loop.is_grouping:
             _check_grouping(program, loop, len(address) - 1)
@@ -39,7 +39,7 @@ def check_marks(
     return private
 
 
-def _field_faults(loop: Loop, around: list[Loop]) -> Iterator[str]:
+def _field_faults(loop: Loop) -> Iterator[str]:
     """What no loop may have, whatever runs in it. The emitter prints these fields as they are."""
     threads = loop.threads or Threads()
     counts = {"parts": loop.parts, "chunk": threads.chunk, "min_work": threads.min_work}
@@ -55,8 +55,6 @@ def _field_faults(loop: Loop, around: list[Loop]) -> Iterator[str]:
         yield "an empty body"
     if loop.merged and loop.parts is not None:
         yield "parts while it is merged"
-    if loop.hidden and not (around and around[-1].merged):
-        yield "its name hidden unless it is merged into the loop around it"
 
 
 def _affected(program: Program, span: Span, at_stake: frozenset[str]) -> list[tuple[Address, Loop]]:

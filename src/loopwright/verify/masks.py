@@ -19,7 +19,7 @@ from dataclasses import replace
 from loopwright.ir.errors import UnprovenSchedule
 from loopwright.ir.expr import Access, Call, Const, Expr
 from loopwright.ir.program import Program
-from loopwright.ir.statement import Statement, identity
+from loopwright.ir.statement import MASK, Statement, identity
 from loopwright.ir.tree import Body, Leaf, map_leaves
 from loopwright.ir.types import bool_
 from loopwright.poly import relations
@@ -28,8 +28,6 @@ from loopwright.poly.flow import Initial, Reader, Relation
 from loopwright.verify.harmless import is_copy, is_plain
 from loopwright.verify.sides import Side, origin_of
 from loopwright.verify.span import Span, changed_span
-
-_SUFFIX = ".mask"
 
 
 def masked(before: Program, after: Program, local: str, mask: str) -> Program:
@@ -42,10 +40,12 @@ def masked(before: Program, after: Program, local: str, mask: str) -> Program:
         target = flag(writer.target)
         value: Expr = Const(origin_of(writer.name, before) is not None, bool_)
         # Updates of the flags commute, so whatever may reorder the writers may reorder these.
+        # Dataflow takes one operator at a time, so they have the writer's if that is an "or" too.
         if writer.update is not None and value == Const(True, bool_):
-            value = Call("bitor", (target, value), bool_)
+            op = writer.update.op if writer.update.op in ("add", "max") else "bitor"
+            value = Call(op, (target, value), bool_)
         guard = writer.guard if compares else writer.stores_when
-        name = writer.name + _SUFFIX
+        name = writer.name + MASK
         return replace(writer, name=name, target=target, value=value, guard=guard, if_changed=False)
 
     def guarded(back: Statement) -> Statement:
@@ -89,10 +89,10 @@ def masked(before: Program, after: Program, local: str, mask: str) -> Program:
 def unmasked(before: Program, after: Program) -> tuple[Program, frozenset[str]]:
     """`after` without the mask that the step brings in, if any, and what ran under that mask."""
     new = (each for each in after.statements if each.name not in before.statement)
-    mark = next((each for each in new if each.name.endswith(_SUFFIX)), None)
+    mark = next((each for each in new if each.name.endswith(MASK)), None)
     if mark is None:
         return after, frozenset()
-    mask, writer = mark.target.array, after.statement.get(mark.name.removesuffix(_SUFFIX))
+    mask, writer = mark.target.array, after.statement.get(mark.name.removesuffix(MASK))
     kept = tuple(
         replace(each, guard=None, if_changed=False) if mask in each.arrays else each
         for each in after.statements

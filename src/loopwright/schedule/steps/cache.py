@@ -7,8 +7,8 @@ from loopwright.ir.affine import FALSE, maximum
 from loopwright.ir.errors import NotApplicable
 from loopwright.ir.expr import Access, Call, Expr, operands, with_operands
 from loopwright.ir.program import Array, Program
-from loopwright.ir.statement import Path, Reference, Statement, identity
-from loopwright.ir.tree import Address, Body, Node, node_at
+from loopwright.ir.statement import MASK, Path, Reference, Statement, identity
+from loopwright.ir.tree import Address, Body, Leaf, Node, node_at
 from loopwright.poly.footprint import Window, footprint
 from loopwright.schedule.draft import Draft, replaced
 from loopwright.schedule.registry import Proposal, step
@@ -135,6 +135,9 @@ def _update_redirected(statement: Statement, old: str, new: str, layout: Layout)
 def _staged(draft: Draft, node: str, array: Array, staging: _Staging) -> Proposal:
     program = draft.program
     places = [(a, found) for a, found in draft.nodes(node) if users_at(program, array.name, a)]
+    # What sets a statement's mask gets no copy of its own, and stays beside the statement.
+    flags = {a: n for a, n in draft.nodes(node) if isinstance(n, Leaf) and MASK in n.statement}
+    places = [(address, found) for address, found in places if address not in flags] or places
     if not places:
         raise NotApplicable(f'"{node}" does not touch {array.name}')
     boxes = []
@@ -155,10 +158,13 @@ def _staged(draft: Draft, node: str, array: Array, staging: _Staging) -> Proposa
     }
     result = declared(with_leaves_changed(program, changed), local)
     fill, flush = (_Nests(draft, array, local, each) for each in (staging.before, staging.after))
-    changes = []
+    changes: list[tuple[Address, Body]] = []
     for (address, found), box in zip(places, boxes, strict=True):
         result, before = fill.beside(result, address, found, box)
         result, after = flush.beside(result, address, found, box)
+        if address not in flags and (ahead := (*address[:-1], address[-1] - 1)) in flags:
+            changes.append((ahead, (*before, node_at(result.body, ahead))))
+            before = ()
         changes.append((address, (*before, node_at(result.body, address), *after)))
     result = replaced(result, changes)
     if _needs_mask(draft, node, array):

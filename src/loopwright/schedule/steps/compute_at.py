@@ -7,7 +7,7 @@ from typing import TypeAlias
 from loopwright.ir.affine import Affine, Condition, all_of, any_of, maximum, var
 from loopwright.ir.errors import NotApplicable
 from loopwright.ir.program import Array, Program
-from loopwright.ir.statement import Statement
+from loopwright.ir.statement import CHECK, Statement
 from loopwright.ir.tree import (
     Address,
     Body,
@@ -76,7 +76,9 @@ def compute_at(draft: Draft, array: str, loop: str) -> Proposal:
     stages = [_stage(program, array, site, sites[0]) for site in sites]
     consumers = [users_at(program, array, site.address) for site in sites]
     everyone = users(program, array, program.body)
-    alone = len(stages[0].producers) + sum(map(len, consumers)) == len(everyone)
+    others = set(everyone).difference(stages[0].producers, *consumers)
+    # What only runs checks does not keep the producer: it gets the cells that it needs anew.
+    alone = all(CHECK in leaf.statement for _, leaf in others)
     needed = [footprint(program, site.loop.leaves, array, site.depth + 1) for site in sites]
     boxes = [windows(cells, old, site.depth + 1) for cells, site in zip(needed, sites, strict=True)]
     shape = tuple(maximum(*(side.extent for side in sides)) for sides in zip(*boxes, strict=True))
@@ -98,7 +100,7 @@ def compute_at(draft: Draft, array: str, loop: str) -> Proposal:
         result, nests = _recomputed(result, stage, names, site, cells, box)
         first = found[0][0][: site.depth + 2]
         changes.append((first, (*nests, node_at(result.body, first))))
-    unneeded = {leaf.statement for _, leaf in _unneeded(program, stages[0]) if alone}
+    unneeded = {leaf.statement for _, leaf in (*_unneeded(program, stages[0]), *others) if alone}
     return dropping(draft, replaced(result, changes), unneeded, old, set(names), new.name)
 
 

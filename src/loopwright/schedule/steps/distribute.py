@@ -1,6 +1,7 @@
 """Fission into any number of loops, in any order."""
 
 from loopwright.ir.errors import NotApplicable
+from loopwright.ir.statement import is_auxiliary
 from loopwright.ir.tree import placed_leaves
 from loopwright.schedule.chains import parted
 from loopwright.schedule.draft import Draft, replaced
@@ -31,6 +32,10 @@ def distribute(draft: Draft, loop: str, groups: tuple[tuple[str, ...], ...]) -> 
     names = tuple(draft.derived(loop, "part") for _ in groups)
     for site in reversed(draft.counted(loop)):
         leaves = placed_leaves(site.loop.body, site.address)
+        for number, (address, leaf) in enumerate(leaves):
+            if is_auxiliary(leaf.statement):
+                near = (at for at, _ in leaves[number:] + leaves[:number][::-1] if at in group_of)
+                group_of[address] = group_of.get(next(near, address), 0)
         if missing := [leaf for address, leaf in leaves if address not in group_of]:
             raise NotApplicable(f"{draft.name_of(missing[0])} is in no group", site.loop.place)
         numbers = [group_of[address] for address, _ in leaves]

@@ -4,9 +4,19 @@ from dataclasses import replace
 
 from loopwright.ir.affine import FALSE, TRUE, Condition, Constraint, affine, all_of, conjuncts, var
 from loopwright.ir.errors import NotApplicable
-from loopwright.ir.expr import Access, Expr, names_in, operands, substitute, walk, with_operands
+from loopwright.ir.expr import (
+    Access,
+    Call,
+    Expr,
+    names_in,
+    operands,
+    substitute,
+    walk,
+    with_operands,
+)
 from loopwright.ir.printer import format_expr
 from loopwright.ir.program import Array
+from loopwright.ir.statement import is_auxiliary
 from loopwright.ir.tree import Address, Leaf, loops_along, node_at, placed_leaves
 from loopwright.poly.arithmetic import (
     constant_bound,
@@ -92,7 +102,10 @@ def _find(draft: Draft, node: str, operand: str) -> tuple[Address, Address, Leaf
         (address, address + inside[1:], leaf, part): None
         for address, each in draft.nodes(node)
         for inside, leaf in placed_leaves((each,))
+        if not is_auxiliary(leaf.statement)
         for part in walk(draft.program.statement[leaf.statement].value)
+        # The listing shows a subscript that may count from the end as just the subscript.
+        if not (isinstance(part, Call) and part.op == "from_end")
         if "".join(format_expr(part).split()) == "".join(operand.split())
     }
     if len(found) != 1:

@@ -5,7 +5,19 @@ from dataclasses import replace
 from loopwright.ir.affine import Affine, var
 from loopwright.ir.errors import NotApplicable
 from loopwright.ir.program import Program
-from loopwright.ir.tree import Address, Body, Leaf, Loop, Node, leaves_of, loops, node_at
+from loopwright.ir.statement import is_auxiliary
+from loopwright.ir.tree import (
+    Address,
+    Body,
+    Leaf,
+    Loop,
+    Node,
+    leaves_of,
+    loops,
+    map_leaves,
+    names_of,
+    node_at,
+)
 from loopwright.poly.arithmetic import least
 from loopwright.poly.flow import outer_name
 from loopwright.poly.positions import most_trips, occupied
@@ -126,4 +138,8 @@ def reschedule(draft: Draft, isl_map: str) -> Proposal:
     """
     program = draft.program
     body = tree_of(draft, program, parsed_order(program, isl_map), 0)
-    return Proposal(replace(program, body=body), tuple(loop.name for _, loop in loops(body)))
+    names, timed = tuple(loop.name for _, loop in loops(body)), names_of(body)
+    untimed = {name for name in program.statement if is_auxiliary(name)} - timed
+    rest = map_leaves(program.body, lambda leaf: leaf if leaf.statement in untimed else None)
+    ahead = Proposal(replace(program, body=rest + body), names) if rest else None
+    return Proposal(replace(program, body=body + rest), names, ahead)

@@ -4,6 +4,7 @@ import ast
 
 from loopwright.ir.affine import Affine, Condition, all_of, var
 from loopwright.ir.errors import NotApplicable
+from loopwright.ir.statement import is_auxiliary
 from loopwright.ir.tree import Address, Leaf, Loop, loops_along
 from loopwright.poly.flow import outer_name
 from loopwright.schedule.chains import nested
@@ -43,10 +44,11 @@ def wrap(draft: Draft, loop: str, positions: tuple[tuple[str, ...], ...]) -> Pro
 
     def placed(leaf: Leaf) -> list[Affine]:
         statement = program.statement[leaf.statement]
-        if statement.label not in formulas:
+        if statement.label not in formulas and not is_auxiliary(statement.name):
             raise NotApplicable(f"{statement.label} has no position", statement.place)
         known = size_names(program) | {name: var(name) for name in statement.iterators}
-        return [evaluate(formula, known) for formula in formulas[statement.label]]
+        own = formulas.get(statement.label, formulas[positions[0][0]])
+        return [evaluate(formula, known) for formula in own]
 
     main = max(sites[0].loop.leaves, key=lambda leaf: len(leaf.positions))
     iterators = program.statement[main.statement].iterators
