@@ -38,13 +38,31 @@ def in_an_empty_test(b: Vector, a: Vector, idx: Integers):
         b[i] = 2.0
 
 
+def in_a_test_around_what_does_not_run(b: Vector, a: Vector, idx: Integers):
+    for i in range(len(idx)):
+        if a[idx[i]] > 0:
+            if i == 0:
+                b[i] = 2.0
+            for j in range(i + 1, len(b)):
+                b[j] += 1.0
+
+
 def as_a_row(b: Vector, a: Vector, idx: Integers):
     for i in range(len(idx)):
         b[i] = len(a[:, None][idx[i]])
 
 
 @pytest.mark.parametrize(
-    "function", [in_part, never, in_one_arm, as_an_argument, in_an_empty_test, as_a_row]
+    "function",
+    [
+        in_part,
+        never,
+        in_one_arm,
+        as_an_argument,
+        in_an_empty_test,
+        in_a_test_around_what_does_not_run,
+        as_a_row,
+    ],
 )
 def test_a_bad_subscript_raises_though_its_value_is_unused(function):
     program, a = scheduled(function)._program, np.arange(3.0)

@@ -5,6 +5,7 @@ An expression is computed where it is used, so nothing reads the last element of
 makes it where it stands.
 """
 
+import operator
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
@@ -57,8 +58,10 @@ def _is_covered(wanted: _Lookup, made: list[_Lookup], assumptions: Assumptions) 
 
 def _made(code: Code, scope: Scope) -> Iterator[_Lookup]:
     for item in code:
-        for expr in expressions(item):
-            yield from _lookups(expr, scope)
+        # A test is made by the statements under it, so only where one of those is reached.
+        if not isinstance(item, Branch) or _is_reached(item.then + item.otherwise):
+            for expr in expressions(item):
+                yield from _lookups(expr, scope)
         if isinstance(item, Branch):
             guarded = scope.guarded or not isinstance(item.test, Holds)
             for arm, where in zip((item.then, item.otherwise), outcomes(item.test), strict=True):
@@ -67,6 +70,19 @@ def _made(code: Code, scope: Scope) -> Iterator[_Lookup]:
             travelled = (var(item.iterator) - item.start) * (1 if item.step > 0 else -1)
             reached = (travelled >= 0) & (travelled % abs(item.step)).equals(0)
             yield from _made(item.body, scope.within(reached & item.running, item.iterator))
+
+
+def _is_reached(code: Code) -> bool:
+    """Whether no affine test or empty loop can keep all of its statements from being tried."""
+    for item in code:
+        if isinstance(item, Branch):
+            arms = _is_reached(item.then), _is_reached(item.otherwise)
+            open_ = (where == TRUE for where in outcomes(item.test))
+            if all(arms) or any(map(operator.and_, arms, open_)):
+                return True
+        elif isinstance(item, Assign):
+            return True
+    return False
 
 
 def _lookups(expr: Expr, scope: Scope) -> Iterator[_Lookup]:
