@@ -104,6 +104,27 @@ void f(void) {{
     assert (region_of(lw.from_c(write(tmp_path, text))).obstacle is not None) == is_left
 
 
+@pytest.mark.parametrize(("clause", "role"), [("private", "local"), ("shared", "argument")])
+def test_scratch_storage_is_local_unless_the_team_around_the_region_shares_it(
+    tmp_path, clause, role
+):
+    text = f"""void f(double *a) {{
+  double t[2];
+#pragma omp parallel {clause}(t)
+  {{
+    [[
+    for (int i = 0; i < 9; i++) {{ t[0] = a[i]; a[i] = t[0] * t[0]; }}
+    ]]
+  }}
+}}"""
+    assert lw.from_c(write(tmp_path, text))._program.array["t"].role == role
+
+
+def test_our_threads_use_the_callers_thread_local_variables(tmp_path):
+    region = f"mine = 5; local = 7;\n{EACH} a[i] += mine * local;"
+    assert same_results(tmp_path, PROGRAM % region, 'parallelize("i")') == "new"
+
+
 def test_a_later_clause_reads_what_the_region_leaves(tmp_path):
     text = """
 int main(void) {

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from loopwright.frontend.c.declarations import Scanner
 from loopwright.frontend.c.locate import Location
-from loopwright.frontend.c.openmp import starts_team
+from loopwright.frontend.c.openmp import privatised, starts_team, words_read
 from loopwright.frontend.c.plain import Storage, Variable
 from loopwright.frontend.c.preprocess import Unit
 from loopwright.frontend.c.tokens import CHANGES, Directive, words_of
@@ -29,17 +29,18 @@ class Lifetimes:
             "goto" in word or "setjmp" in word for word in self._words(self._before, self._after)
         )
         # From here on, code before the region may also run after it.
-        again = [body.start if jumps else location.site.loop]
-        # Another thread of a team may still be there.
-        teams = (at for at in location.site.constructs if starts_team(scanner.text(at)))
-        self._team = max(teams, default=None)
-        again += location.site.constructs[:1] if self._team else ()
-        self._again = min((at for at in again if at is not None), default=None)
+        self._again = body.start if jumps else location.site.loop
+        # The innermost construct that starts threads, and what is private to each of them.
+        constructs = location.site.constructs
+        self._team = max((at for at in constructs if starts_team(scanner.text(at))), default=0)
+        self._private = {
+            name for at in constructs if at >= self._team for name in privatised(scanner.text(at))
+        }
 
     @property
     def repeats(self) -> bool:
         """Whether the region may run again in the same call, and read what it left."""
-        return self._again is not None
+        return self._again is not None or bool(self._team)
 
     def is_exposed(self, variable: Variable) -> bool:
         """Whether a pointer may lead to a scalar."""
@@ -64,21 +65,30 @@ class Lifetimes:
         if variable.declaration is None:
             later = self._mentions(range(self._after.start, self._location.site.end))
             return variable.is_outermost and (name in later or name in self._hidden)
-        again = range(self._again or self._before.stop, self._before.stop)
+        again = range(self._again_for(variable) or self._before.stop, self._before.stop)
         is_named = self._is_named(variable, self._after) or self._is_named(variable, again)
         return is_named or name in self._hidden or self.is_exposed(variable)
 
     def is_the_teams(self, variable: Variable) -> bool:
-        """Whether it is declared outside a construct that starts threads around the region."""
+        """Whether the threads of a construct around the region share it."""
         declaration = variable.declaration
-        return declaration is not None and declaration.position < (self._team or 0)
+        is_outside = declaration is not None and declaration.position < self._team
+        return is_outside and variable.name not in self._private
+
+    def _again_for(self, variable: Variable) -> int | None:
+        """Another thread of the team may still be anywhere in its construct."""
+        if not self.is_the_teams(variable):
+            return self._again
+        first = self._location.site.constructs[0]
+        return min(first, self._again or first)
 
     def is_scratch(self, variable: Variable) -> bool:
         """Whether it holds nothing before the region, and nothing needs it after."""
         declaration = variable.declaration
         assert declaration is not None
         is_fresh = declaration.kind == "object" and not declaration.initializer
-        is_untouched = is_fresh and not self.repeats and not self._is_named(variable, self._before)
+        is_once = self._again_for(variable) is None
+        is_untouched = is_fresh and is_once and not self._is_named(variable, self._before)
         return is_untouched and not self.is_read_later(variable)
 
     def is_unchanged(self, variable: Variable) -> bool:
@@ -106,7 +116,7 @@ class Lifetimes:
         if span not in self._last:
             text = self._scanner.text
             positions = (at for at in span if text(at - 1) not in (".", "->"))
-            self._last[span] = {word: at for at in positions for word in words_of(text(at))}
+            self._last[span] = {word: at for at in positions for word in words_read(text(at))}
         return self._last[span]
 
     def _words(self, *spans: range) -> list[str]:

@@ -6,7 +6,16 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from loopwright.frontend.c.tokens import CHANGES, Token, after, is_name, pieces, texts, words_of
+from loopwright.frontend.c.tokens import (
+    CHANGES,
+    OPENMP,
+    Token,
+    after,
+    is_name,
+    pieces,
+    texts,
+    words_of,
+)
 
 # Loops whose threads or lanes end with them. New loops can stand for these.
 LOOPS = ("parallel for simd", "parallel for", "simd")
@@ -77,6 +86,19 @@ class Construct:
 
 def starts_team(pragma: str) -> bool:
     return any(clause.name in _SPAWNING for clause in _clauses(words_of(pragma)))
+
+
+def privatised(pragma: str) -> list[str]:
+    kinds = ("private", "firstprivate", "lastprivate", "linear", "reduction")
+    return Construct.of(pragma).variables(*kinds)
+
+
+def words_read(token: str) -> list[str]:
+    """A token's words, without the variables of which a directive only says who sees them."""
+    if not token.startswith(OPENMP):
+        return [token]
+    clauses = (each for each in _clauses(words_of(token)) if each.name not in ("private", "shared"))
+    return [word for clause in clauses for word in clause.words]
 
 
 def why_confined(pragma: str, loops: int, unnamed: Collection[str]) -> str | None:
