@@ -1,8 +1,10 @@
 """lw.jit in a real process: layouts, overlap, changing settings, lifetimes, pickles and forks."""
 
+import ctypes
 import gc
 import multiprocessing
 import pickle
+import platform
 import subprocess
 import sys
 import threading
@@ -291,3 +293,60 @@ def test_a_child_can_compile_what_another_thread_was_compiling(monkeypatch):
     forked.set()
     thread.join()
     assert child.exitcode == 0
+
+
+def test_a_captured_integer_that_keeps_changing_becomes_a_parameter(translated):
+    def window(a, span):
+        return a[span[0] : span[1]] + 2 * span[0]
+
+    jitted, a = lw.jit(window), grid(40)
+    for k in range(30):
+        assert np.array_equal(jitted(a, (k, np.int32(k + 5))), window(a, (k, k + 5)))
+    assert len(translated) == 4
+    assert np.array_equal(jitted(a, (-3, np.int32(-1))), window(a, (-3, -1)))
+
+
+def test_arithmetic_on_a_captured_integer_stays_exact():
+    scale = lw.jit(lambda a, settings: a * settings.dt**20)
+    for k in range(6, 12):
+        assert scale(np.ones(1), Settings(k, 0))[0] == float(k**20)
+
+
+def test_a_named_tuple_unpacks(translated):
+    @lw.jit
+    def damp(a, settings):
+        dt, damping = settings
+        for each in settings:
+            a += each
+        return a * dt + damping + max(*settings)
+
+    for dt in 0.5, 0.25:
+        assert damp(np.ones(2), Settings(dt, 2.0))[0] == (3 + dt) * dt + 4
+    assert len(translated) == 1
+
+
+def test_a_loop_that_does_not_run_writes_no_read_only_array():
+    @lw.jit
+    def clear(a, n):
+        for i in range(n):
+            a[i] = 0
+        return a.max()
+
+    a = np.ones(3)
+    a.flags.writeable = False
+    assert clear(a, 0) == 1
+    with pytest.raises(ValueError, match="read-only"):
+        clear(a, 1)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="FE_DOWNWARD has another number")
+def test_the_rounding_mode_of_the_first_call_does_not_stay_in_constants():
+    tenth, a = lw.jit(lambda a: a * 0.1), np.ones(2, np.float32)
+    libc, downward = ctypes.CDLL(None), 0x400
+    libc.fesetround(downward)
+    try:
+        tenth(a)
+        assert libc.fegetround() == downward
+    finally:
+        libc.fesetround(0)
+    assert np.array_equal(tenth(a), a * 0.1)

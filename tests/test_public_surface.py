@@ -63,7 +63,7 @@ def test_the_manual_names_all_of_it_and_no_more():
     page = (HERE.parent / "docs/api.md").read_text()
     assert set(re.findall(r"\blw\.(\w+)", page)) == {*lw.__all__, "strategies"}
     named = set(re.findall(r"`s\.(\w+)", page))
-    steps = set(re.findall(r"(?m)^### (\w+)", (HERE.parent / "docs/steps.md").read_text()))
+    steps = set(re.findall(r"(?m)^### ([a-z]\w*)", (HERE.parent / "docs/steps.md").read_text()))
     assert named | steps == {name for name in vars(lw.Schedule) if not name.startswith("_")}
 
 

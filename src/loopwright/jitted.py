@@ -11,11 +11,10 @@ from typing import Any, overload
 
 from loopwright.auto.optimize import optimize
 from loopwright.codegen import cache
-from loopwright.codegen.arguments import Unfit
 from loopwright.frontend.kernel import Kernel
 from loopwright.frontend.python.kernel import plain_function
 from loopwright.frontend.python.wrapper import Parcel, Wrapper
-from loopwright.ir.errors import LoopwrightError, NotApplicable
+from loopwright.ir.errors import LoopwrightError, NotApplicable, Unfit
 from loopwright.ir.process import NO_FORK
 from loopwright.ir.program import Program
 from loopwright.ir.target import Target

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from loopwright.codegen.arguments import Unfit, overlapping
+from loopwright.codegen.arguments import overlapping
 from loopwright.codegen.code import Code, Options
 from loopwright.codegen.contract import Contract, predicate
 from loopwright.codegen.loader import Compiled
@@ -24,7 +24,7 @@ from loopwright.frontend.python.transposed import crossings, transposed
 from loopwright.frontend.python.values import Static, arrays_in
 from loopwright.frontend.python.windows import Sharing, as_windows
 from loopwright.ir.affine import all_of, conjuncts
-from loopwright.ir.errors import ScheduleError, SourceError
+from loopwright.ir.errors import ScheduleError, SourceError, Unfit
 from loopwright.ir.process import deep
 from loopwright.ir.program import Extent, Program
 from loopwright.ir.returned import Returned
@@ -211,7 +211,9 @@ class Versions:
                 ):
                     return version, values
             call = function, kinds, dict(zip(kinds, args, strict=True)), self._fp
-            version = _Version(key, tailored(*call, sharing) if sharing else translate(*call))
+            earlier = [each.translation for each in self._versions]
+            made = tailored(*call, sharing, earlier) if sharing else translate(*call)
+            version = _Version(key, made)
             self._versions = [version, *self._versions[: _REMEMBERED_VERSIONS - 1]]
             if (found := version.find(function, args)) is None:
                 raise Unfit(f"what {function.__name__}() captures changed while it was translated")

@@ -17,10 +17,6 @@ NDArray: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 _OVERLAP_WORK = 1_000_000
 
 
-class Unfit(ValueError):
-    """Machine code cannot take the arguments where they lie, though the source could."""
-
-
 def in_order(
     program: Program, args: Sequence[Any], kwargs: Mapping[str, Any], defaults: Mapping[str, Any]
 ) -> list[Any]:

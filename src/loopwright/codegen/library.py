@@ -17,7 +17,7 @@ from loopwright.codegen.function import Parameter, Strided, parameters
 from loopwright.codegen.reductions import LOCK
 from loopwright.ir.cores import team_sizes, unpinned
 from loopwright.ir.errors import CompileError
-from loopwright.ir.process import NO_FORK
+from loopwright.ir.process import NO_FORK, default_modes
 from loopwright.ir.program import Program
 
 _THREADS: ContextVar[int | None] = ContextVar("threads", default=None)
@@ -44,8 +44,9 @@ class Library:
         threaded: bool,
         strides: Strided = (),
     ) -> None:
-        # cffi has locks of its own.
-        with NO_FORK, _leaving_the_thread_alone():
+        # cffi has locks of its own. As it loads, a library may set flush-to-zero, and its runtime
+        # may bind us to one core.
+        with NO_FORK, default_modes(), unpinned():
             import cffi
 
             self.ffi = cffi.FFI()
@@ -96,19 +97,6 @@ class Library:
         if stopped:
             raise KeyboardInterrupt
         return status
-
-
-@contextlib.contextmanager
-def _leaving_the_thread_alone() -> Iterator[None]:
-    """As it loads, a library may set flush-to-zero, and its runtime may bind us to one core."""
-    # Larger than any system's fenv_t.
-    libm, modes = ctypes.CDLL(None), (ctypes.c_uint64 * 32)()
-    libm.fegetenv(modes)
-    try:
-        with unpinned():
-            yield
-    finally:
-        libm.fesetenv(modes)
 
 
 _RUNTIMES: dict[int, Any] = {}

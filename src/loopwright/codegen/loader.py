@@ -12,7 +12,6 @@ import numpy as np
 
 from loopwright.codegen.arguments import (
     NDArray,
-    Unfit,
     as_array,
     as_scalar,
     in_order,
@@ -22,14 +21,17 @@ from loopwright.codegen.arguments import (
     subject,
 )
 from loopwright.codegen.code import Code, Options, build
-from loopwright.codegen.contract import Contract
+from loopwright.codegen.contract import Contract, Sizes
 from loopwright.codegen.function import OUT_OF_MEMORY, parameters
 from loopwright.codegen.placement import Placed, Placement
 from loopwright.codegen.results import Order, Viewer
 from loopwright.codegen.strides import StandIn, dense_copy, new_array
+from loopwright.ir.affine import FALSE, affine
+from loopwright.ir.errors import Unfit
 from loopwright.ir.printer import format_statement
 from loopwright.ir.program import Program
 from loopwright.ir.types import DType, FpMode, i64
+from loopwright.poly.arithmetic import implies
 
 _REMEMBERED_SHAPES = 256
 
@@ -184,11 +186,13 @@ class Compiled:
             values[each.position] = as_scalar(values[each.position], each.dtype, each.who)
         return values
 
-    def _require_writable(self, argument: _Argument, value: NDArray) -> None:
+    def _require_writable(self, argument: _Argument, value: NDArray, sizes: Sizes) -> None:
         if not value.flags.writeable:
-            # Where the data decide, the source may get by without a store.
+            # The source may get by without a store: the data decide, or its loop is empty.
+            known = {name: affine(size) for name, size in sizes.items()}
             stores = (s for s in self._program.statements if s.target.array == argument.name)
-            error = Unfit if all(each.guard is not None for each in stores) else ValueError
+            certain = (each.domain.substitute(known) for each in stores if each.guard is None)
+            error = Unfit if all(implies(where, FALSE) for where in certain) else ValueError
             raise error(f"{argument.who} is written, but it is read-only")
         if overlaps_itself(value):
             raise Unfit(f"{argument.who} is written, but its elements overlap each other in memory")
@@ -222,15 +226,15 @@ class Compiled:
 
     def _planned(self, values: Sequence[Any]) -> _Plan:
         given = {each.name: values[each.position] for each in self._arrays}
-        for each in self._arrays:
-            if each.written and not given[each.name].flags.carray:
-                self._require_writable(each, given[each.name])
         known = dict(zip(self._program.parameters, values, strict=True))
         sizes = self._contract.sizes(
             {name: value.shape for name, value in given.items()},
             {name: value for name, value in known.items() if name not in self._program.array},
             known,
         )
+        for each in self._arrays:
+            if each.written and not given[each.name].flags.carray:
+                self._require_writable(each, given[each.name], sizes)
         shapes = {}
         for array in self._results:
             shape = shapes[array.name] = tuple(max(n.evaluate(sizes), 0) for n in array.extents)

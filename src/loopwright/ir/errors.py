@@ -161,6 +161,10 @@ class CompileError(LoopwrightError):
     """The C toolchain failed or is missing."""
 
 
+class Unfit(ValueError):
+    """Machine code cannot make this call, though the source might. Nothing has been written."""
+
+
 class Mismatch(LoopwrightError):
     """A differential test found a difference. `inputs` holds the arguments that show it."""
 

@@ -1,5 +1,6 @@
 """Living in someone else's process, which may fork at any time and give a thread little stack."""
 
+import contextlib
 import contextvars
 import ctypes
 import functools
@@ -7,7 +8,7 @@ import os
 import subprocess
 import tempfile
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import ParamSpec, TypeVar
@@ -26,6 +27,9 @@ _ENOUGH_STACK = 4 * 2**20
 _OWN_STACK = 16 * 2**20
 _SIGNAL_SECONDS = 0.1
 _THIS_THREAD = threading.local()
+_LIBC = ctypes.CDLL(None)
+# FE_DFL_ENV: a symbol on macOS, and this address in glibc and musl.
+_DEFAULT_MODES = getattr(_LIBC, "_FE_DFL_ENV", ctypes.c_void_p(-1))
 
 
 def run_command(
@@ -55,23 +59,40 @@ def run_command(
     return subprocess.CompletedProcess(command, child.returncode, *printed)
 
 
+@contextlib.contextmanager
+def default_modes() -> Iterator[None]:
+    """Round to nearest and keep subnormal numbers, then give this thread its own modes back."""
+    # Larger than any system's fenv_t.
+    modes = (ctypes.c_uint64 * 32)()
+    _LIBC.fegetenv(modes)
+    try:
+        _LIBC.fesetenv(_DEFAULT_MODES)
+        yield
+    finally:
+        _LIBC.fesetenv(modes)
+
+
 def deep(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    """For work that recurses in C. If the caller's stack is small, a thread of ours does it."""
+    """For work that recurses in C. If the caller's stack is small, a thread of ours does it.
+
+    What it makes outlives the caller's rounding mode, so that must not reach its constants.
+    """
 
     @functools.wraps(function)
     def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:
         if not hasattr(_THIS_THREAD, "stack"):
             _THIS_THREAD.stack = _stack_bytes()
-        if _THIS_THREAD.stack >= _ENOUGH_STACK:
-            return function(*args, **kwargs)
-        return _on_own_stack(functools.partial(function, *args, **kwargs))
+        with default_modes():
+            if _THIS_THREAD.stack >= _ENOUGH_STACK:
+                return function(*args, **kwargs)
+            return _on_own_stack(functools.partial(function, *args, **kwargs))
 
     return call
 
 
 def _stack_bytes() -> int:
     """Of the calling thread, or 0 if the system does not tell."""
-    libc, size = ctypes.CDLL(None), ctypes.c_size_t()
+    libc, size = _LIBC, ctypes.c_size_t()
     # Larger than any system's pthread_attr_t.
     attributes = (ctypes.c_uint64 * 32)()
     this = ctypes.c_void_p(threading.get_ident())

@@ -5,7 +5,6 @@ import os
 import pickle
 import resource
 import signal
-import subprocess
 import sys
 import tempfile
 import traceback
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import IO, NoReturn, TypeVar
 
 from loopwright.ir.errors import LoopwrightError
+from loopwright.ir.process import run_command
 
 _T = TypeVar("_T")
 
@@ -61,17 +61,12 @@ def run_apart(job: Callable[[], _T], settings: Mapping[str, str] = {}) -> _T:
     """The result of `job`, or its LoopwrightError. Both must pickle, and so must `job`."""
     with tempfile.TemporaryDirectory(prefix="loopwright-job-") as name:
         Path(name, "job").write_bytes(pickle.dumps(job))
-        done = subprocess.run(
-            [sys.executable, "-P", "-X", "faulthandler", "-c", _ENTRY, name],
-            env={**os.environ, **settings},
-            capture_output=True,
-            text=True,
-            errors="replace",
-        )
+        command = [sys.executable, "-P", "-X", "faulthandler", "-c", _ENTRY, name]
+        done = run_command(command, env={**os.environ, **settings})
         if done.returncode == -signal.SIGINT:
             raise KeyboardInterrupt
         if done.returncode:
-            raise Death(done.returncode, done.stderr.strip())
+            raise Death(done.returncode, done.stderr.decode(errors="replace").strip())
         result: _T | LoopwrightError = pickle.loads(Path(name, "result").read_bytes())
     if isinstance(result, LoopwrightError):
         raise result

@@ -131,3 +131,44 @@ def test_sum_follows_the_interpreter(args, in_3_12, agrees, translation, monkeyp
     agrees(add_up, args)
     monkeypatch.setattr(reductions, "_COMPENSATED", {lw.f64})
     assert translation(add_up, *args)(*args) == in_3_12
+
+
+def mark_bright(a, k):
+    for i in range(len(a)):
+        if a[i] > 250:
+            a[i] = k
+
+
+@pytest.mark.parametrize("general", [False, True])
+def test_an_integer_that_does_not_fit_raises_only_if_it_is_used(general):
+    def typed(a: lw.u8[:], k: int):
+        mark_bright(a, k)
+
+    mark = lw.Schedule(lw.kernel(typed)).compile() if general else lw.jit(mark_bright)
+    image = np.array([1, 2], np.uint8)
+    mark(image, -1)
+    assert image.tolist() == [1, 2]
+    with pytest.raises(OverflowError):
+        mark(np.array([1, 255], np.uint8), -1)
+
+
+@pytest.mark.parametrize("function", [lambda a, k: a + k * k, lambda a, k: a + int(k * 15.5)])
+def test_a_formula_of_the_arguments_must_fit_too(function):
+    jitted = lw.jit(function)
+    assert np.array_equal(jitted(BYTES, 3), function(BYTES, 3))
+    with pytest.raises(OverflowError):
+        jitted(BYTES, 20)
+
+
+def test_a_compensated_sum_keeps_a_negative_zero(translation, monkeypatch):
+    monkeypatch.setattr(reductions, "_COMPENSATED", {lw.f64})
+    assert np.signbit(translation(lambda x: sum((x, x), x), -0.0)(-0.0))
+
+
+def test_a_sum_is_compensated_by_the_types_that_its_terms_have_then(translation, monkeypatch):
+    def f(a, x):
+        return sum((1e100, a[0] if a[0] > 0 else x, x, -1e100))
+
+    monkeypatch.setattr(reductions, "_COMPENSATED", {lw.f64})
+    run = translation(f, np.ones(1), 0.25)
+    assert (run(np.ones(1), 0.25), run(np.zeros(1), 0.25)) == (0.0, 0.5)

@@ -86,3 +86,24 @@ def test_a_read_that_its_uses_make_in_full_is_made_only_there():
             b[i] += a[idx[i]] if idx[i] < len(a) else a[idx[idx[i] - len(a)]]
 
     assert len(scheduled(whole)._program.statements) == 2
+
+
+def odd_rows(b, a, idx):
+    for i in range(len(idx)):
+        row = a[idx[i]]
+        if i % 2:
+            b[i] = row.sum()
+
+
+def differences(b, a, idx):
+    b[1 : len(idx)] = np.diff(a[idx, 0])
+
+
+@pytest.mark.parametrize(("function", "bad"), [(odd_rows, [9, 0, 1]), (differences, [9])])
+def test_jit_checks_a_subscript_where_none_of_its_uses_runs(function, bad):
+    jitted, a = lw.jit(function), np.arange(9.0).reshape(3, 3)
+    got, want = np.zeros((2, 3))
+    jitted(got, a, np.array([2, 0, 1])), function(want, a, np.array([2, 0, 1]))
+    np.testing.assert_array_equal(got, want)
+    with pytest.raises(IndexError):
+        jitted(got, a, np.array(bad))

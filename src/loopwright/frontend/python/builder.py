@@ -30,7 +30,7 @@ from loopwright.frontend.python.values import (
 )
 from loopwright.frontend.structure import Assign, Branch, Code, Repeat
 from loopwright.ir.affine import TRUE, Affine, Condition, affine, all_of, conjuncts, maximum, var
-from loopwright.ir.errors import Place, SourceError
+from loopwright.ir.errors import Place, SourceError, Unfit
 from loopwright.ir.expr import Access, Const, Expr, Holds
 from loopwright.ir.program import Array
 from loopwright.ir.statement import outcomes
@@ -284,18 +284,24 @@ class Builder:
     def require_of(
         self, number: Value, low: int, high: int, error: type[Exception], problem: str
     ) -> None:
-        """Have a call refused if an integer that the sizes decide would be outside these limits."""
+        """Have a call refused if an integer that the sizes decide would be outside these limits.
+
+        Where only the source can tell whether it raises, the call is left to that: the data may
+        keep this code from running, and Python's integers have more than 64 bits.
+        """
         if not isinstance(number, Scalar) or number.dtype.kind != "int":
             return
-        value, unwrapped = self.sizes.affine(wrapped(number, i64)) or (None, None)
-        if value is None or unwrapped != TRUE or self.sizes.may_have_wrapped(value):
+        found = self.sizes.affine(wrapped(number, i64), from_data=True)
+        value, unwrapped = found or (None, None)
+        if value is None or unwrapped != TRUE:
             return
         # Under a test, the iterations in which it is out of range may be those that do not run.
         if self.scope.guarded and not value.names.isdisjoint(self.scope.iterators):
             return
         least, most = limits(i64)
         claim = (value >= low if low > least else TRUE) & (value <= high if high < most else TRUE)
-        self.require(claim, error, problem)
+        uncertain = self.scope.guarded or self.sizes.may_have_wrapped(value)
+        self.require(claim, Unfit if uncertain else error, problem)
 
     def require_fit(self, number: Value, dtype: DType) -> None:
         """NumPy raises rather than wrap one of Python's integers. `convert` sees to constants."""

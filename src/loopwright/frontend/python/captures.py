@@ -40,6 +40,11 @@ class Found(NamedTuple):
     def is_float(self) -> bool:
         return isinstance(self.value, float | np.floating)
 
+    @property
+    def may_vary(self) -> bool:
+        """Whether it is a number that can be a parameter. To compile it in, `fix` it."""
+        return self.is_float or type(self.value) is int or isinstance(self.value, np.integer)
+
 
 def contents(cell: CellType) -> object:
     try:
@@ -92,7 +97,7 @@ class Captures:
         return self._objects.get(id(value)) or self.constant(value)
 
     def read(self, template: str, *operands: Found) -> Found:
-        """What an expression gives now. All but a float's value and an array's shape and cells
+        """What an expression gives now. All but a number's value and an array's shape and cells
         must be the same in later calls."""
         if all(each.path is None for each in operands):
             return self.constant(_reader(template)(*(each.value for each in operands)))
@@ -111,7 +116,7 @@ class Captures:
         if (earlier := self._objects.get(id(value))) is not None:
             self._require(f"{found.variable} is {earlier.variable}")
             return earlier
-        if isinstance(value, _BY_VALUE) and not found.is_float:
+        if isinstance(value, _BY_VALUE) and not found.may_vary:
             self.fix(found)
             return found
         known = id(value) in FUNCTIONS or for_callable(value) or isinstance(value, _BY_IDENTITY)
@@ -125,7 +130,7 @@ class Captures:
             self._require(f"{found.variable}.ndim == {value.ndim}")
         elif isinstance(value, tuple | list):
             self._require(f"len({found.variable}) == {len(value)}")
-        if not (found.is_float or value is MISSING or type(value) in (tuple, list, slice)):
+        if not (found.may_vary or value is MISSING or type(value) in (tuple, list, slice)):
             self._objects[id(value)] = found
         return found
 

@@ -166,8 +166,8 @@ class Evaluator:
         for node, value in zip(nodes, values, strict=True):
             if not isinstance(node, ast.Starred):
                 parts.append(value)
-            elif isinstance(value, tuple):
-                parts += value
+            elif isinstance(items := self.outside.as_sequence(value), tuple):
+                parts += items
             else:
                 raise SourceError(f"`*` unpacks a tuple, not {describe(value)}")
         return tuple(parts)

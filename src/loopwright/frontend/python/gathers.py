@@ -42,17 +42,21 @@ def unchecked(
 
 
 def _is_covered(wanted: _Lookup, made: list[_Lookup], assumptions: Assumptions) -> bool:
-    """Calls in which no use runs at all are let off, or nearly every read would be made twice."""
+    """A program for any sizes lets off the calls in which no use runs at all, or nearly every
+    read would be made twice. One for an example leaves those calls to another version."""
+    exact = assumptions.example is not None
     running, same = [], []
     for use in (each for each in made if wanted.scope.guarded or not each.scope.guarded):
         own = {n: var(f"{n}'") for n in use.scope.iterators if n not in wanted.scope.iterators}
         names, domain = tuple(f"{n}'" for n in own), use.scope.domain.substitute(own)
         pairs = zip(wanted.point, use.point, strict=True)
         equal: Condition = all_of(one.equals(other.substitute(own)) for one, other in pairs)
-        if equal == TRUE:
+        if equal == TRUE and (not exact or use.scope.domain == wanted.scope.domain):
             return True
         running.append(exists(names, domain))
         same.append(exists(names, domain & equal))
+    if exact:
+        return assumptions.assume(any_of(same), wanted.scope, simply=False)
     return bool(same) and assumptions.holds(any_of(same), wanted.scope.within(any_of(running)))
 
 

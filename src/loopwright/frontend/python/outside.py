@@ -34,6 +34,8 @@ from loopwright.ir.types import ArrayType, i64
 
 # Beyond this, floats are a table rather than settings, and no C function should take them all.
 _MOST_FLOATS = 256
+# A larger integer stays a constant, on which arithmetic is exact.
+_MODEST = "abs(int({})) < 2**31"
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class Tailoring:
     # The captured floats that become parameters. None stands for all.
     floats: Container[Path] | None = None
     sharing: Sharing = field(default_factory=lambda: Sharing({}, {}))
+    # The captured integers that do.
+    integers: Container[Path] = ()
 
 
 class Outside:
@@ -53,6 +57,8 @@ class Outside:
         # What each call has to find, and what stands for it here.
         self.passed: dict[Path, tuple[Found, Value]] = {}
         self.floats: dict[Path, None] = {}
+        # Those that are compiled in.
+        self.integers: dict[Path, int] = {}
         self._b, self._tailoring = b, tailoring or Tailoring(floats=())
         self._memories: dict[Hashable, Tensor] = {}
 
@@ -139,6 +145,8 @@ class Outside:
                 return Static(value)
             case float() | np.floating():
                 return self._float(found, name)
+            case int() | np.integer() if found.may_vary and found.path is not None:
+                return self._integer(found, name)
             case bool() | int() | np.generic():
                 return literal(value)
             case list() | tuple() if not hasattr(value, "_fields"):
@@ -165,6 +173,16 @@ class Outside:
         name = self._b.names.provisional(name)
         self._b.sizes.example_numbers[name] = kind.dtype(found.value)
         return self.parameter(name, kind, found)
+
+    def _integer(self, found: Found, name: str) -> Value:
+        captures = self.captures
+        if found.path in self._tailoring.integers and captures.read(_MODEST, found).value:
+            kind = kind_of(found.value)
+            assert isinstance(kind, ScalarType)
+            return self.parameter(self._b.names.provisional(name), kind, found)
+        captures.fix(found)
+        self.integers[found.path] = int(found.value)
+        return literal(found.value)
 
     def _captured_array(self, found: Found) -> Value:
         if self._b.assumptions.example is None:
@@ -200,6 +218,12 @@ class Outside:
         if not -len(owner) <= key < len(owner):
             raise SourceError(f"{self._b.subject} does not exist")
         return self.lift(self.captures.item(origin, key), "item")
+
+    def as_sequence(self, value: Value) -> Value:
+        """A named tuple stays an object, for its fields, until its items are asked for in turn."""
+        if isinstance(value, Static) and isinstance(value.value, tuple):
+            return tuple(self.item(value.value, k) for k in range(len(value.value)))
+        return value
 
     def _existing(self, found: Found, name: str) -> Value:
         if found.value is MISSING:

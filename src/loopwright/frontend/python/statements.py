@@ -106,7 +106,8 @@ class Interpreter:
             (target, value), *pairs = pairs
             with self.b.at(target):
                 if isinstance(target, ast.Tuple | ast.List):
-                    parts = unpack(self.b, value, len(target.elts))
+                    whole = self.evaluator.outside.as_sequence(value)
+                    parts = unpack(self.b, whole, len(target.elts))
                     pairs = [*zip(target.elts, parts, strict=True), *pairs]
                     continue
                 with self.b.collect() as code:
@@ -209,7 +210,7 @@ class Interpreter:
     def _loop(self, node: ast.For) -> None:
         b, outer = self.b, self.frame.iterated
         with b.at(node.iter):
-            value = self.evaluator.value(node.iter)
+            value = self.evaluator.outside.as_sequence(self.evaluator.value(node.iter))
             items = value if isinstance(value, Grid) else items_of(b, value)
         if isinstance(items, Grid):
             self._nest(node, items.shape, ())

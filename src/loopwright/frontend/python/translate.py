@@ -2,8 +2,8 @@
 
 import ast
 import contextlib
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from types import FunctionType
 from typing import Any
@@ -23,12 +23,15 @@ from loopwright.frontend.python.syntax import function_body
 from loopwright.frontend.python.values import NONE, Static, Tensor, Value, as_tuple
 from loopwright.frontend.python.windows import Sharing
 from loopwright.ir.errors import SourceError, UnprovenSchedule
+from loopwright.ir.expr import Call, Const, Expr, walk
 from loopwright.ir.process import deep
-from loopwright.ir.program import Program
-from loopwright.ir.types import ArrayType, FpMode
+from loopwright.ir.program import Extent, Program
+from loopwright.ir.types import ArrayType, FpMode, i64
 
 # Each costs a translation, to see whether it can be a parameter though some other cannot.
 _MOST_FLOATS_TRIED = 16
+# A captured integer is compiled in until it has had more values than this.
+_MOST_VALUES = 3
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,8 @@ class Translation:
     sources: tuple[Hashable, ...]
     # The captured floats, whether they are parameters or not.
     floats: tuple[Path, ...]
+    # The captured integers that are compiled in.
+    integers: Mapping[Path, int]
     # The sizes whose values in the example it may rely on.
     foreseen: frozenset[str]
     # For each returned value, the path of the argument that it is, if any.
@@ -106,21 +111,59 @@ def tailored(
     example: Mapping[str, Any],
     fp: FpMode,
     sharing: Sharing,
+    earlier: Sequence[Translation],
 ) -> Translation:
-    """A translation with captured floats as parameters, but for those whose values it needs.
+    """A translation whose parameters include the captured floats, and the integers that keep
+    changing from one of the `earlier` translations to the next."""
+    attempt = partial(translate, function, kinds, example, fp)
+    best, tailoring = _with_floats(attempt, sharing)
+    changing = {
+        path
+        for path, value in best.integers.items()
+        if len({value, *(each.integers.get(path, value) for each in earlier)}) > _MOST_VALUES
+    }
+    if changing:
+        with contextlib.suppress(Exception):
+            general = attempt(replace(tailoring, integers=changing))
+            if _growing(general.program) <= _growing(best.program):
+                return general
+    return best
+
+
+def _with_floats(
+    attempt: Callable[[Tailoring], Translation], sharing: Sharing
+) -> tuple[Translation, Tailoring]:
+    """Floats are parameters, but for those whose values the translation needs.
 
     It needs one that rules out an arm which cannot run, say, or that an `assert` tests.
     """
-    attempt = partial(translate, function, kinds, example, fp)
     # The source's own `raise` may have any type.
     with contextlib.suppress(Exception):
-        return attempt(Tailoring(None, sharing))
+        return attempt(every := Tailoring(None, sharing)), every
     best, passed = attempt(Tailoring((), sharing)), set[Path]()
     for path in best.floats[:_MOST_FLOATS_TRIED]:
         with contextlib.suppress(Exception):
             best = attempt(Tailoring(passed | {path}, sharing))
             passed.add(path)
-    return best
+    return best, Tailoring(passed, sharing)
+
+
+def _growing(program: Program) -> int:
+    """How many operations may pass 64 bits. On constants they are exact, and leave no trace."""
+    sizes = (size.value for size in program.sizes if not isinstance(size.value, Extent))
+    code = (part for each in program.statements for part in (each.target, each.value, each.guard))
+    return sum(
+        isinstance(part, Call)
+        and part.dtype == i64
+        and part.op in ("mul", "square", "pow", "shl")
+        and not (part.op == "mul" and any(map(_is_small, part.args)))
+        for expr in filter(None, (*sizes, *code))
+        for part in walk(expr)
+    )
+
+
+def _is_small(factor: Expr) -> bool:
+    return isinstance(factor, Const) and abs(factor.value) <= 2**10
 
 
 class _Pass:
@@ -190,6 +233,7 @@ class _Pass:
             sum(path in given for path in paths),
             tuple(outside.parameters[name] for name in parameters),
             tuple(outside.floats),
+            outside.integers,
             frozenset(final.get(name, name) for name in self._b.assumptions.example or ()),
             tuple(origins.get(id(value)) for value in self._values),
         )

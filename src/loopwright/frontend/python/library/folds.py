@@ -15,7 +15,7 @@ from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.scalars import call, recast, select
 from loopwright.frontend.python.values import Narrowed, Shape, Tensor, arms
 from loopwright.ir.affine import Affine, Condition, all_of, minimum
-from loopwright.ir.expr import Call, Const, Expr, Holds
+from loopwright.ir.expr import Call, Const, Expr, Holds, logical_and
 from loopwright.ir.statement import identity
 from loopwright.ir.types import DType, bool_, f8, f16, f32, f64
 
@@ -214,4 +214,5 @@ def rounding_error(first: Expr, second: Expr) -> Expr:
 
 def corrected(total: Expr, error: Expr) -> Expr:
     """An infinity among the terms makes the error a NaN, which says nothing of the total."""
-    return select(call("isfinite", error), call("add", total, error), total)
+    matters = logical_and(call("isfinite", error), call("ne", error, Const(0, error.dtype)))
+    return select(matters, call("add", total, error), total)

@@ -14,6 +14,7 @@ from loopwright.frontend.python.arrays import (
     as_value,
     elementwise,
     fill,
+    settle,
     type_of,
 )
 from loopwright.frontend.python.builder import Builder
@@ -43,6 +44,7 @@ from loopwright.frontend.python.scalars import (
     call,
     common_type,
     convert,
+    each,
     literal,
     operate,
     recast,
@@ -52,6 +54,7 @@ from loopwright.frontend.python.scalars import (
 )
 from loopwright.frontend.python.values import (
     NONE,
+    Either,
     Function,
     Masked,
     Number,
@@ -332,7 +335,10 @@ lowers(max)(partial(_python_extreme, "max"))
 @lowers(sum)
 def _python_sum(b: Builder, values: Value, /, start: Value = ZERO) -> Value:
     if isinstance(values, tuple):
-        return _sum_of_items(b, start, [*values])
+        terms = start, *values
+        if _COMPENSATED and any(isinstance(term, Either) for term in terms):
+            return _sum_of_cases(b, terms)
+        return _sum_of_items(b, *terms)
     vector = _vector(b, values)
     if not isinstance(start, Scalar):
         raise SourceError(f"the start of {b.subject} must be a number of one type")
@@ -342,9 +348,21 @@ def _python_sum(b: Builder, values: Value, /, start: Value = ZERO) -> Value:
     )
 
 
-def _sum_of_items(b: Builder, so_far: Value, items: list[Value]) -> Value:
+def _sum_of_cases(b: Builder, terms: tuple[Value, ...]) -> Value:
+    """The types that the terms have as the kernel runs decide how they are added."""
+    with b.aside():
+        terms = tuple(settle(b, term) if isinstance(term, Either) else term for term in terms)
+    count = sum(1 for _ in takewhile(lambda term: isinstance(term, Scalar | Either), terms))
+    if not count:
+        return _sum_of_items(b, *terms)
+    numbers = map(as_number, terms[:count])
+    leading: Value = each(lambda *cases: as_number(_sum_of_items(b, *cases)), *numbers)
+    return reduce(partial(arithmetic, b, partial(operate, "add")), terms[count:], leading)
+
+
+def _sum_of_items(b: Builder, so_far: Value, *rest: Value) -> Value:
     """From Python 3.12, the rounding errors of a leading run of its own numbers are added back."""
-    add = partial(arithmetic, b, partial(operate, "add"))
+    add, items = partial(arithmetic, b, partial(operate, "add")), [*rest]
     while items and _is_pythons(so_far) and type_of(so_far) != f64:
         so_far = add(so_far, items.pop(0))
     run = [as_number(item) for item in takewhile(_is_pythons, items)]
