@@ -10,14 +10,14 @@ import numpy as np
 import pytest
 
 from loopwright.codegen.loader import load, load_all
-from loopwright.frontend.lower import lower
-from loopwright.frontend.structure import Assign, Repeat
 from loopwright.ir.affine import affine, var
+from loopwright.ir.code import Assign, For
 from loopwright.ir.errors import Place, SourceError
 from loopwright.ir.expr import Access, Call, Cast, Const
 from loopwright.ir.intrinsics import INTRINSICS, Library, for_c_name, for_callable, intrinsic
 from loopwright.ir.program import Array, Extent, Program, Size
 from loopwright.ir.types import DTYPES, bool_, f8, f16, f32, f64, i32, i64
+from loopwright.normalise.predicate import predicated
 from tests.codegen.compilers import each_compiler  # noqa: F401
 
 BUILT_IN = [entry for entry in INTRINSICS.values() if entry.signature is None]
@@ -48,7 +48,7 @@ def tabulated(operand, arity, formulas):
         Assign(Access(result.name, result.dtype, at), value, PLACE)
         for result, value in zip(results, values, strict=True)
     )
-    return lower(frame, (Repeat("i", "i", affine(0), 1, at[0] < n, body, PLACE),))
+    return predicated(frame, (For("i", "i", affine(0), 1, at[0] < n, body, PLACE),))
 
 
 def operands_for(dtype, arity):

@@ -186,6 +186,10 @@ def substitution(values: Substitution) -> Callable[[Expr], Expr]:
     return change
 
 
+def arrays_read(*exprs: Expr) -> frozenset[str]:
+    return frozenset(part.array for e in exprs for part in walk(e) if isinstance(part, Access))
+
+
 def names_in(expr: Expr) -> frozenset[str]:
     """The iterators and sizes on which its value depends."""
     found: set[str] = set()

@@ -14,6 +14,8 @@ from loopwright.ir.statement import Statement
 from loopwright.ir.tree import Body, Leaf
 from loopwright.ir.types import DType
 
+_TABLES = ("array", "statement", "written", "has_controls", "facts", "frame", "divided")
+
 
 @frozen
 class Extent:
@@ -65,6 +67,8 @@ class Array:
     zeroed: bool = False
     # The length of a flat Python argument that is seen as rows, of which the last may be partial.
     length: Affine | None = None
+    # A scalar that holds the flag of an exit, or a bound from data: see `ir/control.py`.
+    is_control: bool = False
 
     @property
     def passed_shape(self) -> tuple[Affine, ...]:
@@ -135,6 +139,10 @@ class Program:
         return frozenset(statement.target.array for statement in self.statements)
 
     @cached_property
+    def has_controls(self) -> bool:
+        return any(array.is_control for array in self.arrays)
+
+    @cached_property
     def facts(self) -> Condition:
         """What holds of the sizes in any call: no array has a negative length."""
         return all_of(var(size.name) >= 0 for size in self.sizes if isinstance(size.value, Extent))
@@ -152,7 +160,7 @@ class Program:
     def with_body(self, body: Body) -> Program:
         """It shares the tables above, which in a large kernel cost more than a step does."""
         changed = replace(self, body=body)
-        for table in ("array", "statement", "written", "facts", "frame", "divided"):
+        for table in _TABLES:
             vars(changed)[table] = getattr(self, table)
         return changed
 

@@ -7,7 +7,7 @@ from loopwright.frontend.c.assumptions import Context
 from loopwright.frontend.c.indices import Indices
 from loopwright.frontend.c.operators import convert, limits, signed
 from loopwright.frontend.c.plain import (
-    For,
+    CountedLoop,
     If,
     Plain,
     SameRows,
@@ -22,8 +22,9 @@ from loopwright.frontend.c.plain import (
 from loopwright.frontend.c.polynomial import Polynomial
 from loopwright.frontend.c.propagation import Propagated, end_of, variable_of
 from loopwright.frontend.cases import is_too_fine
-from loopwright.frontend.structure import Assign, Branch, Code, Repeat
+from loopwright.ir import code as ir
 from loopwright.ir.affine import TRUE, Affine, Condition, Constraint, conjuncts, maximum, var
+from loopwright.ir.code import Assign, Code, For
 from loopwright.ir.errors import Place, SourceError
 from loopwright.ir.expr import (
     Access,
@@ -92,7 +93,7 @@ class Analysis:
         self.code = self._block(propagated.code, Context())
 
     def _block(self, code: Plain, context: Context) -> Code:
-        result: list[Assign | Branch | Repeat] = []
+        result: list[ir.Item] = []
         for item in code:
             self._place = item.place
             match item:
@@ -104,7 +105,7 @@ class Analysis:
                     result.append(replace(item, target=target, value=value))
                 case If():
                     result.append(self._if(item, context))
-                case For():
+                case CountedLoop():
                     result.append(self._for(item, context))
                 case SameRows():
                     self._same_rows(item, context)
@@ -126,13 +127,13 @@ class Analysis:
             raise Store(item.target.array)
         return (Assign(item.target, Index(view), item.place, numbered=False),)
 
-    def _if(self, item: If, context: Context) -> Branch:
+    def _if(self, item: If, context: Context) -> ir.If:
         test = self._test(item.test, context)
         then = self._block(item.then, _under(test, context))
         otherwise = self._block(item.otherwise, _under(logical_not(test), context))
-        return Branch(test, then, otherwise, item.place)
+        return ir.If(test, then, otherwise, item.place)
 
-    def _for(self, loop: For, context: Context) -> Repeat:
+    def _for(self, loop: CountedLoop, context: Context) -> For:
         name = variable_of(loop.iterator.array)
         title = self._storages[name].variable.name
         if len(context.iterators) == MOST_LOOPS:
@@ -162,9 +163,9 @@ class Analysis:
             assert end is not None
             self.indices.ends[end_of(loop.iterator).array] = end
         body = self._block(loop.body, ahead.under(running))
-        return Repeat(title, iterator, start, step, running, body, loop.place)
+        return For(title, iterator, start, step, running, body, loop.place)
 
-    def _start(self, loop: For, title: str, context: Context) -> Affine:
+    def _start(self, loop: CountedLoop, title: str, context: Context) -> Affine:
         first = loop.start
         assert first is not None
         view = self.indices.unwrapped if _wraps(loop.iterator) else self.indices.affine
@@ -174,7 +175,7 @@ class Analysis:
             return Affine((), int(first.value))
         return start
 
-    def _step(self, loop: For, title: str, context: Context) -> int:
+    def _step(self, loop: CountedLoop, title: str, context: Context) -> int:
         self.indices.pin(read(loop.step))
         step = self.indices.function(loop.step, context)
         dtype = loop.iterator.dtype
@@ -183,7 +184,7 @@ class Analysis:
             raise SourceError(message, loop.place)
         return signed(step.constant, dtype)
 
-    def _running(self, loop: For, start: Affine, step: int, ahead: Context) -> Condition:
+    def _running(self, loop: CountedLoop, start: Affine, step: int, ahead: Context) -> Condition:
         """The loop's test, in a form that stays false once it has failed."""
         indices, iterator, dtype = self.indices, ahead.iterators[-1], loop.iterator.dtype
         position, test = var(iterator), loop.test
@@ -200,7 +201,13 @@ class Analysis:
         return running
 
     def _as_bound(
-        self, loop: For, test: Expr, running: Condition, start: Affine, step: int, ahead: Context
+        self,
+        loop: CountedLoop,
+        test: Expr,
+        running: Condition,
+        start: Affine,
+        step: int,
+        ahead: Context,
     ) -> Condition:
         iterator = ahead.iterators[-1]
         position, outside = var(iterator), _outside(ahead)
@@ -222,7 +229,7 @@ class Analysis:
             raise SourceError("this loop may never end", loop.place)
         return position < end if step > 0 else position > end
 
-    def _until_wrapped(self, loop: For, step: int, ahead: Context) -> Condition:
+    def _until_wrapped(self, loop: CountedLoop, step: int, ahead: Context) -> Condition:
         """For `i < n` or `i != -1` on an unsigned `i` that counts down through zero."""
         position, top = var(ahead.iterators[-1]), limits(loop.iterator.dtype)[1]
         match loop.test:

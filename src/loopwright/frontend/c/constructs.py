@@ -17,7 +17,7 @@ from loopwright.frontend.c.names import Path
 from loopwright.frontend.c.openmp import HINTS, LOOPS, STANDALONE, Clause, Construct
 from loopwright.frontend.c.operators import binary, call, convert, select, truth
 from loopwright.frontend.c.plain import (
-    For,
+    CountedLoop,
     Item,
     Plain,
     Shape,
@@ -32,7 +32,7 @@ from loopwright.frontend.c.statements import Statements, step_of
 from loopwright.frontend.c.syntax import Node
 from loopwright.frontend.c.tokens import OPENMP, Token, is_name, names_in, words_of
 from loopwright.frontend.c.types import ArrayOf, Number
-from loopwright.frontend.structure import Assign
+from loopwright.ir.code import Assign
 from loopwright.ir.errors import Place, SourceError
 from loopwright.ir.expr import Const, Expr
 from loopwright.ir.region import Subscript, Team
@@ -222,7 +222,7 @@ class Constructs(Statements):
     def _require_fresh(self, variable: Variable, code: Plain, is_last: bool, place: Place) -> None:
         """A `firstprivate` variable that changes may pass values on within each thread's share."""
         own = self._own(variable if is_last else self.copies[variable])
-        body = code[-1].body if code and isinstance(code[-1], For) else code
+        body = code[-1].body if code and isinstance(code[-1], CountedLoop) else code
         if own & live_before(body, frozenset(own if is_last else ())):
             self._leave(f"`{variable.name}` depends on how the threads share the loop", place)
 
@@ -231,7 +231,7 @@ class Constructs(Statements):
     ) -> Plain:
         """Each iteration starts with the variable where its number puts it."""
         *before, loop = code
-        if not isinstance(loop, For) or len(loops) > 1:
+        if not isinstance(loop, CountedLoop) or len(loops) > 1:
             raise SourceError("`linear` is supported only on one loop", place)
         counter = self.storages.access(_path(variable), place)
         words = clause.parts[1] if clause.parts[1:] else ("1",)

@@ -40,7 +40,7 @@ from loopwright.frontend.c.types import (
     Types,
     number,
 )
-from loopwright.frontend.structure import Assign
+from loopwright.ir.code import Assign
 from loopwright.ir.errors import Place, SourceError
 from loopwright.ir.expr import Const, Expr, rewrite
 from loopwright.ir.region import Subscript

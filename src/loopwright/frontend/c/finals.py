@@ -4,8 +4,8 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from loopwright.frontend.c.assumptions import Context
-from loopwright.frontend.structure import Assign, Branch, Code, Repeat
 from loopwright.ir.affine import TRUE, any_of, var
+from loopwright.ir.code import Assign, Code, For, If, Item
 from loopwright.ir.expr import Holds, Index
 from loopwright.ir.region import Final
 from loopwright.poly.arithmetic import greatest, least, satisfiable, simplify, simplify_function
@@ -13,7 +13,7 @@ from loopwright.poly.arithmetic import greatest, least, satisfiable, simplify, s
 
 def split_finals(code: Code, virtual: Collection[str]) -> tuple[Code, list[Final]]:
     """The code without its assignments to `virtual`, and loop-free ones with the same outcome."""
-    kept: list[Assign | Branch | Repeat] = []
+    kept: list[Item] = []
     finals: list[Final] = []
     for item in code:
         new: list[Final] = []
@@ -22,15 +22,15 @@ def split_finals(code: Code, virtual: Collection[str]) -> tuple[Code, list[Final
                 new = [Final(target.array, TRUE, value)]
             case Assign():
                 kept.append(item)
-            case Branch(test, then, otherwise):
+            case If(test, then, otherwise):
                 then, first = split_finals(then, virtual)
                 otherwise, second = split_finals(otherwise, virtual)
-                kept += [Branch(test, then, otherwise, item.place)] if then or otherwise else []
+                kept += [If(test, then, otherwise, item.place)] if then or otherwise else []
                 if first or second:
                     assert isinstance(test, Holds)
                     new = [replace(each, when=each.when & test.condition) for each in first]
                     new += [replace(each, when=each.when & ~test.condition) for each in second]
-            case Repeat():
+            case For():
                 body, inner = split_finals(item.body, virtual)
                 kept.append(replace(item, body=body))
                 for name in dict.fromkeys(each.variable for each in inner):
@@ -41,7 +41,7 @@ def split_finals(code: Code, virtual: Collection[str]) -> tuple[Code, list[Final
     return tuple(kept), finals
 
 
-def _of_last_iteration(loop: Repeat, finals: list[Final]) -> list[Final]:
+def _of_last_iteration(loop: For, finals: list[Final]) -> list[Final]:
     """Those of one variable, in the last iteration that assigns it."""
     travelled = (var(loop.iterator) - loop.start) * (1 if loop.step > 0 else -1)
     runs = (travelled >= 0) & (travelled % abs(loop.step)).equals(0) & loop.running

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-from loopwright.frontend import structure
 from loopwright.frontend.c.analysis import Analysis, Store, Use
 from loopwright.frontend.c.assumptions import Context
 from loopwright.frontend.c.finals import split_finals
@@ -12,7 +11,7 @@ from loopwright.frontend.c.indices import Pin
 from loopwright.frontend.c.layout import delinearise
 from loopwright.frontend.c.lifetime import Lifetimes
 from loopwright.frontend.c.plain import (
-    For,
+    CountedLoop,
     Plain,
     Storage,
     Variable,
@@ -23,14 +22,15 @@ from loopwright.frontend.c.plain import (
     with_constants,
 )
 from loopwright.frontend.c.propagation import Propagated, propagate
-from loopwright.frontend.lower import live_before
-from loopwright.frontend.structure import Assign, Branch, Code, Repeat
+from loopwright.ir import code as ir
 from loopwright.ir.affine import Affine, maximum, var
+from loopwright.ir.code import Assign, Code, For, If, Item
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Access, Call, Expr, Index, cast, lookup_name, rewrite, walk
 from loopwright.ir.names import fresh
 from loopwright.ir.program import Array, Extent, Size
 from loopwright.ir.region import Final, Subscript
+from loopwright.normalise.liveness import live_before
 from loopwright.poly.arithmetic import greatest, simplify_function
 
 # A macro that multiplies a subscript stays symbolic from this value on, as a row length.
@@ -87,7 +87,7 @@ class Model:
     def _lay_out(self, code: Code) -> None:
         # Attempts that the analysis gave up have left uses too, which nothing leads to.
         pending = [*filter(None, self._analysis.indices.sizes.values())]
-        pending += [expr for item in structure.items(code) for expr in structure.expressions(item)]
+        pending += [expr for item in ir.items(code) for expr in ir.expressions(item)]
         live: set[int] = set()
         for expr in pending:
             for number in (int(name[1:]) for name in read(expr)):
@@ -249,7 +249,7 @@ def _sizes_among(constants: set[str], code: Plain, storages: Mapping[str, Storag
     """The constants that bound a loop, or are the length of a flat array's rows."""
     found: set[str] = set()
     for item in items(code):
-        if isinstance(item, For):
+        if isinstance(item, CountedLoop):
             found |= read(*expressions(item))
         accesses = (p for e in expressions(item) for p in walk(e) if isinstance(p, Access))
         for part in (p for access in accesses for each in access.lookups for p in walk(each)):
@@ -280,18 +280,16 @@ def _reach(touches: list[Touch], dimension: int) -> Affine | None:
 
 
 def _mapped(code: Code, change: Callable[[Expr], Expr]) -> Code:
-    result: list[Assign | Branch | Repeat] = []
+    result: list[Item] = []
     for item in code:
         match item:
             case Assign(target, value):
                 value, cell = change(value), change(target)
                 assert isinstance(cell, Access)
                 result.append(replace(item, target=cell, value=value))
-            case Branch(test, then, otherwise, place):
+            case If(test, then, otherwise, place):
                 test = change(test)
-                result.append(
-                    Branch(test, _mapped(then, change), _mapped(otherwise, change), place)
-                )
-            case Repeat():
+                result.append(If(test, _mapped(then, change), _mapped(otherwise, change), place))
+            case For():
                 result.append(replace(item, body=_mapped(item.body, change)))
     return tuple(result)

@@ -10,10 +10,10 @@ from pycparser import c_ast
 from loopwright.frontend.c.expressions import Expressions, Value
 from loopwright.frontend.c.names import Path, Whole
 from loopwright.frontend.c.operators import call, convert
-from loopwright.frontend.c.plain import For, Shape, Variable
+from loopwright.frontend.c.plain import CountedLoop, Shape, Variable
 from loopwright.frontend.c.syntax import AUTO_TYPE, Node
 from loopwright.frontend.c.types import ArrayOf, CType, Number, Opaque, PointerTo, Struct
-from loopwright.frontend.structure import Assign
+from loopwright.ir.code import Assign
 from loopwright.ir.errors import Place, SourceError
 from loopwright.ir.expr import Const
 from loopwright.ir.region import Subscript
@@ -77,7 +77,9 @@ class Objects(Expressions):
         with self.nested() as body:
             self._fill(path.step(Subscript.ARRAY, element, rest), None, place)
         self.code.append(Assign(rest, Const(len(listed), i64), place, numbered=False))
-        self.code.append(For(rest, call("lt", rest, extent), Const(1, i64), tuple(body), place))
+        self.code.append(
+            CountedLoop(rest, call("lt", rest, extent), Const(1, i64), tuple(body), place)
+        )
 
     def _next_initial(self, ctype: CType, given: deque[Node]) -> Node | None:
         """Take one object's values from a list, and put in the braces that C lets it leave out."""
@@ -144,7 +146,7 @@ class Objects(Expressions):
                     self.copy(own, other, place)
                 test = call("lt", at, Const(length, i64))
                 self.code.append(Assign(at, Const(0, i64), place, numbered=False))
-                self.code.append(For(at, test, Const(1, i64), tuple(body), place))
+                self.code.append(CountedLoop(at, test, Const(1, i64), tuple(body), place))
             case Struct():
                 members = (self._members(each, place).values() for each in (target, source))
                 for own, other in zip(*members, strict=True):

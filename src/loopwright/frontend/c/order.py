@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from loopwright.frontend.c.plain import (
-    For,
+    CountedLoop,
     If,
     Plain,
     expressions,
@@ -13,7 +13,7 @@ from loopwright.frontend.c.plain import (
     with_values,
     written,
 )
-from loopwright.frontend.structure import Assign
+from loopwright.ir.code import Assign
 from loopwright.ir.expr import Access, Call, Expr, walk
 
 
@@ -27,7 +27,7 @@ def interference(own: Plain, other: Plain, value: Iterable[Expr]) -> str | None:
     writes = [cell for cell, is_write in _cells(own, known) if is_write]
     used = [cell for cell, _ in _cells(other, known)]
     used += _accesses(value, known)
-    moving = {item.iterator.array for item in items(own + other) if isinstance(item, For)}
+    moving = {item.iterator.array for item in items(own + other) if isinstance(item, CountedLoop)}
     for cell in writes:
         for each in (each for each in used if each.array == cell.array):
             pairs = zip(cell.lookups, each.lookups, strict=True)
@@ -53,7 +53,7 @@ def _cells(code: Plain, known: dict[str, Expr]) -> Iterator[tuple[Access, bool]]
         yield from ((each, False) for each in _accesses(expressions(item), known))
         if isinstance(item, If):
             yield from _cells(item.then + item.otherwise, known)
-        elif isinstance(item, For):
+        elif isinstance(item, CountedLoop):
             for name in written((item,)):
                 known.pop(name, None)
             yield from _cells(item.body, known)

@@ -14,7 +14,7 @@ from typing import TypeAlias
 from loopwright.frontend.c.declarations import Declaration
 from loopwright.frontend.c.operators import folded, select
 from loopwright.frontend.c.types import CType, Number
-from loopwright.frontend.structure import Assign
+from loopwright.ir.code import Assign
 from loopwright.ir.errors import Place
 from loopwright.ir.expr import Access, Const, Expr, operands, rewrite, walk
 from loopwright.ir.region import Route
@@ -76,7 +76,7 @@ class If:
 
 
 @dataclass(frozen=True)
-class For:
+class CountedLoop:
     """It adds `step` to the iterator while `test` holds.
 
     It starts from the iterator's current value, until `propagation` has made that explicit.
@@ -112,7 +112,7 @@ class Exit:
     place: Place
 
 
-Item: TypeAlias = Assign | If | For | Shape | Exit
+Item: TypeAlias = Assign | If | CountedLoop | Shape | Exit
 Plain: TypeAlias = tuple[Item, ...]
 
 
@@ -121,7 +121,7 @@ def items(code: Plain) -> Iterator[Item]:
         yield item
         if isinstance(item, If):
             yield from items(item.then + item.otherwise)
-        elif isinstance(item, For):
+        elif isinstance(item, CountedLoop):
             yield from items(item.body)
 
 
@@ -129,7 +129,7 @@ def written(code: Plain) -> set[str]:
     return {
         (item.target if isinstance(item, Assign) else item.iterator).array
         for item in items(code)
-        if isinstance(item, Assign | For)
+        if isinstance(item, Assign | CountedLoop)
     }
 
 
@@ -154,7 +154,7 @@ def expressions(item: Item) -> tuple[Expr, ...]:
             return target, value
         case If(test):
             return (test,)
-        case For(_, test, step, start=start):
+        case CountedLoop(_, test, step, start=start):
             return (test, step) if start is None else (start, test, step)
         case Shape(_, extents):
             return tuple(extent for extent in extents if extent is not None)
@@ -261,9 +261,9 @@ def with_constants(code: Plain, values: dict[str, Expr]) -> Plain:
             case If(test, then, otherwise, place):
                 arms = with_constants(then, values), with_constants(otherwise, values)
                 item = If(change(test), *arms, place)
-            case For(iterator, test, step, body, place, start):
+            case CountedLoop(iterator, test, step, body, place, start):
                 body, start = with_constants(body, values), start and change(start)
-                item = For(iterator, change(test), change(step), body, place, start)
+                item = CountedLoop(iterator, change(test), change(step), body, place, start)
             case Shape(_, extents):
                 item = replace(item, extents=tuple(each and change(each) for each in extents))
         result.append(item)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from loopwright.frontend.c.operators import limits
 from loopwright.frontend.c.plain import (
-    For,
+    CountedLoop,
     If,
     Item,
     Plain,
@@ -21,7 +21,7 @@ from loopwright.frontend.c.plain import (
     read,
     written,
 )
-from loopwright.frontend.structure import Assign
+from loopwright.ir.code import Assign
 from loopwright.ir.expr import Access, Call, Const, Expr, rewrite, walk
 from loopwright.ir.region import Subscript
 
@@ -126,7 +126,7 @@ class _Substitution:
                     arms = self._arm(then, known), self._arm(otherwise, known)
                     result.append(If(test, *arms, item.place))
                     _forget(known, written((item,)))
-                case For():
+                case CountedLoop():
                     result += self._for(item, known)
                 case Shape(_, extents):
                     values = tuple(e and self._value(e, known) for e in extents)
@@ -157,7 +157,7 @@ class _Substitution:
             self.unknown.add(name)
         return replace(item, value=value, if_changed=is_sparing)
 
-    def _for(self, loop: For, known: dict[str, Expr]) -> tuple[Item, ...]:
+    def _for(self, loop: CountedLoop, known: dict[str, Expr]) -> tuple[Item, ...]:
         self._loops += 1
         own = replace(loop.iterator, array=f"{loop.iterator.array}#{self._loops}")
         start = self._value(loop.iterator, known)
@@ -167,7 +167,7 @@ class _Substitution:
         body = self._arm(loop.body, known)
         known[loop.iterator.array] = end_of(own)
         ending = Assign(loop.iterator, end_of(own), loop.place, numbered=False)
-        return For(own, test, step, body, loop.place, start), ending
+        return CountedLoop(own, test, step, body, loop.place, start), ending
 
     def _value(self, expr: Expr, known: dict[str, Expr]) -> Expr:
         def change(part: Expr) -> Expr:

@@ -24,11 +24,11 @@ from loopwright.frontend.c.syntax import Parser
 from loopwright.frontend.c.tokens import names_in, texts
 from loopwright.frontend.c.types import ArrayOf, Number, PointerTo
 from loopwright.frontend.cases import within_budget
-from loopwright.frontend.lower import lower
 from loopwright.ir.affine import FALSE
 from loopwright.ir.errors import SourceError, UnprovenSchedule
 from loopwright.ir.program import Extent, Program
 from loopwright.ir.region import Excerpt, Footprint, Operand, Region
+from loopwright.normalise.predicate import predicated
 
 # What the first releases refused: most of C23, and OpenMP other than plain parallel loops.
 _RECENT_C = re.compile(r"alignas|auto|constexpr|nullptr|static_assert|typeof_unqual|.*'.*")
@@ -100,7 +100,7 @@ class _Reader:
         frame, signature = with_parameters(
             self._frame(), location.function, code, model, self._lifetimes.is_unchanged
         )
-        program = lower(frame, model.code)
+        program = predicated(frame, model.code)
         # What the code around the region can see of it.
         passed = {*program.parameters, *(final.variable for final in model.finals)}
         stored = {*model.virtual, *model.arrays}

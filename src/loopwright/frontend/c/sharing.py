@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
-from loopwright.frontend.c.plain import For, If, Item, Plain, Storage, expressions, read
-from loopwright.frontend.structure import Assign
+from loopwright.frontend.c.plain import CountedLoop, If, Item, Plain, Storage, expressions, read
+from loopwright.ir.code import Assign
 from loopwright.ir.expr import Call, Cast, Expr, Select, rewrite
 
 # For each operator of a `reduction` clause, the operations that combine as it does.
@@ -60,7 +60,7 @@ def _uncast(expr: Expr) -> Expr:
 def _inside(item: Item) -> Plain:
     if isinstance(item, If):
         return item.then + item.otherwise
-    return item.body if isinstance(item, For) else ()
+    return item.body if isinstance(item, CountedLoop) else ()
 
 
 def live_before(code: Plain, live: frozenset[str] = frozenset()) -> frozenset[str]:
@@ -98,6 +98,6 @@ def _stores(code: Plain, live: frozenset[str]) -> Iterator[tuple[str, frozenset[
             case If(_, then, otherwise):
                 yield from _stores(then, live)
                 yield from _stores(otherwise, live)
-            case For(body=body):
+            case CountedLoop(body=body):
                 yield from _stores(body, before)
         live = before

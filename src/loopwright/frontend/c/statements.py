@@ -17,8 +17,8 @@ from loopwright.frontend.c.objects import Objects
 from loopwright.frontend.c.operators import binary, call, convert, elements, extremum
 from loopwright.frontend.c.plain import (
     AGES,
+    CountedLoop,
     Exit,
-    For,
     If,
     Item,
     Plain,
@@ -32,7 +32,7 @@ from loopwright.frontend.c.plain import (
 )
 from loopwright.frontend.c.syntax import Node
 from loopwright.frontend.c.types import VOID, ArrayOf, CType, Number, PointerTo, Struct
-from loopwright.frontend.structure import Assign
+from loopwright.ir.code import Assign
 from loopwright.ir.errors import Place, SourceError
 from loopwright.ir.expr import Access, Call, Cast, Const, Expr
 from loopwright.ir.region import Subscript
@@ -276,7 +276,7 @@ class Statements(Objects):
         if iterator.array in written(body):
             name = self.storages.named[iterator.array].variable.name
             raise SourceError(f"the loop's body changes its iterator `{name}`", place)
-        self.code.append(For(iterator, test, step, body, place))
+        self.code.append(CountedLoop(iterator, test, step, body, place))
 
     def _counting_down(
         self, test: Expr, testing: list[Item], stepping: list[Item], place: Place
@@ -320,7 +320,9 @@ class Statements(Objects):
             raise SourceError("`memcpy` between numbers of two types is not supported", place)
         test = call("lt", at, self.remember(f"{name}_size", count, place))
         self.code.append(Assign(at, Const(0, i64), place, numbered=False))
-        self.code.append(For(at, test, Const(1, i64), (Assign(cell(first), value, place),), place))
+        self.code.append(
+            CountedLoop(at, test, Const(1, i64), (Assign(cell(first), value, place),), place)
+        )
 
     def _first_number(self, name: str, pointer: Value, place: Place) -> Path:
         match pointer:

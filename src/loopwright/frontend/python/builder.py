@@ -28,8 +28,8 @@ from loopwright.frontend.python.values import (
     describe,
     leaves,
 )
-from loopwright.frontend.structure import Assign, Branch, Code, Repeat
 from loopwright.ir.affine import TRUE, Affine, Condition, affine, all_of, conjuncts, maximum, var
+from loopwright.ir.code import Assign, Code, For, If, Item
 from loopwright.ir.errors import Place, SourceError, Unfit
 from loopwright.ir.expr import Access, Const, Expr, Holds
 from loopwright.ir.program import Array
@@ -41,7 +41,7 @@ from loopwright.poly.arithmetic import greatest
 MOST_ASSIGNMENTS = 20_000
 DEEPEST_NEST = 32
 
-Block = list[Assign | Branch | Repeat]
+Block = list[Item]
 
 
 @dataclass(frozen=True)
@@ -213,7 +213,7 @@ class Builder:
 
     def branch(self, test: Expr, then: Block, otherwise: Block | Code = ()) -> None:
         if then or otherwise:
-            self.code.append(Branch(test, tuple(then), tuple(otherwise), self.place))
+            self.code.append(If(test, tuple(then), tuple(otherwise), self.place))
 
     @contextmanager
     def only_if(self, test: Expr) -> Iterator[None]:
@@ -240,9 +240,7 @@ class Builder:
         reached = (at * sign >= start * sign) & ((at - start) % abs(step)).equals(0)
         with self.collect(self.scope.within(reached & running, iterator)) as body:
             yield at
-        self.code.append(
-            Repeat(name, iterator, start, step, running, tuple(body), self.place, axis)
-        )
+        self.code.append(For(name, iterator, start, step, running, tuple(body), self.place, axis))
 
     @contextmanager
     def nest(self, shape: Sequence[Affine], array: str) -> Iterator[Shape]:

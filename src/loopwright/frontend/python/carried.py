@@ -7,7 +7,6 @@ from collections.abc import Hashable
 from dataclasses import replace
 from functools import reduce
 
-from loopwright.frontend import structure
 from loopwright.frontend.python.arrays import as_tensor, equate, in_memory, materialise, pick
 from loopwright.frontend.python.cells import Form, Held
 from loopwright.frontend.python.copies import RESHAPED
@@ -26,6 +25,7 @@ from loopwright.frontend.python.frame import (
 from loopwright.frontend.python.stores import overwrite
 from loopwright.frontend.python.syntax import assigned_names, exchanges, updated_names
 from loopwright.frontend.python.values import Function, Items, Tensor, arms, arrays_in, joined_kind
+from loopwright.ir import code as ir
 from loopwright.ir.affine import FALSE, Affine, var
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Holds, substitute
@@ -290,9 +290,9 @@ def _storage(tensor: Tensor) -> set[str]:
     return {access.array for access in arms(tensor.element)} if tensor.view else set()
 
 
-def _used_by(item: structure.Assign | structure.Branch | structure.Repeat) -> set[str]:
-    parts = structure.items((item,))
-    return arrays_in(*(expr for part in parts for expr in structure.expressions(part)))
+def _used_by(item: ir.Item) -> set[str]:
+    parts = ir.items((item,))
+    return arrays_in(*(expr for part in parts for expr in ir.expressions(part)))
 
 
 def _shared(name: str) -> str:

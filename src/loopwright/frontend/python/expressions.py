@@ -41,7 +41,7 @@ from loopwright.frontend.python.values import (
     is_list,
     members,
 )
-from loopwright.frontend.structure import Assign, Branch, Repeat
+from loopwright.ir.code import Assign, For, If, Item
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Const, Expr, logical_and, logical_not, logical_or
 from loopwright.ir.types import bool_
@@ -72,15 +72,15 @@ _OPERATORS: dict[type[ast.AST], str] = {
 Thunk = Callable[[], Value]
 
 
-def written_by(code: Iterable[Assign | Branch | Repeat]) -> set[str]:
+def written_by(code: Iterable[Item]) -> set[str]:
     written = set()
     for item in code:
         match item:
             case Assign(target):
                 written.add(target.array)
-            case Branch(_, then, otherwise):
+            case If(_, then, otherwise):
                 written |= written_by(then + otherwise)
-            case Repeat(body=body):
+            case For(body=body):
                 written |= written_by(body)
     return written
 

@@ -4,18 +4,18 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from loopwright.frontend.lower import lower
 from loopwright.frontend.python.builder import Builder, Spare
 from loopwright.frontend.python.gathers import unchecked
 from loopwright.frontend.python.rows import with_rows
 from loopwright.frontend.python.sizes import names_in
 from loopwright.frontend.python.values import Shape, arrays_in
-from loopwright.frontend.structure import Assign, Branch, Code, Repeat, expressions, items
 from loopwright.ir.affine import TRUE, Affine, Condition, all_of, conjuncts, var
+from loopwright.ir.code import Assign, Code, For, If, Item, expressions, items, rewritten
 from loopwright.ir.expr import Access, Expr, rewrite, substitution, walk
 from loopwright.ir.program import Array, Extent, Program, Size
 from loopwright.ir.returned import Returned, View
 from loopwright.ir.statement import Statement
+from loopwright.normalise.predicate import predicated
 from loopwright.poly.arithmetic import implies
 
 Returns = str | tuple[str, ...] | None
@@ -37,7 +37,7 @@ def finish(
     used = {array for item in items(code) for array in arrays_in(*expressions(item))}
     arrays = [array for array in b.arrays.values() if array.role != "local" or array.name in used]
     sizes = _needed_sizes(b, code, arrays, precondition, _sizes_in(returned))
-    taken = {*parameters, *(item.iterator for item in items(code) if isinstance(item, Repeat))}
+    taken = {*parameters, *(item.iterator for item in items(code) if isinstance(item, For))}
     final = b.names.settle([*(s.name for s in sizes), *(a.name for a in arrays)], taken)
 
     renamed = {size.name: var(final[size.name]) for size in sizes if size.name in final}
@@ -83,7 +83,7 @@ def finish(
         ),
         _renamed(returned, final, replaced),
     )
-    program = lower(frame, _rewritten(code, _renaming(final, replaced), replaced))
+    program = predicated(frame, rewritten(code, _renaming(final, replaced), replaced))
     statements = tuple(_with_needed_checks(each, program) for each in program.statements)
     sample = b.assumptions.example
     example = None if sample is None else {named(size): value for size, value in sample.items()}
@@ -119,7 +119,7 @@ def _renamed(returned: Returned, final: Mapping[str, str], sizes: Mapping[str, A
 
 def _without_unread(code: Code, arrays: set[str]) -> Code:
     """`code` without the nests that only fill those of `arrays` which nothing reads."""
-    kept: list[Assign | Branch | Repeat] = []
+    kept: list[Item] = []
     for item in reversed(code):
         parts = [*items((item,))]
         if not all(part.target.array in arrays for part in parts if isinstance(part, Assign)):
@@ -140,9 +140,9 @@ def _pruned(code: Code) -> Code:
                 stores[item.target.array].append((item, tests | arrays_in(item.value)))
             elif isinstance(item, Assign):
                 waiting.extend(tests | arrays_in(item.target, item.value))
-            elif isinstance(item, Branch):
+            elif isinstance(item, If):
                 gather(item.then + item.otherwise, tests | arrays_in(item.test))
-            else:
+            elif isinstance(item, For):
                 gather(item.body, tests)
 
     def spread() -> None:
@@ -167,7 +167,7 @@ def _pruned(code: Code) -> Code:
 
 
 def _surviving(code: Code, alive: set[int], numbered: set[int]) -> Code:
-    kept: list[Assign | Branch | Repeat] = []
+    kept: list[Item] = []
     for item in code:
         if isinstance(item, Spare):
             if id(item) in alive:
@@ -176,13 +176,13 @@ def _surviving(code: Code, alive: set[int], numbered: set[int]) -> Code:
                 kept.append(Assign(item.target, item.value, item.place, first, series=item.series))
         elif isinstance(item, Assign):
             kept.append(item)
-        elif isinstance(item, Branch):
+        elif isinstance(item, If):
             then, otherwise = (
                 _surviving(arm, alive, numbered) for arm in (item.then, item.otherwise)
             )
             if then or otherwise:
                 kept.append(replace(item, then=then, otherwise=otherwise))
-        elif body := _surviving(item.body, alive, numbered):
+        elif isinstance(item, For) and (body := _surviving(item.body, alive, numbered)):
             kept.append(replace(item, body=body))
     return tuple(kept)
 
@@ -196,7 +196,7 @@ def _needed_sizes(
     mentioned.update(name for array in arrays for extent in array.extents for name in extent.names)
     for item in items(code):
         mentioned.update(n for e in expressions(item) for part in walk(e) for n in names_in(part))
-        if isinstance(item, Repeat):
+        if isinstance(item, For):
             mentioned |= item.start.names | item.running.names
     needed = []
     for size in reversed(b.sizes.declared.values()):
@@ -218,22 +218,6 @@ def _renaming(arrays: Mapping[str, str], sizes: Mapping[str, Affine]) -> Callabl
         return part
 
     return rename
-
-
-def _rewritten(code: Code, change: Callable[[Expr], Expr], sizes: Mapping[str, Affine]) -> Code:
-    def one(item: Assign | Branch | Repeat) -> Assign | Branch | Repeat:
-        match item:
-            case Assign(target, value):
-                cell = rewrite(target, change)
-                assert isinstance(cell, Access)
-                return replace(item, target=cell, value=rewrite(value, change))
-            case Branch(test, then, otherwise):
-                arms = tuple(map(one, then)), tuple(map(one, otherwise))
-                return Branch(rewrite(test, change), *arms, item.place)
-        start, running = item.start.substitute(sizes), item.running.substitute(sizes)
-        return replace(item, start=start, running=running, body=tuple(map(one, item.body)))
-
-    return tuple(map(one, code))
 
 
 def _with_needed_checks(statement: Statement, program: Program) -> Statement:

@@ -11,8 +11,8 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 
 from loopwright.frontend.python.assumptions import Assumptions, Scope
-from loopwright.frontend.structure import Assign, Branch, Code, expressions
 from loopwright.ir.affine import TRUE, Affine, Condition, all_of, any_of, var
+from loopwright.ir.code import Assign, Code, For, If, expressions
 from loopwright.ir.errors import Place
 from loopwright.ir.expr import Access, Expr, Holds, Index, rewrite
 from loopwright.ir.statement import outcomes, reads_in
@@ -63,23 +63,21 @@ def _is_covered(wanted: _Lookup, made: list[_Lookup], assumptions: Assumptions) 
 def _made(code: Code, scope: Scope) -> Iterator[_Lookup]:
     for item in code:
         # A test is made by the statements under it, so only where one of those is reached.
-        if not isinstance(item, Branch) or _is_reached(item.then + item.otherwise):
+        if not isinstance(item, If) or _is_reached(item.then + item.otherwise):
             for expr in expressions(item):
                 yield from _lookups(expr, scope)
-        if isinstance(item, Branch):
+        if isinstance(item, If):
             guarded = scope.guarded or not isinstance(item.test, Holds)
             for arm, where in zip((item.then, item.otherwise), outcomes(item.test), strict=True):
                 yield from _made(arm, replace(scope.within(where), guarded=guarded))
-        elif not isinstance(item, Assign):
-            travelled = (var(item.iterator) - item.start) * (1 if item.step > 0 else -1)
-            reached = (travelled >= 0) & (travelled % abs(item.step)).equals(0)
-            yield from _made(item.body, scope.within(reached & item.running, item.iterator))
+        elif isinstance(item, For):
+            yield from _made(item.body, scope.within(item.iterations, item.iterator))
 
 
 def _is_reached(code: Code) -> bool:
     """Whether no affine test or empty loop can keep all of its statements from being tried."""
     for item in code:
-        if isinstance(item, Branch):
+        if isinstance(item, If):
             arms = _is_reached(item.then), _is_reached(item.otherwise)
             open_ = (where == TRUE for where in outcomes(item.test))
             if all(arms) or any(map(operator.and_, arms, open_)):

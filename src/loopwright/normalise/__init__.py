@@ -1,0 +1,1 @@
+"""Structured code, from either language, becomes a program that can be scheduled."""
