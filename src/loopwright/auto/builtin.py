@@ -19,6 +19,9 @@ from loopwright.schedule.schedule import Schedule
 class BuiltinRule(ScheduleRule):
     """A rule that rewrites the nests that it fits, and leaves the others to other rules."""
 
+    # Whether it is offered the nests in which the data end a loop.
+    takes_control = False
+
     def prepare(self, planner: Planner) -> bool:
         """Rewrite the program as a whole, before any loop is visited."""
         return False

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from loopwright.ir.affine import Affine, var
+from loopwright.ir.control import controls, is_dynamic, shared_controls
 from loopwright.ir.expr import Access, names_in
 from loopwright.ir.frozen import cached_property
 from loopwright.ir.program import Program
@@ -75,6 +76,22 @@ class Nest:
         return frozenset(work.statement.target.array for work in self.works)
 
     @cached_property
+    def has_control(self) -> bool:
+        """Whether flags or bounds from data decide what runs in it."""
+        arrays = self.program.array
+        return self.program.has_controls and any(controls(w.statement, arrays) for w in self.works)
+
+    @cached_property
+    def has_exit(self) -> bool:
+        """Whether the data may end it early."""
+        tests = shared_controls((work.statement for work in self.works), self.program.array)
+        return any(isinstance(test, Access) and test.array in self.written for test in tests)
+
+    @property
+    def is_dynamic(self) -> bool:
+        return is_dynamic(self.program, self.loop, self.depth)
+
+    @cached_property
     def trips(self) -> int | None:
         """A constant bound on its iterations, if there is one."""
 
@@ -119,11 +136,21 @@ class Nest:
     @property
     def is_concurrent(self) -> bool:
         """Whether its iterations could run at once, perhaps as a reduction."""
-        return self.loop.axis != "opaque" and not self.sharing.races
+        return self.loop.axis != "opaque" and not (self.has_exit or self.sharing.races)
 
     @property
     def is_independent(self) -> bool:
         return self.is_concurrent and not self.sharing.reductions
+
+    @property
+    def obstacle(self) -> str:
+        """Why its iterations cannot run at once."""
+        if self.has_exit:
+            return "it ends when the data say so"
+        arrays = ", ".join(sorted({race.array for race in self.sharing.races}))
+        return (
+            f"its iterations depend on one another through {arrays}" if arrays else "it is opaque"
+        )
 
     def owns(self, array: str) -> bool:
         """Whether each iteration writes what it reads of the array."""

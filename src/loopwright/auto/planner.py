@@ -11,16 +11,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from loopwright.auto.config import Config
 from loopwright.auto.nest import Nest
 from loopwright.auto.purse import Purse, for_loops
-from loopwright.ir.errors import ScheduleError, UnprovenSchedule
+from loopwright.ir.errors import NotApplicable, ScheduleError, UnprovenSchedule
 from loopwright.ir.program import Program
 from loopwright.ir.tree import Address, Body, Loop, leaves_of, loops, loops_along, node_at
-from loopwright.poly.budget import OutOfBudget, is_spent
+from loopwright.poly.budget import OutOfBudget, is_spent, query
 from loopwright.poly.loopgen import generate_nest
 from loopwright.poly.written import is_as_written
 from loopwright.schedule.log import Log, make_call
 from loopwright.schedule.schedule import Schedule
 from loopwright.schedule.state import State, propose
 from loopwright.verify.order import reversed_conflicts
+from loopwright.verify.scops import Scop, scop_at
 from loopwright.verify.span import changed_nests, changed_span
 
 if TYPE_CHECKING:
@@ -53,6 +54,13 @@ class _Saved(NamedTuple):
     to_unroll: tuple[str, ...]
 
 
+@query
+def _inside(state: State, address: Address) -> State:
+    if (scop := scop_at(state.proven.program, address)) is None:
+        raise NotApplicable("a step has taken the scop apart")
+    return state.inside(scop)
+
+
 class Planner:
     """Loops are visited last to first, so that a rewrite moves none that is still to come."""
 
@@ -66,17 +74,27 @@ class Planner:
         """The `simple` rules get a nest for which the others have run out of budget."""
         self.schedule, self.rules, self.target = schedule, rules, schedule.target
         self._config, self._full, self._simple = config, rules, simple
-        self._purse = Purse(self.program)
+        self._purse = Purse(schedule._program)
         self.consulted: set[str] = set()
         self.notes: list[tuple[int, str]] = []
         self._to_unroll: list[str] = []
         self._open: list[Address] = []
         # The names of the loops over cache tiles.
         self.over_tiles: set[str] = set()
+        # The scops that have been entered, each by its address in the one before.
+        self._scops: list[Address] = []
+
+    @property
+    def _state(self) -> State:
+        """What the rules see: the innermost scop that has been entered, or the whole program."""
+        state = self.schedule._state
+        for address in self._scops:
+            state = _inside(state, address)
+        return state
 
     @property
     def program(self) -> Program:
-        return self.schedule._program
+        return self._state.proven.program
 
     def scaled(self, name: str, size: float) -> float:
         """`size`, as the configuration's field `name` adjusts it."""
@@ -92,10 +110,10 @@ class Planner:
 
     def name(self, address: Address) -> str:
         """What a step calls the node, with `@k` if it has copies."""
-        return self.schedule._state.draft.name_at(address)
+        return self._state.draft.name_at(address)
 
     def find(self, name: str) -> Address:
-        return self.schedule._state.draft.nodes(name)[0][0]
+        return self._state.draft.nodes(name)[0][0]
 
     def note(self, nest: Nest, text: str) -> None:
         line = nest.loop.place.line if nest.loop.place else 0
@@ -103,18 +121,54 @@ class Planner:
 
     def run(self) -> None:
         self._prepare()
-        waiting = len(leaves_of(self.program.body))
-        for number, node in reversed(list(enumerate(self.program.body))):
-            waiting -= len(node.leaves)
-            if isinstance(node, Loop):
-                self._plan(self.nest((number,)), waiting)
+        self._plan_inside((), 0)
+
+    def _plan_inside(self, address: Address, waiting: int) -> None:
+        """Each nest gets a share of the budget, and so does each in a loop that may be left early.
+
+        `waiting` statements come before these.
+        """
+        for number, scop in self._parts(address):
+            body = self._body(address)
+            before = waiting + len(leaves_of(body[:number]))
+            if scop is not None:
+                with self._entered(scop):
+                    self._prepare()
+                    self._plan_inside((), before)
+            elif isinstance(body[number], Loop):
+                if (nest := self.nest((*address, number))).has_exit:
+                    self.note(nest, f"runs in order, since {nest.obstacle}")
+                    self._plan_inside(nest.address, before)
+                else:
+                    self._plan(nest, before)
+
+    def _parts(self, address: Address) -> Iterator[tuple[int, Scop | None]]:
+        """The children of a loop, last first. A scop among them is one part."""
+        number = len(self._body(address))
+        while (number := number - 1) >= 0:
+            scop = scop_at(self.program, (*address, number))
+            if scop is not None and scop.depth == len(address):
+                yield (number := scop.address[-1]), scop
+            else:
+                yield number, None
+
+    @contextmanager
+    def _entered(self, scop: Scop) -> Iterator[None]:
+        outer = self._open, self._to_unroll
+        self._scops.append(scop.address)
+        self._open, self._to_unroll = [], []
+        try:
+            yield
+        finally:
+            self._scops.pop()
+            self._open, self._to_unroll = outer
 
     def _prepare(self) -> None:
         """What is done when the budget runs out is kept."""
         program = self.program
         try:
             with self._purse.spend(program, program.body, len(program.statements), full=True):
-                for rule in self.rules:
+                for rule in self._full:
                     rule.prepare(self)
         except UnprovenSchedule:
             self.notes.append((0, _UNFUSED))
@@ -183,6 +237,8 @@ class Planner:
         nest = self.nest(address)
         # Rules hand a loop on to one another, and two of them might do so without end.
         rules = self.rules if self._open.count(address) < _MOST_REVISITS else ()
+        if nest.has_control:
+            rules = [rule for rule in rules if rule.takes_control]
         self._open.append(address)
         try:
             for rule in rules:
@@ -193,8 +249,15 @@ class Planner:
             self._open.pop()
 
     def visit_inside(self, address: Address, setting: Setting) -> None:
-        for number in reversed(range(len(self._body(address)))):
-            self.visit((*address, number), setting)
+        for number, scop in self._parts(address):
+            if scop is None:
+                self.visit((*address, number), setting)
+            else:
+                with self._entered(scop):
+                    for rule in self.rules:
+                        rule.prepare(self)
+                    self.visit_inside((), setting)
+                    self._unroll()
 
     def attempt(self, rule: BuiltinRule, nest: Nest | None, action: Callable[[], bool]) -> bool:
         """Keep what `action` did only if it says that it succeeded."""
@@ -229,7 +292,7 @@ class Planner:
         """The program after a step, or None if it would reverse a dependence. It is a cheap guess
         and no proof: it lets temporaries pass, and spends nothing on a witness."""
         try:
-            state, proposal = propose(self.schedule._state, make_call(step, args, {}))
+            state, proposal = propose(self._state, make_call(step, args, {}))
         except UnprovenSchedule:
             raise
         except ScheduleError:

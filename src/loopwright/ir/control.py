@@ -18,10 +18,10 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from loopwright.ir.affine import Affine, Condition, all_of, conjuncts, var
-from loopwright.ir.expr import Access, Call, Const, Expr, Index, Select
+from loopwright.ir.expr import Access, Call, Const, Expr, Index, Select, names_in
 from loopwright.ir.program import Array, Program
 from loopwright.ir.statement import Statement
-from loopwright.ir.tree import Leaf, Loop
+from loopwright.ir.tree import Body, Leaf, Loop, leaves_of
 from loopwright.ir.types import bool_
 
 INFINITY = "∞"
@@ -147,3 +147,31 @@ def written_controls(program: Program, leaves: Iterable[Leaf]) -> set[str]:
     """The flags and bounds that the leaves set."""
     targets = (program.statement[leaf.statement].target.array for leaf in leaves)
     return {name for name in targets if program.array[name].is_control}
+
+
+def entry_tests(program: Program, body: Body, depth: int) -> tuple[Expr, ...]:
+    """The controls that decide for a whole run of `body`, in `depth` loops, whether it does
+    anything."""
+    if not program.has_controls:
+        return ()
+    leaves = leaves_of(body)
+    changing = written_controls(program, leaves)
+    inner = {name for leaf in leaves for at in leaf.positions[depth:] for name in at.names}
+    in_step = len({leaf.positions[:depth] for leaf in leaves}) == 1
+
+    def is_invariant(test: Expr) -> bool:
+        names = names_in(test)
+        is_fixed = not names or (in_step and inner.isdisjoint(names))
+        return is_fixed and control_of(test, program.array) not in changing
+
+    statements = (program.statement[leaf.statement] for leaf in leaves)
+    return tuple(takewhile(is_invariant, shared_controls(statements, program.array)))
+
+
+def entered(program: Program, body: Body, depth: int) -> Program:
+    """The program with the statements of `body` as they are once its `entry_tests` hold."""
+    if not (count := len(entry_tests(program, body, depth))):
+        return program
+    inside = {leaf.statement for leaf in leaves_of(body)}
+    statements = (assuming(s, count) if s.name in inside else s for s in program.statements)
+    return replace(program, statements=tuple(statements))

@@ -1,11 +1,12 @@
 """The cells of an array that some leaves touch."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import islpy as isl
 
 from loopwright.ir.affine import Affine, Condition, Junction, affine, choose, var
+from loopwright.ir.control import finite
 from loopwright.ir.program import Program
 from loopwright.ir.statement import Reference
 from loopwright.ir.tree import Leaf
@@ -29,11 +30,12 @@ def footprint(
 ) -> Condition:
     """The cells, over `cell_names`, touched in one iteration of the `depth` outermost loops."""
     touches = tuple(
-        (touch_of(statement, reference), leaf.filter & in_iteration(leaf, depth))
+        (replace(touch, where=finite(touch.where)), leaf.filter & in_iteration(leaf, depth))
         for leaf in leaves
         for statement in [program.statement[leaf.statement]]
         for reference in statement.references
         if reference.access.array == array and wanted(reference)
+        for touch in [touch_of(statement, reference)]
     )
     return _touched(touches, len(program.array[array].shape))
 

@@ -23,6 +23,7 @@ from loopwright.ir.affine import (
     minimum,
     var,
 )
+from loopwright.ir.control import is_dynamic
 from loopwright.ir.errors import UnprovenSchedule
 from loopwright.ir.expr import Access, Expr
 from loopwright.ir.names import fresh
@@ -38,7 +39,15 @@ from loopwright.poly.matmul import Product
 from loopwright.poly.positions import by_position, position_names
 from loopwright.poly.sharing import Sharing
 from loopwright.poly.skeleton import Call, Part, Skeleton, runs, skeleton, tight_skeleton
-from loopwright.poly.written import beyond, header, is_as_written, iterators_at, points_of
+from loopwright.poly.written import (
+    Header,
+    beyond,
+    header,
+    is_as_written,
+    iterators_at,
+    open_header,
+    points_of,
+)
 
 _MOST_LEAVES_TO_BOUND = 8
 # In operations of isl. Ordinary nests need a tenth of it.
@@ -78,7 +87,9 @@ def _generated(program: Program, whole: Part, scope: _Scope, most: float = math.
     for _, run in groupby(numbered, key=lambda each: -1 if isinstance(each[1], Leaf) else each[0]):
         numbers, nodes = zip(*run, strict=True)
         part = replace(whole, body=nodes, start=numbers[0])
-        if not is_as_written(program, nodes):
+        if isinstance(nodes[0], Loop) and is_dynamic(program, nodes[0], len(part.above)):
+            items += _dynamic(program, nodes[0], part, scope, most)
+        elif not is_as_written(program, nodes):
             items += _Reader(program, skeleton(program, part)).whole(scope)
         elif len(leaves_of(nodes)) <= most:
             items += _lightly(program, part, scope)
@@ -109,19 +120,38 @@ def _as_written(program: Program, part: Part, scope: _Scope, most: float = math.
             test = beyond(points_of(program, node) & part.only, part.given)
             items += _tested(test, scope.values, (_placed(statement, values, scope),))
             continue
+        if is_dynamic(program, node, len(part.above)):
+            items += _dynamic(program, node, replace(part, start=number), scope, most)
+            continue
         address = (*part.above, number)
         for loop, only, shared in runs(program, node, address, part.only):
-            inside = Part(loop.body, address, 0, only, part.given)
-            items += _written_loop(program, loop, shared, inside, scope, most)
+            if head := header(program, loop, len(part.above), only, part.given):
+                inside = Part(loop.body, address, 0, only, part.given)
+                items += _loop(program, loop, head, shared, inside, scope, most)
     return tuple(items)
 
 
-def _written_loop(
-    program: Program, loop: Loop, shared: Sharing, inside: Part, scope: _Scope, most: float
+def _dynamic(program: Program, node: Loop, part: Part, scope: _Scope, most: float) -> Block:
+    """A loop that only the data end. An end that is `UNBOUNDED` is left for lowering to find in
+    the guards. isl sees the loops round it and those in it, but never this one."""
+    depth, address, items = len(part.above), (*part.above, part.start), list[Item]()
+    for loop, only, shared in runs(program, node, address, part.only):
+        if head := open_header(program, loop, depth, only, part.given):
+            inside = Part(loop.body, address, 0, only, part.given)
+            items += _loop(program, loop, head, shared, inside, scope, most)
+    return tuple(items)
+
+
+def _loop(
+    program: Program,
+    loop: Loop,
+    head: Header,
+    shared: Sharing,
+    inside: Part,
+    scope: _Scope,
+    most: float,
 ) -> Block:
     depth = len(inside.above) - 1
-    if (head := header(program, loop, depth, inside.only, inside.given)) is None:
-        return ()
     first, last = head.first.substitute(scope.values), head.last.substitute(scope.values)
     variable, inner, own = _entered(scope, loop, shared)
     position, step = var(variable), head.step
@@ -130,7 +160,8 @@ def _written_loop(
     values = {**scope.values, outer_name(depth): position}
     inner = replace(inner, loops=(*scope.loops, (loop, shared)), values=values)
     # What was too hard is likely to be in the bulk of the nest. Halving bounds the tries.
-    most = min(most, len(loop.leaves) // 2)
+    if not is_dynamic(program, loop, depth):
+        most = min(most, len(loop.leaves) // 2)
     body = _generated(program, replace(inside, given=head.sure), inner, most)
     body = _tested(head.only, values, body)
     made = For(variable, first, last, step, body, loop, own.private, own.reductions)

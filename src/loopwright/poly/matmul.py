@@ -10,6 +10,7 @@ from itertools import permutations
 from typing import TypeAlias
 
 from loopwright.ir.affine import TRUE, Affine, Condition, all_of, var
+from loopwright.ir.control import entered
 from loopwright.ir.errors import NotApplicable
 from loopwright.ir.expr import Access, Call, Const, Expr, names_in
 from loopwright.ir.program import Program
@@ -59,7 +60,7 @@ def product_of(program: Program, loop: Loop, depth: int) -> Product:
 
 
 def _product(program: Program, source: Statement, leaf: Leaf, depth: int) -> Product:
-    _require_plain(source)
+    _require_plain(entered(program, (leaf,), depth).statement[source.name])
     written = footprint(program, [leaf], source.target.array, depth, lambda r: r.writes)
     read = footprint(
         program, [leaf], source.target.array, depth, lambda r: not source.accumulates(r)

@@ -19,6 +19,7 @@ from loopwright.ir.affine import (
     minimum,
     var,
 )
+from loopwright.ir.control import finite
 from loopwright.ir.expr import Access, Expr, Holds, Index
 from loopwright.ir.program import Program
 from loopwright.ir.statement import Statement
@@ -58,8 +59,17 @@ def occupied(program: Program, leaves: Iterable[Leaf], depth: int) -> Condition:
 
 
 def occupied_set(program: Program, leaves: Iterable[Leaf], depth: int) -> isl.Set:
-    """The same for isl. Inside a `query`."""
-    return _points(_placements(program, leaves, depth), depth).coalesce()
+    """The same for isl, with no end to a dynamic loop. Inside a `query`."""
+    return _points(_without_ends(_placements(program, leaves, depth)), depth).coalesce()
+
+
+def reachable(program: Program, leaves: Iterable[Leaf], depth: int) -> Condition:
+    """As `occupied`, with no end to a dynamic loop."""
+    return _occupied(_without_ends(_placements(program, leaves, depth)), depth)
+
+
+def _without_ends(parts: _Placements) -> _Placements:
+    return tuple((iterators, finite(instances), at) for iterators, instances, at in parts)
 
 
 def _placements(program: Program, leaves: Iterable[Leaf], depth: int) -> _Placements:
@@ -144,7 +154,7 @@ def _listed_range(parts: _Placements, depth: int, given: Condition) -> Range:
 def by_position(statement: Statement, leaf: Leaf) -> Statement:
     """The statement in terms of the leaf's positions, simplified by what is known of them."""
     names, iterators = position_names(len(leaf.positions)), statement.iterators
-    inverse = placement(iterators, statement.domain & leaf.filter, leaf.positions).reverse()
+    inverse = placement(iterators, finite(statement.domain) & leaf.filter, leaf.positions).reverse()
     points = inverse.domain()
     values = dict(zip(iterators, from_map(inverse, names), strict=True))
 

@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import product
 
 from loopwright.ir.affine import Affine, Condition, var
+from loopwright.ir.control import entered
 from loopwright.ir.nest import Reduction
 from loopwright.ir.program import Array, Program
 from loopwright.ir.tree import Address, Body, Leaf, Loop, loops_along, map_leaves, placed_leaves
@@ -182,7 +183,10 @@ def _privatised(
     for _ in range(_levels(loop) - 1):
         assert isinstance(inner.body[0], Loop)
         inner = inner.body[0]
-    if receives_value(program, inner.body, len(address) + _levels(loop) - 1, name):
+    depth, running = len(address) + _levels(loop) - 1, entered(program, (loop,), len(address) - 1)
+    if reads_initial(running, inner.body, depth, name) and receives_value(
+        program, inner.body, depth, name
+    ):
         return None
     if array.role != "local" or read_later(program, address, name):
         own_last = _last_writer(program, loop, len(address) - 1 + (loop.parts is not None), name)

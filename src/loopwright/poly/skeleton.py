@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 import islpy as isl
 
 from loopwright.ir.affine import TRUE, Condition, var
+from loopwright.ir.control import is_dynamic
 from loopwright.ir.errors import UnprovenSchedule
 from loopwright.ir.program import Program
 from loopwright.ir.tree import Address, Body, Leaf, Loop, leaves_of, loops_along
@@ -78,6 +79,10 @@ class Skeleton:
             if isinstance(node, Leaf):
                 (leaf,) = leaves_of(restricted((node,), only))
                 parts.append(self._unit(leaf, self._points((leaf,), depth)))
+            elif is_dynamic(self._program, node, depth):
+                points = self._points(restricted((node,), only), depth)
+                given = self._program.facts & from_set(points, position_names(depth))
+                parts.append(self._unit(Part((node,), above, number, only, given), points))
             elif node.blas:
                 call = Call(product_of(self._program, node, depth))
                 parts.append(self._unit(call, self._points(restricted((node,), only), depth)))

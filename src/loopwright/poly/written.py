@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from loopwright.ir.affine import (
     FALSE,
+    TRUE,
     Affine,
     Condition,
     Constraint,
@@ -18,12 +19,13 @@ from loopwright.ir.affine import (
     minimum,
     var,
 )
+from loopwright.ir.control import UNBOUNDED, finite, open_sides
 from loopwright.ir.errors import UnprovenSchedule
 from loopwright.ir.program import Program
 from loopwright.ir.tree import Body, Leaf, Loop, leaves_of, loops
-from loopwright.poly.arithmetic import greatest
+from loopwright.poly.arithmetic import exists, greatest, satisfiable, simplify
 from loopwright.poly.flow import outer_name
-from loopwright.poly.positions import position_names
+from loopwright.poly.positions import position_names, reachable
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ def points_of(program: Program, leaf: Leaf) -> Condition:
     """The positions at which a leaf that is as written runs."""
     values = iterators_at(program, leaf)
     assert values is not None
-    return program.instances(leaf).substitute(values)
+    return finite(program.instances(leaf)).substitute(values)
 
 
 def beyond(condition: Condition, sure: Condition) -> Condition:
@@ -102,6 +104,22 @@ def header(
         first, met = first + (origin - first) % step, met & part
     entered = beyond(common, all_of(own))
     return Header(entered, first, last, step, beyond(all_of(own), met), sure & common)
+
+
+def open_header(
+    program: Program, loop: Loop, depth: int, only: Condition, sure: Condition
+) -> Header | None:
+    """As `header`, for a dynamic loop, wherever steps have moved it."""
+    name, position = outer_name(depth), var(outer_name(depth))
+    points = reachable(program, loop.leaves, depth + 1) & only
+    if not satisfiable(points & sure):
+        return None
+    entered = exists((name,), points)
+    sides = {side for leaf in loop.leaves for side in open_sides(program, leaf, depth)}
+    first = 1 - UNBOUNDED if -1 in sides else _end(points, (name,), -1)
+    last = UNBOUNDED - 1 if 1 in sides else _end(points, (name,), 1)
+    met = finite((position >= first) & (position <= last))
+    return Header(simplify(entered, sure), first, last, 1, TRUE, sure & entered & met)
 
 
 def _end(points: Condition, names: tuple[str, ...], side: int) -> Affine:

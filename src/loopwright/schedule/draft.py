@@ -83,19 +83,23 @@ def replaced(program: Program, changes: Iterable[tuple[Address, Body]], count: i
 
 
 class Draft:
-    """`retired` maps each name that a step consumed to its successors."""
+    """`retired` maps each name that a step consumed to its successors. If the program is a scop,
+    `outside` has the names of the code round it."""
 
-    def __init__(self, program: Program, fp: FpMode, retired: dict[str, tuple[str, ...]]) -> None:
-        self.program, self.fp, self.retired = program, fp, retired
+    def __init__(
+        self,
+        program: Program,
+        fp: FpMode,
+        retired: dict[str, tuple[str, ...]],
+        outside: frozenset[str] = frozenset(),
+    ) -> None:
+        self.program, self.fp, self.retired, self._outside = program, fp, retired, outside
         self._taken: set[str] | None = None
 
     def fresh(self, wanted: str) -> str:
         """A name that no loop, array, size or statement has or had."""
         if self._taken is None:
-            program = self.program
-            self._taken = {*self.retired, *program.array, *(size.name for size in program.sizes)}
-            self._taken.update(names_of(program.body), *[s.iterators for s in program.statements])
-            self._taken.update(name.partition(".")[0] for name in program.divided)
+            self._taken = {*self.retired, *self._outside, *names_in_use(self.program)}
         stem, mark, number = wanted.partition("#")
         stems: set[str] = set()
         while (name := fresh(stem, stems) + mark + number) in self._taken:
@@ -196,6 +200,12 @@ class Draft:
         if name not in self.retired:
             return [name]
         return list({heir: 0 for next_ in self.retired[name] for heir in self._heirs(next_)})
+
+
+def names_in_use(program: Program) -> set[str]:
+    names = {*program.array, *(size.name for size in program.sizes)}
+    names.update(names_of(program.body), *[each.iterators for each in program.statements])
+    return names | {name.partition(".")[0] for name in program.divided}
 
 
 def _is_for(purpose: str, node: Node) -> bool:

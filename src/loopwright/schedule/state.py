@@ -1,5 +1,6 @@
 """Applying one step to a proven program. The outcome, a refusal too, is remembered."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -11,16 +12,17 @@ from loopwright.ir.errors import (
 )
 from loopwright.ir.frozen import frozen
 from loopwright.ir.program import Program
-from loopwright.ir.tree import Loop, leaves_of, named, names_of
+from loopwright.ir.tree import Address, Loop, leaves_of, named, names_of
 from loopwright.ir.types import FpMode
 from loopwright.poly.budget import OutOfBudget, charge, query
 from loopwright.schedule.copies import with_copies_written_out
-from loopwright.schedule.draft import Draft
+from loopwright.schedule.draft import Draft, names_in_use
 from loopwright.schedule.expansion import expanded_within
-from loopwright.schedule.log import Call
+from loopwright.schedule.log import Call, strings_in
 from loopwright.schedule.registry import STEPS, Proposal, Value
 from loopwright.schedule.repair import find_repair
-from loopwright.verify.checker import Proven, check
+from loopwright.verify.checker import Proven, check, enter, leave
+from loopwright.verify.scops import Scop, scop_at
 from loopwright.verify.span import changed_nests, changed_span
 
 # A step looks through the whole program. It is charged ten times what that costs, so that under a
@@ -34,10 +36,16 @@ class State:
 
     proven: Proven
     retired: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    # For a scop, the names in the code round it.
+    outside: frozenset[str] = frozenset()
 
     @property
     def draft(self) -> Draft:
-        return Draft(self.proven.program, self.proven.fp, dict(self.retired))
+        return Draft(self.proven.program, self.proven.fp, dict(self.retired), self.outside)
+
+    def inside(self, scop: Scop) -> "State":
+        names = self.outside | names_in_use(self.proven.program)
+        return State(enter(self.proven, scop), self.retired, names)
 
 
 def advance(state: State, call: Call) -> tuple[State, Value]:
@@ -77,7 +85,8 @@ def _outcome(state: State, call: Call) -> tuple[State, Value] | ScheduleError:
         # A traceback would keep every frame of the analysis alive.
         error.__context__ = None
         return error.with_traceback(None)
-    return State(proven, state.retired + _retired(state.proven.program, proven.program)), result
+    retired = state.retired + _retired(state.proven.program, proven.program)
+    return replace(state, proven=proven, retired=retired), result
 
 
 def propose(state: State, call: Call) -> tuple[State, Proposal]:
@@ -91,6 +100,35 @@ def propose(state: State, call: Call) -> tuple[State, Proposal]:
 
 
 def _attempt(state: State, call: Call) -> tuple[Proven, Value]:
+    """Within the scop that holds all that the call names, and else on the whole program."""
+    if (scop := _scop_named(state.draft, call)) is None:
+        return _attempt_whole(state, call)
+    try:
+        inner, result = _attempt(state.inside(scop), call)
+        return leave(state.proven, scop, inner), result
+    except ScheduleError as error:
+        with suppress(ScheduleError):
+            return _attempt_whole(state, call)
+        raise error from None
+
+
+def _scop_named(draft: Draft, call: Call) -> Scop | None:
+    """A call that names no loop or statement is about the statements that use its arrays."""
+    program = draft.program
+    if not program.has_controls:
+        return None
+    names = list(strings_in((*call.args, *(value for _, value in call.keywords))))
+    addresses: list[Address] = []
+    for name in names:
+        with suppress(NotApplicable):
+            addresses += (address for address, _ in draft.nodes(name.partition("@")[0]))
+    users = {each.name for each in program.statements if not each.arrays.isdisjoint(names)}
+    addresses = addresses or [address for address, _ in named(program.body, users)]
+    scop = scop_at(program, addresses[0]) if addresses else None
+    return scop if scop and all(map(scop.holds, addresses)) else None
+
+
+def _attempt_whole(state: State, call: Call) -> tuple[Proven, Value]:
     state, proposal = propose(state, call)
     try:
         return _first_accepted(state.proven, proposal)
@@ -99,7 +137,7 @@ def _attempt(state: State, call: Call) -> tuple[Proven, Value]:
         if grown is None:
             raise
         try:
-            return _attempt(replace(state, proven=check(state.proven, grown)), call)
+            return _attempt_whole(replace(state, proven=check(state.proven, grown)), call)
         except ScheduleError as later:
             # The user is shown storage that the program has, not what was tried in its place.
             array = later.witness and grown.array.get(later.witness.array)

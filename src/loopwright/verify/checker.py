@@ -6,7 +6,7 @@ from itertools import product
 from loopwright.ir.errors import ScheduleError, UnprovenSchedule
 from loopwright.ir.frozen import frozen
 from loopwright.ir.program import Program
-from loopwright.ir.tree import Body, leaves_of
+from loopwright.ir.tree import Address, Body, leaves_of, map_leaves
 from loopwright.ir.types import FpMode
 from loopwright.poly.budget import query
 from loopwright.poly.sharing import Conflict
@@ -15,11 +15,13 @@ from loopwright.verify.axes import check_claims, check_opaque
 from loopwright.verify.bounds import check_bounds, check_declarations
 from loopwright.verify.dataflow import Comparison
 from loopwright.verify.errors import check_errors
+from loopwright.verify.exits import check_exits
 from loopwright.verify.harmless import check_lost_guards
 from loopwright.verify.instances import check_instances
 from loopwright.verify.marks import check_marks
 from loopwright.verify.masks import unmasked
 from loopwright.verify.order import consecutive_updates, reversed_conflicts
+from loopwright.verify.scops import Scop, embedded, isolated
 from loopwright.verify.sides import Group, origin_of
 from loopwright.verify.span import Span, changed_span, whole, with_siblings
 from loopwright.verify.stores import check_stores
@@ -42,6 +44,8 @@ class Proven:
     source: Program
     fp: FpMode
     private: frozenset[str] = frozenset()
+    # The address of the scop that the last step changed, and what was proved there.
+    inner: "tuple[Address, Proven] | None" = None
 
 
 def start(source: Program, fp: FpMode) -> Proven:
@@ -62,10 +66,36 @@ def check(before: Proven, after: Program) -> Proven:
         for array, conflicts in reversed_conflicts(reference, after, span, before.fp).items():
             _check_reversal(before, after, span, array, tuple(conflicts))
             reference = after
+    return _with_marks_checked(before, after, reference, span)
+
+
+def enter(proven: Proven, scop: Scop) -> Proven:
+    """The scop, for steps that stay inside it."""
+    if proven.inner is not None and proven.inner[0] == scop.address:
+        return proven.inner[1]
+    program = isolated(proven.program, scop)
+    # What earlier steps added is no part of its source.
+    written = {s.name: s for s in program.statements if s.label in proven.source.statement}
+    body = map_leaves(program.body, lambda leaf: leaf if leaf.statement in written else None)
+    source = replace(program, statements=tuple(written.values()), body=body)
+    return Proven(program, program, source, proven.fp)
+
+
+def leave(before: Proven, scop: Scop, inner: Proven) -> Proven:
+    """Accept `inner`, which checked steps have made of what `enter` gave, in the scop's place."""
+    after = embedded(before.program, scop, enter(before, scop).program, inner.program)
+    span = changed_span(before.program, after)
+    check_instances(before.program, after, span)
+    return replace(_with_marks_checked(before, after, after, span), inner=(scop.address, inner))
+
+
+def _with_marks_checked(before: Proven, after: Program, reference: Program, span: Span) -> Proven:
+    old = before.program
+    check_exits(old, after, span)
     at_stake = before.private & (_arrays_in(old, span.old) | _arrays_in(after, span.new))
     private = before.private | check_marks(after, span, at_stake, before.source, before.fp)
     check_opaque(before.source, after)
-    return replace(before, program=after, reference=reference, private=private)
+    return Proven(after, reference, before.source, before.fp, private)
 
 
 def _check_statements(before: Proven, after: Program) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import chain, combinations
 
 from loopwright.ir.affine import TRUE, any_of
+from loopwright.ir.control import INFINITY
 from loopwright.ir.errors import NotApplicable
 from loopwright.ir.expr import Call, lookup_name
 from loopwright.ir.program import Program
@@ -16,7 +17,7 @@ from loopwright.verify.span import Span, changed_statements
 
 def check_instances(before: Program, after: Program, span: Span) -> None:
     """What is as it was `before` is not looked at again."""
-    sizes = frozenset(size.name for size in after.sizes)
+    sizes = frozenset(size.name for size in after.sizes) | {INFINITY}
     if after.arrays is not before.arrays:
         _check_arrays(after, sizes)
     if len(after.statement) != len(after.statements):

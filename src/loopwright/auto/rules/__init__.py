@@ -4,6 +4,7 @@ from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.rules.borders import Borders
 from loopwright.auto.rules.contraction import Contractions, SmallProducts
 from loopwright.auto.rules.freeing import Distribution, Hoisting, Pivots, PlutoSearch
+from loopwright.auto.rules.irregular import Irregular
 from loopwright.auto.rules.lanes import Lanes
 from loopwright.auto.rules.library import LibraryCalls
 from loopwright.auto.rules.locality import Forwarding, Fusion, Pipelines
@@ -15,6 +16,7 @@ BUILTIN_RULES: tuple[BuiltinRule, ...] = (
     Forwarding(),
     Pipelines(),
     Fusion(),
+    Irregular(),
     LibraryCalls(),
     Diagonals(),
     SmallProducts(),
@@ -32,4 +34,4 @@ BUILTIN_RULES: tuple[BuiltinRule, ...] = (
 )
 
 # For a nest on which the others have run out of budget.
-SIMPLE_RULES: tuple[BuiltinRule, ...] = (Hoisting(), Lanes())
+SIMPLE_RULES: tuple[BuiltinRule, ...] = (Irregular(), Hoisting(), Lanes())

@@ -45,6 +45,8 @@ def weight(nest: Nest, members: Sequence[int]) -> int:
 class Distribution(BuiltinRule):
     """Parts a sequential loop where that leaves a piece with the bulk of the work parallel."""
 
+    takes_control = True
+
     def rewrite(self, planner: Planner, nest: Nest, setting: Setting) -> bool:
         if not 1 < len(nest.works) <= MANY_STATEMENTS:
             return False

@@ -18,11 +18,11 @@ _TRANSPOSED_TILE = 32
 class Lanes(BuiltinRule):
     def rewrite(self, planner: Planner, nest: Nest, setting: Setting) -> bool:
         if nest.height == 0 or nest.is_innermost:
-            _finish(planner, nest, setting)
+            mark_innermost(planner, nest, setting)
             return True
         if nest.is_short or not nest.is_concurrent:
             if not (setting.threaded or nest.is_short):
-                planner.note(nest, f"runs in order, since {_obstacle(nest)}")
+                planner.note(nest, f"runs in order, since {nest.obstacle}")
             return False
         if nest.sharing.reductions and (setting.threaded or nest.depth):
             return False
@@ -74,15 +74,6 @@ def _with_tiles(planner: Planner, nest: Nest) -> int:
     return max(len(list(parallel)), 1)
 
 
-def _obstacle(nest: Nest) -> str:
-    arrays = sorted({race.array for race in nest.sharing.races})
-    return (
-        f"its iterations depend on one another through {', '.join(arrays)}"
-        if arrays
-        else "it is opaque"
-    )
-
-
 def _transposed_with(nest: Nest) -> Nest | None:
     """The innermost loop of a perfect parallel nest, if it crosses rows that `nest` follows."""
     inner = nest.only_child
@@ -113,14 +104,14 @@ def _compares_iterator(guard: Expr, nest: Nest) -> bool:
     )
 
 
-def _finish(planner: Planner, nest: Nest, setting: Setting) -> None:
+def mark_innermost(planner: Planner, nest: Nest, setting: Setting) -> None:
     """Mark a loop that holds no long one."""
     flat = write_out_short_loops(planner, nest)
     if nest.is_short:
         return
     if not nest.is_concurrent:
         if not setting.threaded and nest.depth == 0:
-            planner.note(nest, f"runs in order, since {_obstacle(nest)}")
+            planner.note(nest, f"runs in order, since {nest.obstacle}")
         return
     scalar_sums = all(not nest.program.array[r.array].shape for r in nest.sharing.reductions)
     if flat and not far_rows(nest, nest) and not calls_library(nest) and nest.loop.axis != "opaque":

@@ -30,7 +30,7 @@ class Forwarding(BuiltinRule):
     """Inlines a local that one statement makes for one other, and drops those that none reads."""
 
     def prepare(self, planner: Planner) -> bool:
-        local = [array for array in planner.program.arrays if array.role == "local"]
+        local = [a for a in planner.program.arrays if a.role == "local" and not a.is_control]
         # Arrays come first: a compiler does as well with scalars that are left.
         for array in sorted(local, key=lambda each: not each.shape)[:MANY_STATEMENTS]:
             if _is_worth_inlining(planner.program, array):
@@ -113,7 +113,8 @@ def _staged(planner: Planner, array: str, strips: set[str]) -> bool:
         return False
     consumer = planner.nest(read[0][:1])
     producers = [planner.nest(at) for at in {at[:1]: None for at in made if len(at) > 1}]
-    if any(contractions(nest) or not nest.is_independent for nest in (consumer, *producers)):
+    nests = consumer, *producers
+    if any(each.has_control or contractions(each) or not each.is_independent for each in nests):
         return False
     touched = footprint(program, consumer.loop.leaves, array, 1)
     reach = constant_bound(
@@ -154,6 +155,8 @@ class Fusion(BuiltinRule):
 def _fused(planner: Planner, address: Address) -> bool:
     first, second = planner.nest(address), planner.nest((*address[:-1], address[-1] + 1))
     if len(first.works) + len(second.works) > _MOST_FUSED or not _swept(first) & _swept(second):
+        return False
+    if first.has_control or second.has_control:
         return False
     if first.height != second.height or first.height > 2 or first.sign != second.sign:
         return False

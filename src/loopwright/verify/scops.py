@@ -1,0 +1,167 @@
+"""Scops: the runs of code that one test of the flags lets run whole, as between a loop's exits.
+
+In the whole program their statements are guarded, so nothing is certain of them. Taken out, a scop
+is an ordinary affine program: the iterators round it are its sizes, and what it shares with other
+code is its arguments. A step that is proved there holds for each run of it.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby
+
+from loopwright.ir.affine import Affine, Condition, all_of, conjuncts
+from loopwright.ir.control import assuming, conjunction, entry_tests, finite
+from loopwright.ir.errors import NotApplicable
+from loopwright.ir.expr import Expr
+from loopwright.ir.frozen import frozen
+from loopwright.ir.program import Array, Program, Size
+from loopwright.ir.statement import Statement
+from loopwright.ir.tree import (
+    Address,
+    Body,
+    Loop,
+    body_at,
+    leaves_named,
+    leaves_of,
+    map_leaves,
+    splice,
+)
+from loopwright.poly.arithmetic import one_to_one
+from loopwright.poly.flow import reads_initial
+from loopwright.poly.sharing import read_later
+
+
+@frozen
+class Scop:
+    """`count` siblings from `address` on, which run if `tests` hold.
+
+    They run once for each value of `iterators` that meets `domain`, at `positions`.
+    """
+
+    address: Address
+    count: int
+    tests: tuple[Expr, ...]
+    iterators: tuple[str, ...]
+    domain: Condition
+    positions: tuple[Affine, ...]
+
+    @property
+    def depth(self) -> int:
+        return len(self.address) - 1
+
+    def nodes(self, program: Program) -> Body:
+        return body_at(program.body, self.address[:-1])[self.address[-1] :][: self.count]
+
+    def holds(self, address: Address) -> bool:
+        if len(address) <= self.depth or address[: self.depth] != self.address[:-1]:
+            return False
+        return 0 <= address[self.depth] - self.address[-1] < self.count
+
+
+def scop_at(program: Program, address: Address) -> Scop | None:
+    """The outermost one that holds the node."""
+    levels = range(len(address) if program.has_controls else 0)
+    found = (scop for depth in levels for scop in _scops_in(program, address[:depth]))
+    return next((scop for scop in found if scop.holds(address)), None)
+
+
+def _scops_in(program: Program, above: Address) -> Iterator[Scop]:
+    depth, numbered = len(above), enumerate(body_at(program.body, above))
+    for first, run in groupby(numbered, lambda each: entry_tests(program, each[1:], depth)[:1]):
+        numbers, nodes = zip(*run, strict=True)
+        has_loop = any(isinstance(node, Loop) for node in nodes)
+        if first and has_loop and (scop := _scop(program, (*above, numbers[0]), nodes)):
+            yield scop
+
+
+def _scop(program: Program, address: Address, nodes: Body) -> Scop | None:
+    """None if steps have left it no single run for each value of the iterators round it."""
+    depth, leaves = len(address) - 1, leaves_of(nodes)
+    statements = [program.statement[leaf.statement] for leaf in leaves]
+    if len(leaves_named(program.body, {each.name for each in statements})) > len(leaves):
+        return None
+    positions = leaves[0].positions[:depth]
+    named = {name for position in positions for name in position.names}
+    iterators = tuple(name for name in statements[0].iterators if name in named)
+    if any(leaf.positions[:depth] != positions for leaf in leaves) or any(
+        each.iterators[: len(iterators)] != iterators for each in statements
+    ):
+        return None
+    inner = {name for each in statements for name in each.iterators[len(iterators) :]}
+    shared = set.intersection(*(set(conjuncts(each.domain)) for each in statements))
+    parts = conjuncts(statements[0].domain)
+    domain = all_of(part for part in parts if part in shared and inner.isdisjoint(part.names))
+    if not (inner.isdisjoint(named) and one_to_one(positions, iterators, domain)):
+        return None
+    tests = entry_tests(program, nodes, depth)
+    return Scop(address, len(nodes), tests, iterators, domain, positions)
+
+
+def isolated(program: Program, scop: Scop) -> Program:
+    """One run of the scop, as a program of its own."""
+    nodes, outer = scop.nodes(program), len(scop.iterators)
+    inside = {leaf.statement for leaf in leaves_of(nodes)}
+    around = {*conjuncts(scop.domain)} - {*conjuncts(finite(scop.domain))}
+    statements = tuple(
+        replace(
+            assuming(each, len(scop.tests)),
+            iterators=each.iterators[outer:],
+            domain=all_of(part for part in conjuncts(each.domain) if part not in around),
+        )
+        for each in program.statements
+        if each.name in inside
+    )
+    alone = replace(
+        program,
+        sizes=(*program.sizes, *map(Size, scop.iterators)),
+        statements=statements,
+        body=map_leaves(nodes, lambda leaf: replace(leaf, positions=leaf.positions[scop.depth :])),
+        returns=None,
+    )
+    used = _arrays_of(statements)
+    shared = _arrays_of(tuple(each for each in program.statements if each.name not in inside))
+    last = (*scop.address[:-1], scop.address[-1] + scop.count - 1)
+
+    def is_own(array: Array) -> bool:
+        if array.role != "local" or array.name not in used:
+            return False
+        if array.name in shared and (array.shape or read_later(program, last, array.name)):
+            return False
+        return not reads_initial(alone, alone.body, 0, array.name)
+
+    arrays = (each if is_own(each) else replace(each, role="argument") for each in program.arrays)
+    return replace(alone, arrays=tuple(arrays))
+
+
+def embedded(program: Program, scop: Scop, old: Program, new: Program) -> Program:
+    """With `new` in the place of the scop, which `old` was."""
+    own = {array.name: array for array in new.arrays if array.role == "local"}
+    others = tuple(each for each in program.statements if each.name not in old.statement)
+    needed = _arrays_of(others)
+    for array in old.arrays:
+        if array.role == "local" and array.name in needed and own.get(array.name, array) != array:
+            raise NotApplicable(f"{array.name} is also used outside this nest")
+
+    def guarded(each: Statement) -> Statement:
+        if each == old.statement.get(each.name) and each.target.array not in own:
+            return program.statement[each.name]
+        return replace(
+            each,
+            iterators=(*scop.iterators, *each.iterators),
+            domain=scop.domain & each.domain,
+            guard=conjunction((*scop.tests, each.guard)),
+            # Where the scop does not run, nothing reads what it would have left in its locals.
+            discards=each.target.array in own and (each.discards or each.guard is None),
+        )
+
+    first = next(at for at, each in enumerate(program.statements) if each.name in old.statement)
+    statements = (*others[:first], *map(guarded, new.statements), *others[first:])
+    kept = (a for a in program.arrays if a.name in new.array or a.name in needed)
+    arrays = {array.name: array for array in kept} | own
+    nodes = map_leaves(new.body, lambda e: replace(e, positions=(*scop.positions, *e.positions)))
+    body = splice(program.body, scop.address, nodes, scop.count)
+    return replace(program, arrays=tuple(arrays.values()), statements=statements, body=body)
+
+
+def _arrays_of(statements: tuple[Statement, ...]) -> frozenset[str]:
+    return frozenset().union(*(each.arrays for each in statements))
