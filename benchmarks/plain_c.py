@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from loopwright.codegen.context import Context, names_in, nested
-from loopwright.codegen.dialect import Dialect, EmbeddedDialect
-from loopwright.codegen.expressions import Evaluation
-from loopwright.codegen.names import Names
-from loopwright.codegen.text import braced, branches, function_head
+from loopwright.emit.context import Context, names_in, nested
+from loopwright.emit.dialect import Dialect, EmbeddedDialect
+from loopwright.emit.expressions import Evaluation
+from loopwright.emit.names import Names
+from loopwright.emit.text import braced, branches, function_head
 from loopwright.ir.affine import TRUE
 from loopwright.ir.expr import Access, Select
 from loopwright.ir.nest import For, If, items

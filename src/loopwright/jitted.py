@@ -10,7 +10,6 @@ from types import CodeType, FunctionType, MethodType
 from typing import Any, overload
 
 from loopwright.auto.optimize import optimize
-from loopwright.codegen import cache
 from loopwright.frontend.kernel import Kernel
 from loopwright.frontend.python.kernel import plain_function
 from loopwright.frontend.python.wrapper import Parcel, Wrapper
@@ -19,6 +18,7 @@ from loopwright.ir.process import NO_FORK
 from loopwright.ir.program import Program
 from loopwright.ir.target import Target
 from loopwright.ir.types import FpMode
+from loopwright.runtime import cache
 from loopwright.schedule.schedule import Schedule
 from loopwright.versions import Versions
 

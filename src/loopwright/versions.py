@@ -11,11 +11,6 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from loopwright.codegen.arguments import overlapping
-from loopwright.codegen.code import Code, Options
-from loopwright.codegen.contract import Contract, predicate
-from loopwright.codegen.loader import Compiled
-from loopwright.codegen.results import Order, order_of, result_orders, significant_strides
 from loopwright.frontend.kernel import Kernel
 from loopwright.frontend.python.kinds import Kind, kind_of
 from loopwright.frontend.python.source import read
@@ -30,6 +25,11 @@ from loopwright.ir.program import Extent, Program
 from loopwright.ir.returned import Returned
 from loopwright.ir.sizes import evaluate
 from loopwright.ir.types import FpMode
+from loopwright.runtime.arguments import overlapping
+from loopwright.runtime.code import Code, Options
+from loopwright.runtime.contract import Contract, predicate
+from loopwright.runtime.loader import Compiled
+from loopwright.runtime.results import Order, order_of, result_orders, significant_strides
 from loopwright.schedule.schedule import Schedule
 
 _REMEMBERED_CALLS = 1024

@@ -52,7 +52,7 @@ def test_a_failure_is_shrunk_and_its_command_reproduces_it(tmp_path):
 )
 def test_the_fuzzer_outlives_compiled_code_that_crashes_or_hangs(tmp_path, statement, promise):
     work = "lines += [*body.work,"
-    fault = {"file": "codegen/function.py", "right": work, "wrong": f"{work} {statement!r},"}
+    fault = {"file": "emit/function.py", "right": work, "wrong": f"{work} {statement!r},"}
     faulty = plant(fault | {"name": promise}, tmp_path / "planted")
     limits = tmp_path / "planted" / SOURCE.name / "fuzz" / "isolation.py"
     limits.write_text(limits.read_text() + "_CPU_SECONDS_FOR_A_CASE = 4\n")

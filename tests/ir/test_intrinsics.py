@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from loopwright.codegen.loader import load, load_all
 from loopwright.ir.affine import affine, var
 from loopwright.ir.code import Assign, For
 from loopwright.ir.errors import Place, SourceError
@@ -18,7 +17,8 @@ from loopwright.ir.intrinsics import INTRINSICS, Library, for_c_name, for_callab
 from loopwright.ir.program import Array, Extent, Program, Size
 from loopwright.ir.types import DTYPES, bool_, f8, f16, f32, f64, i32, i64
 from loopwright.normalise.predicate import predicated
-from tests.codegen.compilers import each_compiler  # noqa: F401
+from loopwright.runtime.loader import load, load_all
+from tests.compilers import each_compiler  # noqa: F401
 
 BUILT_IN = [entry for entry in INTRINSICS.values() if entry.signature is None]
 PLACE = Place("made_up.py", 1)

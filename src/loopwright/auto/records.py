@@ -14,10 +14,10 @@ from pathlib import Path
 
 import safer
 
-from loopwright.codegen import cache, toolchain
 from loopwright.ir.cores import thread_setting, visible_cores
 from loopwright.ir.errors import LoopwrightError
 from loopwright.ir.target import Target
+from loopwright.runtime import cache, toolchain
 from loopwright.schedule.schedule import Schedule
 
 # Version 1 has the same fields, but was filed under the untuned log even of the built-in rules.

@@ -11,8 +11,6 @@ from functools import partial
 from typing import NoReturn
 
 from loopwright.auto import records
-from loopwright.codegen import cache
-from loopwright.codegen.loader import load
 from loopwright.frontend.c.kernel import CKernel
 from loopwright.frontend.kernel import Kernel, program_of
 from loopwright.ir.cores import THREADS, thread_setting, unpinned, usable_cores
@@ -21,6 +19,8 @@ from loopwright.ir.intrinsics import INTRINSICS, Intrinsic, register
 from loopwright.ir.program import Program
 from loopwright.ir.target import Target
 from loopwright.ir.types import FpMode
+from loopwright.runtime import cache
+from loopwright.runtime.loader import load
 from loopwright.schedule.schedule import Schedule
 from loopwright.testing.apart import Death, run_apart
 from loopwright.testing.bench import Workload

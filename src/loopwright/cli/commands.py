@@ -18,7 +18,7 @@ from loopwright.cli.files import (
 )
 from loopwright.cli.options import Define, File, Fp, Include, Report, Script, Seconds, Sizes, Tune
 from loopwright.cli.status import Status
-from loopwright.codegen.region import rewrite
+from loopwright.emit.region import rewrite
 from loopwright.frontend.c.kernel import CKernel, region_of
 from loopwright.frontend.kernel import Kernel, program_of
 from loopwright.ir.errors import Place, SourceError, bindings

@@ -12,9 +12,9 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from loopwright.codegen import toolchain as c_toolchain
 from loopwright.fuzz.specimen import Case, Failure, Toolchain
 from loopwright.ir.errors import CompileError
+from loopwright.runtime import toolchain as c_toolchain
 from loopwright.testing.apart import Death, run_apart
 
 _T = TypeVar("_T")

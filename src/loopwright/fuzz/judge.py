@@ -7,7 +7,7 @@ from functools import partial
 from itertools import product
 from random import Random
 
-from loopwright.codegen.unrolling import unrolled
+from loopwright.emit.unrolling import unrolled
 from loopwright.frontend.kernel import Kernel, program_of
 from loopwright.fuzz import oracle
 from loopwright.fuzz.specimen import Broken

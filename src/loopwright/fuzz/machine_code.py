@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from loopwright.codegen.library import threads
 from loopwright.frontend.python.kernel import PythonKernel
 from loopwright.fuzz.judge import Judge
 from loopwright.fuzz.specimen import Broken
@@ -19,6 +18,7 @@ from loopwright.fuzz.stores import Stores
 from loopwright.ir.errors import bindings
 from loopwright.ir.expr import Access, Call, Expr, walk
 from loopwright.ir.program import Extent, Program
+from loopwright.runtime.library import threads
 from loopwright.testing.apart import Death, run_forked
 from loopwright.testing.defensive import leads
 from loopwright.testing.inputs import Inputs, generate

@@ -10,8 +10,6 @@ from random import Random
 from typing import Literal
 
 from loopwright.auto.optimize import optimize
-from loopwright.codegen.loader import load_all
-from loopwright.codegen.toolchain import compiler
 from loopwright.fuzz.dice import Dice
 from loopwright.fuzz.isolation import Cabin
 from loopwright.fuzz.judge import Judge, Tally
@@ -29,6 +27,8 @@ from loopwright.ir.tree import leaves_of, loops
 from loopwright.ir.types import FpMode
 from loopwright.poly.budget import per_question
 from loopwright.poly.sharing import sharing
+from loopwright.runtime.loader import load_all
+from loopwright.runtime.toolchain import compiler
 from loopwright.schedule.schedule import Schedule
 from loopwright.testing.c_reference import original, spliced
 from loopwright.testing.difftest import always_threaded

@@ -152,7 +152,7 @@ class Schedule:
     def to_c(self) -> str:
         """The kernel as a C function."""
         with NO_FORK:
-            from loopwright.codegen.function import emit_function
+            from loopwright.emit.function import emit_function
 
         return emit_function(self._program, self.fp, str(self._log))
 
@@ -160,7 +160,7 @@ class Schedule:
     def compile(self) -> Callable[..., Any]:
         """The compiled kernel, called like the original function."""
         with NO_FORK:
-            from loopwright.codegen.loader import load
+            from loopwright.runtime.loader import load
 
         compiled = load(self._program, self.fp, str(self._log))
         compiled.defaults, compiled.original = self._kernel._defaults, self._kernel._original

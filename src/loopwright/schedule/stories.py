@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from loopwright.codegen.region import replacement
+from loopwright.emit.region import replacement
 from loopwright.frontend.c.kernel import CKernel, region_of
 from loopwright.frontend.kernel import Kernel, program_of
 from loopwright.ir.errors import ScheduleError

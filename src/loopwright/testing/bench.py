@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from loopwright.codegen.loader import load
 from loopwright.frontend.kernel import Kernel
 from loopwright.ir.errors import Mismatch, NotApplicable, bindings
 from loopwright.ir.program import Program
 from loopwright.ir.types import FpMode
+from loopwright.runtime.loader import load
 from loopwright.testing.apart import Death, run_forked
 from loopwright.testing.difftest import Example, Function, Reference, Unfinished
 from loopwright.testing.inputs import FAMILIES

@@ -18,7 +18,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loopwright.codegen import toolchain
 from loopwright.frontend.c.kernel import CKernel, region_of
 from loopwright.frontend.kernel import Kernel
 from loopwright.ir.errors import Mismatch, NotApplicable, Place, SourceError
@@ -26,6 +25,7 @@ from loopwright.ir.frozen import cached_property
 from loopwright.ir.program import Extent
 from loopwright.ir.region import Region, Subscript
 from loopwright.ir.types import FpMode
+from loopwright.runtime import toolchain
 from loopwright.testing import shapes, thresholds
 from loopwright.testing.apart import Death, run_forked
 from loopwright.testing.c_harness import Harness, is_plain

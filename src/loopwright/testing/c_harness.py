@@ -12,18 +12,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loopwright.codegen import cache
-from loopwright.codegen.code import Code
-from loopwright.codegen.contract import Contract
-from loopwright.codegen.function import parameters
-from loopwright.codegen.library import Library
-from loopwright.codegen.loader import Compiled
-from loopwright.codegen.text import braced
+from loopwright.emit.function import parameters
+from loopwright.emit.text import braced
 from loopwright.ir.affine import Affine, choose, maximum, var
 from loopwright.ir.program import Array, Size
 from loopwright.ir.region import Operand, Region, Subscript
 from loopwright.ir.types import DType, FpMode
 from loopwright.poly.arithmetic import exists, greatest
+from loopwright.runtime import cache
+from loopwright.runtime.code import Code
+from loopwright.runtime.contract import Contract
+from loopwright.runtime.library import Library
+from loopwright.runtime.loader import Compiled
 from loopwright.testing.interpreter import Machine
 
 _ENTRY = "loopwright_harness"

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 
-from loopwright.codegen import toolchain
 from loopwright.ir.errors import Mismatch, Place, SourceError
+from loopwright.runtime import toolchain
 from loopwright.testing.apart import Death
 from loopwright.testing.tally import counted
 

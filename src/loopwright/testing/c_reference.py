@@ -5,9 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from loopwright.codegen import blas
-from loopwright.codegen.region import replacement
-from loopwright.codegen.text import braced
+from loopwright.emit.region import replacement
+from loopwright.emit.text import braced
 from loopwright.frontend.c.kernel import CKernel, region_of
 from loopwright.frontend.c.operators import limits
 from loopwright.frontend.kernel import Kernel
@@ -15,6 +14,7 @@ from loopwright.ir.affine import Condition, all_of, var
 from loopwright.ir.program import Program
 from loopwright.ir.region import Baked, Region, Subscript
 from loopwright.ir.types import FpMode
+from loopwright.runtime import blas
 from loopwright.testing.c_harness import Harness, is_plain
 
 # These need no library at run time.

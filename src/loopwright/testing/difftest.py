@@ -17,8 +17,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loopwright.codegen.library import threads
-from loopwright.codegen.loader import load
 from loopwright.frontend.kernel import Kernel, program_of
 from loopwright.ir.affine import TRUE
 from loopwright.ir.errors import Mismatch, NotApplicable, UnprovenSchedule, bindings
@@ -26,6 +24,8 @@ from loopwright.ir.frozen import cached_property
 from loopwright.ir.program import Extent, Program
 from loopwright.ir.tree import Leaf, Node
 from loopwright.ir.types import FpMode
+from loopwright.runtime.library import threads
+from loopwright.runtime.loader import load
 from loopwright.testing import c_reference, shapes, thresholds
 from loopwright.testing.apart import Death, run_forked
 from loopwright.testing.defensive import defensive, leads

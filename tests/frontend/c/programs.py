@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import loopwright as lw
-from loopwright.codegen.region import rewrite
+from loopwright.emit.region import rewrite
 from loopwright.frontend.c.kernel import read_kernels, region_of
 from loopwright.ir.compiler import compiler_command
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import loopwright as lw
-from loopwright.codegen.results import result_orders, significant_strides
+from loopwright.runtime.results import result_orders, significant_strides
 
 ROWS = np.array([2, 0, 1])
 GRID = np.asfortranarray([[0, 1, 2], [2, 1, 0]])

@@ -15,8 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loopwright.auto.optimize import optimize
-from loopwright.codegen import cache
-from loopwright.codegen.region import rewrite
+from loopwright.emit.region import rewrite
 from loopwright.frontend.c.kernel import read_kernels, region_of
 from loopwright.fuzz.dice import Dice
 from loopwright.fuzz.isolation import Cabin, allowance
@@ -26,6 +25,7 @@ from loopwright.fuzz.programs.numpy_calls import SAMPLES
 from loopwright.fuzz.specimen import Broken, Case
 from loopwright.ir.errors import SourceError
 from loopwright.jitted import jit
+from loopwright.runtime import cache
 from loopwright.testing.outcome import Outcome, difference
 
 # It takes the call and the arrays, which lie where the call says.

@@ -1,0 +1,1 @@
+"""Prints lowered code as C."""

@@ -1,0 +1,1 @@
+"""Builds the C, and calls it from Python."""

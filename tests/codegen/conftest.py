@@ -1,1 +1,0 @@
-from tests.codegen.compilers import each_compiler  # noqa: F401
