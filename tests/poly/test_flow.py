@@ -3,7 +3,7 @@ import pytest
 import loopwright as lw
 from loopwright.ir.affine import all_of, var
 from loopwright.poly.convert import to_set
-from loopwright.poly.flow import Initial, Reader, flows, reads_initial, view
+from loopwright.poly.flow import Initial, Reader, flow_problem, flows, is_live_in
 from loopwright.testing.order import executions
 from tests.schedule import kernels as k
 from tests.schedule.harness import scheduled
@@ -28,7 +28,7 @@ def by_running(program, array, sizes):
 def by_analysis(program, array, sizes):
     fixed = to_set(all_of(var(name).equals(at) for name, at in sizes.items()), ()).params()
     found = set()
-    for reader, sources in flows(view(program, program.body, 0, array)).items():
+    for reader, sources in flows(flow_problem(program, program.body, 0, array)).items():
         for source, relation in sources.items():
             points = relation.intersect_params(fixed).wrap().flatten().project_out_all_params()
             listed = []
@@ -62,7 +62,7 @@ def test_each_read_gets_the_write_that_running_the_loops_gives_it(kernel, script
 def test_a_scalar_stays_private_under_separated_tiles():
     # isl's own dataflow analysis finds a read here that nothing feeds.
     program = scheduled(k.matvec, 'split("i", 2); split("j", 3); separate_tail()')._program
-    assert not reads_initial(program, program.body[0].body, 1, "total")
+    assert not is_live_in(program, program.body[0].body, 1, "total")
 
 
 def test_a_domain_that_isl_gives_one_division_twice_does_not_crash_it():

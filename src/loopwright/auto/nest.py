@@ -15,7 +15,7 @@ from loopwright.ir.statement import Statement
 from loopwright.ir.tree import Address, Leaf, Loop, loops_along, placed_leaves
 from loopwright.ir.types import FpMode
 from loopwright.poly.arithmetic import greatest, least
-from loopwright.poly.flow import outer_name, reads_initial
+from loopwright.poly.flow import is_live_in, outer_name
 from loopwright.poly.positions import by_position, most_trips, occupied
 from loopwright.poly.sharing import Sharing, sharing
 
@@ -155,7 +155,7 @@ class Nest:
     def owns(self, array: str) -> bool:
         """Whether each iteration writes what it reads of the array."""
         if array not in self._owned:
-            self._owned[array] = array in self.written and not reads_initial(
+            self._owned[array] = array in self.written and not is_live_in(
                 self.program, self.loop.body, self.depth + 1, array
             )
         return self._owned[array]

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from loopwright.auto.budget import Budget, for_loops
 from loopwright.auto.config import Config
 from loopwright.auto.nest import Nest
-from loopwright.auto.purse import Purse, for_loops
 from loopwright.ir.errors import NotApplicable, ScheduleError, UnprovenSchedule
 from loopwright.ir.program import Program
 from loopwright.ir.tree import Address, Body, Loop, leaves_of, loops, loops_along, node_at
@@ -74,7 +74,7 @@ class Planner:
         """The `simple` rules get a nest for which the others have run out of budget."""
         self.schedule, self.rules, self.target = schedule, rules, schedule.target
         self._config, self._full, self._simple = config, rules, simple
-        self._purse = Purse(schedule._program)
+        self._budget = Budget(schedule._program)
         self.consulted: set[str] = set()
         self.notes: list[tuple[int, str]] = []
         self._to_unroll: list[str] = []
@@ -167,7 +167,7 @@ class Planner:
         """What is done when the budget runs out is kept."""
         program = self.program
         try:
-            with self._purse.spend(program, program.body, len(program.statements), full=True):
+            with self._budget.spend(program, program.body, len(program.statements), full=True):
                 for rule in self._full:
                     rule.prepare(self)
         except UnprovenSchedule:
@@ -179,13 +179,13 @@ class Planner:
         for full in (True, False):
             self.rules = self._full if full else self._simple
             try:
-                with self._purse.spend(nest.program, (nest.loop,), waiting, full=full):
+                with self._budget.spend(nest.program, (nest.loop,), waiting, full=full):
                     self.visit(nest.address, Setting())
                     self._unroll()
                     self._require_loops(nest.program)
             except UnprovenSchedule:
                 # Marks on the loops as they were written need nothing more of isl.
-                if full or self._dear_nests(nest.program):
+                if full or self._nests_to_generate(nest.program):
                     self._restore(before)
             else:
                 if full:
@@ -200,7 +200,7 @@ class Planner:
             with suppress(ScheduleError):
                 self.schedule.unroll(name)
 
-    def _dear_nests(self, before: Program) -> list[int]:
+    def _nests_to_generate(self, before: Program) -> list[int]:
         """The outermost loops that have changed, and for which isl must now find bounds."""
         if (after := self.program) is before:
             return []
@@ -208,7 +208,7 @@ class Planner:
         return [at for at, n in enumerate(span.new, span.start) if not is_as_written(after, (n,))]
 
     def _require_loops(self, before: Program) -> None:
-        for number in self._dear_nests(before):
+        for number in self._nests_to_generate(before):
             with for_loops():
                 generate_nest(self.program, number)
 
@@ -305,8 +305,8 @@ class Planner:
         changed = [
             self.nest((*span.above, span.start + at[0], *at[1:])) for at, _ in loops(span.old)
         ]
-        harmless = (any(self._reuses(nest, array) for nest in changed) for array in reversals)
-        return after if all(harmless) else None
+        privatisable = (any(self._reuses(nest, array) for nest in changed) for array in reversals)
+        return after if all(privatisable) else None
 
     @staticmethod
     def _reuses(nest: Nest, array: str) -> bool:

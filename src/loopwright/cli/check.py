@@ -13,10 +13,10 @@ from loopwright.cli.files import kernels_in, only, read_script, require_own_file
 from loopwright.cli.options import Define, File, Fp, Include, Report
 from loopwright.cli.status import Status, status_of
 from loopwright.ir.errors import ScheduleError
-from loopwright.schedule.log import Call
+from loopwright.schedule.history import Attempt, story
+from loopwright.schedule.log import StepCall
 from loopwright.schedule.schedule import Schedule
 from loopwright.schedule.script import Line, run_script
-from loopwright.schedule.stories import Attempt, story
 
 SCHEMA_VERSION = 1
 
@@ -66,9 +66,9 @@ def _outcomes(fresh: Schedule, lines: list[Line]) -> Iterator[tuple[Line, Attemp
     """After a refusal, the script goes on as if that line were not there."""
     accepted: list[Line] = []
     remaining = list(lines)
-    calls: list[Call] = []
+    calls: list[StepCall] = []
 
-    def apply(call: Call) -> Any:
+    def apply(call: StepCall) -> Any:
         calls.append(call)
         return schedule._call(call)
 

@@ -23,9 +23,9 @@ from loopwright.frontend.c.kernel import CKernel, region_of
 from loopwright.frontend.kernel import Kernel, program_of
 from loopwright.ir.errors import Place, SourceError, bindings
 from loopwright.ir.types import FpMode
+from loopwright.schedule.history import story
 from loopwright.schedule.schedule import Schedule
 from loopwright.schedule.script import run_script
-from loopwright.schedule.stories import story
 from loopwright.testing import bench as timing
 from loopwright.testing.c_programs import Printout
 from loopwright.testing.difftest import difftest

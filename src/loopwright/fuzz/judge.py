@@ -24,7 +24,7 @@ from loopwright.ir.errors import (
 from loopwright.ir.program import Program
 from loopwright.ir.types import FpMode
 from loopwright.poly.loopgen import generate, generate_as_written
-from loopwright.schedule.log import Call
+from loopwright.schedule.log import StepCall
 from loopwright.schedule.registry import Value
 from loopwright.schedule.schedule import Schedule
 from loopwright.schedule.script import parse_script, run_script
@@ -125,7 +125,7 @@ class Judge:
             self.require_same_result(mended._program)
         self.tally.events["repairs followed"] += 1
 
-    def _judged(self, schedule: Schedule, call: Call) -> Value:
+    def _judged(self, schedule: Schedule, call: StepCall) -> Value:
         state, log, self._last = schedule._state, schedule.log, call
         try:
             result: Value = schedule._call(call)
@@ -141,7 +141,7 @@ class Judge:
         self._count(call, "accepted")
         return result
 
-    def _count(self, call: Call, verdict: str) -> None:
+    def _count(self, call: StepCall, verdict: str) -> None:
         self.tally.verdicts[call.step, verdict] += 1
         if self.is_affine and verdict != "not applicable":
             self.tally.events[f"steps {verdict} on affine kernels"] += 1
@@ -205,7 +205,7 @@ def verdict_of(error: ScheduleError) -> str:
     return "unproven" if isinstance(error, UnprovenSchedule) else "not applicable"
 
 
-def _refused(state: State, call: Call) -> tuple[Program, Program]:
+def _refused(state: State, call: StepCall) -> tuple[Program, Program]:
     """The program that a step started from, and the last one that it proposed."""
     start, proposal = propose(state, call)
     while proposal.otherwise is not None:

@@ -6,7 +6,7 @@ from loopwright.ir.affine import FALSE, Affine, Condition, Constraint, conjuncts
 from loopwright.poly.budget import query
 from loopwright.poly.convert import from_set, to_map
 from loopwright.poly.extremes import highest, lowest
-from loopwright.poly.order import Level, Meeting, Pairs, ordered, relation
+from loopwright.poly.order import Level, Pairs, RelativeOrder, ordered, relation
 from loopwright.poly.positions import position_names
 from loopwright.poly.usage import Usage
 
@@ -18,7 +18,7 @@ Gap: TypeAlias = tuple[int | None, int | None]
 def distances(
     first: Usage,
     second: Usage,
-    order: Meeting,
+    order: RelativeOrder,
     start: int = 0,
     measured: tuple[Level, ...] | None = None,
 ) -> tuple[tuple[int, tuple[Gap, ...]], ...]:
@@ -44,7 +44,7 @@ def distances(
 
 
 @query
-def ordering_levels(first: Usage, second: Usage, order: Meeting, start: int) -> list[int]:
+def ordering_levels(first: Usage, second: Usage, order: RelativeOrder, start: int) -> list[int]:
     """The levels from `start` on that order some of the conflicts."""
     return [
         sum(comparison == "==" for _, comparison in pairs.tests)
@@ -86,7 +86,7 @@ def survives(pairs: Pairs, condition: Condition) -> bool:
 
 
 @query
-def overlap(first: Usage, second: Usage, order: Meeting, depth: int) -> bool:
+def overlap(first: Usage, second: Usage, order: RelativeOrder, depth: int) -> bool:
     """Whether they conflict within one iteration of their `depth` outermost loops."""
     pairs = Pairs(first, second).tied(order.levels[:depth])
     return relation(pairs.within(order.filters)) is not None

@@ -22,9 +22,9 @@ from loopwright.ir.tree import Address, Body, Leaf
 from loopwright.ir.types import FpMode
 from loopwright.poly.budget import query
 from loopwright.poly.convert import space, to_map, to_set
-from loopwright.poly.latest import Timed, fed, latest, since, unfed_by
-from loopwright.poly.points import is_void
-from loopwright.poly.usage import Touch, reorderable_op, touch_of
+from loopwright.poly.latest import TimedAccess, fed, latest, since, unfed_by
+from loopwright.poly.points import is_infeasible
+from loopwright.poly.usage import AccessRelation, access_relation, reorderable_op
 
 
 class Initial(NamedTuple):
@@ -58,18 +58,18 @@ def in_iteration(leaf: Leaf, depth: int) -> Condition:
 
 
 @frozen
-class _Site:
+class _LeafAccesses:
     statement: str
     positions: tuple[Affine, ...]
     filter: Condition
-    touches: tuple[tuple[Path, Touch], ...]
+    accesses: tuple[tuple[Path, AccessRelation], ...]
 
 
-_Tree: TypeAlias = tuple["_Site | _Tree", ...]
+_Tree: TypeAlias = tuple["_LeafAccesses | _Tree", ...]
 
 
 @frozen
-class View:
+class FlowProblem:
     """All that decides the dataflow of one array in one run of some siblings."""
 
     array: str
@@ -77,48 +77,53 @@ class View:
     tree: _Tree
 
 
-def view(
+def flow_problem(
     program: Program, body: Body, depth: int, array: str, group: tuple[str, FpMode] | None = None
-) -> View:
+) -> FlowProblem:
     """`body` lies in `depth` loops. With `group`, updates by that operator have no order."""
 
-    def site(leaf: Leaf) -> _Site | None:
+    def site(leaf: Leaf) -> _LeafAccesses | None:
         statement = program.statement[leaf.statement]
         if array not in statement.arrays:
             return None
         fp = group[1] if group and reorderable_op(statement, group[1]) == group[0] else None
-        touches = tuple(
-            (reference.path, _in_earnest(touch_of(statement, reference, fp), statement.needed))
+        accesses = tuple(
+            (
+                reference.path,
+                _without_spare_reads(access_relation(statement, reference, fp), statement.needed),
+            )
             for reference in statement.references
             if reference.access.array == array
         )
         where = leaf.filter & in_iteration(leaf, depth)
-        return _Site(leaf.statement, leaf.positions[depth:], where, touches)
+        return _LeafAccesses(leaf.statement, leaf.positions[depth:], where, accesses)
 
     def pruned(nodes: Body) -> _Tree:
         parts = (site(node) if isinstance(node, Leaf) else pruned(node.body) for node in nodes)
         return tuple(part for part in parts if part)
 
-    return View(array, len(program.array[array].shape), pruned(body))
+    return FlowProblem(array, len(program.array[array].shape), pruned(body))
 
 
-def _in_earnest(touch: Touch, needed: Condition) -> Touch:
+def _without_spare_reads(access: AccessRelation, needed: Condition) -> AccessRelation:
     """What spare instances read is of no account."""
-    return touch if touch.writes or needed == TRUE else replace(touch, where=touch.where & needed)
+    return (
+        access if access.writes or needed == TRUE else replace(access, where=access.where & needed)
+    )
 
 
-def flows(seen: View) -> dict[Reader, Sources]:
+def flows(problem: FlowProblem) -> dict[Reader, Sources]:
     """The sources of every read."""
-    return {reader: sources_of(seen, reader) for reader, _ in _references(seen)[0].values()}
+    return {reader: sources_of(problem, reader) for reader, _ in _references(problem)[0].values()}
 
 
 @query
-def sources_of(seen: View, reader: Reader) -> Sources:
+def sources_of(problem: FlowProblem, reader: Reader) -> Sources:
     """Each instance has one source, and in a group also every update since that source."""
-    reads, writes, updates = _references(seen)
+    reads, writes, updates = _references(problem)
     if reader == EXIT:
-        everything = isl.Set.universe(space(seen.rank)).identity()
-        reads = {Timed((sys.maxsize,), everything): _Origin(EXIT, everything)}
+        everything = isl.Set.universe(space(problem.rank)).identity()
+        reads = {TimedAccess((sys.maxsize,), everything): _Origin(EXIT, everything)}
     wanted = [(read, each.back) for read, each in reads.items() if each.reader == reader]
     assert wanted, "a read that is not in the view would seem to have no source to lose"
     found: Sources = {}
@@ -129,7 +134,7 @@ def sources_of(seen: View, reader: Reader) -> Sources:
             (writer, _), instances = writes.get(write) or updates[write]
             add_source(found, writer, link.apply_domain(back).apply_range(instances))
         cells = read.cells.intersect_domain(unfed).apply_domain(back)
-        add_source(found, Initial(seen.array), cells)
+        add_source(found, Initial(problem.array), cells)
     return found
 
 
@@ -138,36 +143,41 @@ def add_source(sources: Sources, source: str | Initial, part: Relation) -> None:
         sources[source] = (sources[source].union(part) if source in sources else part).coalesce()
 
 
-def reads_initial(program: Program, body: Body, depth: int, array: str) -> bool:
+def is_live_in(program: Program, body: Body, depth: int, array: str) -> bool:
     """Whether one run of `body` may read a cell of `array` before it writes that cell."""
-    return _reads_initial(view(program, body, depth, array), program.frame)
+    return _is_live_in(flow_problem(program, body, depth, array), program.frame)
 
 
 @query
-def _reads_initial(seen: View, frame: Program) -> bool:
-    reads, writes, _ = _references(seen)
-    return not all(is_void(unfed_by(read, list(writes)), frame) for read in reads)
+def _is_live_in(problem: FlowProblem, frame: Program) -> bool:
+    reads, writes, _ = _references(problem)
+    return not all(is_infeasible(unfed_by(read, list(writes)), frame) for read in reads)
 
 
 def receives_value(program: Program, body: Body, depth: int, array: str) -> bool:
-    """As `reads_initial`, but for reads of a local's cells that nothing at all has written."""
-    if not reads_initial(program, body, depth, array):
+    """As `is_live_in`, but for reads of a local's cells that nothing at all has written."""
+    if not is_live_in(program, body, depth, array):
         return False
     if program.array[array].role != "local":
         return True
-    views = view(program, body, depth, array), view(program, program.body, 0, array)
-    return _receives_value(*views, program.frame)
+    problems = (
+        flow_problem(program, body, depth, array),
+        flow_problem(program, program.body, 0, array),
+    )
+    return _receives_value(*problems, program.frame)
 
 
 @query
-def _receives_value(part: View, whole: View, frame: Program) -> bool:
+def _receives_value(part: FlowProblem, whole: FlowProblem, frame: Program) -> bool:
     (reads, writes, _), (all_reads, all_writes, _) = _references(part), _references(whole)
     for read, origin in reads.items():
         exposed = unfed_by(read, list(writes)).apply(origin.back)
         for twin, (reader, back) in all_reads.items():
             if reader == origin.reader and not exposed.is_empty():
                 among = exposed.apply(back.reverse())
-                if not all(is_void(each & among, frame) for each in fed(twin, list(all_writes))):
+                if not all(
+                    is_infeasible(each & among, frame) for each in fed(twin, list(all_writes))
+                ):
                     return True
     return False
 
@@ -180,37 +190,41 @@ class _Origin(NamedTuple):
 
 
 @query
-def _references(seen: View) -> tuple[dict[Timed, _Origin], ...]:
+def _references(problem: FlowProblem) -> tuple[dict[TimedAccess, _Origin], ...]:
     """The reads, the plain writes, and the updates in a group."""
-    reads, writes, updates = kinds = tuple(dict[Timed, _Origin]() for _ in range(3))
-    for address, site, (path, touch) in _touches(seen.tree, ()):
-        if touch.writes or touch.op is None:
-            back, cells = _by_position(touch, site.positions, site.filter)
-            kind = reads if not touch.writes else writes if touch.op is None else updates
-            kind[Timed(address, cells)] = _Origin(Reader(site.statement, path), back)
+    reads, writes, updates = kinds = tuple(dict[TimedAccess, _Origin]() for _ in range(3))
+    for address, site, (path, access) in _accesses(problem.tree, ()):
+        if access.writes or access.op is None:
+            back, cells = _by_position(access, site.positions, site.filter)
+            kind = reads if not access.writes else writes if access.op is None else updates
+            kind[TimedAccess(address, cells)] = _Origin(Reader(site.statement, path), back)
     return kinds
 
 
-def _touches(tree: _Tree, above: Address) -> Iterator[tuple[Address, _Site, tuple[Path, Touch]]]:
-    """Each touch counts as a sibling of its own, so that a statement reads before it writes."""
+def _accesses(
+    tree: _Tree, above: Address
+) -> Iterator[tuple[Address, _LeafAccesses, tuple[Path, AccessRelation]]]:
+    """Each access counts as a sibling of its own, so that a statement reads before it writes."""
     numbers = count()
     for node in tree:
-        if isinstance(node, _Site):
-            yield from (((*above, next(numbers)), node, each) for each in node.touches)
+        if isinstance(node, _LeafAccesses):
+            yield from (((*above, next(numbers)), node, each) for each in node.accesses)
         else:
-            yield from _touches(node, (*above, next(numbers)))
+            yield from _accesses(node, (*above, next(numbers)))
 
 
 @query
 def _by_position(
-    touch: Touch, positions: tuple[Affine, ...], where: Condition
+    access: AccessRelation, positions: tuple[Affine, ...], where: Condition
 ) -> tuple[isl.Map, isl.Map]:
     """From positions and lookups to the iterators and lookups, and to the cell.
 
     In terms of positions a tiled nest has no floors, and those are what makes isl slow.
     """
-    names = touch.iterators + touch.lookups
-    placed = to_map((*positions, *map(var, touch.lookups)), names)
-    back = placed.intersect_domain(to_set(touch.where & where, names)).reverse().detect_equalities()
-    touched = back.apply_range(to_map(touch.indices, names)).detect_equalities()
+    names = access.iterators + access.lookups
+    placed = to_map((*positions, *map(var, access.lookups)), names)
+    back = (
+        placed.intersect_domain(to_set(access.where & where, names)).reverse().detect_equalities()
+    )
+    touched = back.apply_range(to_map(access.indices, names)).detect_equalities()
     return back.coalesce(), touched.coalesce().remove_redundancies()

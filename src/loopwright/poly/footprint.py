@@ -14,7 +14,7 @@ from loopwright.poly.arithmetic import constant_bound, exists, greatest, implies
 from loopwright.poly.budget import query
 from loopwright.poly.convert import SET, Names, from_set, space, to_set
 from loopwright.poly.flow import in_iteration
-from loopwright.poly.usage import Touch, cells, touch_of
+from loopwright.poly.usage import AccessRelation, access_relation, cells
 
 
 def cell_names(rank: int) -> Names:
@@ -29,22 +29,22 @@ def footprint(
     wanted: Callable[[Reference], bool] = lambda _: True,
 ) -> Condition:
     """The cells, over `cell_names`, touched in one iteration of the `depth` outermost loops."""
-    touches = tuple(
-        (replace(touch, where=finite(touch.where)), leaf.filter & in_iteration(leaf, depth))
+    accesses = tuple(
+        (replace(access, where=finite(access.where)), leaf.filter & in_iteration(leaf, depth))
         for leaf in leaves
         for statement in [program.statement[leaf.statement]]
         for reference in statement.references
         if reference.access.array == array and wanted(reference)
-        for touch in [touch_of(statement, reference)]
+        for access in [access_relation(statement, reference)]
     )
-    return _touched(touches, len(program.array[array].shape))
+    return _touched(accesses, len(program.array[array].shape))
 
 
 @query
-def _touched(touches: tuple[tuple[Touch, Condition], ...], rank: int) -> Condition:
+def _touched(accesses: tuple[tuple[AccessRelation, Condition], ...], rank: int) -> Condition:
     found = isl.Set.empty(space(rank))
-    for touch, where in touches:
-        found = found.union(to_set(where, touch.iterators).apply(cells(touch)))
+    for access, where in accesses:
+        found = found.union(to_set(where, access.iterators).apply(cells(access)))
     return from_set(found.detect_equalities().coalesce().remove_redundancies(), cell_names(rank))
 
 
@@ -63,7 +63,7 @@ def bounding_shape(touched: Condition, rank: int) -> tuple[Affine, ...] | None:
 
 
 @dataclass(frozen=True)
-class Window:
+class Interval:
     """A range that holds a coordinate: `low` may move with outer loops, and `extent` does not."""
 
     low: Affine
@@ -71,16 +71,16 @@ class Window:
 
 
 @query
-def window(points: Condition, name: str, others: Names, outer: Names) -> Window | None:
+def interval(points: Condition, name: str, others: Names, outer: Names) -> Interval | None:
     """The range of `name` over `points` in one iteration of the `outer` loops, if bounded."""
     line = to_set(points, (name, *others)).project_out(SET, 1, len(others)).coalesce()
     if line.is_empty():
-        return Window(affine(0), affine(0))
+        return Interval(affine(0), affine(0))
     fixed = []
     for low in _lower_bounds(from_set(line, (name,)), name):
         reach = constant_bound(var(name) - low, points)
         if reach is not None and implies(points, var(name) >= low):
-            fixed.append(Window(low, affine(reach + 1)))
+            fixed.append(Interval(low, affine(reach + 1)))
     if fixed:
         return min(fixed, key=lambda each: (each.extent.constant, -len(each.low.names & {*outer})))
     everything = (name, *others, *outer)
@@ -90,7 +90,7 @@ def window(points: Condition, name: str, others: Names, outer: Names) -> Window 
     simple = (low for low in (*lows, affine(0)) if low is not None and low.is_linear)
     low = next((low for low in simple if implies(points, var(name) >= low)), lows[1])
     last = greatest(var(name) - low, everything, points)
-    return None if last is None else Window(low, last + 1)
+    return None if last is None else Interval(low, last + 1)
 
 
 def _lower_bounds(condition: Condition, name: str) -> Iterator[Affine]:

@@ -21,14 +21,14 @@ from loopwright.poly.extremes import lexmax
 
 
 @dataclass(frozen=True, eq=False)
-class Timed:
+class TimedAccess:
     """An access. `cells` starts from its position in each loop along `address`, and its lookups."""
 
     address: Address
     cells: isl.Map
 
 
-Link: TypeAlias = tuple[Timed, isl.Map]
+Link: TypeAlias = tuple[TimedAccess, isl.Map]
 
 
 class _Rank(NamedTuple):
@@ -40,7 +40,7 @@ class _Rank(NamedTuple):
     sibling: int = 0
 
 
-def latest(read: Timed, writes: Sequence[Timed]) -> tuple[list[Link], isl.Set]:
+def latest(read: TimedAccess, writes: Sequence[TimedAccess]) -> tuple[list[Link], isl.Set]:
     """Relations from the read to the writes that feed it, and the instances that none feeds."""
     links: list[Link] = []
     unfed = read.cells.domain()
@@ -56,7 +56,7 @@ def latest(read: Timed, writes: Sequence[Timed]) -> tuple[list[Link], isl.Set]:
     return links, unfed
 
 
-def unfed_by(read: Timed, writes: Sequence[Timed]) -> isl.Set:
+def unfed_by(read: TimedAccess, writes: Sequence[TimedAccess]) -> isl.Set:
     """The instances of the read that no write comes before."""
     unfed = read.cells.domain()
     for rivals in _rounds(read, writes):
@@ -66,12 +66,14 @@ def unfed_by(read: Timed, writes: Sequence[Timed]) -> isl.Set:
     return unfed
 
 
-def fed(read: Timed, writes: Sequence[Timed]) -> Iterator[isl.Set]:
+def fed(read: TimedAccess, writes: Sequence[TimedAccess]) -> Iterator[isl.Set]:
     """The instances of the read that some write comes before, in parts that may overlap."""
     return (piece.domain().to_set() for rivals in _rounds(read, writes) for _, piece in rivals)
 
 
-def since(read: Timed, links: list[Link], unfed: isl.Set, update: Timed) -> Iterator[isl.Map]:
+def since(
+    read: TimedAccess, links: list[Link], unfed: isl.Set, update: TimedAccess
+) -> Iterator[isl.Map]:
     """The instances of `update` that come between the read and its source."""
     pairs = _same_cell(read, update)
     for earlier in (p.to_map() for rank in _ranks(read, update) for p in _earlier(pairs, rank)):
@@ -80,7 +82,9 @@ def since(read: Timed, links: list[Link], unfed: isl.Set, update: Timed) -> Iter
             yield earlier.intersect(link.apply_range(_following(write, update)))
 
 
-def _rounds(read: Timed, writes: Sequence[Timed]) -> Iterator[list[tuple[Timed, isl.BasicMap]]]:
+def _rounds(
+    read: TimedAccess, writes: Sequence[TimedAccess]
+) -> Iterator[list[tuple[TimedAccess, isl.BasicMap]]]:
     """The earlier writes of the same cell, in convex pieces. Any piece of one round is later than
     all those of the next, so the first rounds mostly settle the matter."""
     ranked = [(rank, write) for write in writes for rank in _ranks(read, write)]
@@ -92,14 +96,14 @@ def _rounds(read: Timed, writes: Sequence[Timed]) -> Iterator[list[tuple[Timed, 
             yield rivals
 
 
-def _ranks(read: Timed, write: Timed) -> Iterator[_Rank]:
+def _ranks(read: TimedAccess, write: TimedAccess) -> Iterator[_Rank]:
     depth = shared_depth(read.address, write.address)
     yield from (_Rank(level, by_loop=True) for level in range(depth))
     if write.address < read.address:
         yield _Rank(depth, by_loop=False, sibling=write.address[depth])
 
 
-def _same_cell(read: Timed, write: Timed) -> isl.Map:
+def _same_cell(read: TimedAccess, write: TimedAccess) -> isl.Map:
     return read.cells.apply_range(write.cells.reverse())
 
 
@@ -112,7 +116,7 @@ def _earlier(pairs: isl.Map, rank: _Rank) -> list[isl.BasicMap]:
     return [piece for piece in pairs.get_basic_maps() if not piece.is_empty()]
 
 
-def _following(first: Timed, second: Timed) -> isl.Map:
+def _following(first: TimedAccess, second: TimedAccess) -> isl.Map:
     """From each instance of one access to those of another that run after it."""
     ends = (isl.Set.universe(each.cells.domain().get_space()) for each in (first, second))
     tied = isl.Map.from_domain_and_range(*ends)
@@ -123,7 +127,7 @@ def _following(first: Timed, second: Timed) -> isl.Map:
     return after.union(tied) if first.address < second.address else after
 
 
-def _contested(held: Link, write: Timed, piece: isl.BasicMap) -> Iterator[Link]:
+def _contested(held: Link, write: TimedAccess, piece: isl.BasicMap) -> Iterator[Link]:
     """What is left of a link once `write` has taken the reads for which it is later."""
     owner, link = held
     overtaking = link.apply_range(_following(owner, write)).intersect(piece.to_map())

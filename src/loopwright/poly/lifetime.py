@@ -11,10 +11,10 @@ from loopwright.ir.tree import Body, placed_leaves
 from loopwright.poly.budget import query
 from loopwright.poly.convert import SET, Names, from_map, from_set, space, to_set, value
 from loopwright.poly.extremes import highest, lowest
-from loopwright.poly.flow import EXIT, Reader, Sources, flows, sources_of, view
+from loopwright.poly.flow import EXIT, Reader, Sources, flow_problem, flows, sources_of
 from loopwright.poly.footprint import cell_names
 from loopwright.poly.relations import function
-from loopwright.poly.usage import looked_up_cells, touch_of
+from loopwright.poly.usage import access_relation, looked_up_cells
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def _feeds(sources: Sources, names: Names) -> tuple[Feed, ...]:
 @query
 def feeds(program: Program, array: str, reader: Reader) -> tuple[Feed, ...]:
     """The writes that feed a read without lookups, over the reader's iterators."""
-    found = flows(view(program, program.body, 0, array)).get(reader, {})
+    found = flows(flow_problem(program, program.body, 0, array)).get(reader, {})
     return _feeds(found, program.statement[reader.statement].iterators)
 
 
@@ -46,10 +46,10 @@ def feeding(
     program: Program, reader: Statement, read: Reference, where: Condition
 ) -> dict[str, Condition]:
     """By statement, the instances that may feed a read in those of its own that meet `where`."""
-    seen = view(program, program.body, 0, read.access.array)
+    problem = flow_problem(program, program.body, 0, read.access.array)
     readers = to_set(where, reader.iterators).add_dims(SET, len(read.access.lookups))
     found = {}
-    for writer, reads in sources_of(seen, Reader(reader.name, read.path)).items():
+    for writer, reads in sources_of(problem, Reader(reader.name, read.path)).items():
         if isinstance(writer, str):
             names, fed = program.statement[writer].iterators, readers.apply(reads)
             fed = fed.project_out(SET, len(names), fed.dim(SET) - len(names))
@@ -60,7 +60,7 @@ def feeding(
 @query
 def last_writes(program: Program, body: Body, depth: int, array: str) -> tuple[Feed, ...]:
     """The last write of each cell in one run of `body`, over `cell_names` and `outer_name`s."""
-    found = sources_of(view(program, body, depth, array), EXIT)
+    found = sources_of(flow_problem(program, body, depth, array), EXIT)
     return _feeds(found, cell_names(len(program.array[array].shape)))
 
 
@@ -76,12 +76,12 @@ def live_moduli(program: Program, array: str) -> tuple[int | None, ...]:
     for name, time in times.items():
         statement = program.statement[name]
         if statement.target.array == array:
-            touched = looked_up_cells(touch_of(statement, statement.references[-1]))
+            touched = looked_up_cells(access_relation(statement, statement.references[-1]))
             written.append(_timed(time, touched).reverse().apply_range(touched))
-    for reader, sources in flows(view(program, program.body, 0, array)).items():
+    for reader, sources in flows(flow_problem(program, program.body, 0, array)).items():
         statement = program.statement[reader.statement]
         reference = next(r for r in statement.references if r.path == reader.path)
-        touched = looked_up_cells(touch_of(statement, reference))
+        touched = looked_up_cells(access_relation(statement, reference))
         for writer, reads in sources.items():
             if isinstance(writer, str):
                 start = reads.apply_range(_timed(times[writer], reads.reverse()))

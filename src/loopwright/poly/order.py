@@ -22,7 +22,7 @@ Comparison: TypeAlias = Literal["<", "==", ">"]
 
 
 @frozen
-class Meeting:
+class RelativeOrder:
     """How the instances of two leaves are ordered: by shared loops, and then by the text."""
 
     levels: tuple[Level, ...]
@@ -30,10 +30,10 @@ class Meeting:
     first_leads: bool
 
 
-def meeting(first: Placed, second: Placed) -> Meeting:
+def relative_order(first: Placed, second: Placed) -> RelativeOrder:
     depth = shared_depth(first[0], second[0])
     levels = tuple(zip(first[1].positions[:depth], second[1].positions[:depth], strict=True))
-    return Meeting(levels, (first[1].filter, second[1].filter), first[0] < second[0])
+    return RelativeOrder(levels, (first[1].filter, second[1].filter), first[0] < second[0])
 
 
 @frozen
@@ -82,7 +82,7 @@ def _compared(level: Level, comparison: Comparison, first: Names, second: Names)
     return compare(to_function(level[0], first), to_function(level[1], second))
 
 
-def ordered(pairs: Pairs, order: Meeting, start: int = 0) -> Iterator[Pairs]:
+def ordered(pairs: Pairs, order: RelativeOrder, start: int = 0) -> Iterator[Pairs]:
     """The pairs whose first instance runs first, one part for each level from `start` on."""
     pairs = pairs.tied(order.levels[:start])
     for level in order.levels[start:]:
@@ -96,7 +96,9 @@ def ordered(pairs: Pairs, order: Meeting, start: int = 0) -> Iterator[Pairs]:
 
 
 @query
-def reversed_pairs(first: Usage, second: Usage, old: Meeting, new: Meeting) -> tuple[Pairs, ...]:
+def reversed_pairs(
+    first: Usage, second: Usage, old: RelativeOrder, new: RelativeOrder
+) -> tuple[Pairs, ...]:
     """The conflicts whose first instance leads under `old` but not under `new`."""
     same = 0
     while same < min(len(old.levels), len(new.levels)) and old.levels[same] == new.levels[same]:
@@ -117,7 +119,7 @@ def reversed_pairs(first: Usage, second: Usage, old: Meeting, new: Meeting) -> t
 
 
 @query
-def carried_pairs(first: Usage, second: Usage, order: Meeting, depth: int) -> Pairs | None:
+def carried_pairs(first: Usage, second: Usage, order: RelativeOrder, depth: int) -> Pairs | None:
     """The conflicts that the loop at `depth` orders, first instance first, if there are any."""
     pairs = Pairs(first, second).tied(order.levels[:depth]).where(order.levels[depth], "<")
     pairs = pairs.within(order.filters)

@@ -39,7 +39,7 @@ def smallest_point(points: isl.Set, program: Program) -> Point | None:
     return Point(point.sizes, point.coordinates, real=False)
 
 
-def is_void(points: isl.Set, program: Program) -> bool:
+def is_infeasible(points: isl.Set, program: Program) -> bool:
     """Whether the set is empty in every call that meets the precondition."""
     return _admitted(points, program, TRUE, _any_point) is None
 

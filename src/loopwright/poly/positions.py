@@ -109,7 +109,7 @@ def most_trips(points: Condition, depth: int) -> int | None:
 
 
 @dataclass(frozen=True)
-class Range:
+class LoopRange:
     """`condition` is what the range says of the position."""
 
     first: Affine
@@ -118,17 +118,17 @@ class Range:
     condition: Condition
 
 
-def listed_range(program: Program, loop: Loop, depth: int, given: Condition) -> Range:
+def listed_range(program: Program, loop: Loop, depth: int, given: Condition) -> LoopRange:
     """A simple range that holds every iteration of a loop inside `depth` others, for listings."""
     return _listed_range(_placements(program, loop.leaves, depth + 1), depth, given)
 
 
 @query
-def _listed_range(parts: _Placements, depth: int, given: Condition) -> Range:
+def _listed_range(parts: _Placements, depth: int, given: Condition) -> LoopRange:
     # The exact projection of a skewed, tiled nest can take minutes, so floors are dropped first.
     names, name = position_names(depth + 1), outer_name(depth)
     if (points := _points(parts, depth + 1)).is_empty():
-        return Range(affine(0), affine(-1), 1, FALSE)
+        return LoopRange(affine(0), affine(-1), 1, FALSE)
     rough = points.remove_divs().coalesce()
     line = to_set(from_set(rough, names), (name,))
     hull = isl.Set.from_basic_set(rough.simple_hull())
@@ -147,7 +147,7 @@ def _listed_range(parts: _Placements, depth: int, given: Condition) -> Range:
         gap = (from_linear(spacing.get_offset(), names) - first) % step
         first += affine(0) if points.is_disjoint(to_set(gap > 0, names)) else gap
     reached = (var(name) >= first) & ((var(name) - first) % step).equals(0)
-    return Range(first, last, step, reached & (var(name) <= last))
+    return LoopRange(first, last, step, reached & (var(name) <= last))
 
 
 @query

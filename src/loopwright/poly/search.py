@@ -25,7 +25,7 @@ from loopwright.poly.convert import (
 )
 from loopwright.poly.flow import in_iteration, outer_name
 from loopwright.poly.trees import maps_of, united
-from loopwright.poly.usage import cells, touch_of
+from loopwright.poly.usage import access_relation, cells
 
 # Larger coefficients make for slow searches and for loops that nobody wants.
 _LARGEST_COEFFICIENT = 4
@@ -33,7 +33,7 @@ _LARGEST_SHIFT = 1 << 20
 
 
 @dataclass(frozen=True)
-class Timed:
+class TimedLeaf:
     """A leaf's instances run in the lexicographic order of `time`."""
 
     leaf: Leaf
@@ -41,7 +41,7 @@ class Timed:
 
 
 @query
-def pluto_order(program: Program, body: Body, depth: int, fuse: bool) -> tuple[Timed, ...]:
+def pluto_order(program: Program, body: Body, depth: int, fuse: bool) -> tuple[TimedLeaf, ...]:
     """An order for `body`, within its `depth` loops, with short dependences and tileable bands.
 
     If `fuse`, it shares loops even where that costs parallelism.
@@ -79,7 +79,7 @@ def pluto_order(program: Program, body: Body, depth: int, fuse: bool) -> tuple[T
         if (time := times.get(f"L{number}")) is not None and not domains[number].is_empty():
             outer = {outer_name(level): at for level, at in enumerate(leaf.positions[:depth])}
             coordinates = from_map(time, program.statement[leaf.statement].iterators)
-            result.append(Timed(leaf, tuple(at.substitute(outer) for at in coordinates)))
+            result.append(TimedLeaf(leaf, tuple(at.substitute(outer) for at in coordinates)))
     return tuple(result)
 
 
@@ -116,7 +116,9 @@ def _dependences(
         statement = program.statement[leaf.statement]
         for reference in statement.references:
             if reference.access.array in written:
-                touched = cells(touch_of(statement, reference)).intersect_domain(domains[number])
+                touched = cells(access_relation(statement, reference)).intersect_domain(
+                    domains[number]
+                )
                 touched = touched.set_tuple_id(IN, identifier(f"L{number}"))
                 touched = touched.set_tuple_id(OUT, identifier(reference.access.array))
                 accesses[reference.writes].append(touched)
@@ -130,7 +132,7 @@ def _dependences(
 
 
 @query
-def parsed_order(program: Program, text: str) -> tuple[Timed, ...]:
+def parsed_order(program: Program, text: str) -> tuple[TimedLeaf, ...]:
     """The order that a map such as `{ S0[i, j] -> [j, i] }` gives the whole program."""
     sizes = [size.name for size in program.sizes]
     if text.lstrip().startswith("{"):
@@ -163,7 +165,7 @@ def parsed_order(program: Program, text: str) -> tuple[Timed, ...]:
             for where, piece in _pieces(isl.PwMultiAff.from_map(time).coalesce()):
                 leaf = Leaf(statement.name, (), from_set(where.gist(domain), names))
                 coordinates = (from_linear(piece.get_at(at), names) for at in range(piece.dim(OUT)))
-                result.append(Timed(leaf, tuple(coordinates)))
+                result.append(TimedLeaf(leaf, tuple(coordinates)))
     return tuple(result)
 
 

@@ -13,10 +13,17 @@ from loopwright.ir.tree import Address, Body, Leaf, Loop, loops_along, map_leave
 from loopwright.ir.types import FpMode
 from loopwright.poly.arithmetic import exists, greatest, implies
 from loopwright.poly.budget import query
-from loopwright.poly.flow import outer_name, reads_initial, receives_value
+from loopwright.poly.flow import is_live_in, outer_name, receives_value
 from loopwright.poly.footprint import bounding_shape, cell_names, footprint
-from loopwright.poly.order import Meeting, Pairs, Placed, carried_pairs, meeting, relation
-from loopwright.poly.points import is_void
+from loopwright.poly.order import (
+    Pairs,
+    Placed,
+    RelativeOrder,
+    carried_pairs,
+    relation,
+    relative_order,
+)
+from loopwright.poly.points import is_infeasible
 from loopwright.poly.usage import Usage, pooled, usages
 
 
@@ -86,7 +93,7 @@ def is_impossible(pairs: Pairs, program: Program) -> bool:
 @query
 def _is_impossible(pairs: Pairs, frame: Program) -> bool:
     found = relation(pairs)
-    return found is None or is_void(found.wrap().flatten(), frame)
+    return found is None or is_infeasible(found.wrap().flatten(), frame)
 
 
 @lru_cache(64)
@@ -105,22 +112,27 @@ def _users(
 def _carried(
     users: tuple[tuple[Placed, Usage], ...], depth: int, levels: int
 ) -> tuple[tuple[str, str, Pairs], ...]:
-    """Leaves that run at the same positions are first tried as one crowd. Of the pairs of those
+    """Leaves that run at the same positions are first tried as one class. Of the pairs of those
     that also have one usage, just enough are listed for each statement to appear."""
 
     def carried(first: tuple[Placed, Usage], second: tuple[Placed, Usage]) -> list[Pairs]:
         if not (first[1].writes or second[1].writes):
             return []
-        order = meeting(first[0], second[0])
-        order = Meeting(order.levels[: depth + levels], order.filters, False)
+        order = relative_order(first[0], second[0])
+        order = RelativeOrder(order.levels[: depth + levels], order.filters, False)
         each = (carried_pairs(first[1], second[1], order, depth + at) for at in range(levels))
         return list(filter(None, each))
 
-    crowds: dict[object, dict[Usage, list[Placed]]] = defaultdict(lambda: defaultdict(list))
+    classes: dict[object, dict[Usage, list[Placed]]] = defaultdict(lambda: defaultdict(list))
     for placed, usage in users:
         leaf = placed[1]
-        crowds[usage.iterators, leaf.positions[: depth + levels], leaf.filter][usage].append(placed)
-    pools = [(crowd, (next(iter(crowd.values()))[0], pooled(crowd))) for crowd in crowds.values()]
+        classes[usage.iterators, leaf.positions[: depth + levels], leaf.filter][usage].append(
+            placed
+        )
+    pools = [
+        (members, (next(iter(members.values()))[0], pooled(members)))
+        for members in classes.values()
+    ]
     found = []
     for (firsts, one), (seconds, other) in product(pools, repeat=2):
         alike = product(firsts.items(), seconds.items()) if carried(one, other) else ()
@@ -167,10 +179,10 @@ def _apart(
     member: tuple[Placed, Usage], other: tuple[Placed, Usage], depth: int, as_update: bool
 ) -> bool:
     """Whether `other` stays off the cells that `member` updates, its own updates aside."""
-    written = Usage(tuple(touch for touch in member[1].touches if touch.writes))
-    touches = other[1].touches if as_update else (replace(t, op=None) for t in other[1].touches)
-    order = meeting(member[0], other[0])
-    pairs = Pairs(written, Usage(tuple(touches))).tied(order.levels[:depth])
+    written = Usage(tuple(access for access in member[1].accesses if access.writes))
+    accesses = other[1].accesses if as_update else (replace(t, op=None) for t in other[1].accesses)
+    order = relative_order(member[0], other[0])
+    pairs = Pairs(written, Usage(tuple(accesses))).tied(order.levels[:depth])
     return relation(pairs.within(order.filters)) is None
 
 
@@ -184,11 +196,11 @@ def _privatised(
         assert isinstance(inner.body[0], Loop)
         inner = inner.body[0]
     depth, running = len(address) + _levels(loop) - 1, entered(program, (loop,), len(address) - 1)
-    if reads_initial(running, inner.body, depth, name) and receives_value(
+    if is_live_in(running, inner.body, depth, name) and receives_value(
         program, inner.body, depth, name
     ):
         return None
-    if array.role != "local" or read_later(program, address, name):
+    if array.role != "local" or is_live_out(program, address, name):
         own_last = _last_writer(program, loop, len(address) - 1 + (loop.parts is not None), name)
         if own_last is None:
             return None
@@ -199,13 +211,13 @@ def _privatised(
     return None if shape is None else (replace(array, shape=shape, role="local"), last)
 
 
-def read_later(program: Program, address: Address, array: str) -> bool:
+def is_live_out(program: Program, address: Address, array: str) -> bool:
     """Whether code outside the loop may read what the loop left in the array."""
     bodies = [program.body, *(loop.body for loop in loops_along(program.body, address[:-1]))]
     for depth, (body, number) in enumerate(zip(bodies, address, strict=True)):
         # What stands before the loop runs after it too, if a loop around both goes on.
         parts: list[Body] = [body[number + 1 :], body[:number] if depth else ()]
-        if any(reads_initial(program, part, depth, array) for part in parts):
+        if any(is_live_in(program, part, depth, array) for part in parts):
             return True
     return False
 

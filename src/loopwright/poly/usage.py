@@ -19,8 +19,11 @@ from loopwright.poly.convert import IN, Names, space, to_map, to_set
 
 
 @frozen
-class Touch:
-    """The cells of one reference. `op` marks the running value of a reorderable update."""
+class AccessRelation:
+    """From the instances of a statement to the cells of one reference.
+
+    `op` marks the running value of a reorderable update.
+    """
 
     iterators: Names
     lookups: Names
@@ -32,20 +35,20 @@ class Touch:
 
 @frozen
 class Usage:
-    touches: tuple[Touch, ...]
+    accesses: tuple[AccessRelation, ...]
 
     @property
     def iterators(self) -> Names:
-        return self.touches[0].iterators
+        return self.accesses[0].iterators
 
     @property
     def writes(self) -> bool:
-        return any(touch.writes for touch in self.touches)
+        return any(each.writes for each in self.accesses)
 
 
 def pooled(usages: Iterable[Usage]) -> Usage:
     """Statements with the same iterators, as one. Asking about that settles all their pairs."""
-    return Usage(tuple({touch: None for usage in usages for touch in usage.touches}))
+    return Usage(tuple({each: None for usage in usages for each in usage.accesses}))
 
 
 def reorderable_op(statement: Statement, fp: FpMode) -> str | None:
@@ -54,10 +57,12 @@ def reorderable_op(statement: Statement, fp: FpMode) -> str | None:
     return statement.update.op if statement.update and (exact or fp == "fast") else None
 
 
-def touch_of(statement: Statement, reference: Reference, fp: FpMode | None = None) -> Touch:
+def access_relation(
+    statement: Statement, reference: Reference, fp: FpMode | None = None
+) -> AccessRelation:
     """With no `fp`, updates are ordinary reads and writes."""
     access = reference.access
-    return Touch(
+    return AccessRelation(
         statement.iterators,
         tuple(map(lookup_name, range(len(access.lookups)))),
         statement.domain & reference.when & access.check,
@@ -70,37 +75,41 @@ def touch_of(statement: Statement, reference: Reference, fp: FpMode | None = Non
 @lru_cache(4096)
 def usages(statement: Statement, fp: FpMode | None) -> dict[str, Usage]:
     """The statement's usage of each array."""
-    found: dict[str, dict[Touch, None]] = {}
+    found: dict[str, dict[AccessRelation, None]] = {}
     for reference in statement.references:
-        found.setdefault(reference.access.array, {})[touch_of(statement, reference, fp)] = None
-    return {array: Usage(_without_echoes(tuple(touches))) for array, touches in found.items()}
+        found.setdefault(reference.access.array, {})[access_relation(statement, reference, fp)] = (
+            None
+        )
+    return {
+        array: Usage(_without_covered_reads(tuple(accesses))) for array, accesses in found.items()
+    }
 
 
-def _without_echoes(touches: tuple[Touch, ...]) -> tuple[Touch, ...]:
+def _without_covered_reads(accesses: tuple[AccessRelation, ...]) -> tuple[AccessRelation, ...]:
     """A read of just the cell that the instance writes adds no conflict."""
-    written = {(t.lookups, t.where, t.indices, t.op) for t in touches if t.writes}
+    written = {(t.lookups, t.where, t.indices, t.op) for t in accesses if t.writes}
     return tuple(
-        t for t in touches if t.writes or (t.lookups, t.where, t.indices, t.op) not in written
+        t for t in accesses if t.writes or (t.lookups, t.where, t.indices, t.op) not in written
     )
 
 
-def may_conflict(first: Touch, second: Touch) -> bool:
+def may_conflict(first: AccessRelation, second: AccessRelation) -> bool:
     """Whether their order matters, if they touch one cell."""
     commute = first.op is not None and first.op == second.op
     return (first.writes or second.writes) and not commute
 
 
 @query
-def looked_up_cells(touch: Touch) -> isl.Map:
+def looked_up_cells(access: AccessRelation) -> isl.Map:
     """From iterators and the values of lookups to the one cell that they touch."""
-    names = touch.iterators + touch.lookups
-    return to_map(touch.indices, names).intersect_domain(to_set(touch.where, names))
+    names = access.iterators + access.lookups
+    return to_map(access.indices, names).intersect_domain(to_set(access.where, names))
 
 
 @query
-def cells(touch: Touch) -> isl.Map:
+def cells(access: AccessRelation) -> isl.Map:
     """From iterators to every cell that they may touch."""
-    return looked_up_cells(touch).project_out(IN, len(touch.iterators), len(touch.lookups))
+    return looked_up_cells(access).project_out(IN, len(access.iterators), len(access.lookups))
 
 
 @query
@@ -115,12 +124,12 @@ def conflicts(first: Usage, second: Usage) -> isl.Map:
 
 
 @query
-def _by_kind(usage: Usage) -> list[tuple[Touch, isl.Map]]:
-    """The cells of all the touches that conflict with the same others, and one of those touches."""
-    found: dict[tuple[bool, str | None], tuple[Touch, isl.Map]] = {}
-    for touch in usage.touches:
-        touched = cells(touch)
-        if (kind := (touch.writes, touch.op)) in found:
+def _by_kind(usage: Usage) -> list[tuple[AccessRelation, isl.Map]]:
+    """The cells of all the accesses that conflict with the same others, and one of them."""
+    found: dict[tuple[bool, str | None], tuple[AccessRelation, isl.Map]] = {}
+    for access in usage.accesses:
+        touched = cells(access)
+        if (kind := (access.writes, access.op)) in found:
             touched = found[kind][1].union(touched).coalesce()
-        found[kind] = touch, touched
+        found[kind] = access, touched
     return list(found.values())

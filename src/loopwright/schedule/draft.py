@@ -186,8 +186,10 @@ class Draft:
     def _unknown(self, name: str) -> NotApplicable:
         names = {loop.name: loop for _, loop in loops(self.program.body)}
         if name in self.retired:
-            heirs = _listed(self._heirs(name)) or "nothing"
-            return NotApplicable(f'"{name}" was consumed by an earlier step, which left {heirs}')
+            successors = _listed(self._successors(name)) or "nothing"
+            return NotApplicable(
+                f'"{name}" was consumed by an earlier step, which left {successors}'
+            )
         numbered = (n for n in (*names, *self.retired) if n.partition("#")[2].isdecimal())
         if twins := sorted(twin for twin in numbered if twin.partition("#")[0] == name):
             return NotApplicable(f'"{name}" is ambiguous: say which of {_listed(twins)}')
@@ -196,10 +198,12 @@ class Draft:
             f'there is no loop or statement "{name}"; the loops are {_listed(shown)}'
         )
 
-    def _heirs(self, name: str) -> list[str]:
+    def _successors(self, name: str) -> list[str]:
         if name not in self.retired:
             return [name]
-        return list({heir: 0 for next_ in self.retired[name] for heir in self._heirs(next_)})
+        return list(
+            {successor: 0 for next_ in self.retired[name] for successor in self._successors(next_)}
+        )
 
 
 def names_in_use(program: Program) -> set[str]:

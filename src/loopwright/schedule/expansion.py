@@ -10,11 +10,11 @@ from loopwright.ir.program import Array, Program
 from loopwright.ir.statement import Statement
 from loopwright.ir.tree import Address, Body, Leaf, Loop, loops_along, node_at, shared_depth
 from loopwright.poly.arithmetic import stride
-from loopwright.poly.flow import outer_name, reads_initial
-from loopwright.poly.footprint import bounding_shape, footprint, window
+from loopwright.poly.flow import is_live_in, outer_name
+from loopwright.poly.footprint import bounding_shape, footprint, interval
 from loopwright.poly.lifetime import last_writes
 from loopwright.poly.positions import occupied, position_names
-from loopwright.poly.sharing import carried_conflicts, read_later
+from loopwright.poly.sharing import carried_conflicts, is_live_out
 from loopwright.schedule.draft import Draft
 from loopwright.schedule.storage import (
     Sweep,
@@ -43,7 +43,10 @@ def expanded(
     array, inside = program.array[name], users_at(program, name, address)
     confined = array.role == "local" and len(inside) == len(users(program, name, program.body))
     around = loops_along(program.body, inside[0][0])
-    axes = [_Axis(program, [leaf for _, leaf in inside], around[d], d, address) for d in depths]
+    axes = [
+        _IterationIndex(program, [leaf for _, leaf in inside], around[d], d, address)
+        for d in depths
+    ]
     new = replace(
         array,
         name=name if confined else draft.fresh(f"{name}_each"),
@@ -60,13 +63,13 @@ def expanded(
 
     changed = {at: own_copy(leaf) for at, leaf in inside}
     copies: list[Sweep] = []
-    if array.role != "local" or (not confined and read_later(program, address, name)):
+    if array.role != "local" or (not confined and is_live_out(program, address, name)):
         copies = _copies_out(draft, program, array, address, changed)
     result = added(declared(with_leaves_changed(program, changed), new), copies)
     return result, new.name, tuple(copy.nest for copy in copies)
 
 
-class _Axis:
+class _IterationIndex:
     """Numbers the iterations of one loop from zero."""
 
     def __init__(
@@ -77,7 +80,7 @@ class _Axis:
         points = occupied(program, leaves, depth + 1)
         points &= value.equals(var(outer_name(depth)) * self.sign)
         fixed = len(address) - 1
-        side = window(points, "$0", names[fixed:], names[:fixed])
+        side = interval(points, "$0", names[fixed:], names[:fixed])
         assert side is not None
         self.low = side.low
         self.step = stride(value - side.low, ("$0", *names), points)
@@ -141,7 +144,7 @@ def private_depths(
         (
             depth
             for depth in reversed(range(len(address) - 1, common))
-            if not reads_initial(program, around[depth].body, depth + 1, name)
+            if not is_live_in(program, around[depth].body, depth + 1, name)
         ),
         -1,
     )
@@ -162,7 +165,7 @@ def expanded_within(draft: Draft, name: str, span: Span) -> Program | None:
         address = (*span.above, number)
         if isinstance(node, Leaf) or not users_at(program, name, address):
             continue
-        if not read_later(program, address, name) and (
+        if not is_live_out(program, address, name) and (
             depths := private_depths(program, name, address)
         ):
             program, _, _ = expanded(draft, program, name, address, depths)

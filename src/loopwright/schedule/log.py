@@ -18,7 +18,7 @@ _LARGEST_NUMBER = 2**31
 
 
 @frozen
-class Call:
+class StepCall:
     """A step with its arguments, in one canonical spelling."""
 
     step: str
@@ -38,7 +38,7 @@ def strings_in(values: Iterable[Value]) -> Iterator[str]:
             yield from strings_in(value)
 
 
-def make_call(step: str, args: Sequence[Any], keywords: Mapping[str, Any]) -> Call:
+def make_call(step: str, args: Sequence[Any], keywords: Mapping[str, Any]) -> StepCall:
     """Check arguments against the step's signature. Those at their defaults are left out."""
     signature = STEPS[step].signature
     try:
@@ -61,7 +61,7 @@ def make_call(step: str, args: Sequence[Any], keywords: Mapping[str, Any]) -> Ca
             named.append((name, value))
         else:
             positional.append(value)
-    return Call(step, tuple(positional), tuple(named))
+    return StepCall(step, tuple(positional), tuple(named))
 
 
 def _checked(step: str, name: str, value: Any, annotation: Any) -> Value:
@@ -110,7 +110,7 @@ class Log:
 
     __slots__ = ("_earlier", "_hash", "_last", "_length")
 
-    def __init__(self, earlier: Log | None = None, last: Call | None = None) -> None:
+    def __init__(self, earlier: Log | None = None, last: StepCall | None = None) -> None:
         self._earlier, self._last = earlier, last
         self._length: int = 0 if earlier is None else len(earlier) + 1
         self._hash = hash((earlier, last))
@@ -118,7 +118,7 @@ class Log:
     def __len__(self) -> int:
         return self._length
 
-    def __iter__(self) -> Iterator[Call]:
+    def __iter__(self) -> Iterator[StepCall]:
         calls, log = [], self
         while log._earlier is not None and log._last is not None:
             calls.append(log._last)
@@ -141,7 +141,7 @@ class Log:
         return f"<log: {'; '.join(map(str, self)) or 'no steps'}>"
 
 
-def _log_of(calls: tuple[Call, ...]) -> Log:
+def _log_of(calls: tuple[StepCall, ...]) -> Log:
     log = Log()
     for call in calls:
         log = Log(log, call)

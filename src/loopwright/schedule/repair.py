@@ -6,18 +6,18 @@ from itertools import combinations, islice
 from loopwright.ir.errors import NotApplicable, Repair, ScheduleError
 from loopwright.ir.types import FpMode
 from loopwright.schedule.draft import Draft, Site
-from loopwright.schedule.log import Call, make_call, strings_in
+from loopwright.schedule.log import StepCall, make_call, strings_in
 
 _MOST_ATTEMPTS = 24
 _LONGEST_SHIFT = 8
 _MARKS = ("parallelize", "vectorize")
 
 # Applies some steps under an `fp` to the schedule that refused, and raises if one is refused.
-Attempt = Callable[[FpMode, tuple[Call, ...]], None]
+Attempt = Callable[[FpMode, tuple[StepCall, ...]], None]
 
 
-def find_repair(draft: Draft, refused: Call, attempt: Attempt) -> Repair | None:
-    candidates: list[tuple[FpMode, tuple[Call, ...]]] = [("fast", ())] * (draft.fp != "fast")
+def find_repair(draft: Draft, refused: StepCall, attempt: Attempt) -> Repair | None:
+    candidates: list[tuple[FpMode, tuple[StepCall, ...]]] = [("fast", ())] * (draft.fp != "fast")
     candidates += ((draft.fp, steps) for steps in islice(_preludes(draft, refused), _MOST_ATTEMPTS))
     for fp, steps in candidates:
         try:
@@ -28,7 +28,7 @@ def find_repair(draft: Draft, refused: Call, attempt: Attempt) -> Repair | None:
     return None
 
 
-def _preludes(draft: Draft, refused: Call) -> Iterator[tuple[Call, ...]]:
+def _preludes(draft: Draft, refused: StepCall) -> Iterator[tuple[StepCall, ...]]:
     """Steps to take first, the likeliest and the mildest first. None renames a loop."""
     named = _loops_named(draft, refused)
     if refused.step == "fuse" and len(named) == 2:
@@ -51,7 +51,7 @@ def _preludes(draft: Draft, refused: Call) -> Iterator[tuple[Call, ...]]:
                 yield from ((_call("reverse", inner),) for inner in nest[1:] if pairs)
 
 
-def _wavefronts(draft: Draft, name: str, site: Site) -> Iterator[tuple[Call, ...]]:
+def _wavefronts(draft: Draft, name: str, site: Site) -> Iterator[tuple[StepCall, ...]]:
     """Let a loop inside this one carry its dependences instead."""
     inner = next((child for child in site.children() if not child.loop.is_grouping), None)
     if inner is not None and len(draft.nodes(other := inner.loop.name)) == 1:
@@ -61,11 +61,11 @@ def _wavefronts(draft: Draft, name: str, site: Site) -> Iterator[tuple[Call, ...
             yield _skew({name: site, other: inner}, name, other, factor), outwards
 
 
-def _skew(sites: dict[str, Site], outer: str, inner: str, factor: int) -> Call:
+def _skew(sites: dict[str, Site], outer: str, inner: str, factor: int) -> StepCall:
     return _call("skew", inner, outer, factor * sites[outer].sign * sites[inner].sign)
 
 
-def _loops_named(draft: Draft, call: Call) -> dict[str, Site]:
+def _loops_named(draft: Draft, call: StepCall) -> dict[str, Site]:
     found = {}
     for name in strings_in(call.args):
         try:
@@ -75,5 +75,5 @@ def _loops_named(draft: Draft, call: Call) -> dict[str, Site]:
     return found
 
 
-def _call(step: str, *args: str | int) -> Call:
+def _call(step: str, *args: str | int) -> StepCall:
     return make_call(step, args, {})

@@ -17,10 +17,10 @@ from loopwright.ir.process import NO_FORK, deep
 from loopwright.ir.program import Program
 from loopwright.ir.target import Target
 from loopwright.ir.types import FpMode
-from loopwright.schedule import reports
+from loopwright.schedule.dependences import Dependence, dependences, parallelism
 from loopwright.schedule.formula import traced
 from loopwright.schedule.listing import listing
-from loopwright.schedule.log import Call, Log, make_call
+from loopwright.schedule.log import Log, StepCall, make_call
 from loopwright.schedule.registry import STEPS
 from loopwright.schedule.script import parse_script, run_script
 from loopwright.schedule.state import State, advance
@@ -87,7 +87,7 @@ class Schedule:
         return self._state.proven.program
 
     @deep
-    def _call(self, call: Call) -> Any:
+    def _call(self, call: StepCall) -> Any:
         if (step := STEPS[call.step]).search:
             with self.transaction():
                 return step.function(self, *call.args, **dict(call.keywords))
@@ -139,14 +139,14 @@ class Schedule:
         return card(program_of(self._kernel), Stage("", self._program, str(self)))
 
     @deep
-    def dependences(self) -> list[reports.Dependence]:
+    def dependences(self) -> list[Dependence]:
         """The pairs of statements that touch one cell, by the loop that orders them."""
-        return reports.dependences(self._program)
+        return dependences(self._program)
 
     @deep
     def parallelism(self) -> dict[str, str | None]:
         """For each loop, None if it could take threads, and otherwise why not."""
-        return reports.parallelism(self._proven)
+        return parallelism(self._proven)
 
     @deep
     def to_c(self) -> str:

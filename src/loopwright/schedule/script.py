@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from loopwright.ir.errors import NotApplicable, Place, ScheduleError, SourceError
-from loopwright.schedule.log import Call, make_call
+from loopwright.schedule.log import StepCall, make_call
 from loopwright.schedule.registry import STEPS, Value
 
 VERSION = 1
@@ -75,7 +75,7 @@ def parse_script(text: str, file: str = "<script>") -> list[Line]:
     return lines
 
 
-def run_script(lines: list[Line], apply: Callable[[Call], Value]) -> Iterator[Line]:
+def run_script(lines: list[Line], apply: Callable[[StepCall], Value]) -> Iterator[Line]:
     """Apply each line, and yield it once it is accepted."""
     results: dict[str, Value] = {}
     for line in lines:

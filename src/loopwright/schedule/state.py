@@ -15,12 +15,12 @@ from loopwright.ir.program import Program
 from loopwright.ir.tree import Address, Loop, leaves_of, named, names_of
 from loopwright.ir.types import FpMode
 from loopwright.poly.budget import OutOfBudget, charge, query
-from loopwright.schedule.copies import with_copies_written_out
 from loopwright.schedule.draft import Draft, names_in_use
 from loopwright.schedule.expansion import expanded_within
-from loopwright.schedule.log import Call, strings_in
+from loopwright.schedule.log import StepCall, strings_in
 from loopwright.schedule.registry import STEPS, Proposal, Value
 from loopwright.schedule.repair import find_repair
+from loopwright.schedule.unrolled import with_copies_written_out
 from loopwright.verify.checker import Proven, check, enter, leave
 from loopwright.verify.scops import Scop, scop_at
 from loopwright.verify.span import changed_nests, changed_span
@@ -48,7 +48,7 @@ class State:
         return State(enter(self.proven, scop), self.retired, names)
 
 
-def advance(state: State, call: Call) -> tuple[State, Value]:
+def advance(state: State, call: StepCall) -> tuple[State, Value]:
     try:
         outcome = _outcome(state, call)
     except UnprovenSchedule as spent:
@@ -70,7 +70,7 @@ def advance(state: State, call: Call) -> tuple[State, Value]:
     raise error
 
 
-def _rehearse(state: State, fp: FpMode, calls: tuple[Call, ...]) -> None:
+def _rehearse(state: State, fp: FpMode, calls: tuple[StepCall, ...]) -> None:
     # What was proved under a stricter `fp` holds under "fast" too.
     state = replace(state, proven=replace(state.proven, fp=fp))
     for call in calls:
@@ -78,7 +78,7 @@ def _rehearse(state: State, fp: FpMode, calls: tuple[Call, ...]) -> None:
 
 
 @query
-def _outcome(state: State, call: Call) -> tuple[State, Value] | ScheduleError:
+def _outcome(state: State, call: StepCall) -> tuple[State, Value] | ScheduleError:
     try:
         proven, result = _attempt(state, call)
     except ScheduleError as error:
@@ -89,7 +89,7 @@ def _outcome(state: State, call: Call) -> tuple[State, Value] | ScheduleError:
     return replace(state, proven=proven, retired=retired), result
 
 
-def propose(state: State, call: Call) -> tuple[State, Proposal]:
+def propose(state: State, call: StepCall) -> tuple[State, Proposal]:
     """What a step proposes, unchecked, and the state that it starts from."""
     charge(_PER_STATEMENT * len(state.proven.program.statements))
     arguments = (*call.args, *(value for _, value in call.keywords))
@@ -99,7 +99,7 @@ def propose(state: State, call: Call) -> tuple[State, Proposal]:
     return state, STEPS[call.step].function(state.draft, *call.args, **dict(call.keywords))
 
 
-def _attempt(state: State, call: Call) -> tuple[Proven, Value]:
+def _attempt(state: State, call: StepCall) -> tuple[Proven, Value]:
     """Within the scop that holds all that the call names, and else on the whole program."""
     if (scop := _scop_named(state.draft, call)) is None:
         return _attempt_whole(state, call)
@@ -112,7 +112,7 @@ def _attempt(state: State, call: Call) -> tuple[Proven, Value]:
         raise error from None
 
 
-def _scop_named(draft: Draft, call: Call) -> Scop | None:
+def _scop_named(draft: Draft, call: StepCall) -> Scop | None:
     """A call that names no loop or statement is about the statements that use its arrays."""
     program = draft.program
     if not program.has_controls:
@@ -128,7 +128,7 @@ def _scop_named(draft: Draft, call: Call) -> Scop | None:
     return scop if scop and all(map(scop.holds, addresses)) else None
 
 
-def _attempt_whole(state: State, call: Call) -> tuple[Proven, Value]:
+def _attempt_whole(state: State, call: StepCall) -> tuple[Proven, Value]:
     state, proposal = propose(state, call)
     try:
         return _first_accepted(state.proven, proposal)
@@ -175,5 +175,5 @@ def _retired(before: Program, after: Program) -> tuple[tuple[str, tuple[str, ...
     if names_of(span.old) <= names_of(span.new):
         return ()
     old, new = names_of(before.body), names_of(after.body)
-    heirs = tuple(name for name, loop in loops_in(after, new - old).items() if not loop.hidden)
-    return tuple((name, heirs) for name in loops_in(before, old - new))
+    successors = tuple(name for name, loop in loops_in(after, new - old).items() if not loop.hidden)
+    return tuple((name, successors) for name in loops_in(before, old - new))

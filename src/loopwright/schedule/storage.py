@@ -12,7 +12,7 @@ from loopwright.ir.program import Array, Program
 from loopwright.ir.statement import Statement
 from loopwright.ir.tree import Address, Body, Leaf, Loop, Node, loops_along, node_at, placed_leaves
 from loopwright.poly.flow import outer_name
-from loopwright.poly.footprint import Window, cell_names, window
+from loopwright.poly.footprint import Interval, cell_names, interval
 from loopwright.poly.positions import position_names
 from loopwright.schedule.draft import replaced
 
@@ -88,13 +88,13 @@ def with_leaves_changed(program: Program, changed: Mapping[Address, Statement]) 
     return replace(replaced(program, moves), statements=tuple(statements))
 
 
-def windows(touched: Condition, array: Array, depth: int) -> tuple[Window, ...]:
+def bounding_box(touched: Condition, array: Array, depth: int) -> tuple[Interval, ...]:
     """The box that holds a footprint in one iteration of `depth` loops."""
     names = cell_names(len(array.shape))
     found = []
     for name in names:
         others = tuple(other for other in names if other != name)
-        if (side := window(touched, name, others, position_names(depth))) is None:
+        if (side := interval(touched, name, others, position_names(depth))) is None:
             raise NotApplicable(
                 f"there is no bound on the cells of {array.name} that are used here"
             )
@@ -102,7 +102,7 @@ def windows(touched: Condition, array: Array, depth: int) -> tuple[Window, ...]:
     return tuple(found)
 
 
-def within(box: tuple[Window, ...], values: Substitution) -> Layout:
+def within(box: tuple[Interval, ...], values: Substitution) -> Layout:
     """From an array's indices to those of its copy in `box`."""
     return lambda at: (i - side.low.substitute(values) for i, side in zip(at, box, strict=True))
 

@@ -8,7 +8,7 @@ from loopwright.ir.errors import NotApplicable, UnprovenSchedule
 from loopwright.ir.program import Program
 from loopwright.ir.tree import Address, Loop, loops, loops_along, placed_leaves, runs_at_once
 from loopwright.poly.arithmetic import satisfiable
-from loopwright.poly.order import Placed, meeting
+from loopwright.poly.order import Placed, relative_order
 from loopwright.poly.sharing import carried_conflicts, sharing
 from loopwright.verify.marks import race
 
@@ -67,7 +67,7 @@ def _disturbs(
         return tied & (gaps[depth] * sign > 0) if depth < len(gaps) else tied
 
     was = list(zip(old[one.label], old[other.label], strict=True))
-    order = meeting(first, second)
+    order = relative_order(first, second)
     now = list(order.levels)
     around = loops_along(after.body, first[0])
     led = any_of(decided_at(was, depth, 1) for depth in range(len(was)))

@@ -9,7 +9,7 @@ from loopwright.ir.statement import Path, Reference, Statement
 from loopwright.ir.tree import leaves_of
 from loopwright.poly.arithmetic import implies
 from loopwright.poly.footprint import cell_names, footprint
-from loopwright.poly.usage import touch_of
+from loopwright.poly.usage import access_relation
 from loopwright.verify.never import never
 from loopwright.verify.sides import origin_of
 from loopwright.verify.span import changed_statements
@@ -66,7 +66,7 @@ def _is_safe(
     statement: Statement, reference: Reference, before: Program, after: Program, same_storage: bool
 ) -> bool:
     array, indices = after.array[reference.access.array], reference.access.indices
-    touch = touch_of(statement, reference)
+    touch = access_relation(statement, reference)
     names = touch.iterators + touch.lookups
     # C says nothing of how much memory lies behind an argument.
     trusted = (after.language == "python" or array.role == "local") and None not in array.shape

@@ -14,9 +14,8 @@ from loopwright.poly.usage import reorderable_op
 from loopwright.verify.axes import check_claims, check_opaque
 from loopwright.verify.bounds import check_bounds, check_declarations
 from loopwright.verify.dataflow import Comparison
-from loopwright.verify.errors import check_errors
+from loopwright.verify.exceptions import check_errors
 from loopwright.verify.exits import check_exits
-from loopwright.verify.harmless import check_lost_guards
 from loopwright.verify.instances import check_instances
 from loopwright.verify.marks import check_marks
 from loopwright.verify.masks import unmasked
@@ -24,8 +23,15 @@ from loopwright.verify.order import consecutive_updates, reversed_conflicts
 from loopwright.verify.scops import Scop, embedded, isolated
 from loopwright.verify.sides import Group, origin_of
 from loopwright.verify.span import Span, changed_span, whole, with_siblings
+from loopwright.verify.speculation import check_lost_guards
 from loopwright.verify.stores import check_stores
-from loopwright.verify.witness import Case, conflict_case, difference_case, refusal, smallest
+from loopwright.verify.witness import (
+    Counterexample,
+    conflict_case,
+    difference_case,
+    refusal,
+    smallest,
+)
 
 _HEADLINE = "would change the result"
 
@@ -163,7 +169,7 @@ def _only_regroups(before: Proven, after: Program, span: Span, array: str) -> bo
     return any(_agrees(before.program, after, span, group, None) for group in relaxed)
 
 
-def _regrouping_refusal(before: Proven, span: Span, case: Case) -> ScheduleError:
+def _regrouping_refusal(before: Proven, span: Span, case: Counterexample) -> ScheduleError:
     """Shows two updates of one cell, or else the two accesses of a single one."""
     old = before.program
     updates = conflict_case(consecutive_updates(old, span, case.array), old, None)
@@ -175,7 +181,7 @@ def _regrouping_refusal(before: Proven, span: Span, case: Case) -> ScheduleError
     return refusal(shown, before.source, _HEADLINE, moral)
 
 
-def _lone_refusal(case: Case) -> ScheduleError:
+def _lone_refusal(case: Counterexample) -> ScheduleError:
     """No two accesses of the source trade places, so the step's own statements are at fault."""
     end, cell = case.sink, f"{case.array}{list(case.cell) or ''}"
     if end.reference.writes:
@@ -192,7 +198,7 @@ def _groups(program: Program, fp: FpMode, array: str | None) -> tuple[Group, ...
 
 def _changed_values(
     before: Program, after: Program, span: Span, groups: tuple[Group, ...], array: str | None
-) -> list[Case]:
+) -> list[Counterexample]:
     """A case for each of `groups`, or none if the programs agree under one of them.
 
     The span alone is tried first.
@@ -229,7 +235,9 @@ def _agree_within(
 
 
 @query
-def _first_change(before: Program, after: Program, group: Group, array: str | None) -> Case | None:
+def _first_change(
+    before: Program, after: Program, group: Group, array: str | None
+) -> Counterexample | None:
     arrays = None if array is None else {array}
     differences = Comparison(before, after, whole(before, after), group, arrays).differences()
     return smallest(filter(None, (difference_case(each, before) for each in differences)))

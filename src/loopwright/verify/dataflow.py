@@ -53,13 +53,13 @@ class Comparison:
         inside = set(leaves_of(span.old))
         outside = (leaf for leaf in leaves_of(before.body) if leaf not in inside)
         shared = {array for leaf in outside for array in before.statement[leaf.statement].arrays}
-        self._outliving = shared | {array.name for array in before.arrays if array.role != "local"}
+        self._live_out = shared | {array.name for array in before.arrays if array.role != "local"}
 
     def differences(self) -> Iterator[Difference]:
         old, new = self._sides.old, self._sides.new
         for read in Matcher(self._sides).paired_reads():
             yield from self._compared(read)
-        for array in sorted(self._sides.changed & self._outliving & (old.written | new.written)):
+        for array in sorted(self._sides.changed & self._live_out & (old.written | new.written)):
             if array not in new.program.array:
                 raise UnprovenSchedule(f"{array} would be gone, though it is still needed")
             everything = relations.identity(len(old.program.array[array].shape))
@@ -86,7 +86,7 @@ class Comparison:
 
     def _is_comparable(self, source: str | Initial) -> bool:
         """Only the arrays that are compared at the exit are known to agree on entry."""
-        return not isinstance(source, Initial) or source.array in self._outliving
+        return not isinstance(source, Initial) or source.array in self._live_out
 
 
 def _spoilt(

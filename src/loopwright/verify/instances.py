@@ -11,7 +11,7 @@ from loopwright.ir.program import Program
 from loopwright.ir.statement import Statement
 from loopwright.ir.tree import Leaf, leaves_named
 from loopwright.poly.arithmetic import implies, is_bounded, one_to_one, satisfiable
-from loopwright.poly.usage import touch_of
+from loopwright.poly.usage import access_relation
 from loopwright.verify.span import Span, changed_statements
 
 
@@ -59,7 +59,7 @@ def _statement_faults(statement: Statement, sizes: frozenset[str]) -> Iterator[s
     if not is_bounded(statement.iterators, statement.domain):
         yield f"{name} would run for ever"
     # Dataflow takes each value of a lookup to pick a cell of its own.
-    write = touch_of(statement, statement.references[-1])
+    write = access_relation(statement, statement.references[-1])
     if write.lookups and not one_to_one(write.indices, write.lookups, write.where):
         yield f"different subscripts of {name} would write one cell"
 

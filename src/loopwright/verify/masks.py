@@ -25,9 +25,9 @@ from loopwright.ir.types import bool_
 from loopwright.poly import relations
 from loopwright.poly.budget import query
 from loopwright.poly.flow import Initial, Reader, Relation
-from loopwright.verify.harmless import is_copy, is_plain
 from loopwright.verify.sides import Side, origin_of
 from loopwright.verify.span import Span, changed_span
+from loopwright.verify.speculation import is_copy, is_static
 
 
 def masked(before: Program, after: Program, local: str, mask: str) -> Program:
@@ -71,10 +71,10 @@ def masked(before: Program, after: Program, local: str, mask: str) -> Program:
 
     writers = [each for each in after.statements if each.target.array == local]
     backs = list(_write_backs(before, after, local))
-    heirs = [each for each in writers if origin_of(each.name, before)]
-    extrema = {each.update.op for each in heirs if each.update and each.if_changed}
+    successors = [each for each in writers if origin_of(each.name, before)]
+    extrema = {each.update.op for each in successors if each.update and each.if_changed}
     # A copy differs from its cell just where it beats it only if nothing else has been done to it.
-    monotonic = len(extrema) == 1 and all(each.if_changed for each in heirs)
+    monotonic = len(extrema) == 1 and all(each.if_changed for each in successors)
     compares = monotonic or all(each.update for each in backs)
     marks = {each.name: marking(each) for each in writers}
     changed = {each.name: guarded(each) for each in backs}
@@ -118,7 +118,7 @@ def _write_backs(before: Program, after: Program, local: str) -> Iterator[Statem
             case Access(array) if array == local and is_copy(each):
                 yield each
             case Call(_, (old, Access(array))) if (old, array) == (each.target, local):
-                if each.update is not None and is_plain(each):
+                if each.update is not None and is_static(each):
                     yield each
 
 

@@ -15,8 +15,8 @@ from loopwright.ir.statement import Path, Statement
 from loopwright.poly import relations
 from loopwright.poly.arithmetic import satisfiable
 from loopwright.poly.flow import Initial, Reader, Relation
-from loopwright.verify.harmless import is_harmless, may_trap
 from loopwright.verify.sides import Sides
+from loopwright.verify.speculation import is_speculatable, may_trap
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Matcher:
         for name, statement in self._new.statements.items():
             if (origin := self._sides.origins[name]) is not None:
                 yield from self._statement(origin, statement)
-            elif statement.needed != TRUE or not is_harmless(statement, self._new.program):
+            elif statement.needed != TRUE or not is_speculatable(statement, self._new.program):
                 raise _speculation(statement)
 
     def _statement(self, old: Statement, new: Statement) -> Iterator[PairedRead]:
@@ -89,15 +89,15 @@ class Matcher:
         if new.needed == TRUE and relations.reaches_only(pairs, old.iterators, real):
             return pairs
         # Spare instances stand for nothing, so any read that one of them feeds is a difference.
-        if not is_harmless(new, self._new.program):
+        if not is_speculatable(new, self._new.program):
             raise _Unlike(new)
         return relations.reaching(pairs, old.iterators, real)
 
     def _runs_once(self, old: Statement) -> bool:
         origins = self._sides.origins.items()
-        heirs = [self._new.statements[name] for name, origin in origins if origin == old]
-        return all(heir.iterators == old.iterators for heir in heirs) and not any(
-            satisfiable(one.domain & other.domain) for one, other in combinations(heirs, 2)
+        successors = [self._new.statements[name] for name, origin in origins if origin == old]
+        return all(successor.iterators == old.iterators for successor in successors) and not any(
+            satisfiable(one.domain & other.domain) for one, other in combinations(successors, 2)
         )
 
     def _expr(

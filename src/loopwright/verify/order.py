@@ -9,7 +9,15 @@ from typing import NamedTuple
 from loopwright.ir.program import Program
 from loopwright.ir.tree import leaves_named, placed_leaves
 from loopwright.ir.types import FpMode
-from loopwright.poly.order import Meeting, Pairs, Placed, meeting, ordered, relation, reversed_pairs
+from loopwright.poly.order import (
+    Pairs,
+    Placed,
+    RelativeOrder,
+    ordered,
+    relation,
+    relative_order,
+    reversed_pairs,
+)
 from loopwright.poly.sharing import Conflict, is_impossible
 from loopwright.poly.usage import Usage, pooled, usages
 from loopwright.verify.span import Span
@@ -40,7 +48,7 @@ def reversed_conflicts(
         if not any(user.usage.writes for user in listed):
             continue
         for first, second in _suspects(listed):
-            orders = meeting(first.old, second.old), meeting(first.new, second.new)
+            orders = relative_order(first.old, second.old), relative_order(first.new, second.new)
             for pairs in reversed_pairs(first.usage, second.usage, *orders):
                 if not is_impossible(pairs, after):
                     names = first.new[1].statement, second.new[1].statement
@@ -51,14 +59,14 @@ def reversed_conflicts(
 def _suspects(users: list[_User]) -> Iterator[tuple[_User, _User]]:
     """The pairs of users that need a look of their own.
 
-    Siblings that move alike form a crowd, and most pairs of crowds are cleared as a whole. That
+    Siblings that move alike form a class, and most pairs of classes are cleared as a whole. That
     keeps a loop with many statements from costing the square of their number.
     """
-    crowds: dict[object, list[_User]] = defaultdict(list)
+    classes: dict[object, list[_User]] = defaultdict(list)
     for user in users:
         timing = [(at[:-1], leaf.positions, leaf.filter) for at, leaf in (user.old, user.new)]
-        crowds[user.usage.iterators, *timing].append(user)
-    pools = [(crowd, pooled(user.usage for user in crowd)) for crowd in crowds.values()]
+        classes[user.usage.iterators, *timing].append(user)
+    pools = [(members, pooled(user.usage for user in members)) for members in classes.values()]
     for (firsts, one), (seconds, other) in product(pools, repeat=2):
         if (one.writes or other.writes) and (
             len(firsts) == len(seconds) == 1
@@ -74,9 +82,14 @@ def _suspects(users: list[_User]) -> Iterator[tuple[_User, _User]]:
             )
 
 
-def _orders(firsts: list[_User], seconds: list[_User]) -> Iterator[tuple[Meeting, Meeting]]:
-    """The ways in which a member of one crowd meets one of another. Only the text tells apart."""
-    old, new = meeting(firsts[0].old, seconds[0].old), meeting(firsts[0].new, seconds[0].new)
+def _orders(
+    firsts: list[_User], seconds: list[_User]
+) -> Iterator[tuple[RelativeOrder, RelativeOrder]]:
+    """The ways in which a member of one class meets one of another. Only the text tells apart."""
+    old, new = (
+        relative_order(firsts[0].old, seconds[0].old),
+        relative_order(firsts[0].new, seconds[0].new),
+    )
     leads = {(a.old[0] < b.old[0], a.new[0] < b.new[0]) for a in firsts for b in seconds}
     for before, after in sorted(leads):
         yield replace(old, first_leads=before), replace(new, first_leads=after)
@@ -93,6 +106,6 @@ def consecutive_updates(program: Program, span: Span, array: str) -> tuple[Confl
     return tuple(
         Conflict(array, first[1].statement, second[1].statement, pairs)
         for (first, one), (second, other) in product(updates, repeat=2)
-        for pairs in ordered(Pairs(one, other), meeting(first, second), span.depth)
+        for pairs in ordered(Pairs(one, other), relative_order(first, second), span.depth)
         if relation(pairs) is not None
     )

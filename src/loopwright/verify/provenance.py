@@ -5,8 +5,8 @@ from loopwright.ir.expr import Access, Call
 from loopwright.ir.statement import Statement, identity
 from loopwright.poly import relations
 from loopwright.poly.flow import Initial, Reader, Sources, add_source
-from loopwright.verify.harmless import is_copy, is_plain
 from loopwright.verify.sides import Sides
+from loopwright.verify.speculation import is_copy, is_static
 
 _LONGEST_CHAIN_OF_COPIES = 8
 
@@ -74,12 +74,12 @@ class Provenance:
         if statement is None or self._origins[statement.name] or self._group is None:
             return False
         start = identity(self._group[0], statement.target.dtype)
-        return is_plain(statement) and statement.value == start
+        return is_static(statement) and statement.value == start
 
     def _combines(self, statement: Statement) -> bool:
         """Whether it is a new statement `x = x op y`, for the group's operator."""
         match statement.value:
             case Call(op, (old, Access())) if self._group and op == self._group[0]:
-                is_new = self._origins[statement.name] is None and is_plain(statement)
+                is_new = self._origins[statement.name] is None and is_static(statement)
                 return is_new and old == statement.target and self._new.grouped(statement)
         return False

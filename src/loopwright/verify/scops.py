@@ -27,8 +27,8 @@ from loopwright.ir.tree import (
     splice,
 )
 from loopwright.poly.arithmetic import one_to_one
-from loopwright.poly.flow import reads_initial
-from loopwright.poly.sharing import read_later
+from loopwright.poly.flow import is_live_in
+from loopwright.poly.sharing import is_live_out
 
 
 @frozen
@@ -125,9 +125,9 @@ def isolated(program: Program, scop: Scop) -> Program:
     def is_own(array: Array) -> bool:
         if array.role != "local" or array.name not in used:
             return False
-        if array.name in shared and (array.shape or read_later(program, last, array.name)):
+        if array.name in shared and (array.shape or is_live_out(program, last, array.name)):
             return False
-        return not reads_initial(alone, alone.body, 0, array.name)
+        return not is_live_in(alone, alone.body, 0, array.name)
 
     arrays = (each if is_own(each) else replace(each, role="argument") for each in program.arrays)
     return replace(alone, arrays=tuple(arrays))

@@ -7,7 +7,15 @@ from loopwright.ir.program import Program
 from loopwright.ir.statement import Statement
 from loopwright.ir.tree import Body, Leaf, leaves_of
 from loopwright.ir.types import FpMode
-from loopwright.poly.flow import Initial, Reader, Sources, View, in_iteration, sources_of, view
+from loopwright.poly.flow import (
+    FlowProblem,
+    Initial,
+    Reader,
+    Sources,
+    flow_problem,
+    in_iteration,
+    sources_of,
+)
 from loopwright.poly.usage import reorderable_op
 from loopwright.verify.span import Span, whole
 
@@ -26,21 +34,23 @@ class Side:
         self.statements = {name: program.statement[name] for name in self._leaves}
         self.arrays = frozenset().union(*(s.arrays for s in self.statements.values()))
         self.written = {statement.target.array for statement in self.statements.values()}
-        self._views: dict[str, View | None] = {}
+        self._problems: dict[str, FlowProblem | None] = {}
 
     def instances(self, statement: Statement) -> Condition:
         leaves = self._leaves[statement.name]
         return statement.domain & any_of(e.filter & in_iteration(e, self.depth) for e in leaves)
 
-    def view(self, array: str) -> View | None:
-        if array not in self._views and array in self.program.array:
-            self._views[array] = view(self.program, self.body, self.depth, array, self.group)
-        return self._views.get(array)
+    def flow_problem(self, array: str) -> FlowProblem | None:
+        if array not in self._problems and array in self.program.array:
+            self._problems[array] = flow_problem(
+                self.program, self.body, self.depth, array, self.group
+            )
+        return self._problems.get(array)
 
     def sources(self, array: str, reader: Reader) -> Sources:
-        seen = self.view(array)
-        assert seen is not None
-        return sources_of(seen, reader)
+        problem = self.flow_problem(array)
+        assert problem is not None
+        return sources_of(problem, reader)
 
     def grouped(self, statement: Statement) -> bool:
         return self.group is not None and reorderable_op(statement, self.group[1]) == self.group[0]
@@ -60,7 +70,7 @@ class Sides:
         self.changed = {
             array
             for array in (self.old.arrays | self.new.arrays if wanted is None else wanted)
-            if self.old.view(array) != self.new.view(array)
+            if self.old.flow_problem(array) != self.new.flow_problem(array)
             or before.array.get(array) != after.array.get(array)
         }
         self._is_whole = span == whole(before, after)

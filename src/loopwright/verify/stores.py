@@ -12,7 +12,7 @@ from loopwright.ir.statement import Statement
 from loopwright.ir.tree import leaves_of
 from loopwright.poly.arithmetic import implies
 from loopwright.poly.footprint import cell_names, footprint
-from loopwright.poly.usage import touch_of
+from loopwright.poly.usage import access_relation
 from loopwright.verify.never import never
 from loopwright.verify.sides import origin_of
 from loopwright.verify.span import changed_statements
@@ -27,7 +27,7 @@ def check_stores(source: Program, before: Program, after: Program, masked: froze
             continue
         if _repeats(store, origin_of(store.name, before)):
             continue
-        touch, names = touch_of(store, store.references[-1]), cell_names(len(array.shape))
+        touch, names = access_relation(store, store.references[-1]), cell_names(len(array.shape))
         cell = dict(zip(names, touch.indices, strict=True))
         stored = _always_stored(source, array.name).substitute(cell)
         if not never(touch.where, touch.iterators + touch.lookups, after.frame, unless=stored):

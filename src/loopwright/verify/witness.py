@@ -26,7 +26,7 @@ from loopwright.poly.footprint import cell_names
 from loopwright.poly.order import relation
 from loopwright.poly.points import Point, smallest_point
 from loopwright.poly.sharing import Conflict
-from loopwright.poly.usage import cells, looked_up_cells, may_conflict, touch_of
+from loopwright.poly.usage import access_relation, cells, looked_up_cells, may_conflict
 from loopwright.verify.dataflow import Difference
 
 # Each candidate costs a search, and the first few hold the smallest nearly always.
@@ -53,7 +53,7 @@ class End:
 
 
 @dataclass(frozen=True)
-class Case:
+class Counterexample:
     """Two accesses to one cell. It is `exact` if it rests on nothing that the data decide."""
 
     array: str
@@ -80,8 +80,8 @@ class Case:
         return all_of(var(name).equals(number) for name, number in known.items())
 
 
-def smallest(cases: Iterable[Case]) -> Case | None:
-    found: list[Case] = []
+def smallest(cases: Iterable[Counterexample]) -> Counterexample | None:
+    found: list[Counterexample] = []
     for case in cases:
         found.append(case)
         if len(found) >= _MOST_CANDIDATES and any(c.exact and not c.is_lone for c in found):
@@ -92,14 +92,14 @@ def smallest(cases: Iterable[Case]) -> Case | None:
 @query
 def conflict_case(
     conflicts: tuple[Conflict, ...], program: Program, fp: FpMode | None, at: Condition = TRUE
-) -> Case | None:
+) -> Counterexample | None:
     """The smallest of some conflicts, among those whose sizes and cell meet `at`."""
     return smallest(case for each in conflicts for case in _cases(each, program, fp, at))
 
 
 def _cases(
     conflict: Conflict, program: Program, fp: FpMode | None, at: Condition
-) -> Iterator[Case]:
+) -> Iterator[Counterexample]:
     first, second = program.statement[conflict.first], program.statement[conflict.second]
     pairs = relation(conflict.pairs)
     assert pairs is not None
@@ -107,14 +107,14 @@ def _cases(
     # A write comes first, so that a true dependence is shown before its echoes.
     for one in reversed(first.references):
         for other in second.references:
-            touches = touch_of(first, one, fp), touch_of(second, other, fp)
+            touches = access_relation(first, one, fp), access_relation(second, other, fp)
             if one.access.array == other.access.array == conflict.array and may_conflict(*touches):
                 touched = (cells(touch).intersect_range(allowed) for touch in touches)
                 if point := smallest_point(relations.with_cell(pairs, *touched), program):
                     source, sink, cell = _cut(point, len(first.iterators), len(second.iterators))
                     ends = End(first, one, source), End(second, other, sink)
                     exact = point.real and one.exact and other.exact
-                    yield Case(conflict.array, cell, point.sizes, *ends, exact)
+                    yield Counterexample(conflict.array, cell, point.sizes, *ends, exact)
 
 
 def _cut(point: Point, first: int, second: int) -> tuple[tuple[int, ...], ...]:
@@ -122,7 +122,7 @@ def _cut(point: Point, first: int, second: int) -> tuple[tuple[int, ...], ...]:
     return numbers[:first], numbers[first : first + second], numbers[first + second :]
 
 
-def difference_case(difference: Difference, program: Program) -> Case | None:
+def difference_case(difference: Difference, program: Program) -> Counterexample | None:
     """The read with the write that fed it, or else with the write that would. Inside a `query`."""
     array, rank = difference.array, len(program.array[difference.array].shape)
     read: tuple[Statement, Reference] | None = None
@@ -130,7 +130,7 @@ def difference_case(difference: Difference, program: Program) -> Case | None:
     if difference.reader != EXIT:
         reader = program.statement[difference.reader.statement]
         read = reader, next(r for r in reader.references if r.path == difference.reader.path)
-        touch = touch_of(*read)
+        touch = access_relation(*read)
         touched, width = looked_up_cells(touch), len(touch.iterators + touch.lookups)
     touched = touched.intersect_domain(difference.reads.domain())
     expected = [] if isinstance(difference.expected, Initial) else [difference.expected]
@@ -150,7 +150,7 @@ def difference_case(difference: Difference, program: Program) -> Case | None:
         if not ends:
             raise UnprovenSchedule(f"cells of {array} that it never wrote would be overwritten")
         exact = point.real and all(end.reference.exact for end in ends)
-        return Case(array, cell, point.sizes, ends[0], ends[-1], exact)
+        return Counterexample(array, cell, point.sizes, ends[0], ends[-1], exact)
     return None
 
 
@@ -163,14 +163,14 @@ def _writers(
     for name, reads in difference.actual.items() if known < 2 else ():
         writer = program.statement.get(name) if isinstance(name, str) else None
         if writer is not None and writer.target.array == difference.array:
-            written = looked_up_cells(touch_of(writer, writer.references[-1]))
+            written = looked_up_cells(access_relation(writer, writer.references[-1]))
             instead = relations.meeting_in(touched, written, difference.pairs, reads)
             both = relations.joined(difference.reads, instead) if expected else instead
             yield [*expected, writer.name], both
     yield expected, difference.reads
 
 
-def refusal(case: Case, source: Program, headline: str, moral: str) -> ScheduleError:
+def refusal(case: Counterexample, source: Program, headline: str, moral: str) -> ScheduleError:
     """`headline` continues a sentence that starts with the step."""
     kinds: dict[tuple[bool, bool], Literal["flow", "anti", "output"]]
     kinds = {(True, True): "output", (False, True): "anti"}
@@ -188,7 +188,7 @@ def refusal(case: Case, source: Program, headline: str, moral: str) -> ScheduleE
     return UnprovenSchedule(f"{_doubt(case)}. It may go wrong so:{shown}{moral}", place, witness)
 
 
-def _doubt(case: Case) -> str:
+def _doubt(case: Counterexample) -> str:
     for reference in (end.reference for end in (case.source, case.sink) if not end.reference.exact):
         access, text = reference.access, format_expr(reference.access)
         if any(isinstance(part, Access) for lookup in access.lookups for part in walk(lookup)):

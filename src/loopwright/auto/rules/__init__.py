@@ -1,14 +1,14 @@
 """The built-in rules, in the order in which they are offered each loop."""
 
 from loopwright.auto.builtin import BuiltinRule
+from loopwright.auto.rules.blas import LibraryCalls
 from loopwright.auto.rules.borders import Borders
 from loopwright.auto.rules.contraction import Contractions, SmallProducts
-from loopwright.auto.rules.freeing import Distribution, Hoisting, Pivots, PlutoSearch
 from loopwright.auto.rules.irregular import Irregular
 from loopwright.auto.rules.lanes import Lanes
-from loopwright.auto.rules.library import LibraryCalls
 from loopwright.auto.rules.locality import Forwarding, Fusion, Pipelines
-from loopwright.auto.rules.orders import Diagonals, RightLooking
+from loopwright.auto.rules.parallelism import Distribution, Hoisting, Pivots, PlutoSearch
+from loopwright.auto.rules.recurrences import Diagonals, RightLooking
 from loopwright.auto.rules.stencil import Interleaving, TimeTiles
 from loopwright.auto.rules.substitution import Substitutions
 

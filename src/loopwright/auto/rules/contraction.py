@@ -8,7 +8,9 @@ from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.config import multiple
 from loopwright.auto.nest import MANY_STATEMENTS, Nest
 from loopwright.auto.planner import Planner, Setting
-from loopwright.auto.rules.blocks import (
+from loopwright.auto.rules.accumulations import Contraction, contraction, contractions
+from loopwright.auto.rules.register_tile import RegisterTile, feeds_itself
+from loopwright.auto.rules.tiling import (
     Cell,
     Owner,
     cells_of,
@@ -17,8 +19,6 @@ from loopwright.auto.rules.blocks import (
     positions,
     separated,
 )
-from loopwright.auto.rules.products import Contraction, contraction, contractions
-from loopwright.auto.rules.register_tile import RegisterTile, feeds_itself
 from loopwright.auto.threads import share_out
 from loopwright.ir.affine import Affine, var
 from loopwright.ir.printer import format_affine

@@ -7,7 +7,7 @@ from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.costs import calls_library
 from loopwright.auto.nest import Nest, far_rows, stride
 from loopwright.auto.planner import Planner, Setting
-from loopwright.auto.rules.products import contractions, varies
+from loopwright.auto.rules.accumulations import contractions, varies
 from loopwright.auto.rules.strips import sink, wanted_strip, write_out_short_loops
 from loopwright.auto.threads import share_out
 from loopwright.ir.expr import Access, Expr, walk

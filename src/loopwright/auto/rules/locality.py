@@ -6,7 +6,7 @@ from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.config import multiple
 from loopwright.auto.nest import MANY_STATEMENTS, Nest
 from loopwright.auto.planner import Planner
-from loopwright.auto.rules.products import contractions
+from loopwright.auto.rules.accumulations import contractions
 from loopwright.ir.affine import Affine, var
 from loopwright.ir.expr import Access, walk
 from loopwright.ir.program import Array, Program
@@ -17,7 +17,7 @@ from loopwright.poly.flow import outer_name
 from loopwright.poly.footprint import cell_names, footprint
 from loopwright.poly.positions import occupied
 from loopwright.schedule.storage import users
-from loopwright.verify.harmless import is_plain
+from loopwright.verify.speculation import is_static
 
 _LARGEST_INLINED = 60
 _STRIP_ROWS = 32
@@ -54,8 +54,10 @@ def _is_worth_inlining(program: Program, array: Array) -> bool:
     ]
     if not reads:
         # A checked access must still raise its error.
-        return bool(writers) and all(is_plain(writer) for writer in writers)
-    if not all(w.iterators and is_plain(w) for w in writers) or (array.shape and len(writers) != 1):
+        return bool(writers) and all(is_static(writer) for writer in writers)
+    if not all(w.iterators and is_static(w) for w in writers) or (
+        array.shape and len(writers) != 1
+    ):
         return False
     served: dict[Statement, list[tuple[Statement, Access]]] = {}
     for reader, reference in reads:

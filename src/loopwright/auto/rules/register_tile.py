@@ -8,15 +8,15 @@ from dataclasses import dataclass, replace
 from loopwright.auto.config import lanes, multiple
 from loopwright.auto.nest import Nest, stride
 from loopwright.auto.planner import Planner, Setting
-from loopwright.auto.rules.products import Contraction, parts, varies
+from loopwright.auto.rules.accumulations import Contraction, parts, varies
 from loopwright.ir.errors import ScheduleError
 from loopwright.ir.expr import Access, Expr, walk
 from loopwright.ir.printer import format_expr
 from loopwright.ir.tree import Address, loops
 from loopwright.poly.distances import overlap
-from loopwright.poly.order import meeting
-from loopwright.poly.usage import Usage, touch_of
-from loopwright.verify.harmless import is_harmless
+from loopwright.poly.order import relative_order
+from loopwright.poly.usage import Usage, access_relation
+from loopwright.verify.speculation import is_speculatable
 
 # Long enough that loading and storing the sums is a small part of the work.
 _DEPTH_BYTES = 2048
@@ -118,7 +118,7 @@ def _operands(found: Contraction) -> list[_Operand]:
             return
         one_sided = not (varies(placed, found.rows) and varies(placed, found.columns))
         alone = replace(statement, value=source)
-        if one_sided and statement.target not in walk(source) and is_harmless(alone, program):
+        if one_sided and statement.target not in walk(source) and is_speculatable(alone, program):
             yield _Operand(source, placed)
         else:
             for part in parts(source, placed):
@@ -133,10 +133,12 @@ def feeds_itself(nest: Nest) -> bool:
     statement = work.statement
     *reads, write = statement.references
     operands = tuple(
-        touch_of(statement, read)
+        access_relation(statement, read)
         for read in reads
         if read.access.array == write.access.array and read.access != write.access
     )
     placed = work.address, work.leaf
-    written = Usage((touch_of(statement, write),))
-    return bool(operands) and overlap(written, Usage(operands), meeting(placed, placed), nest.depth)
+    written = Usage((access_relation(statement, write),))
+    return bool(operands) and overlap(
+        written, Usage(operands), relative_order(placed, placed), nest.depth
+    )

@@ -8,10 +8,10 @@ from itertools import product, takewhile
 from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.config import multiple
 from loopwright.auto.costs import operations, recurrence_latency
-from loopwright.auto.graph import contacts
+from loopwright.auto.dependence_graph import shared_uses
 from loopwright.auto.nest import Nest, Work, stride
 from loopwright.auto.planner import Planner, Setting
-from loopwright.auto.rules.blocks import Cell
+from loopwright.auto.rules.tiling import Cell
 from loopwright.auto.threads import share_out
 from loopwright.ir.affine import Affine
 from loopwright.ir.printer import format_affine
@@ -76,15 +76,15 @@ def _home(work: Work, array: str) -> Address | None:
 def _edges(nest: Nest, places: Sequence[Cell]) -> list[_Edge] | None:
     """None unless every distance in space is bounded on both sides."""
     edges = []
-    for contact in contacts(nest, expanding=False):
-        ends, start = (contact.source, contact.sink), nest.depth
-        homes = [_home(nest.works[end], contact.array) for end in ends]
+    for use in shared_uses(nest, expanding=False):
+        ends, start = (use.source, use.sink), nest.depth
+        homes = [_home(nest.works[end], use.array) for end in ends]
         if temporary := None not in homes:
             if homes[0] != homes[1]:
                 continue
             start = len(homes[0] or ())
         measured = tuple(zip(places[ends[0]], places[ends[1]], strict=True))
-        for _, gaps in distances(*contact.usages, contact.order, start, measured):
+        for _, gaps in distances(*use.usages, use.order, start, measured):
             lows = tuple(low for low, _ in gaps if low is not None)
             highs = [high for _, high in gaps[1:] if high is not None]
             if len(lows) < len(gaps) or len(highs) < len(gaps) - 1:

@@ -9,9 +9,9 @@ from loopwright.auto.config import lanes, multiple
 from loopwright.auto.costs import calls_library, overlapping_work
 from loopwright.auto.nest import Nest, far_rows, stride
 from loopwright.auto.planner import Planner, Setting
+from loopwright.auto.rules.accumulations import varies
 from loopwright.auto.rules.borders import constraints_in, turning_point
-from loopwright.auto.rules.freeing import pivot_of
-from loopwright.auto.rules.products import varies
+from loopwright.auto.rules.parallelism import pivot_of
 from loopwright.auto.threads import is_uneven
 from loopwright.ir.affine import Affine, affine, var
 from loopwright.ir.errors import NotApplicable

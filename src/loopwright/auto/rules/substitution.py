@@ -5,7 +5,8 @@ from dataclasses import replace
 from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.nest import Nest
 from loopwright.auto.planner import Planner, Setting
-from loopwright.auto.rules.blocks import (
+from loopwright.auto.rules.accumulations import accumulation
+from loopwright.auto.rules.tiling import (
     Owner,
     cells_of,
     cut_bulk,
@@ -13,7 +14,6 @@ from loopwright.auto.rules.blocks import (
     positions,
     separated,
 )
-from loopwright.auto.rules.products import accumulation
 from loopwright.ir.affine import var
 
 _ROWS = 8

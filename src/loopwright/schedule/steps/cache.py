@@ -9,12 +9,13 @@ from loopwright.ir.expr import Access, Call, Expr, operands, with_operands
 from loopwright.ir.program import Array, Program
 from loopwright.ir.statement import MASK, Path, Reference, Statement, identity
 from loopwright.ir.tree import Address, Body, Leaf, Node, node_at
-from loopwright.poly.footprint import Window, footprint
+from loopwright.poly.footprint import Interval, footprint
 from loopwright.schedule.draft import Draft, replaced
 from loopwright.schedule.registry import Proposal, step
 from loopwright.schedule.storage import (
     Layout,
     added,
+    bounding_box,
     declared,
     each_cell,
     outer_iterators,
@@ -22,7 +23,6 @@ from loopwright.schedule.storage import (
     redirected,
     sweep,
     users_at,
-    windows,
     with_leaves_changed,
     within,
 )
@@ -143,7 +143,7 @@ def _staged(draft: Draft, node: str, array: Array, staging: _Staging) -> Proposa
     boxes = []
     for address, found in places:
         touched = footprint(program, found.leaves, array.name, len(address) - 1, staging.covers)
-        boxes.append(windows(touched, array, len(address) - 1))
+        boxes.append(bounding_box(touched, array, len(address) - 1))
     shape = tuple(maximum(*(side.extent for side in sides)) for sides in zip(*boxes, strict=True))
     local = Array(draft.fresh(f"{array.name}_{staging.suffix}"), array.dtype, shape, "local")
     changed = {
@@ -181,7 +181,7 @@ class _Nests:
         self._loops = tuple(draft.fresh(f"{self._stem}{d}") for d in range(len(local.shape)))
 
     def beside(
-        self, result: Program, address: Address, node: Node, box: tuple[Window, ...]
+        self, result: Program, address: Address, node: Node, box: tuple[Interval, ...]
     ) -> tuple[Program, Body]:
         """`result` with the statement added, and its nest; or nothing, if no cell needs it."""
         program, transfer, cell = self._draft.program, self._transfer, each_cell(self._array)

@@ -20,15 +20,16 @@ from loopwright.ir.tree import (
     shared_depth,
 )
 from loopwright.poly.arithmetic import exists
-from loopwright.poly.flow import reads_initial
-from loopwright.poly.footprint import Window, cell_names, footprint
+from loopwright.poly.flow import is_live_in
+from loopwright.poly.footprint import Interval, cell_names, footprint
 from loopwright.poly.order import Placed
 from loopwright.poly.positions import position_names
-from loopwright.poly.sharing import read_later
+from loopwright.poly.sharing import is_live_out
+from loopwright.schedule.dead_code import dropping
 from loopwright.schedule.draft import Draft, Site, replaced
-from loopwright.schedule.dropping import dropping
 from loopwright.schedule.registry import Proposal, step
 from loopwright.schedule.storage import (
+    bounding_box,
     declared,
     outer_iterators,
     part_name,
@@ -36,7 +37,6 @@ from loopwright.schedule.storage import (
     redirected,
     users,
     users_at,
-    windows,
     with_leaves_changed,
     within,
 )
@@ -80,7 +80,9 @@ def compute_at(draft: Draft, array: str, loop: str) -> Proposal:
     # What only runs checks does not keep the producer: it gets the cells that it needs anew.
     alone = all(CHECK in leaf.statement for _, leaf in others)
     needed = [footprint(program, site.loop.leaves, array, site.depth + 1) for site in sites]
-    boxes = [windows(cells, old, site.depth + 1) for cells, site in zip(needed, sites, strict=True)]
+    boxes = [
+        bounding_box(cells, old, site.depth + 1) for cells, site in zip(needed, sites, strict=True)
+    ]
     shape = tuple(maximum(*(side.extent for side in sides)) for sides in zip(*boxes, strict=True))
     new = Array(array if alone else draft.fresh(f"{array}_here"), old.dtype, shape, "local")
     changed = {
@@ -144,7 +146,7 @@ def _temporaries(program: Program, reader: Placed, common: int) -> Iterator[_Tem
     for name in sorted(program.statement[leaf.statement].arrays):
         if program.array[name].role == "local":
             for depth in reversed(range(common, len(around))):
-                if not reads_initial(program, around[depth].body, depth + 1, name):
+                if not is_live_in(program, around[depth].body, depth + 1, name):
                     yield name, address[: depth + 1]
                     break
 
@@ -155,7 +157,7 @@ def _recomputed(
     names: dict[str, str],
     site: Site,
     needed: Condition,
-    box: tuple[Window, ...],
+    box: tuple[Interval, ...],
 ) -> tuple[Program, Body]:
     """The program with new copies of the stage, and the nests that run them inside `site`."""
     common, helpers = stage.common, [each for found in stage.helpers.values() for each in found]
@@ -224,6 +226,6 @@ def _unneeded(program: Program, stage: _Stage) -> list[Placed]:
     moved = dict.fromkeys(stage.producers + helpers)
     for name, owner in stage.helpers:
         others = (each not in moved for each in users_at(program, name, owner))
-        if any(others) or read_later(program, owner, name):
+        if any(others) or is_live_out(program, owner, name):
             return stage.producers
     return list(moved)

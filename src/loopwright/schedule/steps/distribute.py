@@ -3,9 +3,9 @@
 from loopwright.ir.errors import NotApplicable
 from loopwright.ir.statement import is_auxiliary
 from loopwright.ir.tree import placed_leaves
-from loopwright.schedule.chains import parted
 from loopwright.schedule.draft import Draft, replaced
 from loopwright.schedule.expansion import expanded_where_parted
+from loopwright.schedule.perfect_nests import parted
 from loopwright.schedule.registry import Proposal, step
 
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 from loopwright.ir.affine import Affine, var
 from loopwright.ir.errors import NotApplicable
 from loopwright.ir.tree import Body, Leaf, Loop, loops_along, map_leaves, placed_leaves
-from loopwright.schedule.chains import parted
 from loopwright.schedule.draft import Draft, Site, replaced
 from loopwright.schedule.expansion import expanded_where_parted
 from loopwright.schedule.formula import evaluate, one_formula, size_names
+from loopwright.schedule.perfect_nests import parted
 from loopwright.schedule.registry import Proposal, step
 
 

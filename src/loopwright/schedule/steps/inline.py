@@ -22,11 +22,11 @@ from loopwright.ir.tree import loops_along, placed_leaves
 from loopwright.poly.arithmetic import implies, simplify
 from loopwright.poly.flow import Reader
 from loopwright.poly.lifetime import feeds
+from loopwright.schedule.dead_code import dropping
 from loopwright.schedule.draft import Draft
-from loopwright.schedule.dropping import dropping
 from loopwright.schedule.registry import Proposal, search, step
 from loopwright.verify.checker import Proven
-from loopwright.verify.harmless import may_trap
+from loopwright.verify.speculation import may_trap
 
 _CLASSES = ("elementwise", "broadcast", "injective")
 # In one statement. Each `t = t * t` doubles the expression.

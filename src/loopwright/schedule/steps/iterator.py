@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from loopwright.ir.tree import Loop, loops_along
-from loopwright.schedule.chains import chains, group_size, nested, require_in_order
 from loopwright.schedule.draft import Draft, Site, replaced, repositioned
 from loopwright.schedule.formula import evaluate, one_formula, size_names
+from loopwright.schedule.perfect_nests import chains, group_size, nested, require_in_order
 from loopwright.schedule.registry import Proposal, step
 
 

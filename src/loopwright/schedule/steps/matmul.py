@@ -7,9 +7,9 @@ from loopwright.ir.errors import NotApplicable
 from loopwright.ir.program import Program
 from loopwright.ir.tree import Body, Loop, placed_leaves
 from loopwright.poly.matmul import product_of
-from loopwright.schedule.chains import parted
 from loopwright.schedule.draft import Draft, replaced
 from loopwright.schedule.expansion import expanded_where_parted
+from loopwright.schedule.perfect_nests import parted
 from loopwright.schedule.registry import Proposal, step
 
 

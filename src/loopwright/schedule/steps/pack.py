@@ -31,12 +31,12 @@ from loopwright.schedule.draft import Draft, replaced
 from loopwright.schedule.registry import Proposal, step
 from loopwright.schedule.storage import (
     added,
+    bounding_box,
     declared,
     each_cell,
     outer_iterators,
     positions_of,
     sweep,
-    windows,
     with_leaves_changed,
     within,
 )
@@ -70,7 +70,7 @@ def pack(draft: Draft, node: str, operand: str, loops: tuple[str, ...]) -> Propo
         (part.array for part in reversed(list(walk(expr))) if isinstance(part, Access)), "value"
     )
     local = Array(draft.fresh(f"{stem}_pack"), expr.dtype, (None,) * len(levels), "local")
-    box = windows(used, local, depth)
+    box = bounding_box(used, local, depth)
     local = replace(local, shape=tuple(side.extent for side in box))
     read = each_cell(
         local, within(box, positions_of(leaf))(tuple(leaf.positions[n] for n in levels))

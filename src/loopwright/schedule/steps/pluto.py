@@ -28,7 +28,7 @@ from loopwright.schedule.expansion import expanded_where_parted
 from loopwright.schedule.registry import Proposal, step
 from loopwright.schedule.steps.fuse import neighbours
 from loopwright.schedule.storage import positions_of
-from loopwright.schedule.timetable import tree_of
+from loopwright.schedule.time_vectors import tree_of
 
 
 @step

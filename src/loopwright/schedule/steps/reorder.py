@@ -7,10 +7,17 @@ from itertools import zip_longest
 from loopwright.ir.affine import Affine, var
 from loopwright.ir.errors import NotApplicable
 from loopwright.ir.tree import Address, Body, Leaf, Loop, body_at, loops_along, map_leaves
-from loopwright.schedule.chains import Chain, chains, group_size, nested, rebuilt, require_in_order
 from loopwright.schedule.draft import Draft, replaced, repositioned
 from loopwright.schedule.expansion import expanded_where_parted
 from loopwright.schedule.formula import evaluate, parse_formula, size_names
+from loopwright.schedule.perfect_nests import (
+    Chain,
+    chains,
+    group_size,
+    nested,
+    rebuilt,
+    require_in_order,
+)
 from loopwright.schedule.registry import Proposal, step
 from loopwright.schedule.steps.marks import constant_trips, require_unrollable
 

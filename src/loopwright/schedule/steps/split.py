@@ -10,8 +10,8 @@ from loopwright.ir.tree import Leaf, Loop, loops_along
 from loopwright.poly.arithmetic import constant_bound, least
 from loopwright.poly.flow import outer_name
 from loopwright.poly.positions import occupied, position_names, step_of
-from loopwright.schedule.chains import chains, group_size, nested, rebuilt, require_in_order
 from loopwright.schedule.draft import Draft, Site, repositioned, require_positive
+from loopwright.schedule.perfect_nests import chains, group_size, nested, rebuilt, require_in_order
 from loopwright.schedule.registry import Proposal, step
 from loopwright.schedule.storage import positions_of
 

@@ -7,9 +7,9 @@ from loopwright.ir.errors import NotApplicable
 from loopwright.ir.statement import is_auxiliary
 from loopwright.ir.tree import Address, Leaf, Loop, loops_along
 from loopwright.poly.flow import outer_name
-from loopwright.schedule.chains import nested
 from loopwright.schedule.draft import Draft, Site, replaced, repositioned
 from loopwright.schedule.formula import evaluate, parse_formula, size_names
+from loopwright.schedule.perfect_nests import nested
 from loopwright.schedule.registry import Proposal, step
 from loopwright.schedule.steps.tails import running_only
 

@@ -5,7 +5,7 @@ from itertools import combinations
 
 from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.config import multiple
-from loopwright.auto.graph import Graph, Group
+from loopwright.auto.dependence_graph import Component, DependenceGraph
 from loopwright.auto.nest import MANY_STATEMENTS, Nest
 from loopwright.auto.planner import Planner, Setting
 from loopwright.ir.affine import Affine, Constraint, conjuncts, var
@@ -22,10 +22,10 @@ _CACHED_ROWS = 128
 
 
 def distributed(
-    planner: Planner, graph: Graph, together: Callable[[Group, Group], bool]
+    planner: Planner, graph: DependenceGraph, together: Callable[[Component, Component], bool]
 ) -> list[Address]:
     """Distribute, but for neighbours that go `together`. Gives the pieces, last first, or none."""
-    nest, groups = graph.nest, list[Group]()
+    nest, groups = graph.nest, list[Component]()
     for group in graph.components():
         if groups and together(groups[-1], group):
             group = graph.group(groups.pop().members + group.members)
@@ -52,20 +52,20 @@ class Distribution(BuiltinRule):
             return False
         if nest.is_innermost or nest.is_short or nest.is_independent:
             return False
-        graph = Graph(nest, part_inner=False)
+        graph = DependenceGraph(nest, part_inner=False)
         components = graph.components()
         heavy = [each for each in components if weight(nest, each.members) == nest.height]
         # A heavy statement that is left alone in its loops can have them interchanged.
         if not (len(heavy) > 1 or not heavy[0].carries or len(heavy[0].members) == 1):
             return False
 
-        def together(first: Group, second: Group) -> bool:
+        def together(first: Component, second: Component) -> bool:
             return not graph.group(first.members + second.members).carries
 
         if not setting.threaded and _sweeps_twice(nest, heavy):
             rows = multiple(planner.scaled("rows", _CACHED_ROWS), 8)
             planner.schedule.split(planner.name(nest.address), rows)
-            graph = Graph(planner.nest((*nest.address, 0)), part_inner=False)
+            graph = DependenceGraph(planner.nest((*nest.address, 0)), part_inner=False)
         pieces = distributed(planner, graph, together)
         planner.note(nest, "is distributed, so that some of it can run in parallel")
         for piece in pieces:
@@ -73,7 +73,7 @@ class Distribution(BuiltinRule):
         return bool(pieces)
 
 
-def _sweeps_twice(nest: Nest, groups: Sequence[Group]) -> bool:
+def _sweeps_twice(nest: Nest, groups: Sequence[Component]) -> bool:
     """Whether two groups read one matrix. In blocks of rows, the second finds it in cache."""
     if nest.height != 2 or nest.trips is not None:
         return False

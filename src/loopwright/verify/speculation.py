@@ -10,7 +10,7 @@ from loopwright.ir.statement import REDUCTION_OPS, Statement
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne", "not")
 
 
-def is_plain(statement: Statement) -> bool:
+def is_static(statement: Statement) -> bool:
     """Whether the data decide nothing of what it touches."""
     return statement.guard is None and all(
         not reference.access.lookups and reference.access.check == TRUE
@@ -21,13 +21,13 @@ def is_plain(statement: Statement) -> bool:
 def is_copy(statement: Statement) -> bool:
     value = statement.value
     return (
-        isinstance(value, Access) and value.dtype == statement.target.dtype and is_plain(statement)
+        isinstance(value, Access) and value.dtype == statement.target.dtype and is_static(statement)
     )
 
 
-def is_harmless(statement: Statement, program: Program) -> bool:
+def is_speculatable(statement: Statement, program: Program) -> bool:
     wraps = statement.update is not None
-    return is_plain(statement) and not may_trap(statement.value, program, wraps)
+    return is_static(statement) and not may_trap(statement.value, program, wraps)
 
 
 def may_trap(value: Expr, program: Program, wraps: bool = False) -> bool:
@@ -61,7 +61,7 @@ def check_lost_guards(source: Program, before: Program, after: Program) -> None:
     }
     for old in before.statements if risky else ():
         new = after.statement.get(old.name)
-        if new and old.label not in source.statement and not is_harmless(new, after):
+        if new and old.label not in source.statement and not is_speculatable(new, after):
             for array in sorted(old.arrays & risky.keys()):
                 message = f"{old.label} would compute {array} where its guard fails, and might trap"
                 raise UnprovenSchedule(message, risky[array].place)

@@ -1,7 +1,7 @@
 """Check 6: a subscript that fails its check in the source still fails it.
 
 Dataflow lets a step drop an instance whose value is never used, but that instance may be the one
-that raises. No step adds an error: a new statement must be harmless, and one that stands for an
+that raises. No step adds an error: a new statement cannot trap, and one that stands for an
 old one has its checks.
 """
 

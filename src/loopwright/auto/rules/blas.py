@@ -5,7 +5,7 @@ import importlib.util
 from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.nest import Nest
 from loopwright.auto.planner import Planner, Setting
-from loopwright.auto.rules.products import contractions
+from loopwright.auto.rules.accumulations import contractions
 from loopwright.ir.tree import Loop
 
 

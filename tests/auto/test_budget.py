@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import loopwright as lw
-from loopwright.auto import purse
+from loopwright.auto import budget
 from loopwright.cli import main
 from loopwright.poly.budget import spent
 
-BUDGET = purse._FULL + purse._SIMPLE
+BUDGET = budget._FULL + budget._SIMPLE
 TARGET = lw.Target(cores=2)
 HEAD = "import loopwright as lw\nM = lw.f64[:, :]\n"
 PRIMES = (2, 3, 5, 7, 11, 13)
@@ -72,8 +72,8 @@ def test_a_hard_nest_costs_its_neighbours_nothing(tmp_path):
 
 
 def test_with_no_budget_the_source_runs_in_its_own_order(tmp_path, monkeypatch):
-    monkeypatch.setattr(purse, "_FULL", 0)
-    monkeypatch.setattr(purse, "_SIMPLE", 0)
+    monkeypatch.setattr(budget, "_FULL", 0)
+    monkeypatch.setattr(budget, "_SIMPLE", 0)
     schedule = optimised_and_right(loaded(COUPLED, tmp_path))
     assert not schedule.log and "is left as it is" in schedule.notes[-1]
 
@@ -82,7 +82,7 @@ def test_what_was_asked_before_does_not_change_what_is_affordable(tmp_path, monk
     text = "def f(a: M, b: M):\n    return (a @ b) @ b\n"
     kernel = lw.kernel(loaded(text, tmp_path))
     full = lw.optimize(kernel, target=TARGET).log
-    monkeypatch.setattr(purse, "_FULL", spent() * 3 // 4)
+    monkeypatch.setattr(budget, "_FULL", spent() * 3 // 4)
     first, second = (lw.optimize(kernel, target=TARGET) for _ in range(2))
     assert first.log == second.log != full
     assert any("out of budget" in note for note in first.notes)
@@ -107,7 +107,7 @@ int main(void) {
 
 @pytest.mark.parametrize("body", [C_ARMS, C_DEEP], ids=["remainders", "deep"])
 def test_hard_c_is_taken(body, tmp_path, monkeypatch):
-    monkeypatch.setattr(purse, "_FULL", 1_000_000)
+    monkeypatch.setattr(budget, "_FULL", 1_000_000)
     source, output = tmp_path / "in.c", tmp_path / "out.c"
     source.write_text(
         f"void f(int n, double a[n][n]) {{\n#pragma scop\n{body}\n#pragma endscop\n}}{C_MAIN}"

@@ -21,7 +21,7 @@ _LOOPS_OF_A_NEST = 3_500_000
 _WIDEST = 6
 
 
-class Purse:
+class Budget:
     """Work for the full rules, and some that is kept for the simple ones.
 
     A nest may take all but half of what those that are still to come would get in even shares.

@@ -9,7 +9,7 @@ from itertools import permutations
 from loopwright.auto.nest import Nest, Work, stride
 from loopwright.ir.expr import Access, Expr, names_in, operands, walk
 from loopwright.poly.flow import outer_name
-from loopwright.verify.harmless import is_plain
+from loopwright.verify.speculation import is_static
 
 # A loop with fewer iterations does not fill a register tile.
 _FEWEST_COLUMNS = 12
@@ -30,7 +30,7 @@ class Accumulation:
 
 def accumulation(work: Work) -> Accumulation | None:
     statement, target = work.statement, work.placed.target
-    if not is_plain(statement) or statement.target not in walk(statement.value):
+    if not is_static(statement) or statement.target not in walk(statement.value):
         return None
     loops = [loop for loop in work.loops if loop.trips != 1]
     # A temporary is another cell in each iteration that starts it afresh.

@@ -6,9 +6,9 @@ from itertools import product
 from loopwright.ir.program import Program
 from loopwright.ir.tree import loops, loops_along, placed_leaves
 from loopwright.poly.distances import distances
-from loopwright.poly.order import meeting
+from loopwright.poly.order import relative_order
 from loopwright.poly.sharing import sharing
-from loopwright.poly.usage import Usage, touch_of
+from loopwright.poly.usage import Usage, access_relation
 from loopwright.verify.checker import Proven
 from loopwright.verify.witness import conflict_case
 
@@ -52,15 +52,18 @@ def dependences(program: Program) -> list[Dependence]:
         one, other = (program.statement[leaf.statement] for _, leaf in (first, second))
         if one.target.array not in other.arrays and other.target.array not in one.arrays:
             continue
-        order = meeting(first, second)
+        order = relative_order(first, second)
         names = tuple(
             loop.name for loop in loops_along(program.body, first[0])[: len(order.levels)]
         )
         for source, sink in product(one.references, other.references):
             if source.access.array == sink.access.array and (source.writes or sink.writes):
                 kind = "anti" if not source.writes else "output" if sink.writes else "flow"
-                sides = Usage((touch_of(one, source),)), Usage((touch_of(other, sink),))
-                for level, gaps in distances(*sides, order):
+                ends = (
+                    Usage((access_relation(one, source),)),
+                    Usage((access_relation(other, sink),)),
+                )
+                for level, gaps in distances(*usages, order):
                     carrier = names[level] if level < len(names) else None
                     ends = source.access.array, one.label, other.label
                     found.append(Dependence(kind, *ends, names, gaps, carrier))

@@ -12,7 +12,7 @@ from loopwright.frontend.c.kernel import CKernel, region_of
 from loopwright.frontend.kernel import Kernel, program_of
 from loopwright.ir.errors import ScheduleError
 from loopwright.report.story import Code, DependenceRow, Stage, Story
-from loopwright.schedule.log import Call
+from loopwright.schedule.log import StepCall
 from loopwright.schedule.registry import STEPS
 from loopwright.schedule.schedule import Schedule
 from loopwright.schedule.state import propose
@@ -24,7 +24,7 @@ class Attempt(NamedTuple):
     step: str
     schedule: Schedule
     refusal: ScheduleError | None = None
-    call: Call | None = None
+    call: StepCall | None = None
 
 
 def story(schedule: Schedule, attempts: Iterable[Attempt] | None = None) -> Story:

@@ -1,10 +1,10 @@
 """Recurrences that are written in an order which hides their rows."""
 
 from loopwright.auto.builtin import BuiltinRule
-from loopwright.auto.graph import Graph
+from loopwright.auto.dependence_graph import DependenceGraph
 from loopwright.auto.nest import MANY_STATEMENTS, Nest, far_rows
 from loopwright.auto.planner import Planner, Setting
-from loopwright.auto.rules.freeing import distributed
+from loopwright.auto.rules.parallelism import distributed
 from loopwright.ir.affine import Affine, var
 from loopwright.ir.errors import NotApplicable
 from loopwright.ir.printer import format_affine
@@ -59,7 +59,7 @@ class RightLooking(BuiltinRule):
             return False
         if nest.is_concurrent:
             return False
-        graph = Graph(nest, part_inner=False)
+        graph = DependenceGraph(nest, part_inner=False)
         pieces = distributed(planner, graph, lambda *_: False) or [nest.address]
         turned = False
         for piece in pieces:
@@ -95,7 +95,7 @@ def _turned(planner: Planner, nest: Nest, setting: Setting) -> bool:
     gathers = [child in work.loops for work in nest.works]
     pieces = distributed(
         planner,
-        Graph(later, part_inner=False),
+        DependenceGraph(later, part_inner=False),
         lambda *groups: len({gathers[n] for group in groups for n in group.members}) == 1,
     )
     loops = map(planner.nest, filter(planner.is_loop, pieces or [later.address]))

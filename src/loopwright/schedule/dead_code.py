@@ -14,7 +14,7 @@ from loopwright.poly.lifetime import feeding
 from loopwright.schedule.draft import Draft
 from loopwright.schedule.registry import Proposal, Value
 from loopwright.schedule.storage import declared, redirected
-from loopwright.verify.errors import lost_checks
+from loopwright.verify.exceptions import lost_checks
 
 
 def dropping(

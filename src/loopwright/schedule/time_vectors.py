@@ -7,15 +7,15 @@ from itertools import groupby
 from loopwright.ir.affine import Affine, affine
 from loopwright.ir.program import Program
 from loopwright.ir.tree import Body, Leaf, Loop
-from loopwright.poly.search import Timed
+from loopwright.poly.search import TimedLeaf
 from loopwright.schedule.draft import Draft
 
 
-def tree_of(draft: Draft, program: Program, timed: Sequence[Timed], depth: int) -> Body:
+def tree_of(draft: Draft, program: Program, timed: Sequence[TimedLeaf], depth: int) -> Body:
     """Each leaf keeps its first `depth` positions. Leaves with equal times keep their order."""
     length = max((len(each.time) for each in timed), default=0)
     padded = [
-        Timed(
+        TimedLeaf(
             replace(each.leaf, positions=each.leaf.positions[:depth]),
             each.time + (affine(0),) * (length - len(each.time)),
         )
@@ -24,7 +24,7 @@ def tree_of(draft: Draft, program: Program, timed: Sequence[Timed], depth: int) 
     return _tree(draft, program, padded, 0) if padded else ()
 
 
-def _tree(draft: Draft, program: Program, timed: list[Timed], level: int) -> Body:
+def _tree(draft: Draft, program: Program, timed: list[TimedLeaf], level: int) -> Body:
     if level == len(timed[0].time):
         return tuple(each.leaf for each in timed)
     if all(each.time[level].is_constant for each in timed):
@@ -40,7 +40,8 @@ def _tree(draft: Draft, program: Program, timed: list[Timed], level: int) -> Bod
     descending = all(_counts_down(program, each.leaf, each.time[level]) for each in moving)
     name = draft.fresh(f"{'_'.join(used) or 'time'}_new")
     inside = [
-        Timed(replace(t.leaf, positions=(*t.leaf.positions, t.time[level])), t.time) for t in timed
+        TimedLeaf(replace(t.leaf, positions=(*t.leaf.positions, t.time[level])), t.time)
+        for t in timed
     ]
     return (Loop(name, _tree(draft, program, inside, level + 1), statement.place, descending),)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from loopwright.auto.nest import Nest, Work
 from loopwright.poly.distances import ordering_levels
-from loopwright.poly.order import Meeting, meeting
+from loopwright.poly.order import RelativeOrder, relative_order
 from loopwright.poly.usage import Usage, usages
 from loopwright.schedule.expansion import private_depths
 
@@ -16,18 +16,18 @@ _MOST_OPEN_DIMENSIONS = 2
 
 
 @dataclass(frozen=True)
-class Contact:
+class SharedUse:
     """Two leaves, by number, that use one array. Levels before `start` do not count."""
 
     source: int
     sink: int
     array: str
     usages: tuple[Usage, Usage]
-    order: Meeting
+    order: RelativeOrder
     start: int
 
 
-def contacts(nest: Nest, *, expanding: bool) -> Iterator[Contact]:
+def shared_uses(nest: Nest, *, expanding: bool) -> Iterator[SharedUse]:
     """With `expanding`, as they would be if temporaries had a copy for each iteration."""
     works = nest.works
     for array in sorted(nest.written):
@@ -40,7 +40,9 @@ def contacts(nest: Nest, *, expanding: bool) -> Iterator[Contact]:
         for source, first, one in users:
             for sink, second, other in users:
                 if one.writes or other.writes:
-                    yield Contact(source, sink, array, (one, other), meeting(first, second), start)
+                    yield SharedUse(
+                        source, sink, array, (one, other), relative_order(first, second), start
+                    )
 
 
 def _first_true_level(nest: Nest, array: str, user: Work) -> int:
@@ -54,34 +56,34 @@ def _first_true_level(nest: Nest, array: str, user: Work) -> int:
 
 
 @dataclass(frozen=True)
-class Group:
+class Component:
     """Leaves that have to stay in one copy of the loop. `carries` if it orders some of them."""
 
     members: tuple[int, ...]
     carries: bool
 
 
-class Graph:
+class DependenceGraph:
     """Unless it may `part_inner` ones, the uses of an inner loop's temporary stay together."""
 
     def __init__(self, nest: Nest, *, part_inner: bool) -> None:
         self.nest = nest
         self.edges: set[tuple[int, int]] = set()
         self.carried: set[tuple[int, int]] = set()
-        for contact in contacts(nest, expanding=True):
-            levels = ordering_levels(*contact.usages, contact.order, contact.start)
+        for use in shared_uses(nest, expanding=True):
+            levels = ordering_levels(*use.usages, use.order, use.start)
             if levels:
-                self.edges.add((contact.source, contact.sink))
-            if levels and contact.start > nest.depth + 1 and not part_inner:
-                self.edges.add((contact.sink, contact.source))
+                self.edges.add((use.source, use.sink))
+            if levels and use.start > nest.depth + 1 and not part_inner:
+                self.edges.add((use.sink, use.source))
             if nest.depth in levels:
-                self.carried.add((contact.source, contact.sink))
+                self.carried.add((use.source, use.sink))
 
-    def group(self, members: tuple[int, ...]) -> Group:
+    def group(self, members: tuple[int, ...]) -> Component:
         inside = set(members)
-        return Group(members, any(a in inside and b in inside for a, b in self.carried))
+        return Component(members, any(a in inside and b in inside for a, b in self.carried))
 
-    def components(self) -> list[Group]:
+    def components(self) -> list[Component]:
         """The strongly connected components, in a legal order that stays close to the text's."""
         count = len(self.nest.works)
         reach = [1 << number for number in range(count)]

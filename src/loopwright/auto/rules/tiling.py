@@ -7,11 +7,11 @@ only other tiles. That bulk is cut off, and is a plain product.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from loopwright.auto.graph import Graph, Group
+from loopwright.auto.dependence_graph import Component, DependenceGraph
 from loopwright.auto.nest import Nest, Work
 from loopwright.auto.planner import Planner
-from loopwright.auto.rules.freeing import distributed
-from loopwright.auto.rules.products import Accumulation
+from loopwright.auto.rules.accumulations import Accumulation
+from loopwright.auto.rules.parallelism import distributed
 from loopwright.ir.affine import Affine, Condition, maximum, minimum
 from loopwright.ir.printer import format_affine
 from loopwright.ir.tree import Address
@@ -112,9 +112,9 @@ def separated(planner: Planner, address: Address, is_main: Callable[[Work], bool
     """Distribute so that each main statement is alone, where it can be."""
     _part_temporaries(planner, address, is_main)
     nest = planner.nest(address)
-    graph = Graph(nest, part_inner=True)
+    graph = DependenceGraph(nest, part_inner=True)
 
-    def together(first: Group, second: Group) -> bool:
+    def together(first: Component, second: Component) -> bool:
         members = first.members + second.members
         return not any(is_main(nest.works[n]) for n in members) and not graph.group(members).carries
 
