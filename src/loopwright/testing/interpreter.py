@@ -3,7 +3,8 @@
 It shares no code with loop generation or the C printer, so that it can find their faults.
 """
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from loopwright.ir.expr import Access, Call, Cast, Const, Expr, Holds, Index, Se
 from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.program import Array, Extent, Program
 from loopwright.ir.statement import Statement
-from loopwright.testing.order import executions
+from loopwright.testing.exits import executions_while
+from loopwright.testing.order import Execution, executions
 
 Values = Mapping[str, int]
 
@@ -22,10 +24,11 @@ class StrayAccess(Exception):
     """An access that nothing guards left its array. Compiled code would corrupt memory here."""
 
 
-def interpret(program: Program, *args: Any) -> Any:
+def interpret(program: Program, *args: Any, limit: float = math.inf) -> Any:
     """Run `program` as its original function would run, scheduled or not.
 
-    A scalar argument that the program writes is passed as an array with no dimensions.
+    A scalar argument that the program writes is passed as an array with no dimensions. `limit` is
+    as in `Machine.run`.
     """
     machine = Machine(program, args)
     for requirement in program.requirements:
@@ -33,7 +36,7 @@ def interpret(program: Program, *args: Any) -> Any:
             raise requirement.error(f"{requirement.place}: {requirement.message}")
     if not program.precondition.evaluate(machine.sizes):
         raise IndexError(f"{program.name} would index out of bounds with sizes {machine.sizes}")
-    machine.run()
+    machine.run(limit)
     return machine.returned()
 
 
@@ -59,11 +62,17 @@ class Machine:
                     with np.errstate(all="ignore"):
                         self.sizes[size.name] = int(self.evaluate(value, self.sizes))
 
-    def run(self) -> None:
+    def run(self, limit: float = math.inf) -> None:
+        """If the data end its loops, it raises `Endless` after about `limit` instances."""
         self.allocate()
         with np.errstate(all="ignore"):
-            for execution in executions(self.program, self.sizes):
+            for execution in self.executions(limit):
                 self.execute(execution.statement, execution.values)
+
+    def executions(self, limit: float) -> Iterable[Execution]:
+        if not self.program.has_controls:
+            return executions(self.program, self.sizes)
+        return executions_while(self.program, self.sizes, lambda e: self.evaluate(e, {}), limit)
 
     def allocate(self) -> None:
         for array in self.program.arrays:

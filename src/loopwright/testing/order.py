@@ -1,14 +1,14 @@
 """The instances of a program at concrete sizes, in the order that its loop tree gives them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from loopwright.ir.affine import TRUE, Affine, Condition, var
 from loopwright.ir.program import Program
 from loopwright.ir.statement import Statement
-from loopwright.ir.tree import Address, placed_leaves
+from loopwright.ir.tree import Address, Leaf, placed_leaves
 from loopwright.testing.points import Point, points
 
 
@@ -27,18 +27,26 @@ class Execution(NamedTuple):
 
 def executions(program: Program, sizes: Mapping[str, int]) -> list[Execution]:
     """Every instance, earliest first. Marks are ignored: concurrent loops count as sequential."""
-    found = []
-    bound = tuple(sizes.items())
-    for address, leaf in placed_leaves(program.body):
-        statement = program.statement[leaf.statement]
-        time = [0] * (2 * len(address) - 1)
-        time[::2], positions = address, evaluator(leaf.positions)
-        for point, values in _instances(statement.iterators, statement.domain, bound):
-            if leaf.filter is TRUE or leaf.filter.evaluate(values):
-                time[1::2] = positions(values)
-                found.append(Execution(tuple(time), address, statement, point, values))
-    found.sort(key=lambda execution: execution.time)
-    return found
+    found = [
+        execution
+        for address, leaf in placed_leaves(program.body)
+        for execution in leaf_executions(program, address, leaf, sizes)
+    ]
+    return sorted(found, key=attrgetter("time"))
+
+
+def leaf_executions(
+    program: Program, address: Address, leaf: Leaf, known: Mapping[str, int], only: Condition = TRUE
+) -> Iterator[Execution]:
+    """Those that meet `only`, in no particular order. Iterators may be `known` as sizes are."""
+    statement = program.statement[leaf.statement]
+    time = [0] * (2 * len(address) - 1)
+    time[::2], positions = address, evaluator(leaf.positions)
+    domain = statement.domain if only == TRUE else statement.domain & only
+    for point, values in _instances(statement.iterators, domain, tuple(known.items())):
+        if leaf.filter is TRUE or leaf.filter.evaluate(values):
+            time[1::2] = positions(values)
+            yield Execution(tuple(time), address, statement, point, values)
 
 
 @lru_cache(maxsize=4096)
@@ -55,8 +63,9 @@ def evaluator(functions: tuple[Affine, ...]) -> Callable[[Mapping[str, int]], tu
 def _instances(
     iterators: tuple[str, ...], domain: Condition, bound: tuple[tuple[str, int], ...]
 ) -> list[tuple[Point, dict[str, int]]]:
-    sizes = dict(bound)
-    return [
-        (point, sizes | dict(zip(iterators, point, strict=True)))
-        for point in points(iterators, domain, sizes)
-    ]
+    known = dict(bound)
+    if free := tuple(name for name in iterators if name not in known):
+        found = [known | dict(zip(free, at, strict=True)) for at in points(free, domain, known)]
+    else:
+        found = [known] if domain.evaluate(known) else []
+    return [(tuple([values[name] for name in iterators]), values) for values in found]

@@ -4,6 +4,7 @@ This is deliberately naive. It is the second opinion on everything that isl comp
 """
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 
 from loopwright.ir.affine import (
     Affine,
@@ -44,9 +45,22 @@ def bounding_box(
     names: tuple[str, ...], condition: Condition, sizes: Mapping[str, int]
 ) -> Box | None:
     """Intervals that hold every point, perhaps with room to spare. None if there is no point."""
-    condition = _at(condition, sizes)
+    return _box(names, _at(condition, sizes), names)
+
+
+def interval_of(
+    value: Affine, names: tuple[str, ...], condition: Condition, sizes: Mapping[str, int]
+) -> Interval | None:
+    """One that holds `value` at every point, if there may be any."""
+    value = value.substitute({name: affine(sizes[name]) for name in value.names & sizes.keys()})
+    box = _box(names, _at(condition, sizes), tuple(sorted(value.names)))
+    return None if box is None else value_range(value, box)
+
+
+@lru_cache(maxsize=1024)
+def _box(names: tuple[str, ...], condition: Condition, wanted: tuple[str, ...]) -> Box | None:
     box = _narrowed(dict.fromkeys(names, _EVERYTHING), condition)
-    for name in names:
+    for name in wanted:
         if box is not None and box[name][1] - box[name][0] > _UNBOUNDED:
             cases = any_of(all_of(row >= 0 for row in rows) for rows in shadow(name, condition))
             box = _narrowed(box, cases & condition)

@@ -1,0 +1,90 @@
+"""The interpreter on programs whose loops the data end."""
+
+import numpy as np
+import pytest
+
+import loopwright as lw
+from loopwright.frontend.kernel import Kernel
+from loopwright.ir.affine import affine, var
+from loopwright.ir.code import Assign, Block, Exit, For, If, Let, While
+from loopwright.ir.errors import Place
+from loopwright.ir.expr import Access, Call, Const, Index
+from loopwright.ir.program import Array, Extent, Program, Size
+from loopwright.ir.types import bool_, i64
+from loopwright.normalise.predicate import predicated
+from loopwright.testing.exits import Endless
+from loopwright.testing.interpreter import interpret
+
+HERE = Place("test")
+i, j, n, p = map(var, "ijnp")
+
+
+def at(array, *indices):
+    return Access(array, i64, tuple(map(affine, indices)))
+
+
+def op(name, *args):
+    args = tuple(Const(each, i64) if isinstance(each, int) else each for each in args)
+    return Call(name, args, bool_ if name in ("gt", "lt") else i64)
+
+
+def loop(name, first, stop, *body, step=1):
+    running = var(name) < stop if step > 0 else var(name) > stop
+    return For(name, name, affine(first), step, running, body, HERE)
+
+
+def add(cell, value):
+    return Assign(cell, op("add", cell, value), HERE)
+
+
+def program(*code):
+    arrays = (Array("a", i64, (n,), "argument"), Array("b", i64, (None,), "argument"))
+    frame = Program("f", "c", HERE, ("a", "b"), (Size("n", Extent("a", 0)),), arrays, (), ())
+    return predicated(frame, code)
+
+
+def run(program, a, b, **options):
+    a, b = np.array(a), np.array(b)
+    interpret(program, a, b, **options)
+    return a.tolist(), b.tolist()
+
+
+def test_a_while_loop_runs_until_its_test_fails():
+    halve = Assign(at("a", i), op("floordiv", at("a", i), 2), HERE)
+    body = While("w", "w", "w", op("gt", at("a", i), 1), (halve, add(at("b", i), 1)), HERE)
+    assert run(program(loop("i", 0, n, body)), [1, 8, 1000], [0] * 3) == ([1] * 3, [0, 3, 9])
+
+
+def test_nothing_is_visited_after_a_break():
+    leave = If(op("lt", at("b", i), 0), (Exit("out", HERE),), (), HERE)
+    search = Block("out", (loop("i", 0, 10**15, leave, add(at("a", 0), at("b", i))),), HERE)
+    assert run(program(search), [0], [3, 4, -1], limit=100)[0] == [7]
+
+
+@pytest.mark.parametrize("step", [1, -1, 3, -2])
+@pytest.mark.parametrize("ends", [(2, 9), (9, 2), (-4, 3), (2**50, 2**50 + 5), (2**50, 2**50 - 5)])
+def test_bounds_come_from_data(ends, step):
+    lets = (Let("lo", at("b", 0), HERE), Let("hi", at("b", 1), HERE))
+    mix = Assign(at("a", 0), op("add", op("mul", at("a", 0), 2), Index(p)), HERE)
+    expected = 0
+    for each in range(*ends, step):
+        expected = 2 * expected + each
+    rows = program(*lets, loop("p", var("lo"), var("hi"), mix, step=step))
+    assert run(rows, [0], ends, limit=100)[0] == [expected]
+
+
+@pytest.mark.parametrize("script", ["", 'split("j", 2)', 'reverse("j")', 'split("i", 2)'])
+def test_a_scheduled_nest_in_a_while_loop(script):
+    sweep = loop("j", 1, n, add(at("a", j), Index(j + var("w"))))
+    until = While(
+        "w", "w", "w", op("lt", at("a", 0), at("b", i)), (add(at("a", 0), 1), sweep), HERE
+    )
+    schedule = lw.Schedule(Kernel(program(loop("i", 0, 3, until))))
+    schedule.apply(script)
+    assert run(schedule._program, [0] * 4, [2, 1, 5])[0] == [5, 9, 14, 19]
+
+
+def test_a_limit_stops_a_loop_that_never_ends():
+    spin = While("w", "w", "w", op("gt", at("a", 0), 0), (add(at("b", 0), 1),), HERE)
+    with pytest.raises(Endless):
+        run(program(spin), [1], [0], limit=200)
