@@ -59,7 +59,7 @@ def dependences(program: Program) -> list[Dependence]:
         for source, sink in product(one.references, other.references):
             if source.access.array == sink.access.array and (source.writes or sink.writes):
                 kind = "anti" if not source.writes else "output" if sink.writes else "flow"
-                ends = (
+                usages = (
                     Usage((access_relation(one, source),)),
                     Usage((access_relation(other, sink),)),
                 )
