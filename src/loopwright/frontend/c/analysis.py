@@ -3,8 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
-from loopwright.frontend.c.assumptions import Context
-from loopwright.frontend.c.indices import Indices
+from loopwright.frontend.c.indices import AffineViews
 from loopwright.frontend.c.operators import convert, limits, signed
 from loopwright.frontend.c.plain import (
     CountedLoop,
@@ -19,7 +18,6 @@ from loopwright.frontend.c.plain import (
     with_values,
     written,
 )
-from loopwright.frontend.c.polynomial import Polynomial
 from loopwright.frontend.c.propagation import Propagated, end_of, variable_of
 from loopwright.frontend.cases import is_too_fine
 from loopwright.ir import code as ir
@@ -42,6 +40,8 @@ from loopwright.ir.expr import (
 )
 from loopwright.ir.names import variants
 from loopwright.ir.types import bool_
+from loopwright.normalise.assumptions import Instances
+from loopwright.normalise.polynomial import Polynomial
 from loopwright.poly.arithmetic import greatest, implies, least, satisfiable
 
 MOST_LOOPS = 32
@@ -54,7 +54,7 @@ class Use:
     storage: Storage
     subscripts: tuple[Polynomial | None, ...]
     values: tuple[Expr, ...]
-    context: Context
+    context: Instances
     place: Place
     writes: bool
 
@@ -82,17 +82,17 @@ class Analysis:
         self._storages, self._virtual, self._wanted = storages, propagated.virtual, wanted
         self._changing = written(propagated.code) - propagated.virtual
         self.taken = {*storages, *reserved}
-        self.indices = Indices(storages, self._changing, self.taken, self._value)
+        self.indices = AffineViews(storages, self._changing, self.taken, self._value)
         self.uses: list[Use] = []
         # Each with its extents by dimension, of which one that is not affine is None.
-        self.shapes: dict[Variable, list[tuple[Shape, dict[int, Affine | None], Context]]] = {}
+        self.shapes: dict[Variable, list[tuple[Shape, dict[int, Affine | None], Instances]]] = {}
         # The names that iterators may take: those of variables that are not in the program.
         self._free = set(self._virtual - read_in(propagated.code)).difference(reserved)
         self._ends = read_in(propagated.code, ignoring=self._virtual - set(wanted))
         self._place = Place("")
-        self.code = self._block(propagated.code, Context())
+        self.code = self._block(propagated.code, Instances())
 
-    def _block(self, code: Plain, context: Context) -> Code:
+    def _block(self, code: Plain, context: Instances) -> Code:
         result: list[ir.Item] = []
         for item in code:
             self._place = item.place
@@ -115,25 +115,25 @@ class Analysis:
                     self.shapes.setdefault(item.variable, []).append(shape)
         return tuple(result)
 
-    def _same_rows(self, item: SameRows, context: Context) -> None:
+    def _same_rows(self, item: SameRows, context: Instances) -> None:
         for change in filter(None, item.extents):
             gap = self.indices.function(change, context)
             if gap is None or not self.indices.assumptions.assume([(gap.equals(0), context)]):
                 raise SourceError("a cast to rows of another length is not supported", item.place)
 
-    def _final(self, item: Assign, context: Context) -> Code:
+    def _final(self, item: Assign, context: Instances) -> Code:
         view = self.indices.attempt(lambda: self.indices.unwrapped(item.value, context))
         if view is None or not context.certain:
             raise Store(item.target.array)
         return (Assign(item.target, Index(view), item.place, numbered=False),)
 
-    def _if(self, item: If, context: Context) -> ir.If:
+    def _if(self, item: If, context: Instances) -> ir.If:
         test = self._test(item.test, context)
         then = self._block(item.then, _under(test, context))
         otherwise = self._block(item.otherwise, _under(logical_not(test), context))
         return ir.If(test, then, otherwise, item.place)
 
-    def _for(self, loop: CountedLoop, context: Context) -> For:
+    def _for(self, loop: CountedLoop, context: Instances) -> For:
         name = variable_of(loop.iterator.array)
         title = self._storages[name].variable.name
         if len(context.iterators) == MOST_LOOPS:
@@ -165,7 +165,7 @@ class Analysis:
         body = self._block(loop.body, ahead.under(running))
         return For(title, iterator, start, step, running, body, loop.place)
 
-    def _start(self, loop: CountedLoop, title: str, context: Context) -> Affine:
+    def _start(self, loop: CountedLoop, title: str, context: Instances) -> Affine:
         first = loop.start
         assert first is not None
         view = self.indices.unwrapped if _wraps(loop.iterator) else self.indices.affine
@@ -175,7 +175,7 @@ class Analysis:
             return Affine((), int(first.value))
         return start
 
-    def _step(self, loop: CountedLoop, title: str, context: Context) -> int:
+    def _step(self, loop: CountedLoop, title: str, context: Instances) -> int:
         self.indices.pin(read(loop.step))
         step = self.indices.function(loop.step, context)
         dtype = loop.iterator.dtype
@@ -184,7 +184,7 @@ class Analysis:
             raise SourceError(message, loop.place)
         return signed(step.constant, dtype)
 
-    def _running(self, loop: CountedLoop, start: Affine, step: int, ahead: Context) -> Condition:
+    def _running(self, loop: CountedLoop, start: Affine, step: int, ahead: Instances) -> Condition:
         """The loop's test, in a form that stays false once it has failed."""
         indices, iterator, dtype = self.indices, ahead.iterators[-1], loop.iterator.dtype
         position, test = var(iterator), loop.test
@@ -207,7 +207,7 @@ class Analysis:
         running: Condition,
         start: Affine,
         step: int,
-        ahead: Context,
+        ahead: Instances,
     ) -> Condition:
         iterator = ahead.iterators[-1]
         position, outside = var(iterator), _outside(ahead)
@@ -221,15 +221,15 @@ class Analysis:
                 self.indices.claim((distance >= 0) & (distance % abs(step)).equals(0), outside)
                 return gap > 0
         end = _first_failure(running, start, step, ahead)
-        ends = Context(ahead.iterators[-1:], ahead.where & ~running).reached
-        if end is None or not implies(Context(ahead.iterators[-1:], ahead.where).reached, ends):
+        ends = Instances(ahead.iterators[-1:], ahead.where & ~running).reached
+        if end is None or not implies(Instances(ahead.iterators[-1:], ahead.where).reached, ends):
             if _wraps(loop.iterator):
                 self.indices.claim(~TRUE, outside)
                 return ~TRUE
             raise SourceError("this loop may never end", loop.place)
         return position < end if step > 0 else position > end
 
-    def _until_wrapped(self, loop: CountedLoop, step: int, ahead: Context) -> Condition:
+    def _until_wrapped(self, loop: CountedLoop, step: int, ahead: Instances) -> Condition:
         """For `i < n` or `i != -1` on an unsigned `i` that counts down through zero."""
         position, top = var(ahead.iterators[-1]), limits(loop.iterator.dtype)[1]
         match loop.test:
@@ -262,7 +262,7 @@ class Analysis:
             return f"{what} is a floating-point number: convert it to an integer first"
         return f"{what} is not an affine function of iterators and sizes, or wraps around"
 
-    def _value(self, expr: Expr, context: Context) -> Expr:
+    def _value(self, expr: Expr, context: Instances) -> Expr:
         match expr:
             case Access(name) if "#" in name:
                 known = self.indices.positions.get(name) or self.indices.ends[name]
@@ -273,27 +273,27 @@ class Analysis:
                 return self._test(expr, context)
         return self._parts(expr, context)
 
-    def _test(self, test: Expr, context: Context) -> Expr:
+    def _test(self, test: Expr, context: Instances) -> Expr:
         if (condition := self.indices.condition(test, context)) is None:
             return (self._value if isinstance(test, Access) else self._parts)(test, context)
         if any(is_too_fine(each, context.where) for each in (condition, ~condition)):
             return self._opaque(test, context)
         return Holds(self.indices.tidy(condition, context))
 
-    def _parts(self, expr: Expr, context: Context) -> Expr:
+    def _parts(self, expr: Expr, context: Instances) -> Expr:
         if not isinstance(expr, Select):
             return with_operands(expr, tuple(self._value(part, context) for part in operands(expr)))
         test = self._test(expr.condition, context)
         then = self._value(expr.then, _under(test, context))
         return Select(test, then, self._value(expr.otherwise, _under(logical_not(test), context)))
 
-    def _opaque(self, test: Expr, context: Context) -> Expr:
+    def _opaque(self, test: Expr, context: Instances) -> Expr:
         """The test as it is written, to be evaluated like one that depends on data."""
         if isinstance(test, Access) or test.dtype != bool_:
             return self._value(test, context.maybe())
         return with_operands(test, tuple(self._opaque(part, context) for part in operands(test)))
 
-    def _access(self, access: Access, context: Context, writes: bool) -> Access:
+    def _access(self, access: Access, context: Instances, writes: bool) -> Access:
         views = tuple(self.indices.polynomial(each, context) for each in access.lookups)
         values = tuple(
             Index(view.affine) if view and view.affine is not None else self._value(each, context)
@@ -309,9 +309,9 @@ def _wraps(iterator: Access) -> bool:
     return iterator.dtype.kind == "uint" or iterator.dtype.bits < 32
 
 
-def _outside(ahead: Context) -> Context:
+def _outside(ahead: Instances) -> Instances:
     """The context around a loop. The loop's own constraints hold for its first position."""
-    where = Context(ahead.iterators[-1:], ahead.where).reached
+    where = Instances(ahead.iterators[-1:], ahead.where).reached
     return replace(
         ahead, iterators=ahead.iterators[:-1], where=where, travelled=ahead.travelled[:-1]
     )
@@ -331,7 +331,7 @@ def _is_bound(running: Condition, iterator: str, step: int) -> bool:
     return bool(weights) and max(weights) < 0
 
 
-def _first_failure(running: Condition, start: Affine, step: int, ahead: Context) -> Affine | None:
+def _first_failure(running: Condition, start: Affine, step: int, ahead: Instances) -> Affine | None:
     iterator = ahead.iterators[-1]
     is_plain = step == 1 and _is_bound(running, iterator, step)
     if is_plain and isinstance(running, Constraint) and running.value.coefficient(iterator) == -1:
@@ -342,7 +342,7 @@ def _first_failure(running: Condition, start: Affine, step: int, ahead: Context)
     return (least if step > 0 else greatest)(var(iterator), (iterator,), failing)
 
 
-def _under(test: Expr, context: Context) -> Context:
+def _under(test: Expr, context: Instances) -> Instances:
     """Where the test holds. Of `i < n && a[i] > 0`, the first half is known."""
     match test:
         case Holds(condition):

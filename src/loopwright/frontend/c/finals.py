@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from loopwright.frontend.c.assumptions import Context
 from loopwright.ir.affine import TRUE, any_of, var
 from loopwright.ir.code import Assign, Code, For, If, Item
 from loopwright.ir.expr import Holds, Index
 from loopwright.ir.region import Final
+from loopwright.normalise.assumptions import Instances
 from loopwright.poly.arithmetic import greatest, least, satisfiable, simplify, simplify_function
 
 
@@ -45,7 +45,7 @@ def _of_last_iteration(loop: For, finals: list[Final]) -> list[Final]:
     """Those of one variable, in the last iteration that assigns it."""
     travelled = (var(loop.iterator) - loop.start) * (1 if loop.step > 0 else -1)
     runs = (travelled >= 0) & (travelled % abs(loop.step)).equals(0) & loop.running
-    assigning = Context((loop.iterator,), runs & any_of(each.when for each in finals))
+    assigning = Instances((loop.iterator,), runs & any_of(each.when for each in finals))
     extreme = greatest if loop.step > 0 else least
     last = extreme(var(loop.iterator), assigning.iterators, assigning.where)
     assert last is not None

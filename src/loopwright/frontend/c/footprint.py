@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from loopwright.frontend.c.assumptions import Context
 from loopwright.frontend.c.lifetime import Lifetimes
-from loopwright.frontend.c.model import Model, Touch, is_lookup
+from loopwright.frontend.c.model import Model, Occurrence, is_lookup
 from loopwright.frontend.c.plain import Storage, Variable, read
 from loopwright.frontend.c.types import ArrayOf, PointerTo
 from loopwright.ir.affine import (
@@ -25,6 +24,7 @@ from loopwright.ir.region import Footprint, Row, Span, Subscript
 from loopwright.ir.statement import Reference, Statement
 from loopwright.ir.tree import Leaf, Loop, Node
 from loopwright.ir.types import i64
+from loopwright.normalise.assumptions import Instances
 from loopwright.poly.arithmetic import exists, greatest, implies, least, simplify, simplify_function
 
 # A variable itself; what a `restrict` variable, an unchanged parameter or anything else points to.
@@ -148,8 +148,8 @@ class Footprints:
         return Span(storage.name, steps, rows, touched, (lows, highs))
 
     def _rows(
-        self, storage: Storage, touches: list[Touch], count: int
-    ) -> tuple[tuple[Row, ...], list[Context]]:
+        self, storage: Storage, touches: list[Occurrence], count: int
+    ) -> tuple[tuple[Row, ...], list[Instances]]:
         """The first `count` indices as variables, and each touch's instances given their values."""
         names = [self._fresh("row") for _ in range(count)]
         parts = []
@@ -181,8 +181,8 @@ class Footprints:
     def _range(
         self,
         storage: Storage,
-        touches: list[Touch],
-        parts: list[Context],
+        touches: list[Occurrence],
+        parts: list[Instances],
         given: Condition,
         at: int,
     ) -> tuple[Affine, Affine]:
@@ -193,9 +193,9 @@ class Footprints:
         low = -self._most([(part, -index) for part, index in indices])
         return simplify_function(low, given), simplify_function(self._most(indices), given)
 
-    def _most(self, indices: list[tuple[Context, Affine]]) -> Affine:
+    def _most(self, indices: list[tuple[Instances, Affine]]) -> Affine:
         """The greatest value that any of them takes in its instances."""
-        offsets: dict[tuple[Context, Affine], int] = {}
+        offsets: dict[tuple[Instances, Affine], int] = {}
         for part, index in indices:
             key = part, index - index.constant
             offsets[key] = max(offsets.get(key, index.constant), index.constant)

@@ -8,10 +8,8 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import TypeVar
 
-from loopwright.frontend.c.assumptions import SHORT_LOOP, Assumptions, Claim, Context
 from loopwright.frontend.c.operators import limits, signed
 from loopwright.frontend.c.plain import Storage, read
-from loopwright.frontend.c.polynomial import Polynomial, Stride
 from loopwright.ir.affine import (
     FALSE,
     TRUE,
@@ -27,6 +25,8 @@ from loopwright.ir.affine import (
 from loopwright.ir.expr import Access, Call, Cast, Const, Expr, Holds, Index, Select, cast, walk
 from loopwright.ir.names import fresh
 from loopwright.ir.types import DType, bool_, i64
+from loopwright.normalise.assumptions import SHORT_LOOP, Claim, Instances, SizeAssumptions
+from loopwright.normalise.polynomial import Polynomial, Stride
 from loopwright.poly.arithmetic import greatest, implies, simplify
 
 _T = TypeVar("_T")
@@ -60,7 +60,7 @@ class Pin(Exception):
         self.names = names
 
 
-class Indices:
+class AffineViews:
     """`lower` turns an expression into one of the program, for sizes that are computed."""
 
     def __init__(
@@ -68,9 +68,9 @@ class Indices:
         storages: Mapping[str, Storage],
         changing: Collection[str],
         taken: set[str],
-        lower: Callable[[Expr, Context], Expr],
+        lower: Callable[[Expr, Instances], Expr],
     ) -> None:
-        self.assumptions = Assumptions()
+        self.assumptions = SizeAssumptions()
         # What each loop's own name for its iterator stands for.
         self.positions: dict[str, Affine] = {}
         # The same for its value after the loop, but for wrapping.
@@ -78,18 +78,18 @@ class Indices:
         # In order of first use; a variable has no formula.
         self.sizes: dict[str, Expr | None] = {}
         # Where the original reads each size that is a member of a struct.
-        self.evaluations: list[tuple[Storage, Context]] = []
+        self.evaluations: list[tuple[Storage, Instances]] = []
         self._storages, self._changing, self._taken, self._lower = storages, changing, taken, lower
         self._computed: dict[Expr, tuple[tuple[Condition, str], ...]] = {}
         self._claims: list[Claim] = []
 
-    def polynomial(self, expr: Expr, context: Context) -> Polynomial | None:
+    def polynomial(self, expr: Expr, context: Instances) -> Polynomial | None:
         return self.attempt(lambda: self._exact(expr, context), _LONG_LOOP)
 
-    def function(self, expr: Expr, context: Context) -> Affine | None:
+    def function(self, expr: Expr, context: Instances) -> Affine | None:
         return self.attempt(lambda: self.affine(expr, context))
 
-    def condition(self, expr: Expr, context: Context) -> Condition | None:
+    def condition(self, expr: Expr, context: Instances) -> Condition | None:
         return self.attempt(lambda: self.test(expr, context), _LONG_LOOP)
 
     def attempt(self, view: Callable[[], _T], room: int = SHORT_LOOP) -> _T | None:
@@ -109,7 +109,7 @@ class Indices:
         finally:
             self._claims = outer
 
-    def claim(self, condition: Condition, context: Context) -> None:
+    def claim(self, condition: Condition, context: Instances) -> None:
         self._claims.append((condition, context))
 
     def restrict_claims(self, iterator: str, where: Condition) -> None:
@@ -125,14 +125,14 @@ class Indices:
         if constants := [each.name for each in known if each.variable.constant is not None]:
             raise Pin(constants)
 
-    def affine(self, expr: Expr, context: Context) -> Affine:
+    def affine(self, expr: Expr, context: Instances) -> Affine:
         return self.flatten(self._exact(expr, context), context)
 
-    def unwrapped(self, expr: Expr, context: Context) -> Affine:
+    def unwrapped(self, expr: Expr, context: Instances) -> Affine:
         """A function that equals `expr` modulo the range of its type."""
         return self.flatten(self._modular(expr, context), context)
 
-    def flatten(self, value: Polynomial, context: Context) -> Affine:
+    def flatten(self, value: Polynomial, context: Instances) -> Affine:
         """Each product of sizes becomes a size."""
         total = Affine()
         for stride, index in value.terms:
@@ -157,11 +157,16 @@ class Indices:
             self._computed[formula] = ((TRUE, self._new_size(title, formula, i64)),)
         return var(self._computed[formula][0][1]) * scale
 
-    def copy(self, title: str, value: Affine) -> str:
-        """A size that is computed as `value`, of which nothing else is known."""
-        return self._new_size(title, Index(value), i64)
+    def offset(self, array: str, value: Affine) -> str:
+        return self._new_size(f"{array}_offset", Index(value), i64)
 
-    def test(self, expr: Expr, context: Context) -> Condition:
+    def follows(self, claim: Condition, instances: Instances) -> bool:
+        return self.assumptions.follows(claim, instances)
+
+    def assume(self, claim: Condition, instances: Instances) -> bool:
+        return self.assumptions.assume([(claim, instances)])
+
+    def test(self, expr: Expr, context: Instances) -> Condition:
         match expr:
             case Const(value):
                 return TRUE if value else FALSE
@@ -186,7 +191,7 @@ class Indices:
             return TRUE if low else value >= 0
         return (value >= low) & (value <= high)
 
-    def _exact(self, expr: Expr, context: Context) -> Polynomial:
+    def _exact(self, expr: Expr, context: Instances) -> Polynomial:
         if isinstance(expr, Const) and not expr.dtype.is_float:
             if abs(expr.value) > _LARGEST:
                 raise _NotAffine
@@ -197,7 +202,7 @@ class Indices:
             self._claim_within(value, expr.dtype, context)
         return value
 
-    def _claim_within(self, value: Polynomial, dtype: DType, context: Context) -> None:
+    def _claim_within(self, value: Polynomial, dtype: DType, context: Instances) -> None:
         if any(abs(w) > _LARGEST_FACTOR for _, index in value.terms for _, w in index.terms):
             raise _NotAffine
         if all(not stride or i.names.isdisjoint(context.iterators) for stride, i in value.terms):
@@ -217,7 +222,7 @@ class Indices:
                 rest += stride[0]
         self.claim((rest >= limits(dtype)[0]) & (most <= limits(dtype)[1]), context)
 
-    def _modular(self, expr: Expr, context: Context) -> Polynomial:
+    def _modular(self, expr: Expr, context: Instances) -> Polynomial:
         if expr.dtype.is_float:
             raise _NotAffine
         claims = len(self._claims)
@@ -227,7 +232,7 @@ class Indices:
             del self._claims[claims:]
             return Polynomial.of(self._opaque(expr, context))
 
-    def _structure(self, expr: Expr, context: Context) -> Polynomial:
+    def _structure(self, expr: Expr, context: Instances) -> Polynomial:
         dtype = expr.dtype
         operand = self._modular if dtype.kind == "uint" else self._exact
         match expr:
@@ -269,7 +274,7 @@ class Indices:
                 return Polynomial.of(_chosen(test, first, second))
         raise _NotAffine
 
-    def _apply(self, op: str, values: list[Affine], context: Context) -> Affine:
+    def _apply(self, op: str, values: list[Affine], context: Instances) -> Affine:
         left, right = values[0], values[-1]
         match op:
             case "min" | "max":
@@ -300,7 +305,7 @@ class Indices:
                 return up if positive else choose(left >= 0, up, -down)
         raise _NotAffine
 
-    def _periodic(self, value: Affine, modulus: Affine, context: Context) -> Affine | None:
+    def _periodic(self, value: Affine, modulus: Affine, context: Instances) -> Affine | None:
         """The remainder, if it wraps at most twice, as `(j + 2) % m` does unless `m` is tiny."""
         proves, remainder = self.assumptions.proves, value
         for periods in (1, 2):
@@ -317,7 +322,7 @@ class Indices:
                 return remainder
         return None
 
-    def _variable(self, name: str, context: Context) -> Affine:
+    def _variable(self, name: str, context: Instances) -> Affine:
         storage = self._storages[name]
         if storage.route:
             self.evaluations.append((storage, context))
@@ -327,7 +332,7 @@ class Indices:
                 self.assumptions.usual[name] = var(name).equals(int(constant.value))
         return var(name)
 
-    def _opaque(self, expr: Expr, context: Context) -> Affine:
+    def _opaque(self, expr: Expr, context: Instances) -> Affine:
         """A size for an expression that stays the same throughout the region."""
         names = read(expr)
         moves = isinstance(expr, Const) or any(isinstance(part, Index) for part in walk(expr))
@@ -342,7 +347,7 @@ class Indices:
         for earlier, name in known:
             if implies(when, earlier):
                 return var(name)
-        outside = Context(where=when, certain=context.certain)
+        outside = Instances(where=when) if context.certain else Instances(where=when).maybe()
         formula = cast(self._lower(expr, outside), i64)
         if when != TRUE:
             formula = Select(Holds(when), formula, Const(0, i64))
@@ -365,7 +370,7 @@ class Indices:
         if low == 0:
             self.assumptions.parts += (above,)
 
-    def tidy(self, condition: Condition, context: Context) -> Condition:
+    def tidy(self, condition: Condition, context: Instances) -> Condition:
         """Without the cases that cannot occur, where it has any."""
         return simplify(condition, context.where) if _has_choice(condition) else condition
 

@@ -5,10 +5,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from loopwright.frontend.c.analysis import Analysis, Store, Use
-from loopwright.frontend.c.assumptions import Context
 from loopwright.frontend.c.finals import split_finals
 from loopwright.frontend.c.indices import Pin
-from loopwright.frontend.c.layout import delinearise
 from loopwright.frontend.c.lifetime import Lifetimes
 from loopwright.frontend.c.plain import (
     CountedLoop,
@@ -30,6 +28,8 @@ from loopwright.ir.expr import Access, Call, Expr, Index, cast, lookup_name, rew
 from loopwright.ir.names import fresh
 from loopwright.ir.program import Array, Extent, Size
 from loopwright.ir.region import Final, Subscript
+from loopwright.normalise.assumptions import Instances
+from loopwright.normalise.delinearise import FlatAccess, Rows, delinearise, strides_of
 from loopwright.normalise.liveness import live_before
 from loopwright.poly.arithmetic import greatest, simplify_function
 
@@ -38,7 +38,7 @@ _SHORTEST_ROW = 8
 
 
 @dataclass(frozen=True)
-class Touch:
+class Occurrence:
     """A use that is in the program, with its access there."""
 
     use: Use
@@ -63,7 +63,7 @@ class Model:
         self.lengths: dict[str, Affine] = {}
         self.limits: list[tuple[Affine, Storage, int]] = []
         self.offsets: dict[str, str | None] = {}
-        self.touches: dict[str, list[Touch]] = {}
+        self.touches: dict[str, list[Occurrence]] = {}
         self._accesses: dict[int, Access] = {}
         self._rows: dict[str, tuple[Affine, ...]] = {}
         self._extents: list[Size] = []
@@ -77,7 +77,7 @@ class Model:
             if name not in formulas:
                 self.arrays[name] = self._array(storages[name], touches, name in exposed)
         # Each place where the original reads or writes a storage.
-        self.evaluations: dict[Variable, list[tuple[Storage, Context]]] = {}
+        self.evaluations: dict[Variable, list[tuple[Storage, Instances]]] = {}
         uses = (touch.use for touches in self.touches.values() for touch in touches)
         for each in (*((use.storage, use.context) for use in uses), *analysis.indices.evaluations):
             self.evaluations.setdefault(each[0].variable, []).append(each)
@@ -99,13 +99,22 @@ class Model:
         for name, numbers in groups.items():
             uses = [self._analysis.uses[number] for number in numbers]
             is_flat = len(uses[0].subscripts) == 1
-            if is_flat and (rows := delinearise(uses, self._analysis.indices)):
+            if is_flat and (rows := self._delinearised(name, uses)):
                 self._rows[name], self.offsets[name] = rows.extents, rows.offset
                 self.ranks[name] = tuple(r * (1 + len(rows.extents)) for r in self.ranks[name])
                 for number, indices in zip(numbers, rows.indices, strict=True):
                     self._accesses[number] = Access(name, uses[0].storage.ctype.dtype, indices)
             else:
                 self._accesses |= {n: self._access(u) for n, u in zip(numbers, uses, strict=True)}
+
+    def _delinearised(self, name: str, uses: list[Use]) -> Rows | None:
+        views, assumed = self._analysis.indices, self._assumptions.parts
+        flat = [FlatAccess(view, use.context) for use in uses if (view := use.subscripts[0])]
+        if len(flat) == len(uses) and (rows := delinearise(name, flat, views)):
+            return rows
+        self._assumptions.parts = assumed
+        views.pin([each for stride in strides_of(flat) for size in stride for each in size.names])
+        return None
 
     def _access(self, use: Use) -> Access:
         indices, reader = [], self._analysis.indices
@@ -126,14 +135,14 @@ class Model:
             access = self._accesses[number]
             access = replace(access, lookups=tuple(map(self._resolved, access.lookups)))
             self.touches.setdefault(access.array, []).append(
-                Touch(self._analysis.uses[number], access)
+                Occurrence(self._analysis.uses[number], access)
             )
             is_size = access.array in self._analysis.indices.sizes
             return cast(Index(var(access.array)), part.dtype) if is_size else access
 
         return rewrite(expr, change)
 
-    def _array(self, storage: Storage, touches: list[Touch], is_exposed: bool) -> Array:
+    def _array(self, storage: Storage, touches: list[Occurrence], is_exposed: bool) -> Array:
         name, dtype, variable = storage.name, storage.ctype.dtype, storage.variable
         is_written = any(touch.use.writes for touch in touches)
         has_lookups = any(touch.access.lookups for touch in touches)
@@ -153,7 +162,7 @@ class Model:
         inner = self._rows.get(name) or [self._extent(storage, touches, d) for d in range(1, rank)]
         return Array(name, dtype, (None, *inner)[:rank], "argument")
 
-    def _extent(self, storage: Storage, touches: list[Touch], dimension: int) -> Affine:
+    def _extent(self, storage: Storage, touches: list[Occurrence], dimension: int) -> Affine:
         """A size for the length of an argument's rows, within which its subscripts must stay."""
         name = fresh(f"{storage.name}_{dimension}", self._analysis.taken)
         self._analysis.taken.add(name)
@@ -174,7 +183,7 @@ class Model:
                     raise SourceError(message, shape.place)
         return var(name)
 
-    def _local_extent(self, storage: Storage, touches: list[Touch], dimension: int) -> Affine:
+    def _local_extent(self, storage: Storage, touches: list[Occurrence], dimension: int) -> Affine:
         if dimension and storage.name in self._rows:
             return self._rows[storage.name][dimension - 1]
         extent, declared = _reach(touches, dimension), self._declared(storage, dimension)
@@ -189,7 +198,7 @@ class Model:
         return extent
 
     def _assume_within(
-        self, extent: Affine, touches: list[Touch], dimension: int, *, even_if_unsure: bool
+        self, extent: Affine, touches: list[Occurrence], dimension: int, *, even_if_unsure: bool
     ) -> None:
         """Where data decide, C's own rule that a subscript stays within its array has to do."""
         for touch in touches:
@@ -263,12 +272,12 @@ def is_lookup(index: Affine) -> bool:
     return any(name.startswith("?") for name in index.names)
 
 
-def _most(value: Affine, context: Context) -> Affine | None:
+def _most(value: Affine, context: Instances) -> Affine | None:
     top = greatest(value, context.iterators, context.where)
     return top and simplify_function(top, context.reached)
 
 
-def _reach(touches: list[Touch], dimension: int) -> Affine | None:
+def _reach(touches: list[Occurrence], dimension: int) -> Affine | None:
     """One more than the greatest index, unless data decide it."""
     tops = []
     for touch in touches:

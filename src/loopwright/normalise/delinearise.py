@@ -1,80 +1,87 @@
-"""The dimensions of each array, and the indices of each access to it.
+"""The dimensions of a flat array, and the indices of each access to it.
 
 A flat `a[i * m + j]` is `a[i][j]` as long as `0 <= j < m`, which is proved or else assumed.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple, Protocol
 
-from loopwright.frontend.c.analysis import Use
-from loopwright.frontend.c.assumptions import Context
-from loopwright.frontend.c.indices import Indices
-from loopwright.frontend.c.polynomial import Polynomial, Stride, primitive, quotient, stride_of
 from loopwright.ir.affine import Affine, Condition, var
+from loopwright.normalise.assumptions import Instances
+from loopwright.normalise.polynomial import Polynomial, Stride, primitive, quotient, stride_of
 
 # How many rows away from `i * m` a neighbour such as `i * m + j + 2 * m` is looked for.
 _FURTHEST = 8
 
 
+class FlatAccess(NamedTuple):
+    subscript: Polynomial
+    context: Instances
+
+
+class SizeTable(Protocol):
+    """What a front end knows of its sizes, and how it adds one."""
+
+    def product(self, stride: Stride, factor: Affine) -> Affine:
+        """Their product, for which a new size may stand."""
+
+    def offset(self, array: str, value: Affine) -> str | None:
+        """A new size that is computed as `value`, from which the rows of the array are counted.
+        None if they must be counted from its start."""
+
+    def follows(self, claim: Condition, instances: Instances) -> bool: ...
+
+    def assume(self, claim: Condition, instances: Instances) -> bool:
+        """Add it to the precondition, or say that this cannot be done."""
+
+
 @dataclass(frozen=True)
 class Rows:
-    """The extents of all dimensions but the first, and the indices of each use."""
+    """The extents of all dimensions but the first, and the indices of each access."""
 
     extents: tuple[Affine, ...]
     indices: list[tuple[Affine, ...]]
-    # As in `Operand`.
+    # The size from `SizeTable.offset` that each last index includes.
     offset: str | None
 
 
-def delinearise(uses: Sequence[Use], indices: Indices) -> Rows | None:
-    """The rows of an array with one subscript, if its uses agree on some."""
-    flat = [use.subscripts[0] for use in uses]
-    subscripts = [each for each in flat if each is not None]
-    # The greatest common divisor of the iterators' weights under each stride.
+def strides_of(uses: Sequence[FlatAccess]) -> Mapping[Stride, int]:
+    """What multiplies iterators, each with the greatest common divisor of their weights."""
     scales: dict[Stride, int] = {}
-    for use, subscript in zip(uses, flat, strict=True):
-        for stride, index in subscript.terms if subscript else ():
-            if stride and (weights := _weights(index, use.context)):
+    for subscript, context in uses:
+        for stride, index in subscript.terms:
+            if stride and (weights := _weights(index, context)):
                 scales[stride] = math.gcd(scales.get(stride, 0), *weights)
-    if not scales:
-        return None
-    rows = None
-    if len(subscripts) == len(uses):
-        levels = [((), 1), *sorted(scales.items(), key=lambda level: len(level[0]))]
-        assumed = indices.assumptions.parts
-        if (rows := _rows(uses, subscripts, levels, indices)) is None:
-            indices.assumptions.parts = assumed
-    if rows is None:
-        indices.pin([name for stride in scales for factor in stride for name in factor.names])
-    return rows
+    return scales
 
 
-def _weights(index: Affine, context: Context) -> list[int]:
+def delinearise(array: str, uses: Sequence[FlatAccess], sizes: SizeTable) -> Rows | None:
+    """The rows on which all the accesses agree. If there are none, `sizes` may have been asked to
+    assume more than is needed."""
+    scales = sorted(strides_of(uses).items(), key=lambda level: len(level[0]))
+    return _rows(array, uses, [((), 1), *scales], sizes) if scales else None
+
+
+def _weights(index: Affine, context: Instances) -> list[int]:
     terms = (Affine((term,)) for term in index.terms)
     return [term.terms[0][1] for term in terms if not term.names.isdisjoint(context.iterators)]
 
 
 def _rows(
-    uses: Sequence[Use],
-    subscripts: list[Polynomial],
-    levels: list[tuple[Stride, int]],
-    indices: Indices,
+    array: str, uses: Sequence[FlatAccess], levels: list[tuple[Stride, int]], sizes: SizeTable
 ) -> Rows | None:
     """`levels` has each dimension's stride and constant factor, innermost first."""
     extents = []
     for (inner, inner_scale), (outer, scale) in pairwise(levels):
         if not (factors := quotient(outer, inner)) or scale % inner_scale:
             return None
-        extents.append(indices.product(factors, Affine((), scale // inner_scale)))
-    spread = [
-        _spread(subscript, levels, use.context, indices)
-        for subscript, use in zip(subscripts, uses, strict=True)
-    ]
-    offset = None
-    if (common := _common_offset([at[0] for at in spread], uses, extents)) != Affine():
-        offset = indices.copy(f"{uses[0].storage.name}_offset", common)
+        extents.append(sizes.product(factors, Affine((), scale // inner_scale)))
+    spread = [_spread(subscript, levels, context, sizes) for subscript, context in uses]
+    common = _common_offset([at[0] for at in spread], uses, extents)
+    if offset := sizes.offset(array, common) if common != Affine() else None:
         for at in spread:
             at[0] += var(offset) - common
     for level, extent in enumerate(extents):
@@ -86,14 +93,16 @@ def _rows(
         for at, use in pairs:
             walks_rows = any(each != Affine() for each in at[level + 1 :])
             may_assume = walks_rows or at[level].is_constant
-            shift = _shift(at[level], extent, use.context, indices, may_assume)
+            shift = _shift(at[level], extent, use.context, sizes, may_assume)
             if shift is None:
                 return None
             at[level : level + 2] = at[level] - extent * shift, at[level + 1] + shift
     return Rows(tuple(reversed(extents)), [tuple(reversed(at)) for at in spread], offset)
 
 
-def _common_offset(columns: list[Affine], uses: Sequence[Use], extents: list[Affine]) -> Affine:
+def _common_offset(
+    columns: list[Affine], uses: Sequence[FlatAccess], extents: list[Affine]
+) -> Affine:
     """The terms that all the columns add, and that no bound or extent relates them to."""
     if not all(use.context.iterators for use in uses):
         return Affine()
@@ -104,7 +113,7 @@ def _common_offset(columns: list[Affine], uses: Sequence[Use], extents: list[Aff
 
 
 def _spread(
-    subscript: Polynomial, levels: list[tuple[Stride, int]], context: Context, indices: Indices
+    subscript: Polynomial, levels: list[tuple[Stride, int]], context: Instances, sizes: SizeTable
 ) -> list[Affine]:
     """An index for each level, which together give the subscript."""
     at = [Affine() for _ in levels]
@@ -123,13 +132,13 @@ def _spread(
         for number, (own, own_scale) in reversed(list(enumerate(levels))):
             factors = quotient(stride_of(*stride, *rest), own)
             if factors is not None and not scale % own_scale:
-                at[number] += indices.product(factors, Affine((), scale // own_scale))
+                at[number] += sizes.product(factors, Affine((), scale // own_scale))
                 break
     return at
 
 
 def _shift(
-    index: Affine, extent: Affine, context: Context, indices: Indices, may_assume: bool
+    index: Affine, extent: Affine, context: Instances, sizes: SizeTable, may_assume: bool
 ) -> int | None:
     """How many whole rows to take from `index` so that it lies within one."""
 
@@ -139,11 +148,10 @@ def _shift(
     atom, weight = extent.terms[0]
     likely = dict(index.terms).get(atom, 0) // weight
     shifts = [shift for shift in dict.fromkeys((0, likely, likely - 1)) if abs(shift) <= _FURTHEST]
-    assumptions = indices.assumptions
     for shift in shifts:
-        if assumptions.follows(inside(shift), context):
+        if sizes.follows(inside(shift), context):
             return shift
     for shift in shifts if may_assume else ():
-        if assumptions.assume([(inside(shift), context)]):
+        if sizes.assume(inside(shift), context):
             return shift
     return None

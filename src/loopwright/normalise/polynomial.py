@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from loopwright.ir.affine import Affine, affine
+from loopwright.ir.expr import Call, Const, Expr, Index
+from loopwright.ir.types import i64
 
 # Functions of sizes, each without a common divisor, in canonical order.
 Stride: TypeAlias = tuple[Affine, ...]
@@ -56,6 +58,32 @@ class Polynomial:
                 scale, rest = primitive(factor)
                 terms.append((stride_of(*first_stride, *second_stride, *rest), index * scale))
         return Polynomial.total(terms)
+
+
+def polynomial(
+    expr: Expr, iterators: Collection[str], formulas: Mapping[str, Expr]
+) -> Polynomial | None:
+    """An i64 expression as one. A size that `formulas` gives as a product is taken apart."""
+    match expr:
+        case Const(value) if expr.dtype == i64:
+            return Polynomial.of(int(value))
+        case Index(value):
+            total = Polynomial.of(value.constant)
+            for atom, weight in value.terms:
+                formula = formulas.get(atom) if isinstance(atom, str) else None
+                parts = polynomial(formula, iterators, formulas) if formula else None
+                if parts is None or parts.affine is not None:
+                    parts = Polynomial.of(Affine(((atom, 1),)))
+                total += Polynomial.total((stride, at * weight) for stride, at in parts.terms)
+            return total
+        case Call("add" | "sub" | "mul" as op, args) if expr.dtype == i64:
+            left, right = (polynomial(each, iterators, formulas) for each in args)
+            if left is None or right is None:
+                return None
+            if op == "mul":
+                return left.times(right, iterators)
+            return left + (right if op == "add" else -right)
+    return None
 
 
 def stride_of(*factors: Affine) -> Stride:

@@ -1,4 +1,4 @@
-"""What the front end assumes about sizes. The output tests it, and else runs the original."""
+"""The instances of a piece of code, and what is assumed of the sizes for their sake."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from loopwright.ir.affine import (
+    FALSE,
     TRUE,
     Affine,
     Atom,
@@ -30,20 +31,30 @@ _FEW_PARTS = 8
 
 
 @dataclass(frozen=True)
-class Context:
-    """The instances of a piece of code. It runs in all of them if it is `certain`."""
+class Instances:
+    """The instances of a piece of code. Data decide whether it runs in those that do not meet
+    `surely`."""
 
     iterators: tuple[str, ...] = ()
     where: Condition = TRUE
-    certain: bool = True
+    surely: Condition = TRUE
     # For each loop: how far its iterator is from its start.
     travelled: tuple[Affine, ...] = ()
 
-    def under(self, condition: Condition) -> Context:
+    def under(self, condition: Condition) -> Instances:
         return replace(self, where=self.where & condition)
 
-    def maybe(self) -> Context:
-        return replace(self, certain=False)
+    def maybe(self) -> Instances:
+        return replace(self, surely=FALSE)
+
+    @property
+    def certain(self) -> bool:
+        return self.surely == TRUE
+
+    @property
+    def surely_reached(self) -> Condition:
+        """The sizes for which an instance runs, whatever the data."""
+        return exists(self.iterators, self.where & self.surely)
 
     @property
     def reached(self) -> Condition:
@@ -54,20 +65,20 @@ class Context:
     def is_intricate(self) -> bool:
         return len(self.iterators) > _FEW_LOOPS or len(_remainders(self.where)) > _FEW_REMAINDERS
 
-    def about(self, claim: Condition) -> Context:
+    def about(self, claim: Condition) -> Instances:
         """More instances: without the loops that no constraint ties to those in the claim."""
         parts = [(part, part.names & {*self.iterators}) for part in conjuncts(self.where)]
         tied = claim.names & {*self.iterators}
         while more := {name for _, names in parts if names & tied for name in names} - tied:
             tied |= more
-        return Context(
+        return Instances(
             tuple(name for name in self.iterators if name in tied),
             all_of(part for part, names in parts if names <= tied),
-            self.certain,
+            FALSE,
             tuple(each for each in self.travelled if each.names & tied),
         )
 
-    def boxed(self) -> Context:
+    def boxed(self) -> Instances:
         """More instances, in which each iterator has one bound on each side, in sizes alone.
 
         It is the same context if some iterator has no such bounds.
@@ -91,7 +102,7 @@ class Context:
                     return self
                 ends[name, side] = most(min(bounds, key=lambda e: len(e.names & {*self.iterators})))
         box = all_of(var(name) * side <= end for (name, side), end in ends.items())
-        return Context(self.iterators, box, certain=False)
+        return Instances(self.iterators, box, FALSE)
 
 
 def _is_linear(condition: Condition) -> bool:
@@ -104,10 +115,12 @@ def _remainders(condition: Condition) -> set[Atom]:
     return set().union(*map(_remainders, condition.parts))
 
 
-Claim = tuple[Condition, Context]
+Claim = tuple[Condition, Instances]
 
 
-class Assumptions:
+class SizeAssumptions:
+    """They become the precondition."""
+
     def __init__(self) -> None:
         # What the sizes' types guarantee.
         self.ranges: dict[str, Condition] = {}
@@ -118,7 +131,7 @@ class Assumptions:
     def facts(self, about: Condition) -> Condition:
         return all_of(self.ranges[name] for name in sorted(about.names) if name in self.ranges)
 
-    def proves(self, claim: Condition, context: Context) -> bool:
+    def proves(self, claim: Condition, context: Instances) -> bool:
         if claim == TRUE:
             return True
         premises = [context.where]
@@ -127,7 +140,7 @@ class Assumptions:
             premises = [linear, context.about(claim).where]
         return any(implies(each & self.facts(claim & each), claim) for each in premises)
 
-    def follows(self, claim: Condition, context: Context) -> bool:
+    def follows(self, claim: Condition, context: Instances) -> bool:
         """Whether it is proved, or assumed already."""
         return self.proves(claim, context.under(all_of(self.parts)))
 
@@ -165,7 +178,7 @@ class Assumptions:
                 kept.append(part)
         return all_of(kept)
 
-    def _leaves_room(self, assumed: Condition, context: Context, room: int) -> bool:
+    def _leaves_room(self, assumed: Condition, context: Instances, room: int) -> bool:
         names = sorted((assumed & context.where).names)
         wishes = [self.usual[name] for name in names if name in self.usual]
         for distance in dict.fromkeys((SHORT_LOOP, room)):
