@@ -7,8 +7,7 @@ import pytest
 import loopwright as lw
 from loopwright.ir.tree import map_leaves
 from loopwright.schedule.log import make_call
-from loopwright.schedule.state import propose
-from loopwright.verify.checker import check
+from loopwright.schedule.state import checked, propose
 from tests.schedule.harness import scheduled
 
 REFUSED = lw.IllegalSchedule, lw.UnprovenSchedule
@@ -17,7 +16,7 @@ REFUSED = lw.IllegalSchedule, lw.UnprovenSchedule
 def proposed(kernel, script, step, *args, fp="strict"):
     """What a step would start from, and what it proposes, which the checker accepts as it is."""
     state, proposal = propose(scheduled(kernel, script, fp)._state, make_call(step, args, {}))
-    check(state.proven, proposal.program)
+    checked(state.proven, proposal.program)
     return state.proven, proposal.program
 
 
@@ -44,4 +43,4 @@ def rewritten(program, name, change):
 
 def assert_refused(before, program, errors=REFUSED, match=None):
     with pytest.raises(errors, match=match):
-        check(before, program)
+        checked(before, program)

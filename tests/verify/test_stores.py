@@ -11,6 +11,7 @@ from loopwright.ir.affine import var
 from loopwright.ir.expr import Const
 from loopwright.ir.tree import Leaf
 from loopwright.testing.interpreter import Machine, interpret
+from loopwright.verify.correspondence import inherited
 from loopwright.verify.masks import masked, unmasked
 from tests.schedule import kernels as k
 from tests.schedule.harness import accepted, calls_of, scheduled
@@ -141,7 +142,7 @@ def test_a_write_back_of_cells_that_were_only_read():
 )
 def test_a_write_back_without_its_mask(kernel, step, array):
     before, good = proposed(kernel, "", step, "i", array)
-    assert_refused(before, unmasked(before.program, good)[0], match="leave alone")
+    assert_refused(before, unmasked(inherited(before.program, good))[0].new, match="leave alone")
 
 
 def test_a_broken_mask():
@@ -176,7 +177,7 @@ def test_a_mask_may_not_hide_a_store_that_restores_the_cell():
     plain = replace(
         plain, statements=(*plain.statements, spoil), body=(fill, nest, loop, flush, rest)
     )
-    program = masked(before.program, plain, "a_cache", "mask")
+    program = masked(inherited(before.program, plain), "a_cache", "mask")
     assert_refused(before, program, match="would miss a value")
 
 

@@ -14,7 +14,7 @@ from loopwright.ir.statement import Statement
 from loopwright.ir.tree import Body, Leaf
 from loopwright.ir.types import DType
 
-_TABLES = ("array", "statement", "written", "has_controls", "facts", "frame", "divided")
+_TABLES = ("array", "statement", "written", "has_controls", "facts", "frame", "labelled")
 
 
 @frozen
@@ -153,9 +153,12 @@ class Program:
         return replace(self, arrays=(), statements=(), body=())
 
     @cached_property
-    def divided(self) -> tuple[str, ...]:
-        """The names of the statements that are parts of another, such as `S0.1`."""
-        return tuple(name for name in self.statement if "." in name)
+    def labelled(self) -> dict[str, list[str]]:
+        """By label, the names of the statements that have it."""
+        found: dict[str, list[str]] = {}
+        for statement in self.statements:
+            found.setdefault(statement.label, []).append(statement.name)
+        return found
 
     def with_body(self, body: Body) -> Program:
         """It shares the tables above, which in a large kernel cost more than a step does."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from enum import Enum
 from typing import TypeAlias
 
 from loopwright.ir.affine import FALSE, TRUE, Condition, Substitution
@@ -29,16 +30,18 @@ from loopwright.ir.types import DType, bool_
 # Where an access stands in its statement: a root, then operand numbers.
 Path: TypeAlias = tuple[str | int, ...]
 
-# What a step adds to a statement's name for one that sets its mask, or only runs its checks.
-MASK, CHECK = ".mask", ".check"
-
 _MODULAR_OPS = frozenset(("add", "mul", "bitand", "bitor", "bitxor"))
 REDUCTION_OPS = _MODULAR_OPS | {"min", "max", "minimum", "maximum", "fmin", "fmax"}
 
 
-def is_auxiliary(statement: str) -> bool:
-    """Whether it is one of those. Steps take them along without being told."""
-    return MASK in statement or CHECK in statement
+class Purpose(Enum):
+    """What a statement is there for. Steps take the last two kinds along without being told."""
+
+    VALUE = "value"
+    # It records where the statement that it was made from stores: see `verify/masks.py`.
+    MASK = "mask"
+    # Its value is no longer used, and it runs for the exception that it may raise.
+    CHECK = "check"
 
 
 def identity(op: str, dtype: DType) -> Const:
@@ -95,7 +98,8 @@ class Statement:
     `if x > m: m = x` has the value `max(m, x)`, so that it is an update, and is stored only
     `if_changed`.
 
-    A step that divides `S0` names the part `S0.1`.
+    `name` is only a key. A statement that a step makes from another, as a part or a copy of it, has
+    that one's name last among its `ancestors`.
     """
 
     name: str
@@ -108,11 +112,28 @@ class Statement:
     discards: bool = False
     needed: Condition = TRUE
     if_changed: bool = False
+    ancestors: tuple[str, ...] = ()
+    purpose: Purpose = Purpose.VALUE
 
     @property
     def label(self) -> str:
         """The name by which users know it."""
-        return self.name.partition(".")[0]
+        return self.ancestors[0] if self.ancestors else self.name
+
+    @property
+    def is_auxiliary(self) -> bool:
+        return self.purpose is not Purpose.VALUE
+
+    def part(self, number: int) -> Statement:
+        """A statement of its own that does the work of this one, for a step to narrow or move."""
+        return self._descendant(number, self.purpose)
+
+    def auxiliary(self, purpose: Purpose) -> Statement:
+        return self._descendant(purpose.value, purpose)
+
+    def _descendant(self, key: int | str, purpose: Purpose) -> Statement:
+        ancestors = (*self.ancestors, self.name)
+        return replace(self, name=f"{self.name}.{key}", ancestors=ancestors, purpose=purpose)
 
     @cached_property
     def references(self) -> tuple[Reference, ...]:

@@ -13,6 +13,7 @@ from typing import Literal, TypeAlias
 from loopwright.ir.affine import TRUE, Affine, Condition
 from loopwright.ir.errors import Place
 from loopwright.ir.frozen import cached_property, frozen
+from loopwright.ir.names import NodeName
 
 Axis = Literal["spatial", "reduce", "scan", "opaque"]
 # The ways in which OpenMP may share a loop out.
@@ -84,7 +85,7 @@ class Loop:
     @property
     def variable(self) -> str:
         """Its name without the number that tells `j#0` from `j#1`."""
-        return self.name.partition("#")[0]
+        return NodeName.parse(self.name).stem
 
     @property
     def concurrent(self) -> bool:

@@ -9,7 +9,8 @@ import islpy as isl
 from loopwright.ir.affine import TRUE, Condition, all_of, conjuncts, var
 from loopwright.ir.program import Program
 from loopwright.ir.sizes import derived_values, sizes_behind
-from loopwright.poly.convert import PARAM, SET, to_set, value
+from loopwright.poly.budget import query
+from loopwright.poly.convert import PARAM, SET, Names, to_set, value
 from loopwright.poly.extremes import highest, lowest
 
 _SMALL = (1, 2, 0, 3, 4, -1, 5, 8)
@@ -42,6 +43,12 @@ def smallest_point(points: isl.Set, program: Program) -> Point | None:
 def is_infeasible(points: isl.Set, program: Program) -> bool:
     """Whether the set is empty in every call that meets the precondition."""
     return _admitted(points, program, TRUE, _any_point) is None
+
+
+@query
+def is_subset(points: Condition, of: Condition, names: Names, frame: Program) -> bool:
+    """Whether, in every valid call, all values of `names` that meet `points` meet `of`."""
+    return is_infeasible(to_set(points, names).subtract(to_set(of, names)), frame)
 
 
 def _guesses(program: Program, near: Point) -> Iterator[Condition]:

@@ -50,13 +50,12 @@ def without(pairs: Relation | None, others: Relation | None) -> Relation | None:
     return None if left.is_empty() else left
 
 
-def retargeted(reads: Relation, writer: Statement, origin: Statement) -> Relation:
-    """A relation to instances of `writer`, as one to the instances of `origin` that they repeat."""
-    if writer.iterators == origin.iterators:
+def retargeted(reads: Relation, writer: Statement, instance: tuple[Affine, ...]) -> Relation:
+    """A relation to instances of `writer`, as one to the old `instance` that each stands for."""
+    if instance == tuple(map(var, writer.iterators)):
         return reads
     lookups = lookup_names(len(writer.target.lookups))
-    kept = tuple(map(var, origin.iterators + lookups))
-    return reads.apply_range(to_map(kept, writer.iterators + lookups))
+    return reads.apply_range(to_map((*instance, *map(var, lookups)), writer.iterators + lookups))
 
 
 def agree(

@@ -7,13 +7,14 @@ from functools import cache
 
 from loopwright.ir.affine import FALSE, Condition
 from loopwright.ir.program import Array, Program
-from loopwright.ir.statement import CHECK
+from loopwright.ir.statement import Purpose
 from loopwright.ir.tree import Body, Leaf, Loop, Node, leaves_of, map_leaves
 from loopwright.poly.arithmetic import exists, implies, simplify
 from loopwright.poly.lifetime import feeding
 from loopwright.schedule.draft import Draft
 from loopwright.schedule.registry import Proposal, Value
 from loopwright.schedule.storage import declared, redirected
+from loopwright.verify.correspondence import inherited
 from loopwright.verify.exceptions import lost_checks
 
 
@@ -31,21 +32,25 @@ def dropping(
     nothing else reads. It runs last if it can, where it stands between no two other loops.
     """
     rest = _without(program, statements, arrays)
-    if not (lost := lost_checks(draft.program, rest)):
+    if not (lost := lost_checks(inherited(draft.program, rest))):
         return Proposal(rest, result)
     unused = replace(local, name=draft.fresh(f"{local.name}_unused"))
-    left = {
-        name + CHECK: replace(
-            redirected(program.statement[name], local.name, unused.name, tuple),
-            name=name + CHECK,
+    checks = {
+        name: replace(
+            redirected(
+                program.statement[name].auxiliary(Purpose.CHECK), local.name, unused.name, tuple
+            ),
             domain=domain,
         )
         for name, domain in _with_operands(draft.program, lost, statements).items()
     }
-    body = map_leaves(
-        program.body,
-        lambda leaf: replace(leaf, statement=n) if (n := leaf.statement + CHECK) in left else leaf,
-    )
+    left = {each.name: each for each in checks.values()}
+
+    def checking(leaf: Leaf) -> Leaf:
+        check = checks.get(leaf.statement)
+        return leaf if check is None else replace(leaf, statement=check.name)
+
+    body = map_leaves(program.body, checking)
     program = replace(program, statements=(*program.statements, *left.values()), body=body)
     program = _without(declared(program, unused), statements, {*arrays, unused.name})
     renamed = cache(lambda name: draft.derived(name, "checks"))

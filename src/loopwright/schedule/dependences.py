@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from itertools import product
 
+from loopwright.explain.witness import conflict_case
 from loopwright.ir.program import Program
 from loopwright.ir.tree import loops, loops_along, placed_leaves
 from loopwright.poly.distances import distances
@@ -10,7 +11,6 @@ from loopwright.poly.order import relative_order
 from loopwright.poly.sharing import sharing
 from loopwright.poly.usage import Usage, access_relation
 from loopwright.verify.checker import Proven
-from loopwright.verify.witness import conflict_case
 
 
 @dataclass(frozen=True)

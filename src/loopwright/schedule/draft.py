@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 from loopwright.ir.affine import Affine, Condition
 from loopwright.ir.errors import NotApplicable
-from loopwright.ir.names import fresh
+from loopwright.ir.names import NodeName, variants
 from loopwright.ir.program import Array, Program
-from loopwright.ir.statement import CHECK, MASK
+from loopwright.ir.statement import Purpose
 from loopwright.ir.tree import (
     Address,
     Body,
@@ -100,52 +100,58 @@ class Draft:
         """A name that no loop, array, size or statement has or had."""
         if self._taken is None:
             self._taken = {*self.retired, *self._outside, *names_in_use(self.program)}
-        stem, mark, number = wanted.partition("#")
-        stems: set[str] = set()
-        while (name := fresh(stem, stems) + mark + number) in self._taken:
-            stems.add(name.removesuffix(mark + number))
+        parts = NodeName.parse(wanted)
+        names = (parts._replace(stem=stem).node for stem in variants(parts.stem))
+        name = next(name for name in names if name not in self._taken)
         self._taken.add(name)
         return name
 
     def derived(self, loop: str, suffix: str) -> str:
         """A fresh name such as `j_outer#1` from `j#1`."""
-        stem, mark, number = loop.partition("@")[0].partition("#")
-        return self.fresh(f"{stem}_{suffix}{mark}{number}")
+        name = NodeName.parse(loop)
+        return self.fresh(name._replace(stem=f"{name.stem}_{suffix}").node)
 
     def name_of(self, node: Node) -> str:
-        return node.name if isinstance(node, Loop) else node.statement.partition(".")[0]
+        return node.name if isinstance(node, Loop) else self.program.statement[node.statement].label
+
+    def purpose_of(self, node: Node) -> Purpose:
+        if isinstance(node, Loop):
+            return Purpose.VALUE
+        return self.program.statement[node.statement].purpose
 
     def nodes(self, name: str) -> list[tuple[Address, Node]]:
         """Every copy of a loop or statement, or the one that `name@k` picks."""
-        plain, at, copy = name.partition("@")
-        copies = self._copies(plain)
-        if not at:
+        wanted = NodeName.parse(name)
+        copies = self._copies(wanted.node)
+        if (copy := wanted.copy) is None:
             found = [placed for each in copies for placed in each]
-            return [placed for placed in found if not _is_for(CHECK, placed[1])] or found
+            return [placed for placed in found if not self._only_checks(placed)] or found
         if not (copy.isdecimal() and len(copy) < 9 and int(copy) < len(copies)):
-            raise NotApplicable(f'the copies of "{plain}" are @0 to @{len(copies) - 1}')
+            raise NotApplicable(f'the copies of "{wanted.node}" are @0 to @{len(copies) - 1}')
         return copies[int(copy)]
 
     def name_at(self, address: Address) -> str:
         """What a step calls the node, with `@k` if it has copies."""
         name = self.name_of(node_at(self.program.body, address))
         copies = [address in dict(each) for each in self._copies(name)]
-        return name if len(copies) == 1 else f"{name}@{copies.index(True)}"
+        return name if len(copies) == 1 else str(NodeName(name, copy=str(copies.index(True))))
 
     def _copies(self, name: str) -> list[list[tuple[Address, Node]]]:
         """What sets a mask is one copy with the store after it, and what only checks comes last."""
-        parts = {each for each in self.program.divided if each.startswith(name)}
         copies: list[list[tuple[Address, Node]]] = []
         is_open = False
-        near = named(self.program.body, {name, *parts})
-        for address, node in sorted(near, key=lambda placed: _is_for(CHECK, placed[1])):
+        near = named(self.program.body, {name, *self.program.labelled.get(name, ())})
+        for address, node in sorted(near, key=self._only_checks):
             if self.name_of(node) == name:
                 copies += [] if is_open else [[]]
                 copies[-1].append((address, node))
-                is_open = _is_for(MASK, node)
+                is_open = self.purpose_of(node) is Purpose.MASK
         if not copies:
             raise self._unknown(name)
         return copies
+
+    def _only_checks(self, placed: tuple[Address, Node]) -> bool:
+        return self.purpose_of(placed[1]) is Purpose.CHECK
 
     def sites(self, name: str) -> list[Site]:
         found = [Site(a, node) for a, node in self.nodes(name) if isinstance(node, Loop)]
@@ -190,8 +196,8 @@ class Draft:
             return NotApplicable(
                 f'"{name}" was consumed by an earlier step, which left {successors}'
             )
-        numbered = (n for n in (*names, *self.retired) if n.partition("#")[2].isdecimal())
-        if twins := sorted(twin for twin in numbered if twin.partition("#")[0] == name):
+        known = map(NodeName.parse, (*names, *self.retired))
+        if twins := sorted(n.node for n in known if n.stem == name and (n.tag or "").isdecimal()):
             return NotApplicable(f'"{name}" is ambiguous: say which of {_listed(twins)}')
         shown = (name for name, loop in names.items() if not loop.hidden)
         return NotApplicable(
@@ -209,11 +215,7 @@ class Draft:
 def names_in_use(program: Program) -> set[str]:
     names = {*program.array, *(size.name for size in program.sizes)}
     names.update(names_of(program.body), *[each.iterators for each in program.statements])
-    return names | {name.partition(".")[0] for name in program.divided}
-
-
-def _is_for(purpose: str, node: Node) -> bool:
-    return isinstance(node, Leaf) and purpose in node.statement
+    return names | program.labelled.keys()
 
 
 def _listed(names: Iterable[str]) -> str:

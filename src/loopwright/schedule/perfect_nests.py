@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import groupby, pairwise
 
 from loopwright.ir.errors import NotApplicable
+from loopwright.ir.names import NodeName
 from loopwright.ir.program import Program
 from loopwright.ir.tree import Address, Body, Loop, Node, loops_along, map_leaves, node_at
 from loopwright.schedule.draft import Draft, Site, replaced
@@ -16,7 +17,7 @@ Chain = tuple[Site, ...]
 
 def chains(copies: Sequence[list[Site]], names: Sequence[str]) -> list[Chain]:
     """Each path through the tree that has a copy of every loop."""
-    if not names or len({name.partition("@")[0] for name in names}) != len(names):
+    if not names or len({NodeName.parse(name).node for name in names}) != len(names):
         raise NotApplicable("name each loop once, and at least one")
     found = []
     for innermost in (site for sites in copies for site in sites):

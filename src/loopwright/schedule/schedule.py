@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, cast
 
 import loopwright.schedule.steps  # noqa: F401 (registers them)
+from loopwright.explain.refusals import explained
 from loopwright.frontend.kernel import Kernel, program_of
 from loopwright.ir.errors import NotApplicable
 from loopwright.ir.process import NO_FORK, deep
@@ -32,7 +33,8 @@ if TYPE_CHECKING:
 
 @lru_cache(256)
 def _first_state(program: Program, fp: FpMode) -> State:
-    return State(start(program, fp))
+    with explained(program, fp):
+        return State(start(program, fp))
 
 
 class Schedule:

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from loopwright.explain.refusals import explained
 from loopwright.ir.errors import (
     IllegalSchedule,
     NotApplicable,
@@ -11,6 +12,7 @@ from loopwright.ir.errors import (
     UnprovenSchedule,
 )
 from loopwright.ir.frozen import frozen
+from loopwright.ir.names import NodeName
 from loopwright.ir.program import Program
 from loopwright.ir.tree import Address, Loop, leaves_of, named, names_of
 from loopwright.ir.types import FpMode
@@ -46,6 +48,12 @@ class State:
     def inside(self, scop: Scop) -> "State":
         names = self.outside | names_in_use(self.proven.program)
         return State(enter(self.proven, scop), self.retired, names)
+
+
+def checked(proven: Proven, after: Program) -> Proven:
+    """The checker's verdict, with a refusal in the user's terms."""
+    with explained(proven.source, proven.fp):
+        return check(proven, after)
 
 
 def advance(state: State, call: StepCall) -> tuple[State, Value]:
@@ -95,7 +103,7 @@ def propose(state: State, call: StepCall) -> tuple[State, Proposal]:
     arguments = (*call.args, *(value for _, value in call.keywords))
     exposed = with_copies_written_out(state.draft, arguments)
     if exposed is not state.proven.program:
-        state = replace(state, proven=check(state.proven, exposed))
+        state = replace(state, proven=checked(state.proven, exposed))
     return state, STEPS[call.step].function(state.draft, *call.args, **dict(call.keywords))
 
 
@@ -105,7 +113,8 @@ def _attempt(state: State, call: StepCall) -> tuple[Proven, Value]:
         return _attempt_whole(state, call)
     try:
         inner, result = _attempt(state.inside(scop), call)
-        return leave(state.proven, scop, inner), result
+        with explained(state.proven.source, state.proven.fp):
+            return leave(state.proven, scop, inner), result
     except ScheduleError as error:
         with suppress(ScheduleError):
             return _attempt_whole(state, call)
@@ -121,7 +130,7 @@ def _scop_named(draft: Draft, call: StepCall) -> Scop | None:
     addresses: list[Address] = []
     for name in names:
         with suppress(NotApplicable):
-            addresses += (address for address, _ in draft.nodes(name.partition("@")[0]))
+            addresses += (address for address, _ in draft.nodes(NodeName.parse(name).node))
     users = {each.name for each in program.statements if not each.arrays.isdisjoint(names)}
     addresses = addresses or [address for address, _ in named(program.body, users)]
     scop = scop_at(program, addresses[0]) if addresses else None
@@ -137,7 +146,7 @@ def _attempt_whole(state: State, call: StepCall) -> tuple[Proven, Value]:
         if grown is None:
             raise
         try:
-            return _attempt_whole(replace(state, proven=check(state.proven, grown)), call)
+            return _attempt_whole(replace(state, proven=checked(state.proven, grown)), call)
         except ScheduleError as later:
             # The user is shown storage that the program has, not what was tried in its place.
             array = later.witness and grown.array.get(later.witness.array)
@@ -156,7 +165,7 @@ def _without_obstacle(state: State, proposed: Program, error: ScheduleError) -> 
 
 def _first_accepted(proven: Proven, proposal: Proposal) -> tuple[Proven, Value]:
     try:
-        return check(proven, proposal.program), proposal.result
+        return checked(proven, proposal.program), proposal.result
     except ScheduleError as error:
         if proposal.obstacle is not None and error.witness is not None:
             raise NotApplicable(f"{proposal.obstacle}:\n{error.witness}", error.place) from None

@@ -61,9 +61,10 @@ def positions_of(leaf: Leaf) -> Substitution:
     return {outer_name(depth): at for depth, at in enumerate(leaf.positions)}
 
 
-def part_name(program: Program, whole: str, taken: Iterable[str] = ()) -> str:
-    used = {*program.statement, *taken}
-    return next(name for number in count(1) if (name := f"{whole}.{number}") not in used)
+def new_part(program: Program, whole: Statement, others: Iterable[Statement]) -> Statement:
+    """A part of `whole` whose name neither the program nor the `others` have."""
+    used = {*program.statement, *(each.name for each in others)}
+    return next(part for part in map(whole.part, count(1)) if part.name not in used)
 
 
 def with_leaves_changed(program: Program, changed: Mapping[Address, Statement]) -> Program:
@@ -79,12 +80,12 @@ def with_leaves_changed(program: Program, changed: Mapping[Address, Statement]) 
             statements += parts
             continue
         for version, placed in parts.items():
-            name = part_name(program, old.name, (s.name for s in statements))
+            part = new_part(program, version, statements)
             domain = old.domain & any_of(leaf.filter for _, leaf in placed)
-            statements.append(replace(version, name=name, domain=domain))
+            statements.append(replace(part, domain=domain))
             for address, leaf in placed:
                 kept = leaf.filter if len(placed) > 1 else TRUE
-                moves.append((address, (Leaf(name, leaf.positions, kept),)))
+                moves.append((address, (Leaf(part.name, leaf.positions, kept),)))
     return replace(replaced(program, moves), statements=tuple(statements))
 
 

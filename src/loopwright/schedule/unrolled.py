@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from loopwright.ir.affine import var
+from loopwright.ir.names import NodeName
 from loopwright.ir.program import Program
 from loopwright.ir.tree import Body, loops, nodes
 from loopwright.poly.arithmetic import least
@@ -19,7 +20,8 @@ from loopwright.schedule.storage import positions_of
 def with_copies_written_out(draft: Draft, arguments: Iterable[Value]) -> Program:
     """The program with the unrolled loops around each `name@k` replaced by their copies."""
     program = draft.program
-    picked = {name.partition("@")[0] for name in strings_in(arguments) if "@" in name}
+    names = map(NodeName.parse, strings_in(arguments))
+    picked = {name.node for name in names if name.copy is not None}
     while picked:
         around = [
             Site(address, loop)

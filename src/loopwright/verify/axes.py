@@ -4,13 +4,13 @@ from functools import lru_cache
 from itertools import product
 
 from loopwright.ir.affine import FALSE, Affine, Condition, all_of, any_of, var
-from loopwright.ir.errors import NotApplicable, UnprovenSchedule
 from loopwright.ir.program import Program
 from loopwright.ir.tree import Address, Loop, loops, loops_along, placed_leaves, runs_at_once
 from loopwright.poly.arithmetic import satisfiable
 from loopwright.poly.order import Placed, relative_order
 from loopwright.poly.sharing import carried_conflicts, sharing
-from loopwright.verify.marks import race
+from loopwright.verify.correspondence import Correspondence, Origin
+from loopwright.verify.violations import Defect, Flaw, Race
 
 
 def check_claims(source: Program) -> None:
@@ -25,14 +25,7 @@ def check_claims(source: Program) -> None:
             races = sum((carried_conflicts(source, address, name, None) for name in summed), ())
             exempt = False
         if races:
-            headline = f'"{loop.name}" is not a {loop.axis} axis'
-            moral = "Different iterations of the loop do this, so their order matters."
-            error = race(races, source, source, "fast" if exempt else None, headline, moral)
-            if isinstance(error, UnprovenSchedule):
-                claim = f'"{loop.name}" cannot be proved a {loop.axis} axis'
-                error.message = f"{claim}: {error.message}"
-            error.place = loop.place or error.place
-            raise error
+            raise Race(source, loop, races, "fast" if exempt else None, is_claim=True)
 
 
 def check_opaque(source: Program, after: Program) -> None:
@@ -45,9 +38,17 @@ def check_opaque(source: Program, after: Program) -> None:
             if after.statement[placed[1].statement].label in old
         ]
         if any(_disturbs(after, old, *pair) for pair in product(inside, repeat=2)):
-            raise NotApplicable(
-                f'"{loop.name}" is an opaque axis, which keeps its order', loop.place
-            )
+            raise Defect(Flaw.OPAQUE_REORDERED, loop=loop)
+
+
+def check_labels(source: Program, correspondence: Correspondence) -> None:
+    """`check_opaque` finds the source's instances by their labels and iterators."""
+    for _, loop in _opaque_loops(source)[:1]:
+        for name, new in correspondence.new.statement.items():
+            if (old := correspondence.original(name)) and (
+                new.label != old.label or correspondence.origin(name) != Origin.of(old)
+            ):
+                raise Defect(Flaw.OPAQUE_REORDERED, loop=loop)
 
 
 @lru_cache(64)

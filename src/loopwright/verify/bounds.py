@@ -1,18 +1,17 @@
 """Check 4: accesses that a step adds or moves are in bounds."""
 
 from loopwright.ir.affine import FALSE
-from loopwright.ir.errors import UnprovenSchedule
 from loopwright.ir.expr import Access
-from loopwright.ir.printer import format_expr
 from loopwright.ir.program import Program
 from loopwright.ir.statement import Path, Reference, Statement
 from loopwright.ir.tree import leaves_of
 from loopwright.poly.arithmetic import implies
 from loopwright.poly.footprint import cell_names, footprint
+from loopwright.poly.points import is_subset
 from loopwright.poly.usage import access_relation
-from loopwright.verify.never import never
-from loopwright.verify.sides import origin_of
+from loopwright.verify.correspondence import Correspondence
 from loopwright.verify.span import changed_statements
+from loopwright.verify.violations import Defect, Flaw
 
 
 def check_declarations(before: Program, after: Program) -> None:
@@ -22,18 +21,18 @@ def check_declarations(before: Program, after: Program) -> None:
         return program.frame, [array for array in program.arrays if array.role != "local"]
 
     if interface(before) != interface(after):
-        raise UnprovenSchedule("a step may not change the kernel's arguments, results or sizes")
+        raise Defect(Flaw.OTHER_INTERFACE)
     for statement in _affected(before, after):
         for access in (reference.access for reference in statement.references):
             array = after.array.get(access.array)
             if not array or (array.dtype, len(array.shape)) != (access.dtype, len(access.indices)):
-                message = f"{statement.label} would use {access.array} against its declaration"
-                raise UnprovenSchedule(message, statement.place)
+                raise Defect(Flaw.UNDECLARED_ACCESS, statement, array=access.array)
 
 
-def check_bounds(source: Program, before: Program, after: Program) -> None:
+def check_bounds(source: Program, correspondence: Correspondence) -> None:
+    before, after = correspondence.old, correspondence.new
     for statement in _affected(before, after):
-        known = _vouched_for(statement, origin_of(statement.name, before))
+        known = _made_before(statement, correspondence.restated(statement.name))
         for reference in statement.references:
             name = reference.access.array
             same_storage = (
@@ -44,8 +43,7 @@ def check_bounds(source: Program, before: Program, after: Program) -> None:
             # A mask may have made uncertain what the source certainly touches of an argument.
             earlier = before if after.array[name].role == "local" else source
             if not _is_safe(statement, reference, earlier, after, same_storage):
-                access = format_expr(reference.access)
-                raise UnprovenSchedule(f"{access} may be out of bounds", statement.place)
+                raise Defect(Flaw.OUT_OF_BOUNDS, statement, access=reference.access)
 
 
 def _affected(before: Program, after: Program) -> list[Statement]:
@@ -55,7 +53,7 @@ def _affected(before: Program, after: Program) -> list[Statement]:
     return [s for s in after.statements if s.name in changed or not arrays.isdisjoint(s.arrays)]
 
 
-def _vouched_for(statement: Statement, origin: Statement | None) -> set[tuple[Path, Access]]:
+def _made_before(statement: Statement, origin: Statement | None) -> set[tuple[Path, Access]]:
     """The accesses that the old program made in all of the same instances."""
     if origin and (origin.domain == statement.domain or implies(statement.domain, origin.domain)):
         return {(reference.path, reference.access) for reference in origin.references}
@@ -66,15 +64,15 @@ def _is_safe(
     statement: Statement, reference: Reference, before: Program, after: Program, same_storage: bool
 ) -> bool:
     array, indices = after.array[reference.access.array], reference.access.indices
-    touch = access_relation(statement, reference)
-    names = touch.iterators + touch.lookups
+    access = access_relation(statement, reference)
+    names = access.iterators + access.lookups
     # C says nothing of how much memory lies behind an argument.
     trusted = (after.language == "python" or array.role == "local") and None not in array.shape
-    outside = touch.where & ~(array.contains(indices) if trusted else FALSE)
-    if trusted and never(outside, names, after.frame):
+    outside = access.where & ~(array.contains(indices) if trusted else FALSE)
+    if trusted and is_subset(outside, FALSE, names, after.frame):
         return True
     if not same_storage:
         return False
     touched = footprint(before, leaves_of(before.body), array.name, 0, lambda r: r.exact)
     touched = touched.substitute(dict(zip(cell_names(len(indices)), indices, strict=True)))
-    return never(outside, names, after.frame, unless=touched)
+    return is_subset(outside, touched, names, after.frame)

@@ -11,15 +11,15 @@ together with the set of updates since.
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from loopwright.ir.errors import UnprovenSchedule
-from loopwright.ir.program import Program
 from loopwright.ir.tree import leaves_of
 from loopwright.poly import relations
 from loopwright.poly.flow import EXIT, Initial, Reader, Relation, Sources
+from loopwright.verify.correspondence import Correspondence
+from loopwright.verify.fragments import Fragments, Group
 from loopwright.verify.matching import Matcher, PairedRead
 from loopwright.verify.provenance import Provenance
-from loopwright.verify.sides import Group, Sides
 from loopwright.verify.span import Span
+from loopwright.verify.violations import Defect, Flaw
 
 
 @dataclass(frozen=True)
@@ -39,48 +39,49 @@ class Difference:
 
 
 class Comparison:
-    """Compares two programs within a span, on `arrays` or else on all of them.
+    """Compares two programs within a span, on one `array` or else on all.
 
     Short of the whole program, this is a sufficient test only: it asks that for each iteration of
     the loops around it, the span turns the same memory into the same memory.
     """
 
     def __init__(
-        self, before: Program, after: Program, span: Span, group: Group, arrays: set[str] | None
+        self, correspondence: Correspondence, span: Span, group: Group, array: str | None
     ) -> None:
-        self._sides = Sides(before, after, span, group, arrays)
-        self._provenance = Provenance(self._sides)
+        before = correspondence.old
+        self._fragments = Fragments(correspondence, span, group, None if array is None else {array})
+        self._provenance = Provenance(self._fragments)
         inside = set(leaves_of(span.old))
         outside = (leaf for leaf in leaves_of(before.body) if leaf not in inside)
-        shared = {array for leaf in outside for array in before.statement[leaf.statement].arrays}
-        self._live_out = shared | {array.name for array in before.arrays if array.role != "local"}
+        shared = {name for leaf in outside for name in before.statement[leaf.statement].arrays}
+        self._live_out = shared | {each.name for each in before.arrays if each.role != "local"}
 
     def differences(self) -> Iterator[Difference]:
-        old, new = self._sides.old, self._sides.new
-        for read in Matcher(self._sides).paired_reads():
+        old, new = self._fragments.old, self._fragments.new
+        for read in Matcher(self._fragments).paired_reads():
             yield from self._compared(read)
-        for array in sorted(self._sides.changed & self._live_out & (old.written | new.written)):
+        for array in sorted(self._fragments.changed & self._live_out & (old.written | new.written)):
             if array not in new.program.array:
-                raise UnprovenSchedule(f"{array} would be gone, though it is still needed")
+                raise Defect(Flaw.LIVE_ARRAY_DROPPED, array=array)
             everything = relations.identity(len(old.program.array[array].shape))
             yield from self._compared(PairedRead(array, EXIT, array, EXIT, everything))
 
     def _compared(self, read: PairedRead) -> Iterator[Difference]:
-        pairs, expected = read.pairs, self._sides.old.sources(read.old_array, read.old)
+        pairs, expected = read.pairs, self._fragments.old.sources(read.old_array, read.old)
         actual = self._provenance.of(read.new_array, read.new)
         for source in sorted({*expected, *actual}, key=lambda s: (isinstance(s, Initial), s)):
             wanted = pairs.apply_range(expected[source]) if source in expected else None
             got = actual.get(source)
-            if wanted is not None and not self._sides.is_undefined(source):
+            if wanted is not None and not self._fragments.is_undefined(source):
                 lost = relations.without(wanted, got if self._is_comparable(source) else None)
                 if lost is not None:
                     reads = pairs.reverse().apply_range(lost)
                     yield Difference(read.old_array, read.old, source, reads, pairs, actual)
             # Outside a group a read has one source, so it gains one only by losing another.
-            if self._sides.group is not None and got is not None:
+            if self._fragments.group is not None and got is not None:
                 extra = relations.without(got.intersect_domain(pairs.domain()), wanted)
                 if extra is not None:
-                    yield from _spoilt(
+                    yield from _with_extra_updates(
                         read, pairs.intersect_domain(extra.domain()), expected, actual
                     )
 
@@ -89,7 +90,7 @@ class Comparison:
         return not isinstance(source, Initial) or source.array in self._live_out
 
 
-def _spoilt(
+def _with_extra_updates(
     read: PairedRead, pairs: Relation, expected: Sources, actual: Sources
 ) -> Iterator[Difference]:
     """The reads in `pairs` would include updates that they did not before."""

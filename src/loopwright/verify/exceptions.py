@@ -6,32 +6,30 @@ old one has its checks.
 """
 
 from loopwright.ir.affine import FALSE, TRUE, Affine, Condition, all_of, any_of, var
-from loopwright.ir.errors import UnprovenSchedule
-from loopwright.ir.program import Program
 from loopwright.ir.statement import Reference, Statement, reads_in
-from loopwright.poly.arithmetic import exists, implies
+from loopwright.poly.arithmetic import implies
 from loopwright.poly.flow import Reader
 from loopwright.poly.lifetime import Feed, feeding, feeds
-from loopwright.verify.never import never
-from loopwright.verify.sides import origin_of
+from loopwright.poly.points import is_subset
+from loopwright.verify.correspondence import Correspondence
 from loopwright.verify.span import changed_statements
+from loopwright.verify.violations import Defect, Flaw
 
 
-def check_errors(before: Program, after: Program) -> None:
-    for name in lost_checks(before, after):
-        statement = before.statement[name]
-        message = f"{statement.label} would no longer raise where a subscript is out of bounds"
-        raise UnprovenSchedule(message, statement.place)
+def check_exceptions(correspondence: Correspondence) -> None:
+    for name in lost_checks(correspondence):
+        raise Defect(Flaw.LOST_EXCEPTION, correspondence.old.statement[name])
 
 
-def lost_checks(before: Program, after: Program) -> dict[str, Condition]:
-    """By statement, the instances that may raise and that `after` does not evaluate."""
+def lost_checks(correspondence: Correspondence) -> dict[str, Condition]:
+    """By statement, the instances that may raise and that the new program does not evaluate."""
+    before, after = correspondence.old, correspondence.new
     changed, lost = changed_statements(before, after), {}
-    evaluated = _Evaluated(before, after)
+    evaluated = _Evaluated(correspondence)
     for old in before.statements:
         if old.name in changed and (failing := _failing(old)) != FALSE:
             kept = evaluated.of(old)
-            if not never(failing, old.iterators, before.frame, unless=kept):
+            if not is_subset(failing, kept, old.iterators, before.frame):
                 lost[old.name] = failing & ~kept
     return lost
 
@@ -48,8 +46,9 @@ def _failing(statement: Statement) -> Condition:
 class _Evaluated:
     """The old instances whose checks the new program runs, given that their dataflow agrees."""
 
-    def __init__(self, before: Program, after: Program) -> None:
-        self._before, self._after = before, after
+    def __init__(self, correspondence: Correspondence) -> None:
+        self._correspondence = correspondence
+        self._before, self._after = correspondence.old, correspondence.new
         self._known: dict[str, Condition] = {}
 
     def of(self, old: Statement) -> Condition:
@@ -61,9 +60,9 @@ class _Evaluated:
 
     def _repeated(self, old: Statement) -> Condition:
         return any_of(
-            exists(tuple(name for name in new.iterators if name not in old.iterators), new.domain)
-            for new in self._after.statements
-            if origin_of(new.name, self._before) is old
+            self._correspondence.image(name)
+            for name in self._after.statement
+            if self._correspondence.original(name) is old
         )
 
     def _inlined(self, old: Statement) -> Condition:

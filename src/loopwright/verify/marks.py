@@ -1,30 +1,26 @@
 """Check 3: what the marks on loops say is true of the final program."""
 
-from collections.abc import Iterator
 from typing import get_args
 
-from loopwright.ir.errors import NotApplicable, ScheduleError
+from loopwright.ir.errors import NotApplicable
 from loopwright.ir.program import Program
 from loopwright.ir.tree import SCHEDULES, Address, Axis, Loop, Threads, loops, loops_along
 from loopwright.ir.types import FpMode
 from loopwright.poly.arithmetic import implies
 from loopwright.poly.matmul import product_of
-from loopwright.poly.sharing import Conflict, sharing
+from loopwright.poly.sharing import sharing
 from loopwright.verify.span import Span
-from loopwright.verify.witness import conflict_case, refusal
+from loopwright.verify.violations import Defect, Flaw, Race
 
 
-def check_marks(
-    program: Program, span: Span, at_stake: frozenset[str], source: Program, fp: FpMode
-) -> set[str]:
+def check_marks(program: Program, span: Span, privatised: frozenset[str], fp: FpMode) -> set[str]:
     """Gives the arrays of which the marks that it looked at need private copies.
 
-    `at_stake` has those that earlier marks needed and that the span uses, before or after.
+    `privatised` has those that earlier marks needed and that the span uses, before or after.
     """
     private: set[str] = set()
-    for address, loop in _affected(program, span, at_stake):
-        for fault in _field_faults(loop):
-            raise NotApplicable(f'"{loop.name}" cannot have {fault}', loop.place)
+    for address, loop in _affected(program, span, privatised):
+        _check_fields(loop)
         if loop.is_grouping:
             _check_grouping(program, loop, len(address) - 1)
         if loop.blas:
@@ -33,31 +29,31 @@ def check_marks(
             shared = sharing(program, address, fp)
             private |= {array.name for array in shared.private}
             if shared.races:
-                kind = "threads" if loop.threads else "SIMD lanes"
-                moral = f'Different iterations of "{loop.name}" do this, and {kind} keep no order.'
-                raise race(shared.races, program, source, fp, "would change the result", moral)
+                raise Race(program, loop, shared.races, fp)
     return private
 
 
-def _field_faults(loop: Loop) -> Iterator[str]:
+def _check_fields(loop: Loop) -> None:
     """What no loop may have, whatever runs in it. The emitter prints these fields as they are."""
     threads = loop.threads or Threads()
     counts = {"parts": loop.parts, "chunk": threads.chunk, "min_work": threads.min_work}
     counts = {name: count for name, count in counts.items() if count is not None}
     for name, count in (counts | {"unroll": loop.unroll}).items():
         if type(count) is not int or not 0 < count < 2**63:
-            yield f"{name} = {count!r}, which is not a positive 64-bit integer"
+            raise Defect(Flaw.BAD_COUNT, loop=loop, name=name, value=count)
     if threads.schedule not in SCHEDULES:
-        yield f"the schedule {threads.schedule!r}"
+        raise Defect(Flaw.BAD_CHOICE, loop=loop, name="schedule", value=threads.schedule)
     if loop.axis not in (None, *get_args(Axis)):
-        yield f"the axis {loop.axis!r}"
+        raise Defect(Flaw.BAD_CHOICE, loop=loop, name="axis", value=loop.axis)
     if not loop.body:
-        yield "an empty body"
+        raise Defect(Flaw.EMPTY_LOOP, loop=loop)
     if loop.merged and loop.parts is not None:
-        yield "parts while it is merged"
+        raise Defect(Flaw.MERGED_PARTS, loop=loop)
 
 
-def _affected(program: Program, span: Span, at_stake: frozenset[str]) -> list[tuple[Address, Loop]]:
+def _affected(
+    program: Program, span: Span, privatised: frozenset[str]
+) -> list[tuple[Address, Loop]]:
     """The loops around the span and in it.
 
     A mark depends on nothing outside its loop but who reads its private arrays afterwards. So any
@@ -67,33 +63,19 @@ def _affected(program: Program, span: Span, at_stake: frozenset[str]) -> list[tu
     found = {span.above[: depth + 1]: loop for depth, loop in enumerate(around)}
     for (first, *deeper), loop in loops(span.new):
         found[(*span.above, span.start + first, *deeper)] = loop
-    if at_stake:
-        users = {each.name for each in program.statements if not at_stake.isdisjoint(each.arrays)}
+    if privatised:
+        users = {each.name for each in program.statements if not privatised.isdisjoint(each.arrays)}
         found |= {at: loop for at, loop in loops(program.body) if not users.isdisjoint(loop.names)}
     return sorted(found.items(), key=lambda each: each[0])
 
 
-def race(
-    races: tuple[Conflict, ...],
-    program: Program,
-    source: Program,
-    fp: FpMode | None,
-    headline: str,
-    moral: str,
-) -> ScheduleError:
-    case = conflict_case(races, program, fp)
-    assert case is not None
-    return refusal(case, source, headline, moral)
-
-
 def _check_call(program: Program, loop: Loop, depth: int, fp: FpMode) -> None:
     if fp != "fast":
-        raise NotApplicable('BLAS sums in an order of its own, which needs fp="fast"', loop.place)
+        raise Defect(Flaw.INEXACT_BLAS, loop=loop)
     try:
         product_of(program, loop, depth)
     except NotApplicable as error:
-        message = f'"{loop.name}" could not stay a BLAS call: {error.message}'
-        raise NotApplicable(message, error.place) from None
+        raise Defect(Flaw.NO_PRODUCT, loop=loop, cause=error) from None
 
 
 def _check_grouping(program: Program, loop: Loop, depth: int) -> None:
@@ -106,8 +88,4 @@ def _check_grouping(program: Program, loop: Loop, depth: int) -> None:
         )
         intact = intact and isinstance(child, Loop) and not child.is_grouping
     if not intact:
-        raise NotApplicable(
-            f'"{loop.name}" only groups the iterations of the loop in it, because the extents are '
-            "symbolic; nothing can come between the two",
-            loop.place,
-        )
+        raise Defect(Flaw.BROKEN_GROUPING, loop=loop)

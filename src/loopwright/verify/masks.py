@@ -16,37 +16,39 @@ is set regardless, and the write-back stores only a value that beats the cell's.
 from collections.abc import Iterator
 from dataclasses import replace
 
-from loopwright.ir.errors import UnprovenSchedule
 from loopwright.ir.expr import Access, Call, Const, Expr
 from loopwright.ir.program import Program
-from loopwright.ir.statement import MASK, Statement, identity
+from loopwright.ir.statement import Purpose, Statement, identity
 from loopwright.ir.tree import Body, Leaf, map_leaves
 from loopwright.ir.types import bool_
 from loopwright.poly import relations
 from loopwright.poly.budget import query
 from loopwright.poly.flow import Initial, Reader, Relation
-from loopwright.verify.sides import Side, origin_of
+from loopwright.verify.correspondence import Correspondence
+from loopwright.verify.fragments import Fragment
 from loopwright.verify.span import Span, changed_span
 from loopwright.verify.speculation import is_copy, is_static
+from loopwright.verify.violations import Defect, Flaw
 
 
-def masked(before: Program, after: Program, local: str, mask: str) -> Program:
-    """`after`, with the new statements that write `local` back to an argument under a mask."""
+def masked(plain: Correspondence, local: str, mask: str) -> Program:
+    """The new program, with the added statements that write `local` back under a mask."""
+    after = plain.new
 
     def flag(cell: Access) -> Access:
         return replace(cell, array=mask, dtype=bool_)
 
     def marking(writer: Statement) -> Statement:
         target = flag(writer.target)
-        value: Expr = Const(origin_of(writer.name, before) is not None, bool_)
+        value: Expr = Const(plain.origin(writer.name) is not None, bool_)
         # Updates of the flags commute, so whatever may reorder the writers may reorder these.
         # Dataflow takes one operator at a time, so they have the writer's if that is an "or" too.
         if writer.update is not None and value == Const(True, bool_):
             op = writer.update.op if writer.update.op in ("add", "max") else "bitor"
             value = Call(op, (target, value), bool_)
         guard = writer.guard if compares else writer.stores_when
-        name = writer.name + MASK
-        return replace(writer, name=name, target=target, value=value, guard=guard, if_changed=False)
+        mark = writer.auxiliary(Purpose.MASK)
+        return replace(mark, target=target, value=value, guard=guard, if_changed=False)
 
     def guarded(back: Statement) -> Statement:
         held = back.references[-2].access
@@ -70,11 +72,11 @@ def masked(before: Program, after: Program, local: str, mask: str) -> Program:
         return nodes
 
     writers = [each for each in after.statements if each.target.array == local]
-    backs = list(_write_backs(before, after, local))
-    successors = [each for each in writers if origin_of(each.name, before)]
-    extrema = {each.update.op for each in successors if each.update and each.if_changed}
+    backs = list(_write_backs(plain, local))
+    originals = [each for each in writers if plain.origin(each.name)]
+    extrema = {each.update.op for each in originals if each.update and each.if_changed}
     # A copy differs from its cell just where it beats it only if nothing else has been done to it.
-    monotonic = len(extrema) == 1 and all(each.if_changed for each in successors)
+    monotonic = len(extrema) == 1 and all(each.if_changed for each in originals)
     compares = monotonic or all(each.update for each in backs)
     marks = {each.name: marking(each) for each in writers}
     changed = {each.name: guarded(each) for each in backs}
@@ -86,13 +88,14 @@ def masked(before: Program, after: Program, local: str, mask: str) -> Program:
     )
 
 
-def unmasked(before: Program, after: Program) -> tuple[Program, frozenset[str]]:
-    """`after` without the mask that the step brings in, if any, and what ran under that mask."""
+def unmasked(whole: Correspondence) -> tuple[Correspondence, frozenset[str]]:
+    """Without the mask that the step brings in, if any, and what ran under that mask."""
+    before, after = whole.old, whole.new
     new = (each for each in after.statements if each.name not in before.statement)
-    mark = next((each for each in new if each.name.endswith(MASK)), None)
+    mark = next((each for each in new if _is_new_mark(each, before)), None)
     if mark is None:
-        return after, frozenset()
-    mask, writer = mark.target.array, after.statement.get(mark.name.removesuffix(MASK))
+        return whole, frozenset()
+    mask, writer = mark.target.array, after.statement.get(mark.ancestors[-1])
     kept = tuple(
         replace(each, guard=None, if_changed=False) if mask in each.arrays else each
         for each in after.statements
@@ -102,17 +105,24 @@ def unmasked(before: Program, after: Program) -> tuple[Program, frozenset[str]]:
     plain = replace(plain, arrays=tuple(each for each in after.arrays if each.name != mask))
     local = writer.target.array if writer else mask
     fresh = local in plain.array and before.array.keys().isdisjoint((local, mask))
-    if not fresh or masked(before, plain, local, mask) != after:
-        raise UnprovenSchedule(f"{mask} would not follow every store to {local}", mark.place)
-    names = frozenset(each.name for each in _write_backs(before, plain, local))
-    _check_idle(before, after, local, names)
-    return plain, names
+    if not fresh or masked(replace(whole, new=plain), local, mask) != after:
+        raise Defect(Flaw.INCOMPLETE_MASK, mark, array=local, name=mask)
+    names = frozenset(each.name for each in _write_backs(replace(whole, new=plain), local))
+    _check_idle(whole, local, names)
+    return replace(whole, new=plain), names
 
 
-def _write_backs(before: Program, after: Program, local: str) -> Iterator[Statement]:
-    """The new statements `cell = local[...]` and `cell = cell op local[...]`."""
-    for each in after.statements:
-        if origin_of(each.name, before) or after.array[each.target.array].role != "argument":
+def _is_new_mark(statement: Statement, before: Program) -> bool:
+    """A part of an old one sets a mask that has been checked."""
+    known = (before.statement.get(name) for name in statement.ancestors)
+    is_part = any(each and each.purpose is Purpose.MASK for each in known)
+    return statement.purpose is Purpose.MASK and bool(statement.ancestors) and not is_part
+
+
+def _write_backs(plain: Correspondence, local: str) -> Iterator[Statement]:
+    """The added statements `cell = local[...]` and `cell = cell op local[...]`."""
+    for each in plain.new.statements:
+        if plain.origin(each.name) or plain.new.array[each.target.array].role != "argument":
             continue
         match each.value:
             case Access(array) if array == local and is_copy(each):
@@ -127,23 +137,23 @@ def _with_only(program: Program, names: set[str]) -> Program:
     return replace(program, body=body)
 
 
-def _check_idle(before: Program, after: Program, local: str, names: frozenset[str]) -> None:
+def _check_idle(whole: Correspondence, local: str, names: frozenset[str]) -> None:
     """If none of the source's statements stores to the local, writing it back changes nothing."""
-    span = changed_span(before, after)
+    span = changed_span(whole.old, whole.new)
     for name in sorted(names):
-        if not _is_idle(before, after, span, local, name):
-            back = after.statement[name]
-            message = f"{back.target.array} would miss a value where {back.label} is masked out"
-            raise UnprovenSchedule(message, back.place)
+        if not _is_idle(whole, span, local, name):
+            raise Defect(Flaw.MASKED_VALUE, whole.new.statement[name])
 
 
 @query
-def _is_idle(before: Program, after: Program, span: Span, local: str, name: str) -> bool:
+def _is_idle(whole: Correspondence, span: Span, local: str, name: str) -> bool:
+    after = whole.new
+
     def idling(leaf: Leaf) -> Leaf | None:
         stores = after.statement[leaf.statement].target.array == local
-        return None if stores and origin_of(leaf.statement, before) else leaf
+        return None if stores and whole.origin(leaf.statement) else leaf
 
-    side = Side(after, map_leaves(span.new, idling), span.depth, None)
+    fragment = Fragment(after, map_leaves(span.new, idling), span.depth, None)
     back = after.statement[name]
     read = next(each for each in back.references if each.access.array == local)
 
@@ -152,13 +162,13 @@ def _is_idle(before: Program, after: Program, span: Span, local: str, name: str)
         array = back.target.array
         if not (is_copy(fill) and fill.references[0].access.array == array):
             return False
-        held = side.sources(array, Reader(name, ("kept",)))
+        held = fragment.sources(array, Reader(name, ("kept",)))
         return all(
             relations.without(reads.apply_range(link), held.get(source)) is None
-            for source, link in side.sources(array, Reader(fill.name, ("value",))).items()
+            for source, link in fragment.sources(array, Reader(fill.name, ("value",))).items()
         )
 
-    for source, reads in side.sources(local, Reader(name, read.path)).items():
+    for source, reads in fragment.sources(local, Reader(name, read.path)).items():
         if isinstance(source, Initial):
             return False
         start = after.statement[source]

@@ -8,15 +8,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
 
-from loopwright.ir.affine import TRUE, Affine, Condition, var
-from loopwright.ir.errors import UnprovenSchedule
+from loopwright.ir.affine import TRUE, Affine, Condition
 from loopwright.ir.expr import Access, Call, Const, Expr, Holds, Index, Select, operands
 from loopwright.ir.statement import Path, Statement
 from loopwright.poly import relations
-from loopwright.poly.arithmetic import satisfiable
+from loopwright.poly.arithmetic import one_to_one, satisfiable
 from loopwright.poly.flow import Initial, Reader, Relation
-from loopwright.verify.sides import Sides
+from loopwright.verify.fragments import Fragments
 from loopwright.verify.speculation import is_speculatable, may_trap
+from loopwright.verify.violations import Defect, Flaw
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,9 @@ class PairedRead:
     pairs: Relation
 
 
-class _Unlike(UnprovenSchedule):
+class _Mismatch(Defect):
     def __init__(self, statement: Statement) -> None:
-        message = f"{statement.label} would not compute the same expression as before"
-        super().__init__(message, statement.place)
+        super().__init__(Flaw.OTHER_EXPRESSION, statement)
 
 
 @dataclass(frozen=True)
@@ -47,32 +46,33 @@ class _Match:
     def agree(self, old: Condition | Affine, new: Condition | Affine, lookups: int = 0) -> bool:
         if old == new and not old.names:
             return True
-        sides = (self.old.iterators, old), (self.new.iterators, new)
-        return relations.agree(self.pairs, *sides, lookups)
+        ends = (self.old.iterators, old), (self.new.iterators, new)
+        return relations.agree(self.pairs, *ends, lookups)
 
 
 class Matcher:
-    """Its methods yield the reads that must agree, and raise UnprovenSchedule at a mismatch."""
+    """Its methods yield the reads that must agree, and raise a Defect at a mismatch."""
 
-    def __init__(self, sides: Sides) -> None:
-        self._sides, self._old, self._new = sides, sides.old, sides.new
+    def __init__(self, fragments: Fragments) -> None:
+        self._fragments, self._old, self._new = fragments, fragments.old, fragments.new
+        self._correspondence = fragments.correspondence
 
     def paired_reads(self) -> Iterator[PairedRead]:
         for name, statement in self._new.statements.items():
-            if (origin := self._sides.origins[name]) is not None:
+            if (origin := self._correspondence.original(name)) is not None:
                 yield from self._statement(origin, statement)
             elif statement.needed != TRUE or not is_speculatable(statement, self._new.program):
-                raise _speculation(statement)
+                raise Defect(Flaw.UNSAFE_SPECULATION, statement)
 
     def _statement(self, old: Statement, new: Statement) -> Iterator[PairedRead]:
-        if (old is new or old == new) and self._sides.changed.isdisjoint(new.arrays):
+        if (old is new or old == new) and self._fragments.changed.isdisjoint(new.arrays):
             return
         match = _Match(old, new, self._instances(old, new))
         if _kind(old) != _kind(new) or self._old.grouped(old) != self._new.grouped(new):
-            raise _Unlike(new)
+            raise _Mismatch(new)
         # In a group, an update that ran twice would count twice.
         if self._new.grouped(new) and not self._runs_once(old):
-            raise _Unlike(new)
+            raise _Mismatch(new)
         if old.guard is not None and new.guard is not None:
             yield from self._expr(match, old.guard, ("guard",), new.guard, ("guard",))
         yield from self._expr(match, old.value, ("value",), new.value, ("value",))
@@ -81,30 +81,34 @@ class Matcher:
             yield from self._access(match, old.target, ("kept",), new.target, ("kept",))
 
     def _instances(self, old: Statement, new: Statement) -> Relation:
-        """A new instance stands for the old one that has the same values of the old iterators."""
-        if not set(old.iterators) <= set(new.iterators) or old.name not in self._old.statements:
-            raise _Unlike(new)
-        values, real = tuple(map(var, old.iterators)), self._old.instances(old)
-        pairs = relations.function(new.iterators, values, self._new.instances(new))
+        """From each instance of `new` to the old one that it stands for."""
+        origin = self._correspondence.origin(new.name)
+        if origin is None or old.name not in self._old.statements:
+            raise _Mismatch(new)
+        real = self._old.instances(old)
+        pairs = relations.function(new.iterators, origin.instance, self._new.instances(new))
         if new.needed == TRUE and relations.reaches_only(pairs, old.iterators, real):
             return pairs
         # Spare instances stand for nothing, so any read that one of them feeds is a difference.
         if not is_speculatable(new, self._new.program):
-            raise _Unlike(new)
+            raise _Mismatch(new)
         return relations.reaching(pairs, old.iterators, real)
 
     def _runs_once(self, old: Statement) -> bool:
-        origins = self._sides.origins.items()
-        successors = [self._new.statements[name] for name, origin in origins if origin == old]
-        return all(successor.iterators == old.iterators for successor in successors) and not any(
-            satisfiable(one.domain & other.domain) for one, other in combinations(successors, 2)
-        )
+        """Whether no two new instances stand for one instance of `old`."""
+        images = []
+        for name, new in self._new.statements.items():
+            if (origin := self._correspondence.origin(name)) and origin.statement == old.name:
+                if not one_to_one(origin.instance, new.iterators, new.domain):
+                    return False
+                images.append(self._correspondence.image(name))
+        return not any(satisfiable(one & other) for one, other in combinations(images, 2))
 
     def _expr(
         self, match: _Match, old: Expr, old_path: Path, new: Expr, new_path: Path
     ) -> Iterator[PairedRead]:
         if old.dtype != new.dtype:
-            raise _Unlike(match.new)
+            raise _Mismatch(match.new)
         if isinstance(old, Access) and self._is_dropped(old, new):
             yield from self._inlined(match, old, old_path, new, new_path)
         elif isinstance(old, Access) and isinstance(new, Access):
@@ -116,7 +120,7 @@ class Matcher:
             for at, (one, other) in enumerate(zip(operands(old), operands(new), strict=True)):
                 yield from self._expr(match, one, (*old_path, at), other, (*new_path, at))
         else:
-            raise _Unlike(match.new)
+            raise _Mismatch(match.new)
 
     def _is_dropped(self, old: Access, new: Expr) -> bool:
         """Whether the array is gone, rather than known by a new name."""
@@ -128,7 +132,7 @@ class Matcher:
     ) -> Iterator[PairedRead]:
         alike = old.dtype == new.dtype and len(old.lookups) == len(new.lookups)
         if not alike or not match.agree(old.check, new.check, len(old.lookups)):
-            raise _Unlike(match.new)
+            raise _Mismatch(match.new)
         for at, (one, other) in enumerate(zip(old.lookups, new.lookups, strict=True)):
             yield from self._expr(match, one, (*old_path, at), other, (*new_path, at))
 
@@ -136,18 +140,18 @@ class Matcher:
         self, match: _Match, old: Access, old_path: Path, new: Access, new_path: Path
     ) -> Iterator[PairedRead]:
         readers = Reader(match.old.name, old_path), Reader(match.new.name, new_path)
-        if old.array not in self._sides.changed and (old, readers[0]) == (new, readers[1]):
+        if old.array not in self._fragments.changed and (old, readers[0]) == (new, readers[1]):
             return
         # In a group, an update's running value is whatever the others have left.
         running = [
-            side.grouped(s) and s.update is not None and path in (s.update.old, ("kept",))
-            for side, s, path in (
+            fragment.grouped(s) and s.update is not None and path in (s.update.old, ("kept",))
+            for fragment, s, path in (
                 (self._old, match.old, old_path),
                 (self._new, match.new, new_path),
             )
         ]
         if any(running) and not all(running):
-            raise _Unlike(match.new)
+            raise _Mismatch(match.new)
         if not any(running):
             pairs = relations.extended(match.pairs, len(old.lookups))
             yield PairedRead(old.array, readers[0], new.array, readers[1], pairs)
@@ -159,16 +163,16 @@ class Matcher:
 
         One instance may serve several old ones. That is sound only where a read has one source.
         """
-        if new.lookups or new.check != TRUE or self._sides.group:
-            raise _Unlike(match.new)
+        if new.lookups or new.check != TRUE or self._fragments.group:
+            raise _Mismatch(match.new)
         for source, reads in self._new.sources(new.array, Reader(match.new.name, new_path)).items():
             if (pairs := reads.reverse().apply_range(match.pairs)).is_empty():
                 continue
-            if isinstance(source, Initial) or self._sides.origins[source] is not None:
-                raise _Unlike(match.new)
+            if isinstance(source, Initial) or self._correspondence.original(source) is not None:
+                raise _Mismatch(match.new)
             writer = self._new.statements[source]
             if isinstance(writer.value, Access):
-                raise _Unlike(match.new)
+                raise _Mismatch(match.new)
             inner = _Match(match.old, writer, pairs)
             yield from self._expr(inner, old, old_path, writer.value, ("value",))
 
@@ -176,19 +180,19 @@ class Matcher:
         self, match: _Match, old: Access, old_path: Path, new: Expr, new_path: Path
     ) -> Iterator[PairedRead]:
         """`new` must be the value of whichever statement fed the read of a dropped array."""
-        if old.lookups or old.check != TRUE or self._sides.group:
-            raise _Unlike(match.new)
+        if old.lookups or old.check != TRUE or self._fragments.group:
+            raise _Mismatch(match.new)
         for source, reads in self._old.sources(old.array, Reader(match.old.name, old_path)).items():
             if isinstance(source, Initial):
-                if not self._sides.is_undefined(source):
-                    raise UnprovenSchedule(f"{old.array} would be gone, though it is still needed")
+                if not self._fragments.is_undefined(source):
+                    raise Defect(Flaw.LIVE_ARRAY_DROPPED, array=old.array)
                 # The value may be anything, but working it out must not fail.
                 if self._may_trap(match.new, match.pairs.apply_range(reads), new):
-                    raise _speculation(match.new)
+                    raise Defect(Flaw.UNSAFE_SPECULATION, match.new)
             elif not (pairs := match.pairs.apply_range(reads)).is_empty():
                 producer = self._old.statements[source]
                 if producer.target.lookups:
-                    raise _Unlike(match.new)
+                    raise _Mismatch(match.new)
                 yield from self._one_arm(_Match(producer, match.new, pairs), new, new_path)
 
     def _may_trap(self, statement: Statement, starts: Relation, value: Expr) -> bool:
@@ -208,7 +212,7 @@ class Matcher:
                 if relations.starts_only(match.pairs, match.new.iterators, holds):
                     try:
                         found = list(self._one_arm(match, operands(new)[number], (*path, number)))
-                    except _Unlike:
+                    except _Mismatch:
                         break
                     yield from found
                     return
@@ -224,12 +228,7 @@ class Matcher:
             yield from self._expr(match, old.value, ("value",), new.then, (*path, 1))
             yield from self._inlined(match, old.target, ("kept",), new.otherwise, (*path, 2))
         else:
-            raise _Unlike(match.new)
-
-
-def _speculation(statement: Statement) -> UnprovenSchedule:
-    message = f"{statement.label} might trap or overflow where the source does not run"
-    return UnprovenSchedule(message, statement.place)
+            raise _Mismatch(match.new)
 
 
 def _kind(statement: Statement) -> tuple[bool, bool]:

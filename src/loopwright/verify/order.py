@@ -10,11 +10,8 @@ from loopwright.ir.program import Program
 from loopwright.ir.tree import leaves_named, placed_leaves
 from loopwright.ir.types import FpMode
 from loopwright.poly.order import (
-    Pairs,
     Placed,
     RelativeOrder,
-    ordered,
-    relation,
     relative_order,
     reversed_pairs,
 )
@@ -93,19 +90,3 @@ def _orders(
     leads = {(a.old[0] < b.old[0], a.new[0] < b.new[0]) for a in firsts for b in seconds}
     for before, after in sorted(leads):
         yield replace(old, first_leads=before), replace(new, first_leads=after)
-
-
-def consecutive_updates(program: Program, span: Span, array: str) -> tuple[Conflict, ...]:
-    """The pairs of updates to one cell within one run of the span, before the change."""
-    updates = [
-        (placed, usages(statement, None)[array])
-        for placed in placed_leaves(span.old, span.above)
-        for statement in [program.statement[placed[1].statement]]
-        if statement.update is not None and statement.target.array == array
-    ]
-    return tuple(
-        Conflict(array, first[1].statement, second[1].statement, pairs)
-        for (first, one), (second, other) in product(updates, repeat=2)
-        for pairs in ordered(Pairs(one, other), relative_order(first, second), span.depth)
-        if relation(pairs) is not None
-    )

@@ -1,12 +1,12 @@
 """Where the new program's values come from, in terms of the old program's instances."""
 
-from loopwright.ir.errors import UnprovenSchedule
 from loopwright.ir.expr import Access, Call
 from loopwright.ir.statement import Statement, identity
 from loopwright.poly import relations
 from loopwright.poly.flow import Initial, Reader, Sources, add_source
-from loopwright.verify.sides import Sides
+from loopwright.verify.fragments import Fragments
 from loopwright.verify.speculation import is_copy, is_static
+from loopwright.verify.violations import Defect, Flaw
 
 _LONGEST_CHAIN_OF_COPIES = 8
 
@@ -15,24 +15,27 @@ class Provenance:
     """Sees through the statements that a step adds: copies, and in a group the ones that start a
     partial result and combine it. Any other new statement stays a source, and so matches none."""
 
-    def __init__(self, sides: Sides) -> None:
-        self._old, self._new, self._origins = sides.old, sides.new, sides.origins
-        self._group = sides.group
+    def __init__(self, fragments: Fragments) -> None:
+        self._old, self._new = fragments.old, fragments.new
+        self._origin = fragments.correspondence.origin
+        self._group = fragments.group
 
     def of(self, array: str, reader: Reader) -> Sources:
         return self._followed(self._new.sources(array, reader), 0, combine=True)
 
     def _followed(self, sources: Sources, steps: int, combine: bool) -> Sources:
         if steps > _LONGEST_CHAIN_OF_COPIES:
-            raise UnprovenSchedule("a value would pass through too many copies to follow")
+            raise Defect(Flaw.LONG_COPY_CHAIN)
         found: Sources = {}
         for source, reads in sources.items():
             if isinstance(source, Initial):
                 add_source(found, source, reads)
                 continue
             writer = self._new.statements[source]
-            if (origin := self._origins[source]) is not None:
-                add_source(found, origin.name, relations.retargeted(reads, writer, origin))
+            if (origin := self._origin(source)) is not None:
+                add_source(
+                    found, origin.statement, relations.retargeted(reads, writer, origin.instance)
+                )
             elif is_copy(writer) or (combine and self._combines(writer)):
                 for earlier, link in self._behind(writer, steps, combine).items():
                     add_source(found, earlier, reads.apply_range(link))
@@ -54,7 +57,7 @@ class Provenance:
                 for other in added_elsewhere
             )
             if term is None or not self._old.grouped(term) or not once:
-                raise UnprovenSchedule(f"{writer.label} would not add each term exactly once")
+                raise Defect(Flaw.MISCOUNTED_TERM, writer)
         return terms
 
     def _operand(self, writer: Statement, steps: int, combine: bool) -> Sources:
@@ -71,7 +74,7 @@ class Provenance:
 
     def _starts(self, statement: Statement | None) -> bool:
         """Whether it is a new statement that sets a cell to the group's identity."""
-        if statement is None or self._origins[statement.name] or self._group is None:
+        if statement is None or self._origin(statement.name) or self._group is None:
             return False
         start = identity(self._group[0], statement.target.dtype)
         return is_static(statement) and statement.value == start
@@ -80,6 +83,6 @@ class Provenance:
         """Whether it is a new statement `x = x op y`, for the group's operator."""
         match statement.value:
             case Call(op, (old, Access())) if self._group and op == self._group[0]:
-                is_new = self._origins[statement.name] is None and is_static(statement)
+                is_new = self._origin(statement.name) is None and is_static(statement)
                 return is_new and old == statement.target and self._new.grouped(statement)
         return False

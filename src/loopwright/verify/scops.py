@@ -11,7 +11,6 @@ from itertools import groupby
 
 from loopwright.ir.affine import Affine, Condition, all_of, conjuncts
 from loopwright.ir.control import assuming, conjunction, entry_tests, finite
-from loopwright.ir.errors import NotApplicable
 from loopwright.ir.expr import Expr
 from loopwright.ir.frozen import frozen
 from loopwright.ir.program import Array, Program, Size
@@ -29,6 +28,7 @@ from loopwright.ir.tree import (
 from loopwright.poly.arithmetic import one_to_one
 from loopwright.poly.flow import is_live_in
 from loopwright.poly.sharing import is_live_out
+from loopwright.verify.violations import Defect, Flaw
 
 
 @frozen
@@ -140,7 +140,7 @@ def embedded(program: Program, scop: Scop, old: Program, new: Program) -> Progra
     needed = _arrays_of(others)
     for array in old.arrays:
         if array.role == "local" and array.name in needed and own.get(array.name, array) != array:
-            raise NotApplicable(f"{array.name} is also used outside this nest")
+            raise Defect(Flaw.SHARED_LOCAL, array=array.name)
 
     def guarded(each: Statement) -> Statement:
         if each == old.statement.get(each.name) and each.target.array not in own:

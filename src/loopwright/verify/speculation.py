@@ -1,11 +1,11 @@
 """Statements that may run where the source ran nothing: they cannot trap, whatever they read."""
 
 from loopwright.ir.affine import TRUE
-from loopwright.ir.errors import UnprovenSchedule
 from loopwright.ir.expr import Access, Call, Cast, Expr, walk
 from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.program import Program
 from loopwright.ir.statement import REDUCTION_OPS, Statement
+from loopwright.verify.violations import Defect, Flaw
 
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne", "not")
 
@@ -63,5 +63,4 @@ def check_lost_guards(source: Program, before: Program, after: Program) -> None:
         new = after.statement.get(old.name)
         if new and old.label not in source.statement and not is_speculatable(new, after):
             for array in sorted(old.arrays & risky.keys()):
-                message = f"{old.label} would compute {array} where its guard fails, and might trap"
-                raise UnprovenSchedule(message, risky[array].place)
+                raise Defect(Flaw.LOST_GUARD, risky[array], array=array, name=old.label)

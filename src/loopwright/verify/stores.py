@@ -5,40 +5,39 @@ thread stored meanwhile, and it faults in read-only memory.
 """
 
 from loopwright.ir.affine import Condition
-from loopwright.ir.errors import UnprovenSchedule
-from loopwright.ir.printer import format_expr
 from loopwright.ir.program import Program
 from loopwright.ir.statement import Statement
 from loopwright.ir.tree import leaves_of
 from loopwright.poly.arithmetic import implies
 from loopwright.poly.footprint import cell_names, footprint
+from loopwright.poly.points import is_subset
 from loopwright.poly.usage import access_relation
-from loopwright.verify.never import never
-from loopwright.verify.sides import origin_of
+from loopwright.verify.correspondence import Correspondence
 from loopwright.verify.span import changed_statements
+from loopwright.verify.violations import Defect, Flaw
 
 
-def check_stores(source: Program, before: Program, after: Program, masked: frozenset[str]) -> None:
+def check_stores(source: Program, correspondence: Correspondence, masked: frozenset[str]) -> None:
     """`masked` names the statements whose mask has been shown to hold the rule."""
-    changed = changed_statements(before, after) - masked
+    after = correspondence.new
+    changed = changed_statements(correspondence.old, after) - masked
     for store in after.statements:
         array = after.array[store.target.array]
         if store.name not in changed or array.role != "argument":
             continue
-        if _repeats(store, origin_of(store.name, before)):
+        if _repeats(store, correspondence.restated(store.name)):
             continue
-        touch, names = access_relation(store, store.references[-1]), cell_names(len(array.shape))
-        cell = dict(zip(names, touch.indices, strict=True))
+        access, names = access_relation(store, store.references[-1]), cell_names(len(array.shape))
+        cell = dict(zip(names, access.indices, strict=True))
         stored = _always_stored(source, array.name).substitute(cell)
-        if not never(touch.where, touch.iterators + touch.lookups, after.frame, unless=stored):
-            message = f"{store.label} would store to {format_expr(store.target)}"
-            raise UnprovenSchedule(f"{message}, which the source may leave alone", store.place)
+        if not is_subset(access.where, stored, access.iterators + access.lookups, after.frame):
+            raise Defect(Flaw.ADDED_STORE, store, access=store.target)
 
 
 def is_always_stored(program: Program, array: str, cells: Condition) -> bool:
     """Whether the program stores to each of `cells`, over `cell_names`, whatever the data."""
     names = cell_names(len(program.array[array].shape))
-    return never(cells, names, program.frame, unless=_always_stored(program, array))
+    return is_subset(cells, _always_stored(program, array), names, program.frame)
 
 
 def _always_stored(program: Program, array: str) -> Condition:

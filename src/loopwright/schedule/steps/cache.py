@@ -7,8 +7,8 @@ from loopwright.ir.affine import FALSE, maximum
 from loopwright.ir.errors import NotApplicable
 from loopwright.ir.expr import Access, Call, Expr, operands, with_operands
 from loopwright.ir.program import Array, Program
-from loopwright.ir.statement import MASK, Path, Reference, Statement, identity
-from loopwright.ir.tree import Address, Body, Leaf, Node, node_at
+from loopwright.ir.statement import Path, Purpose, Reference, Statement, identity
+from loopwright.ir.tree import Address, Body, Node, node_at
 from loopwright.poly.footprint import Interval, footprint
 from loopwright.schedule.draft import Draft, replaced
 from loopwright.schedule.registry import Proposal, step
@@ -26,6 +26,7 @@ from loopwright.schedule.storage import (
     with_leaves_changed,
     within,
 )
+from loopwright.verify.correspondence import inherited
 from loopwright.verify.masks import masked
 from loopwright.verify.stores import is_always_stored
 
@@ -136,7 +137,7 @@ def _staged(draft: Draft, node: str, array: Array, staging: _Staging) -> Proposa
     program = draft.program
     places = [(a, found) for a, found in draft.nodes(node) if users_at(program, array.name, a)]
     # What sets a statement's mask gets no copy of its own, and stays beside the statement.
-    flags = {a: n for a, n in draft.nodes(node) if isinstance(n, Leaf) and MASK in n.statement}
+    flags = {a: n for a, n in draft.nodes(node) if draft.purpose_of(n) is Purpose.MASK}
     places = [(address, found) for address, found in places if address not in flags] or places
     if not places:
         raise NotApplicable(f'"{node}" does not touch {array.name}')
@@ -168,7 +169,7 @@ def _staged(draft: Draft, node: str, array: Array, staging: _Staging) -> Proposa
         changes.append((address, (*before, node_at(result.body, address), *after)))
     result = replaced(result, changes)
     if _needs_mask(draft, node, array):
-        result = masked(program, result, local.name, draft.fresh(f"{local.name}_mask"))
+        result = masked(inherited(program, result), local.name, draft.fresh(f"{local.name}_mask"))
     return Proposal(result, local.name)
 
 

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from loopwright.ir.affine import Affine, Condition, all_of, any_of, maximum, var
 from loopwright.ir.errors import NotApplicable
 from loopwright.ir.program import Array, Program
-from loopwright.ir.statement import CHECK, Statement
+from loopwright.ir.statement import Purpose, Statement
 from loopwright.ir.tree import (
     Address,
     Body,
@@ -31,8 +31,8 @@ from loopwright.schedule.registry import Proposal, step
 from loopwright.schedule.storage import (
     bounding_box,
     declared,
+    new_part,
     outer_iterators,
-    part_name,
     positions_of,
     redirected,
     users,
@@ -78,7 +78,7 @@ def compute_at(draft: Draft, array: str, loop: str) -> Proposal:
     everyone = users(program, array, program.body)
     others = set(everyone).difference(stages[0].producers, *consumers)
     # What only runs checks does not keep the producer: it gets the cells that it needs anew.
-    alone = all(CHECK in leaf.statement for _, leaf in others)
+    alone = all(draft.purpose_of(leaf) is Purpose.CHECK for _, leaf in others)
     needed = [footprint(program, site.loop.leaves, array, site.depth + 1) for site in sites]
     boxes = [
         bounding_box(cells, old, site.depth + 1) for cells, site in zip(needed, sites, strict=True)
@@ -187,8 +187,8 @@ def _recomputed(
                 copy = redirected(copy, name, new, within(box, values))
             elif _is_owned(stage, name, leaf):
                 copy = redirected(copy, name, new, tuple)
-        name = part_name(program, old.name, (each.name for each in copies.values()))
-        copies[leaf] = replace(copy, name=name, iterators=outer + old.iterators, domain=domain)
+        copy = new_part(program, copy, copies.values())
+        copies[leaf] = replace(copy, iterators=outer + old.iterators, domain=domain)
 
     def moved(leaf: Leaf) -> Leaf | None:
         positions = (*map(var, outer), *leaf.positions[common:])

@@ -1,7 +1,6 @@
 """Fission into any number of loops, in any order."""
 
 from loopwright.ir.errors import NotApplicable
-from loopwright.ir.statement import is_auxiliary
 from loopwright.ir.tree import placed_leaves
 from loopwright.schedule.draft import Draft, replaced
 from loopwright.schedule.expansion import expanded_where_parted
@@ -33,7 +32,7 @@ def distribute(draft: Draft, loop: str, groups: tuple[tuple[str, ...], ...]) -> 
     for site in reversed(draft.counted(loop)):
         leaves = placed_leaves(site.loop.body, site.address)
         for number, (address, leaf) in enumerate(leaves):
-            if is_auxiliary(leaf.statement):
+            if program.statement[leaf.statement].is_auxiliary:
                 near = (at for at, _ in leaves[number:] + leaves[:number][::-1] if at in group_of)
                 group_of[address] = group_of.get(next(near, address), 0)
         if missing := [leaf for address, leaf in leaves if address not in group_of]:

@@ -16,7 +16,6 @@ from loopwright.ir.expr import (
 )
 from loopwright.ir.printer import format_expr
 from loopwright.ir.program import Array
-from loopwright.ir.statement import is_auxiliary
 from loopwright.ir.tree import Address, Leaf, loops_along, node_at, placed_leaves
 from loopwright.poly.arithmetic import (
     constant_bound,
@@ -102,7 +101,7 @@ def _find(draft: Draft, node: str, operand: str) -> tuple[Address, Address, Leaf
         (address, address + inside[1:], leaf, part): None
         for address, each in draft.nodes(node)
         for inside, leaf in placed_leaves((each,))
-        if not is_auxiliary(leaf.statement)
+        if not draft.program.statement[leaf.statement].is_auxiliary
         for part in walk(draft.program.statement[leaf.statement].value)
         # The listing shows a subscript that may count from the end as just the subscript.
         if not (isinstance(part, Call) and part.op == "from_end")
@@ -179,7 +178,9 @@ def pad(draft: Draft, loop: str, loops: tuple[str, ...]) -> Proposal:
     program = with_leaves_changed(program, {main: replace(old, domain=FALSE)})
     name = node_at(program.body, main).leaves[0].statement
     domain = simplify(spare).substitute(positions_of(leaf))
-    padded = replace(old, name=name, domain=domain, needed=old.needed & old.domain & leaf.filter)
+    padded = replace(
+        program.statement[name], domain=domain, needed=old.needed & old.domain & leaf.filter
+    )
     program = replaced(program, [(main, (Leaf(name, leaf.positions),))])
     arrays = (
         replace(array, zeroed=True)

@@ -5,7 +5,6 @@ from dataclasses import replace
 from loopwright.ir.affine import Affine, var
 from loopwright.ir.errors import NotApplicable
 from loopwright.ir.program import Program
-from loopwright.ir.statement import is_auxiliary
 from loopwright.ir.tree import (
     Address,
     Body,
@@ -139,7 +138,7 @@ def reschedule(draft: Draft, isl_map: str) -> Proposal:
     program = draft.program
     body = tree_of(draft, program, parsed_order(program, isl_map), 0)
     names, timed = tuple(loop.name for _, loop in loops(body)), names_of(body)
-    untimed = {name for name in program.statement if is_auxiliary(name)} - timed
+    untimed = {each.name for each in program.statements if each.is_auxiliary} - timed
     rest = map_leaves(program.body, lambda leaf: leaf if leaf.statement in untimed else None)
     ahead = Proposal(replace(program, body=rest + body), names) if rest else None
     return Proposal(replace(program, body=body + rest), names, ahead)

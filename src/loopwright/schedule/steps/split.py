@@ -5,6 +5,7 @@ from functools import partial
 
 from loopwright.ir.affine import Affine, affine, var
 from loopwright.ir.errors import NotApplicable
+from loopwright.ir.names import NodeName
 from loopwright.ir.program import Program
 from loopwright.ir.tree import Leaf, Loop, loops_along
 from loopwright.poly.arithmetic import constant_bound, least
@@ -137,9 +138,8 @@ def merge(draft: Draft, outer: str, inner: str) -> Proposal:
         high = constant_bound(var(outer_name(level)), points)
         low = constant_bound(-var(outer_name(level)), points)
         if high is None or low is None or len(nest) > 2 or group_size(last) > 1:
-            hidden = replace(
-                last, name=f"{last.name}#merged", threads=None, vector=False, hidden=True
-            )
+            own = NodeName.parse(last.name).tagged("merged").node
+            hidden = replace(last, name=own, threads=None, vector=False, hidden=True)
             return nested(
                 [replace(h, merged=True) for h in (marks, *nest[1:-1])] + [hidden], last.body
             )

@@ -4,7 +4,6 @@ import ast
 
 from loopwright.ir.affine import Affine, Condition, all_of, var
 from loopwright.ir.errors import NotApplicable
-from loopwright.ir.statement import is_auxiliary
 from loopwright.ir.tree import Address, Leaf, Loop, loops_along
 from loopwright.poly.flow import outer_name
 from loopwright.schedule.draft import Draft, Site, replaced, repositioned
@@ -44,7 +43,7 @@ def wrap(draft: Draft, loop: str, positions: tuple[tuple[str, ...], ...]) -> Pro
 
     def placed(leaf: Leaf) -> list[Affine]:
         statement = program.statement[leaf.statement]
-        if statement.label not in formulas and not is_auxiliary(statement.name):
+        if statement.label not in formulas and not statement.is_auxiliary:
             raise NotApplicable(f"{statement.label} has no position", statement.place)
         known = size_names(program) | {name: var(name) for name in statement.iterators}
         own = formulas.get(statement.label, formulas[positions[0][0]])

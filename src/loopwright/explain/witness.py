@@ -1,4 +1,4 @@
-"""From a failed check to the smallest case that shows it, and to the refusal."""
+"""From a set of counterexamples to the smallest one, and to a refusal that shows it."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -29,6 +29,7 @@ from loopwright.poly.sharing import Conflict
 from loopwright.poly.usage import access_relation, cells, looked_up_cells, may_conflict
 from loopwright.verify.dataflow import Difference
 
+CHANGES_RESULT = "would change the result"
 # Each candidate costs a search, and the first few hold the smallest nearly always.
 _MOST_CANDIDATES = 12
 

@@ -17,13 +17,14 @@ from loopwright.poly.flow import (
     sources_of,
 )
 from loopwright.poly.usage import reorderable_op
+from loopwright.verify.correspondence import Correspondence
 from loopwright.verify.span import Span, whole
 
 # An operator whose updates have no order, as far as the mode allows.
 Group: TypeAlias = tuple[str, FpMode] | None
 
 
-class Side:
+class Fragment:
     """One run of `body`, which lies in `depth` loops."""
 
     def __init__(self, program: Program, body: Body, depth: int, group: Group) -> None:
@@ -56,17 +57,16 @@ class Side:
         return self.group is not None and reorderable_op(statement, self.group[1]) == self.group[0]
 
 
-class Sides:
-    """`origins` has the old statement, if any, that each new one stands for. `changed` names the
-    arrays, among those `wanted`, whose dataflow may differ."""
+class Fragments:
+    """`changed` names the arrays, among those `wanted`, whose dataflow may differ."""
 
     def __init__(
-        self, before: Program, after: Program, span: Span, group: Group, wanted: set[str] | None
+        self, correspondence: Correspondence, span: Span, group: Group, wanted: set[str] | None
     ) -> None:
-        self.group = group
-        self.old = Side(before, span.old, span.depth, group)
-        self.new = Side(after, span.new, span.depth, group)
-        self.origins = {name: origin_of(name, before) for name in self.new.statements}
+        before, after = correspondence.old, correspondence.new
+        self.correspondence, self.group = correspondence, group
+        self.old = Fragment(before, span.old, span.depth, group)
+        self.new = Fragment(after, span.new, span.depth, group)
         self.changed = {
             array
             for array in (self.old.arrays | self.new.arrays if wanted is None else wanted)
@@ -80,10 +80,3 @@ class Sides:
         if not (self._is_whole and isinstance(source, Initial)):
             return False
         return self.old.program.array[source.array].role != "argument"
-
-
-def origin_of(name: str, before: Program) -> Statement | None:
-    """The old statement that a new one stands for: its namesake, or the one it is a part of."""
-    while name and name not in before.statement:
-        name = name.rpartition(".")[0]
-    return before.statement.get(name)
