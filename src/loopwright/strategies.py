@@ -23,6 +23,7 @@ from loopwright.ir.errors import ScheduleError, SourceError
 from loopwright.ir.types import FpMode
 from loopwright.schedule.schedule import Schedule
 from loopwright.testing.defensive import defensive, leads
+from loopwright.testing.exits import Endless
 from loopwright.testing.inputs import FAMILIES, generate
 from loopwright.testing.interpreter import interpret
 from loopwright.testing.outcome import observe
@@ -38,6 +39,7 @@ except ImportError as error:
 
 __all__ = ["inputs", "kernels", "schedules", "scripts", "sources"]
 
+_MOST_INSTANCES = 20_000
 _dice = st.randoms(use_true_random=False).map(Dice)
 
 
@@ -84,7 +86,8 @@ def schedules(
 
 @st.composite
 def inputs(draw: st.DrawFn, kernel: Kernel, *, max_size: int = 8) -> tuple[Any, ...]:
-    """Arguments on which `kernel` stays in bounds. An array outgrows `max_size` only if it must."""
+    """Arguments on which `kernel` stays in bounds, and ends. An array outgrows `max_size` only if
+    it must."""
     source = program_of(kernel)
     program = defensive(source)
     sizer = Sizer(program)
@@ -92,7 +95,10 @@ def inputs(draw: st.DrawFn, kernel: Kernel, *, max_size: int = 8) -> tuple[Any, 
     if sizing is None:
         reject()
     made = generate(program, sizing, draw(st.sampled_from(FAMILIES)), draw(st.integers(0, 2**16)))
-    assume(not observe(partial(interpret, program), made).refused)
+    try:
+        assume(not observe(partial(interpret, program, limit=_MOST_INSTANCES), made).refused)
+    except Endless:
+        reject()
     arguments: tuple[Any, ...] = made.call(lambda *args: args, leads(source))
     return arguments
 

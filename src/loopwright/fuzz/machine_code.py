@@ -76,7 +76,7 @@ class Examples:
     def _interpreted(self, sizing: Sizing) -> Example | None:
         judge = self._judge
         inputs = generate(judge.defensive, sizing, "signed", judge.seed)
-        run = interpret
+        run: Function = interpret
         if judge.fp != "strict":
             inputs, run = _rounded(inputs), _interpret_exactly
         try:

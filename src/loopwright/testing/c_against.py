@@ -158,7 +158,7 @@ class _WholeFunction(Reference):
         modelled = self._modelled(sizing, inputs)
         if modelled.refused:
             return modelled
-        outcome = self._original(self.compiled, sizing, inputs)
+        outcome = replace(self._original(self.compiled, sizing, inputs), coverage=modelled.coverage)
         if not outcome.refused and (due := _changed(inputs, modelled)):
             result = outcome.values.get("the result", np.empty(0)).tobytes()
             self._calls.append((sizing.work, due, _changed(inputs, outcome), result))

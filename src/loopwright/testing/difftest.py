@@ -10,6 +10,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import cycle, islice
@@ -28,8 +29,10 @@ from loopwright.runtime.library import threads
 from loopwright.runtime.loader import load
 from loopwright.testing import c_reference, shapes, thresholds
 from loopwright.testing.apart import Death, run_forked
+from loopwright.testing.coverage import Coverage
 from loopwright.testing.defensive import defensive, leads
-from loopwright.testing.inputs import FAMILIES, Family, Inputs, generate
+from loopwright.testing.exits import Endless
+from loopwright.testing.inputs import EXIT_FAMILIES, FAMILIES, Family, Inputs, generate
 from loopwright.testing.interpreter import interpret
 from loopwright.testing.outcome import Outcome, computed, difference, observe, rounding_tolerance
 from loopwright.testing.sizes import Sizer, Sizing, largest_tile
@@ -40,6 +43,7 @@ Function = Callable[..., Any]
 THREAD_COUNTS = (1, 2, 5)
 # Statement instances in one call.
 _INTERPRETED_WORK = 6_000
+_SHORT = 16
 COMPILED_WORK = 200_000_000
 _LARGE_SAMPLES = 3
 # A kernel that gives few values in a call gets up to this many more inputs.
@@ -50,6 +54,10 @@ _SECONDS_FOR_AN_INSTANCE = 2e-5
 # Inputs on which the original does not end are skipped, but each takes that long.
 _MOST_HANGS = 3
 _UNDEFINED = Outcome({}, refused=True)
+# Random data may keep a `while` going for ever, so the original of one gets less time. A family of
+# inputs on which it has run out of that twice is not tried again.
+_WHILE_SECONDS, _WHILE_SECONDS_FOR_AN_INSTANCE, _MOST_ENDLESS = 1, 3e-8, 2
+_ENDLESS = Outcome({}, refused=True, endless=True)
 
 
 def difftest(
@@ -111,6 +119,7 @@ class Reference:
         self._is_c = self._source.language == "c"
         self._may_reorder = self._is_c and c_reference.has_reduction(kernel)
         self._hangs = itertools.count(1)
+        self._endless: Counter[Family] = Counter()
         self.program = defensive(self._source)
         self.leads = leads(self._source)
         self.sizer = Sizer(self.program, c_reference.representable(kernel) if self._is_c else TRUE)
@@ -153,7 +162,7 @@ class Reference:
         tally = Tally(self._source, self.size_names, exact=self._is_exact(fp))
         # A kernel of constant size has one sizing, which is then tried with two kinds of data.
         seen: Counter[tuple[int, ...]] = Counter()
-        seeds = itertools.count()
+        seeds, unfinished = itertools.count(), None
         try:
             for sizing in self._pinned(sizes) if sizes else self._sizings(tile, marks):
                 seen[key := tuple(sizing.knobs.values())] += 1
@@ -166,26 +175,46 @@ class Reference:
                     break
                 self._compare_at(sizing, next(seeds), candidate, fp, tally)
         except Unfinished as error:
-            return tally.report(str(error))
-        return tally.report()
+            unfinished = str(error)
+        tally.endless = self._endless.total()
+        return tally.report(unfinished)
 
     def _compare_at(
         self, sizing: Sizing, seed: int, candidate: Function, fp: FpMode, tally: Tally
     ) -> None:
         # Reordered sums of many signed terms cancel, and no tolerance suits those.
-        calm = not self._is_exact(fp) and sizing.work > _INTERPRETED_WORK
+        is_small = sizing.work <= _INTERPRETED_WORK
+        calm = not (self._is_exact(fp) or is_small)
+        choices = [FAMILIES[calm or seed % 2 :]]
+        if self.program.has_controls and not calm:
+            # Each kind of data takes the exits at other iterations.
+            turned = (*EXIT_FAMILIES[seed % 3 :], *EXIT_FAMILIES[: seed % 3])
+            choices = [(each,) for each in turned] if is_small and sizing.work else [turned]
+        for families in choices:
+            self._compare_on(sizing, families, seed, candidate, fp, tally)
+
+    def _compare_on(
+        self,
+        sizing: Sizing,
+        families: tuple[Family, ...],
+        seed: int,
+        candidate: Function,
+        fp: FpMode,
+        tally: Tally,
+    ) -> None:
+        """On the first of `families` that gives a verdict."""
         tolerance = self.tolerance(fp, sizing)
-        for first in range(calm or seed % 2, len(FAMILIES)):
+        for first in range(len(families)):
             start = time.monotonic()
             try:
-                inputs, expected = self.suitable(sizing, FAMILIES[first:], seed)
+                inputs, expected = self.suitable(sizing, families[first:], seed)
             except Unfinished:
                 tally.skipped += 1
                 if next(self._hangs) < _MOST_HANGS:
                     return
                 raise
-            if expected.refused and self._is_c:
-                tally.skipped += 1
+            if expected.endless or (expected.refused and self._is_c):
+                tally.skipped += not expected.endless
                 return
             seconds = _patience(sizing, time.monotonic() - start)
             example = Example(sizing, inputs, expected, tolerance)
@@ -260,14 +289,18 @@ class Reference:
         best = None
         for family in families:
             inputs = generate(self.program, sizing, family, seed)
-            outcome = self._expected(sizing, inputs)
+            outcome = _ENDLESS
+            if self._endless[family] < _MOST_ENDLESS:
+                outcome = self._expected(sizing, inputs)
+                self._endless[family] += outcome.endless
             new = computed(inputs, outcome).values()
             finite = sum(int(np.isfinite(each).sum()) for each in new)
             sound = not outcome.refused and finite == sum(each.size for each in new)
             if sound and (finite or not sizing.work):
                 return inputs, outcome
-            if best is None or (not outcome.refused, finite) > best[0]:
-                best = (not outcome.refused, finite), inputs, outcome
+            merit = not outcome.endless, not outcome.refused, finite
+            if best is None or merit > best[0]:
+                best = merit, inputs, outcome
         assert best is not None
         return best[1:]
 
@@ -324,11 +357,12 @@ class Reference:
 
     def _expected(self, sizing: Sizing, inputs: Inputs) -> Outcome:
         if self._standard is not None:
-            return observe(self._standard, inputs, self.leads)
+            job = partial(observe, self._standard, inputs, self.leads)
+            return self._in_time(job, sizing) if self.program.has_controls else job()
         modelled = self._modelled(sizing, inputs)
         if modelled.refused or not self._is_c:
             return modelled
-        outcome = self._original(self.compiled, sizing, inputs)
+        outcome = replace(self._original(self.compiled, sizing, inputs), coverage=modelled.coverage)
         if outcome.refused or self._fp != "strict":
             return outcome
         tolerance = self.tolerance("strict", sizing)
@@ -341,11 +375,28 @@ class Reference:
 
     def _modelled(self, sizing: Sizing, inputs: Inputs) -> Outcome:
         """What we take the kernel to mean. It checks every access, so a crash is our own fault."""
-        if sizing.work <= _INTERPRETED_WORK:
-            return observe(partial(interpret, self.program), inputs)
+        coverage = None
+        # The work of a loop that the data end is a guess, and the limit holds it in any case.
+        is_short = self.program.has_controls and max(sizing.knobs.values(), default=_SHORT) < _SHORT
+        if sizing.work <= _INTERPRETED_WORK * (8 if is_short else 1):
+            coverage = Coverage(self.program) if self.program.has_controls else None
+            watch = coverage.note if coverage else None
+            run = partial(interpret, self.program, limit=_INTERPRETED_WORK, watch=watch)
+            with suppress(Endless):
+                return replace(observe(run, inputs), coverage=coverage)
         function = self._compiled_defensively if self._is_c else self.compiled
         with threads(1):
-            return run_forked(partial(observe, function, inputs))
+            outcome = self._in_time(partial(observe, function, inputs), sizing)
+        return replace(outcome, coverage=coverage)
+
+    def _in_time(self, job: Callable[[], Outcome], sizing: Sizing) -> Outcome:
+        seconds = _WHILE_SECONDS + _WHILE_SECONDS_FOR_AN_INSTANCE * shapes.cost(sizing)
+        try:
+            return run_forked(job, seconds if self.program.has_controls else 0)
+        except Death as death:
+            if not death.timed_out:
+                raise
+            return _ENDLESS
 
     def _original(
         self, function: Function, sizing: Sizing, inputs: Inputs, count: int = 1

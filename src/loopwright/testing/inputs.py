@@ -7,14 +7,19 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from loopwright.ir.expr import arrays_read
 from loopwright.ir.program import Array, Program
-from loopwright.testing.sizes import Sizing
+from loopwright.testing.sizes import Sizing, follows_data
 
 # signed: takes both sides of branches. positive: suits roots and logarithms.
 # dominant: symmetric positive definite matrices and decaying vectors, which suit solvers.
 # ordered: ascending integers, as in row pointers, and floats that stay bounded under iteration.
-Family = Literal["signed", "positive", "dominant", "ordered"]
+# spiked: positive but for a few zeros and outliers, at which a search ends midway.
+Family = Literal["signed", "positive", "dominant", "ordered", "spiked"]
 FAMILIES: tuple[Family, ...] = ("signed", "positive", "dominant", "ordered")
+EXIT_FAMILIES: tuple[Family, ...] = ("spiked", *FAMILIES)
+# Longer arrays of bounds always ascend. Else each row would span a third of all the entries.
+_MOST_UNORDERED = 64
 
 _GUARD_BYTES = 1024
 
@@ -52,7 +57,7 @@ class Inputs:
 
 def generate(program: Program, sizing: Sizing, family: Family, seed: int = 0) -> Inputs:
     rng = np.random.default_rng(seed)
-    limit = index_limit(program, sizing)
+    limit, bounds = index_limit(program, sizing), _bound_sources(program)
     arguments: dict[str, Any] = {}
     buffers = {}
     for name in program.parameters:
@@ -66,12 +71,35 @@ def generate(program: Program, sizing: Sizing, family: Family, seed: int = 0) ->
             data = _reals(rng, shape, family)
         else:
             data = _integers(rng, array, shape, family, limit)
+            if name in bounds and shape and (family == "dominant" or data.size > _MOST_UNORDERED):
+                data = np.sort(data)
+        if family == "spiked" and name not in sizing.knobs and name not in bounds:
+            _spike(rng, data, signed=array.dtype.is_float or limit is None)
         if not shape and name not in program.written:
             arguments[name] = array.dtype(data).item()
             continue
         buffers[name] = _guarded(rng, np.asarray(data).astype(array.dtype.numpy))
         arguments[name] = _middle(buffers[name], shape)
     return Inputs(arguments, buffers)
+
+
+def _spike(rng: np.random.Generator, data: NDArray[Any], signed: bool) -> None:
+    """Each row gets a zero, which may be its last cell, and many get an outlier."""
+    if not data.shape or not data.size:
+        return
+    rows, length = data.reshape(-1, data.shape[-1]), data.shape[-1]
+    for values in ((-3, 90, 1), (0,))[not signed :]:
+        at = np.minimum(rng.integers(0, length + length // 4 + 1, len(rows)), length - 1)
+        rows[np.arange(len(rows)), at] = rng.choice(values, len(rows))
+
+
+def _bound_sources(program: Program) -> set[str]:
+    """The integer arrays from which loops get their bounds."""
+    found = {each.name for each in program.arrays if each.is_control and each.dtype.is_integer}
+    for statement in reversed(program.statements):
+        if statement.target.array in found:
+            found |= arrays_read(statement.value)
+    return found
 
 
 def _guarded(rng: np.random.Generator, data: NDArray[Any]) -> NDArray[Any]:
@@ -87,15 +115,13 @@ def _middle(buffer: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
 
 def index_limit(program: Program, sizing: Sizing) -> int | None:
     """The shortest dimension that is subscripted by data, if there is one."""
-    accesses = (
-        each.access for s in program.statements for each in s.references if each.access.lookups
-    )
     return min(
         (
             extent
-            for access in accesses
-            for index, extent in zip(access.indices, sizing.shapes[access.array], strict=True)
-            if any(name.startswith("?") for name in index.names)
+            for statement in program.statements
+            for access in (each.access for each in statement.references)
+            for index, extent in zip(access.indices, sizing.shapes[access.array], strict=False)
+            if follows_data(statement, index)
         ),
         default=None,
     )
@@ -105,7 +131,7 @@ def _reals(rng: np.random.Generator, shape: tuple[int, ...], family: Family) -> 
     data = np.asarray(rng.random(shape))
     if family == "signed":
         return 4 * data - 2
-    if family == "positive":
+    if family in ("positive", "spiked"):
         return 0.5 + 1.5 * data
     if family == "ordered" or not shape:
         return 0.05 + 0.2 * data
@@ -132,8 +158,8 @@ def _integers(
     if family == "signed":
         low = -top if limit is None and array.dtype.kind == "int" else 0
     else:
-        low = int(family == "positive" and top > 1)
-    # The last two families stay low, which leaves room for `a[index[i] + 1]` and for products.
-    high = top if family in ("signed", "positive") else min(top // 2, 3 if limit is None else top)
+        low = int(family in ("positive", "spiked") and top > 1)
+    # Two families stay low, which leaves room for `a[index[i] + 1]` and for products.
+    high = min(top // 2, 3 if limit is None else top) if family in FAMILIES[2:] else top
     data = np.asarray(rng.integers(low, max(high, low + 1), shape))
     return np.sort(data) if family == "ordered" and shape else data

@@ -4,7 +4,7 @@ It shares no code with loop generation or the C printer, so that it can find the
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,17 +18,20 @@ from loopwright.testing.exits import executions_while
 from loopwright.testing.order import Execution, executions
 
 Values = Mapping[str, int]
+Watch = Callable[[Execution], None]
 
 
 class StrayAccess(Exception):
     """An access that nothing guards left its array. Compiled code would corrupt memory here."""
 
 
-def interpret(program: Program, *args: Any, limit: float = math.inf) -> Any:
+def interpret(
+    program: Program, *args: Any, limit: float = math.inf, watch: Watch | None = None
+) -> Any:
     """Run `program` as its original function would run, scheduled or not.
 
-    A scalar argument that the program writes is passed as an array with no dimensions. `limit` is
-    as in `Machine.run`.
+    A scalar argument that the program writes is passed as an array with no dimensions. The options
+    are as in `Machine.run`.
     """
     machine = Machine(program, args)
     for requirement in program.requirements:
@@ -36,7 +39,7 @@ def interpret(program: Program, *args: Any, limit: float = math.inf) -> Any:
             raise requirement.error(f"{requirement.place}: {requirement.message}")
     if not program.precondition.evaluate(machine.sizes):
         raise IndexError(f"{program.name} would index out of bounds with sizes {machine.sizes}")
-    machine.run(limit)
+    machine.run(limit, watch)
     return machine.returned()
 
 
@@ -62,12 +65,16 @@ class Machine:
                     with np.errstate(all="ignore"):
                         self.sizes[size.name] = int(self.evaluate(value, self.sizes))
 
-    def run(self, limit: float = math.inf) -> None:
-        """If the data end its loops, it raises `Endless` after about `limit` instances."""
+    def run(self, limit: float = math.inf, watch: Watch | None = None) -> None:
+        """If the data end its loops, it raises `Endless` after about `limit` instances.
+
+        `watch` is told of each instance that stores.
+        """
         self.allocate()
         with np.errstate(all="ignore"):
             for execution in self.executions(limit):
-                self.execute(execution.statement, execution.values)
+                if self.execute(execution.statement, execution.values) and watch:
+                    watch(execution)
 
     def executions(self, limit: float) -> Iterable[Execution]:
         if not self.program.has_controls:
@@ -90,10 +97,13 @@ class Machine:
         storage = self.memory[name]
         return storage if storage.ndim else storage[()]
 
-    def execute(self, statement: Statement, values: Values) -> None:
-        if statement.stores_when is None or self.evaluate(statement.stores_when, values):
-            value = self.evaluate(statement.value, values)
-            self.memory[statement.target.array][self.cell(statement.target, values)] = value
+    def execute(self, statement: Statement, values: Values) -> bool:
+        """Whether it stores."""
+        if statement.stores_when is not None and not self.evaluate(statement.stores_when, values):
+            return False
+        value = self.evaluate(statement.value, values)
+        self.memory[statement.target.array][self.cell(statement.target, values)] = value
+        return True
 
     def evaluate(self, expr: Expr, values: Values) -> Any:
         """The value of `expr` as a NumPy scalar."""

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from loopwright.ir.expr import walk
 from loopwright.ir.program import Program
+from loopwright.testing.coverage import Coverage
 from loopwright.testing.inputs import Inputs
 
 _EPSILON = {8: 2.0**-3, 16: 2.0**-10, 32: 2.0**-23, 64: 2.0**-52}
@@ -22,6 +23,9 @@ class Outcome:
     values: dict[str, NDArray[Any]]
     overrun: tuple[str, ...] = ()
     refused: bool = False
+    # It is refused because it did not end.
+    endless: bool = False
+    coverage: Coverage | None = None
 
 
 def observe(function: Callable[..., Any], inputs: Inputs, leads: Mapping[str, int] = {}) -> Outcome:

@@ -16,12 +16,15 @@ from loopwright.ir.affine import (
     Constraint,
     Floor,
     Mod,
+    affine,
     all_of,
     conjuncts,
     var,
 )
+from loopwright.ir.control import INFINITY, controls, open_ends
 from loopwright.ir.expr import Access, Index, walk
 from loopwright.ir.program import Extent, Program
+from loopwright.ir.statement import Reference, Statement
 from loopwright.ir.tree import leaves_of, loops
 from loopwright.poly.arithmetic import exists
 from loopwright.testing.interpreter import Machine, StrayAccess
@@ -54,10 +57,17 @@ class Sizing:
 
 
 class Sizer:
-    """Finds sizes for one program, every extent of which must be known, that are `allowed`."""
+    """Finds sizes for one program, every extent of which must be known, that are `allowed`.
 
-    def __init__(self, program: Program, allowed: Condition = TRUE) -> None:
+    A loop with no affine bound is taken to make so many `trips`. With `tight` sizes, only an exit
+    may keep a loop within its arrays.
+    """
+
+    def __init__(
+        self, program: Program, allowed: Condition = TRUE, trips: int = 24, tight: bool = False
+    ) -> None:
         self._program, self.statements = program, len(program.statements)
+        self._horizon = {INFINITY: affine(trips)}
         # The knobs on which each size depends.
         self._inputs: dict[str, list[str]] = {}
         for size in program.sizes:
@@ -75,9 +85,10 @@ class Sizer:
         self._required = program.precondition & program.facts & allowed
         if program.language == "c":
             self._required &= all_of(e >= 0 for array in program.arrays for e in array.extents)
-        self._preferred = self._required & _in_bounds(program)
+        roomy = _in_bounds(program, tight)
         if program.language == "c":
-            self._preferred &= _long_enough(program)
+            roomy &= _long_enough(program, tight)
+        self._preferred = self._required & roomy.substitute(self._horizon)
 
     def near(self, wanted: Mapping[str, int], fixed: Mapping[str, int] = {}) -> Sizing | None:
         """Sizes that the program accepts, reached from `wanted` by raising knobs if possible."""
@@ -204,7 +215,10 @@ class Sizer:
             array.name: tuple(max(0, extent.evaluate(sizes)) for extent in array.passed_shape)
             for array in program.arrays
         }
-        boxes = [bounding_box(each.iterators, each.domain, sizes) for each in program.statements]
+        boxes = [
+            bounding_box(each.iterators, each.domain.substitute(self._horizon), sizes)
+            for each in program.statements
+        ]
         volumes = [
             math.prod(high - low + 1 for low, high in box.values())
             for box in boxes
@@ -246,34 +260,47 @@ def _broken(condition: Condition, sizes: dict[str, int]) -> Iterator[Constraint]
         yield from _broken(part, sizes)
 
 
-def _in_bounds(program: Program) -> Condition:
+def _foreseeable(program: Program, tight: bool) -> Iterator[tuple[Statement, Reference]]:
+    """The accesses whose cells the sizes decide. If `tight`, only those that no exit may skip."""
+    for statement in program.statements:
+        if not (tight and controls(statement, program.array)):
+            for each in statement.references:
+                if not any(follows_data(statement, at) for at in each.access.indices):
+                    yield statement, each
+
+
+def follows_data(statement: Statement, index: Affine) -> bool:
+    """Whether it has a lookup, or an iterator that only the data bound."""
+    unbounded = {name for end in open_ends(statement) for name in end.names}
+    return any(name in unbounded or name.startswith("?") for name in index.names)
+
+
+def _in_bounds(program: Program, tight: bool) -> Condition:
     """That no checked access with affine subscripts fails, whatever the data."""
     return all_of(
         ~exists(statement.iterators, stray)
-        for statement in program.statements
-        for each in statement.references
+        for statement, each in _foreseeable(program, tight)
         if not each.access.lookups
         and (stray := statement.domain & each.when & ~each.access.check) != FALSE
         and each.access.check != FALSE
     )
 
 
-def _long_enough(program: Program) -> Condition:
+def _long_enough(program: Program, tight: bool) -> Condition:
     """That arrays hold what C's own text may read before a loop that turns out to be empty.
 
     The program evaluates the test of `if (a[i] > 0) for (j = 0; j < n; j++)` inside the loop.
     """
     needs = []
-    for statement in program.statements:
-        for each in statement.references:
-            access, outer = each.access, list(statement.iterators)
-            if access.lookups or not access.indices:
-                continue
-            while outer and not any(outer[-1] in index.names for index in access.indices):
-                outer.pop()
-            inner, array = set(statement.iterators) - set(outer), program.array[access.array]
-            if inner and array.role == "argument":
-                parts = conjuncts(statement.domain & each.when)
-                where = all_of(part for part in parts if inner.isdisjoint(part.names))
-                needs.append(~exists(tuple(outer), where & (access.indices[0] >= array.extents[0])))
+    for statement, each in _foreseeable(program, tight):
+        access, outer = each.access, list(statement.iterators)
+        if access.lookups or not access.indices:
+            continue
+        while outer and not any(outer[-1] in index.names for index in access.indices):
+            outer.pop()
+        inner, array = set(statement.iterators) - set(outer), program.array[access.array]
+        if inner and array.role == "argument":
+            parts = conjuncts(statement.domain & each.when)
+            where = all_of(part for part in parts if inner.isdisjoint(part.names))
+            needs.append(~exists(tuple(outer), where & (access.indices[0] >= array.extents[0])))
     return all_of(needs)

@@ -2,12 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from loopwright.ir.errors import bindings
 from loopwright.ir.program import Program
+from loopwright.testing.coverage import Coverage
 from loopwright.testing.inputs import Inputs
 from loopwright.testing.outcome import Outcome, computed
 from loopwright.testing.sizes import Sizing
@@ -35,6 +36,9 @@ class TestReport:
     # The doubt is that a call never ended.
     unfinished: bool = False
     note: str = ""
+    # The inputs on which the original did not end, and how far the others got.
+    endless: int = 0
+    coverage: str = ""
 
     def __str__(self) -> str:
         sizes = f", up to {bindings(self.largest)}" if self.largest else ""
@@ -45,6 +49,10 @@ class TestReport:
             verdict = "bit-identical" if self.exact else "equal within rounding"
             text = f"{verdict} on {inputs}, at 1, 2 and 5 threads ({values})"
         text += f", {self.note}" * bool(self.note)
+        text += f"; {self.coverage}" * bool(self.coverage)
+        if self.endless:
+            text += f"; skipped {counted(self.endless, 'input')} on which the original does not end"
+            text += " soon"
         if self.skipped:
             why = "undefined" if self.exact else "undefined or unstable"
             text += f"; skipped {counted(self.skipped, 'input')} on which the original is {why}"
@@ -58,7 +66,10 @@ class Tally:
         self._has_loops = any(statement.iterators for statement in program.statements)
         self._size_names, self._exact = size_names, exact
         self.sizings: list[Sizing] = []
-        self.skipped = 0
+        self.skipped = self.endless = 0
+        self._coverage = Coverage(program)
+        # Whether an input that gives the loops room was interpreted.
+        self._is_watched = False
         self._changed: Counter[str] = Counter()
         self._finite: Counter[str] = Counter()
         # What each output was where it was one value, and the outputs that were ever several.
@@ -67,6 +78,9 @@ class Tally:
 
     def add(self, sizing: Sizing, inputs: Inputs, expected: Outcome) -> None:
         self.sizings.append(sizing)
+        if expected.coverage and not expected.refused:
+            self._coverage.add(expected.coverage)
+            self._is_watched |= min(sizing.knobs.values(), default=2) >= 2
         for name, new in ({} if expected.refused else computed(inputs, expected)).items():
             finite = new[np.isfinite(new)]
             self._changed[name] += new.size
@@ -92,9 +106,11 @@ class Tally:
             if self.sizings
         }
         inputs, doubt = len(self.sizings), unfinished or self._doubt()
-        return TestReport(
+        report = TestReport(
             inputs, self.values, largest, self._exact, doubt, self.skipped, bool(unfinished)
         )
+        coverage = "" if self._coverage.is_trivial else str(self._coverage)
+        return replace(report, endless=self.endless, coverage=coverage)
 
     def _doubt(self) -> str | None:
         if not self._changed.total():
@@ -103,6 +119,8 @@ class Tally:
             return f"only NaN or infinity came out in {', '.join(hollow)}, which proves nothing"
         if self._has_loops and all(each.work <= each.busy for each in self.sizings):
             return "no loop ran more than once"
+        if self._is_watched and self._coverage.is_trivial:
+            return "no loop that the data end ran more than once"
         if self.values < min(FEWEST_VALUES, self._finite.total()):
             return "the result is the same on every input"
         return "too little was computed" if self.values < FEWEST_VALUES else None
