@@ -6,18 +6,20 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from loopwright.auto import calls
 from loopwright.auto.budget import Budget, for_loops
 from loopwright.auto.config import Config
 from loopwright.auto.nest import Nest
+from loopwright.ir.affine import Affine
 from loopwright.ir.errors import NotApplicable, ScheduleError, UnprovenSchedule
 from loopwright.ir.program import Program
 from loopwright.ir.tree import Address, Body, Loop, leaves_of, loops, loops_along, node_at
 from loopwright.poly.budget import OutOfBudget, is_spent, query
 from loopwright.poly.loopgen import generate_nest
 from loopwright.poly.written import is_as_written
-from loopwright.schedule.log import Log, make_call
+from loopwright.schedule.log import Log, StepCall
 from loopwright.schedule.schedule import Schedule
 from loopwright.schedule.state import State, propose
 from loopwright.verify.order import reversed_conflicts
@@ -221,9 +223,16 @@ class Planner:
         del self.notes[saved.notes :]
         self._to_unroll = list(saved.to_unroll)
 
-    def wrap(self, address: Address, positions: Sequence[Sequence[str]]) -> tuple[str, ...]:
+    def take(self, call: StepCall) -> None:
+        self.schedule._call(call)
+
+    def cut(self, loop: str, at: Affine) -> tuple[str, str]:
+        below, rest = self.schedule._call(calls.cut(loop, at))
+        return below, rest
+
+    def wrap(self, address: Address, positions: calls.Positions) -> tuple[str, ...]:
         """Put loops over cache tiles around a loop."""
-        names = self.schedule.wrap(self.name(address), positions)
+        names: tuple[str, ...] = self.schedule._call(calls.wrap(self.name(address), positions))
         self.over_tiles.update(names)
         return names
 
@@ -288,11 +297,11 @@ class Planner:
         end = len(self._body(address[:-1])) - later
         found += [(*address[:-1], number) for number in reversed(range(address[-1], end))]
 
-    def preview(self, step: str, *args: Any) -> Program | None:
+    def preview(self, call: StepCall) -> Program | None:
         """The program after a step, or None if it would reverse a dependence. It is a cheap guess
         and no proof: it lets temporaries pass, and spends nothing on a witness."""
         try:
-            state, proposal = propose(self._state, make_call(step, args, {}))
+            state, proposal = propose(self._state, call)
         except UnprovenSchedule:
             raise
         except ScheduleError:

@@ -7,14 +7,15 @@ import json
 import operator
 import types
 import typing
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Concatenate, ParamSpec
 
 from loopwright.ir.errors import NotApplicable
 from loopwright.ir.frozen import frozen
-from loopwright.schedule.registry import STEPS, Value
+from loopwright.schedule.registry import STEPS, Proposal, Value
 
 _LARGEST_NUMBER = 2**31
+_P = ParamSpec("_P")
 
 
 @frozen
@@ -24,6 +25,14 @@ class StepCall:
     step: str
     args: tuple[Value, ...] = ()
     keywords: tuple[tuple[str, Value], ...] = ()
+
+    @property
+    def function(self) -> Callable[..., Any]:
+        return STEPS[self.step].function
+
+    @property
+    def values(self) -> tuple[Value, ...]:
+        return (*self.args, *(value for _, value in self.keywords))
 
     def __str__(self) -> str:
         named = (f"{name}={_spelled(value)}" for name, value in self.keywords)
@@ -36,6 +45,13 @@ def strings_in(values: Iterable[Value]) -> Iterator[str]:
             yield value
         elif isinstance(value, tuple):
             yield from strings_in(value)
+
+
+def call_of(
+    step: Callable[Concatenate[Any, _P], Proposal], *args: _P.args, **keywords: _P.kwargs
+) -> StepCall:
+    """The call of a step's function, as a value. The type checker sees to the arguments."""
+    return make_call(step.__name__, args, keywords)
 
 
 def make_call(step: str, args: Sequence[Any], keywords: Mapping[str, Any]) -> StepCall:

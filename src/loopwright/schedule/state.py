@@ -20,7 +20,7 @@ from loopwright.poly.budget import OutOfBudget, charge, query
 from loopwright.schedule.draft import Draft, names_in_use
 from loopwright.schedule.expansion import expanded_within
 from loopwright.schedule.log import StepCall, strings_in
-from loopwright.schedule.registry import STEPS, Proposal, Value
+from loopwright.schedule.registry import Proposal, Value
 from loopwright.schedule.repair import find_repair
 from loopwright.schedule.unrolled import with_copies_written_out
 from loopwright.verify.checker import Proven, check, enter, leave
@@ -100,11 +100,10 @@ def _outcome(state: State, call: StepCall) -> tuple[State, Value] | ScheduleErro
 def propose(state: State, call: StepCall) -> tuple[State, Proposal]:
     """What a step proposes, unchecked, and the state that it starts from."""
     charge(_PER_STATEMENT * len(state.proven.program.statements))
-    arguments = (*call.args, *(value for _, value in call.keywords))
-    exposed = with_copies_written_out(state.draft, arguments)
+    exposed = with_copies_written_out(state.draft, call.values)
     if exposed is not state.proven.program:
         state = replace(state, proven=checked(state.proven, exposed))
-    return state, STEPS[call.step].function(state.draft, *call.args, **dict(call.keywords))
+    return state, call.function(state.draft, *call.args, **dict(call.keywords))
 
 
 def _attempt(state: State, call: StepCall) -> tuple[Proven, Value]:
@@ -126,7 +125,7 @@ def _scop_named(draft: Draft, call: StepCall) -> Scop | None:
     program = draft.program
     if not program.has_controls:
         return None
-    names = list(strings_in((*call.args, *(value for _, value in call.keywords))))
+    names = list(strings_in(call.values))
     addresses: list[Address] = []
     for name in names:
         with suppress(NotApplicable):

@@ -20,7 +20,6 @@ from loopwright.ir.affine import (
     var,
 )
 from loopwright.ir.expr import Holds, walk
-from loopwright.ir.printer import format_affine
 from loopwright.ir.statement import Statement
 from loopwright.poly.arithmetic import greatest, least
 
@@ -51,9 +50,9 @@ class Borders(BuiltinRule):
         name = planner.name(nest.address)
         with planner.successors(nest.address) as pieces:
             if starts:
-                _, name = planner.schedule.cut(name, format_affine(maximum(*starts)))
+                _, name = planner.cut(name, maximum(*starts))
             if ends:
-                planner.schedule.cut(name, format_affine(minimum(*ends)))
+                planner.cut(name, minimum(*ends))
         planner.note(nest, "has its borders set apart")
         for piece in pieces:
             if planner.is_loop(piece) and planner.nest(piece).height:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from loopwright.auto import calls
 from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.config import multiple
 from loopwright.auto.nest import MANY_STATEMENTS, Nest
@@ -21,7 +22,6 @@ from loopwright.auto.rules.tiling import (
 )
 from loopwright.auto.threads import share_out
 from loopwright.ir.affine import Affine, var
-from loopwright.ir.printer import format_affine
 from loopwright.ir.tree import Address
 
 _ROWS = 384
@@ -68,8 +68,8 @@ class SmallProducts(BuiltinRule):
         if rows is None or columns is None or rows.is_constant or columns.is_constant:
             return False
         with planner.successors(nest.address) as copies:
-            test = f"{format_affine(rows + columns)} < {_FEWEST_ROWS_AND_COLUMNS}"
-            planner.schedule.specialize(planner.name(nest.address), test)
+            small = calls.Inequality(rows + columns, "<", _FEWEST_ROWS_AND_COLUMNS)
+            planner.take(calls.specialize(planner.name(nest.address), small))
         if len(copies) == 1:
             return False
         planner.visit(copies[0], replace(setting, sized=True))
@@ -83,7 +83,7 @@ def _batch_outwards(planner: Planner, nest: Nest, found: Contraction, setting: S
         key=lambda n: n not in found.batch,
     )
     names = [planner.name(loop.address) for loop in loops]
-    if planner.preview("reorder", *names) is None:
+    if planner.preview(calls.reorder(*names)) is None:
         return False
     with planner.successors(nest.address) as pieces:
         planner.schedule.reorder(*names)
@@ -149,14 +149,14 @@ def _tile(planner: Planner, nest: Nest, found: Sequence[Contraction], setting: S
     forwards = found[0].rows.direction, found[0].columns.direction
     with_sums = (found[0].of.sums[0].sign,) * 2
 
-    def placed(signs: tuple[int, ...], order: _Order) -> list[list[str]]:
+    def placed(signs: tuple[int, ...], order: _Order) -> calls.Positions:
         def place(cell: Cell) -> Cell:
             return order(*(at // size * s for at, size, s in zip(cell, sizes, signs, strict=True)))
 
         return positions(cells, place)
 
     def previewed(signs: tuple[int, ...], order: _Order) -> Nest | None:
-        after = planner.preview("wrap", name, placed(signs, order))
+        after = planner.preview(calls.wrap(name, placed(signs, order)))
         return None if after is None else Nest(after, nest.fp, nest.address)
 
     signs = next(

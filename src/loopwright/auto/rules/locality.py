@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from loopwright.auto import calls
 from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.config import multiple
 from loopwright.auto.nest import MANY_STATEMENTS, Nest
@@ -169,7 +170,7 @@ def _fused(planner: Planner, address: Address) -> bool:
     if not (first.is_independent and second.is_independent):
         return False
     names = planner.name(first.address), planner.name(second.address)
-    after = planner.preview("fuse", *names)
+    after = planner.preview(calls.fuse(*names))
     if after is None or not Nest(after, first.fp, address).is_independent:
         return False
     planner.schedule.fuse(*names)

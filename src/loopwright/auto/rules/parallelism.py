@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from itertools import combinations
 
+from loopwright.auto import calls
 from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.config import multiple
 from loopwright.auto.dependence_graph import Component, DependenceGraph
@@ -99,7 +100,7 @@ class Hoisting(BuiltinRule):
         if setting.threaded and (inner.is_innermost or setting.tiled):
             return False
         names = planner.name(inner.address), planner.name(nest.address)
-        after = planner.preview("reorder", *names)
+        after = planner.preview(calls.reorder(*names))
         if after is None or not Nest(after, nest.fp, nest.address).is_independent:
             return False
         planner.schedule.reorder(*names)
@@ -116,12 +117,12 @@ class Pivots(BuiltinRule):
         name = planner.name(nest.address)
         with planner.successors(nest.address) as pieces:
             if setting.recurrent and (side := _tiles_that_carry(planner, nest)) is not None:
-                test = f"{format_affine(nest.named(side.value))} {side.op} 0"
-                planner.schedule.specialize(name, test)
+                test = calls.Inequality(nest.named(side.value), side.op, 0)
+                planner.take(calls.specialize(name, test))
             elif (pivot := pivot_of(nest)) is not None:
                 at = nest.named(pivot) * nest.sign
-                _, rest = planner.schedule.cut(name, format_affine(at))
-                planner.schedule.cut(rest, format_affine(at + 1))
+                _, rest = planner.cut(name, at)
+                planner.cut(rest, at + 1)
                 planner.note(nest, f"is cut around {format_affine(at)}, which the others depend on")
             else:
                 return False

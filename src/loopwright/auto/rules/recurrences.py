@@ -1,5 +1,6 @@
 """Recurrences that are written in an order which hides their rows."""
 
+from loopwright.auto import calls
 from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.dependence_graph import DependenceGraph
 from loopwright.auto.nest import MANY_STATEMENTS, Nest, far_rows
@@ -7,7 +8,6 @@ from loopwright.auto.planner import Planner, Setting
 from loopwright.auto.rules.parallelism import distributed
 from loopwright.ir.affine import Affine, var
 from loopwright.ir.errors import NotApplicable
-from loopwright.ir.printer import format_affine
 from loopwright.poly.flow import outer_name
 
 
@@ -28,10 +28,11 @@ class Diagonals(BuiltinRule):
         row, column = (_linear_part(index, set(own)).substitute(own) for index in cell)
         names = [planner.name(each.address) for each in (nest, inner)]
         for rows in (-row, row):
-            order = ", ".join(map(format_affine, (rows, column)))
-            to = f"lambda {nest.loop.variable}, {inner.loop.variable}: [{order}]"
-            if planner.preview("permute", names, to) is not None:
-                planner.schedule.permute(names, to)
+            by_rows = calls.permute(
+                names, (nest.loop.variable, inner.loop.variable), (rows, column)
+            )
+            if planner.preview(by_rows) is not None:
+                planner.take(by_rows)
                 planner.note(nest, "goes by rows, and not by diagonals")
                 planner.visit(nest.address, setting)
                 return True
@@ -87,10 +88,10 @@ def _turned(planner: Planner, nest: Nest, setting: Setting) -> bool:
         work.statement.label: work.leaf.positions[(child if child in work.loops else nest).depth]
         for work in nest.works
     }
-    positions = [[label, format_affine(turn)] for label, turn in turns.items()]
-    if planner.preview("wrap", planner.name(nest.address), positions) is None:
+    turning = calls.wrap(planner.name(nest.address), {label: [at] for label, at in turns.items()})
+    if planner.preview(turning) is None:
         return False
-    planner.schedule.wrap(planner.name(nest.address), positions)
+    planner.take(turning)
     later = planner.nest((*nest.address, 0))
     gathers = [child in work.loops for work in nest.works]
     pieces = distributed(

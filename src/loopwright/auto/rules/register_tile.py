@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from loopwright.auto import calls
 from loopwright.auto.config import lanes, multiple
 from loopwright.auto.nest import Nest, stride
 from loopwright.auto.planner import Planner, Setting
 from loopwright.auto.rules.accumulations import Contraction, parts, varies
 from loopwright.ir.errors import ScheduleError
 from loopwright.ir.expr import Access, Expr, walk
-from loopwright.ir.printer import format_expr
-from loopwright.ir.tree import Address, loops
+from loopwright.ir.tree import Address, Body, loops, loops_along, names_of, placed_leaves
 from loopwright.poly.distances import overlap
 from loopwright.poly.order import relative_order
 from loopwright.poly.usage import Usage, access_relation
@@ -72,35 +72,43 @@ class RegisterTile:
         sums = list(zip(found.of.sums, (along, *other_sums), strict=True))
         for operand in _operands(found):
             used = [name for loop, name in sums if varies(operand.placed, loop)]
-            text = format_expr(operand.source)
             if varies(operand.placed, found.columns):
-                schedule.pack(by_rows, text, [by_columns, *used, column])
+                node, axes = by_rows, [by_columns, *used, column]
             elif varies(operand.placed, found.rows):
-                schedule.pack(by_columns, text, [row, *used])
+                node, axes = by_columns, [row, *used]
             else:
-                schedule.pack(by_rows, text, used)
-        local = schedule.cache(along, found.work.statement.target.array)
+                node, axes = by_rows, used
+            planner.take(calls.pack(node, operand.source, axes))
+        uncached = names_of(planner.program.body)
+        schedule.cache(along, found.work.statement.target.array)
+        transfers = _new_nests(planner.program.body, uncached)
         try:
             schedule.pad(along, [row, column])
         except ScheduleError:
             schedule.isolate(along, [row, column])
         schedule.vectorize(column)
-        self._finish_copies(nest.address, local, column)
+        self._finish_copies(nest.address, transfers, column)
         planner.unroll_last(row)
         planner.note(
             nest, f"has a {self.rows} x {self.columns} register tile, with packed operands"
         )
 
-    def _finish_copies(self, address: Address, local: str, column: str) -> None:
+    def _finish_copies(self, address: Address, transfers: list[list[str]], column: str) -> None:
         """Vectorise the loops that pack and cache, and give whole tiles constant bounds."""
         planner = self.planner
         inside = [at for at, _ in loops(planner.nest(address).loop.body, address)]
         for nest in map(planner.nest, reversed(inside)):
             if not nest.children and nest.loop.name != column and is_contiguous(nest):
                 planner.schedule.vectorize(planner.name(nest.address))
-        for suffix in ("in", "out"):
-            copy = [f"{local}_{suffix}{d}" for d in range(len(planner.program.array[local].shape))]
-            planner.schedule.isolate(copy[0], copy)
+        for names in transfers:
+            planner.schedule.isolate(names[0], names)
+
+
+def _new_nests(body: Body, known: frozenset[str]) -> list[list[str]]:
+    """For each statement that is not `known`, the names of the new loops around it."""
+    new = (at for at, leaf in placed_leaves(body) if leaf.statement not in known)
+    around = (tuple(e.name for e in loops_along(body, at) if e.name not in known) for at in new)
+    return [list(names) for names in dict.fromkeys(around) if names]
 
 
 def is_contiguous(nest: Nest) -> bool:

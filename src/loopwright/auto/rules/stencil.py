@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product, takewhile
 
+from loopwright.auto import calls
 from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.config import multiple
 from loopwright.auto.costs import operations, recurrence_latency
@@ -14,7 +15,6 @@ from loopwright.auto.planner import Planner, Setting
 from loopwright.auto.rules.tiling import Cell
 from loopwright.auto.threads import share_out
 from loopwright.ir.affine import Affine
-from loopwright.ir.printer import format_affine
 from loopwright.ir.tree import Address
 from loopwright.poly.distances import distances
 
@@ -137,7 +137,7 @@ class TimeTiles(BuiltinRule):
             return False
         with planner.successors(nest.address) as copies:
             if narrow := _narrower_than(nest, places, axis, fewest):
-                planner.schedule.specialize(planner.name(nest.address), narrow)
+                planner.take(calls.specialize(planner.name(nest.address), narrow))
         if narrow and len(copies) == 1:
             return False
         address, inside = copies[0], Setting(threaded=True, tiled=True)
@@ -165,8 +165,8 @@ def _skewed_axis(edges: Sequence[_Edge], places: Sequence[Cell], axis: int) -> l
 
 def _waves(
     nest: Nest, places: Sequence[Cell], edges: Sequence[_Edge], sizes: Sequence[int]
-) -> list[tuple[str, str]] | None:
-    """The argument of `wrap`: each statement's wave, its place in the wave, and its other tiles."""
+) -> calls.Positions | None:
+    """Each statement's wave, its place in the wave, and its other tiles."""
     found = (_skewed_axis(edges, places, axis) for axis in range(1, nest.height))
     axes = [each for each in found if each is not None]
     if len(axes) < nest.height - 1:
@@ -179,20 +179,22 @@ def _waves(
         back = _skewed_axis([edge.mirrored for edge in edges], mirrored, 1)
         if back is not None and (back[0] + axes[0][0]).terms:
             first, sizes = back, [sizes[1]] * 2
-    by_label: dict[str, str] = {}
+    by_label: dict[str, Cell] = {}
     for work, *tile in zip(nest.works, first, *axes, strict=True):
         one, other, *rest = (at // size for at, size in zip(tile, sizes, strict=True))
-        text = ", ".join(map(format_affine, (one + other, one, *rest)))
-        if by_label.setdefault(work.statement.label, text) != text:
+        position = (one + other, one, *rest)
+        if by_label.setdefault(work.statement.label, position) != position:
             return None
-    return list(by_label.items())
+    return by_label
 
 
-def _narrower_than(nest: Nest, places: Sequence[Cell], axis: int, width: int) -> str | None:
+def _narrower_than(
+    nest: Nest, places: Sequence[Cell], axis: int, width: int
+) -> calls.Inequality | None:
     """The condition on sizes under which a coordinate spans less than `width`."""
     work, place = max(zip(nest.works, places, strict=True), key=lambda p: len(p[0].long_loops))
     span = work.span(place[axis])
-    return None if span is None or span.is_constant else f"{format_affine(span)} < {width}"
+    return None if span is None or span.is_constant else calls.Inequality(span, "<", width)
 
 
 def _rewrites_cells(nest: Nest) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
 
+from loopwright.auto import calls
 from loopwright.auto.config import lanes, multiple
 from loopwright.auto.costs import calls_library, overlapping_work
 from loopwright.auto.nest import Nest, far_rows, stride
@@ -16,7 +17,6 @@ from loopwright.auto.threads import is_uneven
 from loopwright.ir.affine import Affine, affine, var
 from loopwright.ir.errors import NotApplicable
 from loopwright.ir.expr import Access
-from loopwright.ir.printer import format_affine, format_expr
 from loopwright.ir.tree import Address
 from loopwright.poly.arithmetic import constant_bound
 from loopwright.poly.flow import outer_name
@@ -146,7 +146,7 @@ class _Sinking:
         address = planner.find(name)
         with planner.successors(address) as pieces:
             for bound in _ragged_ends(planner.nest(address)):
-                _, name = schedule.cut(name, format_affine(bound))
+                _, name = planner.cut(name, bound)
         for piece in pieces:
             schedule.isolate(planner.name(piece), [planner.name((*piece, 0))])
 
@@ -175,7 +175,7 @@ class _Sinking:
                     used = [loop for loop in (*around, across) if loop.depth > outer.depth]
                     axes = [names[loop.depth] for loop in used if varies(access, loop)]
                     with suppress(NotApplicable):
-                        schedule.pack(names[outer.depth], format_expr(source.access), axes)
+                        planner.take(calls.pack(names[outer.depth], source.access, axes))
 
 
 def _ragged_ends(nest: Nest) -> list[Affine]:

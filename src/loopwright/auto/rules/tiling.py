@@ -7,13 +7,13 @@ only other tiles. That bulk is cut off, and is a plain product.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from loopwright.auto.calls import Positions
 from loopwright.auto.dependence_graph import Component, DependenceGraph
 from loopwright.auto.nest import Nest, Work
 from loopwright.auto.planner import Planner
 from loopwright.auto.rules.accumulations import Accumulation
 from loopwright.auto.rules.parallelism import distributed
 from loopwright.ir.affine import Affine, Condition, maximum, minimum
-from loopwright.ir.printer import format_affine
 from loopwright.ir.tree import Address
 from loopwright.poly.arithmetic import implies, satisfiable
 
@@ -51,9 +51,8 @@ def _cell_of(work: Work, owners: Sequence[Owner]) -> Cell | None:
     return None
 
 
-def positions(cells: dict[str, Cell], place: Callable[[Cell], Sequence[Affine]]) -> list[list[str]]:
-    """The argument of `wrap`."""
-    return [[label, ", ".join(map(format_affine, place(cell)))] for label, cell in cells.items()]
+def positions(cells: dict[str, Cell], place: Callable[[Cell], Sequence[Affine]]) -> Positions:
+    return {label: place(cell) for label, cell in cells.items()}
 
 
 def is_recurrent(nest: Nest, owners: Sequence[Owner]) -> bool:
@@ -73,9 +72,9 @@ def cut_bulk(
         name = planner.name(address)
         above, below = _outside(nest, owner, work, starts, side)
         if above:
-            _, name = planner.schedule.cut(name, format_affine(maximum(*above)))
+            _, name = planner.cut(name, maximum(*above))
         if below:
-            planner.schedule.cut(name, format_affine(minimum(*below)))
+            planner.cut(name, minimum(*below))
 
 
 def _outside(
