@@ -2,7 +2,7 @@
 
 import pytest
 
-from loopwright.ir.nest import For, If, items
+from loopwright.ir.code import For, If, items
 from loopwright.poly import loopgen
 from loopwright.poly.budget import job, per_question
 from tests.schedule import kernels as k

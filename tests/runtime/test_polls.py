@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import loopwright as lw
-from loopwright.emit import polls
 from loopwright.emit.function import emit_unit
 from loopwright.ir import process
+from loopwright.lower import polls
 from loopwright.runtime.library import threads
 from tests.runtime.children import in_a_child
 

@@ -4,20 +4,18 @@ import string
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from loopwright.emit.context import Context, Spelling, names_in
+from loopwright.emit.context import Context, Spelling
 from loopwright.emit.dialect import EmbeddedDialect
-from loopwright.emit.expressions import Evaluation
-from loopwright.emit.loops import Loops
+from loopwright.emit.expressions import Expressions
 from loopwright.emit.names import Names, identifiers
+from loopwright.emit.printer import Printer
 from loopwright.emit.storage import Storage
 from loopwright.emit.text import PRIMARY, Text, braced, branches
-from loopwright.emit.unrolling import unrolled
-from loopwright.emit.work import statements_in
 from loopwright.ir.affine import TRUE
 from loopwright.ir.expr import Access, Const, Expr, Holds, Select, rewrite
-from loopwright.ir.nest import Block
 from loopwright.ir.program import Extent, Program
-from loopwright.poly.loopgen import generate
+from loopwright.lower.job import Destination
+from loopwright.lower.passes import Lowered, lower
 
 
 @dataclass(frozen=True)
@@ -32,36 +30,26 @@ class Body:
     status: str | None
 
 
-def emit_body(context: Context, block: Block, results: Mapping[str, str]) -> Body:
+def emit_body(context: Context, lowered: Lowered, results: Mapping[str, str]) -> Body:
     """The context spells what the caller owns. `results` has a pointer for each scalar result."""
-    program, block = context.program, unrolled(block)
     storage = Storage(context)
-    loops = Loops(context, storage, block)
-    used = {name for statement in statements_in(block) for name in statement.arrays}
-    work = []
-    for array in program.arrays:
-        if array.name in results or (array.role == "local" and array.name in used):
-            work += storage.declare(array) if array.name in results else loops.declare(array)
-            context.as_parameter[context.names.of(array.name)] = storage.as_parameter(array)
-    work += loops.emit(block)
+    work = Printer(context, storage, lowered.code).lines()
     work += [f"*{pointer} = {context.cell(name, ())};" for name, pointer in results.items()]
-    if loops.can_fail:
-        work.append(f"{loops.exit}:")
-    setup = _derived_sizes(context, identifiers("\n".join(storage.allocations + work)))
-    setup += [f"int {loops.status} = 0;"] * loops.can_fail + storage.allocations
+    setup = _derived_sizes(context) + storage.allocations
     starved = " || ".join(f"!{memory}" for memory in storage.allocated) or None
-    return Body(setup, starved, work, storage.releases(), loops.status if loops.can_fail else None)
+    status = lowered.status and context.names.of(lowered.status)
+    return Body(setup, starved, work, storage.releases(), status)
 
 
-def _derived_sizes(context: Context, needed: set[str]) -> list[str]:
+def _derived_sizes(context: Context) -> list[str]:
+    """Those that have been used, and those that they use."""
     lines: list[str] = []
     for size in reversed(context.program.sizes):
         name = context.names.of(size.name)
-        if size.value is not None and not isinstance(size.value, Extent) and name in needed:
+        if size.name in context.used and not isinstance(size.value, Extent | None):
             value = rewrite(size.value, lambda part: _harmless(part, context.program))
-            text = Evaluation(context, fail="", wraps=True).value(value).code
+            text = Expressions(context, wraps=True).value(value)
             lines.insert(0, f"const {context.index_type} {name} = {text};")
-            needed |= identifiers(text)
     return lines
 
 
@@ -88,22 +76,20 @@ def emit_block(
     hides no name that these mention, nor one in `avoid`. `fallback` runs instead of the loops if
     there is no memory for the locals, and then nothing has been written.
     """
-    block = generate(program)
+    lowered = lower(program, Destination(embedded=True, strided=frozenset(cells)))
     literal = (text for cell in cells.values() for text, *_ in string.Formatter().parse(cell))
     mentioned = identifiers(" ".join((*literal, *sizes.values())))
-    variables = [name for name in names_in(program, block) if name not in cells]
+    variables = [name for name in lowered.names if name not in cells]
     names = Names(variables, {*avoid, *mentioned})
     dialect = EmbeddedDialect(names.prefix)
     context = Context(program, names, dialect)
-    size_names = {size.name: names.of(size.name) for size in program.sizes}
-    context.spellings.update({name: _formatted(cell, size_names) for name, cell in cells.items()})
-    body = emit_body(context, block, {})
+    context.spellings.update({name: _formatted(cell, context) for name, cell in cells.items()})
+    body = emit_body(context, lowered, {})
     assert body.status is None, "only Python kernels have checks"
-    needed = identifiers("\n".join(body.setup + body.work))
     copies = [
         f"const {context.index_type} {names.of(name)} = {value};"
         for name, value in sizes.items()
-        if names.of(name) in needed
+        if name in context.used
     ]
     inside = [*dialect.definitions(), *copies, *body.setup]
     if body.starved is None:
@@ -115,15 +101,18 @@ def emit_block(
     return braced("", [f"int {flag};", *ours, *branches(flag, list(fallback), [])])
 
 
-def _formatted(template: str, sizes: Mapping[str, str]) -> Spelling:
+def _formatted(template: str, context: Context) -> Spelling:
+    fields = {field for _, field, _, _ in string.Formatter().parse(template)}
+    named = [size.name for size in context.program.sizes if size.name in fields]
+
     def spell(subscripts: Sequence[Text]) -> Text:
         alone = [
             template.count(f"[{{{n}}}]") == template.count(f"{{{n}}}")
             for n in range(len(subscripts))
         ]
-        fields = (
+        spelled = (
             s.code if bare else s.within(PRIMARY) for s, bare in zip(subscripts, alone, strict=True)
         )
-        return Text(template.format(*fields, **sizes))
+        return Text(template.format(*spelled, **{n: context.variable(n) for n in named}))
 
     return spell

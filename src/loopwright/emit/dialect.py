@@ -8,7 +8,7 @@ from loopwright.emit.names import IDENTIFIER, without_keywords
 from loopwright.emit.text import LINE_LENGTH, Text, braced, called, function_head
 from loopwright.ir.intrinsics import Formula, Library
 from loopwright.ir.names import fresh
-from loopwright.ir.types import DType, f32, u32, u64
+from loopwright.ir.types import DType, f32, u64, unsigned
 
 _FLOATS = {8: "unsigned char", 16: "_Float16", 32: "float", 64: "double"}
 _INTEGERS = {8: "char", 16: "short", 32: "int", 64: "long long"}
@@ -29,21 +29,14 @@ _SIMD_IS_A_PERMISSION = [
 ]
 
 
-def unsigned(dtype: DType) -> DType:
-    """The type in which integers of `dtype` wrap: C would promote a narrower one to int."""
-    return u64 if dtype.bits == 64 else u32
-
-
 class Dialect:
     """C for a file of our own, with standard headers and static functions.
 
     It remembers which helpers the body asked for, and `definitions` holds only those.
     """
 
-    def __init__(self, prefix: str, *, opaque_libm: bool = False, hosted: bool = False) -> None:
+    def __init__(self, prefix: str, *, opaque_libm: bool = False) -> None:
         self.prefix = prefix
-        # Whether the file will be loaded into Python, on whatever thread and stack.
-        self.hosted = hosted
         self.has_polls = False
         # Whether functions that libm may round differently from a compiler must be real calls.
         self._opaque_libm = opaque_libm
@@ -199,9 +192,6 @@ class EmbeddedDialect(Dialect):
             f"#define {name} {function}",
         ]
         return name
-
-    def outlined(self, title: str, variables: Mapping[str, str], lines: list[str]) -> list[str]:
-        return lines
 
     def index_helper(self, title: str, value: str) -> str:
         name = self.prefix + title

@@ -5,9 +5,19 @@ each member of a team takes the caller's for its share of the loop, and then ret
 """
 
 from loopwright.emit.context import Context
-from loopwright.emit.reductions import Plan
-from loopwright.emit.text import braced
-from loopwright.ir.nest import For
+from loopwright.emit.names import IDENTIFIER
+from loopwright.emit.text import Text, braced, infix
+from loopwright.ir.affine import maximum
+from loopwright.ir.code import For, Parallel
+from loopwright.ir.intrinsics import INTRINSICS, Formula, Operator
+from loopwright.ir.marks import Accumulator
+from loopwright.ir.statement import identity
+from loopwright.lower.bands import band
+from loopwright.lower.reductions import LEAST
+
+# Named, since the caller may be inside a critical section of its own.
+LOCK = "loopwright_reduction"
+CRITICAL = f"#pragma omp critical({LOCK})"
 
 # It sets the modes, and gives those before. 0 is to nearest, without flushing. A region of the
 # user's file can include no header, and C has no name for flushing.
@@ -37,43 +47,62 @@ _CALLERS = r"""/* A thread keeps its maker's modes, so threads are made under th
   $modes; })"""
 
 
-def simd_directive(plan: Plan, depth: int) -> str:
-    return " ".join(["#pragma omp simd", *_collapse(depth), *plan.clauses])
-
-
-def in_a_team(
-    context: Context,
-    lines: list[str],
-    loop: For,
-    plan: Plan,
-    *,
-    depth: int,
-    simd: bool,
-    copied: list[str],
-    worth: str | None,
-) -> list[str]:
-    """The lines of `depth` loops, shared out if that is `worth` it. Each thread has `copied`."""
-    how = loop.loop.threads
-    assert how is not None
+def in_a_team(context: Context, team: Parallel, worth: Text | None, lines: list[str]) -> list[str]:
+    """Each member runs `lines`. There is only one unless it is `worth` it."""
     swap = context.dialect.macro("swap_modes", _SWAP.splitlines())
     ask = context.dialect.macro("callers_modes", _CALLERS.splitlines())
     callers, own = map(context.names.fresh, ("modes", "own_modes"))
-    team = ["#pragma omp parallel", f"firstprivate({', '.join([*copied, callers])})"]
-    team += [f"if(parallel: {worth})"] * (worth is not None)
-    schedule = f"schedule({how.schedule}{f', {how.chunk}' if how.chunk else ''})"
-    # The reductions are the loop's, so that they too are combined under the caller's modes.
-    share = ["#pragma omp for", *["simd"] * simd, *_collapse(depth), schedule, *plan.clauses]
-    directive = " ".join([*share, "nowait"])
-    member = [
-        f"const unsigned {own} = {swap}({callers});",
-        *plan.thread_before,
-        *(context.dialect.simd(directive, dispensable=False) if simd else [directive]),
-        *lines,
-        *plan.thread_after,
-        f"(void){swap}({own});",
-    ]
-    return [f"const unsigned {callers} = {ask}({worth or 1});", " ".join(team), *braced("", member)]
+    copied = sorted(context.variable(name).code for name in team.copied)
+    start = f"#pragma omp parallel firstprivate({', '.join([*copied, callers])})"
+    start += f" if(parallel: {worth})" * (worth is not None)
+    member = [f"const unsigned {own} = {swap}({callers});", *lines, f"(void){swap}({own});"]
+    return [f"const unsigned {callers} = {ask}({worth or 1});", start, *braced("", member)]
 
 
-def _collapse(depth: int) -> list[str]:
-    return [f"collapse({depth})"] * (depth > 1)
+def concurrently(context: Context, loop: For, lines: list[str], *, in_team: bool) -> list[str]:
+    """The `lines` of a band under its directive."""
+    marks, declarations = loop.marks, dict[str, None]()
+    clauses = [f"collapse({len(band(loop))})"] * marks.merged
+    clauses += [_schedule(context, loop)] if marks.threads else []
+    # These are the loop's and not the team's, so that they are combined under the caller's modes.
+    for each in marks.accumulators:
+        operator = _operator(context, each, declarations)
+        clauses.append(f"reduction({operator}: {context.variable(each.cell.array)})")
+    if marks.threads is None:
+        directive = " ".join(["#pragma omp simd", *clauses])
+    else:
+        directive = " ".join(["#pragma omp for", *["simd"] * marks.vector, *clauses, "nowait"])
+    dispensable = not (in_team or marks.accumulators)
+    head = context.dialect.simd(directive, dispensable=dispensable) if marks.vector else [directive]
+    return braced("", [*declarations, *head, *lines]) if declarations else head + lines
+
+
+def _schedule(context: Context, loop: For) -> str:
+    how = loop.marks.threads
+    assert how is not None
+    chunk = how.chunk and Text(str(how.chunk))
+    if loop.marks.chunks:
+        trips = context.indices.affine(maximum((loop.last - loop.start) // loop.step, 0))
+        team = context.dialect.openmp_query("team", "omp_get_num_threads", 1)
+        share = infix(trips, "/", infix(Text(str(loop.marks.chunks)), "*", team))
+        chunk = infix(share, "+", Text("1"))
+    return f"schedule({how.schedule}{f', {chunk}' if chunk else ''})"
+
+
+def _operator(context: Context, accumulator: Accumulator, declarations: dict[str, None]) -> str:
+    op, dtype = accumulator.op, accumulator.cell.dtype
+    if isinstance(form := INTRINSICS[op].c[dtype.kind], Operator):
+        return form.symbol
+    if not dtype.is_float:
+        return "min" if op in LEAST else "max"
+    # OpenMP's own min and max drop NaNs, and clang's start from the largest finite number.
+    assert isinstance(form, Formula)
+    name = f"{context.names.prefix}{op}_of_{dtype}"
+    operands = {"x": "omp_out", "y": "omp_in"}
+    combiner = IDENTIFIER.sub(lambda found: operands[found[0]], form.value)
+    start = context.values.literal(identity(op, dtype))
+    declarations[
+        f"#pragma omp declare reduction({name}: {context.dialect.type(dtype)}: "
+        f"omp_out = {combiner}) initializer(omp_priv = {start})"
+    ] = None
+    return name

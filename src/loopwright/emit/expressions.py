@@ -1,12 +1,10 @@
-"""The expressions of one statement as C, with the checks that have to run before them."""
+"""Expressions as C. Lowering has taken their checks out."""
 
-from __future__ import annotations
+from dataclasses import dataclass
 
-from dataclasses import dataclass, field, replace
-
-from loopwright.emit.bounds import may_wrap
 from loopwright.emit.context import Context
-from loopwright.emit.text import Text, branches, choice, converted, infix, prefix
+from loopwright.emit.overflow import may_wrap
+from loopwright.emit.text import Text, called, choice, converted, infix, prefix
 from loopwright.ir.affine import TRUE, Affine
 from loopwright.ir.expr import (
     Access,
@@ -18,30 +16,20 @@ from loopwright.ir.expr import (
     Index,
     Select,
     lookup_name,
-    walk,
+    names_in,
 )
+from loopwright.ir.intrinsics import INTRINSICS, Operator
 from loopwright.ir.types import DType, bool_, i64, u64
 
-
-def has_checks(*exprs: Expr | None) -> bool:
-    parts = (part for expr in exprs if expr is not None for part in walk(expr))
-    return any(isinstance(part, Access) and part.check != TRUE for part in parts)
+_COMPOUND = ("add", "sub", "mul", "div", "bitand", "bitor", "bitxor")
 
 
-@dataclass
-class Evaluation:
-    """Spells expressions. `lines` gathers what must run first, and `fail` leaves the statement."""
+@dataclass(frozen=True)
+class Expressions:
+    """Signed overflow is undefined unless it `wraps`."""
 
     context: Context
-    fail: str
     wraps: bool
-    lines: list[str] = field(default_factory=list)
-    # The subscripts of accesses whose checks are already among the lines.
-    _checked: dict[Access, list[Text]] = field(default_factory=dict)
-
-    def branch(self) -> Evaluation:
-        """An evaluation whose lines will run only under some condition."""
-        return replace(self, lines=[], _checked=dict(self._checked))
 
     def value(self, expr: Expr) -> Text:
         values = self.context.values
@@ -53,7 +41,7 @@ class Evaluation:
             case Holds(condition):
                 return self.context.indices.condition(condition)
             case Access():
-                return self.context.cell(expr.array, self.subscripts(expr))
+                return self._cell(expr)
             case Cast(Const(value, source), dtype) if _keeps_value(value, source, dtype):
                 return values.literal(Const(value, dtype))
             case Cast(value, dtype):
@@ -69,28 +57,33 @@ class Evaluation:
             case Select():
                 return self._select(expr)
 
-    def subscripts(self, access: Access) -> list[Text]:
-        """Its subscripts, which are in bounds once the lines have run."""
-        if access in self._checked:
-            return self._checked[access]
-        lookups = {
-            lookup_name(number): self._lookup(lookup, named=access.check != TRUE)
-            for number, lookup in enumerate(access.lookups)
-        }
+    def assignment(self, target: Access, value: Expr) -> str:
+        if value == target:
+            return f"(void){self.value(target)};"
+        symbol = ""
+        if isinstance(value, Call) and value.op in _COMPOUND and value.args[0] == target:
+            form = INTRINSICS[value.op].c[target.dtype.kind]
+            plain = self.context.values.is_plain(value.op, target.dtype, wraps=self.wraps)
+            if isinstance(form, Operator) and plain:
+                symbol, value = form.symbol, value.args[1]
+        return f"{self.value(target)} {symbol}= {self.value(value)};"
+
+    def lanewise(self, expr: Expr, lane: str, macro: str) -> Text:
+        """For a whole vector of values of `lane`. `macro` makes a cell the vector from there."""
+        if lane not in names_in(expr):
+            return self.value(expr)
+        if not isinstance(expr, Call):
+            return called(macro, self.value(expr))
+        form = INTRINSICS[expr.op].c[expr.dtype.kind]
+        assert isinstance(form, Operator)
+        first, *rest = (self.lanewise(each, lane, macro) for each in expr.args)
+        return infix(first, form.symbol, *rest) if rest else prefix(form.symbol, first)
+
+    def _cell(self, access: Access) -> Text:
+        assert access.check == TRUE
+        lookups = {lookup_name(n): self.value(each) for n, each in enumerate(access.lookups)}
         indices = self.context.indices.knowing(lookups)
-        if access.check != TRUE:
-            self.lines.append(f"if ({prefix('!', indices.condition(access.check))}) {self.fail}")
-        self._checked[access] = [indices.affine(index) for index in access.indices]
-        return self._checked[access]
-
-    def named(self, wanted: str, dtype: DType, value: Text) -> Text:
-        name = self.context.names.fresh(wanted)
-        self.lines.append(f"const {self.context.dialect.type(dtype)} {name} = {value};")
-        return Text(name)
-
-    def _lookup(self, lookup: Expr, named: bool) -> Text:
-        value = self.value(lookup)
-        return self.named("at", i64, value) if named else value
+        return self.context.cell(access.array, [indices.affine(at) for at in access.indices])
 
     def _index(self, value: Affine) -> Text:
         if value.is_constant:
@@ -101,22 +94,13 @@ class Evaluation:
 
     def _select(self, expr: Select) -> Text:
         test = self.value(expr.condition)
-        yes, no = self.branch(), self.branch()
-        then, otherwise = yes.value(expr.then), no.value(expr.otherwise)
-        c_type = self.context.dialect.type(expr.dtype)
-        if yes.lines or no.lines:
-            name = self.context.names.fresh("picked")
-            arms = [*yes.lines, f"{name} = {then};"], [*no.lines, f"{name} = {otherwise};"]
-            self.lines += [f"{c_type} {name};", *branches(test, *arms)]
-            return Text(name)
         if expr.otherwise == Const(False, bool_):
-            return infix(test, "&&", then)
+            return infix(test, "&&", self.value(expr.then))
         if expr.then == Const(True, bool_):
-            return infix(test, "||", otherwise)
-        picked = choice(test, then, otherwise)
-        return (
-            converted(c_type, picked) if expr.dtype.bits == 16 and expr.dtype.is_float else picked
-        )
+            return infix(test, "||", self.value(expr.otherwise))
+        picked = choice(test, self.value(expr.then), self.value(expr.otherwise))
+        is_half = expr.dtype.bits == 16 and expr.dtype.is_float
+        return converted(self.context.dialect.type(expr.dtype), picked) if is_half else picked
 
 
 def _keeps_value(value: float, source: DType, target: DType) -> bool:

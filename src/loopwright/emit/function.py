@@ -7,15 +7,16 @@ from typing import Literal, TypeAlias
 
 from loopwright.emit import polls
 from loopwright.emit.body import emit_body
-from loopwright.emit.context import Context, names_in, nested, row_major, strided
+from loopwright.emit.context import Context
 from loopwright.emit.dialect import Dialect
 from loopwright.emit.names import Names, comment_lines, function_name
-from loopwright.emit.text import LINE_LENGTH, Text, braced, function_head
+from loopwright.emit.text import LINE_LENGTH, braced, function_head
 from loopwright.ir.affine import TRUE, Condition, Junction
 from loopwright.ir.printer import format_condition
 from loopwright.ir.program import Array, Extent, Program
 from loopwright.ir.types import DType, FpMode, i64
-from loopwright.poly.loopgen import generate
+from loopwright.lower.job import Destination
+from loopwright.lower.passes import Lowered, lower
 
 OUT_OF_MEMORY = -1
 
@@ -96,12 +97,18 @@ def emit_unit(
     hosted: bool = True,
 ) -> Unit:
     """A C file that defines several kernels, under the given names; if `hosted`, for Python."""
-    users = [name for _, program in kernels for name in names_in(program, generate(program))]
+    lowered = [
+        lower(each, Destination(hosted, strided=_gapped(each, strides))) for _, each in kernels
+    ]
+    users = [name for each in lowered for name in each.names]
     users += [title for title, _ in kernels]
     # A C kernel is to behave like its source, whose calls the compiler is free to fold.
     opaque_libm = all(program.language == "python" for _, program in kernels)
-    dialect = Dialect(Names(users).prefix, opaque_libm=opaque_libm, hosted=hosted)
-    functions = [_function(name, program, dialect, strides) for name, program in kernels]
+    dialect = Dialect(Names(users).prefix, opaque_libm=opaque_libm)
+    functions = [
+        _function(*kernel, code, dialect, strides)
+        for kernel, code in zip(kernels, lowered, strict=True)
+    ]
     flags = tuple(f"-fno-builtin-{function}" for function in sorted(dialect.opaque))
     building = " ".join(("-O3 -fopenmp", *["-ffp-contract=off"] * (fp == "strict"), *flags))
     building += " -lopenblas (or another CBLAS)" * dialect.uses_blas
@@ -118,6 +125,10 @@ def emit_unit(
     return Unit(source, flags, dialect.uses_blas)
 
 
+def _gapped(program: Program, strides: Strided) -> frozenset[str]:
+    return frozenset(name for name, k in strides if k == len(program.array[name].shape) - 1)
+
+
 def _in_text_order(condition: Condition) -> Condition:
     """isl sorts the parts of a remembered set in place, so their order depends on earlier work."""
     if not isinstance(condition, Junction):
@@ -128,27 +139,27 @@ def _in_text_order(condition: Condition) -> Condition:
 
 def _spell_cells(context: Context, array: Array, passed: set[int]) -> None:
     """`passed` has the dimensions whose strides are parameters."""
-    name, rank = context.names.of(array.name), len(array.shape)
     if passed:
-        steps = {k: Text(context.names.of(_stride_name(array.name, k))) for k in passed}
-        context.spellings[array.name] = strided(name, [steps.get(k) for k in range(rank)])
+        steps = [
+            _stride_name(array.name, k) if k in passed else None for k in range(len(array.shape))
+        ]
+        context.spellings[array.name] = context.strided(array.name, steps)
     else:
-        widths = [context.indices.affine(each) for each in array.shape[1:] if each is not None]
-        context.spellings[array.name] = row_major(name, widths)
-    if rank - 1 not in passed:
-        context.contiguous.add(array.name)
+        widths = [each for each in array.shape[1:] if each is not None]
+        context.spellings[array.name] = context.row_major(array.name, widths)
 
 
-def _function(title: str, program: Program, dialect: Dialect, strides: Strided) -> list[str]:
-    block = generate(program)
-    names = Names(names_in(program, block), prefix=dialect.prefix)
+def _function(
+    title: str, program: Program, lowered: Lowered, dialect: Dialect, strides: Strided
+) -> list[str]:
+    names = Names(lowered.names, prefix=dialect.prefix)
     context = Context(program, names, dialect)
     declared, results = {}, {}
     for parameter in parameters(program, strides):
         name, c_type = names.of(parameter.name), dialect.type(parameter.dtype)
         if parameter.passed == "value":
-            context.spellings[parameter.name] = nested(name)
-            declared[name] = f"{c_type} {name}"
+            context.spellings[parameter.name] = context.nested(parameter.name)
+            declared[parameter.name] = f"{c_type} {name}"
             continue
         array = program.array[parameter.name]
         if array.role == "result" and not array.shape:
@@ -156,9 +167,9 @@ def _function(title: str, program: Program, dialect: Dialect, strides: Strided) 
         else:
             _spell_cells(context, array, {k for owner, k in strides if owner == array.name})
         constant = array.role == "argument" and array.name not in program.written
-        declared[name] = f"{'const ' * constant}{c_type} *restrict {name}"
+        declared[parameter.name] = f"{'const ' * constant}{c_type} *restrict {name}"
     context.as_parameter.update(declared)
-    body = emit_body(context, block, results)
+    body = emit_body(context, lowered, results)
     lines = list(body.setup)
     if body.starved is not None:
         lines += braced(f"if ({body.starved})", [*body.cleanup, f"return {OUT_OF_MEMORY};"])

@@ -1,6 +1,6 @@
 """Affine functions and conditions as signed 64-bit C."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 
 from loopwright.emit.text import (
     CHOICE,
@@ -47,10 +47,11 @@ def shifted(value: Affine, amount: int) -> Affine:
     return value + amount
 
 
-def compared(constraint: Constraint) -> tuple[Affine, str, Affine]:
-    """The sides of a constraint. A lookup may hold anything, so nothing is added to one."""
+def compared(constraint: Constraint, named: Set[str] = frozenset()) -> tuple[Affine, str, Affine]:
+    """The sides of a constraint. A lookup, or one that is `named`, may hold anything, so nothing
+    is added to it."""
     value = constraint.value
-    data = Affine(tuple(term for term in value.terms if _has_lookup(Affine((term,)))))
+    data = Affine(tuple(term for term in value.terms if _has_lookup(Affine((term,)), named)))
     if not data.terms:
         return sides(constraint)
     if data.terms[0][1] > 0:
@@ -58,8 +59,8 @@ def compared(constraint: Constraint) -> tuple[Affine, str, Affine]:
     return (-data, "==", value - data) if constraint.op == "==" else (-data, "<", value - data + 1)
 
 
-def _has_lookup(value: Affine) -> bool:
-    return any(name.startswith("?") for name in value.names)
+def _has_lookup(value: Affine, named: Set[str]) -> bool:
+    return any(name.startswith("?") or name in named for name in value.names)
 
 
 def _as_int64(number: int) -> int:
@@ -78,6 +79,8 @@ class Indices:
         self._name = name
         self._helper = helper
         self.c_type = c_type
+        # The names of integers that come from data.
+        self.data: set[str] = set()
 
     def knowing(self, names: Mapping[str, Text]) -> "Indices":
         return Indices(lambda name: names.get(name) or self._name(name), self._helper, self.c_type)
@@ -106,7 +109,7 @@ class Indices:
 
     def condition(self, condition: Condition) -> Text:
         if isinstance(condition, Constraint):
-            left, symbol, right = compared(condition)
+            left, symbol, right = compared(condition, self.data)
             return infix(self.affine(left), symbol, self.affine(right))
         if not condition.parts:
             return Text("1" if condition == TRUE else "0")

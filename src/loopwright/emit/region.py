@@ -9,9 +9,9 @@ from dataclasses import replace
 from itertools import count
 
 from loopwright.emit.body import emit_block
-from loopwright.emit.bounds import size_limit
 from loopwright.emit.indices import spell_affine, spell_condition
 from loopwright.emit.names import comment_lines, identifiers, legal
+from loopwright.emit.overflow import size_limit
 from loopwright.emit.region_asserts import assertions
 from loopwright.emit.region_overlap import Overlap
 from loopwright.emit.region_team import in_users_team

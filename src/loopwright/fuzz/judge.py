@@ -7,7 +7,6 @@ from functools import partial
 from itertools import product
 from random import Random
 
-from loopwright.emit.unrolling import unrolled
 from loopwright.frontend.kernel import Kernel, program_of
 from loopwright.fuzz import oracle
 from loopwright.fuzz.specimen import Broken
@@ -23,6 +22,7 @@ from loopwright.ir.errors import (
 )
 from loopwright.ir.program import Program
 from loopwright.ir.types import FpMode
+from loopwright.lower.unrolling import unrolled
 from loopwright.poly.loopgen import generate, generate_as_written
 from loopwright.schedule.log import StepCall
 from loopwright.schedule.registry import Value
@@ -161,7 +161,7 @@ class Judge:
     def require_faithful_loops(self, program: Program) -> None:
         # Few kernels of the fuzzer's are hard enough for the second generator to be needed.
         blocks = dict.fromkeys((generate(program), generate_as_written(program)))
-        for block, sample in product(map(unrolled, blocks), self.samples):
+        for block, sample in product((unrolled(each, {}) for each in blocks), self.samples):
             events = nest_events(block, sample.sizes)
             run = Run(program, events, sample.sizes, self.fp, sample.spread, self.seed)
             if flaw := oracle.departure(sample.source, run):

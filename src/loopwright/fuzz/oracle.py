@@ -73,7 +73,7 @@ def _is_excused(race: Race) -> bool:
     # Generated loops have their private arrays already, and must announce their reductions.
     announced = {
         name
-        for reduction in race.lane.declared.reductions
+        for reduction in race.lane.declared.marks.reductions
         if reduction.array == race.cell.array
         for name in reduction.statements
     }

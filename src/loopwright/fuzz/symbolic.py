@@ -71,7 +71,7 @@ class Run:
         for self._event in events:
             self._owners: dict[str, Hashable] = {}
             for lane in self._event.lanes:
-                for array in lane.declared.private if lane.declared else ():
+                for array in lane.declared.marks.private if lane.declared else ():
                     self._arrays[array.name] = self._declared(array)
                     self._owners[array.name] = lane.run, lane.iteration
             _compiled(self._event.statement, fp)(self, self._event.values)

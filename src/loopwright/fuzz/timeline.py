@@ -5,7 +5,8 @@ from dataclasses import replace
 from itertools import count, pairwise
 from typing import NamedTuple
 
-from loopwright.ir.nest import Block, For, Gemm, If
+from loopwright.ir.code import Code, For, Gemm, If
+from loopwright.ir.expr import Holds
 from loopwright.ir.program import Array, Program
 from loopwright.ir.statement import Statement
 from loopwright.ir.tree import Address, loops_along, placed_leaves
@@ -70,43 +71,46 @@ def _marks(program: Program, address: Address) -> list[tuple[str, int, int]]:
 
 
 def nest_events(
-    block: Block, values: Mapping[str, int], lanes: tuple[Lane, ...] = ()
+    block: Code, values: Mapping[str, int], lanes: tuple[Lane, ...] = ()
 ) -> Iterator[Event]:
     """In the order of generated loops, except that concurrent ones run backwards."""
     for item in block:
         match item:
             case Statement():
                 yield Event(item, values, lanes)
-            case If(condition, then, otherwise):
+            case If(Holds(condition), then, otherwise):
                 yield from nest_events(
                     then if condition.evaluate(values) else otherwise, values, lanes
                 )
-            case Gemm(loops):
-                yield from nest_events((loops,), values, lanes)
-            case For(loop=loop) if loop.concurrent:
-                run, declared = object(), replace(item, private=_private_in(item))
+            case Gemm():
+                yield from nest_events(item.body, values, lanes)
+            case For(marks=marks) if marks.concurrent:
+                run, declared = (
+                    object(),
+                    replace(item, marks=replace(marks, private=_private_in(item))),
+                )
                 for number, (body, inside) in enumerate(reversed(list(_iterations(item, values)))):
                     yield from nest_events(
-                        body, inside, (*lanes, Lane(loop.name, run, number, declared))
+                        body, inside, (*lanes, Lane(item.name, run, number, declared))
                     )
             case For():
                 for at in _range(item, values):
-                    yield from nest_events(item.body, {**values, item.variable: at}, lanes)
+                    yield from nest_events(item.body, {**values, item.iterator: at}, lanes)
 
 
 def _private_in(loop: For) -> tuple[Array, ...]:
     """Its own private arrays, and those of the loops whose iterations it groups."""
     match loop.body:
-        case [For() as child] if loop.loop.is_grouping:
-            return loop.private + _private_in(child)
-    return loop.private
+        case [For() as child] if loop.marks.is_grouping:
+            return loop.marks.private + _private_in(child)
+    return loop.marks.private
 
 
-def _iterations(loop: For, values: Mapping[str, int]) -> Iterator[tuple[Block, Mapping[str, int]]]:
+def _iterations(loop: For, values: Mapping[str, int]) -> Iterator[tuple[Code, Mapping[str, int]]]:
     for at in _range(loop, values):
-        inside = {**values, loop.variable: at}
+        inside = {**values, loop.iterator: at}
         match loop.body:
-            case [For() as child] if loop.loop.is_grouping:
+            case [For() as child] if loop.marks.is_grouping:
                 yield from _iterations(child, inside)
             case body:
                 yield body, inside
@@ -114,4 +118,4 @@ def _iterations(loop: For, values: Mapping[str, int]) -> Iterator[tuple[Block, M
 
 def _range(loop: For, values: Mapping[str, int]) -> range:
     beyond = loop.last.evaluate(values) + (1 if loop.step > 0 else -1)
-    return range(loop.first.evaluate(values), beyond, loop.step)
+    return range(loop.start.evaluate(values), beyond, loop.step)

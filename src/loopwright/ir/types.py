@@ -78,3 +78,8 @@ u8, u16, u32, u64 = (DType(f"u{bits}", "uint", bits) for bits in (8, 16, 32, 64)
 f8, f16, f32, f64 = (DType(f"f{bits}", "float", bits) for bits in (8, 16, 32, 64))
 
 DTYPES = (bool_, i8, i16, i32, i64, u8, u16, u32, u64, f8, f16, f32, f64)
+
+
+def unsigned(dtype: DType) -> DType:
+    """The type in which integers of `dtype` wrap: C would promote a narrower one to int."""
+    return u64 if dtype.bits == 64 else u32

@@ -13,7 +13,6 @@ from itertools import groupby
 import islpy as isl
 
 from loopwright.ir.affine import (
-    FALSE,
     TRUE,
     Affine,
     Condition,
@@ -23,11 +22,12 @@ from loopwright.ir.affine import (
     minimum,
     var,
 )
+from loopwright.ir.code import NOWHERE, Code, For, Gemm, If, Item, only_if
 from loopwright.ir.control import is_dynamic
 from loopwright.ir.errors import UnprovenSchedule
-from loopwright.ir.expr import Access, Expr
+from loopwright.ir.expr import Access, Expr, Holds, operands
+from loopwright.ir.marks import Marks
 from loopwright.ir.names import fresh
-from loopwright.ir.nest import Block, For, Gemm, If, Item
 from loopwright.ir.program import Program
 from loopwright.ir.statement import Statement
 from loopwright.ir.tree import Leaf, Loop, leaves_of
@@ -57,18 +57,18 @@ _MOST_DIVISORS = 4
 
 
 @query
-def generate(program: Program) -> Block:
+def generate(program: Program) -> Code:
     """The loops of a program that the checker has accepted."""
     return _generated(program, Part(program.body, (), 0, TRUE, program.facts), _top(program))
 
 
-def generate_nest(program: Program, number: int) -> Block:
+def generate_nest(program: Program, number: int) -> Code:
     """The part of that for one of the outermost loops."""
     nest = Part(program.body[number : number + 1], (), number, TRUE, program.facts)
     return _generated(program, nest, _top(program))
 
 
-def generate_as_written(program: Program) -> Block:
+def generate_as_written(program: Program) -> Code:
     """As `generate` would if no nest were light work for isl."""
     return _generated(program, Part(program.body, (), 0, TRUE, program.facts), _top(program), 0)
 
@@ -77,7 +77,7 @@ def _top(program: Program) -> _Scope:
     return _Scope(frozenset((*program.array, *(size.name for size in program.sizes))))
 
 
-def _generated(program: Program, whole: Part, scope: _Scope, most: float = math.inf) -> Block:
+def _generated(program: Program, whole: Part, scope: _Scope, most: float = math.inf) -> Code:
     """Nest by nest, since isl's time grows faster than the number of statements.
 
     isl is not offered a nest that is as written and has more than `most` leaves.
@@ -98,7 +98,7 @@ def _generated(program: Program, whole: Part, scope: _Scope, most: float = math.
     return tuple(items)
 
 
-def _lightly(program: Program, part: Part, scope: _Scope) -> Block:
+def _lightly(program: Program, part: Part, scope: _Scope) -> Code:
     """isl's loops have fewer tests in them, so they are worth a short try."""
     divisions = divisions_in(*map(program.instances, leaves_of(part.body)))
     if len({each.divisor for each in divisions}) <= _MOST_DIVISORS:
@@ -110,7 +110,7 @@ def _lightly(program: Program, part: Part, scope: _Scope) -> Block:
     return _Reader(program, skeleton(program, part)).whole(scope)
 
 
-def _as_written(program: Program, part: Part, scope: _Scope, most: float = math.inf) -> Block:
+def _as_written(program: Program, part: Part, scope: _Scope, most: float = math.inf) -> Code:
     items: list[Item] = []
     for number, node in enumerate(part.body, part.start):
         if isinstance(node, Leaf):
@@ -131,7 +131,7 @@ def _as_written(program: Program, part: Part, scope: _Scope, most: float = math.
     return tuple(items)
 
 
-def _dynamic(program: Program, node: Loop, part: Part, scope: _Scope, most: float) -> Block:
+def _dynamic(program: Program, node: Loop, part: Part, scope: _Scope, most: float) -> Code:
     """A loop that only the data end. An end that is `UNBOUNDED` is left for lowering to find in
     the guards. isl sees the loops round it and those in it, but never this one."""
     depth, address, items = len(part.above), (*part.above, part.start), list[Item]()
@@ -150,7 +150,7 @@ def _loop(
     inside: Part,
     scope: _Scope,
     most: float,
-) -> Block:
+) -> Code:
     depth = len(inside.above) - 1
     first, last = head.first.substitute(scope.values), head.last.substitute(scope.values)
     variable, inner, own = _entered(scope, loop, shared)
@@ -164,13 +164,28 @@ def _loop(
         most = min(most, len(loop.leaves) // 2)
     body = _generated(program, replace(inside, given=head.sure), inner, most)
     body = _tested(head.only, values, body)
-    made = For(variable, first, last, step, body, loop, own.private, own.reductions)
+    made = _marked(For.over(variable, first, last, step, body), loop, own)
     return _tested(head.entered, scope.values, (made,) if body else ())
 
 
-def _tested(condition: Condition, values: dict[str, Affine], block: Block) -> Block:
-    test = condition.substitute(values)
-    return block if test == TRUE else () if test == FALSE or not block else (If(test, block),)
+def _tested(condition: Condition, values: dict[str, Affine], block: Code) -> Code:
+    return only_if(condition.substitute(values), block)
+
+
+def _marked(made: For, loop: Loop, shared: Sharing) -> For:
+    # Where isl drops a child for having one iteration, the loop that is found here is deeper.
+    children = [item.name if isinstance(item, For) else None for item in made.body]
+    merged = loop.merged and children == [c.name for c in loop.body if isinstance(c, Loop)]
+    marks = Marks(
+        loop.threads,
+        loop.vector,
+        loop.unroll,
+        merged,
+        loop.parts,
+        shared.private,
+        shared.reductions,
+    )
+    return replace(made, name=loop.name, place=loop.place or NOWHERE, marks=marks)
 
 
 @dataclass(frozen=True)
@@ -182,15 +197,15 @@ class _Scope:
 
 
 class _Reader:
-    """Turns isl's AST into a block."""
+    """Turns isl's AST into code."""
 
     def __init__(self, program: Program, made: Skeleton) -> None:
         self.program, self.made = program, made
 
-    def whole(self, scope: _Scope) -> Block:
+    def whole(self, scope: _Scope) -> Code:
         return () if self.made.ast is None else self.block(self.made.ast, scope)
 
-    def block(self, node: isl.AstNode, scope: _Scope) -> Block:
+    def block(self, node: isl.AstNode, scope: _Scope) -> Code:
         match kind(node.get_type()):
             case "block":
                 children = node.block_get_children()
@@ -204,7 +219,7 @@ class _Reader:
                 other = (
                     self.block(node.if_get_else_node(), scope) if node.if_has_else_node() else ()
                 )
-                return (If(ast_condition(node.if_get_cond(), scope.values), then, other),)
+                return (If(Holds(ast_condition(node.if_get_cond(), scope.values)), then, other),)
             case "for":
                 return (self._for(node, scope),)
         return self._unit(node.user_get_expr(), scope)
@@ -217,10 +232,7 @@ class _Reader:
         if depth and (parent := scope.loops[depth - 1])[0].parts is not None:
             variable, inside, shared = _entered(scope, *parent)
             child = self._plain_for(node, iterator, inside, loop, scope.loops[depth][1])
-            zero = Affine()
-            return For(
-                variable, zero, zero, 1, (child,), parent[0], shared.private, shared.reductions
-            )
+            return _marked(For.over(variable, Affine(), Affine(), 1, (child,)), parent[0], shared)
         return self._plain_for(node, iterator, scope, loop, shared)
 
     def _plain_for(
@@ -240,7 +252,7 @@ class _Reader:
             first, last, step, position = _negated(first), _negated(last), -step, -position
         inside = replace(inside, values={**scope.values, iterator: position})
         body = self.block(node.for_get_body(), inside)
-        return For(variable, first, last, step, body, loop, shared.private, shared.reductions)
+        return _marked(For.over(variable, first, last, step, body), loop, shared)
 
     def _short_end(self, loop: Loop, depth: int) -> int | None:
         """The last position of a loop over part of a tile."""
@@ -255,7 +267,7 @@ class _Reader:
                 return None
         return last
 
-    def _unit(self, call: isl.AstExpr, scope: _Scope) -> Block:
+    def _unit(self, call: isl.AstExpr, scope: _Scope) -> Code:
         which = int(call.op_get_arg(0).get_id().get_name()[1:])
         positions = {name: scope.values[name] for name in position_names(self.made.base)}
         for number in range(1, call.op_get_n_arg()):
@@ -263,7 +275,7 @@ class _Reader:
         block = self._body(self.made.units[which], positions, scope)
         return _tested(self.made.guards[which], positions, block)
 
-    def _body(self, unit: Leaf | Call | Part, positions: dict[str, Affine], scope: _Scope) -> Block:
+    def _body(self, unit: Leaf | Call | Part, positions: dict[str, Affine], scope: _Scope) -> Code:
         match unit:
             case Part():
                 return _generated(self.program, unit, replace(scope, values=positions))
@@ -288,13 +300,24 @@ def _gemm(product: Product, positions: dict[str, Affine], scope: _Scope) -> Item
     for name in product.statement.iterators:
         variables[name] = fresh(name, {*scope.taken, *variables.values()})
     counters = {name: var(variable) for name, variable in variables.items()}
-    item: Item = replace(_placed(product.statement, positions | counters, scope), iterators=())
-    axes = list(zip(variables.values(), product.extents, strict=True))
+    update = replace(_placed(product.statement, positions | counters, scope), iterators=())
+    extents = (extent.substitute(positions) for extent in product.extents)
+    axes = tuple(zip(variables.values(), extents, strict=True))
+    item: Item = update
     for count, (variable, extent) in enumerate(reversed(axes), 1):
-        last = extent.substitute(positions) - 1
-        item = For(variable, Affine(), last, 1, (item,), Loop(variable, ()))
-        item = Gemm(item, product.transposed) if count == 3 else item
+        item = For.over(variable, Affine(), extent - 1, 1, (item,))
+        if count == 3:
+            item = Gemm(update.target, *_factors(update), axes[-3:], product.transposed, (item,))
     return item
+
+
+def _factors(update: Statement) -> tuple[Expr, Access, Access]:
+    _, term = operands(update.value)
+    scaled, right = operands(term)
+    alpha, left = operands(scaled)
+    assert isinstance(left, Access)
+    assert isinstance(right, Access)
+    return alpha, left, right
 
 
 def _entered(scope: _Scope, loop: Loop, shared: Sharing) -> tuple[str, _Scope, Sharing]:

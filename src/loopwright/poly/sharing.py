@@ -7,7 +7,7 @@ from itertools import product
 
 from loopwright.ir.affine import Affine, Condition, var
 from loopwright.ir.control import entered
-from loopwright.ir.nest import Reduction
+from loopwright.ir.marks import Reduction
 from loopwright.ir.program import Array, Program
 from loopwright.ir.tree import Address, Body, Leaf, Loop, loops_along, map_leaves, placed_leaves
 from loopwright.ir.types import FpMode

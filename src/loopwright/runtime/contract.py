@@ -3,17 +3,20 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from loopwright.emit import bounds
+from loopwright.emit import overflow
 from loopwright.ir.affine import FALSE, Affine, Condition, any_of, conjuncts, var
+from loopwright.ir.control import finite, open_ends
 from loopwright.ir.errors import bindings
-from loopwright.ir.expr import Access, Expr, walk
+from loopwright.ir.expr import Access, Expr, names_in, walk
 from loopwright.ir.printer import format_condition
 from loopwright.ir.program import Array, Extent, Program, Size
 from loopwright.ir.sizes import evaluate
+from loopwright.ir.statement import Statement
 from loopwright.poly.arithmetic import exists
 from loopwright.poly.loopgen import generate
 from loopwright.runtime.arguments import subject
@@ -48,7 +51,7 @@ class Contract:
         self._fixed_extents = [each for each in demanded if each.length.is_constant]
         self._computed_extents = [each for each in demanded if not each.length.is_constant]
         self.block = generate(self.program)
-        self._limit = bounds.size_limit(self.program, self.block)
+        self._limit = overflow.size_limit(self.program, self.block)
         valued = [(size.name, size.value) for size in program.sizes if size.value is not None]
         self._measured = [(name, value) for name, value in valued if isinstance(value, Extent)]
         self._formulas = [(name, value) for name, value in valued if not isinstance(value, Extent)]
@@ -76,9 +79,9 @@ class Contract:
                 raise IndexError(f"{subject(program, name)} {beyond}{self._given(sizes)}")
         if max(map(abs, sizes.values()), default=0) > self._limit:
             points = {name: (value, value) for name, value in sizes.items()}
-            if not bounds.is_exact(self.program, self.block, points):
-                overflow = f"the bounds of {program.name}() would overflow 64 bits"
-                raise ValueError(f"{program.place}: {overflow}{self._given(sizes)}")
+            if not overflow.is_exact(self.program, self.block, points):
+                fault = f"the bounds of {program.name}() would overflow 64 bits"
+                raise ValueError(f"{program.place}: {fault}{self._given(sizes)}")
         return sizes
 
     def _evaluate(
@@ -181,24 +184,31 @@ def _overruns(program: Program) -> dict[str, Condition]:
     for statement in program.statements:
         for reference in statement.references:
             access, array = reference.access, program.array[reference.access.array]
-            if array.role == "argument" and array.shape and not access.lookups:
-                strays = statement.domain & reference.when & ~_inside(array, access.indices)
+            if array.role == "argument" and array.shape and not _follows_data(access, statement):
+                where = finite(statement.domain) & reference.when
+                strays = where & ~_inside(array, access.indices)
                 strays = exists(statement.iterators, strays & access.check)
                 found.setdefault(array.name, []).append(strays)
     return {name: any_of(parts) for name, parts in found.items()}
 
 
+def _follows_data(access: Access, statement: Statement) -> bool:
+    """Whether only the data bound its subscripts."""
+    open_ = {name for end in open_ends(statement) for name in end.names}
+    return bool(access.lookups) or not open_.isdisjoint(names_in(access))
+
+
 def _with_checked_lookups(program: Program) -> Program:
     ends: dict[str, None] = {}
 
-    def checked(part: Expr) -> Expr:
-        if not isinstance(part, Access) or not part.lookups:
+    def checked(statement: Statement, part: Expr) -> Expr:
+        if not isinstance(part, Access) or not _follows_data(part, statement):
             return part
         array = program.array[part.array]
         ends.update(dict.fromkeys(_end_names(array) if None in array.shape else ()))
         return replace(part, check=part.check & _inside(array, part.indices))
 
-    statements = tuple(statement.rewritten(checked) for statement in program.statements)
+    statements = tuple(each.rewritten(partial(checked, each)) for each in program.statements)
     return replace(
         program,
         statements=statements,

@@ -13,8 +13,8 @@ from contextvars import ContextVar
 from typing import Any
 
 from loopwright.emit.dialect import Dialect
+from loopwright.emit.directives import LOCK
 from loopwright.emit.function import Parameter, Strided, parameters
-from loopwright.emit.reductions import LOCK
 from loopwright.ir.cores import team_sizes, unpinned
 from loopwright.ir.errors import CompileError
 from loopwright.ir.process import NO_FORK, default_modes

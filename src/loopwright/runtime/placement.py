@@ -3,8 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from loopwright.ir.nest import Gemm, items
+from loopwright.ir.code import Gemm, items
+from loopwright.ir.control import INFINITY
 from loopwright.ir.program import Program
+from loopwright.lower.bands import arrays_used
+from loopwright.lower.work import TRIPS_FROM_DATA
 from loopwright.runtime.arguments import NDArray
 from loopwright.runtime.contract import Contract, Shapes, Sizes
 from loopwright.runtime.results import Order, result_orders, significant_strides
@@ -38,7 +41,7 @@ class Placement:
         self.orders = dict(orders)
         self._program, self._contract, self._takes_strides = program, contract, strides
         products = (item for item in items(contract.block) if isinstance(item, Gemm))
-        self._for_blas = {name for each in products for name in each.statement.arrays}
+        self._for_blas = {name for each in products for name in arrays_used(each.body)}
 
     def place(
         self, arguments: Mapping[str, NDArray], results: Shapes, sizes: Sizes
@@ -72,7 +75,7 @@ class Placement:
     def _is_copied(self, name: str, shape: list[int], strides: list[int], sizes: Sizes) -> bool:
         if not self._takes_strides or (name in self._for_blas and not suits_blas(shape, strides)):
             return True
-        accesses = access_counts(self._contract.block, sizes)[name]
+        accesses = access_counts(self._contract.block, {**sizes, INFINITY: TRIPS_FROM_DATA})[name]
         return copy_pays(shape, strides, accesses, written=name in self._program.written)
 
     def _at(

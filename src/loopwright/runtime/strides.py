@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from loopwright.ir.nest import Block, For, Gemm, If
+from loopwright.ir.code import Code, For, Gemm, If
+from loopwright.ir.expr import Holds
 from loopwright.ir.program import Array
 from loopwright.ir.statement import Statement
 from loopwright.runtime.arguments import NDArray
@@ -89,18 +90,18 @@ def suits_blas(shape: Sequence[int], strides: Sequence[int]) -> bool:
     return strides[-1] == 1 and (len(shape) < 2 or strides[-2] >= shape[-1])
 
 
-def access_counts(block: Block, values: Mapping[str, int]) -> Counter[str]:
+def access_counts(block: Code, values: Mapping[str, int]) -> Counter[str]:
     """About how often each array is accessed, taking a loop's middle iteration as typical."""
     counts: Counter[str] = Counter()
     for item in block:
         match item:
             case Statement():
                 counts.update(reference.access.array for reference in item.references)
-            case If(condition, then, otherwise):
+            case If(Holds(condition), then, otherwise):
                 counts += access_counts(then if condition.evaluate(values) else otherwise, values)
-            case Gemm(loops):
-                counts += access_counts((loops,), values)
-            case For(variable, first, last, step, body):
+            case Gemm():
+                counts += access_counts(item.body, values)
+            case For(iterator=variable, start=first, last=last, step=step, body=body):
                 start = first.evaluate(values)
                 if (trips := (last.evaluate(values) - start) // step + 1) > 0:
                     inside = access_counts(body, {**values, variable: start + trips // 2 * step})

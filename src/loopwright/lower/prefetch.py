@@ -7,19 +7,28 @@ changes no value, and each address is one that a copy goes on to read.
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
-from loopwright.emit.context import Context
-from loopwright.emit.storage import CACHE_LINE
-from loopwright.emit.text import braced, branches
-from loopwright.emit.work import most_trips, statements_in
 from loopwright.ir.affine import TRUE, Affine, Condition, all_of, conjuncts, var
-from loopwright.ir.expr import Access
-from loopwright.ir.nest import Block, For, If
+from loopwright.ir.code import (
+    Code,
+    For,
+    If,
+    Item,
+    Let,
+    Prefetch,
+    While,
+    map_bodies,
+    only_if,
+    statements_in,
+)
+from loopwright.ir.expr import Access, Holds, Index
 from loopwright.ir.statement import Statement
+from loopwright.lower.job import CACHE_LINE, Lowering
+from loopwright.lower.work import most_trips
 from loopwright.poly.arithmetic import implies
 
-_DIAGNOSTIC = "#pragma GCC diagnostic"
 # In iterations from one prefetch to the next. More often, they would crowd out the arithmetic.
 _PERIODS = (32, 16, 8)
 
@@ -48,17 +57,28 @@ class _Stream:
         return math.prod(count for _, count, _ in self.axes)
 
 
-def prefetches(context: Context, around: Sequence[For]) -> list[str]:
-    """The lines that start each iteration of the last of the loops."""
+def insert_prefetches(code: Code, job: Lowering, around: tuple[For, ...] = ()) -> Code:
+    def one(item: Item) -> Item:
+        if not isinstance(item, For):
+            outer = () if isinstance(item, While) else around
+            return map_bodies(item, partial(insert_prefetches, job=job, around=outer))
+        inside = insert_prefetches(item.body, job, (*around, item))
+        return replace(item, body=_prefetches(job, (*around, item)) + inside)
+
+    return tuple(map(one, code))
+
+
+def _prefetches(job: Lowering, around: Sequence[For]) -> Code:
+    """What starts each iteration of the last of the loops."""
     *outer, hot = around
-    if not outer or hot.step != 1 or hot.loop.concurrent or not _accumulates_only(hot):
-        return []
-    foreign = {array.name for array in context.program.arrays if array.role != "local"}
+    if not outer or not _is_plain(hot) or hot.marks.concurrent or not _accumulates_only(hot):
+        return ()
+    foreign = {array.name for array in job.program.arrays if array.role != "local"}
     found = (copy for depth, loop in enumerate(outer) for copy in _copies(loop.body, depth))
     copies = [copy for copy in found if copy.statement.target.array not in foreign]
     filled = {copy.statement.target.array for copy in copies}
     if not _works_within(hot, filled) or _works_within(outer[-1], filled):
-        return []
+        return ()
     streams: dict[tuple[str, str], tuple[_Stream, int]] = {}
     for copy in copies:
         if (turns := _turns(around, copy.depth)) >= _PERIODS[-1]:
@@ -67,14 +87,11 @@ def prefetches(context: Context, around: Sequence[For]) -> list[str]:
                 key = copy.statement.target.array, stream.access.array
                 streams.setdefault(key, (stream, turns))
     if not streams:
-        return []
+        return ()
     spare = min(turns // stream.lines for stream, turns in streams.values())
     period = next((each for each in _PERIODS if each <= spare), _PERIODS[-1])
-    lines = [row for each, _ in streams.values() for row in _fetch(context, each, around, period)]
-    # Where an array is too small for a next tile, gcc sees the subscript but not its guard.
-    quiet = [f"{_DIAGNOSTIC} push", f'{_DIAGNOSTIC} ignored "-Warray-bounds"']
-    is_due = context.indices.condition((var(hot.variable) % period).equals(0))
-    return branches(is_due, [*quiet, *lines, f"{_DIAGNOSTIC} pop"], [])
+    fetches = (item for each, _ in streams.values() for item in _fetch(job, each, around, period))
+    return only_if((var(hot.iterator) % period).equals(0), tuple(fetches))
 
 
 def _accumulates_only(loop: For) -> bool:
@@ -87,13 +104,13 @@ def _works_within(loop: For, arrays: set[str]) -> bool:
 
 
 def _copies(
-    block: Block, depth: int, loops: tuple[For, ...] = (), runs: Condition = TRUE
+    code: Code, depth: int, loops: tuple[For, ...] = (), runs: Condition = TRUE
 ) -> Iterator[_Copy]:
-    for item in block:
+    for item in code:
         match item:
             case Statement() if loops and item.guard is None and item.update is None:
                 yield _Copy(depth, loops, runs, item)
-            case If(condition, then, otherwise):
+            case If(Holds(condition), then, otherwise):
                 yield from _copies(then, depth, loops, runs & condition)
                 yield from _copies(otherwise, depth, loops, runs & ~condition)
             case For() if _is_plain(item) and len(statements_in(item.body)) == 1:
@@ -101,31 +118,31 @@ def _copies(
 
 
 def _is_plain(loop: For) -> bool:
-    return loop.step == 1 and not loop.loop.is_grouping
+    return loop.step == 1 and not loop.marks.is_grouping
 
 
 def _spans(loop: For) -> Condition:
-    return (var(loop.variable) >= loop.first) & (var(loop.variable) <= loop.last)
+    return (var(loop.iterator) >= loop.start) & (var(loop.iterator) <= loop.last)
 
 
 def _turns(around: Sequence[For], depth: int) -> int:
     """How often the last loop's body runs in one iteration of `around[depth]`, or 0 if that is
     not known or another thread may have the next iteration."""
-    if not all(_is_plain(loop) and not loop.loop.concurrent for loop in around[depth:]):
+    if not all(_is_plain(loop) and not loop.marks.concurrent for loop in around[depth:]):
         return 0
     return math.prod(most_trips(loop) or 0 for loop in around[depth + 1 :])
 
 
 def _streams(copy: _Copy, around: Sequence[For]) -> Iterator[_Stream]:
-    private = {array.name for loop in around for array in loop.private}
+    private = {array.name for loop in around for array in loop.marks.private}
     for reference in copy.statement.references[:-1]:
         access = reference.access
         names = {name for index in access.indices for name in index.names}
         if not reference.exact or (reference.when, access.check) != (TRUE, TRUE):
             continue
-        if access.array in private or around[copy.depth].variable not in names:
+        if access.array in private or around[copy.depth].iterator not in names:
             continue
-        rows = [loop for loop in copy.loops if access.indices[-1].coefficient(loop.variable) != 1]
+        rows = [loop for loop in copy.loops if access.indices[-1].coefficient(loop.iterator) != 1]
         along = [loop for loop in copy.loops if loop not in rows][-1:]
         steps = [(loop, 1) for loop in copy.loops if loop not in along]
         steps += [(loop, CACHE_LINE // access.dtype.bytes) for loop in along]
@@ -134,37 +151,28 @@ def _streams(copy: _Copy, around: Sequence[For]) -> Iterator[_Stream]:
             yield stream
 
 
-def _fetch(context: Context, stream: _Stream, around: Sequence[For], period: int) -> list[str]:
+def _fetch(job: Lowering, stream: _Stream, around: Sequence[For], period: int) -> Code:
     """Numbers the turns of the loops inside the copy's own, and deals the next copy's lines out."""
     own, *inside = around[stream.copy.depth :]
     turn = Affine()
     for loop in inside:
-        turn = turn * (most_trips(loop) or 0) + var(loop.variable) - loop.first
-    line = context.names.define(f"{stream.access.array}_line")
+        turn = turn * (most_trips(loop) or 0) + var(loop.iterator) - loop.start
+    line = job.fresh(f"{stream.access.array}_line")
     offsets: dict[str, Affine] = {}
     below = stream.lines
     for loop, count, step in stream.axes:
         below //= count
-        offsets[loop.variable] = (
+        offsets[loop.iterator] = (
             var(line) // below % count if offsets else var(line) // below
         ) * step
-    values = {own.variable: var(own.variable) + 1}
+    values = {own.iterator: var(own.iterator) + 1}
     for loop in stream.copy.loops:
-        values[loop.variable] = loop.first.substitute(values) + offsets[loop.variable]
-    is_read = all_of((var(own.variable) <= own.last, stream.copy.runs)).substitute(values)
+        values[loop.iterator] = loop.start.substitute(values) + offsets[loop.iterator]
+    is_read = all_of((var(own.iterator) <= own.last, stream.copy.runs)).substitute(values)
     known = (var(line) >= 0) & (var(line) < stream.lines)
     is_read = all_of(
         part for part in conjuncts(is_read) if part.names != {line} or not implies(known, part)
     )
-    at = [context.indices.affine(index.substitute(values)) for index in stream.access.indices]
-    return braced(
-        f"if ({context.indices.condition(turn < stream.lines * period)})",
-        [
-            f"const {context.index_type} {line} = {context.indices.affine(turn // period)};",
-            *branches(
-                context.indices.condition(is_read),
-                [f"__builtin_prefetch(&{context.cell(stream.access.array, at)});"],
-                [],
-            ),
-        ],
-    )
+    at = tuple(index.substitute(values) for index in stream.access.indices)
+    fetch = only_if(is_read, (Prefetch(replace(stream.access, indices=at)),))
+    return only_if(turn < stream.lines * period, (Let(line, Index(turn // period)), *fetch))

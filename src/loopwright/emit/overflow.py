@@ -14,8 +14,9 @@ from loopwright.ir.affine import (
     Floor,
     Mod,
 )
+from loopwright.ir.code import Code, For, Gemm, If
+from loopwright.ir.control import INFINITY
 from loopwright.ir.expr import Access, Expr, Holds, Index, walk
-from loopwright.ir.nest import Block, For, Gemm, If
 from loopwright.ir.program import Extent, Program
 from loopwright.ir.statement import Statement
 from loopwright.poly import loopgen
@@ -25,6 +26,8 @@ Interval: TypeAlias = tuple[int, int]
 _LEAST, _GREATEST = -(2**63), 2**63 - 1
 # Sharing a loop out takes differences of its bounds and adds to them.
 _SHARED_LIMIT = 2**61
+# How far an iterator is taken to get when only the data bound it.
+_FARTHEST_FROM_DATA = 2**32
 
 
 def may_wrap(value: Affine, program: Program) -> bool:
@@ -36,9 +39,9 @@ def may_wrap(value: Affine, program: Program) -> bool:
     return largest >= 2**12 or (program.language == "python" and not free.isdisjoint(value.names))
 
 
-def is_exact(program: Program, block: Block, sizes: Mapping[str, Interval]) -> bool:
+def is_exact(program: Program, block: Code, sizes: Mapping[str, Interval]) -> bool:
     """Whether nothing in the C for `block` overflows while the sizes are within these intervals."""
-    ranges = _Ranges(program, dict(sizes))
+    ranges = _Ranges(program, {**sizes, INFINITY: (_FARTHEST_FROM_DATA, _FARTHEST_FROM_DATA)})
     try:
         for size in program.sizes:
             if size.value is not None and not isinstance(size.value, Extent):
@@ -52,7 +55,7 @@ def is_exact(program: Program, block: Block, sizes: Mapping[str, Interval]) -> b
     return True
 
 
-def size_limit(program: Program, block: Block | None = None) -> int:
+def size_limit(program: Program, block: Code | None = None) -> int:
     """A magnitude up to which any sizes are exact, or -1 if even the smallest are not."""
     block = loopgen.generate(program) if block is None else block
     for limit in (2**56, 2**48, 2**40, 2**31, 2**24, 2**16, 2**8, 0):
@@ -69,31 +72,31 @@ class _Ranges:
         self._grouped = grouped
         self._known = known
 
-    def block(self, block: Block) -> None:
+    def block(self, block: Code) -> None:
         for item in block:
             match item:
                 case For():
                     self._loop(item)
-                case If(condition, then, otherwise):
-                    self.condition(condition)
+                case If(test, then, otherwise):
+                    self.expr(test)
                     self.block(then + otherwise)
-                case Gemm(loops):
-                    self._loop(loops)
+                case Gemm():
+                    self.block(item.body)
                 case Statement():
                     for expr in filter(None, (item.guard, item.value, item.target)):
                         self.expr(expr)
 
     def _loop(self, loop: For) -> None:
-        first = self.affine(loop.first)
+        first = self.affine(loop.start)
         stop = self.affine(shifted(loop.last, 1) if loop.step > 0 else loop.last)
         low, high = (first[0], stop[1] - 1) if loop.step > 0 else (stop[0], first[1])
         _fitting(min(low, low + loop.step), max(high, high + loop.step))
-        shared = loop.loop.concurrent or self._grouped
+        shared = loop.marks.concurrent or self._grouped
         if shared and max(map(abs, first + stop)) > _SHARED_LIMIT:
             raise OverflowError
         if low <= high:
-            known = {**self._known, loop.variable: (low, high)}
-            _Ranges(self._program, known, loop.loop.is_grouping).block(loop.body)
+            known = {**self._known, loop.iterator: (low, high)}
+            _Ranges(self._program, known, loop.marks.is_grouping).block(loop.body)
 
     def expr(self, expr: Expr) -> None:
         for part in walk(expr):

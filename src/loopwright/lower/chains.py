@@ -6,23 +6,33 @@ and count some twice (its bug 110381). Such a loop waits for its sum anyway, and
 
 from collections.abc import Iterator
 
+from loopwright.ir.code import Block, Code, For, If, Remark
 from loopwright.ir.expr import Access, Call, Expr, Select, names_in
-from loopwright.ir.nest import Block, For, If
 from loopwright.ir.statement import Statement
+from loopwright.lower.bands import band, map_all_bands, map_iteration
+from loopwright.lower.job import Lowering
 
-BARRIER = '__asm__(""); /* gcc 12 would vectorise this sum wrongly. */'
-
+_BARRIER = Remark("gcc 12 would vectorise this sum wrongly.", barrier=True)
 _LINKS = ("add", "sub", "mul")
 
 
-def has_chain(loop: For) -> bool:
+def keep_chains_scalar(code: Code, _job: Lowering) -> Code:
+    def kept(loop: For) -> Code:
+        if loop.marks.vector or not _has_chain(band(loop)[-1]):
+            return (loop,)
+        return (map_iteration(loop, lambda body: (_BARRIER, *body)),)
+
+    return map_all_bands(code, kept)
+
+
+def _has_chain(loop: For) -> bool:
     """Whether a real that the loop carries goes through several operations in an iteration, or
     would if the loops inside were written out."""
     # For each cell, the most operations since the start of the iteration, if it follows from that.
     lengths: dict[Access, int | None] = {}
     carried: set[Access] = set()
     found = [each for each in _statements(loop.body, ()) if each[0].target.dtype.is_float]
-    cells = {s.target for s, _ in found if loop.variable not in names_in(s.target)}
+    cells = {s.target for s, _ in found if loop.iterator not in names_in(s.target)}
 
     def length(expr: Expr) -> int | None:
         match expr:
@@ -48,15 +58,15 @@ def has_chain(loop: For) -> bool:
     return any((lengths[cell] or 0) > 1 for cell in carried)
 
 
-def _statements(
-    block: Block, inner: tuple[str, ...]
-) -> Iterator[tuple[Statement, tuple[str, ...]]]:
+def _statements(code: Code, inner: tuple[str, ...]) -> Iterator[tuple[Statement, tuple[str, ...]]]:
     """Those outside SIMD loops over separate cells, each with the variables of its loops."""
-    for item in block:
+    for item in code:
         match item:
             case Statement():
                 yield item, inner
+            case For(marks=marks) if not marks.vector or marks.reductions:
+                yield from _statements(item.body, (*inner, item.iterator))
             case If(_, then, otherwise):
                 yield from _statements(then + otherwise, inner)
-            case For() if not item.loop.vector or item.reductions:
-                yield from _statements(item.body, (*inner, item.variable))
+            case Block():
+                yield from _statements(item.body, inner)

@@ -1,37 +1,45 @@
 """Rough bounds on loops, for deciding about threads, sharing out triangles and prefetching."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from loopwright.ir.affine import Affine, Choice, Extremum, Floor, Mod, maximum, minimum
-from loopwright.ir.nest import Block, For, If, items
+from loopwright.ir.code import Code, For, Gemm, While, bodies
 from loopwright.ir.printer import format_affine
-from loopwright.ir.statement import Statement
+from loopwright.lower.bands import integers_defined
 
 _UNKNOWN_TRIPS = 100
-
-
-def statements_in(block: Block) -> list[Statement]:
-    return [item for item in items(block) if isinstance(item, Statement)]
+# Sparse rows and iterations that converge are mostly short.
+TRIPS_FROM_DATA = 32
 
 
 def most_trips(loop: For) -> int | None:
     """A constant that the trips of a loop with a step of one seldom exceed, if one shows."""
-    spans = (end - start for start in _cases(loop.first) for end in _cases(loop.last))
+    spans = (end - start for start in _cases(loop.start) for end in _cases(loop.last))
     return min((max(span.constant + 1, 0) for span in spans if span.is_constant), default=None)
 
 
-def trip_counts(loop: For, around: tuple[For, ...] = ()) -> list[Affine]:
-    """Bounds on the trips of each loop on the way to the busiest statement."""
-    sign = 1 if loop.step > 0 else -1
-    low, high = (loop.first, loop.last)[::sign]
-    spans = (outer_bound(end - start, around, 1) for start in _cases(low) for end in _cases(high))
-    bounds = sorted((span for span in spans if span is not None), key=_length)
-    # Of a tile's side and the extent that clips it, the smaller counts.
-    kept = [each for each in bounds if each.is_constant] + [b for b in bounds if b.terms][:1]
-    trips = minimum(*kept) // abs(loop.step) + 1 if kept else Affine((), _UNKNOWN_TRIPS)
-    simple = replace(loop, first=min(_cases(low), key=_length), last=min(_cases(high), key=_length))
-    inside = (trip_counts(inner, (*around, simple)) for inner in _outermost(loop.body))
+def trip_counts(loop: For) -> list[Affine]:
+    """Bounds on the trips of each loop on the way to the busiest statement, known before the
+    first one starts."""
+    return _trip_counts(loop, (), integers_defined(loop.body))
+
+
+def _trip_counts(loop: For | While, around: tuple[For, ...], unknown: set[str]) -> list[Affine]:
+    trips = Affine((), TRIPS_FROM_DATA)
+    if isinstance(loop, For):
+        low, high = (loop.start, loop.last)[:: 1 if loop.step > 0 else -1]
+        spans = (
+            outer_bound(end - start, around, 1) for start in _cases(low) for end in _cases(high)
+        )
+        bounds = sorted((span for span in spans if span is not None), key=_length)
+        known = [each for each in bounds if unknown.isdisjoint(each.names)]
+        # Of a tile's side and the extent that clips it, the smaller counts.
+        if kept := [each for each in known if each.is_constant] + [b for b in known if b.terms][:1]:
+            trips = minimum(*kept) // abs(loop.step) + 1
+        elif not bounds:
+            trips = Affine((), _UNKNOWN_TRIPS)
+        around += (loop.between(min(_cases(low), key=_length), min(_cases(high), key=_length)),)
+    inside = (_trip_counts(inner, around, unknown) for inner in _outermost(loop.body))
     return [trips, *max(inside, key=_bulk, default=[])]
 
 
@@ -58,13 +66,13 @@ def _bulk(counts: list[Affine]) -> tuple[int, int]:
     return product, len(counts)
 
 
-def _outermost(block: Block) -> list[For]:
-    found: list[For] = []
-    for item in block:
-        if isinstance(item, For):
+def _outermost(code: Code) -> list[For | While]:
+    found: list[For | While] = []
+    for item in code:
+        if isinstance(item, For | While):
             found.append(item)
-        elif isinstance(item, If):
-            found += _outermost(item.then + item.otherwise)
+        elif not isinstance(item, Gemm):
+            found += (loop for body in bodies(item) for loop in _outermost(body))
     return found
 
 
@@ -80,11 +88,11 @@ def _bound(value: Affine, loop: For, side: int) -> Affine | None:
     total = Affine((), value.constant)
     for atom, weight in value.terms:
         towards, term = side * (1 if weight > 0 else -1), Affine(((atom, 1),))
-        if atom == loop.variable:
-            term = loop.last if towards > 0 else loop.first
-        elif isinstance(atom, Mod) and loop.variable in term.names:
+        if atom == loop.iterator:
+            term = loop.last if towards > 0 else loop.start
+        elif isinstance(atom, Mod) and loop.iterator in term.names:
             term = Affine((), atom.divisor - 1 if towards > 0 else 0)
-        elif loop.variable in term.names:
+        elif loop.iterator in term.names:
             if not isinstance(atom, Floor | Extremum):
                 return None
             values = atom.values if isinstance(atom, Extremum) else (atom.value,)

@@ -1,0 +1,62 @@
+"""Where a SIMD loop's stores begin to fill whole cache lines.
+
+A store that straddles two lines costs as much as two, and compilers seldom peel to avoid it.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+from loopwright.ir.affine import TRUE, var
+from loopwright.ir.code import Alignment, Code, For, Item, While, map_bodies
+from loopwright.ir.expr import Access
+from loopwright.lower.bands import remarked, straight_line
+from loopwright.lower.job import CACHE_LINE, Lowering
+from loopwright.lower.work import most_trips
+
+# A shorter loop would not make up for the iterations that run one by one.
+_FEWEST_LINES = 12
+_WIDEST_PEEL = 16
+
+
+def align_stores(code: Code, job: Lowering) -> Code:
+    return _aligned(code, job, repeats=False)
+
+
+def _aligned(code: Code, job: Lowering, *, repeats: bool) -> Code:
+    """A nest that is parallel throughout passes over its memory once, and waits only for that."""
+    made: list[Item] = []
+    for item in code:
+        if isinstance(item, For) and (item.marks.reductions or item.marks.vector):
+            made += _peeled(item, job) if repeats else (item,)
+            continue
+        in_order = isinstance(item, While) or (isinstance(item, For) and not item.marks.independent)
+        made.append(map_bodies(item, partial(_aligned, job=job, repeats=repeats or in_order)))
+    return tuple(made)
+
+
+def _peeled(loop: For, job: Lowering) -> Code:
+    """The iterations before the stores are aligned run one by one, if that is worth it."""
+    marks = loop.marks
+    is_plain = loop.step == 1 and not (marks.threads or marks.reductions or marks.whole_vectors)
+    if not is_plain or (target := _swept(loop)) is None:
+        return (loop,)
+    lanes, trips = CACHE_LINE // target.dtype.bytes, most_trips(loop)
+    if lanes > _WIDEST_PEEL or (trips is not None and trips < lanes * _FEWEST_LINES):
+        return (loop,)
+    first = tuple(index.substitute({loop.iterator: loop.start}) for index in target.indices)
+    is_long = loop.last - loop.start >= lanes * _FEWEST_LINES - 1
+    gap = Alignment(job.fresh(f"{loop.iterator}_peeled"), replace(target, indices=first), is_long)
+    start = loop.start + var(gap.name)
+    peeled = remarked(loop.between(loop.start, start - 1), vector=False, unroll=1)
+    return gap, peeled, loop.between(start, loop.last)
+
+
+def _swept(loop: For) -> Access | None:
+    """The one row that each iteration certainly writes the next cell of."""
+    stores = [each for each in straight_line(loop.body) if each.target.indices]
+    if len({each.target for each in stores}) != 1 or stores[0].guard is not None:
+        return None
+    target = stores[0].target
+    *leading, last = target.indices
+    fixed = all(loop.iterator not in at.names for at in (*leading, last - var(loop.iterator)))
+    return target if fixed and not target.lookups and target.check == TRUE else None

@@ -1,0 +1,35 @@
+"""What is left of each statement becomes an assignment."""
+
+from loopwright.ir.code import Alloc, Assign, Code, If, Item
+from loopwright.ir.expr import Access, Call, Expr
+from loopwright.ir.program import Array
+from loopwright.ir.statement import Statement
+from loopwright.ir.types import bool_
+from loopwright.lower.bands import map_items
+from loopwright.lower.job import Lowering
+
+
+def make_assignments(code: Code, job: Lowering) -> Code:
+    def assignment(item: Item) -> Code:
+        if not isinstance(item, Statement):
+            return (item,)
+        assert item.guard is None
+        if item.if_changed and job.is_argument(item.target.array):
+            assert isinstance(item.value, Call)
+            declared, candidate = named("candidate", item.value.args[1], job)
+            return *declared, improved(item.target, item.value.op, candidate)
+        return (Assign(item.target, item.value, item.place, wraps=item.update is not None),)
+
+    return map_items(code, assignment)
+
+
+def named(wanted: str, value: Expr, job: Lowering) -> tuple[Code, Access]:
+    """A scalar that holds the value, and its declaration."""
+    name = job.fresh(wanted)
+    return (Alloc(Array(name, value.dtype, (), "local"), value),), Access(name, value.dtype)
+
+
+def improved(cell: Access, op: str, candidate: Access) -> If:
+    """`cell = min(cell, candidate)`, or `max`, with no store unless that changes the cell."""
+    wins = Call("lt" if op == "min" else "gt", (candidate, cell), bool_)
+    return If(wins, (Assign(cell, candidate),))

@@ -1,0 +1,146 @@
+"""Which of the loops that may run at once do.
+
+Only the outermost of nested threaded loops starts threads, and only the innermost of nested
+concurrent loops gets SIMD lanes. Running a marked loop in order is always right.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import reduce
+
+from loopwright.ir.affine import var
+from loopwright.ir.code import (
+    Block,
+    Code,
+    Exit,
+    For,
+    If,
+    Let,
+    Remark,
+    While,
+    items,
+    only_if,
+    statements_in,
+)
+from loopwright.ir.expr import Call, Cast, Const, Expr, Index
+from loopwright.ir.types import bool_, f64
+from loopwright.lower.bands import has_loops, map_bands, map_iteration, remarked
+from loopwright.lower.job import Lowering
+from loopwright.lower.reductions import fits_accumulators, is_locked
+from loopwright.lower.work import outer_bound, trip_counts
+
+# Few enough that taking one costs nothing beside its work, and enough to even the threads out.
+_CHUNKS_FOR_A_THREAD = 16
+
+
+@dataclass(frozen=True)
+class _Around:
+    threaded: bool = False
+    # The statements that update their cells under a lock.
+    locked: frozenset[str] = frozenset()
+
+
+def choose_concurrency(code: Code, _job: Lowering) -> Code:
+    return _chosen(code, _Around())
+
+
+def _chosen(code: Code, around: _Around) -> Code:
+    return map_bands(code, lambda loop: _loop(loop, around))
+
+
+def _loop(loop: For, around: _Around) -> Code:
+    marks, remarks = loop.marks, []
+    loop = remarked(loop, independent=marks.concurrent)
+    if marks.concurrent and _is_left_early(loop):
+        # It has one iteration at most, or its exit would be a race.
+        loop = remarked(loop, threads=None, vector=False)
+    if marks.vector and (obstacle := _simd_obstacle(loop, around)):
+        remarks.append(Remark(f"No SIMD lanes: {obstacle}."))
+        loop = remarked(loop, vector=False)
+    if marks.threads is not None and around.threaded:
+        remarks.append(Remark("Parallel, but the threads are already at work on an outer loop."))
+        loop = remarked(loop, threads=None)
+    worth = _is_worth_threads(loop)
+    if worth is None or has_loops(loop.body):
+        return (*remarks, _shared_out(remarked(loop, worth=worth), around))
+    # Even an OpenMP region that starts no threads costs as much as a short loop.
+    alone = _shared_out(remarked(loop, threads=None), around)
+    return (*remarks, If(worth, (_shared_out(loop, around),), (alone,)))
+
+
+def _shared_out(loop: For, around: _Around) -> For:
+    """The loop with the marks that it keeps, and the loops inside it."""
+    if not loop.marks.concurrent:
+        loop = remarked(loop, merged=False, reductions=())
+        return replace(loop, body=_chosen(loop.body, around))
+    if how := loop.marks.threads:
+        locked = (each.statements for each in loop.marks.reductions if is_locked(loop, each))
+        around = _Around(True, around.locked.union(*locked))
+        if how.schedule == "dynamic" and how.chunk is None and _is_irregular(loop.body):
+            loop = remarked(loop, chunks=_CHUNKS_FOR_A_THREAD)
+    return map_iteration(_collapsed([loop]), lambda body: _chosen(body, around))
+
+
+def _is_left_early(loop: For) -> bool:
+    inside = {item.label for item in items(loop.body) if isinstance(item, Block | While)}
+    return any(isinstance(item, Exit) and item.label not in inside for item in items(loop.body))
+
+
+def _is_irregular(code: Code) -> bool:
+    return any(
+        isinstance(item, While | Exit) or (isinstance(item, Let) and type(item.value) is not Index)
+        for item in items(code)
+    )
+
+
+def _is_worth_threads(loop: For) -> Expr | None:
+    """The test of the loop's `min_work`, if it has one."""
+    if loop.marks.threads is None or loop.marks.threads.min_work is None:
+        return None
+    counts = trip_counts(loop)
+    known: Expr = Const(
+        math.prod(max(each.constant, 1) for each in counts if each.is_constant), f64
+    )
+    factors = (Cast(Index(count), f64) for count in counts if count.terms)
+    work = reduce(lambda *pair: Call("mul", pair, f64), factors, known)
+    return Call("ge", (work, Const(loop.marks.threads.min_work, f64)), bool_)
+
+
+def _simd_obstacle(loop: For, around: _Around) -> str | None:
+    marks = loop.marks
+    if any(isinstance(item, For) and item.marks.concurrent for item in items(loop.body)):
+        return "a loop inside this one is concurrent itself"
+    # Compilers hoist such an array out of the loop, and clang's lanes then share it.
+    if any(array.shape for array in marks.private):
+        return "each would need an array of its own"
+    if not all(fits_accumulators(loop, reduction) for reduction in marks.reductions):
+        return "two of them could update one cell"
+    locked = around.locked.difference(*(reduction.statements for reduction in marks.reductions))
+    if any(statement.name in locked for statement in statements_in(loop.body)):
+        return "they would update cells that other threads do"
+    return None
+
+
+def _collapsed(nest: list[For]) -> For:
+    """The last loop, merged with those inside as far as OpenMP can share them out as one."""
+    match loop := nest[-1]:
+        case For(body=[For() as child]) if loop.marks.merged and not child.marks.concurrent:
+            if all(each.iterator not in child.start.names | child.last.names for each in nest):
+                return replace(loop, body=(_collapsed([*nest, remarked(child, unroll=1)]),))
+            # Threads that take work as they go lose nothing by skipping the corners of a box.
+            how = nest[0].marks.threads
+            if how and how.schedule != "static" and (box := _boxed(child, nest)):
+                return replace(loop, body=(box,))
+    return remarked(loop, merged=False)
+
+
+def _boxed(loop: For, around: list[For]) -> For | None:
+    """The loop with bounds that are the same in all iterations `around` it, if there are any."""
+    if any(each.step != 1 for each in (*around, loop)) or loop.marks.parts is not None:
+        return None
+    first, last = outer_bound(loop.start, around, -1), outer_bound(loop.last, around, 1)
+    if first is None or last is None:
+        return None
+    inside = (var(loop.iterator) >= loop.start) & (var(loop.iterator) <= loop.last)
+    box = replace(loop.between(first, last), body=only_if(inside, loop.body))
+    return remarked(box, merged=False, unroll=1)

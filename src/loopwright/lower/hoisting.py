@@ -1,0 +1,78 @@
+"""Cells that a loop of conditional minima and maxima can keep in variables.
+
+After a store that may not happen, gcc loads the array's other cells again. That keeps a running
+maximum in memory, and a SIMD loop scalar.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import combinations
+
+from loopwright.ir.affine import TRUE
+from loopwright.ir.code import Code, For, Item, only_if
+from loopwright.ir.expr import Access, Call, Expr, names_in
+from loopwright.ir.statement import Statement
+from loopwright.lower.assignments import improved, named
+from loopwright.lower.bands import map_bands, straight_line
+from loopwright.lower.checks import has_checks
+from loopwright.lower.job import Lowering
+
+
+def hold_cells(code: Code, job: Lowering) -> Code:
+    def held(loop: For) -> Code:
+        # A statement that takes part in a reduction has no cell of its own.
+        if loop.marks.reductions or loop.marks.is_grouping:
+            return (loop,)
+        return _with_cells_held(replace(loop, body=map_bands(loop.body, held)), job)
+
+    return map_bands(code, held)
+
+
+def _with_cells_held(loop: For, job: Lowering) -> Code:
+    body = straight_line(loop.body)
+    if not body or loop.marks.private or not all(_is_conditional_store(s, job) for s in body):
+        return (loop,)
+    if not (held := _only_read(loop, body) if loop.marks.concurrent else _running(loop, body)):
+        return (loop,)
+    before, after, variables = list[Item](), list[Item](), dict[Expr, Access]()
+    for cell, op in held.items():
+        declared, variables[cell] = named(f"{cell.array}_held", cell, job)
+        before += declared
+        after += [improved(cell, op, variables[cell])] if op else []
+    changed = tuple(each.rewritten(lambda part: variables.get(part, part)) for each in body)
+    runs = loop.start <= loop.last if loop.step > 0 else loop.start >= loop.last
+    return only_if(runs, (*before, replace(loop, body=changed), *after))
+
+
+def _is_conditional_store(statement: Statement, job: Lowering) -> bool:
+    is_plain = statement.guard is None and not has_checks(statement.target, statement.value)
+    return is_plain and statement.if_changed and job.is_argument(statement.target.array)
+
+
+def _only_read(loop: For, body: list[Statement]) -> Mapping[Access, None]:
+    """No iteration of a concurrent loop writes a cell that another one reads."""
+    if len(body) != 1 or _is_fixed(target := body[0].target, loop):
+        return {}
+    sure = (each.access for each in body[0].references if each.certain and each.when == TRUE)
+    return {cell: None for cell in sure if cell.array == target.array and _is_fixed(cell, loop)}
+
+
+def _running(loop: For, body: list[Statement]) -> Mapping[Access, str]:
+    """Each target with its operator, if the loop reaches their arrays in no other way."""
+    updates = {(s.target, s.value.op): None for s in body if isinstance(s.value, Call)}
+    cells = dict(updates.keys())
+    arrays = {cell.array for cell in cells}
+    uses = (each.access for s in body for each in s.references if each.access.array in arrays)
+    is_alone = len(cells) == len(updates) and all(each in cells for each in uses)
+    if not is_alone or not all(_is_fixed(cell, loop) for cell in cells):
+        return {}
+    return cells if all(_are_apart(*pair) for pair in combinations(cells, 2)) else {}
+
+
+def _is_fixed(cell: Access, loop: For) -> bool:
+    return not cell.lookups and loop.iterator not in names_in(cell)
+
+
+def _are_apart(first: Access, second: Access) -> bool:
+    gaps = (a - b for a, b in zip(first.indices, second.indices, strict=False))
+    return first.array != second.array or any(gap.is_constant and gap.constant for gap in gaps)

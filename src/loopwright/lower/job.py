@@ -1,0 +1,53 @@
+"""What the passes share while they lower one kernel."""
+
+from dataclasses import dataclass
+
+from loopwright.ir.code import Code, For, items
+from loopwright.ir.names import fresh
+from loopwright.ir.program import Program
+
+CACHE_LINE = 64
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where the C is going."""
+
+    # Python loads it, and runs it on whatever thread and stack.
+    hosted: bool = False
+    # It stands inside the user's function, so it can define none of its own.
+    embedded: bool = False
+    # The arrays whose rows may have gaps between their cells.
+    strided: frozenset[str] = frozenset()
+
+
+class Lowering:
+    def __init__(self, program: Program, code: Code, destination: Destination) -> None:
+        self.program, self.destination = program, destination
+        loops = [item for item in items(code) if isinstance(item, For)]
+        private = [array for loop in loops for array in loop.marks.private]
+        self.arrays = program.array | {array.name: array for array in private}
+        # Every name so far, with the user's first.
+        self.names = dict.fromkeys(
+            (
+                *program.parameters,
+                *program.array,
+                *(size.name for size in program.sizes),
+                *(loop.iterator for loop in loops),
+                *self.arrays,
+            )
+        )
+        self._labels: set[str] = set()
+        # The scalar that tells which statement failed a check, once there is a check.
+        self.status: str | None = None
+
+    def fresh(self, wanted: str) -> str:
+        self.names[name := fresh(wanted, self.names)] = None
+        return name
+
+    def label(self, wanted: str) -> str:
+        self._labels.add(label := fresh(wanted, self._labels))
+        return label
+
+    def is_argument(self, name: str) -> bool:
+        return name in self.arrays and self.arrays[name].role == "argument"

@@ -1,0 +1,65 @@
+"""From a scheduled program to code that only needs printing."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from loopwright.ir.code import Code
+from loopwright.ir.program import Program
+from loopwright.lower.alignment import align_stores
+from loopwright.lower.assignments import make_assignments
+from loopwright.lower.chains import keep_chains_scalar
+from loopwright.lower.checks import insert_checks
+from loopwright.lower.concurrency import choose_concurrency
+from loopwright.lower.control import restore_control
+from loopwright.lower.counters import narrow_counters
+from loopwright.lower.hoisting import hold_cells
+from loopwright.lower.job import Destination, Lowering
+from loopwright.lower.pieces import cut_into_pieces
+from loopwright.lower.polls import insert_polls
+from loopwright.lower.prefetch import insert_prefetches
+from loopwright.lower.reductions import lower_reductions
+from loopwright.lower.storage import place_locals
+from loopwright.lower.teams import outline_iterations, start_teams
+from loopwright.lower.unrolling import unroll
+from loopwright.lower.vectors import use_vector_types
+from loopwright.poly.loopgen import generate
+
+PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
+    # The loops take their final shape. These still see all that the checker has proved parallel.
+    unroll,
+    restore_control,
+    hold_cells,
+    insert_prefetches,
+    choose_concurrency,
+    cut_into_pieces,
+    insert_polls,
+    # Innermost loops, while their bodies are still plain statements.
+    narrow_counters,
+    keep_chains_scalar,
+    use_vector_types,
+    align_stores,
+    # Statements come apart. A reduction's terms are checked before they take a lock.
+    insert_checks,
+    start_teams,
+    lower_reductions,
+    make_assignments,
+    # Storage, once it is known what is used.
+    place_locals,
+    outline_iterations,
+)
+
+
+class Lowered(NamedTuple):
+    """`code` declares the locals and the scalar results. `status` is as in `Lowering`."""
+
+    code: Code
+    names: tuple[str, ...]
+    status: str | None
+
+
+def lower(program: Program, destination: Destination) -> Lowered:
+    code = generate(program)
+    job = Lowering(program, code, destination)
+    for each in PASSES:
+        code = each(code, job)
+    return Lowered(code, tuple(job.names), job.status)

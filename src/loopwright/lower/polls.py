@@ -1,0 +1,158 @@
+"""Where a kernel that Python calls looks for Ctrl-C.
+
+A *brief* nest does little work, or little for each cell of one array, and never looks. Any other
+loop looks in each iteration, or between strips of them if one iteration is too short to pay for it.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TypeAlias
+
+from loopwright.ir.affine import Affine, maximum, minimum, var
+from loopwright.ir.code import (
+    Block,
+    Code,
+    For,
+    Item,
+    Poll,
+    While,
+    bodies,
+    items,
+    map_bodies,
+    statements_in,
+)
+from loopwright.ir.expr import Access
+from loopwright.ir.statement import Statement
+from loopwright.lower.bands import map_iteration, remarked
+from loopwright.lower.job import Lowering
+from loopwright.lower.work import most_trips
+
+# Work is counted in instances of a statement.
+_BRIEF = 2**22
+_BRIEF_FOR_A_TEAM = 2**27
+_BRIEF_FOR_A_CELL = 64
+_PAYS_FOR_A_POLL = 1024
+_LARGEST_TILE = 4096
+_UNKNOWN_TRIPS = 1000
+_SHORTEST_STRIP = 64
+# A strip that is no wider cannot make its loop's counter overflow.
+_WIDEST_STRIP = 2**40
+
+_Loops: TypeAlias = tuple[For | While, ...]
+
+
+def insert_polls(code: Code, job: Lowering) -> Code:
+    if not job.destination.hosted:
+        return code
+    label = job.label("stopped")
+    code = _polled(code, label, job)
+    return (Block(label, code),) if any(isinstance(item, Poll) for item in items(code)) else code
+
+
+def _polled(code: Code, stop: str, job: Lowering) -> Code:
+    """`stop` is where to go once Ctrl-C has ended the call."""
+    made: list[Item] = []
+    for item in code:
+        match item:
+            case For() | While() if _is_brief(item):
+                made.append(item)
+            case For():
+                made += _loop(item, stop, job)
+            case While():
+                made.append(replace(item, body=(Poll(stop), *_polled(item.body, stop, job))))
+            case _:
+                made.append(map_bodies(item, lambda body: _polled(body, stop, job)))
+    return tuple(made)
+
+
+def _loop(loop: For, stop: str, job: Lowering) -> Code:
+    """Its iterations poll, or its strips, or both."""
+    threads = loop.marks.threads is not None
+    polled = not (loop.marks.vector or _work(loop.body, math.inf) < _PAYS_FOR_A_POLL)
+    # A team cannot leave its loop, only skip the rest. With a reduction, that has no bound.
+    if polled and not (threads and loop.marks.reductions):
+        return _in_each_iteration(loop, stop, job)
+    start, length = job.fresh(f"{loop.iterator}_strip"), _strip_length(loop, polled=polled)
+    last = (minimum if loop.step > 0 else maximum)(loop.last, var(start) + (length - 1) * loop.step)
+    strip = loop.between(var(start), last)
+    body = Poll(stop), *(_in_each_iteration(strip, stop, job) if polled else (strip,))
+    strips = For.over(start, loop.start, loop.last, length * loop.step, body)
+    return (remarked(strips, independent=True),)
+
+
+def _in_each_iteration(loop: For, stop: str, job: Lowering) -> Code:
+    if loop.marks.threads is None:
+        return (replace(loop, body=(Poll(stop), *_polled(loop.body, stop, job))),)
+    skip = job.label(f"{loop.iterator}_skipped")
+    skipping = map_iteration(
+        loop, lambda body: (Block(skip, (Poll(skip), *_polled(body, skip, job))),)
+    )
+    return skipping, Poll(stop)
+
+
+def _is_brief(loop: For | While) -> bool:
+    """One statement vouches for all the loops around it, and so for the others in those."""
+    found, brief = list(_instances((loop,), ())), set[int]()
+    for statement, loops in found:
+        accesses = [each.access for each in statement.references] if statement else []
+        if id(loops[-1]) not in brief and (
+            math.prod(map(_trips, loops)) <= _BRIEF
+            or any(_visits(access, loops) <= _BRIEF_FOR_A_CELL for access in accesses)
+        ):
+            brief.update(map(id, loops))
+    return all(id(loops[-1]) in brief for _, loops in found)
+
+
+def _strip_length(loop: For, *, polled: bool) -> int:
+    """How many iterations make a strip. If they are `polled`, a stopped call only skips them."""
+    threads = loop.marks.threads is not None
+    each = 1 if polled and not loop.marks.merged else _work(loop.body, _UNKNOWN_TRIPS)
+    length = int((_BRIEF_FOR_A_TEAM if threads else _BRIEF) // max(each, 1))
+    least = _SHORTEST_STRIP ** (1 + threads)
+    return max(min(max(length, least), _WIDEST_STRIP // abs(loop.step)), 1)
+
+
+def _instances(code: Code, around: _Loops) -> Iterator[tuple[Statement | None, _Loops]]:
+    """Each statement with the loops round it. None stands for the test of an empty `while`."""
+    for item in code:
+        inside = (*around, item) if isinstance(item, For | While) else around
+        if isinstance(item, Statement):
+            yield item, around
+        elif isinstance(item, While) and not statements_in(item.body):
+            yield None, inside
+        for body in bodies(item):
+            yield from _instances(body, inside)
+
+
+def _trips(loop: For | While) -> float:
+    """Infinite unless a constant bounds them."""
+    if isinstance(loop, While):
+        return math.inf
+    span = most_trips(loop if loop.step > 0 else loop.between(loop.last, loop.start))
+    return math.inf if span is None else max(-(-span // abs(loop.step)), 1)
+
+
+def _work(code: Code, unknown: float) -> float:
+    counts = ([_trips(loop) for loop in loops] for _, loops in _instances(code, ()))
+    return sum(math.prod(unknown if n == math.inf else n for n in each) for each in counts)
+
+
+def _visits(access: Access, loops: _Loops) -> float:
+    """Roughly how often the loops come to one cell. A subscript accounts for the longest loop that
+    moves it, and for the loops inside that one's tiles."""
+    left = {loop.iterator: _trips(loop) for loop in loops}
+    for index in access.indices:
+        moving = _linear_in(index)
+        for loop in reversed(loops):
+            if isinstance(loop, For) and loop.iterator in moving and _trips(loop) <= _LARGEST_TILE:
+                moving |= loop.start.names
+        names = sorted(moving & left.keys(), key=lambda name: (left[name], name))
+        for name in names:
+            if name == names[-1] or left[name] <= _LARGEST_TILE:
+                del left[name]
+    return math.prod(left.values())
+
+
+def _linear_in(index: Affine) -> set[str]:
+    return {atom for atom, _ in index.terms if isinstance(atom, str)}
