@@ -33,7 +33,7 @@ class Body:
 def emit_body(context: Context, lowered: Lowered, results: Mapping[str, str]) -> Body:
     """The context spells what the caller owns. `results` has a pointer for each scalar result."""
     storage = Storage(context)
-    work = Printer(context, storage, lowered.code).lines()
+    work = Printer(context, storage, lowered).lines()
     work += [f"*{pointer} = {context.cell(name, ())};" for name, pointer in results.items()]
     setup = _derived_sizes(context) + storage.allocations
     starved = " || ".join(f"!{memory}" for memory in storage.allocated) or None

@@ -40,6 +40,7 @@ from loopwright.ir.statement import Statement
 from loopwright.ir.types import bool_
 from loopwright.lower.bands import arrays_needed, arrays_written
 from loopwright.lower.job import CACHE_LINE
+from loopwright.lower.passes import Lowered
 
 _DIAGNOSTIC = "#pragma GCC diagnostic"
 
@@ -76,11 +77,12 @@ class _Scope:
 
 
 class Printer:
-    def __init__(self, context: Context, storage: Storage, whole: Code) -> None:
-        self._context, self._storage, self._whole = context, storage, whole
+    def __init__(self, context: Context, storage: Storage, lowered: Lowered) -> None:
+        self._context, self._storage, self._whole = context, storage, lowered.code
         self._polls = Polls(context)
         self._spell = Expressions(context, wraps=context.program.language == "python")
-        self._needed, self._written = arrays_needed(whole), arrays_written(whole)
+        self._needed = {*arrays_needed(lowered.code), lowered.status}
+        self._written = arrays_written(lowered.code)
 
     def lines(self) -> list[str]:
         lines = self._code(self._whole, _Scope())
