@@ -61,7 +61,9 @@ def fuzz(
     define: Define = None,
     drawn: Annotated[
         Only | None,
-        typer.Option("--only", help="Draw just kernels for steps, or just whole programs."),
+        typer.Option(
+            "--only", help="Draw just kernels without exits, those with, or whole programs."
+        ),
     ] = None,
 ) -> None:
     """Apply random steps, and hold every verdict against an independent oracle."""

@@ -87,7 +87,7 @@ def _rank(dtype: DType, fp: FpMode) -> Callable[[int], float]:
 
 @cache
 def comparison(op: str, dtype: DType, fp: FpMode) -> Operation:
-    """The meaning of "lt" or "gt" between operands of type `dtype`."""
+    """The meaning of "lt", "le", "gt" or "ge" between operands of type `dtype`."""
     rank, holds = _rank(dtype, fp), getattr(operator, op)
     return lambda x, y: int(holds(rank(x), rank(y)))
 

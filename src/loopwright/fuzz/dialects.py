@@ -3,7 +3,7 @@
 Each statement, header and parameter has a line of its own, so dropping lines shrinks a kernel.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -30,7 +30,7 @@ def _indented(lines: Lines) -> Lines:
 class Python:
     language: Language = "python"
     integers: tuple[DType, ...] = (i64, i32, i8, u8)
-    quotient, both, either = "//", "and", "or"
+    quotient, both, either, always = "//", "and", "or", "True"
 
     def cell(self, name: str, indices: Sequence[str]) -> str:
         return f"{name}[{', '.join(indices)}]" if indices else name
@@ -58,6 +58,31 @@ class Python:
     def branch(self, test: str, then: Lines, otherwise: Lines) -> Lines:
         rest = ["else:", *_indented(otherwise)] if otherwise else []
         return [f"if {test}:", *_indented(then), *rest]
+
+    def stride(self, name: str, low: str, high: str, step: str, body: Lines) -> Lines:
+        return [f"for {name} in range({low}, {high}, {step}):", *_indented(body)]
+
+    def repeat(self, test: str, body: Lines) -> Lines:
+        return [f"while {test}:", *_indented(body)]
+
+    def jump(self, word: str) -> Lines:
+        return [word]
+
+    def loop_else(self, label: str) -> tuple[Lines, Callable[[Lines], Lines]]:
+        """What leaves a loop, and what makes code after it run only if it was not left."""
+        return ["break"], lambda body: ["else:", *_indented(body)]
+
+    def negated(self, test: str) -> str:
+        return f"not ({test})"
+
+    def exchange(self, one: Variable, other: Variable) -> Lines:
+        return [f"{one.name}, {other.name} = {other.name}, {one.name}"]
+
+    def counter(self, name: str) -> Lines:
+        return [f"{name} = 0"]
+
+    def truth(self, name: str, value: bool) -> Lines:
+        return [f"{name} = {value}"]
 
     def scalar(self, variable: Variable, value: str) -> Lines:
         return self.assign(variable.name, "", self.cast(value, variable.dtype))
@@ -89,7 +114,13 @@ class C:
     language: Language = "c"
     # Signed overflow is undefined, so the integers that kernels compute are unsigned.
     integers: tuple[DType, ...] = (u64, u32, u8)
-    quotient, both, either = "/", "&&", "||"
+    quotient, both, either, always = "/", "&&", "||", "1"
+    # Whether arguments are plain pointers to their elements, and whether there is an `effect`.
+    has_pointers, has_effects = True, False
+
+    def __init__(self, old_style: bool = False) -> None:
+        self._old_style = old_style
+        self._helpers: dict[str, None] = {}
 
     def cell(self, name: str, indices: Sequence[str]) -> str:
         return name + "".join(f"[{index}]" for index in indices)
@@ -119,6 +150,45 @@ class C:
         rest = ["else {", *_indented(otherwise), "}"] if otherwise else []
         return [f"if ({test}) {{", *_indented(then), "}", *rest]
 
+    def stride(self, name: str, low: str, high: str, step: str, body: Lines) -> Lines:
+        head = f"for (int {name} = {low}; {name} < {high}; {name} += {step}) {{"
+        return [head, *_indented(body), "}"]
+
+    def repeat(self, test: str, body: Lines) -> Lines:
+        return [f"while ({test}) {{", *_indented(body), "}"]
+
+    def repeat_after(self, test: str, body: Lines) -> Lines:
+        return ["do {", *_indented(body), f"}} while ({test});"]
+
+    def switch(self, choice: str, arms: Mapping[str, Lines]) -> Lines:
+        cases = (line for at, arm in arms.items() for line in (f"{at}: {{", *_indented(arm), "}"))
+        return [f"switch ({choice}) {{", *_indented(list(cases)), "}"]
+
+    def jump(self, word: str) -> Lines:
+        return [f"{word};"]
+
+    def loop_else(self, label: str) -> tuple[Lines, Callable[[Lines], Lines]]:
+        return [f"goto {label};"], lambda body: [*body, f"{label}:;"]
+
+    def negated(self, test: str) -> str:
+        return f"!({test})"
+
+    def exchange(self, one: Variable, other: Variable) -> Lines:
+        held = f"{C_TYPES[one.dtype]} {'(*held)[w]' if one.rank > 1 else '*held'}"
+        return [f"{held} = {one.name}; {one.name} = {other.name}; {other.name} = held;"]
+
+    def effect(self, cell: str, dtype: DType) -> Lines:
+        """A call that reads and writes the cell, and remembers something."""
+        body = "static unsigned calls; *cell += ++calls % 3;"
+        self._helpers[f"void nudge_{dtype}({C_TYPES[dtype]} *cell) {{ {body} }}"] = None
+        return [f"nudge_{dtype}(&{cell});"]
+
+    def counter(self, name: str) -> Lines:
+        return [f"int {name} = 0;"]
+
+    def truth(self, name: str, value: bool) -> Lines:
+        return [f"int {name} = {value:d};"]
+
     def scalar(self, variable: Variable, value: str) -> Lines:
         return self.assign(f"{C_TYPES[variable.dtype]} {variable.name}", "", value)
 
@@ -136,10 +206,16 @@ class C:
         return f"{C_TYPES[variable.dtype]} {self.cell(variable.name, extents)}"
 
     def function(self, name: str, arguments: Sequence[Variable], body: Lines) -> Lines:
-        declared = [f"{self.parameter(each)}," for each in arguments]
-        head = [f"/* {BANNER} */", "double sqrt(double), fabs(double);", f"void {name}("]
-        parameters = _indented(["int w,", *declared, "int n, int m"])
-        return [*head, *parameters, ") {", "#pragma scop", *_indented(body), "#pragma endscop", "}"]
+        head = [f"/* {BANNER} */", "double sqrt(double), fabs(double);", *self._helpers]
+        declared = ["int w", *map(self.parameter, arguments)]
+        if self._old_style:
+            names = ", ".join(("w", *(each.name for each in arguments), "n", "m"))
+            parameters = _indented([f"{each};" for each in (*declared, "int n, m")])
+            head += [f"void {name}({names})", *parameters, "{"]
+        else:
+            parameters = _indented([*(f"{each}," for each in declared), "int n, int m"])
+            head += [f"void {name}(", *parameters, ") {"]
+        return [*head, "#pragma scop", *_indented(body), "#pragma endscop", "}"]
 
 
 C_TYPES = {

@@ -1,17 +1,19 @@
 """Holds each verdict of the checker against the oracle."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import product
+from itertools import groupby
 from random import Random
 
 from loopwright.frontend.kernel import Kernel, program_of
 from loopwright.fuzz import oracle
 from loopwright.fuzz.specimen import Broken
-from loopwright.fuzz.symbolic import Run
-from loopwright.fuzz.timeline import nest_events, tree_events
+from loopwright.fuzz.symbolic import Run, Values
+from loopwright.fuzz.timeline import Event, nest_events, tree_events
+from loopwright.fuzz.variety import most_varied
+from loopwright.ir.control import INFINITY
 from loopwright.ir.errors import (
     IllegalSchedule,
     Repair,
@@ -28,14 +30,18 @@ from loopwright.schedule.log import StepCall
 from loopwright.schedule.registry import Value
 from loopwright.schedule.schedule import Schedule
 from loopwright.schedule.script import parse_script, run_script
-from loopwright.schedule.state import State, propose
+from loopwright.schedule.state import State, propose, scop_named
 from loopwright.testing.defensive import defensive
-from loopwright.testing.inputs import index_limit
+from loopwright.testing.inputs import bound_sources, index_limit
 from loopwright.testing.sizes import Sizer, Sizing
 
 VERDICTS = ("accepted", "illegal", "unproven", "not applicable")
 
 _ORACLE_WORK = 300
+# The oracle cuts off a loop with no affine bound here. The checker proves for any such number.
+_TRIPS = 4
+_SALTS = 5
+IRREGULAR_STEPS = "checked steps on kernels with exits or bounds from data"
 
 
 @dataclass
@@ -63,6 +69,7 @@ class _Sample:
     sizing: Sizing
     sizes: Mapping[str, int]
     spread: int
+    salt: int
     source: Run
 
     def __str__(self) -> str:
@@ -76,33 +83,61 @@ class Judge:
         self.kernel, self.fp, self.seed, self.tally = kernel, fp, seed, tally
         self.source = program_of(kernel)
         self.defensive = defensive(self.source)
-        self.sizer = Sizer(self.defensive)
-        self.is_affine = all(
+        self.sizer = Sizer(self.defensive, trips=_TRIPS)
+        self._bounds = bound_sources(self.source)
+        self.is_affine = not self.source.has_controls and all(
             reference.exact for each in self.source.statements for reference in each.references
         )
         rng = Random(seed)
         tiny = self.sizer.near({name: rng.randint(0, 3) for name in self.sizer.knobs})
         usual = (self.sizer.around(rng, dict.fromkeys(self.sizer.knobs, n)) for n in (4, 2, 1))
         usual_one = next((each for each in usual if each and each.within(_ORACLE_WORK)), None)
-        sizings = [each for each in (usual_one, tiny) if each and each.within(_ORACLE_WORK)]
-        self.samples = [sample for each in sizings if (sample := self._sample(each))]
-        self.is_always_defined = len(self.samples) == len(sizings)
+        if self.source.has_controls and self.source.language == "python" and rng.random() < 0.5:
+            # Arrays that end before the loops do, so that a read past an exit is out of bounds.
+            lengths = {size.name for size in self.source.sizes if size.value is not None}
+            wanted = {name: 2 if name in lengths else 4 for name in self.sizer.knobs}
+            tiny = Sizer(self.defensive, trips=_TRIPS, tight=True).near(wanted)
+        self.sizings = [each for each in (usual_one, tiny) if each and each.within(_ORACLE_WORK)]
+        found = [
+            self._samples(each, most) for each, most in zip(self.sizings, (3, 1), strict=False)
+        ]
+        self.samples = [sample for samples in found for sample in samples]
+        self.is_always_defined = all(found)
 
-    def _sample(self, sizing: Sizing) -> _Sample | None:
-        """None where the source's own result is undefined."""
+    def _samples(self, sizing: Sizing, most: int) -> list[_Sample]:
+        """Data on which the source's own result is defined. Those that take exits are varied."""
         spread = max(1, min(3, index_limit(self.defensive, sizing) or 1))
         sizes = {size.name: sizing.sizes[size.name] for size in self.source.sizes}
-        run = self._run(self.source, sizes, spread)
-        return (
-            None
-            if run.trapped or run.stray or run.undefined
-            else _Sample(sizing, sizes, spread, run)
-        )
+        events, runs = tree_events(self.source, sizes | {INFINITY: _TRIPS}), []
+        for salt in range(_SALTS * most if self.source.has_controls else 1):
+            run = self._run_events(self.source, events, sizes, spread, salt)
+            if not (run.trapped or run.stray or run.undefined):
+                stored = defaultdict(list)
+                for name, point in (event.identity for event, _ in run.computed):
+                    stored[name].append(point)
+                runs.append((_Sample(sizing, sizes, spread, salt, run), stored))
+        return most_varied(self.source, runs, most)
 
-    def _run(
-        self, program: Program, sizes: Mapping[str, int], spread: int = 1, salt: int = 0
+    def _run_events(
+        self, program: Program, events: Iterable[Event], sizes: Values, spread: int, salt: int
     ) -> Run:
-        return Run(program, tree_events(program, sizes), sizes, self.fp, spread, self.seed + salt)
+        return Run(program, events, sizes, self.fp, spread, self.seed + salt, self._bounds)
+
+    def _run(self, program: Program, sizes: Values, salt: int = 0) -> Run:
+        events = tree_events(program, {INFINITY: _TRIPS, **sizes})
+        return self._run_events(program, events, sizes, 1, salt)
+
+    def _departure(
+        self, program: Program, events_at: Callable[[Values], Iterable[Event]]
+    ) -> str | None:
+        for _, group in groupby(self.samples, lambda sample: sample.sizes):
+            alike = list(group)
+            events = list(events_at({**alike[0].sizes, INFINITY: _TRIPS}))
+            for sample in alike:
+                run = self._run_events(program, events, sample.sizes, sample.spread, sample.salt)
+                if flaw := oracle.departure(sample.source, run):
+                    return f"{sample}, {flaw}"
+        return None
 
     def accepts(self, schedule: Schedule, script: str, repairing: bool = False) -> bool:
         """Apply a script as far as its first refusal, and judge each verdict."""
@@ -145,12 +180,13 @@ class Judge:
         self.tally.verdicts[call.step, verdict] += 1
         if self.is_affine and verdict != "not applicable":
             self.tally.events[f"steps {verdict} on affine kernels"] += 1
+        if self.source.has_controls and verdict != "not applicable":
+            self.tally.events[IRREGULAR_STEPS] += 1
+            self.tally.events[f"steps {verdict} on kernels with exits or bounds from data"] += 1
 
     def require_same_result(self, program: Program) -> None:
-        for sample in self.samples:
-            run = self._run(program, sample.sizes, sample.spread)
-            if flaw := oracle.departure(sample.source, run):
-                raise Broken("sound", f"the schedule was accepted, but {sample}, {flaw}")
+        if flaw := self._departure(program, partial(tree_events, program)):
+            raise Broken("sound", f"the schedule was accepted, but {flaw}")
 
     def require_faithful_log(self, schedule: Schedule) -> None:
         replayed = Schedule(self.kernel, fp=self.fp)
@@ -161,17 +197,24 @@ class Judge:
     def require_faithful_loops(self, program: Program) -> None:
         # Few kernels of the fuzzer's are hard enough for the second generator to be needed.
         blocks = dict.fromkeys((generate(program), generate_as_written(program)))
-        for block, sample in product((unrolled(each, {}) for each in blocks), self.samples):
-            events = nest_events(block, sample.sizes)
-            run = Run(program, events, sample.sizes, self.fp, sample.spread, self.seed)
-            if flaw := oracle.departure(sample.source, run):
-                raise Broken("loops", f"the generated loops are wrong: {sample}, {flaw}")
+        for block in (unrolled(each, {}) for each in blocks):
+            if flaw := self._departure(program, partial(nest_events, block)):
+                raise Broken("loops", f"the generated loops are wrong: {flaw}")
 
     def _require_honest(self, witness: Witness, proposal: tuple[Program, Program]) -> None:
         sizes, shown = witness.params, f"the witness\n{witness}\nwith {bindings(witness.params)}"
         if not (self.source.facts & self.source.precondition).evaluate(sizes):
             raise Broken("honest", f"{shown} has sizes that no call can have")
-        before, after = (self._run(program, sizes) for program in proposal)
+        ends = (*witness.source.iterators.values(), *witness.sink.iterators.values())
+        reach = {INFINITY: max(map(abs, ends), default=0) + 2}
+        before, after = (self._run(program, reach | sizes) for program in proposal)
+        if self.source.has_controls and oracle.falsehood(witness, before, after):
+            # The data may take an exit before the witness's instances come.
+            pairs = (
+                [self._run(each, reach | sizes, salt) for each in proposal] for salt in range(40)
+            )
+            reached = (pair for pair in pairs if not oracle.falsehood(witness, *pair))
+            before, after = next(reached, (before, after))
         if flaw := oracle.falsehood(witness, before, after):
             raise Broken("honest", f"{shown} is false: {flaw}")
         self.tally.events["witnesses replayed"] += 1
@@ -206,7 +249,10 @@ def verdict_of(error: ScheduleError) -> str:
 
 
 def _refused(state: State, call: StepCall) -> tuple[Program, Program]:
-    """The program that a step started from, and the last one that it proposed."""
+    """The program that a step started from, and the last one that it proposed. Of a step within
+    a scop, that is the scop alone."""
+    while scop := scop_named(state.draft, call):
+        state = state.inside(scop)
     start, proposal = propose(state, call)
     while proposal.otherwise is not None:
         proposal = proposal.otherwise

@@ -1,5 +1,6 @@
 """Random kernels, as the Python or C source that a user might write."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
 
@@ -25,18 +26,23 @@ def random_kernel(
     """
     language = language or ("c" if dice.chance(30) else "python")
     affine = not dice.chance(30) if affine is None else affine
-    writer = _Writer(Phrases(dice, dialect or DIALECTS[language], affine, real=fp != "strict"))
-    return Specimen(language, "\n".join(writer.kernel(fp)) + "\n", _NAME)
+    phrases = Phrases(dice, dialect or DIALECTS[language], affine, real=fp != "strict")
+    return KernelWriter(phrases).specimen(fp)
 
 
-class _Writer:
+class KernelWriter:
     def __init__(self, phrases: Phrases) -> None:
         self.say, self.dice, self.dialect = phrases, phrases.dice, phrases.dialect
         self._numbers = count()
 
-    def kernel(self, fp: FpMode) -> Lines:
+    def specimen(self, fp: FpMode) -> Specimen:
+        body = self.dice.weighted(self.idioms(fp))()
+        lines = self.dialect.function(_NAME, list(self.say.used), body)
+        return Specimen(self.dialect.language, "\n".join(lines) + "\n", _NAME)
+
+    def idioms(self, fp: FpMode) -> dict[Callable[[], Lines], int]:
         # Free-form code seldom has the shapes that storage steps look for, so those have idioms.
-        idioms = {
+        return {
             self.free: 9,
             self.scalar: 3 if self.say.affine else 9,
             self.row: 1,
@@ -48,8 +54,6 @@ class _Writer:
             self.window: 1,
             self.product: 6 if fp == "fast" else 2,
         }
-        body = self.dice.weighted(idioms)()
-        return self.dialect.function(_NAME, list(self.say.used), body)
 
     def free(self) -> Lines:
         """Imperfect nests of arbitrary statements."""
@@ -295,7 +299,11 @@ class _Writer:
 
     def _nest(self, ranges: list[Range], body: Lines) -> Lines:
         for each in reversed(ranges):
-            body = self.dialect.loop(each.counter.name, each.low, each.high, each.step, body)
+            header = each.counter.name, each.low, each.high
+            if isinstance(each.step, str):
+                body = self.dialect.stride(*header, each.step, body)
+            else:
+                body = self.dialect.loop(*header, each.step, body)
         return body
 
     def _loop(self, scope: Scope, most: int) -> Lines:

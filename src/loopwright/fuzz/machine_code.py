@@ -1,6 +1,7 @@
 """Runs compiled schedules on real data, against the interpreter, CPython and the C compiler."""
 
 import ctypes
+import itertools
 import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,14 +16,17 @@ from loopwright.frontend.python.kernel import PythonKernel
 from loopwright.fuzz.judge import Judge
 from loopwright.fuzz.specimen import Broken
 from loopwright.fuzz.stores import Stores
+from loopwright.fuzz.variety import most_varied
 from loopwright.ir.errors import bindings
 from loopwright.ir.expr import Access, Call, Expr, walk
 from loopwright.ir.program import Extent, Program
 from loopwright.runtime.library import threads
 from loopwright.testing.apart import Death, run_forked
+from loopwright.testing.coverage import Coverage
 from loopwright.testing.defensive import leads
-from loopwright.testing.inputs import Inputs, generate
-from loopwright.testing.interpreter import Machine, Values, interpret
+from loopwright.testing.exits import Endless
+from loopwright.testing.inputs import EXIT_FAMILIES, FAMILIES, Family, Inputs, generate
+from loopwright.testing.interpreter import Machine, StrayAccess, Values, interpret
 from loopwright.testing.outcome import Outcome, difference, observe
 from loopwright.testing.sizes import Sizing
 
@@ -32,6 +36,8 @@ _THREAD_COUNTS = (1, 2, 5)
 # Long enough to fill vectors. CPython runs these, at a twentieth of the interpreter's cost.
 _LARGE_SCALE, _LARGE_WORK = 17, 12_000
 _BAD_SUBSCRIPT = 127
+# A source that needs more is taken to be endless. A schedule may need so many times as much.
+_MOST_INSTANCES, _DETOURS = 2_000, 30
 # Exact arithmetic leaves only the sign of a zero to differ.
 _SIGN_OF_ZERO = 1e-300
 # FE_UPWARD on x86, on Arm, and on POWER. Each machine refuses the numbers of those before it.
@@ -56,16 +62,25 @@ class Examples:
         self._cpython = None
         if is_generated and isinstance(judge.kernel, PythonKernel):
             self._cpython = judge.kernel.py_func
-        sizings = [sample.sizing for sample in judge.samples]
-        self.found = list(filter(None, map(self._interpreted, sizings)))
+        self._is_endless = False
+        sizings = [each for each in judge.sizings if any(s.sizing is each for s in judge.samples)]
+        counts = zip(sizings, (3, 1), strict=False)
+        self.found = [each for sizing, most in counts for each in self._varied(sizing, most)]
+        self._turns = itertools.count()
         watched = [each for each in self.found if not each.expected.refused]
         if is_generated and not judge.is_affine:
-            watched += [replace(each, inputs=_quiet(each.inputs)) for each in watched[:1]]
+            quiet = [replace(each, inputs=_quiet(each.inputs)) for each in watched[:1]]
+            watched += [each for each in quiet if not self._outcome(each.inputs).refused]
         source = partial(interpret, judge.defensive)
         self._stores = [(str(each), Stores(source, each.inputs)) for each in watched]
         if self.found and judge.source.language == "python":
             self.found += self._with_bad_subscripts(self.found[0])
-        if self._cpython and judge.fp == "strict" and judge.is_always_defined:
+        if (
+            self._cpython
+            and judge.fp == "strict"
+            and judge.is_always_defined
+            and not self._is_endless
+        ):
             scales = dict.fromkeys(judge.sizer.knobs, _LARGE_SCALE)
             large = judge.sizer.around(Random(judge.seed), scales)
             if large and large.within(_LARGE_WORK):
@@ -73,17 +88,39 @@ class Examples:
                 if expected := self._under_cpython(inputs):
                     self.found.append(Example(large, inputs, expected))
 
-    def _interpreted(self, sizing: Sizing) -> Example | None:
-        judge = self._judge
-        inputs = generate(judge.defensive, sizing, "signed", judge.seed)
-        run: Function = interpret
-        if judge.fp != "strict":
-            inputs, run = _rounded(inputs), _interpret_exactly
+    def _varied(self, sizing: Sizing, most: int) -> list[Example]:
+        source = self._judge.source
+        families = EXIT_FAMILIES * min(most, 2) if source.has_controls else FAMILIES[:1]
+        made = (self._interpreted(sizing, each, salt) for salt, each in enumerate(families))
+        runs = [(e, e.expected.coverage.stored) for e in made if e and e.expected.coverage]
+        return most_varied(source, runs, most)
+
+    def _outcome(self, inputs: Inputs, machine: type[Machine] = Machine) -> Outcome:
+        """The source's."""
+        program = self._judge.defensive
+        coverage = Coverage(program)
+
+        def run(*args: Any) -> Any:
+            running = machine(program, args)
+            running.run(_MOST_INSTANCES, coverage.note)
+            return running.returned()
+
         try:
-            example = Example(sizing, inputs, observe(partial(run, judge.defensive), inputs))
+            return replace(observe(run, inputs), coverage=coverage)
+        except Endless:
+            self._is_endless = True
+            return Outcome({}, refused=True, endless=True)
+
+    def _interpreted(self, sizing: Sizing, family: Family, salt: int) -> Example | None:
+        judge, machine = self._judge, Machine
+        inputs = generate(judge.defensive, sizing, family, judge.seed + salt)
+        if judge.fp != "strict":
+            inputs, machine = _rounded(inputs), _ExactMachine
+        try:
+            example = Example(sizing, inputs, self._outcome(inputs, machine))
         except _Inexact:
             return None
-        if example.expected.refused and judge.source.language == "c":
+        if example.expected.endless or (example.expected.refused and judge.source.language == "c"):
             return None
         if (outside := self._under_cpython(inputs)) is not None:
             judge.tally.events["calls compared with CPython"] += 1
@@ -98,7 +135,7 @@ class Examples:
             for end in (0, -1) if example.inputs.arguments[name].size else ():
                 inputs = example.inputs.copy()
                 inputs.arguments[name].flat[end] = _BAD_SUBSCRIPT
-                if (expected := observe(partial(interpret, judge.defensive), inputs)).refused:
+                if (expected := self._outcome(inputs)).refused and not expected.endless:
                     yield Example(example.sizing, inputs, expected)
 
     def _under_cpython(self, inputs: Inputs) -> Outcome | None:
@@ -124,15 +161,35 @@ class Examples:
         if any(isinstance(part, Call) and part.op in ("truncdiv", "truncmod") for part in parts):
             self.found = [example for example in self.found if not divides_by_zero(example)]
 
+    def require_same_end(self, program: Program, every: bool) -> None:
+        """Unlike the oracle, the interpreter runs each loop until the data end it.
+
+        It gets `every` example, or the next in turn.
+        """
+        if not (program.has_controls and self.found) or any(self._leads.values()):
+            return
+        small = [each for each in self.found if each.expected.coverage]
+        run = partial(interpret, program, limit=_DETOURS * _MOST_INSTANCES)
+        for example in small if every or not small else [small[next(self._turns) % len(small)]]:
+            try:
+                flaw = difference(example.expected, observe(run, example.inputs), self._tolerance)
+            except (Endless, StrayAccess) as error:
+                flaw = str(error)
+            if flaw:
+                raise Broken("sound", f"the schedule was accepted, but {example}, {flaw}")
+
+    @property
+    def _tolerance(self) -> float:
+        return 0.0 if self._judge.fp == "strict" else _SIGN_OF_ZERO
+
     def require_agreement(
         self, function: Function, promise: str, what: str, counts: Sequence[int] = _THREAD_COUNTS
     ) -> None:
-        tolerance = 0.0 if self._judge.fp == "strict" else _SIGN_OF_ZERO
         for example in self.found:
             for count in counts:
                 with threads(count):
                     actual = observe(function, example.inputs, self._leads)
-                if flaw := difference(example.expected, actual, tolerance):
+                if flaw := difference(example.expected, actual, self._tolerance):
                     raise Broken(promise, f"{what}: {example} and {count} threads, {flaw}")
 
     def require_same_stores(self, function: Function) -> None:
@@ -205,12 +262,6 @@ class _ExactMachine(Machine):
             if not (abs(value) < limit and float(value * 64).is_integer()):
                 raise _Inexact
         return value
-
-
-def _interpret_exactly(program: Program, *args: Any) -> Any:
-    machine = _ExactMachine(program, args)
-    machine.run()
-    return machine.returned()
 
 
 def _quiet(inputs: Inputs) -> Inputs:

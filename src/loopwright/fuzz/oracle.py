@@ -56,6 +56,13 @@ def departure(source: Run, scheduled: Run) -> str | None:
     if scheduled.trapped:
         return "it fails a bounds check that the source passes"
     arrays = source.program.array
+    if source.program.language == "c":
+        # Memory may end at any cell that the source does not touch, as after a sentinel.
+        touched = {touch.cell for touch in source.trace}
+        for cell in (touch.cell for touch in scheduled.trace if touch.cell not in touched):
+            is_given = cell.array in arrays and arrays[cell.array].role == "argument"
+            if is_given and cell.at and cell.owner is None:
+                return f"it touches {cell}, which the source does not"
     for cell in (*source.memory, *scheduled.memory):
         role = arrays[cell.array].role if cell.array in arrays else "local"
         matters = role == "argument" or (role == "result" and cell in source.memory)

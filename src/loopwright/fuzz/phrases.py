@@ -21,7 +21,8 @@ class Range:
     counter: Counter
     low: str
     high: str
-    step: int = 1
+    # Text is for a step that is positive and not constant.
+    step: int | str = 1
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Phrases:
         wide, narrow = (f64, f32) if real or not dice.chance(55) else dialect.integers[:2]
         self.dtype = narrow if dice.chance(20) else wide
         self.mixed = dice.chance(20)
+        self._arguments: dict[str, Variable] = {}
         # Few arrays, so that statements meet.
         names = dice.pick(("ab", "aA", "AB", "abA", "aAB", "abcA", "abAB"))
         self.pool = [self.argument(name) for name in names]
@@ -66,7 +68,8 @@ class Phrases:
         return self.dice.pick((f64, f32) if self.dtype.is_float else self.dialect.integers)
 
     def argument(self, name: str) -> Variable:
-        return Variable(name, self.element(), 2 if name.isupper() else 1)
+        made = Variable(name, self.element(), 2 if name.isupper() else 1)
+        return self._arguments.setdefault(name, made)
 
     def use(self, variable: Variable, *indices: str) -> str:
         """A cell of an argument, which thereby becomes a parameter."""

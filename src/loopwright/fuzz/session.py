@@ -11,6 +11,7 @@ from typing import Literal
 
 from loopwright.auto.optimize import optimize
 from loopwright.fuzz.dice import Dice
+from loopwright.fuzz.irregular import random_irregular_kernel
 from loopwright.fuzz.isolation import Cabin
 from loopwright.fuzz.judge import Judge, Tally
 from loopwright.fuzz.kernels import random_kernel
@@ -33,7 +34,7 @@ from loopwright.schedule.schedule import Schedule
 from loopwright.testing.c_reference import original, spliced
 from loopwright.testing.difftest import always_threaded
 
-Only = Literal["kernels", "programs"]
+Only = Literal["kernels", "irregular", "programs"]
 
 # Short sequences from one kernel share its analysis, and long ones make isl slow.
 _SEQUENCES = 16
@@ -61,7 +62,7 @@ class Findings:
 class Piece:
     """Up to `kernels` kernels, none begun after `seconds`. They are random, or else `specimen`.
 
-    Whole programs come between random kernels, unless `only` one of the two is wanted.
+    Whole programs come between random kernels, unless `only` one kind is wanted.
     """
 
     seed: str
@@ -96,10 +97,14 @@ def _cases(piece: Piece, number: int) -> Iterator[tuple[Case, Dice]]:
     if piece.only != "programs":
         dice = Dice(Random(f"{piece.seed}/{number}"))
         fp = piece.fp or dice.weighted(_MODES)
-        tries_notation = number % _NOTATION_EVERY == _NOTATION_EVERY - 1
-        specimen = piece.specimen or (
-            random_notation(dice) if tries_notation else random_kernel(dice, fp=fp)
-        )
+        if piece.specimen:
+            specimen = piece.specimen
+        elif piece.only == "irregular" or (not piece.only and number % 2 == 0):
+            specimen = random_irregular_kernel(dice, fp=fp)
+        elif number % _NOTATION_EVERY == _NOTATION_EVERY - 1:
+            specimen = random_notation(dice)
+        else:
+            specimen = random_kernel(dice, fp=fp)
         yield Case(specimen, fp, (), dice.between(0, 9999)), dice
     # Sanitizers see nothing in the memory that programs are given, and would use up their time.
     is_mixed = not (piece.only or piece.specimen or piece.toolchain.sanitized)
@@ -163,7 +168,7 @@ class _Session:
                 return
             judge, examples = opened
             count = _SANITIZED_SEQUENCES if self._toolchain.sanitized else _SEQUENCES
-            ends = [self._wander(case, judge, dice, favoured) for _ in range(count)]
+            ends = [self._wander(case, judge, examples, dice, favoured) for _ in range(count)]
             ends = sorted((end for end in ends if end[0].steps), key=lambda end: -_variety(end[1]))
             if self.findings.failures:
                 return
@@ -229,7 +234,7 @@ class _Session:
         return judge, Examples(judge, case.specimen.is_generated)
 
     def _wander(
-        self, case: Case, judge: Judge, dice: Dice, favoured: tuple[str, ...]
+        self, case: Case, judge: Judge, examples: Examples, dice: Dice, favoured: tuple[str, ...]
     ) -> tuple[Case, Schedule]:
         """A few random steps. The case that comes back has those that were accepted."""
         schedule, wanted = Schedule(judge.kernel, fp=judge.fp), dice.pick((1, 2, 2, 3, 3, 4, 5))
@@ -240,6 +245,7 @@ class _Session:
             with self._blaming(longer), _thrifty(case.specimen):
                 if judge.accepts(schedule, line, dice.chance(4)):
                     case = longer
+                    examples.require_same_end(schedule._program, every=False)
                     judge.require_faithful_log(schedule)
             is_done = len(case.steps) >= wanted and not is_enabler
             if (
@@ -269,6 +275,7 @@ class _Session:
     ) -> None:
         """The `thorough` checks each cost a run of the compiler or of the code generator."""
         program = schedule._program
+        examples.require_same_end(program, every=True)
         try:
             with _thrifty(case.specimen):
                 judge.require_faithful_loops(program)

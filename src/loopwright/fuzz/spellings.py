@@ -15,6 +15,7 @@ _MACROS = [
 
 class SpeltC(C):
     def __init__(self, dice: Dice) -> None:
+        super().__init__()
         self._matrices = dice.pick(("flat", "flat", "table", "rows"))
         self._subscript = dice.pick(("{}[{}]", "{}[{}]", "(*({} + ({})))", "AT({}, {})"))
         self._owner = "p->" * (self._matrices != "rows" and dice.chance(35))

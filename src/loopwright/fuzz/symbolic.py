@@ -1,6 +1,6 @@
 """Runs events on symbolic values, and records every access."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
@@ -45,7 +45,8 @@ class Touch(NamedTuple):
 
 
 class Run:
-    """A finished run. A subscript that depends on data takes some value below `spread`.
+    """A finished run. A subscript that depends on data takes some value below `spread`, and
+    the cells of the arrays in `bounds` start with values up to it.
 
     `trapped` says that a check failed, which ends a real call. `stray` is the first access outside
     its array, and `undefined` the first read of a cell that had no value.
@@ -59,7 +60,9 @@ class Run:
         fp: FpMode,
         spread: int = 3,
         seed: int = 0,
+        bounds: Container[str] = (),
     ) -> None:
+        self._bounds = bounds
         self.program, self._sizes, self._spread, self._seed = program, sizes, spread, seed
         self.memory: dict[Cell, int] = {}
         self.trace: list[Touch] = []
@@ -85,7 +88,10 @@ class Run:
         array = self._arrays[cell.array][0]
         if array.role != "argument":
             self.undefined = self.undefined or cell
-        return wrapping(array.dtype)(scramble(self._seed, code(cell.array), *cell.at))
+        value = scramble(self._seed, code(cell.array), *cell.at)
+        if cell.array in self._bounds:
+            return value % (self._spread + 1)
+        return wrapping(array.dtype)(value)
 
     def touch(
         self, access: Access, values: Values, lookups: list[int], writes: bool, op: str | None
@@ -157,7 +163,7 @@ def _expression(
             convert = wrapping(dtype) if exact else operation("cast", dtype, fp)
             return lambda run, values: convert(inner(run, values))
         case Call(name, args, dtype):
-            is_order = name in ("lt", "gt")
+            is_order = name in ("lt", "gt") or (name in ("le", "ge") and args[0].dtype.is_integer)
             apply = comparison(name, args[0].dtype, fp) if is_order else operation(name, dtype, fp)
             parts = [
                 _expression(arg, fp, (running[0][1:], running[1]))

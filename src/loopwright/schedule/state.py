@@ -108,7 +108,7 @@ def propose(state: State, call: StepCall) -> tuple[State, Proposal]:
 
 def _attempt(state: State, call: StepCall) -> tuple[Proven, Value]:
     """Within the scop that holds all that the call names, and else on the whole program."""
-    if (scop := _scop_named(state.draft, call)) is None:
+    if (scop := scop_named(state.draft, call)) is None:
         return _attempt_whole(state, call)
     try:
         inner, result = _attempt(state.inside(scop), call)
@@ -120,7 +120,7 @@ def _attempt(state: State, call: StepCall) -> tuple[Proven, Value]:
         raise error from None
 
 
-def _scop_named(draft: Draft, call: StepCall) -> Scop | None:
+def scop_named(draft: Draft, call: StepCall) -> Scop | None:
     """A call that names no loop or statement is about the statements that use its arrays."""
     program = draft.program
     if not program.has_controls:

@@ -57,7 +57,7 @@ class Inputs:
 
 def generate(program: Program, sizing: Sizing, family: Family, seed: int = 0) -> Inputs:
     rng = np.random.default_rng(seed)
-    limit, bounds = index_limit(program, sizing), _bound_sources(program)
+    limit, bounds = index_limit(program, sizing), bound_sources(program)
     arguments: dict[str, Any] = {}
     buffers = {}
     for name in program.parameters:
@@ -93,7 +93,7 @@ def _spike(rng: np.random.Generator, data: NDArray[Any], signed: bool) -> None:
         rows[np.arange(len(rows)), at] = rng.choice(values, len(rows))
 
 
-def _bound_sources(program: Program) -> set[str]:
+def bound_sources(program: Program) -> set[str]:
     """The integer arrays from which loops get their bounds."""
     found = {each.name for each in program.arrays if each.is_control and each.dtype.is_integer}
     for statement in reversed(program.statements):

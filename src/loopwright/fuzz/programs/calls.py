@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from loopwright.fuzz.dialects import Variable
 from loopwright.fuzz.dice import Dice
+from loopwright.fuzz.irregular import OFFSETS
 from loopwright.fuzz.pages import PAGE, Placement
 from loopwright.fuzz.programs.dialects import arrays_of, is_paged
 from loopwright.fuzz.programs.numpy_calls import SAMPLES
@@ -73,6 +74,13 @@ def random_calls(dice: Dice, specimen: Specimen) -> Iterator[Call]:
                 each.name: _values(rng, each, shape, data, specimen.language == "python")
                 for each, shape in shapes.items()
             }
+            if OFFSETS in values:
+                lowest = -(specimen.language == "python" and data == "rare")
+                offsets = rng.integers(lowest, min(n, m) + 1, values[OFFSETS].shape)
+                if data == "quiet":
+                    # Rows that do not overlap.
+                    offsets[: n + 1].sort()
+                values[OFFSETS] = offsets
             yield Call(layout, data, sizes, pitch, _placed(dice, strided, overlap), values)
 
 
@@ -93,7 +101,7 @@ def _affordable(specimen: Specimen) -> int:
     """The greatest size at which the source, which is slow, ends soon."""
     depth = 0
     around: list[int] = []
-    for indent in map(len, re.findall(r"^( *)for\b", specimen.source, re.M)):
+    for indent in map(len, re.findall(r"^( *)(?:for|while|do)\b", specimen.source, re.M)):
         around = [*(outer for outer in around if outer < indent), indent]
         depth = max(depth, len(around))
     return int(_INSTANCES[specimen.language] ** (1 / (depth or 1)))
@@ -131,7 +139,7 @@ class _Overlap:
 
 
 def _random_overlap(dice: Dice, arrays: dict[str, Placement]) -> _Overlap | None:
-    names = [name for name in arrays if name != "index"]
+    names = [name for name in arrays if name not in ("index", OFFSETS)]
     pairs = [(a, b) for a in names for b in names if a != b and arrays[a].dtype == arrays[b].dtype]
     return _Overlap(*dice.pick(pairs), dice.pick((0, 0, 1, 2, 5))) if pairs else None
 

@@ -10,7 +10,7 @@ from loopwright.ir import types
 from loopwright.ir.types import DType, i64
 
 _PYTHON_ARRAY = re.compile(r"^ +(\w+): lw\.(\w+)\[([:, ]+)\],$", re.M)
-_C_ARRAY = re.compile(r"^ +(?:CELL\()?([\w ]+?)\)? \*?(\w+)((?:\[w?\])*),$", re.M)
+_C_ARRAY = re.compile(r"^ +(?:CELL\()?([\w ]+?)\)? \*?(\w+)((?:\[w?\])*)[,;]$", re.M)
 _PAGED_ARRAY = re.compile(r"CELL\(.*\[\]")
 _CELL = f"#define CELL(type) struct {{ type v; char rest[{PAGE} - sizeof(type)]; }}"
 
@@ -29,8 +29,11 @@ class PlainPython(Python):
 class PlainC(C):
     """A scalar argument is a struct's member. If `paged`, so is each cell of an array."""
 
-    def __init__(self, paged: bool) -> None:
-        self._paged = paged
+    has_effects = True
+
+    def __init__(self, paged: bool, old_style: bool = False) -> None:
+        super().__init__(old_style)
+        self._paged, self.has_pointers = paged, not paged
         # What the function does before its region, and after it.
         self.before: Lines = []
         self.after: Lines = []
@@ -65,5 +68,5 @@ def arrays_of(specimen: Specimen) -> list[Variable]:
         found = _PYTHON_ARRAY.findall(specimen.source)
         return [Variable(name, getattr(types, kind), axes.count(":")) for name, kind, axes in found]
     named: dict[str, DType] = {text: dtype for dtype, text in C_TYPES.items()}
-    found = _C_ARRAY.findall(specimen.source)
+    found = _C_ARRAY.findall(specimen.source.partition("#pragma scop")[0])
     return [Variable(name, named[kind], at.count("[")) for kind, name, at in found if name != "w"]
