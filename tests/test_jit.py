@@ -200,7 +200,7 @@ def test_a_method_reads_the_attributes_of_its_object():
 
 @pytest.mark.parametrize(
     ("argument", "reason"),
-    [([1.0], "a list"), (np.ones(2, complex), "complex128"), (np.ma.ones(2), "MaskedArray")],
+    [([1.0], "a list"), (np.ones(2, object), "object"), (np.ma.ones(2), "MaskedArray")],
 )
 def test_an_argument_that_cannot_be_compiled_is_named(argument, reason):
     with pytest.raises(lw.SourceError, match=f"argument `x`: .*{reason}"):

@@ -77,7 +77,23 @@ if TYPE_CHECKING:
     )
     from loopwright.ir.intrinsics import intrinsic
     from loopwright.ir.target import Target
-    from loopwright.ir.types import bool_, f8, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
+    from loopwright.ir.types import (
+        bool_,
+        c64,
+        c128,
+        f8,
+        f16,
+        f32,
+        f64,
+        i8,
+        i16,
+        i32,
+        i64,
+        u8,
+        u16,
+        u32,
+        u64,
+    )
     from loopwright.jitted import jit
     from loopwright.schedule.schedule import Schedule
 
@@ -119,6 +135,8 @@ __all__ = [
     "atan2",
     "bool_",
     "broadcast",
+    "c64",
+    "c128",
     "cast",
     "ceil",
     "copysign",

@@ -57,7 +57,7 @@ class _Version:
         self._admits = predicate(all_of(c for c in clauses if c.names <= translation.foreseen))
         formulas = [each.value for each in program.sizes if each.name in translation.foreseen]
         read = arrays_in(*(each for each in formulas if each and not isinstance(each, Extent)))
-        by_floats = any(program.array[name].dtype.is_float for name in read)
+        by_floats = any(program.array[name].dtype.is_inexact for name in read)
         self.summary = _summary_with_floats if by_floats else _summary
 
     def arguments(self, found: Sequence[Any], sharing: Sharing | None) -> Sequence[Any]:
@@ -290,7 +290,7 @@ def _summary(value: Any) -> object:
 
 def _summary_with_floats(value: Any) -> object:
     """For a version that relies on a size such as `int(duration / settings.dt)`."""
-    return repr(value) if isinstance(value, float | np.floating) else _summary(value)
+    return repr(value) if isinstance(value, float | complex | np.inexact) else _summary(value)
 
 
 def _kinds(function: FunctionType, args: Sequence[Any]) -> dict[str, Kind]:

@@ -2,23 +2,21 @@
 
 from loopwright.auto.nest import Nest
 from loopwright.ir.expr import Access, Call, Expr, operands, walk
-from loopwright.ir.intrinsics import INTRINSICS, Library
+from loopwright.ir.intrinsics import INTRINSICS
 
-_SLOW = {"div": 13, "sqrt": 18}
+_SLOW = {"div": 13, "sqrt": 18, **dict.fromkeys(("numpy.div", "python.div", "c.div"), 35)}
 _LIBRARY_CALL = 50
 
 
 def _is_library(call: Call) -> bool:
     """Whether it is a function of libm that compilers do not vectorise."""
-    return any(
-        isinstance(form, Library) and not form.exact for form in INTRINSICS[call.op].c.values()
-    )
+    return bool(call.args) and INTRINSICS[call.op].calls_libm(call.args[0].dtype)
 
 
 def latency(call: Call) -> int:
     if _is_library(call):
         return _LIBRARY_CALL
-    return _SLOW.get(call.op, 3 if call.dtype.is_float else 1)
+    return _SLOW.get(call.op, 3 if call.dtype.is_inexact else 1)
 
 
 def _calls(nest: Nest) -> list[Call]:

@@ -6,7 +6,14 @@ from string import Template
 
 from loopwright.emit.names import IDENTIFIER, without_keywords
 from loopwright.emit.text import LINE_LENGTH, Text, braced, called, function_head
-from loopwright.ir.intrinsics import Formula, Library
+from loopwright.ir.intrinsics import (
+    INTRINSIC_CALL,
+    INTRINSICS,
+    LIBM_CALL,
+    Formula,
+    Library,
+    for_c_name,
+)
 from loopwright.ir.names import fresh
 from loopwright.ir.types import DType, f32, u64, unsigned
 
@@ -74,8 +81,8 @@ class Dialect:
         return at, lanes
 
     def type(self, dtype: DType) -> str:
-        if dtype.is_float:
-            return _FLOATS[dtype.bits]
+        if dtype.is_inexact:
+            return _FLOATS[dtype.real.bits] + " _Complex" * dtype.is_complex
         return f"{dtype.kind}{dtype.bits}_t" if dtype.is_integer else "bool"
 
     def standard(self, function: str) -> str:
@@ -86,13 +93,24 @@ class Dialect:
         return function
 
     def library(self, form: Library, dtype: DType, arguments: Sequence[Text]) -> Text:
-        name = form.name + "f" * (dtype == f32)
+        return called(self._libm(form, dtype, len(arguments)), *arguments)
+
+    def _libm(self, form: Library, dtype: DType, arity: int) -> str:
+        name = form.name + "f" * (dtype.real == f32)
         if self._opaque_libm and not form.exact:
             self.opaque.add(name)
-            real = self.type(dtype)
-            declared = f"{real} {name}({', '.join([real] * len(arguments))})"
+            number = self.type(dtype)
+            declared = f"{number} {name}({', '.join([number] * arity)})"
             self._definitions[name] = [f"{declared} __attribute__((const));"]
-        return called(self.standard(name), *arguments)
+        elif dtype.is_complex:
+            # <complex.h> would take the names `I` and `complex` from the kernel.
+            return f"__builtin_{name}"
+        return self.standard(name)
+
+    def intrinsic(self, op: str, form: Formula, dtype: DType) -> str:
+        """The name of the helper for a built-in intrinsic on operands of `dtype`."""
+        entry, title = INTRINSICS[op], f"{op.replace('.', '_')}_{dtype}"
+        return self.helper(title, form, [dtype] * entry.arity, entry.result_type(dtype))
 
     def declare_blas(self, name: str, declaration: str) -> None:
         self.uses_blas = True
@@ -154,10 +172,24 @@ class Dialect:
         """The statements and the value of `form`, for these types and with these names."""
         dtype = operands[0] if operands else u64
         types = {"T": self.type(dtype), "U": self.type(unsigned(dtype)), "bits": dtype.bits}
+        types["R"] = self.type(dtype.real)
+
+        def libm(call: re.Match[str]) -> str:
+            found = for_c_name(call[1] + "f" * (dtype.real == f32))
+            if found is None:
+                return call[0]  # in a comment of a user's formula
+            entry, operand = found
+            exact = not entry.calls_libm(operand)
+            return self._libm(Library(call[1], exact), operand, entry.arity)
+
+        def other(call: re.Match[str]) -> str:
+            inner = INTRINSICS[call[1]].c[dtype.kind]
+            assert isinstance(inner, Formula)
+            return self.intrinsic(call[1], inner, dtype)
 
         def fill(text: str) -> str:
             text = IDENTIFIER.sub(lambda found: names.get(found[0], found[0]), text)
-            text = re.sub(r"@(\w+)", lambda m: self.standard(m[1] + "f" * (dtype == f32)), text)
+            text = INTRINSIC_CALL.sub(other, LIBM_CALL.sub(libm, text))
             return Template(text).safe_substitute(types)
 
         return [fill(text) for text in (*form.setup, form.value)]
@@ -178,7 +210,7 @@ class EmbeddedDialect(Dialect):
 
     def type(self, dtype: DType) -> str:
         if not dtype.is_integer:
-            return _FLOATS[dtype.bits] if dtype.is_float else "_Bool"
+            return super().type(dtype) if dtype.is_inexact else "_Bool"
         sign = "unsigned " if dtype.kind == "uint" else "signed " * (dtype.bits == 8)
         return sign + _INTEGERS[dtype.bits]
 

@@ -75,8 +75,8 @@ def _stride_name(array: str, dimension: int) -> str:
 
 
 def _by_value(program: Program, array: Array) -> bool:
-    # Compilers and foreign callers disagree on how a small float is passed.
-    small = array.dtype.is_float and array.dtype.bits < 32
+    # Compilers and foreign callers disagree on how a small float or a complex number is passed.
+    small = array.dtype.is_complex or (array.dtype.is_float and array.dtype.bits < 32)
     return not (array.shape or small or array.name in program.written)
 
 

@@ -276,7 +276,7 @@ class _Writer:
 def _stored_if_changed(operand: Operand, old: str, new: str) -> str:
     """If a scalar's bits are what they were, the source may have left it to another thread."""
     differs = f"{new} != {old}"
-    if operand.dtype.is_float:
+    if operand.dtype.is_inexact:
         differs = f"__builtin_memcmp(&({operand.c_type}){{{new}}}, &{old}, sizeof {old})"
     return f"if ({differs}) {operand.spelled([])} = {new};"
 

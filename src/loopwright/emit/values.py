@@ -10,7 +10,7 @@ from loopwright.emit.dialect import Dialect
 from loopwright.emit.text import PRIMARY, UNARY, Text, called, converted, infix, prefix
 from loopwright.ir.expr import Const
 from loopwright.ir.intrinsics import INTRINSICS, Formula, Library, Operator
-from loopwright.ir.types import DType, bool_, f8, f16, f32, f64, i32, i64, u32, u64, unsigned
+from loopwright.ir.types import DType, bool_, c64, c128, f8, f16, f32, f64, i32, i64, u32, u64, unsigned
 
 _SUFFIXES = {u32: "u", i64: "LL", u64: "ULL"}
 
@@ -47,19 +47,26 @@ _TO_F8 = Formula(
 
 # gcc 12's vectoriser drops the rounding of `(double)(float)x`. Adding a zero keeps it, exactly.
 _NARROWED = Formula("y + __builtin_copysignf(0.0f, y)", ("float y = (float)x;",), ("x",))
+_NARROWED_PARTS = Formula(
+    "__builtin_complex(a + __builtin_copysignf(0.0f, a), b + __builtin_copysignf(0.0f, b))",
+    ("float a = (float)__real__ x, b = (float)__imag__ x;",),
+)
 
 
 class Values:
     """Where `from_c`, what the source left undefined may stay so, and reads as it did there."""
 
     def __init__(self, dialect: Dialect, from_c: bool, widens: bool) -> None:
-        """`widens` says that the program converts f32 to f64 somewhere."""
+        """`widens` says that the program converts f32 to f64 somewhere, if only as parts."""
         self._dialect = dialect
         self._from_c = from_c
         self._widens = widens
 
     def literal(self, constant: Const) -> Text:
         dtype = constant.dtype
+        if dtype.is_complex:
+            parts = (Const(part, dtype.real) for part in (constant.value.real, constant.value.imag))
+            return called("__builtin_complex", *map(self.literal, parts))
         if dtype == f8:
             return Text(hex(f8(constant.value).view(np.uint8)))
         if dtype == f16:
@@ -77,6 +84,11 @@ class Values:
     def cast(self, value: Text, source: DType, target: DType) -> Text:
         if source == target:
             return value
+        if target.is_complex and not source.is_complex:
+            return converted(self._dialect.type(target), self.cast(value, source, target.real))
+        if source.is_complex and not (target.is_complex or target == bool_):
+            real = self.call("complex.real", [value], source, wraps=False)
+            return self.cast(real, source.real, target)
         if source == f8:
             wide = self._helper("from_f8", _FROM_F8, [value], [f8], f32)
             if not target.is_integer:
@@ -98,6 +110,8 @@ class Values:
             return self.cast(whole, through, target)
         if (source, target) == (f64, f32) and self._widens:
             return self._helper("narrowed", _NARROWED, [value], [f64], f32)
+        if (source, target) == (c128, c64) and self._widens:
+            return self._helper("narrowed_parts", _NARROWED_PARTS, [value], [c128], c64)
         return converted(self._dialect.type(target), value)
 
     def call(self, op: str, operands: Sequence[Text], dtype: DType, *, wraps: bool) -> Text:
@@ -118,7 +132,7 @@ class Values:
         if entry.signature is not None:
             title = "user_" + op.encode("punycode").decode().rstrip("-").replace("-", "_")
             return self._helper(title, form, operands, entry.signature, result)
-        return self._helper(f"{op}_{dtype}", form, operands, [dtype] * entry.arity, result)
+        return _called(self._dialect.intrinsic(op, form, dtype), operands)
 
     @staticmethod
     def is_plain(op: str, dtype: DType, *, wraps: bool) -> bool:
@@ -138,9 +152,12 @@ class Values:
         types: Sequence[DType],
         result: DType,
     ) -> Text:
-        # The parameter's type converts a literal, so that needs no suffix.
-        bare = (re.sub(r"^(-?\d+)LL$", r"\1", operand.code) for operand in operands)
-        return called(self._dialect.helper(title, form, types, result), *bare)
+        return _called(self._dialect.helper(title, form, types, result), operands)
+
+
+def _called(helper: str, operands: Sequence[Text]) -> Text:
+    # The parameter's type converts a literal, so that needs no suffix.
+    return called(helper, *(re.sub(r"^(-?\d+)LL$", r"\1", operand.code) for operand in operands))
 
 
 def _real(value: np.floating, suffix: str) -> Text:

@@ -4,23 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import field, replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from loopwright.ir.affine import TRUE, Affine, Condition, Substitution
 from loopwright.ir.frozen import frozen
 from loopwright.ir.types import DType, bool_, i64
 
+_PYTHON_TYPES = {"bool": bool, "int": int, "uint": int, "float": float, "complex": complex}
+
 
 @frozen
 class Const:
-    value: bool | int | float = field(compare=False)
+    # Python's bool, int, float or complex, whichever is the kind of `dtype`.
+    value: Any = field(compare=False)
     dtype: DType
     # Compared as text, so that 0.0 differs from -0.0 and NaN equals itself.
     text: str = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        kind = float if self.dtype.is_float else int if self.dtype.is_integer else bool
-        object.__setattr__(self, "value", kind(self.value))
+        object.__setattr__(self, "value", _PYTHON_TYPES[self.dtype.kind](self.value))
         object.__setattr__(self, "text", repr(self.value))
 
 

@@ -32,6 +32,8 @@ _INFIX = {
     "div": ("/", 9),
     "floordiv": ("//", 9),
     "floormod": ("%", 9),
+    **dict.fromkeys(("c.mul", "numpy.fused_mul", "complex.mul_by_real"), ("*", 9)),
+    **dict.fromkeys(("c.div", "numpy.div", "python.div", "complex.div_by_real"), ("/", 9)),
 }
 _TIGHTEST = 11
 
@@ -129,6 +131,10 @@ def _text_and_strength(expr: Expr) -> tuple[str, int]:
             return f"{dtype}({format_expr(value)})", _TIGHTEST
         case Call("from_end", (subscript, _)):
             return _text_and_strength(subscript)  # as Python reads it anyway
+        case Call("complex.real" | "complex.imag" as op, (value,)):
+            return f"{_format(value, _TIGHTEST)}.{op.removeprefix('complex.')}", _TIGHTEST
+        case Call("complex.of", (real, imag)):
+            return f"complex({format_expr(real)}, {format_expr(imag)})", _TIGHTEST
         case Call("neg", (value,)):
             return f"-{_format(value, 10)}", 10
         case Call("not", (value,)):

@@ -31,7 +31,7 @@ from loopwright.ir.types import DType, bool_
 Path: TypeAlias = tuple[str | int, ...]
 
 _MODULAR_OPS = frozenset(("add", "mul", "bitand", "bitor", "bitxor"))
-REDUCTION_OPS = _MODULAR_OPS | {"min", "max", "minimum", "maximum", "fmin", "fmax"}
+REDUCTION_OPS = _MODULAR_OPS | {"min", "max", "minimum", "maximum", "fmin", "fmax", "c.mul"}
 
 
 class Purpose(Enum):
@@ -46,6 +46,8 @@ class Purpose(Enum):
 
 def identity(op: str, dtype: DType) -> Const:
     """The value that a reduction by `op` starts from."""
+    if dtype.is_complex:
+        return Const(complex(-0.0, -0.0) if op == "add" else 1, dtype)
     if dtype.is_float:
         low, high = -math.inf, math.inf
     else:

@@ -1,7 +1,7 @@
 """Element types, which double as annotations and as casts in plain Python."""
 
 import importlib
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from loopwright.ir.errors import SourceError
 from loopwright.ir.frozen import cached_property, frozen
 
 FpMode = Literal["strict", "fma", "fast"]
+TypeKind = Literal["bool", "int", "uint", "float", "complex"]
+KINDS: tuple[TypeKind, ...] = get_args(TypeKind)
 
 
 @frozen
@@ -16,12 +18,26 @@ class DType:
     """An element type. `T[:, 4]` is an array type, and `T(x)` casts."""
 
     name: str
-    kind: Literal["bool", "int", "uint", "float"]
+    kind: TypeKind
     bits: int
 
     @property
     def is_float(self) -> bool:
         return self.kind == "float"
+
+    @property
+    def is_complex(self) -> bool:
+        return self.kind == "complex"
+
+    @property
+    def is_inexact(self) -> bool:
+        """Whether its arithmetic rounds, as that of floats and of complex numbers does."""
+        return self.kind in ("float", "complex")
+
+    @property
+    def real(self) -> "DType":
+        """The type of a complex number's parts. Any other type is its own."""
+        return self if not self.is_complex else f32 if self.bits == 64 else f64
 
     @property
     def is_integer(self) -> bool:
@@ -47,8 +63,11 @@ class DType:
         return self.numpy
 
     def __call__(self, value: Any) -> Any:
+        given = np.asarray(value)
+        if given.dtype.kind == "c" and self.kind not in ("complex", "bool"):
+            given = given.real  # as in C; NumPy would warn
         with np.errstate(all="ignore"):
-            return np.asarray(value).astype(self.numpy)[()]
+            return given.astype(self.numpy)[()]
 
     def __getitem__(self, extents: slice | int | tuple[slice | int, ...]) -> "ArrayType":
         listed = extents if isinstance(extents, tuple) else (extents,)
@@ -76,8 +95,14 @@ bool_ = DType("bool_", "bool", 8)
 i8, i16, i32, i64 = (DType(f"i{bits}", "int", bits) for bits in (8, 16, 32, 64))
 u8, u16, u32, u64 = (DType(f"u{bits}", "uint", bits) for bits in (8, 16, 32, 64))
 f8, f16, f32, f64 = (DType(f"f{bits}", "float", bits) for bits in (8, 16, 32, 64))
+c64, c128 = (DType(f"c{bits}", "complex", bits) for bits in (64, 128))
 
-DTYPES = (bool_, i8, i16, i32, i64, u8, u16, u32, u64, f8, f16, f32, f64)
+DTYPES = (bool_, i8, i16, i32, i64, u8, u16, u32, u64, f8, f16, f32, f64, c64, c128)
+
+
+def complex_type(part: DType) -> DType:
+    """The complex type whose parts are `f32` or `f64`."""
+    return {f32: c64, f64: c128}[part]
 
 
 def unsigned(dtype: DType) -> DType:

@@ -15,6 +15,7 @@ NDArray: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 # Whether two views share a byte is NP-hard. NumPy gives up after this many candidates.
 _OVERLAP_WORK = 1_000_000
+_NUMBERS = {"float": "a real number", "complex": "a number", "bool": "a bool"}
 
 
 def in_order(
@@ -40,25 +41,25 @@ def subject(program: Program, name: str) -> str:
     return f"{program.place}: argument `{name}` of {program.name}()"
 
 
-def as_scalar(value: Any, dtype: DType, who: str) -> bool | int | float:
+def as_scalar(value: Any, dtype: DType, who: str) -> bool | int | float | complex:
     """A number of `dtype`. Floats may round, but an integer has to fit."""
     if isinstance(value, float) and dtype.kind == "float":
+        return value
+    if isinstance(value, complex) and dtype.is_complex:
         return value
     if type(value) is int and dtype is i64 and -(2**63) <= value < 2**63:
         return value
     if isinstance(value, np.ndarray) and value.size == 1:
         value = value.reshape(())[()]
-    if isinstance(value, np.generic) and value.dtype.kind in "bfV":
+    if isinstance(value, np.generic) and value.dtype.kind in "bfcV":
         value = value.item()
-    if dtype.is_float and isinstance(value, numbers.Real):
+    if dtype.is_inexact and isinstance(value, numbers.Real if dtype.is_float else numbers.Complex):
         try:
-            return float(value)
+            return complex(value) if dtype.is_complex else complex(value).real
         except OverflowError:
             raise ValueError(f"{who} does not fit in {dtype}") from None
-    if dtype.is_float or not isinstance(value, numbers.Integral):
-        wanted = (
-            "a real number" if dtype.is_float else "an integer" if dtype.is_integer else "a bool"
-        )
+    if dtype.is_inexact or not isinstance(value, numbers.Integral):
+        wanted = _NUMBERS.get(dtype.kind, "an integer")
         raise TypeError(f"{who} must be {wanted}, not {type(value).__name__}")
     whole = operator.index(value)
     least = -(2 ** (dtype.bits - 1)) if dtype.kind == "int" else 0

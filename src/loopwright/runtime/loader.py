@@ -108,7 +108,7 @@ class Compiled:
         self._integers = [
             each
             for each in self._numbers
-            if each.name not in program.array or (each.name in read and not each.dtype.is_float)
+            if each.name not in program.array or (each.name in read and not each.dtype.is_inexact)
         ]
         self._sizes_read_data = not read <= {each.name for each in self._integers}
         self._results = [array for array in program.arrays if array.role == "result"]

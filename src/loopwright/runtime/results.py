@@ -2,12 +2,14 @@
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from loopwright.ir.affine import Affine
+from loopwright.ir.complex import as_part
 from loopwright.ir.expr import Access, Expr, Select, lookup_name
 from loopwright.ir.program import Program
 from loopwright.ir.returned import Allocation, Returned, Steps, View, axis_name
@@ -84,6 +86,9 @@ class Viewer:
         cell = view.element
         while isinstance(cell, Select):
             cell = cell.then if value(cell.condition) else cell.otherwise
+        if taken := as_part(cell):
+            shown: NDArray = getattr(self.view(replace(view, element=taken[0]), arrays), taken[1])
+            return shown
         assert isinstance(cell, Access)
         if (whole := arrays.get(cell.array)) is None:
             whole = arrays[cell.array] = self._reshaped(cell.array, arrays)

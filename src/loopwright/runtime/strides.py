@@ -117,6 +117,6 @@ class StandIn:
 
     def write_back(self) -> None:
         """Store only the cells that changed: the others may be another thread's."""
-        bits = np.dtype(f"u{self._copy.itemsize}")
+        bits = np.dtype(f"{'u' if self._copy.itemsize <= 8 else 'V'}{self._copy.itemsize}")
         changed = self._copy.view(bits) != self._before.view(bits)
         np.copyto(self._original, self._copy, where=changed)

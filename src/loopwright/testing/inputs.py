@@ -40,7 +40,7 @@ class Inputs:
         """A copy in which each float of each array is up to this `share` of itself off."""
         rng, other = np.random.default_rng(0), self.copy()
         for name in other.buffers:
-            if (data := other.arguments[name]).dtype.kind == "f":
+            if (data := other.arguments[name]).dtype.kind in "fc":
                 data *= 1 + rng.uniform(-share, share, data.shape)
         return other
 
@@ -67,6 +67,12 @@ def generate(program: Program, sizing: Sizing, family: Family, seed: int = 0) ->
         shape = sizing.shapes[name]
         if name in sizing.knobs:
             data: Any = np.full(shape, sizing.knobs[name])
+        elif array.dtype.is_complex:
+            # Small turns keep the family's character.
+            data = _reals(rng, shape, family)
+            data = data * np.exp(
+                1j * rng.uniform(-1, 1, shape) * (3 if family == "signed" else 0.2)
+            )
         elif array.dtype.is_float:
             data = _reals(rng, shape, family)
         else:

@@ -47,7 +47,7 @@ def observe(function: Callable[..., Any], inputs: Inputs, leads: Mapping[str, in
 def rounding_tolerance(program: Program, work: int) -> float:
     """The relative error that contracting or reordering `work` operations may plausibly cause."""
     types = [part.dtype for each in program.statements for part in walk(each.value)]
-    epsilon = max((_EPSILON[dtype.bits] for dtype in types if dtype.is_float), default=0.0)
+    epsilon = max((_EPSILON[dtype.real.bits] for dtype in types if dtype.is_inexact), default=0.0)
     return min(0.5, max(math.sqrt(epsilon), 4 * epsilon * math.sqrt(work)))
 
 
@@ -85,8 +85,11 @@ def computed(inputs: Inputs, outcome: Outcome) -> dict[str, NDArray[Any]]:
 def _agree(want: NDArray[Any], got: NDArray[Any], tolerance: float) -> NDArray[np.bool_]:
     if want.dtype.kind in "biu":
         return np.asarray(want == got)
+    wide = np.complex128 if "c" in (want.dtype.kind, got.dtype.kind) else np.float64
+    if wide is np.complex128 and not tolerance:
+        return _agree(want.real, got.real, 0) & _agree(want.imag, got.imag, 0)
     with np.errstate(all="ignore"):
-        want, got = want.astype(np.float64), got.astype(np.float64)
+        want, got = want.astype(wide), got.astype(wide)
         if not tolerance:
             same = (want == got) & (np.signbit(want) == np.signbit(got))
             return np.asarray(same | np.isnan(want) & np.isnan(got))

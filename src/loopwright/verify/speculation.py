@@ -43,8 +43,8 @@ def may_trap(value: Expr, program: Program, wraps: bool = False) -> bool:
                 return False
             # C leaves much of integer arithmetic undefined.
             case Cast(operand, dtype):
-                return operand.dtype.is_float and dtype.is_integer
-            case Call(op, _, dtype) if not dtype.is_float and op not in _COMPARISONS:
+                return operand.dtype.is_inexact and dtype.is_integer
+            case Call(op, _, dtype) if not dtype.is_inexact and op not in _COMPARISONS:
                 return not (wraps and op in (*REDUCTION_OPS, "sub"))
         return False
 

@@ -38,6 +38,9 @@ def assert_same(actual, expected, rounding):
     if rounding:
         np.testing.assert_allclose(actual, expected, rtol=rounding, atol=rounding)
         return
+    if np.iscomplexobj(expected):
+        assert_same(np.imag(actual), np.imag(expected), rounding)
+        actual, expected = np.real(actual), np.real(expected)
     pairs = zip(np.ravel(actual).tolist(), np.ravel(expected).tolist(), strict=True)
     for got, want in pairs:
         assert got == want or (got != got and want != want), (actual, expected)

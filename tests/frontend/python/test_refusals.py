@@ -33,7 +33,7 @@ def module_of(path):
         ("a[:] = «np.sort(a)", "calling `np.sort` is not supported"),
         ("a[0] = «random.random()", "calling `random.random`"),
         ("a[0] = «np.sum(a, where=True)", "unexpected keyword argument 'where'"),
-        ("é = 'é'; a[0] = «1j", "complex numbers"),
+        ("é = 'é'; a[0] = «a[0] < 1j", "complex numbers have no order"),
         ("a[0] = «missing", "`missing` is not defined"),
         ("a[0] = «TABLE[0]", "pass it as an argument"),
         ("for i in «range(0, 9, k): pass", "must be a constant"),

@@ -43,7 +43,9 @@ from loopwright.ir.types import DType, i64
 ONE = affine(1)
 _LARGEST_MIXED = 100
 _MOST_REPEATED_ARMS = 6
-_CHEAP = frozenset(("add", "sub", "mul", "neg", "square"))
+_CHEAP = frozenset(
+    ("add", "sub", "mul", "neg", "square", "complex.real", "complex.imag", "complex.conj")
+)
 
 
 def equate(
@@ -151,7 +153,9 @@ def elementwise(b: Builder, function: Callable[..., Number], *operands: Value) -
     tensors = broadcast(b, tensors)
     elements = iter(tensors)
     numbers = [
-        Scalar(next(elements).element) if isinstance(value, Tensor) else _hoisted(b, value)
+        Scalar(next(elements).element, boxed=True)
+        if isinstance(value, Tensor)
+        else _hoisted(b, value)
         for value in values
     ]
     return Tensor(tensors[0].shape, one_type(b, function(*numbers))).like(*tensors)
@@ -344,14 +348,14 @@ def pick(b: Builder, test: Expr, then: Value, otherwise: Value) -> Value:
 
 def each_arm_once(b: Builder, view: Expr) -> Expr:
     """Arrays that are exchanged again and again double the arms each time; a number tells which."""
-    distinct = [*dict.fromkeys(every := [*arms(view)])]
+    distinct = [*dict.fromkeys(every := _choices(view))]
     if len(every) <= len(distinct) + _MOST_REPEATED_ARMS:
         return view
 
     def numbered(part: Expr) -> Expr:
         if isinstance(part, Select):
             return Select(part.condition, numbered(part.then), numbered(part.otherwise))
-        return Const(distinct.index(next(arms(part))), i64)
+        return Const(distinct.index(part), i64)
 
     which = b.cell("which", i64)
     b.assign(which, numbered(view))
@@ -359,6 +363,10 @@ def each_arm_once(b: Builder, view: Expr) -> Expr:
     for number, arm in reversed([*enumerate(distinct[:-1])]):
         chosen = Select(call("eq", which, Const(number, i64)), arm, chosen)
     return chosen
+
+
+def _choices(view: Expr) -> list[Expr]:
+    return _choices(view.then) + _choices(view.otherwise) if isinstance(view, Select) else [view]
 
 
 def _picked_length(b: Builder, test: Expr, then: Affine, otherwise: Affine) -> Affine:

@@ -334,7 +334,7 @@ class Builder:
         """`value` as an affine function, if it is an integer and is one."""
         if not isinstance(value, Scalar | Either):
             return None
-        if any(case.dtype.is_float for case in leaves(value)):
+        if any(case.dtype.is_inexact for case in leaves(value)):
             return None
         found = self.sizes.affine(convert(value, i64), from_data=from_data)
         if found is None:
@@ -346,7 +346,9 @@ class Builder:
         """`value` where only an affine function will do."""
         if (found := self.affine(value, from_data=True)) is not None:
             return found
-        if isinstance(value, Scalar | Either) and not any(c.dtype.is_float for c in leaves(value)):
+        if isinstance(value, Scalar | Either) and not any(
+            c.dtype.is_inexact for c in leaves(value)
+        ):
             raise SourceError(
                 f"{role} in {self.subject} depends on data, or is not an affine function of "
                 "iterators and sizes"

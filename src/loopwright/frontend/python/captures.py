@@ -38,7 +38,7 @@ class Found(NamedTuple):
 
     @property
     def is_float(self) -> bool:
-        return isinstance(self.value, float | np.floating)
+        return isinstance(self.value, float | complex | np.inexact)
 
     @property
     def may_vary(self) -> bool:

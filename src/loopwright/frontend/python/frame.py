@@ -400,4 +400,4 @@ def sort_of(state: State) -> str:
 
 def _is_index(tensor: Tensor) -> bool:
     """Whether its elements cost no memory access and no rounding, like those of `np.arange`."""
-    return not tensor.dtype.is_float and not arrays_in(tensor.element)
+    return not tensor.dtype.is_inexact and not arrays_in(tensor.element)

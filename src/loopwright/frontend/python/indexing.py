@@ -37,6 +37,7 @@ from loopwright.frontend.python.values import (
     subscripts,
 )
 from loopwright.ir.affine import TRUE, Affine, Condition, affine, choose, maximum, minimum, var
+from loopwright.ir.complex import as_part, part_of
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Access, Call, Cast, Const, Expr, Index, Select, lookup_name, rewrite
 from loopwright.ir.types import bool_, i64
@@ -195,6 +196,8 @@ class _Selection:
     def _located(self, element: Expr) -> Expr:
         if isinstance(element, Select):
             return Select(element.condition, *map(self._located, (element.then, element.otherwise)))
+        if taken := as_part(element):
+            return part_of(self._located(taken[0]), taken[1])
         assert isinstance(element, Access)
         lookups, moved, looked_up = [*element.lookups], {}, {}
         for number, position in enumerate(self.positions):
@@ -224,7 +227,7 @@ def counted(b: Builder, position: Affine, length: Affine, scope: Scope) -> Affin
 def _may_be_negative(subscript: Expr) -> bool:
     match subscript:
         case Const(value):
-            return value < 0
+            return bool(value < 0)
         case Cast(value, dtype) if np.can_cast(value.dtype.numpy, dtype.numpy):
             return _may_be_negative(value)
         case Call("floormod", (_, divisor)):

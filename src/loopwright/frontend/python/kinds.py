@@ -13,9 +13,9 @@ from loopwright.frontend.python.scalars import element_type
 from loopwright.frontend.python.source import read
 from loopwright.frontend.python.values import Static, Weakness, weakness
 from loopwright.ir.errors import SourceError
-from loopwright.ir.types import ArrayType, DType, bool_, f64, i64
+from loopwright.ir.types import ArrayType, DType, bool_, c128, f64, i64
 
-_PYTHON_TYPES = {int: i64, float: f64, bool: bool_}
+_PYTHON_TYPES = {int: i64, float: f64, complex: c128, bool: bool_}
 # A larger integer is a seed or a hash, and no use in a bound.
 _LARGEST_SIZE = 2**46
 
@@ -40,8 +40,8 @@ def kind_of(value: Any) -> Kind:
     if isinstance(value, np.generic) and not isinstance(value, str):
         dtype = element_type(value.dtype)
         return ScalarType(dtype, weak=False, size=dtype == i64 and _is_size(value))
-    if isinstance(value, float):
-        return ScalarType(f64, weakness(value))
+    if isinstance(value, float | complex):
+        return ScalarType(f64 if isinstance(value, float) else c128, weakness(value))
     if isinstance(value, int) and not isinstance(value, bool) and -(2**63) <= value < 2**63:
         return ScalarType(i64, weakness(value), size=_is_size(value))
     if isinstance(value, list | dict | set):

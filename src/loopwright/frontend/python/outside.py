@@ -1,5 +1,6 @@
 """Python objects as values: the arguments of a kernel, and what it captures."""
 
+import cmath
 import math
 from collections.abc import Container, Hashable
 from dataclasses import dataclass, field
@@ -139,11 +140,9 @@ class Outside:
         if found.path in self.passed:
             return self.passed[found.path][1]
         match value := found.value:
-            case complex() | np.complexfloating():
-                raise SourceError("complex numbers are not supported")
             case str():
                 return Static(value)
-            case float() | np.floating():
+            case float() | complex() | np.inexact():
                 return self._float(found, name)
             case int() | np.integer() if found.may_vary and found.path is not None:
                 return self._integer(found, name)
@@ -204,7 +203,7 @@ class Outside:
 
     def attribute(self, owner: object, name: str) -> Value:
         found = self.captures.attribute(self.captures.origin(owner), name)
-        if found.is_float and (owner is np or owner is math):
+        if found.is_float and any(owner is module for module in (np, math, cmath)):
             self.captures.fix(found)
             return literal(found.value)
         return self._existing(found, name)

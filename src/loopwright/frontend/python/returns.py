@@ -21,6 +21,7 @@ from loopwright.frontend.python.values import (
     describe,
 )
 from loopwright.ir.affine import FALSE
+from loopwright.ir.complex import as_part, part_of
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Access, Expr, Holds, Select, names_in
 from loopwright.ir.returned import Reshaped, Returned, View
@@ -131,6 +132,8 @@ class Results:
         if isinstance(element, Select):
             arms = map(self._cells, (element.then, element.otherwise))
             return Select(self._visible(element.condition), *arms)
+        if taken := as_part(element):
+            return part_of(self._cells(taken[0]), taken[1])
         assert isinstance(element, Access)
         name = element.array
         if (copy := self._stand_in(name)) is not None:
@@ -147,4 +150,6 @@ def _deciding(element: Expr) -> list[Expr]:
     """What says which cells a view shows."""
     if isinstance(element, Select):
         return [element.condition, *_deciding(element.then), *_deciding(element.otherwise)]
+    if taken := as_part(element):
+        return _deciding(taken[0])
     return [lookup for access in arms(element) for lookup in access.lookups]

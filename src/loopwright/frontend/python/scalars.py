@@ -8,15 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from loopwright.frontend.python.complex_ops import FOLLOWS_C, numpy_op, python_op, refusal
 from loopwright.frontend.python.faults import SourceOverflowError, SourceTypeError, SourceValueError
 from loopwright.frontend.python.values import Either, Number, Scalar, leaves, weakness
 from loopwright.ir.affine import FALSE, TRUE
+from loopwright.ir.complex import part_of, with_real
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Call, Cast, Const, Expr, Holds, Select, operands, with_operands
 from loopwright.ir.intrinsics import INTRINSICS
-from loopwright.ir.types import DTYPES, DType, bool_, f8, f16, f32, f64, i64, u64
+from loopwright.ir.types import DTYPES, DType, bool_, c128, f8, f16, f32, f64, i64, u64
 
 COMPARISONS = frozenset(("lt", "le", "gt", "ge", "eq", "ne"))
+_LOGICAL = frozenset(("not", "logical_and", "logical_or", "logical_xor"))
 _BITWISE = frozenset(("bitand", "bitor", "bitxor"))
 # Between Python's own integers these are exact at any size.
 _EXACT: dict[str, Callable[..., Any]] = {
@@ -48,24 +51,25 @@ def limits(dtype: DType) -> tuple[int, int]:
     return low, low + 2**dtype.bits - 1
 
 
-def literal(value: bool | int | float | np.generic) -> Scalar:
+def literal(value: bool | int | float | complex | np.generic) -> Scalar:
     if isinstance(value, np.generic):
         return Scalar(Const(value.item(), element_type(value.dtype)))
     if isinstance(value, bool):
         return Scalar(Const(value, bool_), weak=True)
-    constant = Const(int(value), i64) if isinstance(value, int) else Const(float(value), f64)
-    return Scalar(constant, weakness(value))
+    dtype = i64 if isinstance(value, int) else f64 if isinstance(value, float) else c128
+    return Scalar(Const(value, dtype), weakness(value))
 
 
 @cache
 def exact_types(constant: Const) -> frozenset[DType]:
     """The types that `constant` can be converted to and back from."""
-    if not constant.dtype.is_float and not _in_range(constant.value, constant.dtype):
+    if not constant.dtype.is_inexact and not _in_range(constant.value, constant.dtype):
         return frozenset()
     return frozenset(
         dtype
         for dtype in DTYPES
         if dtype != f8
+        and dtype.is_complex >= constant.dtype.is_complex
         and (there := _converted(constant, dtype)).value == constant.value
         and _converted(there, constant.dtype) == constant
     )
@@ -91,6 +95,8 @@ def recast(expr: Expr, dtype: DType) -> Expr:
     """`expr` as `dtype`, wrapping if it must."""
     if isinstance(expr, Const):
         return _converted(expr, dtype)
+    if expr.dtype.is_complex and not (dtype.is_complex or dtype == bool_):
+        expr = part_of(expr, "real")
     return expr if expr.dtype == dtype else Cast(expr, dtype)
 
 
@@ -102,7 +108,9 @@ def call(op: str, *args: Expr) -> Expr:
         result = call(op, *(recast(arg, f32) for arg in args))
         return result if entry.result else recast(result, dtype)
     if not entry.accepts(dtype):
-        raise SourceError(f"`{op}` is not supported for {dtype}")
+        raise SourceError(
+            refusal(op) if dtype.is_complex else f"`{op}` is not supported for {dtype}"
+        )
     constants = [dtype(arg.value) for arg in args if isinstance(arg, Const)]
     if len(constants) == len(args):
         return Const(entry(*constants).item(), entry.result_type(dtype))
@@ -227,6 +235,11 @@ def convert(number: Number, dtype: DType) -> Expr:
                 value, dtype
             ):
                 raise SourceOverflowError(f"the integer {value} does not fit in {dtype}")
+            case Scalar(weak=True) if scalar.dtype == c128 and dtype.kind not in (
+                "complex",
+                "bool",
+            ):
+                raise SourceTypeError(f"a complex number does not fit in {dtype}; use its `.real`")
         return wrapped(scalar, dtype)
 
     return merge(number, part)
@@ -244,7 +257,7 @@ def truth(number: Number) -> Expr:
 
 def common_type(scalars: Sequence[Scalar]) -> DType:
     """What `np.result_type` gives."""
-    python = {"bool": False, "int": 0, "float": 0.0}
+    python = {"bool": False, "int": 0, "float": 0.0, "complex": 0j}
     samples = [python[each.dtype.kind] if each.adapts else each.dtype.numpy for each in scalars]
     try:
         return element_type(np.result_type(*samples))
@@ -269,8 +282,12 @@ def operate(op: str, *numbers: Number) -> Number:
     """A Python operator, which is Python's own between weak numbers and NumPy's otherwise."""
 
     def apply(*scalars: Scalar) -> Scalar:
-        weak = all(scalar.weak for scalar in scalars)
-        return _python_operator(op, scalars) if weak else _ufunc(op, scalars)
+        in_loop, (first, *rest) = any(scalar.boxed for scalar in scalars), scalars
+        # To a `complex` on its left, a `np.float64` is a `float`.
+        claimed = first.weak and first.dtype == c128 and [s.dtype for s in rest] == [f64]
+        if all(scalar.weak for scalar in scalars) or (claimed and not in_loop):
+            return _python_operator(op, scalars)
+        return _ufunc(op, scalars, in_loop=in_loop)
 
     return each(apply, *numbers)
 
@@ -293,11 +310,20 @@ def ufunc(op: str, *numbers: Number) -> Number:
 
 def real_function(op: str, *numbers: Number) -> Scalar:
     """A function of the `math` module."""
-    return Scalar(call(op, *(convert(number, f64) for number in numbers)), weak=True)
+    return Scalar(call(op, *(convert(real_number(op, n), f64) for n in numbers)), weak=True)
+
+
+def real_number(op: str, number: Number) -> Number:
+    """`number`, as the operand of something that has no meaning for a complex one."""
+    if any(case.dtype.is_complex for case in leaves(number)):
+        raise SourceTypeError(refusal(op))
+    return number
 
 
 def _python_operator(op: str, scalars: Sequence[Scalar]) -> Scalar:
     dtypes = {scalar.dtype for scalar in scalars}
+    if c128 in dtypes:
+        return Scalar(_python_complex(op, scalars), weak=True)
     if op in _BITWISE and dtypes == {bool_}:
         dtype = bool_
     elif f64 in dtypes or op == "div":
@@ -314,6 +340,14 @@ def _python_operator(op: str, scalars: Sequence[Scalar]) -> Scalar:
     return Scalar(_call_as(op, scalars, dtype), weak=True)
 
 
+def _python_complex(op: str, scalars: Sequence[Scalar]) -> Expr:
+    own = [convert(scalar, c128 if scalar.dtype == c128 else f64) for scalar in scalars]
+    if FOLLOWS_C and any(each.dtype == f64 for each in own) and (mixed := with_real(op, *own)):
+        return mixed
+    args = [recast(each, c128) for each in own]
+    return call(python_op(op, args), *args)
+
+
 def _exactly(op: str, values: list[int]) -> int | None:
     if op in ("floordiv", "floormod") and values[1] == 0:
         return None
@@ -323,12 +357,12 @@ def _exactly(op: str, values: list[int]) -> int | None:
     return _EXACT[op](*values) if small else None
 
 
-def _ufunc(op: str, scalars: Sequence[Scalar]) -> Scalar:
+def _ufunc(op: str, scalars: Sequence[Scalar], *, in_loop: bool = True) -> Scalar:
     if op in COMPARISONS and all(scalar.dtype.is_integer for scalar in scalars):
         return Scalar(_compare_integers(op, *scalars))
     entry = INTRINSICS[op]
     function = next(each for each in entry.python if isinstance(each, np.ufunc))
-    weak_types = {i64: int, f64: float}
+    weak_types = {i64: int, f64: float, c128: complex}
     given = [weak_types.get(s.dtype, s.dtype.numpy) if s.adapts else s.dtype.numpy for s in scalars]
     try:
         *loop, _ = map(element_type, function.resolve_dtypes((*given, None)))
@@ -336,6 +370,11 @@ def _ufunc(op: str, scalars: Sequence[Scalar]) -> Scalar:
         raise SourceTypeError(
             f"`np.{function.__name__}` does not take {_listed(scalars)}"
         ) from None
+    if loop[0].is_complex and op in _LOGICAL:
+        return _ufunc(op, [Scalar(truth(scalar)) for scalar in scalars])
+    if loop[0].is_complex:
+        args = [convert(scalar, loop[0]) for scalar in scalars]
+        return Scalar(call(numpy_op(op, args, in_loop=in_loop), *args))
     if not entry.accepts(loop[0]) and not loop[0].is_float:
         if op in ("floor", "ceil", "trunc"):
             return Scalar(convert(scalars[0], loop[0]))

@@ -12,7 +12,7 @@ from loopwright.frontend.python.carried import Carried
 from loopwright.frontend.python.expressions import Evaluator, written_by
 from loopwright.frontend.python.frame import Manner, Unassigned
 from loopwright.frontend.python.indexing import subscript
-from loopwright.frontend.python.library.numbers import check_in_place
+from loopwright.frontend.python.library.results import check_in_place
 from loopwright.frontend.python.library.sequences import items_of, unpack
 from loopwright.frontend.python.stores import store
 from loopwright.frontend.python.syntax import own_nodes, unsupported
@@ -121,7 +121,7 @@ class Interpreter:
                 if isinstance(value, tuple) and name in self.frame.variables:
                     value = settle(self.b, value)  # it may be made of its own parts
                 self.frame.bind(name, value, manner)
-            case ast.Subscript():
+            case ast.Subscript() | ast.Attribute(attr="real" | "imag"):
                 with self.b.collect() as code:
                     cells = self._cells(target)
                 (value,) = self.evaluator.outlast((value,), code)
@@ -131,7 +131,12 @@ class Interpreter:
             case _:
                 raise SourceError(f"assignment to {self.b.subject} is not supported")
 
-    def _cells(self, target: ast.Subscript) -> Tensor | Masked:
+    def _cells(self, target: ast.Subscript | ast.Attribute) -> Tensor | Masked:
+        if isinstance(target, ast.Attribute):
+            part = self.evaluator.value(target)
+            if target.attr not in ("real", "imag") or not isinstance(part, Tensor):
+                raise SourceError(f"assignment to {self.b.subject} is not supported")
+            return part
         owner, index = self.evaluator.values((target.value, target.slice))
         if not isinstance(owner, Tensor):
             raise SourceError(f"assignment to an item of {describe(owner)} is not supported")
@@ -143,7 +148,7 @@ class Interpreter:
         b, target = self.b, node.target
         cells: Value
         with b.at(target):
-            if isinstance(target, ast.Subscript):
+            if isinstance(target, ast.Subscript | ast.Attribute):
                 cells = self._cells(target)
             elif isinstance(target, ast.Name):
                 cells = self.evaluator.value(target)

@@ -24,6 +24,7 @@ from loopwright.frontend.python.values import (
     describe,
 )
 from loopwright.ir.affine import FALSE, TRUE, Condition, affine, all_of, var
+from loopwright.ir.complex import as_part, with_part
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Access, Const, Expr, Select, lookup_name, operands, rewrite, walk
 from loopwright.ir.types import DType, f64, i64
@@ -94,6 +95,9 @@ def _write(
                 _write(b, shape, arm, _given(value, cell.condition, outcome), where, numbered)
             blocks.append(code)
         b.branch(cell.condition, *blocks)
+        return
+    if taken := as_part(cell):
+        _write(b, shape, taken[0], with_part(*taken, value), test, numbered)
         return
     assert isinstance(cell, Access)
     source = Tensor(shape, _safe(b, shape, cell, value))

@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from loopwright.frontend.python.layouts import Layout, new_layout
 from loopwright.ir.affine import Affine, affine, var
+from loopwright.ir.complex import as_part
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Access, Const, Expr, Index, Select, substitute, walk
 from loopwright.ir.frozen import frozen
@@ -28,8 +29,8 @@ class Weak(Enum):
 Weakness: TypeAlias = bool | Weak
 
 
-def weakness(number: float) -> Weakness:
-    return True if type(number) in (bool, int, float) else Weak.SUBCLASS
+def weakness(number: complex) -> Weakness:
+    return True if type(number) in (bool, int, float, complex) else Weak.SUBCLASS
 
 
 @frozen
@@ -50,7 +51,8 @@ class Scalar:
     weak: Weakness = False
     copies: tuple[Expr, ...] = ()
     fits: frozenset[DType] = frozenset()
-    # In NumPy it is an array with no dimensions, which `+=` would change in place.
+    # In NumPy it is an array with no dimensions, which `+=` would change in place; or it stands for
+    # each element of an array.
     boxed: bool = False
 
     @property
@@ -76,7 +78,8 @@ class Either:
 class Tensor:
     """An array, as the `element` at the indices `axis(0)`, `axis(1)`, ...
 
-    A `view` is memory that can be written: its element is an access, or a choice between such.
+    A `view` is memory that can be written: its element is an access, the real or imaginary part
+    of one, or a choice between such.
     Any other is computed where it is used, and `origin` identifies the assignment that named it.
     A length below zero counts as zero.
     """
@@ -246,6 +249,8 @@ def arms(view: Expr) -> Iterator[Access]:
         yield from arms(view.otherwise)
     elif isinstance(view, Access):
         yield view
+    elif taken := as_part(view):
+        yield from arms(taken[0])
 
 
 def expressions(value: Value) -> Iterator[Expr]:

@@ -3,7 +3,14 @@
 import numpy as np
 
 from loopwright.frontend.python.builder import Builder
-from loopwright.frontend.python.library import creation, layout, reductions, sequences, vectors
+from loopwright.frontend.python.library import (
+    complex_numbers,
+    creation,
+    layout,
+    reductions,
+    sequences,
+    vectors,
+)
 from loopwright.frontend.python.library.numbers import (
     power,
     remainder,
@@ -25,6 +32,7 @@ from loopwright.frontend.python.values import (
 # Importing a module registers its functions.
 __all__ = [
     "attribute",
+    "complex_numbers",
     "creation",
     "function",
     "layout",

@@ -17,7 +17,6 @@ from loopwright.frontend.python.arrays import (
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.faults import SourceTypeError, SourceValueError
 from loopwright.frontend.python.layouts import new_layout
-from loopwright.frontend.python.library.numbers import mask_of
 from loopwright.frontend.python.library.registry import (
     UNIT,
     YES,
@@ -28,6 +27,7 @@ from loopwright.frontend.python.library.registry import (
     lowers,
     optional_dtype,
 )
+from loopwright.frontend.python.library.results import mask_of
 from loopwright.frontend.python.scalars import (
     call,
     common_type,
@@ -35,6 +35,7 @@ from loopwright.frontend.python.scalars import (
     literal,
     recast,
     select,
+    ufunc,
 )
 from loopwright.frontend.python.stores import store, store_where
 from loopwright.frontend.python.values import (
@@ -220,8 +221,10 @@ def _linspace(
     (count,), closed = shape_of(b, num), flag_of(b, endpoint, "`endpoint`")
     first, last = (convert(end, kind) for end in ends)
     steps = count - 1 if closed else count
-    step = call("div", call("sub", last, first), recast(Index(maximum(steps, 1)), kind))
-    element = call("add", call("mul", recast(Index(axis(0)), kind), b.remember(step)), first)
+    span = Scalar(call("sub", last, first))
+    step = convert(ufunc("div", span, Scalar(recast(Index(maximum(steps, 1)), kind))), kind)
+    offset = ufunc("mul", Scalar(recast(Index(axis(0)), kind)), Scalar(b.remember(step)))
+    element = call("add", convert(offset, kind), first)
     if closed:
         element = select(Holds(axis(0).equals(steps) & (steps > 0)), last, element)
     result = optional_dtype(dtype) or kind

@@ -15,9 +15,10 @@ from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.scalars import call, recast, select
 from loopwright.frontend.python.values import Narrowed, Shape, Tensor, arms
 from loopwright.ir.affine import Affine, Condition, all_of, minimum
+from loopwright.ir.complex import from_parts, part_of
 from loopwright.ir.expr import Call, Const, Expr, Holds, logical_and
 from loopwright.ir.statement import identity
-from loopwright.ir.types import DType, bool_, f8, f16, f32, f64
+from loopwright.ir.types import DType, bool_, c128, f8, f16, f32, f64
 
 
 @dataclass(frozen=True)
@@ -58,14 +59,14 @@ def accurate_sum(
 ) -> Tensor:
     """The sum of `terms` along the axes `over`, which NumPy leaves to `blas` or takes in pairs."""
     dtype, lengths = terms.dtype, [terms.shape[k] for k in over]
-    if dtype not in (f16, f32, f64) or not over or not b.accurate:
+    if dtype.real not in (f16, f32, f64) or not over or not b.accurate:
         return fold(b, "add", terms, over, name)
     is_product = dtype != f16 and _is_matrix_product(terms, over)
-    sizes = _lengths(b, dtype, blas=blas, is_product=is_product)
+    sizes = _lengths(b, dtype.real, blas=blas, is_product=is_product)
     short = _few_terms(b, lengths, sizes.short)
     if (is_short := b.decide(short)) is True:
         return fold(b, "add", terms, over, name)
-    if dtype != f64 and not is_product:
+    if dtype.real != f64 and not is_product:
         return _in_double(b, terms, over, name)
     if b.assumptions.example is None and not _may_have_two_forms(b, terms, over, is_product):
         return fold(b, "add", terms, over, name)
@@ -80,7 +81,9 @@ def accurate_sum(
 
 def _may_have_two_forms(b: Builder, terms: Tensor, over: Sequence[int], is_product: bool) -> bool:
     """Scripts for an `lw.kernel` name the plain loops, and rely on what stands beside them."""
-    return not b.scope.iterators and (terms.dtype == f32 if is_product else len(over) == terms.ndim)
+    return not b.scope.iterators and (
+        terms.dtype.real == f32 if is_product else len(over) == terms.ndim
+    )
 
 
 def _lengths(b: Builder, dtype: DType, *, blas: bool, is_product: bool) -> _Lengths:
@@ -138,7 +141,7 @@ def _few_terms(b: Builder, lengths: Sequence[Affine], most: int) -> Condition:
 
 def _in_double(b: Builder, terms: Tensor, over: Sequence[int], name: str) -> Tensor:
     """The totals are narrowed where they are read, unless the program needs them in memory."""
-    wide = _allocate(b, name, f64, terms, over)
+    wide = _allocate(b, name, c128 if terms.dtype.is_complex else f64, terms, over)
     _in_order(b, "add", wide, terms, over)
     narrow, origin = as_tensor(b, wide, terms.dtype), Narrowed(b.node)
     if terms.dtype == f16 or not narrow.ndim:
@@ -214,5 +217,8 @@ def rounding_error(first: Expr, second: Expr) -> Expr:
 
 def corrected(total: Expr, error: Expr) -> Expr:
     """An infinity among the terms makes the error a NaN, which says nothing of the total."""
+    if total.dtype.is_complex:
+        parts = (corrected(part_of(total, each), part_of(error, each)) for each in ("real", "imag"))
+        return from_parts(*parts)
     matters = logical_and(call("isfinite", error), call("ne", error, Const(0, error.dtype)))
     return select(matters, call("add", total, error), total)

@@ -19,7 +19,9 @@ from loopwright.frontend.python.arrays import (
 )
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.faults import SourceTypeError, SourceValueError
+from loopwright.frontend.python.library.complex_numbers import by_parts, python_complex
 from loopwright.frontend.python.library.registry import YES, ZERO, bound, dtype_of, lowers
+from loopwright.frontend.python.library.results import delivered
 from loopwright.frontend.python.scalars import (
     call,
     common_type,
@@ -30,14 +32,13 @@ from loopwright.frontend.python.scalars import (
     literal,
     merge,
     operate,
-    positive,
     real_function,
+    real_number,
     select,
     truth,
     ufunc,
     wrapped,
 )
-from loopwright.frontend.python.stores import store_where
 from loopwright.frontend.python.values import (
     NONE,
     Either,
@@ -51,17 +52,17 @@ from loopwright.frontend.python.values import (
     as_number,
     axes,
     boxed,
-    describe,
     leaves,
 )
 from loopwright.ir.affine import TRUE, choose
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Call, Const, Index
 from loopwright.ir.intrinsics import Intrinsic, for_callable
-from loopwright.ir.types import DType, bool_, f16, f32, f64, i64
+from loopwright.ir.types import DType, bool_, c128, f16, f32, f64, i64
 
 # Up to here, powers of ten are exact.
 _MOST_DECIMALS = 22
+_SHORT_CUTS = {-1.0: "reciprocal", 0.5: "sqrt", 2.0: "square"}
 
 
 def scalar_function(b: Builder, callee: object) -> Function | None:
@@ -100,34 +101,6 @@ def _ufunc(
     return delivered(b, arithmetic(b, partial(ufunc, entry.name), *operands), out, where)
 
 
-def delivered(b: Builder, result: Value, out: Value, where: Value = YES) -> Value:
-    """`result`, stored in `out` if that is given."""
-    out = out[0] if isinstance(out, tuple) and len(out) == 1 else out
-    if out == NONE and where == YES:
-        return result
-    if not isinstance(out, Tensor):
-        raise SourceError(f"`out` must be an array, not {describe(out)}")
-    check_in_place(b, as_tensor(b, result).dtype, out.dtype)
-    store_where(b, out, result, mask_of(b, where))
-    return out
-
-
-def mask_of(b: Builder, where: Value) -> Tensor | None:
-    """The argument `where` of a function that stores."""
-    if where == YES:
-        return None
-    if (mask := as_tensor(b, where)).dtype != bool_:
-        raise SourceTypeError(f"`where` in {b.subject} must be boolean, not {mask.dtype}")
-    return mask
-
-
-def check_in_place(b: Builder, result: DType, target: DType) -> None:
-    if not np.can_cast(result.numpy, target.numpy, "same_kind"):
-        raise SourceTypeError(
-            f"NumPy does not store the {result} result of {b.subject} as {target}"
-        )
-
-
 def _users_intrinsic(b: Builder, entry: Intrinsic, *operands: Value, **named: Value) -> Value:
     assert entry.signature is not None and entry.result is not None
     try:
@@ -161,7 +134,11 @@ def cast(b: Builder, dtype: DType, value: Value) -> Value:
     return elementwise(b, partial(_cast, dtype), value)
 
 
-def _numpy_scalar(b: Builder, dtype: DType, value: Value = ZERO) -> Value:
+def _numpy_scalar(b: Builder, dtype: DType, value: Value = ZERO, imag: Value = NONE, /) -> Value:
+    if imag != NONE:
+        if not dtype.is_complex:
+            raise SourceTypeError(f"{b.subject} takes one argument")
+        value = python_complex(b, value, imag)
     if isinstance(value, Tensor):
         return as_tensor(b, value, dtype)  # like `np.asarray`, it may be the same array
     return arithmetic(b, lambda number: Scalar(convert(number, dtype)), value)
@@ -169,7 +146,7 @@ def _numpy_scalar(b: Builder, dtype: DType, value: Value = ZERO) -> Value:
 
 @lowers(int)
 def _int(b: Builder, value: Value) -> Value:
-    match value:
+    match real_number("int", as_number(value)):
         case Scalar(Const(constant)) if not isinstance(constant, float) or math.isfinite(constant):
             return literal(int(constant))
     return Scalar(_cast(i64, as_number(value)).expr, weak=True)
@@ -182,7 +159,7 @@ def _float(b: Builder, value: Value) -> Value:
             return literal(float(value.value))
         except ValueError as error:
             raise SourceError(str(error)) from None
-    return Scalar(convert(as_number(value), f64), weak=True)
+    return Scalar(convert(real_number("float", as_number(value)), f64), weak=True)
 
 
 @lowers(bool)
@@ -193,7 +170,7 @@ def _bool(b: Builder, value: Value) -> Value:
 @lowers(method="item")
 def _item(b: Builder, value: Value) -> Value:
     def python(case: Scalar) -> Scalar:
-        dtype = f64 if case.dtype.is_float else i64 if case.dtype.is_integer else case.dtype
+        dtype = {"float": f64, "complex": c128, "bool": bool_}.get(case.dtype.kind, i64)
         return Scalar(wrapped(case, dtype), weak=True)
 
     return each(python, as_number(value))
@@ -201,7 +178,7 @@ def _item(b: Builder, value: Value) -> Value:
 
 def _rounding(op: str) -> Callable[[Builder, Value], Value]:
     def whole(case: Scalar) -> Scalar:
-        case = real_function(op, case) if case.dtype.is_float else case
+        case = real_function(op, case) if case.dtype.is_inexact else case
         return Scalar(wrapped(case, i64), weak=True)
 
     return lambda b, value, /: each(whole, as_number(value))
@@ -217,7 +194,7 @@ def _python_round(b: Builder, number: Value, ndigits: Value = NONE) -> Value:
         return _rounding("rint")(b, number)
     if any(case.weak for case in leaves(as_number(number))):
         raise SourceError(f"{b.subject} is not supported for Python's own numbers; use np.round")
-    return _round(b, number, ndigits)
+    return _round(b, real_number("round", as_number(number)), ndigits)
 
 
 @lowers(np.round, np.around, method="round")
@@ -235,7 +212,7 @@ def _round(b: Builder, a: Value, decimals: Value = ZERO) -> Value:
         scale = literal(10.0 ** abs(digits))
         return ufunc(back, ufunc("rint", ufunc(there, case, scale)), scale)
 
-    return elementwise(b, partial(each, nearest), a)
+    return elementwise(b, partial(each, partial(by_parts, nearest)), a)
 
 
 @lowers(np.nan_to_num)
@@ -256,7 +233,7 @@ def _nan_to_num(
             result = select(truth(test), convert(instead, dtype), result)
         return Scalar(result)
 
-    return elementwise(b, partial(each, finite), x)
+    return elementwise(b, partial(each, partial(by_parts, finite)), x)
 
 
 # Arithmetic
@@ -265,11 +242,6 @@ def _nan_to_num(
 @lowers(abs)
 def _abs(b: Builder, value: Value) -> Value:
     return elementwise(b, partial(operate, "abs"), value)
-
-
-@lowers(np.real, attribute="real")
-def _real(b: Builder, value: Value) -> Value:
-    return positive(value) if isinstance(value, Scalar | Either) else value
 
 
 @lowers(divmod)
@@ -300,13 +272,13 @@ def remainder(b: Builder, left: Value, right: Value) -> Value:
 def power(b: Builder, base: Value, exponent: Value, /) -> Value:
     """`base ** exponent`."""
     if isinstance(base, Tensor | Masked) and isinstance(exponent, Scalar) and exponent.adapts:
-        real = (base.values if isinstance(base, Masked) else base).dtype.is_float
+        inexact = (base.values if isinstance(base, Masked) else base).dtype.is_inexact
         # NumPy's arrays take these short cuts, whose types and rounding differ from `pow`'s.
         if exponent.expr == Const(2, i64):
             return elementwise(b, partial(ufunc, "square"), base)
-        if exponent.expr == Const(-1, i64) and real:
+        if exponent.expr == Const(-1, i64) and inexact:
             return elementwise(b, partial(ufunc, "reciprocal"), base)
-        if _is_half(exponent) and real:
+        if _is_half(exponent) and inexact:
             return elementwise(b, partial(ufunc, "sqrt"), base)
     if isinstance(base, Tensor | Masked):
         return _numpy_power(b, partial(operate, "pow"), base, exponent, operator=True)
@@ -344,19 +316,25 @@ def _numpy_power(
     def chosen(x: Scalar, y: Scalar) -> Number:
         result, dtype = general(x, y), common_type((x, y))
         halves = dtype == f16 and operator and y.adapts
-        if not y.dtype.is_float or not (dtype in (f32, f64) or halves):
+        if x.dtype.is_complex and operator and y.adapts:
+            cuts = {"int": (-1.0, 2.0), "float": (0.5,)}.get(y.dtype.kind, ())
+        else:
+            cuts = tuple(_SHORT_CUTS) * (y.dtype.is_float and (dtype in (f32, f64) or halves))
+        if not cuts:
             return result
         element = convert(result, dtype)
-        for value, op in ((-1.0, "reciprocal"), (0.5, "sqrt"), (2.0, "square")):
-            test = truth(operate("eq", y, literal(value)))
-            element = select(test, call(op, convert(x, dtype)), element)
+        for value in cuts:
+            cut = ufunc(_SHORT_CUTS[value], Scalar(convert(x, dtype)))
+            element = select(truth(operate("eq", y, literal(value))), convert(cut, dtype), element)
         return Scalar(element)
 
     return bounded(b, _checked_power(b, partial(each, chosen), base, exponent))
 
 
 def _is_half(value: Value) -> bool:
-    return isinstance(value, Scalar) and isinstance(value.expr, Const) and value.expr.value == 0.5
+    return (
+        isinstance(value, Scalar) and value.dtype.is_float and value.expr == Const(0.5, value.dtype)
+    )
 
 
 def _root(base: Number, half: Number) -> Number:
@@ -372,7 +350,7 @@ def _root(base: Number, half: Number) -> Number:
 
 def _rule_out_fraction(b: Builder, base: Number, exponent: Scalar) -> None:
     """Python's integers give a float for a negative exponent, which must not go unnoticed."""
-    integers = [case for case in leaves(base) if case.weak and not case.dtype.is_float]
+    integers = [case for case in leaves(base) if case.weak and not case.dtype.is_inexact]
     if (
         not integers
         or not exponent.weak

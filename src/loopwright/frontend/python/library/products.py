@@ -20,12 +20,14 @@ from loopwright.frontend.python.arrays import (
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.faults import SourceValueError
 from loopwright.frontend.python.layouts import new_layout
+from loopwright.frontend.python.library.complex_numbers import conjugate
 from loopwright.frontend.python.library.folds import accurate_sum
 from loopwright.frontend.python.library.layout import diagonal, flattened, permuted
-from loopwright.frontend.python.library.numbers import delivered, outer_product
+from loopwright.frontend.python.library.numbers import outer_product
 from loopwright.frontend.python.library.reductions import mean, total
 from loopwright.frontend.python.library.registry import array_of, lowers
-from loopwright.frontend.python.scalars import common_type, literal, ufunc
+from loopwright.frontend.python.library.results import delivered
+from loopwright.frontend.python.scalars import call, common_type, literal, ufunc
 from loopwright.frontend.python.values import (
     NONE,
     Scalar,
@@ -39,14 +41,18 @@ from loopwright.frontend.python.values import (
 )
 from loopwright.ir.affine import Affine
 from loopwright.ir.errors import SourceError
-from loopwright.ir.types import f16, f32, f64
+from loopwright.ir.types import c128, f16, f32, f64
+
+
+def _times(left: Scalar, right: Scalar) -> Scalar:
+    return Scalar(call("mul", left.expr, right.expr))
 
 
 def _summed(b: Builder, factors: Sequence[Tensor], over: Sequence[int]) -> Value:
     """The sum along the axes `over` of the product of `factors`, which are broadcast."""
     dtype = common_type([Scalar(factor.element) for factor in factors])
     working = [as_tensor(b, factor, f32 if dtype == f16 else dtype) for factor in factors]
-    terms = elementwise(b, lambda *numbers: reduce(partial(ufunc, "mul"), numbers), *working)
+    terms = elementwise(b, lambda *numbers: reduce(_times, numbers), *working)
     sums = accurate_sum(b, as_tensor(b, terms), over, "product", blas=True)
     return as_value(as_tensor(b, sums, dtype))
 
@@ -93,7 +99,7 @@ def _inner(b: Builder, left: Value, right: Value, /) -> Value:
 
 @lowers(np.vdot)
 def _vdot(b: Builder, left: Value, right: Value, /) -> Value:
-    return matmul(b, flattened(b, left), flattened(b, right))
+    return matmul(b, conjugate(b, flattened(b, left)), flattened(b, right))
 
 
 @lowers(np.outer)
@@ -108,7 +114,8 @@ def _trace(b: Builder, a: Value) -> Value:
 
 @lowers(np.cov)
 def _cov(b: Builder, m: Value) -> Value:
-    data = as_tensor(b, array_of(b, m), f64)
+    given = array_of(b, m)
+    data = as_tensor(b, given, c128 if given.dtype.is_complex else f64)
     if data.ndim != 2:
         raise SourceError(f"{b.subject} is only supported for a matrix")
     # With one variable NumPy gives a number instead.
@@ -116,9 +123,8 @@ def _cov(b: Builder, m: Value) -> Value:
     centre = mean(b, data, literal(1), keepdims=literal(True))
     centred = in_memory(b, as_tensor(b, elementwise(b, partial(ufunc, "sub"), data, centre)))
     scale = ufunc("div", literal(1), integer(b.length(data.shape[1] - 1)))
-    return elementwise(
-        b, partial(ufunc, "mul"), matmul(b, centred, permuted(centred, [1, 0])), scale
-    )
+    products = matmul(b, centred, conjugate(b, permuted(centred, [1, 0])))
+    return elementwise(b, partial(ufunc, "mul"), products, scale)
 
 
 @lowers(np.einsum)

@@ -19,6 +19,7 @@ from loopwright.frontend.python.arrays import (
 )
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.layouts import new_layout
+from loopwright.frontend.python.library.complex_numbers import squared_modulus
 from loopwright.frontend.python.library.folds import (
     accurate_sum,
     corrected,
@@ -68,7 +69,7 @@ from loopwright.frontend.python.values import (
 from loopwright.ir.affine import Affine, affine
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Const, Expr, Holds, Index, logical_and, logical_not, logical_or
-from loopwright.ir.types import DType, bool_, f16, f32, f64, i64, u64
+from loopwright.ir.types import DType, bool_, c128, f16, f32, f64, i64, u64
 
 # The types whose rounding errors this interpreter's `sum` keeps.
 _COMPENSATED = frozenset(
@@ -109,7 +110,7 @@ def _type_of(b: Builder, a: Value) -> DType:
 
 
 def _widened(dtype: DType) -> DType:
-    return dtype if dtype.is_float else u64 if dtype.kind == "uint" else i64
+    return dtype if dtype.is_inexact else u64 if dtype.kind == "uint" else i64
 
 
 def total(
@@ -125,7 +126,7 @@ def _sum(
 ) -> Value:
     """Under "strict" a sum of doubles has the bits of the loop that one would write for it."""
     tensor, over = _operand(b, "add", a, axis, optional_dtype(dtype) or _widened(_type_of(b, a)))
-    if b.fp == "strict" and tensor.dtype == f64:
+    if b.fp == "strict" and tensor.dtype.real == f64:
         return _with_axes(b, a, fold(b, "add", tensor, over, "sum"), over, keepdims)
     return _with_axes(b, a, accurate_sum(b, tensor, over, "sum"), over, keepdims)
 
@@ -189,9 +190,9 @@ def _count(b: Builder, a: Value, over: Sequence[int]) -> Number:
 
 def _divided(sums: Tensor, count: Number, dtype: DType) -> Tensor:
     """NumPy divides by the count as a 64-bit integer, and so in double precision."""
-    return Tensor(
-        sums.shape, recast(call("div", recast(sums.element, f64), convert(count, f64)), dtype)
-    )
+    wide = c128 if sums.dtype.is_complex else f64
+    quotient = ufunc("div", Scalar(recast(sums.element, wide)), Scalar(convert(count, wide)))
+    return Tensor(sums.shape, recast(convert(quotient, wide), dtype))
 
 
 @lowers(np.mean, method="mean")
@@ -199,7 +200,7 @@ def mean(
     b: Builder, a: Value, axis: Value = NONE, dtype: Value = NONE, *, keepdims: Value = NO
 ) -> Value:
     own = _type_of(b, a)
-    kind = optional_dtype(dtype) or (own if own.is_float else f64)
+    kind = optional_dtype(dtype) or (own if own.is_inexact else f64)
     tensor, over = _operand(b, "add", a, axis, f32 if kind == f16 else kind)
     sums = accurate_sum(b, tensor, over, "sum")
     return _with_axes(b, a, _divided(sums, _count(b, a, over), kind), over, keepdims)
@@ -218,7 +219,7 @@ def _var(
     if (kind := optional_dtype(dtype)) and not kind.is_float:
         raise SourceError(f"{b.subject} is only supported with a real `dtype`")
     centre = mean(b, a, axis, dtype, keepdims=literal(not isinstance(a, Masked)))
-    squares = elementwise(b, lambda x, m: ufunc("square", ufunc("sub", x, m)), a, centre)
+    squares = elementwise(b, lambda x, m: squared_modulus(ufunc("sub", x, m)), a, centre)
     tensor, over = _operand(b, "add", squares, axis, kind or _type_of(b, squares))
     freedom = extreme(b, "max", operate("sub", _count(b, a, over), as_number(ddof)), literal(0))
     result = _divided(accurate_sum(b, tensor, over, "sum"), freedom, tensor.dtype)
@@ -241,8 +242,8 @@ def _std(
 
 @lowers(np.linalg.norm)
 def _norm(b: Builder, x: Value, *, axis: Value = NONE, keepdims: Value = NO) -> Value:
-    real = as_tensor(b, x, None if _type_of(b, x).is_float else f64)
-    squares = elementwise(b, partial(ufunc, "square"), real)
+    inexact = as_tensor(b, x, None if _type_of(b, x).is_inexact else f64)
+    squares = elementwise(b, squared_modulus, inexact)
     return elementwise(b, partial(ufunc, "sqrt"), total(b, squares, axis, keepdims=keepdims))
 
 
@@ -365,7 +366,7 @@ def _sum_of_items(b: Builder, so_far: Value, *rest: Value) -> Value:
     add, items = partial(arithmetic, b, partial(operate, "add")), [*rest]
     while items and _is_pythons(so_far) and type_of(so_far) != f64:
         so_far = add(so_far, items.pop(0))
-    run = [as_number(item) for item in takewhile(_is_pythons, items)]
+    run = [as_number(item) for item in takewhile(_is_pythons_real, items)]
     if _is_pythons(so_far) and len(run) > 1 and any(type_of(n) in _COMPENSATED for n in run):
         running = convert(as_number(so_far), f64)
         error: Expr = Const(0, f64)
@@ -381,6 +382,10 @@ def _sum_of_items(b: Builder, so_far: Value, *rest: Value) -> Value:
 
 def _is_pythons(value: Value) -> bool:
     return isinstance(value, Scalar) and value.adapts
+
+
+def _is_pythons_real(value: Value) -> bool:
+    return _is_pythons(value) and type_of(value) != c128
 
 
 def _python_logical(op: str, b: Builder, values: Value, /) -> Value:

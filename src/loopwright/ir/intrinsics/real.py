@@ -1,179 +1,21 @@
-"""The one registry of operators and functions, for front ends, the interpreter and the C printer.
-
-No built-in entry raises or is undefined: division by zero, oversize shifts and domain errors give
-NumPy's values. None takes f8 or f16, whose arithmetic front ends do in f32.
-"""
-
-from __future__ import annotations
+"""The built-in operators, and the functions of integers and reals."""
 
 import functools
-import inspect
 import math
 import operator
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from types import FunctionType
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from loopwright.ir.errors import Place, SourceError
-from loopwright.ir.types import DType, bool_, f8, f16, f32, f64, i64
-
-
-@dataclass(frozen=True)
-class Operator:
-    """A C operator. One that `overflows` is done in an unsigned type wherever it has to wrap."""
-
-    symbol: str
-    overflows: bool = False
-
-
-@dataclass(frozen=True)
-class Library:
-    """A function of libm, by its name for doubles. An `exact` one is correctly rounded."""
-
-    name: str
-    exact: bool = False
-
-
-@dataclass(frozen=True)
-class Formula:
-    """A C expression in the `operands`, which may rely on the statements of `setup`.
-
-    In a built-in one, `$T` is the operands' type, `$U` an unsigned type that C does not promote,
-    `$bits` the width, and `@name` the function of libm for that type.
-    """
-
-    value: str
-    setup: tuple[str, ...] = ()
-    operands: tuple[str, ...] = ("x", "y", "z")
-
-
-Form: TypeAlias = Operator | Library | Formula
-
-
-@dataclass(frozen=True, eq=False)
-class Intrinsic:
-    """One `Call.op`. Calling it runs its Python reference, which gives the same bits as its C.
-
-    `c` has a form for each kind of operand that it takes. Operands share one type, which is also
-    the result's unless `result` is given; a user's intrinsic has a `signature` instead.
-    """
-
-    name: str
-    arity: int
-    c: Mapping[str, Form]
-    reference: Callable[..., Any]
-    result: DType | None = None
-    # What stands for it in Python source, and in C source with the operand type there.
-    python: tuple[Callable[..., Any], ...] = ()
-    c_names: Mapping[str, DType] = field(default_factory=dict)
-    signature: tuple[DType, ...] | None = None
-
-    @property
-    def kinds(self) -> frozenset[str]:
-        return frozenset(self.c)
-
-    def accepts(self, operand: DType) -> bool:
-        return operand.kind in self.c and not (operand.is_float and operand.bits < 32)
-
-    def result_type(self, operand: DType) -> DType:
-        return self.result or operand
-
-    def __call__(self, *operands: Any) -> Any:
-        """Its value on NumPy scalars of the types that it takes."""
-        with np.errstate(all="ignore"):
-            return self.reference(*operands)
-
-
-INTRINSICS: dict[str, Intrinsic] = {}
-# By identity, since front ends ask about any global that a kernel calls, hashable or not.
-_BY_CALLABLE: dict[int, Intrinsic] = {}
-_BY_C_NAME: dict[str, tuple[Intrinsic, DType]] = {}
-
-
-def register(entry: Intrinsic, place: Place | None = None) -> None:
-    if INTRINSICS.setdefault(entry.name, entry) is not entry:
-        raise SourceError(f"there is already an intrinsic named `{entry.name}`", place)
-    _BY_CALLABLE.update((id(function), entry) for function in entry.python)
-    _BY_C_NAME.update((name, (entry, dtype)) for name, dtype in entry.c_names.items())
-
-
-def for_callable(function: object) -> Intrinsic | None:
-    """The intrinsic that a Python function such as `math.sqrt` stands for."""
-    sent = vars(function).get("_intrinsic") if isinstance(function, FunctionType) else None
-    if sent is None or sent.reference is not function:
-        return _BY_CALLABLE.get(id(function))
-    # A user's function carries its entry, for a process that gets it by value.
-    entry = INTRINSICS.setdefault(sent.name, sent)
-    if (entry.c, entry.signature, entry.result) != (sent.c, sent.signature, sent.result):
-        raise SourceError(f"there is already an intrinsic named `{sent.name}`")
-    return entry
-
-
-def for_c_name(name: str) -> tuple[Intrinsic, DType] | None:
-    """The intrinsic that a C function such as `sqrtf` stands for, and its operands' type."""
-    return _BY_C_NAME.get(name)
-
-
-def intrinsic(
-    *, c: str, name: str | None = None
-) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Register a pure function of scalars, so that kernels can call it.
-
-        @lw.intrinsic(c="x > 0 ? x : slope * x")
-        def leaky(x: lw.f32, slope: lw.f32) -> lw.f32:
-            return x if x > 0 else slope * x
-
-    `c` is a C expression in the parameters, and may use <math.h> and <stdint.h>. The function still
-    runs as plain Python, with its arguments and result converted to the annotated types.
-    """
-
-    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        place = Place(function.__code__.co_filename, function.__code__.co_firstlineno, 1)
-        title = function.__name__ if name is None else name
-        if not title.isidentifier():
-            raise SourceError(f"an intrinsic's name is an identifier, not {title!r}", place)
-        if not isinstance(c, str) or not c.strip():
-            raise SourceError(f"intrinsic `{title}` needs its C expression as a string", place)
-        signature = inspect.signature(function, eval_str=True)
-        types = tuple(_operand_type(each, place) for each in signature.parameters.values())
-        result = _scalar_type(signature.return_annotation, "the result", place)
-
-        @functools.wraps(function)
-        def converting(*args: Any, **kwargs: Any) -> Any:
-            values = signature.bind(*args, **kwargs).args
-            return result(function(*(to(value) for to, value in zip(types, values, strict=True))))
-
-        forms = dict.fromkeys(_ANY.split(), Formula(c, operands=tuple(signature.parameters)))
-        entry = Intrinsic(title, len(types), forms, converting, result, (converting,), {}, types)
-        register(entry, place)
-        vars(converting)["_intrinsic"] = entry
-        return converting
-
-    return decorate
-
-
-def _operand_type(parameter: inspect.Parameter, place: Place) -> DType:
-    positional = parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD)
-    if not positional or parameter.default is not parameter.empty:
-        message = f"`{parameter.name}` of an intrinsic must be positional, with no default"
-        raise SourceError(message, place)
-    return _scalar_type(parameter.annotation, f"`{parameter.name}`", place)
-
-
-def _scalar_type(annotation: object, what: str, place: Place) -> DType:
-    if isinstance(annotation, type):
-        annotation = {bool: bool_, int: i64, float: f64}.get(annotation)
-    if not isinstance(annotation, DType) or annotation == f8:
-        message = f"annotate {what} of an intrinsic with a scalar type that C has, such as lw.f64"
-        raise SourceError(message, place)
-    return annotation
-
+from loopwright.ir.intrinsics.complex import PRODUCT, product
+from loopwright.ir.intrinsics.libm import call_libm
+from loopwright.ir.intrinsics.registry import Form, Formula, Intrinsic, Library, Operator, register
+from loopwright.ir.types import DType, bool_, f8, f16, f32, f64
 
 _INTEGERS = "int uint"
 _NUMBERS = "int uint float"
+_SCALARS = "int uint float complex"
 _BITS = "bool int uint"
 _ANY = "bool int uint float"
 
@@ -196,24 +38,13 @@ def _define(
     register(Intrinsic(name, arity, c, reference, result, python, c_names))
 
 
-@functools.cache
-def _libm(name: str, arity: int, single: bool) -> Callable[..., float]:
-    import ctypes.util
-
-    real = ctypes.c_float if single else ctypes.c_double
-    library = ctypes.CDLL(ctypes.util.find_library("m"))
-    return ctypes.CFUNCTYPE(real, *[real] * arity)((name + "f" * single, library))
-
-
-def _call_libm(name: str, *operands: Any) -> Any:
-    # NumPy has its own vectorised versions, which round differently.
-    scalar = type(operands[0])
-    return scalar(_libm(name, len(operands), scalar is np.float32)(*map(float, operands)))
-
-
 def _define_libm(name: str, arity: int, *python: Callable[..., Any], exact: bool = False) -> None:
-    reference = functools.partial(_call_libm, name)
+    reference = functools.partial(call_libm, name)
     _define(name, arity, reference, {"float": Library(name, exact)}, *python, libm=name)
+
+
+def _product(x: Any, y: Any) -> Any:
+    return product(x, y) if isinstance(x, np.complexfloating) else x * y
 
 
 def _truncated_quotient(x: Any, y: Any) -> Any:
@@ -222,7 +53,7 @@ def _truncated_quotient(x: Any, y: Any) -> Any:
 
 def _power(x: Any, y: Any) -> Any:
     if isinstance(x, np.floating):
-        return _call_libm("pow", x, y)
+        return call_libm("pow", x, y)
     if y >= 0:
         return np.power(x, y)
     # NumPy raises here. The exact value, truncated, is 0 for all but 1 and -1.
@@ -277,11 +108,13 @@ _FLOORED_REMAINDER = Formula(
 )
 
 # fmt: off
-_define("add", 2, operator.add, {_NUMBERS: Operator("+", True), "bool": Operator("|")}, np.add)
-_define("sub", 2, operator.sub, {_NUMBERS: Operator("-", True)}, np.subtract)
-_define("mul", 2, operator.mul, {_NUMBERS: Operator("*", True), "bool": Operator("&")}, np.multiply)
+_define("add", 2, operator.add, {_SCALARS: Operator("+", True), "bool": Operator("|")}, np.add)
+_define("sub", 2, operator.sub, {_SCALARS: Operator("-", True)}, np.subtract)
+_define("mul", 2, _product, {
+    _NUMBERS: Operator("*", True), "bool": Operator("&"), "complex": PRODUCT,
+}, np.multiply)
 _define("div", 2, operator.truediv, {"float": Operator("/")}, np.divide)
-_define("neg", 1, operator.neg, {_NUMBERS: Operator("-", True)}, np.negative)
+_define("neg", 1, operator.neg, {_SCALARS: Operator("-", True)}, np.negative)
 _define("square", 1, lambda x: x * x, {"float": "x * x", _INTEGERS: "($U)x * ($U)x"}, np.square)
 _define("reciprocal", 1, np.reciprocal, {"float": "1 / x"}, np.reciprocal)
 _define("abs", 1, np.abs, {
@@ -325,7 +158,8 @@ for _name, _symbol, _ufunc in (
     ("lt", "<", np.less), ("le", "<=", np.less_equal), ("gt", ">", np.greater),
     ("ge", ">=", np.greater_equal), ("eq", "==", np.equal), ("ne", "!=", np.not_equal),
 ):
-    _define(_name, 2, getattr(operator, _name), {_ANY: Operator(_symbol)}, _ufunc, result=bool_)
+    _kinds = f"{_ANY} complex" if _name in ("eq", "ne") else _ANY
+    _define(_name, 2, getattr(operator, _name), {_kinds: Operator(_symbol)}, _ufunc, result=bool_)
 
 _define("not", 1, np.logical_not, {_ANY: Operator("!")}, np.logical_not, result=bool_)
 for _name, _symbol in (("logical_and", "&"), ("logical_or", "|"), ("logical_xor", "^")):

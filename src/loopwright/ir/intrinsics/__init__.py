@@ -1,0 +1,37 @@
+"""The one registry of operators and functions, for front ends, the interpreter and the C printer.
+
+No built-in entry raises or is undefined: division by zero, oversize shifts and domain errors give
+NumPy's values. None takes f8 or f16, whose arithmetic front ends do in f32.
+"""
+
+from loopwright.ir.intrinsics import complex, real
+from loopwright.ir.intrinsics.registry import (
+    INTRINSIC_CALL,
+    INTRINSICS,
+    LIBM_CALL,
+    Formula,
+    Intrinsic,
+    Library,
+    Operator,
+    for_c_name,
+    for_callable,
+    intrinsic,
+    register,
+)
+
+# Importing `complex` and `real` registers their entries.
+__all__ = [
+    "INTRINSICS",
+    "INTRINSIC_CALL",
+    "LIBM_CALL",
+    "Formula",
+    "Intrinsic",
+    "Library",
+    "Operator",
+    "complex",
+    "for_c_name",
+    "for_callable",
+    "intrinsic",
+    "real",
+    "register",
+]
