@@ -82,7 +82,9 @@ def test_promotion(agrees, complexes, reals, other):
 
 
 def test_an_exponent_that_is_an_argument_takes_numpys_short_cuts(agrees, complexes):
-    agrees(lambda z, k: z**k, *((complexes(20), k) for k in (2, -1, 5, 0.5, 2.0, 1j)), general=False)
+    agrees(
+        lambda z, k: z**k, *((complexes(20), k) for k in (2, -1, 5, 0.5, 2.0, 1j)), general=False
+    )
 
 
 def test_functions_of_arrays(agrees, complexes):
@@ -90,7 +92,15 @@ def test_functions_of_arrays(agrees, complexes):
         roots = np.sqrt(z), np.exp(z), np.log(z), np.sin(z), np.cos(z), np.tanh(z), np.arccos(z)
         own = np.square(z), np.reciprocal(z), np.rint(z), np.conj(z), z.conj(), np.nan_to_num(z)
         tests = np.isnan(z), np.isinf(z), np.isfinite(z), np.iscomplex(z), np.logical_not(z)
-        return *roots, *own, *tests, np.log10(z), np.log1p(z), np.expm1(z), np.round(z * 0 + 1.26j, 1)
+        return (
+            *roots,
+            *own,
+            *tests,
+            np.log10(z),
+            np.log1p(z),
+            np.expm1(z),
+            np.round(z * 0 + 1.26j, 1),
+        )
 
     agrees(f, (SPECIAL,), (complexes(9, dtype=np.complex64),), general=False)
 
@@ -106,7 +116,13 @@ def test_the_sign_of_a_zero_picks_the_side_of_a_cut(agrees):
     def f(z):
         out = np.zeros((len(z), 5), complex)
         for i in range(len(z)):
-            out[i] = cmath.sqrt(z[i]), cmath.log(z[i]), cmath.phase(z[i]), np.sqrt(z[i]), z[i] ** 0.5
+            out[i] = (
+                cmath.sqrt(z[i]),
+                cmath.log(z[i]),
+                cmath.phase(z[i]),
+                np.sqrt(z[i]),
+                z[i] ** 0.5,
+            )
         return out
 
     sizes = (1e-320, 0.9, 9, 1e308)
@@ -142,7 +158,13 @@ def test_reductions_and_products(agrees, complexes, dtype, rounding):
     def f(m, v):
         sums = m.sum(), m.sum(0), m.mean(1), v.prod(), np.cumsum(v), v.var(), m.std(0), m.any()
         products = m @ v, m @ m.conj().T, np.dot(v, v), np.vdot(v, m[0]), np.outer(v, v), np.cov(m)
-        return *sums, *products, np.linalg.norm(v), np.einsum("ij,j", m, v.real), v[v.real > 0].sum()
+        return (
+            *sums,
+            *products,
+            np.linalg.norm(v),
+            np.einsum("ij,j", m, v.real),
+            v[v.real > 0].sum(),
+        )
 
     agrees(f, (complexes(3, 4, dtype=dtype), complexes(4, dtype=dtype)), rounding=rounding)
 

@@ -159,7 +159,9 @@ def intrinsic(
             values = signature.bind(*args, **kwargs).args
             return result(function(*(to(value) for to, value in zip(types, values, strict=True))))
 
-        forms: dict[str, Form] = dict.fromkeys(KINDS, Formula(c, operands=tuple(signature.parameters)))
+        forms: dict[str, Form] = dict.fromkeys(
+            KINDS, Formula(c, operands=tuple(signature.parameters))
+        )
         entry = Intrinsic(title, len(types), forms, converting, result, (converting,), {}, types)
         register(entry, place)
         vars(converting)["_intrinsic"] = entry
