@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 from loopwright.frontend.c.operators import Integers, call, convert
+from loopwright.ir.complex import from_parts
 from loopwright.ir.expr import Const, Expr, Select
 from loopwright.ir.intrinsics import for_c_name
 from loopwright.ir.types import DType, f32, f64, i32, i64
@@ -21,6 +22,8 @@ def function(name: str, arity: int, integer: Integers) -> Callable[..., Expr] | 
     """What makes a call's value from its arguments, if the function is known."""
     if (name, arity) == ("__builtin_expect", 2):
         return lambda value, _: convert(value, i64)
+    if (name, arity) == ("__builtin_complex", 2):
+        return _from_parts
     name = name.removeprefix("__builtin_")
     if (found := for_c_name(name)) and found[0].arity == arity:
         return _taking(found[1], found[0].name)
@@ -40,6 +43,12 @@ def function(name: str, arity: int, integer: Integers) -> Callable[..., Expr] | 
 
 def _taking(dtype: DType, op: str) -> Callable[..., Expr]:
     return lambda *values: call(op, *(convert(each, dtype) for each in values))
+
+
+def _from_parts(real: Expr, imag: Expr) -> Expr:
+    """What `CMPLX` and an imaginary constant come to."""
+    dtype = f32 if real.dtype == imag.dtype == f32 else f64
+    return from_parts(convert(real, dtype), convert(imag, dtype))
 
 
 def _infinite_sign(value: Expr) -> Expr:

@@ -8,10 +8,11 @@ from typing import TypeAlias
 
 import numpy as np
 
+from loopwright.ir.complex import Part, part_of, with_real
 from loopwright.ir.errors import Place, SourceError
 from loopwright.ir.expr import Call, Cast, Const, Expr, Select, logical_not
 from loopwright.ir.intrinsics import INTRINSICS
-from loopwright.ir.types import DType, bool_, f32, f64, i32, i64, u64
+from loopwright.ir.types import DType, bool_, complex_type, f32, f64, i32, i64, u64
 
 # The integer type of a size, unsigned or not; None is for plain `char`.
 Integers: TypeAlias = Callable[[str, bool | None], DType]
@@ -19,6 +20,7 @@ Integers: TypeAlias = Callable[[str, bool | None], DType]
 COMPARISONS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
 _ARITHMETIC = {"+": "add", "-": "sub", "*": "mul", "/": "div"}
 _INTEGRAL = {"/": "truncdiv", "%": "truncmod", "&": "bitand", "|": "bitor", "^": "bitxor"}
+_COMPLEX = {"+": "add", "-": "sub", "*": "c.mul", "/": "c.div", "==": "eq", "!=": "ne"}
 _SHIFTS = {"<<": "shl", ">>": "shr"}
 _INTEGER = re.compile(r"(0x[0-9a-f]+|0b[01]+|\d+)([ul]*)")
 
@@ -78,7 +80,9 @@ def convert(value: Expr, dtype: DType) -> Expr:
         return value
     if dtype == bool_:
         return truth(value)
-    if isinstance(value, Const) and (dtype.is_float or not value.dtype.is_float):
+    if value.dtype.is_complex and not dtype.is_complex:
+        return convert(part_of(value, "real"), dtype)
+    if isinstance(value, Const) and (dtype.is_inexact or not value.dtype.is_inexact):
         return Const(dtype(_scalar(value)), dtype)
     return Cast(value, dtype)
 
@@ -98,16 +102,22 @@ def promoted(value: Expr) -> Expr:
 
 def balanced(left: Expr, right: Expr) -> tuple[Expr, Expr]:
     """Both after the usual arithmetic conversions."""
-    left, right = promoted(left), promoted(right)
-    common = max(left.dtype, right.dtype, key=lambda t: (t.is_float, t.bits, t.kind == "uint"))
-    return convert(left, common), convert(right, common)
+    common = _common_real_type(left, right)
+    if left.dtype.is_complex or right.dtype.is_complex:
+        common = complex_type(common)
+    return convert(promoted(left), common), convert(promoted(right), common)
+
+
+def _common_real_type(*values: Expr) -> DType:
+    types = (promoted(value).dtype.real for value in values)
+    return max(types, key=lambda t: (t.is_float, t.bits, t.kind == "uint"))
 
 
 def call(op: str, *operands: Expr) -> Expr:
     """Constants are folded where no rounding is involved."""
     entry, dtype = INTRINSICS[op], operands[0].dtype
     constants = [_scalar(each) for each in operands if isinstance(each, Const)]
-    if len(constants) == len(operands) and (not dtype.is_float or op == "neg"):
+    if len(constants) == len(operands) and (not dtype.is_inexact or op == "neg"):
         return Const(entry(*constants), entry.result_type(dtype))
     return Call(op, operands, entry.result_type(dtype))
 
@@ -116,6 +126,8 @@ def unary(symbol: str, value: Expr, place: Place) -> Expr:
     if symbol == "!":
         test = truth(value)
         return Const(not test.value, bool_) if isinstance(test, Const) else logical_not(test)
+    if symbol == "~" and value.dtype.is_complex:
+        return call("complex.conj", value)
     if symbol == "~" and value.dtype.is_float:
         raise SourceError("`~` needs an integer", place)
     value = promoted(value)
@@ -123,6 +135,8 @@ def unary(symbol: str, value: Expr, place: Place) -> Expr:
 
 
 def binary(symbol: str, left: Expr, right: Expr, place: Place) -> Expr:
+    if left.dtype.is_complex or right.dtype.is_complex:
+        return _complex_binary(symbol, left, right, place)
     is_real = left.dtype.is_float or right.dtype.is_float
     if symbol in _SHIFTS and not is_real:
         left = promoted(left)
@@ -131,6 +145,25 @@ def binary(symbol: str, left: Expr, right: Expr, place: Place) -> Expr:
     if op is None:
         raise SourceError(f"`{symbol}` needs integers", place)
     return call(op, *balanced(left, right))
+
+
+def _complex_binary(symbol: str, left: Expr, right: Expr, place: Place) -> Expr:
+    if symbol not in _COMPLEX:
+        problem = "have no order" if symbol in COMPARISONS else "are not integers"
+        raise SourceError(f"`{symbol}` does not take complex numbers, which {problem}", place)
+    if symbol in _ARITHMETIC and left.dtype.is_complex != right.dtype.is_complex:
+        real = _common_real_type(left, right)
+        types = (complex_type(real) if each.dtype.is_complex else real for each in (left, right))
+        if mixed := with_real(_ARITHMETIC[symbol], *map(convert, (left, right), types)):
+            return mixed
+    return call(_COMPLEX[symbol], *balanced(left, right))
+
+
+def part(value: Expr, which: Part) -> Expr:
+    """GNU C's `__real__` or `__imag__`, which take real numbers too."""
+    if value.dtype.is_complex:
+        return part_of(value, which)
+    return value if which == "real" else Const(0, value.dtype)
 
 
 def select(test: Expr, then: Expr, otherwise: Expr) -> Expr:

@@ -15,7 +15,7 @@ from loopwright.frontend.c.syntax import Node, Parser
 from loopwright.frontend.c.tokens import pieces
 from loopwright.ir.errors import Place, SourceError
 from loopwright.ir.expr import Const
-from loopwright.ir.types import DTYPES, DType, bool_, f32, f64, i32, u32
+from loopwright.ir.types import DTYPES, DType, bool_, c64, c128, f32, f64, i32, u32
 
 
 @dataclass(frozen=True)
@@ -52,12 +52,14 @@ class Opaque:
 
 CType: TypeAlias = Number | PointerTo | ArrayOf | Struct | Opaque
 VOID = Opaque("`void`")
+_COMPLEX = {"float": c64, "double": c128, "": c128}
 _SPELLINGS = {8: "char", 16: "short", 32: "int", 64: "long long"}
 
 
 def number(dtype: DType) -> Number:
     if not dtype.is_integer:
-        return Number(dtype, {bool_: "_Bool", f32: "float", f64: "double"}[dtype])
+        real = {bool_: "_Bool", f32: "float", f64: "double"}[dtype.real]
+        return Number(dtype, real + " _Complex" * dtype.is_complex)
     sign = "unsigned " if dtype.kind == "uint" else "signed " if dtype.bits == 8 else ""
     return Number(dtype, sign + _SPELLINGS[dtype.bits])
 
@@ -176,6 +178,9 @@ class Types:
             return self.typedefs[typedef]
         if not ARITHMETIC.issuperset(words) or {"long", "double"} <= set(words) or "void" in words:
             return Opaque(f"`{' '.join(words)}`")
+        if "_Complex" in words:
+            found = _COMPLEX.get(" ".join(word for word in words if word != "_Complex"))
+            return number(found) if found else Opaque(f"`{' '.join(words)}`")
         for word, dtype in (("float", f32), ("double", f64), ("_Bool", bool_)):
             if word in words:
                 return number(dtype)
