@@ -194,7 +194,7 @@ def _identity(b: Builder, n: Value, dtype: Value = NONE) -> Value:
 
 
 @lowers(np.arange)
-def _arange(
+def arange(
     b: Builder, start: Value, stop: Value = NONE, step: Value = UNIT, dtype: Value = NONE
 ) -> Value:
     given = (literal(0), start, step) if stop == NONE else (start, stop, step)
