@@ -10,7 +10,21 @@ from loopwright.emit.dialect import Dialect
 from loopwright.emit.text import PRIMARY, UNARY, Text, called, converted, infix, prefix
 from loopwright.ir.expr import Const
 from loopwright.ir.intrinsics import INTRINSICS, Formula, Library, Operator
-from loopwright.ir.types import DType, bool_, c64, c128, f8, f16, f32, f64, i32, i64, u32, u64, unsigned
+from loopwright.ir.types import (
+    DType,
+    bool_,
+    c64,
+    c128,
+    f8,
+    f16,
+    f32,
+    f64,
+    i32,
+    i64,
+    u32,
+    u64,
+    unsigned,
+)
 
 _SUFFIXES = {u32: "u", i64: "LL", u64: "ULL"}
 

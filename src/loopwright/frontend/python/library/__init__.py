@@ -11,6 +11,7 @@ from loopwright.frontend.python.library import (
     sequences,
     vectors,
 )
+from loopwright.frontend.python.library.grids import grid
 from loopwright.frontend.python.library.numbers import (
     power,
     remainder,
@@ -35,6 +36,7 @@ __all__ = [
     "complex_numbers",
     "creation",
     "function",
+    "grid",
     "layout",
     "matmul",
     "power",

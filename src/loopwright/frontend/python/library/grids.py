@@ -54,7 +54,9 @@ def _line(b: Builder, part: Value) -> Tensor:
     if not isinstance(step.expr, Const):
         raise SourceError(f"the complex step in {b.subject} must be a constant")
     count = int(abs(step.expr.value))
-    gap = operate("div", operate("sub", as_number(part.stop), start), literal(max(count - 1.0, 1.0)))
+    gap = operate(
+        "div", operate("sub", as_number(part.stop), start), literal(max(count - 1.0, 1.0))
+    )
     offset = ufunc("mul", Scalar(Index(axis(0))), Scalar(b.remember(convert(gap, f64))))
     return Tensor((affine(count),), convert(ufunc("add", offset, start), f64))
 
