@@ -96,13 +96,20 @@ def format_expr(expr: Expr) -> str:
     return _format(expr, 0)
 
 
-def format_statement(statement: Statement) -> str:
+def format_operand(expr: Expr) -> str:
+    """To stand first in a sum."""
+    return _format(expr, 8)
+
+
+def format_statement(statement: Statement, jump: str | None = None) -> str:
+    """A statement that clears the flag of an exit can be shown as that `jump`."""
     target = format_expr(statement.target)
     match statement.value:
         case Call("add" | "sub" | "mul" | "div" as op, (old, term)) if old == statement.target:
             text = f"{target} {_INFIX[op][0]}= {format_expr(term)}"
         case value:
             text = f"{target} = {format_expr(value)}"
+    text = jump or text
     return text if statement.guard is None else f"if {format_expr(statement.guard)}: {text}"
 
 

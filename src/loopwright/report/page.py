@@ -15,6 +15,7 @@ from pygments.lexers import get_lexer_by_name
 from loopwright.ir.errors import IllegalSchedule, UnprovenSchedule
 from loopwright.ir.program import Program
 from loopwright.report.plot import RAMP
+from loopwright.report.slices import drawable
 from loopwright.report.story import Stage, Story
 from loopwright.report.views import View, deepest, lead_after, looks, order_of, views, witness_view
 
@@ -55,14 +56,14 @@ def page(stories: Sequence[Story]) -> str:
 
 def card(source: Program, stage: Stage) -> str:
     """A nest and its plot, with no script, to stand in a notebook."""
-    lead = lead_after(source, source, stage.program) or deepest(list(source.statements))
+    lead = lead_after(source, source, stage.program) or deepest(drawable(source))
     plots = views(source, stage.program, lead)[:1] if lead else []
     return _templates().get_template("card.html").render(stage=stage, views=plots)
 
 
 def _scenes(stages: Sequence[Stage]) -> Iterator[_Scene]:
     source = stages[0].program
-    lead = deepest(list(source.statements))
+    lead = deepest(drawable(source))
     plotted: dict[object, int] = {}
     for number, (before, stage) in enumerate(zip([stages[0], *stages], stages, strict=False)):
         lead = lead_after(source, before.program, stage.program) or lead

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from loopwright.ir.control import INFINITY
 from loopwright.ir.errors import bindings
 from loopwright.report.arrows import Arrow
-from loopwright.report.slices import Dot, Slice
+from loopwright.report.slices import Dot, Slice, open_iterators
 from loopwright.report.timing import Clock, steps_of_time
 
 # From early to late. It only gets darker, so it can be read without telling hues apart.
@@ -115,8 +116,14 @@ class Plot:
     def setting(self) -> str:
         """The values of the sizes that matter, and of the iterators that are not on an axis."""
         used = frozenset().union(*(layer.statement.domain.names for layer in self._part.layers))
-        sizes = {name: value for name, value in self._part.sizes if name in used}
+        sizes = {name: value for name, value in self._part.sizes if name in used - {INFINITY}}
         return bindings(sizes | dict(self.lead.fixed))
+
+    @property
+    def open_axes(self) -> list[str]:
+        """Those along which the data decide how many instances there are."""
+        axes = (self.lead.down, self.lead.across)
+        return [name for name in open_iterators(self.lead.statement) if name in axes]
 
     def row_labels(self) -> list[tuple[float, str]]:
         if not self.stacked:

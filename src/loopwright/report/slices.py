@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple
 
-from loopwright.ir.affine import Constraint, conjuncts
+from loopwright.ir.affine import Constraint, all_of, conjuncts, var
+from loopwright.ir.control import INFINITY, open_ends
 from loopwright.ir.errors import Instance, Witness
 from loopwright.ir.expr import Access
 from loopwright.ir.frozen import cached_property
@@ -74,9 +75,25 @@ class Slice:
                 yield row, column, values
 
 
+def drawable(source: Program) -> list[Statement]:
+    """Its statements, but for those that set flags and bounds."""
+    return [each for each in source.statements if not source.array[each.target.array].is_control]
+
+
+def _box(statement: Statement, sizes: Values) -> Box | None:
+    """A loop that only the data bound is drawn from zero."""
+    starts = all_of(var(name) >= 0 for name in open_iterators(statement))
+    return bounding_box(statement.iterators, statement.domain & starts, sizes)
+
+
+def open_iterators(statement: Statement) -> list[str]:
+    names = {name for end in open_ends(statement) for name in end.names}
+    return [name for name in statement.iterators if name in names]
+
+
 def companions(source: Program, lead: Statement) -> list[Statement]:
     """`lead`, and a few statements that have its iterators and share an array with it."""
-    alike = [each for each in source.statements if each.iterators == lead.iterators]
+    alike = [each for each in drawable(source) if each.iterators == lead.iterators]
     return [lead, *(s for s in alike if s != lead and s.arrays & lead.arrays)][:_MOST_LAYERS]
 
 
@@ -105,7 +122,7 @@ def _slice(
 ) -> Slice | None:
     lead = statements[0]
     sizes = _sizes_for(source, lead, max(CLOSE, *reach.values()))
-    if (box := bounding_box(lead.iterators, lead.domain, sizes)) is None:
+    if (box := _box(lead, sizes)) is None:
         return None
     rows, columns = (_samples(*box[name], reach[name]) if name else () for name in (down, across))
     hidden = {name: box[name] for name in lead.iterators if name not in (down, across)}
@@ -143,11 +160,12 @@ def _sizes_for(source: Program, lead: Statement, scale: int) -> dict[str, int]:
     """Sizes of about `scale`. One may be a radius or an offset, and is then better small."""
     even = {size.name: scale for size in source.sizes}
     used = sorted(lead.domain.names & even.keys())
+    horizon = {INFINITY: scale}
     choices = [even, *(even | {name: _FEW} for name in used)]
     choices += [dict.fromkeys(even, _FEW) | {name: scale} for name in used]
     return max(
-        (_completed(source, sizes) for sizes in choices),
-        key=lambda sizes: _volume(bounding_box(lead.iterators, lead.domain, sizes), scale),
+        (_completed(source, sizes) | horizon for sizes in choices),
+        key=lambda sizes: _volume(_box(lead, sizes), scale),
     )
 
 
@@ -174,6 +192,8 @@ def around_witness(source: Program, witness: Witness) -> tuple[Slice, Dot, Dot] 
     instances then still exist and touch the same cell.
     """
     own = {size.name: CLOSE for size in source.sizes} | witness.params
+    numbers = (*witness.source.iterators.values(), *witness.sink.iterators.values())
+    own[INFINITY] = CLOSE + max(map(abs, numbers), default=0)
     raised = _completed(source, {name: max(value, CLOSE) for name, value in own.items()})
     for sizes in (raised, own):
         first, second = (_found(source, end, sizes) for end in (witness.source, witness.sink))
@@ -219,7 +239,7 @@ def _holding(ends: list[_End], sizes: dict[str, int]) -> tuple[Slice, Dot, Dot] 
         Dot(layers.index(layer), *(point.get(name or "") for name in (layer.down, layer.across)))
         for layer, (_, point) in zip(placed, by_depth, strict=True)
     ]
-    box = bounding_box(lead.iterators, lead.domain, sizes) or {}
+    box = _box(lead, sizes) or {}
     side = _side(len(layers), axes[0])
     rows, columns = (
         _window(*box[name], side, [at for dot in dots if (at := dot[1 + axis]) is not None])

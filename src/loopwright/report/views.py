@@ -10,7 +10,7 @@ from loopwright.ir.statement import Statement
 from loopwright.ir.tree import shared_depth
 from loopwright.report.arrows import arrows
 from loopwright.report.plot import Plot
-from loopwright.report.slices import around_witness, close_up, companions, far_view
+from loopwright.report.slices import around_witness, close_up, companions, drawable, far_view
 from loopwright.report.timing import Clock
 
 _TILES_ALONG_A_FAR_VIEW = 4
@@ -26,7 +26,7 @@ class View(NamedTuple):
 def lead_after(source: Program, before: Program, after: Program) -> Statement | None:
     """The deepest statement that runs differently after a step, if one in a loop does."""
     old, new = Clock(before), Clock(after)
-    moved = [each for each in source.statements if _manner(old, each) != _manner(new, each)]
+    moved = [each for each in drawable(source) if _manner(old, each) != _manner(new, each)]
     return deepest([each for each in moved if new.leaves(each)])
 
 

@@ -1,7 +1,8 @@
 """A program as Python-like text, with the names that steps take in the comments."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
 
 from loopwright.ir.affine import (
     TRUE,
@@ -9,35 +10,58 @@ from loopwright.ir.affine import (
     Condition,
     Extremum,
     Floor,
-    affine,
+    all_of,
+    conjuncts,
     maximum,
     minimum,
     var,
 )
+from loopwright.ir.control import INFINITY, conjunction
 from loopwright.ir.errors import UnprovenSchedule
-from loopwright.ir.expr import names_in
+from loopwright.ir.expr import Expr, logical_not, names_in
 from loopwright.ir.names import fresh
-from loopwright.ir.printer import format_affine, format_condition, format_expr, format_statement
+from loopwright.ir.printer import (
+    format_affine,
+    format_condition,
+    format_expr,
+    format_operand,
+    format_statement,
+)
 from loopwright.ir.program import Array, Extent, Program
-from loopwright.ir.tree import Body, Leaf, Loop, leaves_of
+from loopwright.ir.statement import Statement
+from loopwright.ir.tree import Body, Leaf, Loop, Node, leaves_of
 from loopwright.poly.arithmetic import simplify
 from loopwright.poly.flow import outer_name
 from loopwright.poly.positions import by_position, listed_range, occupied
+from loopwright.schedule.listed_control import (
+    FlagUse,
+    bounded_loop,
+    bounds_of,
+    counts_turns,
+    flag_use,
+    statements_of,
+    without_tests,
+)
 
 _INDENT = "    "
 
 
 def listing(program: Program) -> str:
     taken = frozenset((*program.array, *(size.name for size in program.sizes)))
-    lines = [*_sizes(program), *(_declared(a) for a in program.arrays if a.role != "argument")]
-    for node in program.body:
+    names = (program.returns,) if isinstance(program.returns, str) else program.returns or ()
+    ending = f"return {', '.join(names)}".rstrip()
+    lister, scope = _Lister(program), _Scope({}, program.facts, taken, ending)
+    lines: list[str] = []
+    # A flag ties nests together.
+    for nests in [program.body] if program.has_controls else [(node,) for node in program.body]:
         try:
-            lines += list(_lines(program, (node,), _Scope({}, program.facts, taken)))
+            lines += list(lister.lines(nests, scope))
         except UnprovenSchedule:
-            lines += _outline(program, (node,))
-    if program.returns is not None:
-        names = (program.returns,) if isinstance(program.returns, str) else program.returns
-        lines.append(f"return {', '.join(names)}")
+            lister.implied.clear()
+            lines += _outline(program, nests)
+    own = (a for a in program.arrays if a.role != "argument" and a.name not in lister.implied)
+    lines = [*_sizes(program), *map(_declared, own), *lines]
+    lines += [ending] * (program.returns is not None)
     head = f"def {program.name}({', '.join(program.parameters)}):"
     return "\n".join((head, *(_INDENT + line for line in lines)))
 
@@ -70,21 +94,168 @@ def _declared(array: Array) -> str:
 
 @dataclass(frozen=True)
 class _Scope:
-    """`values` spells the positions in the loops around, of which `given` is known."""
+    """`values` spells the positions in the loops around, of which `given` is known.
+
+    The lines around already say that the tests in `known` hold. `exits` spells the exit that clears
+    each flag, and `inner_exits` does so within a further loop. `ending` is what comes after the
+    code in hand, if that is `continue` or `return`.
+    """
 
     values: dict[str, Affine]
     given: Condition
     taken: frozenset[str]
+    ending: str | None
+    known: frozenset[Expr] = frozenset()
+    exits: Mapping[Expr, str] = field(default_factory=dict)
+    inner_exits: Mapping[Expr, str] = field(default_factory=dict)
 
 
-def _lines(program: Program, body: Body, scope: _Scope) -> Iterator[str]:
-    for node in body:
-        if isinstance(node, Leaf):
-            yield _statement(program, node, scope)
+class _Lister:
+    """`implied` has the flags and bounds that no line mentions."""
+
+    def __init__(self, program: Program) -> None:
+        self._program, self.implied = program, set[str]()
+        self._labels = (f"end{number}" for number in count())
+        # The labels to which a `goto` has been listed.
+        self._reached: set[str] = set()
+
+    def lines(self, body: Body, scope: _Scope) -> Iterator[str]:
+        program, depth = self._program, len(scope.values)
+        while body:
+            length, middle = 1, replace(scope, ending=None)
+            if program.has_controls and (use := flag_use(program, body)):
+                length = use.length
+                yield from self._flagged(body[0], use, scope if length == len(body) else middle)
+            elif program.has_controls and (bounded := bounded_loop(program, body, depth)):
+                setters, loop = bounded
+                length = len(setters) + 1
+                self.implied.update(each.target.array for each in setters)
+                shown = (self._placed(leaf, scope) for leaf in leaves_of(body[: length - 1]))
+                yield from self._loop(loop, scope, {each.target: each.value for each in shown})
+            elif isinstance(body[0], Loop):
+                yield from self._loop(body[0], scope, {})
+            else:
+                yield self._statement(body[0], scope)
+            body = body[length:]
+
+    def _flagged(self, setter: Node, use: FlagUse, scope: _Scope) -> Iterator[str]:
+        flag = use.setter.target
+        self.implied.add(flag.array)
+        inside = replace(scope, known=scope.known | {flag})
+        if not use.is_exit:
+            shown = self._placed(setter.leaves[0], scope)
+            arms = [
+                (shown.value, use.holds, flag),
+                (logical_not(shown.value), use.otherwise, logical_not(flag)),
+            ]
+            for number, (test, arm, holds) in enumerate(each for each in arms if each[1]):
+                head = f"if {format_expr(conjunction((shown.guard, test)) or test)}:"
+                yield "else:" if number and shown.guard is None else f"{head}  # {shown.label}"
+                yield from _indented(self.lines(arm, replace(scope, known=scope.known | {holds})))
+            return
+        label = next(self._labels)
+        jump = scope.ending if scope.ending and scope.ending != "continue" else f"goto {label}"
+        first, *rest = use.holds
+        inner_exits = {**scope.inner_exits, flag: jump}
+        if (
+            isinstance(first, Loop)
+            and self._is_left_by(first, flag)
+            and (not rest or self._can_follow_else(tuple(rest), flag))
+        ):
+            yield from self._loop(first, replace(inside, inner_exits=inner_exits), {}, flag)
+            if rest:
+                yield "else:"
+                yield from _indented(self.lines(tuple(rest), inside))
         else:
-            head, inside = _head(program, node, scope)
-            yield head
-            yield from (_INDENT + line for line in _lines(program, node.body, inside))
+            exits = {**scope.exits, flag: scope.ending or jump}
+            yield from self.lines(use.holds, replace(inside, exits=exits, inner_exits=inner_exits))
+        if f"goto {label}" in self._reached:
+            yield f"{label}:"
+
+    def _is_left_by(self, loop: Loop, flag: Expr) -> bool:
+        leaves = tuple(node for node in loop.body if isinstance(node, Leaf))
+        return any(each.target == flag for each in statements_of(self._program, leaves))
+
+    def _can_follow_else(self, body: Body, flag: Expr) -> bool:
+        return all(each.target != flag for each in statements_of(self._program, body))
+
+    def _placed(self, leaf: Leaf, scope: _Scope) -> Statement:
+        """Its statement, in the names of the loops around, less the tests that are known."""
+        statement = without_tests(self._program.statement[leaf.statement], scope.known)
+        return by_position(statement, leaf).substituted(scope.values)
+
+    def _condition(self, leaf: Leaf, scope: _Scope) -> Condition:
+        rest = simplify(occupied(self._program, [leaf], len(scope.values)), scope.given)
+        parts = (part for part in conjuncts(rest) if INFINITY not in part.names)
+        return all_of(parts).substitute(scope.values)
+
+    def _statement(self, leaf: Leaf, scope: _Scope) -> str:
+        statement, rest = self._placed(leaf, scope), self._condition(leaf, scope)
+        guard = "" if rest == TRUE else f"if {format_condition(rest)}: "
+        if jump := scope.exits.get(statement.target):
+            self._reached.add(jump)
+        return f"{guard}{format_statement(statement, jump)}  # {statement.label}"
+
+    def _loop(
+        self, loop: Loop, scope: _Scope, limits: Mapping[Expr, Expr], flag: Expr | None = None
+    ) -> Iterator[str]:
+        """`limits` has the values of its bounds from data, and `flag` is that of its `break`."""
+        program, depth, sign = self._program, len(scope.values), -1 if loop.descending else 1
+        runs = listed_range(program, loop, depth, scope.given)
+        affine_ends = (runs.first * sign, (runs.last + 1) * sign)
+        ends = [_finite(_tidy(end.substitute(scope.values))) for end in affine_ends]
+        bounds = bounds_of(program, loop, depth) if runs.step == 1 else {}
+        for bound in bounds.values():
+            is_stop = bound.side == sign
+            limit = var(format_operand(limits.get(bound.limit, bound.limit)))
+            limit += (bound.inclusive == is_stop) * sign
+            pick, end = minimum if bound.side > 0 else maximum, ends[is_stop]
+            ends[is_stop] = limit if end is None else pick(end, limit)
+        variable = fresh(loop.variable, scope.taken)
+        inside = replace(
+            scope,
+            values=scope.values | {outer_name(depth): var(variable) * sign},
+            given=scope.given & runs.condition,
+            taken=scope.taken | {variable},
+            ending="continue",
+            known=scope.known.union(bounds),
+            exits={**scope.inner_exits, **({} if flag is None else {flag: "break"})},
+        )
+        body, head = loop.body, f"for {variable} in {_range(ends, runs.step * sign, loop)}"
+        if ends[1] is None and not counts_turns(program, loop, depth):
+            test = self._while_test(loop, inside, flag)
+            body, head = body[test is not None :], f"while {format_expr(test) if test else True}"
+        yield f"{head}:  # {', '.join(_notes(loop))}"
+        yield from _indented(self.lines(body, inside) if body else ["pass"])
+
+    def _while_test(self, loop: Loop, inside: _Scope, flag: Expr | None) -> Expr | None:
+        """The opposite of the test on which the loop's first statement leaves it."""
+        if not isinstance(leaf := loop.body[0], Leaf) or self._condition(leaf, inside) != TRUE:
+            return None
+        first = self._placed(leaf, inside)
+        return logical_not(first.guard) if first.guard and first.target == flag else None
+
+
+def _indented(lines: Iterable[str]) -> Iterator[str]:
+    return (_INDENT + line for line in lines)
+
+
+def _finite(end: Affine) -> Affine | None:
+    """What is left of a bound without `UNBOUNDED`."""
+    match end.terms:
+        case ((Extremum(op, parts), 1),) if not end.constant and INFINITY in end.names:
+            kept = [part for part in parts if INFINITY not in part.names]
+            return (minimum if op == "min" else maximum)(*kept) if kept else None
+    return None if INFINITY in end.names else end
+
+
+def _range(ends: Sequence[Affine | None], step: int, loop: Loop) -> str:
+    if loop.parts is not None:
+        return f"range({loop.parts})"
+    first, stop = ("..." if end is None else format_affine(end) for end in ends)
+    numbers = [first, *[stop] * (ends[1] is not None), *[str(step)] * (step != 1)]
+    name = "count" if ends[1] is None else "range"
+    return f"{name}({', '.join(numbers[first == '0' and step == 1 :])})"
 
 
 def _outline(program: Program, body: Body) -> Iterator[str]:
@@ -98,32 +269,6 @@ def _outline(program: Program, body: Body) -> Iterator[str]:
         else:
             yield f"for {node.variable} in ...:  # {', '.join(_notes(node))}"
             yield from (_INDENT + line for line in _outline(program, node.body))
-
-
-def _statement(program: Program, leaf: Leaf, scope: _Scope) -> str:
-    statement = by_position(program.statement[leaf.statement], leaf).substituted(scope.values)
-    rest = simplify(occupied(program, [leaf], len(scope.values)), scope.given)
-    guard = "" if rest == TRUE else f"if {format_condition(rest.substitute(scope.values))}: "
-    return f"{guard}{format_statement(statement)}  # {statement.label}"
-
-
-def _head(program: Program, loop: Loop, scope: _Scope) -> tuple[str, _Scope]:
-    depth, sign = len(scope.values), -1 if loop.descending else 1
-    runs = listed_range(program, loop, depth, scope.given)
-    ends = (runs.first * sign, (runs.last + 1) * sign, affine(runs.step * sign))
-    numbers = [format_affine(_tidy(end.substitute(scope.values))) for end in ends]
-    if numbers[2] == "1":
-        numbers = numbers[numbers[0] == "0" : 2]
-    if loop.parts is not None:
-        numbers = [str(loop.parts)]
-    variable = fresh(loop.variable, scope.taken)
-    inside = _Scope(
-        scope.values | {outer_name(depth): var(variable) * sign},
-        scope.given & runs.condition,
-        scope.taken | {variable},
-    )
-    notes = ", ".join(_notes(loop))
-    return f"for {variable} in range({', '.join(numbers)}):  # {notes}", inside
 
 
 def _tidy(value: Affine) -> Affine:
