@@ -20,7 +20,7 @@ from loopwright.ir.affine import TRUE, Affine, Condition, conjuncts, var
 from loopwright.ir.expr import Access, Call, Index, walk
 from loopwright.ir.names import fresh
 from loopwright.ir.program import Array, Extent, Program, Size
-from loopwright.ir.region import TITLE, Final, Operand, Region, Subscript
+from loopwright.ir.region import TITLE, Distance, Final, Operand, Region, Subscript
 from loopwright.ir.statement import Statement
 from loopwright.ir.tree import Leaf
 from loopwright.ir.types import i64
@@ -50,12 +50,26 @@ def replacement(region: Region, program: Program, log: str = "") -> list[str | N
         *assertions(region.baked, p),
         *(f"{region.exports[name]} *const {out} = &{name};" for name, out in exported.items()),
         f"int {p}ok = {' && '.join(region.baked.checks) or 1};",
+        *(line for each in region.distances for line in _distance(each, p)),
+        *(f"{c_type} {name} = 0;" for name, c_type in region.results.items()),
         *in_users_team(region, p, writer.attempt()),
+        *(f"if ({p}ok && {d.variable} == {d.number}) {d.statement}" for d in region.departures),
         f"if (!{p}ok) {{",
     ]
     after = [*(f"  *{out} = {name};" for name, out in exported.items()), "}"]
     declarations = [f"{c_type} {name} = 0;" for name, c_type in region.exports.items()]
     return [*declarations, *braced("", before)[:-1], None, *braced("", after)[1:]]
+
+
+def _distance(distance: Distance, prefix: str) -> list[str]:
+    """As integers, since the source may not get as far as comparing the two."""
+    size, width = distance.size, f"(long long)sizeof *{distance.pointer}"
+    addresses = (f"(__UINTPTR_TYPE__){each}" for each in (distance.pointer, distance.anchor))
+    return [
+        f"long long {size} = (long long)({' - '.join(addresses)});",
+        f"{prefix}ok &= {size} % {width} == 0;",
+        f"{size} /= {width};",
+    ]
 
 
 def _indented(lines: list[str | None], region: Region, newline: str) -> str:
@@ -218,7 +232,7 @@ class _Writer:
                 copied.add(name)
             else:
                 bindings.append(f"const {operand.c_type} {local} = {operand.spelled([])};")
-        results += map(self._final, region.finals)
+        results += [*map(self._final, region.finals), *self._final_pointers()]
         # Nobody sees a store to our own copy, and compilers do best with a plain maximum.
         statements = tuple(
             replace(each, if_changed=False) if each.target.array in copied else each
@@ -235,6 +249,20 @@ class _Writer:
             # The source may only have read it, as in `for (; i < n; i++)` with no iteration.
             tests.append(f"{operand.variable} != ({operand.c_type})({value})")
         return "".join(f"if ({test}) " for test in tests) + f"{operand.variable} = {value};"
+
+    def _final_pointers(self) -> list[str]:
+        """One may get the value that another had."""
+        values, stores = [], []
+        for pointer in self._region.pointers:
+            *others, (_, array) = pointer.arrays
+            for number, other in reversed(others):
+                array = f"({pointer.choice} == {number} ? {other} : {array})"
+            name, new = pointer.variable, self._local(f"{pointer.variable}_new")
+            values.append(f"__typeof__(&{name}[0]) const {new} = {array} + {pointer.offset};")
+            stores.append(
+                f"if ({name} != {new}) {name} = {new};" if pointer.is_shared else f"{name} = {new};"
+            )
+        return values + stores
 
     def _cells(self, bound: Mapping[str, str]) -> dict[str, str]:
         """How each argument's cells are spelled, through the `bound` locals where it has one."""

@@ -362,12 +362,19 @@ def statements_in(code: Code) -> list[Statement]:
     return [item for item in items(code) if isinstance(item, Statement)]
 
 
+def arrays_written(code: Code) -> set[str]:
+    return {item.target.array for item in items(code) if isinstance(item, Assign)}
+
+
+def labels_left(code: Code) -> set[str]:
+    """The labels outside it to which it has an exit."""
+    found: set[str] = set()
+    for item in code:
+        inner = {item.label} if isinstance(item, Exit) else set[str]()
+        inner.update(*map(labels_left, bodies(item)))
+        found |= inner - {item.label} if isinstance(item, Block | While) else inner
+    return found
+
+
 def exits_to(code: Code, label: str) -> bool:
-    """Whether it has an exit to a label outside it."""
-    return any(
-        item.label == label
-        if isinstance(item, Exit)
-        else not (isinstance(item, Block | While) and item.label == label)
-        and any(exits_to(body, label) for body in bodies(item))
-        for item in code
-    )
+    return label in labels_left(code)

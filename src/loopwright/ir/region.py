@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import TypeAlias
 
@@ -101,6 +101,40 @@ class Final:
     variable: str
     when: Condition
     value: Affine
+
+
+@dataclass(frozen=True)
+class FinalPointer:
+    """Where a pointer ends: `offset` elements into the one of `arrays` whose number is `choice`.
+
+    Those two are variables of the block. With one array there is no choice.
+    """
+
+    variable: str
+    arrays: tuple[tuple[int, str], ...]
+    choice: str | None
+    offset: str
+    # Others may see it, so it is stored only if it changes.
+    is_shared: bool
+
+
+@dataclass(frozen=True)
+class Distance:
+    """A size of the block's: how many elements `pointer` is past `anchor` as the region begins."""
+
+    size: str
+    pointer: str
+    anchor: str
+
+
+@dataclass(frozen=True)
+class Departure:
+    """The user's `statement`, which leaves the region. It runs after the new loops if they have set
+    `variable` to `number`."""
+
+    variable: str
+    number: int
+    statement: str
 
 
 @dataclass(frozen=True)
@@ -206,6 +240,11 @@ class Region:
     teams: tuple[Team, ...] = ()
     # The program is what the region means only in a build with OpenMP, as of `private(t)`.
     needs_openmp: bool = False
+    # The variables in which the program leaves what the next two need, each with its type.
+    results: Mapping[str, str] = field(default_factory=dict)
+    pointers: tuple[FinalPointer, ...] = ()
+    departures: tuple[Departure, ...] = ()
+    distances: tuple[Distance, ...] = ()
     # Why new loops cannot be known to be right, so that the region must stay as it is.
     obstacle: str | None = None
 

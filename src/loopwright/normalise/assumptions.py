@@ -19,7 +19,7 @@ from loopwright.ir.affine import (
     conjuncts,
     var,
 )
-from loopwright.poly.arithmetic import exists, implies, satisfiable, simplify
+from loopwright.poly.arithmetic import exists, greatest, implies, satisfiable, simplify
 
 SHORT_LOOP = 3
 # An assumption is weighed against so many others, or the time would grow with their square.
@@ -40,6 +40,8 @@ class Instances:
     surely: Condition = TRUE
     # For each loop: how far its iterator is from its start.
     travelled: tuple[Affine, ...] = ()
+    # Whether `where` bounds every iterator. If not, the data do.
+    is_bounded: bool = True
 
     def under(self, condition: Condition) -> Instances:
         return replace(self, where=self.where & condition)
@@ -60,6 +62,17 @@ class Instances:
     def reached(self) -> Condition:
         """The sizes for which there is an instance."""
         return exists(self.iterators, self.where)
+
+    @property
+    def is_surely_reached(self) -> bool:
+        """Whether, if there are instances, one of them runs whatever the data."""
+        return self.certain or (self.surely != FALSE and implies(self.reached, self.surely_reached))
+
+    def bounds(self, value: Affine) -> bool:
+        """Whether the sizes alone limit it on both sides."""
+        return self.is_bounded or all(
+            greatest(each, self.iterators, self.where) is not None for each in (value, -value)
+        )
 
     @property
     def is_intricate(self) -> bool:

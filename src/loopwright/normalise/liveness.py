@@ -16,7 +16,7 @@ def live_before(code: Code, live: Live, exits: Mapping[str, Live] = MappingProxy
     for item in reversed(code):
         match item:
             case Assign(target, value):
-                killed = () if target.indices else (target.array,)
+                killed = () if target.indices or target.lookups else (target.array,)
                 live = live.difference(killed) | arrays_read(value, *target.lookups)
             case Let(_, value):
                 live |= arrays_read(value)

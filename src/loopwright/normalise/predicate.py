@@ -19,7 +19,7 @@ from loopwright.ir.code import (
     exits_to,
     items,
 )
-from loopwright.ir.control import UNBOUNDED, as_bound, conjunction, control_of, tests_in
+from loopwright.ir.control import INFINITY, UNBOUNDED, as_bound, conjunction, control_of, tests_in
 from loopwright.ir.errors import Place
 from loopwright.ir.expr import (
     Access,
@@ -166,6 +166,7 @@ class _Converter:
         rest = _affine_part(branch.test)[1]
         return not (rest is None or self._is_control(rest)) and any(
             isinstance(item, While)
+            or (isinstance(item, For) and INFINITY in item.running.names)
             or (isinstance(item, Block) and exits_to(item.body, item.label))
             or (isinstance(item, If) and self._is_control(item.test))
             for item in items(branch.then + branch.otherwise)

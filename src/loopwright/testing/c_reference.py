@@ -66,7 +66,9 @@ def spliced(kernel: Kernel, scheduled: Program, fp: FpMode) -> Callable[..., Any
     text = region.excerpt.text
     if region.obstacle is None:
         # The harness gives the variables types that suit any size, and has no macros.
-        lines = replacement(replace(region, baked=Baked()), scheduled)
+        # It has the block's own variables too, and must not be left.
+        bare = replace(region, baked=Baked(), results={}, departures=(), distances=())
+        lines = replacement(bare, scheduled)
         text = "\n".join(text if line is None else line for line in lines)
     return _compiled(region, text, fp, blas.wheel_flags() if "cblas_" in text else ())
 
@@ -106,8 +108,43 @@ def _compiled(region: Region, text: str, fp: FpMode, flags: tuple[str, ...]) -> 
         for name, operand in region.operands.items()
         if operand.variable in excerpt.constants
     ]
-    copied += [name for variable in region.exports for name in harness.operands_of(variable)]
+    copied += [n for v in (*region.exports, *region.results) for n in harness.operands_of(v)]
+    opening, closing = _pointers(region, harness)
+    body += [f"{c_type} {name} = 0;" for name, c_type in region.results.items()]
+    body += [
+        line
+        for v in region.results
+        for n in harness.operands_of(v)
+        if n in region.program.parameters
+        for line in harness.fill(n)
+    ]
     after = [line for name in copied for line in harness.read_back(name)]
     return harness.load(
-        before, [*body, *braced("", [*constants, *braced("", [text, *after])])], fp, flags
+        before,
+        [*body, *braced("", [*constants, *braced("", [*opening, text, *closing, *after])])],
+        fp,
+        flags,
     )
+
+
+def _pointers(region: Region, harness: Harness) -> tuple[list[str], list[str]]:
+    """Lines for before and after the text, since the program has integers for its pointers."""
+    before, after = [], []
+    for each in region.distances:
+        size = harness.given(each.size) if each.size in region.program.parameters else 0
+        before.append(f"long long {each.size} = {size};")
+        before.append(f"{each.pointer} = (void *)({each.anchor} + {each.size});")
+    for pointer in region.pointers:
+        after.append(f"{pointer.offset} = 1LL << 62;")
+        for number, array in pointer.arrays:
+            name, start = pointer.variable, f"lwh_{pointer.variable}_{number}"
+            before.append(f"const char *{start} = (const char *){array};")
+            offset = f"((const char *){name} - {start}) / (long long)sizeof *{name}"
+            # It is in the nearest array that starts no more than a little after it.
+            nearer = f"(unsigned long long)({offset} + 8) < {pointer.offset} + 8ull"
+            is_only = pointer.choice is None
+            choice = [] if is_only else [f"{pointer.choice} = {number};"]
+            after += braced(
+                "" if is_only else f"if ({nearer})", [f"{pointer.offset} = {offset};", *choice]
+            )
+    return before, after

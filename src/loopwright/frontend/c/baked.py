@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable, Mapping
 from loopwright.frontend.c.declarations import Scope
 from loopwright.frontend.c.locate import Location
 from loopwright.frontend.c.macros import dependencies
-from loopwright.frontend.c.plain import Storage
 from loopwright.frontend.c.preprocess import Macro, Unit
 from loopwright.frontend.c.statements import Statements
 from loopwright.frontend.c.types import ArrayOf, Number, Struct
+from loopwright.frontend.c.variables import Storage
 from loopwright.ir.region import Baked, Operand
 
 

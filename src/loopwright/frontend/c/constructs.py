@@ -12,47 +12,45 @@ from itertools import pairwise
 
 from pycparser import c_ast
 
-from loopwright.frontend.c.expressions import Surroundings
 from loopwright.frontend.c.names import Path
 from loopwright.frontend.c.openmp import HINTS, LOOPS, STANDALONE, Clause, Construct
 from loopwright.frontend.c.operators import binary, call, convert, select, truth
-from loopwright.frontend.c.plain import (
-    CountedLoop,
-    Item,
-    Plain,
-    Shape,
-    Variable,
-    expressions,
-    items,
-    read,
-    written,
-)
-from loopwright.frontend.c.sharing import OPERATIONS, clobbered, live_before, only_accumulates
-from loopwright.frontend.c.statements import Statements, step_of
+from loopwright.frontend.c.reading import Reread, Surroundings
+from loopwright.frontend.c.sharing import OPERATIONS, clobbered, only_accumulates
+from loopwright.frontend.c.statements import Statements
 from loopwright.frontend.c.syntax import Node
 from loopwright.frontend.c.tokens import OPENMP, Token, is_name, names_in, words_of
 from loopwright.frontend.c.types import ArrayOf, Number
-from loopwright.ir.code import Assign
+from loopwright.frontend.c.variables import Variable
+from loopwright.ir.code import Assign, Code, Item, While, arrays_written, expressions, items
 from loopwright.ir.errors import Place, SourceError
-from loopwright.ir.expr import Const, Expr
+from loopwright.ir.expr import Const, Expr, arrays_read
 from loopwright.ir.region import Subscript, Team
 from loopwright.ir.statement import identity
 from loopwright.ir.types import DType, bool_, i64
+from loopwright.normalise.induction import closing_step, step_of
+from loopwright.normalise.liveness import live_before
 
 _SHARING = ("private", "firstprivate", "lastprivate", "linear", "reduction", "shared")
 _UNDERSTOOD = (*_SHARING, *HINTS, "default", "collapse", "ordered", "if", "num_threads")
 
 
-def read_code(surroundings: Surroundings, tree: Node) -> tuple[Constructs, Plain]:
+def read_code(surroundings: Surroundings, tree: Node) -> tuple[Constructs, Code]:
     """A private variable gets a copy only where that shows, so that it keeps its name."""
-    code = Constructs(surroundings, None)
-    plain = code.region(tree)
-    if code.copies:
-        needed = code.needing_copies(plain)
-        code = Constructs(surroundings, needed)
-        plain = code.region(tree)
-    code.require_fixed_teams(plain)
-    return code, plain
+    reader, code = _read(surroundings, tree, None)
+    if reader.copies:
+        reader, code = _read(surroundings, tree, reader.needing_copies(code))
+    reader.require_fixed_teams(code)
+    return reader, code
+
+
+def _read(
+    surroundings: Surroundings, tree: Node, copied: Mapping[str, bool] | None
+) -> tuple[Constructs, Code]:
+    while True:
+        with suppress(Reread):
+            reader = Constructs(surroundings, copied)
+            return reader, reader.region(tree)
 
 
 class Constructs(Statements):
@@ -73,7 +71,7 @@ class Constructs(Statements):
         # Why the region must stay as the user wrote it.
         self.obstacle: str | None = None
 
-    def needing_copies(self, code: Plain) -> dict[str, bool]:
+    def needing_copies(self, code: Code) -> dict[str, bool]:
         storages, lifetimes = self.storages.named, self.lifetimes
         needed = clobbered(code, storages, lifetimes.repeats)
         for each in self.copies:
@@ -83,9 +81,9 @@ class Constructs(Statements):
         used = {each.variable for each in storages.values()}
         return {each.name: each in used for each in self.copies if each.name in needed}
 
-    def require_fixed_teams(self, code: Plain) -> None:
+    def require_fixed_teams(self, code: Code) -> None:
         """The block counts its threads once, before any of its loops."""
-        changing = {self.storages.named[name].variable.name for name in written(code)}
+        changing = {self.storages.named[name].variable.name for name in arrays_written(code)}
         changing |= {variable.name for variable in self.pointed}
         for team, place in self.teams.items():
             if changing.intersection(words_of(f"{OPENMP}{team.test} {team.threads}")):
@@ -122,8 +120,13 @@ class Constructs(Statements):
             for name in clause.variables
         }
         code = self._under(private, nodes)
+        if self.surroundings.moving:
+            for variable in (*first, *last, *reduced):
+                if not isinstance(variable.ctype, Number):
+                    message = f"a clause for `{variable.name}` is not supported where pointers move"
+                    raise SourceError(message, place)
         # These two need a copy only in rare cases, which the code has now shown.
-        changed = [v for v in first if self._own(v) & written(code)]
+        changed = [v for v in first if self._own(v) & arrays_written(code)]
         irregular = {v: op for v, op in reduced.items() if not self._reduces(v, op, code)}
         for variable in irregular:
             self._leave(f"`{variable.name}` is not a plain reduction by its operator", place)
@@ -189,7 +192,7 @@ class Constructs(Statements):
         found = self.frame.scope.find(name)
         return bool(self.frame.find(name) or (found and found.kind in ("object", "parameter")))
 
-    def _under(self, private: list[Variable], nodes: list[Node]) -> Plain:
+    def _under(self, private: list[Variable], nodes: list[Node]) -> Code:
         """The code of a construct in which these variables are private."""
         with self.nested() as code, self.block():
             for variable in dict.fromkeys(private):
@@ -205,7 +208,7 @@ class Constructs(Statements):
             # Without a fixed length, the copy is as long as its subscripts reach.
             with suppress(SourceError):
                 self.size_of(c_ast.ID(variable.name, place))
-                self.code.append(Shape(copy, self.extents(variable.ctype), place))
+                self.note_extents(copy, variable.ctype, place)
         return _path(copy)
 
     def _own(self, variable: Variable) -> set[str]:
@@ -213,43 +216,44 @@ class Constructs(Statements):
         storages = (each for each in self.storages.named.values() if each.variable is variable)
         return {each.name for each in storages if Subscript.POINTER not in each.route}
 
-    def _reduces(self, variable: Variable, op: str, code: Plain) -> bool:
+    def _reduces(self, variable: Variable, op: str, code: Code) -> bool:
         if variable in self.pointers:
             variable = self.pointers[variable].target.variable
         names = {name for name, each in self.storages.named.items() if each.variable is variable}
         return op in OPERATIONS and only_accumulates(code, names, OPERATIONS[op])
 
-    def _require_fresh(self, variable: Variable, code: Plain, is_last: bool, place: Place) -> None:
+    def _require_fresh(self, variable: Variable, code: Code, is_last: bool, place: Place) -> None:
         """A `firstprivate` variable that changes may pass values on within each thread's share."""
         own = self._own(variable if is_last else self.copies[variable])
-        body = code[-1].body if code and isinstance(code[-1], CountedLoop) else code
+        body = code[-1].body if code and isinstance(code[-1], While) else code
         if own & live_before(body, frozenset(own if is_last else ())):
             self._leave(f"`{variable.name}` depends on how the threads share the loop", place)
 
     def _linear(
-        self, variable: Variable, clause: Clause, code: Plain, loops: Sequence[object], place: Place
-    ) -> Plain:
+        self, variable: Variable, clause: Clause, code: Code, loops: Sequence[object], place: Place
+    ) -> Code:
         """Each iteration starts with the variable where its number puts it."""
         *before, loop = code
-        if not isinstance(loop, CountedLoop) or len(loops) > 1:
+        if not (closing := isinstance(loop, While) and closing_step(loop)) or len(loops) > 1:
             raise SourceError("`linear` is supported only on one loop", place)
-        counter = self.storages.access(_path(variable), place)
+        assert isinstance(loop, While)
+        (iterator, step), counter = closing, self.storages.access(_path(variable), place)
         words = clause.parts[1] if clause.parts[1:] else ("1",)
         stride = convert(self.number(self._parsed(words, place)), i64)
-        steps = [step_of(each) for each in loop.body if counter.array in written((each,))]
+        steps = [step_of(each) for each in loop.body if counter.array in arrays_written((each,))]
         if steps != [stride]:
             self._leave(f"`{variable.name}` does not move as its `linear` clause says", place)
         with self.nested() as starts:
             origin = self.remember(f"{variable.name}_first", counter, place)
-            start = self.remember("start", loop.iterator, place)
-        travelled = binary("-", convert(loop.iterator, i64), convert(start, i64), place)
-        offset = binary("*", binary("/", travelled, loop.step, place), stride, place)
+            start = self.remember("start", iterator, place)
+        travelled = binary("-", convert(iterator, i64), convert(start, i64), place)
+        offset = binary("*", binary("/", travelled, step, place), stride, place)
         value = convert(binary("+", origin, offset, place), counter.dtype)
         body: tuple[Item, ...] = (Assign(counter, value, place, numbered=False), *loop.body)
         return (*before, *starts, replace(loop, body=body))
 
-    def _require_no_thread_local(self, code: Plain, place: Place) -> None:
-        for name in sorted(read(*(e for item in items(code) for e in expressions(item)))):
+    def _require_no_thread_local(self, code: Code, place: Place) -> None:
+        for name in sorted(arrays_read(*(e for item in items(code) for e in expressions(item)))):
             declaration = self.storages.named[name].variable.declaration
             if declaration is not None and self.scanner.is_thread_local(declaration):
                 self._leave(f"each thread has its own `{declaration.name}`", place)

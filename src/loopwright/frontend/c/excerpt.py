@@ -37,7 +37,7 @@ def excerpt(
             declarations[each.name] = as_variable(scanner, each)
             (file_scope if needs.found[each] else local_scope).append(each.name)
         elif each.kind == "function":
-            file_scope.append(f"{'static ' * bool(each.body)}{_declaration(scanner, each)};")
+            file_scope.append(f"{'static ' * bool(each.body)}{_prototype(scanner, each)};")
         elif each.kind == "typedef":
             (file_scope if is_global else local_scope).append(
                 f"typedef {_declaration(scanner, each)};"
@@ -51,7 +51,7 @@ def excerpt(
     for each in needs.found:
         if each.kind == "function" and each.body is not None:
             body = spell(scanner.tokens[each.body.start : each.body.stop])
-            file_scope.append(f"static {_declaration(scanner, each)} {{ {body} }}")
+            file_scope.append(f"static {_prototype(scanner, each)} {{ {body} }}")
     spelled = spell(_without_assertions(text))
     for operand, size in sizeofs.items():
         if "." in operand:
@@ -110,7 +110,7 @@ class _Needs:
         self.found[each] = in_helper
         spans, tokens = [each.specifiers, each.declarator], self._scanner.tokens
         if each.kind == "function" and each.body is not None:
-            spans, in_helper = [*spans, each.body], True
+            spans, in_helper = [*spans, each.old_style, each.body], True
         for span in spans:
             self.add(tokens, span, each.scope, in_helper)
 
@@ -123,6 +123,15 @@ def _declaration(scanner: Scanner, each: Declaration) -> str:
     specifiers = _without_tags(scanner, each.specifiers).split(" ")
     kept = [w for w in specifiers if SYNONYMS.get(w, w) not in (*STORAGE, "inline")]
     return " ".join([*kept, _without_tags(scanner, each.declarator)])
+
+
+def _prototype(scanner: Scanner, function: Declaration) -> str:
+    """With the types of its parameters in the list, where K&R has them after it."""
+    text = _declaration(scanner, function)
+    if not function.old_style:
+        return text
+    listed = ", ".join(_declaration(scanner, each) for each in scanner.parameters(function)[0])
+    return f"{text[: text.rindex('(')]}({listed})"
 
 
 def _without_tags(scanner: Scanner, span: range) -> str:

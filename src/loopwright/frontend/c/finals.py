@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from loopwright.ir.affine import TRUE, any_of, var
-from loopwright.ir.code import Assign, Code, For, If, Item
+from loopwright.ir.code import Assign, Block, Code, For, If, Item
 from loopwright.ir.expr import Holds, Index
 from loopwright.ir.region import Final
 from loopwright.normalise.assumptions import Instances
@@ -20,8 +20,9 @@ def split_finals(code: Code, virtual: Collection[str]) -> tuple[Code, list[Final
         match item:
             case Assign(target, Index(value)) if target.array in virtual:
                 new = [Final(target.array, TRUE, value)]
-            case Assign():
-                kept.append(item)
+            case Block(_, body):
+                body, new = split_finals(body, virtual)
+                kept.append(replace(item, body=body))
             case If(test, then, otherwise):
                 then, first = split_finals(then, virtual)
                 otherwise, second = split_finals(otherwise, virtual)
@@ -35,6 +36,8 @@ def split_finals(code: Code, virtual: Collection[str]) -> tuple[Code, list[Final
                 kept.append(replace(item, body=body))
                 for name in dict.fromkeys(each.variable for each in inner):
                     new += _of_last_iteration(item, [e for e in inner if e.variable == name])
+            case _:
+                kept.append(item)
         for each in new:
             finals = [f for f in finals if (f.variable, TRUE) != (each.variable, each.when)]
             finals.append(each)

@@ -6,9 +6,10 @@ from typing import Literal
 
 from loopwright.frontend.c.lifetime import Lifetimes
 from loopwright.frontend.c.model import Model, Occurrence, is_lookup
-from loopwright.frontend.c.plain import Storage, Variable, read
 from loopwright.frontend.c.types import ArrayOf, PointerTo
+from loopwright.frontend.c.variables import Storage, Variable
 from loopwright.ir.affine import (
+    FALSE,
     TRUE,
     Affine,
     Condition,
@@ -17,7 +18,7 @@ from loopwright.ir.affine import (
     choose,
     var,
 )
-from loopwright.ir.expr import Access, Call, Expr, Index, names_in, walk
+from loopwright.ir.expr import Access, Call, Expr, Index, arrays_read, names_in, walk
 from loopwright.ir.names import fresh
 from loopwright.ir.program import Array, Extent, Program
 from loopwright.ir.region import Footprint, Row, Span, Subscript
@@ -155,7 +156,7 @@ class Footprints:
         parts = []
         for touch in touches:
             indices = touch.access.indices[:count]
-            if any(is_lookup(index) for index in indices):
+            if any(map(touch.is_data, range(count))):
                 raise Obstacle(f"data decide which rows of `{storage.variable.name}` it touches")
             chosen = all_of(var(n).equals(index) for n, index in zip(names, indices, strict=True))
             context = touch.use.context
@@ -166,7 +167,7 @@ class Footprints:
         if not count:
             return (), parts
         possible = any_of(part.reached for part in parts)
-        if not implies(possible, any_of(part.reached for part in parts if part.certain)):
+        if not implies(possible, any_of(part.surely_reached for part in parts)):
             raise Obstacle(f"data decide whether a row of `{storage.variable.name}` is there")
         some, rows = exists(tuple(names), possible), []
         for name in names:
@@ -187,7 +188,9 @@ class Footprints:
         at: int,
     ) -> tuple[Affine, Affine]:
         """The least and greatest index of one dimension."""
-        if any(is_lookup(touch.access.indices[at]) for touch in touches):
+        if any(touch.is_data(at) for touch in touches):
+            if self._program.has_controls:
+                raise Obstacle(f"data decide which part of `{storage.variable.name}` it touches")
             return self._surveyed(storage, at)
         indices = [(part, t.access.indices[at]) for t, part in zip(touches, parts, strict=True)]
         low = -self._most([(part, -index) for part, index in indices])
@@ -209,7 +212,7 @@ class Footprints:
     def _surveyed(self, storage: Storage, at: int) -> tuple[Affine, Affine]:
         ends = {op: Access(self._fresh(f"{storage.name}_{op}"), i64) for op in ("min", "max")}
         formulas = (size.value for size in self._program.sizes)
-        if any(storage.name in read(f) for f in formulas if f and not isinstance(f, Extent)):
+        if any(storage.name in arrays_read(f) for f in formulas if f and not isinstance(f, Extent)):
             raise Obstacle(f"data decide which part of `{storage.variable.name}` it touches")
         for statement in self._program.statements:
             for reference in statement.references:
@@ -307,14 +310,14 @@ def reachable(storage: Storage, model: Model) -> Condition:
     known = set()
     for size in model.sizes:
         if storage.name in {size.name} | (
-            read(size.value) if isinstance(size.value, Expr) else set()
+            arrays_read(size.value) if isinstance(size.value, Expr) else set()
         ):
             break
         known.add(size.name)
     reached = [
-        context.reached
+        context.surely_reached
         for other, context in model.evaluations.get(storage.variable, ())
-        if context.certain
+        if context.surely != FALSE
         if other.route[:steps] == storage.route[:steps] and _fixed_pointers(other, model) >= steps
     ]
     return _union(each for each in reached if each.names <= known)

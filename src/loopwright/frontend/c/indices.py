@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from loopwright.frontend.c.operators import limits, signed
-from loopwright.frontend.c.plain import Storage, read
+from loopwright.frontend.c.variables import Storage
 from loopwright.ir.affine import (
     FALSE,
     TRUE,
@@ -22,10 +22,23 @@ from loopwright.ir.affine import (
     minimum,
     var,
 )
-from loopwright.ir.expr import Access, Call, Cast, Const, Expr, Holds, Index, Select, cast, walk
+from loopwright.ir.expr import (
+    Access,
+    Call,
+    Cast,
+    Const,
+    Expr,
+    Holds,
+    Index,
+    Select,
+    arrays_read,
+    cast,
+    walk,
+)
 from loopwright.ir.names import fresh
 from loopwright.ir.types import DType, bool_, i64
 from loopwright.normalise.assumptions import SHORT_LOOP, Claim, Instances, SizeAssumptions
+from loopwright.normalise.induction import is_symbol, wraps
 from loopwright.normalise.polynomial import Polynomial, Stride
 from loopwright.poly.arithmetic import greatest, implies, simplify
 
@@ -75,6 +88,8 @@ class AffineViews:
         self.positions: dict[str, Affine] = {}
         # The same for its value after the loop, but for wrapping.
         self.ends: dict[str, Affine] = {}
+        # Symbols whose values the data decide, in terms of the names of `Let`s.
+        self.from_data: dict[str, Affine] = {}
         # In order of first use; a variable has no formula.
         self.sizes: dict[str, Expr | None] = {}
         # Where the original reads each size that is a member of a struct.
@@ -88,6 +103,15 @@ class AffineViews:
 
     def function(self, expr: Expr, context: Instances) -> Affine | None:
         return self.attempt(lambda: self.affine(expr, context))
+
+    def size(self, expr: Expr, context: Instances) -> Affine | None:
+        """One size for all of the expression, if the region does not change it."""
+        return self.attempt(lambda: self._opaque(expr, context))
+
+    def reads_memory(self, expr: Expr) -> bool:
+        return any(
+            name in self._storages and self._storages[name].route for name in arrays_read(expr)
+        )
 
     def condition(self, expr: Expr, context: Instances) -> Condition | None:
         return self.attempt(lambda: self.test(expr, context), _LONG_LOOP)
@@ -198,7 +222,7 @@ class AffineViews:
             return Polynomial.of(int(expr.value))
         value = self._modular(expr, context)
         is_end = isinstance(expr, Access) and expr.array in self.ends
-        if _may_wrap(expr) or (is_end and (expr.dtype.kind == "uint" or expr.dtype.bits < 32)):
+        if _may_wrap(expr) or (is_end and wraps(expr.dtype)):
             self._claim_within(value, expr.dtype, context)
         return value
 
@@ -245,7 +269,7 @@ class AffineViews:
                 return Polynomial.of(self.positions[name])
             case Access(name) if name in self.ends:
                 return Polynomial.of(self.ends[name])
-            case Access(name, lookups=()) if name not in self._changing:
+            case Access(name, lookups=()) if name not in self._changing and not is_symbol(name):
                 return Polynomial.of(self._variable(name, context))
             case Call() | Select() if dtype == bool_:
                 return Polynomial.of(choose(self.test(expr, context), Affine((), 1), Affine()))
@@ -334,20 +358,22 @@ class AffineViews:
 
     def _opaque(self, expr: Expr, context: Instances) -> Affine:
         """A size for an expression that stays the same throughout the region."""
-        names = read(expr)
+        names = arrays_read(expr)
         moves = isinstance(expr, Const) or any(isinstance(part, Index) for part in walk(expr))
-        if moves or any(name in self._changing or "#" in name for name in names):
+        if moves or any(name in self._changing or is_symbol(name) for name in names):
             raise _NotAffine
         # Memory is read early only if the original is sure to read it.
         reads_memory = any(isinstance(part, Access) and part.lookups for part in walk(expr))
-        if reads_memory and not context.certain:
-            raise _NotAffine
         when = context.reached if reads_memory else TRUE
+        if reads_memory and not context.is_surely_reached:
+            raise _NotAffine
         known = self._computed.get(expr, ())
         for earlier, name in known:
             if implies(when, earlier):
                 return var(name)
-        outside = Instances(where=when) if context.certain else Instances(where=when).maybe()
+        outside = (
+            Instances(where=when) if context.is_surely_reached else Instances(where=when).maybe()
+        )
         formula = cast(self._lower(expr, outside), i64)
         if when != TRUE:
             formula = Select(Holds(when), formula, Const(0, i64))

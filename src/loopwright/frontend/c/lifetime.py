@@ -10,9 +10,9 @@ from itertools import pairwise
 from loopwright.frontend.c.declarations import Scanner
 from loopwright.frontend.c.locate import Location
 from loopwright.frontend.c.openmp import privatised, starts_team, words_read
-from loopwright.frontend.c.plain import Storage, Variable
 from loopwright.frontend.c.preprocess import Unit
 from loopwright.frontend.c.tokens import CHANGES, Directive, words_of
+from loopwright.frontend.c.variables import Storage, Variable
 from loopwright.ir.frozen import cached_property
 from loopwright.ir.region import Subscript
 
@@ -25,9 +25,14 @@ class Lifetimes:
         self._before = range(body.start, location.tokens.start)
         self._after = range(location.tokens.stop, body.stop)
         self._last: dict[range, dict[str, int]] = {}
-        jumps = any(
-            "goto" in word or "setjmp" in word for word in self._words(self._before, self._after)
+        around, inside = self._words(self._before, self._after), self._words(location.tokens)
+        labels = {name for name, mark in pairwise(inside) if mark == ":"}
+        jumps = any("goto" in word or "setjmp" in word for word in around) or any(
+            word == "goto" and name not in labels for word, name in pairwise(inside)
         )
+        # Code outside jumps to these labels of the region.
+        self.entered = sorted(labels & {name for word, name in pairwise(around) if word == "goto"})
+        self._used_later: set[str] = set()
         # From here on, code before the region may also run after it.
         self._again = body.start if jumps else location.site.loop
         # The innermost construct that starts threads, and what is private to each of them.
@@ -42,6 +47,10 @@ class Lifetimes:
         """Whether the region may run again in the same call, and read what it left."""
         return self._again is not None or bool(self._team)
 
+    def note_later_use(self, name: str) -> None:
+        """Text of the region's that runs after the new loops has this word."""
+        self._used_later.add(name)
+
     def is_exposed(self, variable: Variable) -> bool:
         """Whether a pointer may lead to a scalar."""
         if (declaration := variable.declaration) is None or "register" in declaration.storage:
@@ -53,7 +62,7 @@ class Lifetimes:
         """Whether another thread may see the cells while the region runs."""
         variable = storage.variable
         if variable.declaration is None:
-            return False
+            return variable.is_proxy
         if not storage.route:
             return self.is_exposed(variable) or self.is_the_teams(variable)
         is_plain = all(step is Subscript.ARRAY for step in storage.route)
@@ -64,9 +73,11 @@ class Lifetimes:
         name = variable.name
         if variable.declaration is None:
             later = self._mentions(range(self._after.start, self._location.site.end))
-            return variable.is_outermost and (name in later or name in self._hidden)
+            is_named = name in later or name in self._hidden
+            return variable.is_the_blocks or (variable.is_outermost and is_named)
         again = range(self._again_for(variable) or self._before.stop, self._before.stop)
         is_named = self._is_named(variable, self._after) or self._is_named(variable, again)
+        is_named |= name in self._used_later
         return is_named or name in self._hidden or self.is_exposed(variable)
 
     def is_the_teams(self, variable: Variable) -> bool:
@@ -93,7 +104,7 @@ class Lifetimes:
 
     def is_unchanged(self, variable: Variable) -> bool:
         """Whether nothing outside the region gives an automatic variable another value."""
-        if variable.declaration is None or self.is_exposed(variable):
+        if variable.declaration is None or variable.is_moved or self.is_exposed(variable):
             return False
         name = variable.name
         changes = [(name, mark) for mark in CHANGES] + [("++", name), ("--", name)]

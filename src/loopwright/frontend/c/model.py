@@ -1,30 +1,17 @@
 """A region's program: which storage is a size, an argument or a local, and of what shape."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-from loopwright.frontend.c.analysis import Analysis, Store, Use
+from loopwright.frontend.c.analysis import Analysis, Use
 from loopwright.frontend.c.finals import split_finals
-from loopwright.frontend.c.indices import Pin
 from loopwright.frontend.c.lifetime import Lifetimes
-from loopwright.frontend.c.plain import (
-    CountedLoop,
-    Plain,
-    Storage,
-    Variable,
-    expressions,
-    items,
-    read,
-    read_in,
-    with_constants,
-)
-from loopwright.frontend.c.propagation import Propagated, propagate
-from loopwright.ir import code as ir
+from loopwright.frontend.c.variables import Storage, Variable
 from loopwright.ir.affine import Affine, maximum, var
-from loopwright.ir.code import Assign, Code, For, If, Item
+from loopwright.ir.code import Assign, Code, If, Item, Let, expressions, items, map_bodies
 from loopwright.ir.errors import SourceError
-from loopwright.ir.expr import Access, Call, Expr, Index, cast, lookup_name, rewrite, walk
+from loopwright.ir.expr import Access, Expr, Index, arrays_read, cast, lookup_name, rewrite
 from loopwright.ir.names import fresh
 from loopwright.ir.program import Array, Extent, Size
 from loopwright.ir.region import Final, Subscript
@@ -32,9 +19,6 @@ from loopwright.normalise.assumptions import Instances
 from loopwright.normalise.delinearise import FlatAccess, Rows, delinearise, strides_of
 from loopwright.normalise.liveness import live_before
 from loopwright.poly.arithmetic import greatest, simplify_function
-
-# A macro that multiplies a subscript stays symbolic from this value on, as a row length.
-_SHORTEST_ROW = 8
 
 
 @dataclass(frozen=True)
@@ -44,6 +28,11 @@ class Occurrence:
     use: Use
     access: Access
 
+    def is_data(self, dimension: int) -> bool:
+        """Whether only the data tell how far this index goes."""
+        index = self.access.indices[dimension]
+        return is_lookup(index) or not self.use.context.bounds(index)
+
 
 class Model:
     """The parts of a program. `lengths`, `limits` and `finals` are as in `Region`."""
@@ -51,14 +40,15 @@ class Model:
     def __init__(
         self,
         analysis: Analysis,
-        propagated: Propagated,
+        virtual: frozenset[str],
+        ranks: Mapping[str, tuple[int, ...]],
         storages: Mapping[str, Storage],
         lifetimes: Lifetimes,
     ) -> None:
         self._analysis, self._lifetimes = analysis, lifetimes
         self._assumptions = analysis.indices.assumptions
-        self.storages, self.virtual = storages, propagated.virtual
-        self.ranks, self.taken = dict(propagated.ranks), analysis.taken
+        self.storages, self.virtual = storages, virtual
+        self.ranks, self.taken = dict(ranks), analysis.taken
         self.arrays: dict[str, Array] = {}
         self.lengths: dict[str, Affine] = {}
         self.limits: list[tuple[Affine, Storage, int]] = []
@@ -67,7 +57,7 @@ class Model:
         self._accesses: dict[int, Access] = {}
         self._rows: dict[str, tuple[Affine, ...]] = {}
         self._extents: list[Size] = []
-        code, finals = split_finals(analysis.code, propagated.virtual)
+        code, finals = split_finals(analysis.code, virtual)
         self.finals: list[Final] = finals
         self._lay_out(code)
         self.code = _mapped(code, self._resolved)
@@ -87,10 +77,10 @@ class Model:
     def _lay_out(self, code: Code) -> None:
         # Attempts that the analysis gave up have left uses too, which nothing leads to.
         pending = [*filter(None, self._analysis.indices.sizes.values())]
-        pending += [expr for item in ir.items(code) for expr in ir.expressions(item)]
+        pending += [expr for item in items(code) for expr in expressions(item)]
         live: set[int] = set()
         for expr in pending:
-            for number in (int(name[1:]) for name in read(expr)):
+            for number in (int(name[1:]) for name in arrays_read(expr)):
                 live.add(number)
                 pending += self._analysis.uses[number].values
         groups: dict[str, list[int]] = {}
@@ -145,13 +135,15 @@ class Model:
     def _array(self, storage: Storage, touches: list[Occurrence], is_exposed: bool) -> Array:
         name, dtype, variable = storage.name, storage.ctype.dtype, storage.variable
         is_written = any(touch.use.writes for touch in touches)
-        has_lookups = any(touch.access.lookups for touch in touches)
+        is_data = (
+            touch.is_data(at) for touch in touches for at in range(len(touch.access.indices))
+        )
         if variable.declaration is None:
             is_local = not self._lifetimes.is_read_later(variable)
         elif not is_written or any(step is not Subscript.ARRAY for step in storage.route):
             is_local = False
         elif storage.route:
-            is_local = self._lifetimes.is_scratch(variable) and not has_lookups
+            is_local = self._lifetimes.is_scratch(variable) and not any(is_data)
         else:
             is_dead = not self._lifetimes.is_read_later(variable) and not is_exposed
             is_local = is_dead or self._lifetimes.is_scratch(variable)
@@ -173,14 +165,14 @@ class Model:
         self._assume_within(var(name), touches, dimension, even_if_unsure=is_pointer)
         if is_pointer and (length := _reach(touches, dimension)) is not None:
             self.lengths[name] = length
-        for shape, extents, context in self._analysis.shapes.get(storage.variable, ()):
-            if not is_pointer and dimension in extents:
-                extent = extents[dimension]
-                if extent is None or not self._assumptions.assume(
-                    [(extent.equals(var(name)), context)]
-                ):
-                    message = f"the rows of `{storage.variable.name}` get another length here"
-                    raise SourceError(message, shape.place)
+        for at, extent, context, place in self._analysis.shapes.get(storage.variable, ()):
+            if is_pointer or at != dimension:
+                continue
+            if extent is None or not self._analysis.indices.assume(
+                extent.equals(var(name)), context
+            ):
+                message = f"the rows of `{storage.variable.name}` get another length here"
+                raise SourceError(message, place)
         return var(name)
 
     def _local_extent(self, storage: Storage, touches: list[Occurrence], dimension: int) -> Affine:
@@ -204,12 +196,14 @@ class Model:
         for touch in touches:
             index, use = touch.access.indices[dimension], touch.use
             may_run_on = use.storage.variable.is_spanned and dimension > 0 and not even_if_unsure
-            if may_run_on and is_lookup(index):
-                message = (
-                    "a column that depends on data is not supported beside `memset` or `memcpy`"
-                )
+            if may_run_on and touch.is_data(dimension):
+                name = use.storage.variable.name
+                message = f"a column of `{name}` that depends on data is not supported beside"
+                message += " `memset`, `memcpy` or a pointer that may run on into the next row"
                 raise SourceError(message, use.place)
-            if is_lookup(index) or not (use.context.certain or even_if_unsure or may_run_on):
+            if touch.is_data(dimension) or not (
+                use.context.certain or even_if_unsure or may_run_on
+            ):
                 continue
             if not self._assumptions.assume([((index >= 0) & (index < extent), use.context)]):
                 message = f"a subscript of `{use.storage.variable.name}` leaves its dimension"
@@ -218,54 +212,10 @@ class Model:
     def _declared(self, storage: Storage, dimension: int) -> Affine | None:
         """The largest extent that a declaration in the region gives."""
         is_plain = all(isinstance(step, Subscript) for step in storage.route)
-        for _, extents, context in self._analysis.shapes.get(storage.variable, ()):
-            if is_plain and (extent := extents.get(dimension)):
+        for at, extent, context, _ in self._analysis.shapes.get(storage.variable, ()):
+            if is_plain and at == dimension and extent:
                 return _most(extent, context)
         return None
-
-
-def build(
-    code: Plain, storages: Mapping[str, Storage], lifetimes: Lifetimes, reserved: Collection[str]
-) -> tuple[Model, set[str]]:
-    """The model, and the constants whose values are baked into it."""
-    constants = {name for name, each in storages.items() if each.variable.constant is not None}
-    stored: set[str] = set()
-    pinned = {name for name in constants if storages[name].variable.is_pinned}
-    # A macro that only defines another, as `N` in `#define AREA (N * N)`, may have any value.
-    constants -= {n for n in constants - read_in(code) if storages[n].variable.is_macro}
-    while True:
-        propagated = propagate(code, storages, stored)
-        pinned |= constants - _sizes_among(constants, propagated.code, storages)
-        values: dict[str, Expr] = {n: c for n in pinned if (c := storages[n].variable.constant)}
-        propagated = replace(propagated, code=with_constants(propagated.code, values))
-        wanted = {n for n in propagated.virtual if lifetimes.is_read_later(storages[n].variable)}
-        if lifetimes.repeats:
-            wanted |= propagated.virtual & read_in(propagated.code)
-        try:
-            analysis = Analysis(propagated, storages, wanted, reserved)
-            model = Model(analysis, propagated, storages, lifetimes)
-        except Pin as needed:
-            pinned.update(needed.names)
-        except Store as needed:
-            stored.add(needed.name)
-        else:
-            if not (unused := constants & model.arrays.keys()):
-                return model, pinned
-            pinned |= unused
-
-
-def _sizes_among(constants: set[str], code: Plain, storages: Mapping[str, Storage]) -> set[str]:
-    """The constants that bound a loop, or are the length of a flat array's rows."""
-    found: set[str] = set()
-    for item in items(code):
-        if isinstance(item, CountedLoop):
-            found |= read(*expressions(item))
-        accesses = (p for e in expressions(item) for p in walk(e) if isinstance(p, Access))
-        for part in (p for access in accesses for each in access.lookups for p in walk(each)):
-            if isinstance(part, Call) and part.op == "mul":
-                values = {n: storages[n].variable.constant for n in read(part) & constants}
-                found |= {n for n, each in values.items() if each and each.value >= _SHORTEST_ROW}
-    return found
 
 
 def is_lookup(index: Affine) -> bool:
@@ -282,7 +232,7 @@ def _reach(touches: list[Occurrence], dimension: int) -> Affine | None:
     tops = []
     for touch in touches:
         index = touch.access.indices[dimension]
-        if is_lookup(index) or (top := _most(index, touch.use.context)) is None:
+        if touch.is_data(dimension) or (top := _most(index, touch.use.context)) is None:
             return None
         tops.append(top + 1)
     return maximum(*tops)
@@ -296,9 +246,9 @@ def _mapped(code: Code, change: Callable[[Expr], Expr]) -> Code:
                 value, cell = change(value), change(target)
                 assert isinstance(cell, Access)
                 result.append(replace(item, target=cell, value=value))
-            case If(test, then, otherwise, place):
-                test = change(test)
-                result.append(If(test, _mapped(then, change), _mapped(otherwise, change), place))
-            case For():
-                result.append(replace(item, body=_mapped(item.body, change)))
+            case Let(_, value):
+                result.append(replace(item, value=change(value)))
+            case _:
+                item = replace(item, test=change(item.test)) if isinstance(item, If) else item
+                result.append(map_bodies(item, lambda body: _mapped(body, change)))
     return tuple(result)

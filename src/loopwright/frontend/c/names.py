@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 
 from loopwright.frontend.c.declarations import Declaration, Scope
-from loopwright.frontend.c.plain import Storage, Variable
 from loopwright.frontend.c.types import CType, Number, Opaque, number
+from loopwright.frontend.c.variables import Storage, Variable
 from loopwright.ir.errors import Place, SourceError
 from loopwright.ir.expr import Access, Expr
 from loopwright.ir.names import variants
@@ -58,6 +58,8 @@ class Frame:
     blocks: list[dict[str, Variable]] = field(default_factory=lambda: [{}])
     # How many loops are open, counting each `do { } while (0)`.
     loops: int = 0
+    # The label to which `break`, `continue`, `return` and each `goto` leads from here.
+    targets: dict[str, str] = field(default_factory=dict)
 
     def find(self, name: str) -> Variable | None:
         return next((block[name] for block in reversed(self.blocks) if name in block), None)
@@ -99,6 +101,7 @@ class Storages:
         reserved = set() if is_parameter else self._reserved
         kept = self.originals if path.variable.original else set()
         wanted = "_".join([path.variable.name, *members]).replace("$", "_")
+        wanted = f"*{wanted}" if path.variable.is_proxy else wanted
         # Going on from the last number saves trying them all again.
         for name in chain((wanted,), self._variants.setdefault(wanted, variants(wanted))):
             if name not in self.named and name not in reserved and name not in kept:

@@ -1,21 +1,22 @@
 """Variables that a region declares: their initial values, and copies of whole objects."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import repeat, takewhile
 
 from pycparser import c_ast
 
-from loopwright.frontend.c.expressions import Expressions, Value
+from loopwright.frontend.c.expressions import Expressions
 from loopwright.frontend.c.names import Path, Whole
 from loopwright.frontend.c.operators import call, convert
-from loopwright.frontend.c.plain import CountedLoop, Shape, Variable
+from loopwright.frontend.c.reading import Value
 from loopwright.frontend.c.syntax import AUTO_TYPE, Node
 from loopwright.frontend.c.types import ArrayOf, CType, Number, Opaque, PointerTo, Struct
-from loopwright.ir.code import Assign
+from loopwright.frontend.c.variables import Variable
+from loopwright.ir.code import Assign, Item, While
 from loopwright.ir.errors import Place, SourceError
-from loopwright.ir.expr import Const
+from loopwright.ir.expr import Access, Const, Expr
 from loopwright.ir.region import Subscript
 from loopwright.ir.types import i32, i64
 
@@ -40,7 +41,7 @@ class Objects(Expressions):
         variable = self.frame.blocks[-1][node.name] = Variable(node.name, ctype)
         variable.is_outermost = len(self.frame.blocks) == 1 and not self.frame.function
         if isinstance(ctype, ArrayOf):
-            self.code.append(Shape(variable, self.extents(ctype), place))
+            self.note_extents(variable, ctype, place)
         if node.init is not None:
             self._fill(Path(variable, ctype), node.init, place)
 
@@ -76,10 +77,16 @@ class Objects(Expressions):
         rest = self.storages.temporary(f"{path.variable.name}_at", i64, place)
         with self.nested() as body:
             self._fill(path.step(Subscript.ARRAY, element, rest), None, place)
-        self.code.append(Assign(rest, Const(len(listed), i64), place, numbered=False))
-        self.code.append(
-            CountedLoop(rest, call("lt", rest, extent), Const(1, i64), tuple(body), place)
-        )
+        self.repeat(rest, len(listed), extent, body, place)
+
+    def repeat(
+        self, at: Access, start: int, stop: Expr, body: Iterable[Item], place: Place
+    ) -> None:
+        """A loop that the user did not write."""
+        step = Assign(at, call("add", at, Const(1, i64)), place, numbered=False)
+        label = self.label("for")
+        self.code.append(Assign(at, Const(start, i64), place, numbered=False))
+        self.code.append(While("for", label, label, call("lt", at, stop), (*body, step), place))
 
     def _next_initial(self, ctype: CType, given: deque[Node]) -> Node | None:
         """Take one object's values from a list, and put in the braces that C lets it leave out."""
@@ -120,11 +127,6 @@ class Objects(Expressions):
         value = convert(self.as_number(value, place), target.dtype)
         self.code.append(Assign(target, value, place, numbered))
 
-    def fixed(self, path: Path, place: Place) -> Path:
-        """The object that the path leads to now, whatever is assigned later."""
-        fixed = tuple(self.remember("offset", at, place) for at in path.subscripts)
-        return replace(path, subscripts=fixed)
-
     def _members(self, path: Path, place: Place) -> dict[str, Path]:
         assert isinstance(path.ctype, Struct)
         tag, text = path.ctype.tag, self.scanner.text
@@ -144,9 +146,7 @@ class Objects(Expressions):
                 with self.nested() as body:
                     own, other = (p.step(Subscript.ARRAY, element, at) for p in (target, source))
                     self.copy(own, other, place)
-                test = call("lt", at, Const(length, i64))
-                self.code.append(Assign(at, Const(0, i64), place, numbered=False))
-                self.code.append(CountedLoop(at, test, Const(1, i64), tuple(body), place))
+                self.repeat(at, 0, Const(length, i64), body, place)
             case Struct():
                 members = (self._members(each, place).values() for each in (target, source))
                 for own, other in zip(*members, strict=True):

@@ -2,22 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
-from loopwright.frontend.c.plain import (
-    CountedLoop,
-    If,
-    Plain,
-    expressions,
-    is_small,
-    items,
-    read,
-    with_values,
-    written,
-)
-from loopwright.ir.code import Assign
-from loopwright.ir.expr import Access, Call, Expr, walk
+from loopwright.ir.code import Assign, Code, While, arrays_written, bodies, expressions, items
+from loopwright.ir.expr import Access, Call, Expr, arrays_read, walk
+from loopwright.normalise.induction import closing_step
+from loopwright.normalise.scalars import is_small, with_values
 
 
-def interference(own: Plain, other: Plain, value: Iterable[Expr]) -> str | None:
+def interference(own: Code, other: Code, value: Iterable[Expr]) -> str | None:
     """A storage that `own` writes where the other operand's code or its `value` uses it.
 
     Subscripts that are spelled differently are taken to mean different cells. If they do not, the
@@ -27,11 +18,12 @@ def interference(own: Plain, other: Plain, value: Iterable[Expr]) -> str | None:
     writes = [cell for cell, is_write in _cells(own, known) if is_write]
     used = [cell for cell, _ in _cells(other, known)]
     used += _accesses(value, known)
-    moving = {item.iterator.array for item in items(own + other) if isinstance(item, CountedLoop)}
+    steps = (closing_step(item) for item in items(own + other) if isinstance(item, While))
+    moving = {step[0].array for step in steps if step}
     for cell in writes:
         for each in (each for each in used if each.array == cell.array):
             pairs = zip(cell.lookups, each.lookups, strict=True)
-            if all(a == b or read(a, b) & moving for a, b in pairs):
+            if all(a == b or arrays_read(a, b) & moving for a, b in pairs):
                 return cell.array
     return None
 
@@ -40,7 +32,7 @@ def is_negated(value: Iterable[Expr]) -> bool:
     return any(isinstance(part, Call) and part.op == "neg" for each in value for part in walk(each))
 
 
-def _cells(code: Plain, known: dict[str, Expr]) -> Iterator[tuple[Access, bool]]:
+def _cells(code: Code, known: dict[str, Expr]) -> Iterator[tuple[Access, bool]]:
     """Each access, and whether it writes. `known` follows the scalars, such as parameters."""
     for item in code:
         if isinstance(item, Assign):
@@ -51,12 +43,11 @@ def _cells(code: Plain, known: dict[str, Expr]) -> Iterator[tuple[Access, bool]]
                 known[target.array] = value
             continue
         yield from ((each, False) for each in _accesses(expressions(item), known))
-        if isinstance(item, If):
-            yield from _cells(item.then + item.otherwise, known)
-        elif isinstance(item, CountedLoop):
-            for name in written((item,)):
+        varying = arrays_written((item,)) if isinstance(item, While) else ()
+        for body in (*bodies(item), ()):
+            for name in varying:
                 known.pop(name, None)
-            yield from _cells(item.body, known)
+            yield from _cells(body, known)
 
 
 def _accesses(exprs: Iterable[Expr], known: dict[str, Expr]) -> list[Access]:

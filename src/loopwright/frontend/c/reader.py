@@ -1,33 +1,33 @@
 """One region, from its tokens to its program and all that the rewritten file needs."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 
 from loopwright.frontend.c.baked import baked
+from loopwright.frontend.c.build import build
 from loopwright.frontend.c.constructs import read_code
 from loopwright.frontend.c.declarations import Scanner
 from loopwright.frontend.c.excerpt import excerpt
-from loopwright.frontend.c.expressions import Surroundings
 from loopwright.frontend.c.footprint import Footprints, Obstacle, reachable
 from loopwright.frontend.c.lifetime import Lifetimes
 from loopwright.frontend.c.locate import Location, locate
 from loopwright.frontend.c.macros import marked_tokens, unmarked
-from loopwright.frontend.c.model import build
 from loopwright.frontend.c.openmp import why_confined
-from loopwright.frontend.c.plain import Storage
 from loopwright.frontend.c.preprocess import Unit, preprocess
+from loopwright.frontend.c.reading import Surroundings
 from loopwright.frontend.c.signature import with_parameters
 from loopwright.frontend.c.syntax import Parser
-from loopwright.frontend.c.tokens import names_in, texts
+from loopwright.frontend.c.tokens import Token, names_in, spell, texts
 from loopwright.frontend.c.types import ArrayOf, Number, PointerTo
+from loopwright.frontend.c.variables import Storage
 from loopwright.frontend.cases import within_budget
 from loopwright.ir.affine import FALSE
 from loopwright.ir.errors import SourceError, UnprovenSchedule
 from loopwright.ir.program import Extent, Program
-from loopwright.ir.region import Excerpt, Footprint, Operand, Region
+from loopwright.ir.region import Departure, Excerpt, Footprint, Operand, Region
 from loopwright.normalise.predicate import predicated
 
 # What the first releases refused: most of C23, and OpenMP other than plain parallel loops.
@@ -54,18 +54,30 @@ def _first_readable(unit: Unit, scanner: Scanner, locations: list[Location]) -> 
 
     has_bulk = any(token.text.endswith(("memset", "memcpy")) for token in unit.tokens)
     attempts = sorted(product((False, True)[: 1 + has_bulk], locations), key=is_recent)
-    errors = {}
+    errors, novel = {}, []
     for allows_bulk, each in attempts:
         try:
-            return _read(unit, scanner, each, allows_bulk)
+            region, is_novel = _read(unit, scanner, each, allows_bulk)
         except SourceError as error:
             errors[allows_bulk, each.tokens] = error
+            continue
+        if not is_novel:
+            return region
+        novel.append((len(each.tokens), region))
+    if novel:
+        return max(novel, key=lambda each: each[0])[1]
     raise errors[has_bulk, locations[-1].tokens]
 
 
-def _read(unit: Unit, scanner: Scanner, location: Location, allows_bulk: bool) -> Region:
+def _read(
+    unit: Unit, scanner: Scanner, location: Location, allows_bulk: bool
+) -> tuple[Region, bool]:
+    def read() -> tuple[Region, bool]:
+        reader = _RegionReader(unit, scanner, location, allows_bulk)
+        return reader.region(), reader.is_novel
+
     try:
-        return within_budget(lambda: _Reader(unit, scanner, location, allows_bulk).region())
+        return within_budget(read)
     except UnprovenSchedule as error:
         raise SourceError(f"the region is too intricate: {error.message}", location.place) from None
     except RecursionError:
@@ -73,7 +85,7 @@ def _read(unit: Unit, scanner: Scanner, location: Location, allows_bulk: bool) -
         raise SourceError(message, location.place) from None
 
 
-class _Reader:
+class _RegionReader:
     def __init__(self, unit: Unit, scanner: Scanner, location: Location, allows_bulk: bool) -> None:
         self._unit, self._scanner, self._location = unit, scanner, location
         self._macros = unit.macros_at(location.tokens.start - 1)
@@ -83,14 +95,22 @@ class _Reader:
         tree = parser.statements(self._tokens, range(len(self._tokens)), scope)
         self._lifetimes = Lifetimes(unit, scanner, location)
         surroundings = Surroundings(
-            scanner, parser, self._macros, scope, self._lifetimes, reserved, allows_bulk
+            scanner,
+            parser,
+            self._macros,
+            scope,
+            self._lifetimes,
+            reserved,
+            allows_bulk,
+            location.function,
+            self._tokens,
         )
-        self._code, plain = read_code(surroundings, tree)
+        self._code, code = read_code(surroundings, tree)
         self._storages = dict(self._code.storages.named)
         outermost = list(self._code.frame.blocks[0].values())
         self._exports = {v.name: v.ctype for v in outermost if self._lifetimes.is_read_later(v)}
         self._require_no_escape()
-        self._model, self._pinned = build(plain, self._storages, self._lifetimes, reserved)
+        self._model, self._pinned, self.is_novel = build(code, self._storages, self._code)
 
     def region(self) -> Region:
         location, model, unit, code = self._location, self._model, self._unit, self._code
@@ -146,8 +166,51 @@ class _Reader:
             flags=unit.flags,
             teams=tuple(code.teams),
             needs_openmp=bool(code.copies),
+            results=self._results(),
+            pointers=tuple(code.final_pointers),
+            departures=tuple(self._departures()),
+            distances=tuple(code.distances.values()),
             obstacle=code.obstacle or self._confinement(operands.values()) or obstacle,
         )
+
+    def _results(self) -> dict[str, str]:
+        sizes = {each.size for each in self._code.distances.values()}
+        own = (each for each in self._storages.values() if each.variable.is_the_blocks)
+        return {each.name: each.ctype.spelling for each in own if each.name not in sizes}
+
+    def _departures(self) -> Iterator[Departure]:
+        taken = self._code.taken
+        for number, (span, copies) in enumerate(self._code.leavings, 1):
+            assert taken is not None
+            text = spell(unmarked(self._tokens[span.start : span.stop], self._macros))
+            if "return" in copies:
+                text = f"return {copies['return'].name};"
+            elif copies:
+                own = (f"{c.ctype.spelling} {name} = {c.name};" for name, c in copies.items())
+                text = f"{{ {' '.join(own)} {text} }}"
+            yield Departure(taken.array, number, text)
+
+    def _staying(self) -> list[Token]:
+        """The region's tokens, in which each departure only notes what the program does."""
+        tokens, taken = list(self._tokens), self._code.taken
+        if taken is None:
+            return tokens
+
+        def written(text: str) -> list[Token]:
+            return [Token(word, "", 0) for word in text.split()]
+
+        leavings = sorted(enumerate(self._code.leavings, 1), key=lambda e: -e[1].span.start)
+        for number, (span, copies) in leavings:
+            new = written("{")
+            for name, copy in copies.items():
+                value = (
+                    tokens[span.start + 1 : span.stop - 1] if name == "return" else written(name)
+                )
+                new += [*written(f"{copy.name} = ("), *value, *written(") ;")]
+            new += written(f"{taken.array} = {number} ; goto loopwright_left ; }}")
+            tokens[span.start : span.stop] = new
+        inside = tokens if self._exports else [*written("{"), *tokens, *written("}")]
+        return [*written(f"{taken.array} = 0 ;"), *inside, *written("loopwright_left : ;")]
 
     def _original(self) -> str:
         """The region's code, without what an earlier run added inside it."""
@@ -180,7 +243,7 @@ class _Reader:
         symbolic = [each.name for each in variables if each.constant and not each.is_object]
         pinned = (self._storages[name].variable for name in sorted(self._pinned))
         values = {v.name: int(v.constant.value) for v in pinned if v.constant and v.is_object}
-        text, scope = list(unmarked(self._tokens, symbolic)), self._location.site.scope
+        text, scope = list(unmarked(self._staying(), symbolic)), self._location.site.scope
         return excerpt(self._scanner, scope, text, symbolic, values, self._code.sizeofs)
 
     def _names(self) -> set[str]:
@@ -194,10 +257,14 @@ class _Reader:
             if not isinstance(ctype, Number):
                 message = f"`{name}` is used after the region: declare it before the region"
                 raise SourceError(message, self._location.place)
-        for variable, place in self._code.pointed.items():
-            if variable.declaration is not None and self._lifetimes.is_read_later(variable):
-                message = f"the pointer `{variable.name}` is assigned here and may be used later"
-                raise SourceError(f"{message}, which is not supported", place)
+        for label in self._lifetimes.entered:
+            raise SourceError(
+                f"code outside the region jumps to its `{label}`", self._location.place
+            )
+        leavings = self._code.leavings
+        if self._exports and any(self._tokens[each.span.start].text == "goto" for each in leavings):
+            message = f"`{min(self._exports)}` is used after the region, which a `goto` leaves"
+            raise SourceError(f"{message}: declare it before the region", self._location.place)
 
     def _operand(self, storage: Storage) -> Operand:
         variable, ctype, location = storage.variable, storage.ctype, self._location

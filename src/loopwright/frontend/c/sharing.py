@@ -1,10 +1,11 @@
-"""What plain code does with the variables that OpenMP's clauses name."""
+"""What code does with the variables that OpenMP's clauses name."""
 
 from collections.abc import Collection, Iterator, Mapping
 
-from loopwright.frontend.c.plain import CountedLoop, If, Item, Plain, Storage, expressions, read
-from loopwright.ir.code import Assign
-from loopwright.ir.expr import Call, Cast, Expr, Select, rewrite
+from loopwright.frontend.c.variables import Storage
+from loopwright.ir.code import Assign, Block, Code, If, Item, While, bodies, expressions
+from loopwright.ir.expr import Call, Cast, Expr, Select, arrays_read, rewrite
+from loopwright.normalise.liveness import Live, live_before
 
 # For each operator of a `reduction` clause, the operations that combine as it does.
 OPERATIONS = {
@@ -19,7 +20,7 @@ OPERATIONS = {
 }
 
 
-def only_accumulates(code: Plain, names: set[str], operations: Collection[str]) -> bool:
+def only_accumulates(code: Code, names: set[str], operations: Collection[str]) -> bool:
     """Whether it does nothing with these storages but combine other values into them.
 
     Then it does not matter that each thread starts from the identity.
@@ -28,10 +29,10 @@ def only_accumulates(code: Plain, names: set[str], operations: Collection[str]) 
     def is_update(value: Expr, target: Expr) -> bool:
         match value:
             case Call(op, args) if op in operations:
-                own = [each for each in args if read(each) & names]
+                own = [each for each in args if arrays_read(each) & names]
                 is_subtracted = op == "sub" and own != [args[0]]
                 return len(own) == 1 and not is_subtracted and is_update(own[0], target)
-            case Select(test, then, otherwise) if not read(test) & names:
+            case Select(test, then, otherwise) if not arrays_read(test) & names:
                 return is_update(then, target) and is_update(otherwise, target)
             case Select(Call("lt" | "le" | "gt" | "ge" as op, args), then, otherwise) if args in (
                 (then, otherwise),
@@ -43,12 +44,15 @@ def only_accumulates(code: Plain, names: set[str], operations: Collection[str]) 
 
     def conforms(item: Item) -> bool:
         match item:
-            case If(test, (Assign(target, value),), ()) if target.array in read(test) & names:
+            case If(test, (Assign(target, value),), ()) if (
+                target.array in arrays_read(test) & names
+            ):
                 return is_update(_uncast(Select(test, value, target)), _uncast(target))
             case Assign(target, value) if target.array in names:
-                is_located = not read(*target.lookups) & names
+                is_located = not arrays_read(*target.lookups) & names
                 return is_located and is_update(_uncast(value), _uncast(target))
-        return not read(*expressions(item)) & names and all(map(conforms, _inside(item)))
+        inside = (each for body in bodies(item) for each in body)
+        return not arrays_read(*expressions(item)) & names and all(map(conforms, inside))
 
     return all(map(conforms, code))
 
@@ -57,47 +61,24 @@ def _uncast(expr: Expr) -> Expr:
     return rewrite(expr, lambda part: part.value if isinstance(part, Cast) else part)
 
 
-def _inside(item: Item) -> Plain:
-    if isinstance(item, If):
-        return item.then + item.otherwise
-    return item.body if isinstance(item, CountedLoop) else ()
-
-
-def live_before(code: Plain, live: frozenset[str] = frozenset()) -> frozenset[str]:
-    """The storages whose contents before `code` may be read, given those live after it."""
-    for item in reversed(code):
-        match item:
-            case Assign(target, value):
-                killed = () if target.lookups else (target.array,)
-                live = live.difference(killed) | read(value, *target.lookups)
-            case If(test, then, otherwise):
-                live = live_before(then, live) | live_before(otherwise, live) | read(test)
-            case _:
-                live = live | live_before(_inside(item)) | read(*expressions(item))
-    return live
-
-
-def clobbered(code: Plain, storages: Mapping[str, Storage], repeats: bool) -> set[str]:
+def clobbered(code: Code, storages: Mapping[str, Storage], repeats: bool) -> set[str]:
     """The variables whose values are still needed where one of their private copies is written."""
     copied = {each.variable.name for each in storages.values() if each.variable.original}
     found = set()
-    for name, live in _stores(code, live_before(code) if repeats else frozenset()):
+    for name, live in _stores(code, live_before(code, frozenset()) if repeats else frozenset(), {}):
         if (variable := storages[name].variable).name in copied:
             needed = {storages[each].variable for each in live}
             found |= {each.name for each in needed.intersection(variable.originals)}
     return found
 
 
-def _stores(code: Plain, live: frozenset[str]) -> Iterator[tuple[str, frozenset[str]]]:
+def _stores(code: Code, live: Live, exits: Mapping[str, Live]) -> Iterator[tuple[str, Live]]:
     """The storage that each assignment writes, with those that are live after it."""
     for item in reversed(code):
-        before = live_before((item,), live)
-        match item:
-            case Assign(target):
-                yield target.array, live
-            case If(_, then, otherwise):
-                yield from _stores(then, live)
-                yield from _stores(otherwise, live)
-            case CountedLoop(body=body):
-                yield from _stores(body, before)
+        before = live_before((item,), live, exits)
+        if isinstance(item, Assign):
+            yield item.target.array, live
+        inner = {**exits, item.label: live} if isinstance(item, Block | While) else exits
+        for body in bodies(item):
+            yield from _stores(body, before if isinstance(item, While) else live, inner)
         live = before

@@ -7,9 +7,9 @@ from dataclasses import replace
 from loopwright.frontend.c.declarations import Declaration
 from loopwright.frontend.c.excerpt import as_variable
 from loopwright.frontend.c.model import Model
-from loopwright.frontend.c.plain import Storage, Variable
 from loopwright.frontend.c.statements import Statements
 from loopwright.frontend.c.types import ArrayOf, CType, Number, Opaque, PointerTo, Struct
+from loopwright.frontend.c.variables import Storage, Variable
 from loopwright.ir.affine import var
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Const

@@ -36,6 +36,12 @@ class Parser:
         self._unit = unit
         # Each `typeof` is parsed as a type of its own name. This has its operand.
         self.typeofs: dict[str, Node] = {}
+        # By the id of a node, which is kept so that its id stays its own.
+        self._positions: dict[int, tuple[Node, int]] = {}
+
+    def position(self, node: Node) -> int:
+        """Where a block, a jump or a call starts among the tokens that it was parsed from."""
+        return self._positions[id(node)][1]
 
     def statements(self, tokens: Sequence[Token], span: range, scope: Scope) -> Node:
         return self._parse(tokens, list(self._standard(tokens, span, scope)), scope)
@@ -107,8 +113,11 @@ class Parser:
                 raise SourceError(f"the attribute `{found[1]}` is not supported", place)
 
     def _parse(self, tokens: Sequence[Token], words: list[tuple[str, int]], scope: Scope) -> Node:
+        def position(line: int) -> int:
+            return words[max(0, min(line - 2, len(words) - 1))][1]
+
         def place(line: int) -> Place:
-            return self._unit.place(tokens, words[max(0, min(line - 2, len(words) - 1))][1])
+            return self._unit.place(tokens, position(line))
 
         depth = 0
         for number, (word, _) in enumerate(words):
@@ -129,7 +138,8 @@ class Parser:
             where = f"at `{words[line - 2][0]}`" if 2 <= line < len(words) + 2 else "at the end"
             raise SourceError(f"syntax error {where}", place(line)) from None
         if words:
-            _annotate(tree, functools.cache(place))
+            lines = _annotate(tree, functools.cache(place))
+            self._positions |= {id(node): (node, position(line)) for node, line in lines}
         return tree
 
 
@@ -145,18 +155,20 @@ def _ascii(word: str) -> str:
     return re.sub(r"[^\0-\x7f]", lambda found: f"$u{ord(found[0]):06x}", word)
 
 
-def _annotate(tree: Node, place: Callable[[int], Place]) -> None:
-    """Replace each node's coordinates by its `Place`, and restore names."""
-    pending = [(tree, place(0))]
+def _annotate(tree: Node, place: Callable[[int], Place]) -> list[tuple[Node, int]]:
+    """Replace each node's coordinates by its `Place`, and restore names. It gives their lines."""
+    pending, lines = [(tree, place(0))], []
     while pending:
         node, inherited = pending.pop()
         if not isinstance(node.coord, Place):
+            lines += [(node, node.coord.line)] if node.coord else []
             node.coord = place(node.coord.line) if node.coord else inherited
         if isinstance(name := getattr(node, "name", None), str):
             node.name = _original(name)
         if hasattr(node, "names"):
             node.names = [_original(each) for each in node.names]
         pending += [(child, node.coord) for child in node]
+    return lines
 
 
 def _original(name: str) -> str:
