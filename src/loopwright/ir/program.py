@@ -46,6 +46,14 @@ class Size:
 
 
 @frozen
+class Raises:
+    """The exception in which a call ends."""
+
+    error: type[Exception]
+    message: str
+
+
+@frozen
 class Array:
     """Storage, in row-major order. A scalar has an empty shape.
 
@@ -69,6 +77,8 @@ class Array:
     length: Affine | None = None
     # A scalar that holds the flag of an exit, or a bound from data: see `ir/control.py`.
     is_control: bool = False
+    # What a store to it raises, in the place of IndexError. The check of such a store always fails.
+    raises: Raises | None = None
 
     @property
     def passed_shape(self) -> tuple[Affine, ...]:

@@ -69,3 +69,5 @@ class Returned:
     memories: tuple[str | Allocation, ...] = ()
     # How the results lie. One that is not named is row-major.
     layouts: tuple[tuple[str, Steps], ...] = ()
+    # The integers from data that views mention as they do sizes, and the results that hold them.
+    integers: tuple[tuple[str, str], ...] = ()

@@ -292,8 +292,8 @@ class Compiled:
             returned.append(value if at < len(values) or value.ndim else value[()])
         if views := self._program.returned.views:
             arrays = dict(zip(self._outputs, outputs, strict=True))
-            pairs = zip(views, returned, strict=True)
-            returned = [plan.viewer.view(view, arrays) if view else value for view, value in pairs]
+            viewer, pairs = plan.viewer.after(arrays), zip(views, returned, strict=True)
+            returned = [viewer.view(view, arrays) if view else value for view, value in pairs]
         return returned[0] if isinstance(self._program.returns, str) else tuple(returned)
 
     def _failure(self, status: int) -> Exception:
@@ -301,6 +301,8 @@ class Compiled:
         if status == OUT_OF_MEMORY:
             return MemoryError(f"{program.place}: no memory for the locals of {program.name}()")
         statement = self._contract.program.statements[status - 1]
+        if raises := self._contract.program.array[statement.target.array].raises:
+            return raises.error(f"{statement.place}: {raises.message}")
         # The message shows the user's own subscripts.
         statement = program.statement.get(statement.name, statement)
         text = format_statement(statement)

@@ -77,6 +77,11 @@ class Viewer:
         self._program, self._sizes = program, sizes
         self._steady: dict[tuple[View, Access], _Part] = {}
 
+    def after(self, arrays: Mapping[str, Any]) -> "Viewer":
+        """The one for a call with these results, which may say how long its views are."""
+        found = {name: int(arrays[held]) for name, held in self._program.returned.integers}
+        return Viewer(self._program, {**self._sizes, **found}) if found else self
+
     def view(self, view: View, arrays: dict[str, Any]) -> NDArray:
         """`arrays` has one call's arguments and results, and gains those that are reshaped."""
 

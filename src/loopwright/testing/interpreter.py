@@ -14,6 +14,7 @@ from loopwright.ir.expr import Access, Call, Cast, Const, Expr, Holds, Index, Se
 from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.program import Array, Extent, Program
 from loopwright.ir.statement import Statement
+from loopwright.runtime.results import Viewer
 from loopwright.testing.exits import executions_while
 from loopwright.testing.order import Execution, executions
 
@@ -88,10 +89,16 @@ class Machine:
                 self.memory[array.name] = np.zeros(shape, array.dtype.numpy)
 
     def returned(self) -> Any:
-        names = self.program.returns
-        if isinstance(names, tuple):
-            return tuple(map(self._result, names))
-        return None if names is None else self._result(names)
+        names, returned = self.program.returns, self.program.returned
+        values = [
+            self._result(name) for name in ((names,) if isinstance(names, str) else names or ())
+        ]
+        if returned.integers:
+            # The results are as long as they can ever be.
+            viewer = Viewer(self.program, self.sizes).after(self.memory)
+            pairs = zip(returned.views, values, strict=True)
+            values = [viewer.view(view, {**self.memory}) if view else each for view, each in pairs]
+        return tuple(values) if isinstance(names, tuple) else values[0] if names else None
 
     def _result(self, name: str) -> Any:
         storage = self.memory[name]
@@ -129,6 +136,8 @@ class Machine:
             values = {**values, **{lookup_name(k): at for k, at in enumerate(looked_up)}}
         cell = tuple([index.evaluate(values) for index in access.indices])
         if not access.check.evaluate(values):
+            if raises := self.program.array[access.array].raises:
+                raise raises.error(raises.message)
             raise IndexError(f"index {list(cell)} is out of bounds for {access.array}")
         if (array := self.program.array[access.array]).length is not None:
             flat = cell[0]

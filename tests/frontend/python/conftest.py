@@ -18,7 +18,7 @@ def translated(function, args, specialised):
     translation = translate(function, kinds, given if specialised else None)
 
     def run(*values):
-        return interpret(translation.program, *translation.find(function, values))
+        return interpret(translation.program, *translation.find(function, values), limit=10**6)
 
     run.program = translation.program
     return run
@@ -61,6 +61,25 @@ def agrees():
                 actual = outcome(translated(function, args, specialised), args)
                 for got, want in zip(actual, expected, strict=True):
                     assert_same(got, want, rounding)
+
+    return check
+
+
+@pytest.fixture
+def raises_alike():
+    """Assert that each call raises what it does in CPython, and if asked, writes the same."""
+
+    def check(function, *calls, same_memory=False):
+        for args in calls:
+            expected = copy.deepcopy(args)
+            with pytest.raises(Exception, match=r".") as raised:
+                function(*expected)
+            for specialised in (True, False):
+                actual = copy.deepcopy(args)
+                with pytest.raises(raised.type):
+                    translated(function, args, specialised)(*actual)
+                for got, want in zip(actual, expected, strict=True) if same_memory else ():
+                    assert_same(got, want, 0)
 
     return check
 

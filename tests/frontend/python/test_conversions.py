@@ -7,6 +7,7 @@ import pytest
 
 import loopwright as lw
 from loopwright.frontend.python.library import reductions
+from loopwright.ir.errors import Unfit
 
 BYTES = np.arange(6, dtype=np.uint8)
 INTS = np.arange(6)
@@ -60,7 +61,7 @@ def test_raises_what_numpy_raises(function, args, error, translation):
     [
         (lambda a, k: (a + k, a < k + 9, a / (k + 9), a.clip(-k, k + 9)), (BYTES, 255)),
         (store, (BYTES, 255.9)),
-        (lambda k: np.uint32(k * k >> 32), (2**32 - 1,)),
+        (lambda k: np.uint32(k * k >> 32), (2**31 - 1,)),
         (number_them, (np.zeros(256, np.uint8),)),
         (lambda a, b: np.copyto(a, b, "unsafe", where=b > 2), (BYTES, REALS * 1.5)),
         (lambda a: np.copyto(a, 7), (BYTES,)),
@@ -172,3 +173,8 @@ def test_a_sum_is_compensated_by_the_types_that_its_terms_have_then(translation,
     monkeypatch.setattr(reductions, "_COMPENSATED", {lw.f64})
     run = translation(f, np.ones(1), 0.25)
     assert (run(np.ones(1), 0.25), run(np.zeros(1), 0.25)) == (0.0, 0.5)
+
+
+def test_a_product_that_may_have_wrapped_is_left_to_cpython(translation):
+    with pytest.raises(Unfit):
+        translation(lambda k: np.uint32(k * k >> 32), 1)(2**32 - 1)

@@ -35,12 +35,13 @@ from loopwright.frontend.python.values import (
     joined_kind,
     leaves,
 )
-from loopwright.ir.affine import Affine, affine, choose
+from loopwright.ir.affine import FALSE, TRUE, Affine, Condition, affine, any_of, choose
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Call, Const, Expr, Holds, Select, walk
 from loopwright.ir.types import DType, i64
 
 ONE = affine(1)
+_MISMATCH = "the shapes in {} do not match"
 _LARGEST_MIXED = 100
 _MOST_REPEATED_ARMS = 6
 _CHEAP = frozenset(
@@ -53,9 +54,27 @@ def equate(
 ) -> Affine:
     """The one length that two dimensions must both have."""
     if not b.assume(first.equals(second)):
-        same = first.equals(second) | ((first <= 0) & (second <= 0))
-        b.require(same, error, "the shapes in {} do not match")
+        b.require(_same(first, second), error, _MISMATCH)
     return second if second.is_linear and not first.is_linear else first
+
+
+def _met(b: Builder, first: Affine, second: Affine) -> Affine:
+    """The length of two dimensions that are broadcast, neither of which is known to be 1."""
+    if not (b.is_dynamic(first) or b.is_dynamic(second)) or b.assume(first.equals(second)):
+        return equate(b, first, second)
+    ones = [FALSE if b.assume(~n.equals(1)) else n.equals(1) for n in (first, second)]
+    b.require(_same(first, second) | any_of(ones), ValueError, _MISMATCH)
+    return second if ones[1] == FALSE else choose(ones[0], second, first)
+
+
+def _same(first: Affine, second: Affine) -> Condition:
+    return first.equals(second) | ((first <= 0) & (second <= 0))
+
+
+def _is_undecided(b: Builder, own: Affine, length: Affine) -> bool:
+    """Whether only the data can tell if a dimension is broadcast to `length`."""
+    dynamic = b.is_dynamic(own) or b.is_dynamic(length)
+    return dynamic and not b.assume(own.equals(length)) and not b.assume(~own.equals(1))
 
 
 def _stretches(b: Builder, length: Affine, other: Affine) -> bool:
@@ -68,7 +87,7 @@ def _stretches(b: Builder, length: Affine, other: Affine) -> bool:
         return b.assume(length.equals(1))
     if b.assumptions.example is None and not length.is_linear and b.holds(length <= 1):
         # A slice such as `0:1` has one element, unless it is clamped.
-        b.require(length.equals(1) | (other <= 0), ValueError, "the shapes in {} do not match")
+        b.require(length.equals(1) | (other <= 0), ValueError, _MISMATCH)
         return True
     return False
 
@@ -92,7 +111,7 @@ def broadcast(b: Builder, tensors: Sequence[Tensor]) -> list[Tensor]:
                     other.add(dimension)
                 length, earlier = own, [marks]
             else:
-                length = equate(b, length, own)
+                length = _met(b, length, own)
                 earlier.append(marks)
         assert length is not None
         shape.append(length)
@@ -108,6 +127,8 @@ def broadcast_to(b: Builder, tensor: Tensor, shape: Shape) -> Tensor:
     for dimension, own in enumerate(tensor.shape, len(marks)):
         if _stretches(b, own, shape[dimension]):
             marks.add(dimension)
+        elif _is_undecided(b, own, shape[dimension]):
+            b.require(_same(own, shape[dimension]) | own.equals(1), ValueError, _MISMATCH)
         else:
             equate(b, shape[dimension], own)
     return _stretched(b, tensor, shape, marks)
@@ -116,8 +137,13 @@ def broadcast_to(b: Builder, tensor: Tensor, shape: Shape) -> Tensor:
 def _stretched(b: Builder, tensor: Tensor, shape: Shape, marks: set[int]) -> Tensor:
     if any(b.assumptions.normal(shape[mark]) != ONE for mark in marks) and _is_costly(tensor):
         tensor = materialise(b, tensor)
-    own = range(len(shape) - tensor.ndim, len(shape))
-    stretched = tensor.mapped(shape, [affine(0) if k in marks else axis(k) for k in own])
+
+    def index(k: int, own: Affine) -> Affine:
+        once = TRUE if k in marks else own.equals(1) if _is_undecided(b, own, shape[k]) else FALSE
+        return choose(once, affine(0), axis(k))
+
+    lengths = enumerate(tensor.shape, len(shape) - tensor.ndim)
+    stretched = tensor.mapped(shape, [index(*each) for each in lengths])
     return Tensor(shape, stretched.element, layout=stretched.layout)
 
 
@@ -370,10 +396,12 @@ def _choices(view: Expr) -> list[Expr]:
 
 
 def _picked_length(b: Builder, test: Expr, then: Affine, otherwise: Affine) -> Affine:
-    if b.assume(then.equals(otherwise)):
-        return then
+    # One from data has its value only on its own path.
+    steady = [length for length in (then, otherwise) if not b.sizes.is_data(length)]
+    if then == otherwise or (steady and b.assume(then.equals(otherwise))):
+        return (*steady, then)[0]
     if isinstance(test, Holds):
         return b.sizes.shortened(choose(test.condition, then, otherwise))
-    if b.assumptions.example is not None:
+    if b.assumptions.example is not None or len(steady) < 2:
         raise SourceError("its shape depends on data")
     return equate(b, then, otherwise)

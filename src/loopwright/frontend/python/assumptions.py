@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from loopwright.frontend.python.sizes import Sizes
@@ -18,21 +18,33 @@ from loopwright.ir.affine import (
 )
 from loopwright.ir.errors import Place
 from loopwright.ir.program import Extent, Requirement
-from loopwright.poly.arithmetic import exists, implies, simplify
+from loopwright.poly.arithmetic import exists, greatest, implies, simplify
 
 _T = TypeVar("_T", Affine, Condition)
 
 
 @dataclass(frozen=True)
 class Scope:
-    """Where code runs: in the iterations that meet `domain`, or if `guarded`, in some of them."""
+    """Where code runs: in the iterations that meet `domain`, or unless `certain`, in some."""
 
     iterators: tuple[str, ...] = ()
     domain: Condition = TRUE
+    # Under a test of the data.
     guarded: bool = False
+    # Behind an exit, or a bound from data.
+    skippable: bool = False
+    # The iterators of which only the data can tell how far they go.
+    open_ended: frozenset[str] = frozenset()
+
+    @property
+    def certain(self) -> bool:
+        return not (self.guarded or self.skippable)
 
     def within(self, condition: Condition, *iterators: str) -> Scope:
-        return Scope((*self.iterators, *iterators), self.domain & condition, self.guarded)
+        return replace(self, iterators=self.iterators + iterators, domain=self.domain & condition)
+
+    def opened(self, *iterators: str) -> Scope:
+        return replace(self, skippable=True, open_ended=self.open_ended.union(iterators))
 
 
 class Assumptions:
@@ -60,7 +72,15 @@ class Assumptions:
         if (claim := self.normal(claim)) == TRUE:
             return True
         domain = self.normal(scope.domain)
-        return implies(self.given(claim.names | domain.names) & domain, claim)
+        return implies(self._known(claim.names | domain.names) & domain, claim)
+
+    def greatest(self, value: Affine, scope: Scope) -> Affine | None:
+        """The most that `value` can be, as a function of the sizes, if it has a bound."""
+        if value.names <= self._sizes.declared.keys():
+            return value
+        value, domain = self.normal(value), self.normal(scope.domain)
+        where = domain & self._known(domain.names | value.names)
+        return greatest(value, self._varying(scope, where.names | value.names), where)
 
     def foresee(self, claim: Condition, scope: Scope) -> bool | None:
         """Whether `claim` holds throughout `scope` in the example, if that can be told."""
@@ -127,6 +147,15 @@ class Assumptions:
         known = (c for c in self._clauses if isinstance(c, Constraint) and c.names <= names)
         return all_of((*self._facts(names), *known))
 
+    def _known(self, names: frozenset[str]) -> Condition:
+        """What is `given`, and the ranges of those that come from data."""
+        lets = self._sizes.lets
+        ranges = self.normal(all_of(lets[name] for name in sorted(names) if name in lets))
+        return self.given(names | ranges.names) & ranges
+
+    def _varying(self, scope: Scope, names: frozenset[str]) -> tuple[str, ...]:
+        return *scope.iterators, *sorted(names & self._sizes.lets.keys())
+
     def _facts(self, names: frozenset[str]) -> list[Condition]:
         return [Constraint(var(name), ">=") for name in sorted(names) if self._is_extent(name)]
 
@@ -164,8 +193,9 @@ class Assumptions:
         domain = self.normal(scope.domain)
         for part in conjuncts(self.normal(claim)):
             if not self.holds(part, scope):
-                given = self.given(part.names | domain.names)
-                failing = exists(scope.iterators, given & domain & ~part)
+                names = part.names | domain.names
+                given, varying = self.given(names), self._varying(scope, names)
+                failing = exists(varying, self._known(names) & domain & ~part)
                 clauses += [_tidy(clause, given) for clause in conjuncts(~failing)]
         return all_of(clauses)
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from itertools import count
 
@@ -23,25 +23,43 @@ from loopwright.frontend.python.values import (
     Shape,
     Tensor,
     Value,
+    as_number,
     axes,
     axis_name,
     describe,
     leaves,
 )
-from loopwright.ir.affine import TRUE, Affine, Condition, affine, all_of, conjuncts, maximum, var
-from loopwright.ir.code import Assign, Code, For, If, Item
+from loopwright.ir.affine import (
+    FALSE,
+    TRUE,
+    Affine,
+    Condition,
+    affine,
+    all_of,
+    conjuncts,
+    maximum,
+    var,
+)
+from loopwright.ir.code import Assign, Block, Exit, For, If, Item, Let, While
 from loopwright.ir.errors import Place, SourceError, Unfit
-from loopwright.ir.expr import Access, Const, Expr, Holds
-from loopwright.ir.program import Array
+from loopwright.ir.expr import Access, Const, Expr, Holds, arrays_read
+from loopwright.ir.program import Array, Raises
 from loopwright.ir.statement import outcomes
 from loopwright.ir.tree import Axis
-from loopwright.ir.types import DType, FpMode, i64
-from loopwright.poly.arithmetic import greatest
+from loopwright.ir.types import DType, FpMode, bool_, i64
 
 MOST_ASSIGNMENTS = 20_000
 DEEPEST_NEST = 32
+_WRAPS = "{} overflows 32 bits"
 
-Block = list[Item]
+
+@dataclass(eq=False)
+class BlockLabel:
+    """A block that is being built, inside `depth` loops, and how many exits lead out of it."""
+
+    name: str
+    depth: int
+    exits: int = 0
 
 
 @dataclass(frozen=True)
@@ -70,9 +88,9 @@ class Builder:
         self.sizes = Sizes(self.names, self.arrays, findings, example)
         self.assumptions = Assumptions(self.sizes, example)
         self.scope = Scope()
-        self.code: Block = []
+        self.code: list[Item] = []
         # Runs before everything else.
-        self.prologue: Block = []
+        self.prologue: list[Item] = []
         self.source = self._kernel = source
         self.node: ast.AST = source.tree
         # Moments are counted in assignments made.
@@ -84,6 +102,13 @@ class Builder:
         self.fp: FpMode = "strict"
         # Whether long sums get a wider total or blocks.
         self.accurate = True
+        # The block round the whole kernel, which a `raise` leaves.
+        self.whole = BlockLabel("kernel", 0)
+        self._labels, self._label_numbers = [self.whole], count()
+        # For a bound of a slice, the first length that it was cut off at.
+        self.sliced: dict[Expr, Affine] = {}
+        # Each value that has a name, with the scope and the moment in which it got it.
+        self._named: dict[Expr, tuple[str, Scope, int]] = {}
         self._aside = False
         self._nest_began = 0
         self._groups = count(1)
@@ -133,13 +158,10 @@ class Builder:
         return Cell(name, dtype)
 
     def _largest(self, length: Affine) -> Affine:
-        if length.names.isdisjoint(self.scope.iterators):
-            return length
-        domain = self.assumptions.normal(self.scope.domain)
-        length = self.assumptions.normal(length)
-        where = domain & self.assumptions.given(domain.names | length.names)
-        most = greatest(length, self.scope.iterators, where)
-        assert most is not None, "loops are bounded"
+        if (most := self.assumptions.greatest(length, self.scope)) is None:
+            raise SourceError(
+                f"the length of the array in {self.subject} depends on data, and nothing bounds it"
+            )
         return most
 
     def remember(self, expr: Expr) -> Expr:
@@ -149,6 +171,25 @@ class Builder:
         cell = self.cell("value", expr.dtype)
         self.emit(Spare(cell, expr, self.place, numbered=False))
         return replace(cell, known=self.sizes.known(expr))
+
+    def let(
+        self, stem: str, value: Expr, low: Affine | None = None, high: Affine | None = None
+    ) -> Affine:
+        """A name for the integer that `value` is now, which is between `low` and `high`."""
+        name, scope, moment = self._named.get(value, ("", None, 0))
+        written = (self.last_write.get(array, 0) for array in arrays_read(value))
+        if scope is not self.scope or max(written, default=0) > moment:
+            name = self.sizes.name_data(stem, *self.limits(low, high))
+            self._named[value] = name, self.scope, self.clock
+            self.code.append(Let(name, value, self.place))
+        return var(name)
+
+    def limits(
+        self, low: Affine | None, high: Affine | None
+    ) -> tuple[Affine | None, Affine | None]:
+        """The least that `low` can be and the most that `high` can, as functions of the sizes."""
+        opposite = low and self.assumptions.greatest(-low, self.scope)
+        return opposite and -opposite, high and self.assumptions.greatest(high, self.scope)
 
     # Code
 
@@ -182,7 +223,7 @@ class Builder:
         return next(self._groups)
 
     @contextmanager
-    def collect(self, scope: Scope | None = None) -> Iterator[Block]:
+    def collect(self, scope: Scope | None = None) -> Iterator[list[Item]]:
         """Gather code, to be placed by the caller."""
         outer = self.code, self.scope
         self.code, self.scope = [], scope or self.scope
@@ -190,6 +231,8 @@ class Builder:
             yield self.code
         finally:
             self.code, self.scope = outer
+            if not self.scope.skippable and any(label.exits for label in self._labels):
+                self.scope = self.scope.opened()
 
     def test(self, expr: Expr) -> Expr:
         """`expr` with its affine parts as `Holds`, unless they would cut the scope too finely."""
@@ -202,16 +245,24 @@ class Builder:
 
     def under(self, test: Expr, outcome: bool = True) -> Scope:
         """The scope of what runs only if `test` has that outcome."""
-        where = self.scope.domain & outcomes(test)[not outcome]
-        guarded = self.scope.guarded or not isinstance(test, Holds | Const)
-        return Scope(self.scope.iterators, where, guarded)
+        scope = self._within(outcomes(test)[not outcome])
+        return scope if isinstance(test, Holds | Const) else replace(scope, guarded=True)
+
+    def _within(self, condition: Condition, *iterators: str) -> Scope:
+        scope = self.scope.within(condition, *iterators)
+        return scope.opened(*iterators) if self.is_dynamic(condition) else scope
+
+    def is_dynamic(self, part: Affine | Condition, scope: Scope | None = None) -> bool:
+        """Whether only the data can tell which values it takes."""
+        open_ended = (scope or self.scope).open_ended
+        return self.sizes.is_data(part) or not part.names.isdisjoint(open_ended)
 
     def over(self, shape: Shape) -> Scope:
         """The scope of the element of an array of `shape`."""
         inside = all_of((at >= 0) & (at < n) for at, n in zip(axes(len(shape)), shape, strict=True))
-        return self.scope.within(inside, *map(axis_name, range(len(shape))))
+        return self._within(inside, *map(axis_name, range(len(shape))))
 
-    def branch(self, test: Expr, then: Block, otherwise: Block | Code = ()) -> None:
+    def branch(self, test: Expr, then: Sequence[Item], otherwise: Sequence[Item] = ()) -> None:
         if then or otherwise:
             self.code.append(If(test, tuple(then), tuple(otherwise), self.place))
 
@@ -230,17 +281,70 @@ class Builder:
         stop: Affine,
         step: int = 1,
         axis: Axis | None = None,
+        site: Hashable = None,
     ) -> Iterator[Affine]:
+        """One that exits may leave needs a `site`, by which the next pass knows it."""
+        at, sign = var(iterator), 1 if step > 0 else -1
+        running = at * sign < stop * sign
+        reached = (at * sign >= start * sign) & ((at - start) % abs(step)).equals(0)
+        scope, exits = self._within(reached & running, iterator), self._exits
+        if site is not None and self.findings.get("left", site):
+            scope = scope.opened(iterator)
+        with self._repeated(scope) as body:
+            yield at
+        if self._exits > exits:
+            self.findings.note("left", site)
+        self.code.append(For(name, iterator, start, step, running, tuple(body), self.place, axis))
+
+    @contextmanager
+    def endless(self, name: str, iterator: str) -> Iterator[BlockLabel]:
+        """A loop that only an exit ends."""
+        scope = self.scope.within(var(iterator) >= 0, iterator).opened(iterator)
+        label = self._new_label()
+        with self._repeated(scope) as body, self._open(label):
+            yield label
+        always = Const(True, bool_)
+        self.code.append(While(name, iterator, label.name, always, tuple(body), self.place))
+
+    def _repeated(self, scope: Scope) -> AbstractContextManager[list[Item]]:
         if len(self.scope.iterators) >= DEEPEST_NEST:
             raise SourceError(f"loops are nested more than {DEEPEST_NEST} deep")
         if not self.scope.iterators:
             self._nest_began = self.clock
-        at, sign = var(iterator), 1 if step > 0 else -1
-        running = at * sign < stop * sign
-        reached = (at * sign >= start * sign) & ((at - start) % abs(step)).equals(0)
-        with self.collect(self.scope.within(reached & running, iterator)) as body:
-            yield at
-        self.code.append(For(name, iterator, start, step, running, tuple(body), self.place, axis))
+        return self.collect(scope)
+
+    @contextmanager
+    def block(self) -> Iterator[BlockLabel]:
+        label = self._new_label()
+        with self.collect() as body, self._open(label):
+            yield label
+        self.code += [Block(label.name, tuple(body), self.place)] if label.exits else body
+
+    def _new_label(self) -> BlockLabel:
+        return BlockLabel(f"block {next(self._label_numbers)}", len(self.scope.iterators))
+
+    @contextmanager
+    def _open(self, label: BlockLabel) -> Iterator[None]:
+        self._labels.append(label)
+        try:
+            yield
+        finally:
+            self._labels.pop()
+
+    @property
+    def _exits(self) -> int:
+        return sum(label.exits for label in self._labels)
+
+    def exit(self, label: BlockLabel) -> None:
+        label.exits += 1
+        self.code.append(Exit(label.name, self.place))
+
+    def fail(self, error: type[Exception], problem: str) -> None:
+        """End the call with `error`, if it gets here."""
+        cell, message = self.cell("failure", bool_), problem.replace("{}", self.subject, 1)
+        self.arrays[cell.array] = replace(self.arrays[cell.array], raises=Raises(error, message))
+        with self.aside():
+            self.assign(Access(cell.array, bool_, check=FALSE), Const(True, bool_))
 
     @contextmanager
     def nest(self, shape: Sequence[Affine], array: str) -> Iterator[Shape]:
@@ -274,10 +378,25 @@ class Builder:
         problem: str,
         scope: Scope | None = None,
     ) -> None:
-        """Have a call refused with `error` if `claim` would fail here."""
-        if claim != TRUE and not self.assumptions.holds(claim, scope or self.scope):
-            message = problem.replace("{}", self.subject, 1)
-            self.assumptions.require(claim, scope or self.scope, error, message, self.place)
+        """Have a call end in `error` if `claim` would fail here: before it starts, if that is sure.
+
+        If the data decide whether this code runs, one for an example serves only the calls in
+        which `claim` holds, and one for any sizes leaves the others to CPython. Where neither will
+        do, it is tested here.
+        """
+        scope = scope or self.scope
+        if claim == TRUE or self.assumptions.holds(claim, scope):
+            return
+        if error is not Unfit and (not scope.certain or self.is_dynamic(claim)):
+            if self.assumptions.assume(claim, scope, simply=False):
+                return
+            if self.is_dynamic(claim) or self.assumptions.example is not None:
+                with self.only_if(Holds(~claim)):
+                    self.fail(error, problem)
+                return
+            error = Unfit
+        message = problem.replace("{}", self.subject, 1)
+        self.assumptions.require(claim, scope, error, message, self.place)
 
     def require_of(
         self, number: Value, low: int, high: int, error: type[Exception], problem: str
@@ -299,7 +418,7 @@ class Builder:
         least, most = limits(i64)
         claim = (value >= low if low > least else TRUE) & (value <= high if high < most else TRUE)
         uncertain = self.scope.guarded or self.sizes.may_have_wrapped(value)
-        self.require(claim, Unfit if uncertain else error, problem)
+        self.require(claim, Unfit if uncertain and not self.is_dynamic(value) else error, problem)
 
     def require_fit(self, number: Value, dtype: DType) -> None:
         """NumPy raises rather than wrap one of Python's integers. `convert` sees to constants."""
@@ -311,12 +430,15 @@ class Builder:
             self.require_of(number, *limits(dtype), OverflowError, problem)
 
     def require_inside(self, claim: Condition, scope: Scope) -> None:
-        """A subscript needs `claim`. Where the data decide if it runs, it has to be checked too."""
+        """A subscript needs `claim`. Where the data decide if it runs, it may need a check too."""
+        problem = "{} is out of bounds"
         if scope.guarded:
             _, claims = self._bounds.setdefault(id(scope), (scope, {}))
             claims.update(dict.fromkeys(conjuncts(claim), (self.node, self.source)))
-        else:
-            self.require(claim, IndexError, "{} is out of bounds", scope)
+        elif scope.certain and not self.is_dynamic(claim):
+            self.require(claim, IndexError, problem, scope)
+        elif self.assumptions.example is None and not self.is_dynamic(claim, scope):
+            self.require(claim, Unfit, problem, scope)
 
     def require_shared(self, then: Scope, otherwise: Scope) -> None:
         """What the subscripts in both arms of a branch need is needed whatever the data."""
@@ -339,23 +461,36 @@ class Builder:
         found = self.sizes.affine(convert(value, i64), from_data=from_data)
         if found is None:
             return None
-        self.require(found[1], OverflowError, "{} overflows 32 bits")
-        return found[0]
+        function, unwrapped = found
+        if self.scope.skippable or self.is_dynamic(unwrapped):
+            return function if self.assume(unwrapped) else None
+        self.require(unwrapped, Unfit if self.scope.guarded else OverflowError, _WRAPS)
+        return function
+
+    def bound(self, value: Value, role: str, stem: str) -> Affine:
+        """`value` where an integer from data will do too."""
+        if (found := self.affine(value, from_data=True)) is not None:
+            return found
+        return self.let(stem, as_integer(value, role))
 
     def size(self, value: Value, role: str) -> Affine:
         """`value` where only an affine function will do."""
         if (found := self.affine(value, from_data=True)) is not None:
             return found
-        if isinstance(value, Scalar | Either) and not any(
-            c.dtype.is_inexact for c in leaves(value)
-        ):
-            raise SourceError(
-                f"{role} in {self.subject} depends on data, or is not an affine function of "
-                "iterators and sizes"
-            )
-        raise SourceError(f"{role} must be an integer, not {describe(value)}")
+        as_integer(value, role)
+        raise SourceError(
+            f"{role} in {self.subject} depends on data, or is not an affine function of "
+            "iterators and sizes"
+        )
 
     def constant(self, value: Value, role: str) -> int:
         if (found := self.assumptions.pin(self.size(value, role))) is None:
             raise SourceError(f"{role} in {self.subject} must be a constant")
         return found
+
+
+def as_integer(value: Value, role: str) -> Expr:
+    types = [case.dtype for case in leaves(value)] if isinstance(value, Scalar | Either) else []
+    if not types or not all(dtype.is_integer or dtype == bool_ for dtype in types):
+        raise SourceError(f"{role} must be an integer, not {describe(value)}")
+    return convert(as_number(value), i64)

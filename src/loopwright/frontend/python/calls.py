@@ -62,7 +62,7 @@ class Inliner:
                 frame.bind(name, value, "substituted" if name in substituted else "passed")
             evaluator = Evaluator(frame, self._outside, self.callable)
             with b.collect() as code:
-                Interpreter(evaluator, self.postponed).block(body)
+                Interpreter(evaluator, self.postponed).function(body)
                 value = evaluator.value(result)
             b.code += code
         if written_by(code) & arrays_in(*expressions(tuple(arguments[n] for n in substituted))):

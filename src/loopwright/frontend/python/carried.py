@@ -18,6 +18,7 @@ from loopwright.frontend.python.frame import (
     Provisional,
     State,
     Unusable,
+    Variables,
     are_alike,
     provisional,
     sort_of,
@@ -28,7 +29,7 @@ from loopwright.frontend.python.values import Function, Items, Tensor, arms, arr
 from loopwright.ir import code as ir
 from loopwright.ir.affine import FALSE, Affine, var
 from loopwright.ir.errors import SourceError
-from loopwright.ir.expr import Holds, substitute
+from loopwright.ir.expr import Holds
 
 
 class Carried:
@@ -39,7 +40,7 @@ class Carried:
     """
 
     def __init__(
-        self, frame: Frame, loop: ast.For, items: Items, iterator: str, inner: int
+        self, frame: Frame, loop: ast.For | ast.While, items: Items, iterator: str, inner: int
     ) -> None:
         """If the statement is a whole nest, `inner` more loops lie between this and its body."""
         self._frame, self._b = frame, frame.b
@@ -50,7 +51,9 @@ class Carried:
         self._entry = dict(frame.variables)
         self._homes: dict[str, Tensor] = {}
         self._cycles: dict[str, list[Tensor]] = {}
-        self._moved: set[str] = set()
+        self._exit: Variables = {}
+        # The arrays that the last iteration made, and the homes that they were copied to.
+        self._moved: dict[Tensor, Tensor] = {}
 
     def _only_updated(self, name: str) -> bool:
         """`a += x` changes an array, but not which array `a` is."""
@@ -84,9 +87,9 @@ class Carried:
                 self._homes[name] = self._home(name, tensor := self._tensor(state))
                 scope = self._b.scope
                 idle = ~scope.domain | (self._items.count <= 0)
-                known = not scope.iterators and not scope.guarded
+                known = not scope.iterators and scope.certain
                 self._b.copies.housed(self._homes[name], tensor, idle if known else FALSE)
-        self._existing = set(self._b.arrays)
+        self._existing, self._lets = set(self._b.arrays), set(self._b.sizes.lets)
 
     def _exchangeable(self, states: list[State]) -> list[Tensor]:
         arrays = [state for state in states if isinstance(state, Tensor | Provisional)]
@@ -207,7 +210,7 @@ class Carried:
                 b.copies.freeze(storage | target, b.horizon, _shared(name))
             for array in storage:
                 b.copies.moved(array, *target)
-            self._moved |= storage
+            self._moved[tensor] = self._homes[name]
         self._guard_originals(moves)
         self._copy_at_once(moves)
 
@@ -248,41 +251,35 @@ class Carried:
 
     def after(self) -> None:
         items, frame = self._items, self._frame
-        ran = Holds(items.count > 0)
+        ran, last = Holds(items.count > 0), {self._iterator: items.last}
+        gone = self._b.sizes.lets.keys() - self._lets
         frame.variables = dict(self._entry)
         for name, binding in self._exit.items():
-            entry, last = self._entry.get(name), {self._iterator: items.last}
-            state = binding.state
+            entry, state = self._entry.get(name), binding.state
             if name in self._cycles:
                 frame.variables[name] = Binding(
                     self._after_exchanges(name, self._b.length(items.count))
                 )
                 continue
-            if isinstance(state, Held):
-                state = state.at(last)
-            elif isinstance(state, Tensor | Provisional):
+            if isinstance(state, Tensor | Provisional):
                 if entry and sort_of(entry.state) == sort_of(state):
                     assert isinstance(entry.state, Tensor | Provisional)
                     home = self._homes.get(name) or self._wanting_home(name, entry.state)
                     frame.variables[name] = replace(entry, state=home)
                     continue
-                state = self._left_over(provisional(state))
-            elif isinstance(state, Parts):
-                state = frame.parts(state.kind, state.count)
-            elif isinstance(state, Items | Function) and (entry is None or entry.state != state):
-                state = Unusable("it was made in a loop that has ended")
-            left = Binding(state, binding.unbound.substitute(last))
+                binding = replace(binding, state=self._left_over(provisional(state)))
+            left = frame.outliving(binding, last, gone)
+            if entry and isinstance(state, Items | Function) and entry.state == state:
+                left = replace(left, state=state)
             frame.variables[name] = frame.joined(name, ran, left, entry)
 
     def _left_over(self, array: Provisional) -> State:
         """An array that the last iteration made."""
-        tensor = array.tensor
-        homes = {each for home in self._homes.values() for each in _storage(home)}
-        if _storage(tensor) & (homes | self._moved):
-            return Unusable("it shares memory with an array that the loop replaces")
-        last = {self._iterator: self._items.last}
-        shape = tuple(length.substitute(last) for length in tensor.shape)
-        tensor = replace(tensor, shape=shape, element=substitute(tensor.element, last))
+        if not (tensor := self._moved.get(array.tensor)):
+            replaced = (*self._homes.values(), *self._moved)
+            if any(_storage(array.tensor) & _storage(each) for each in replaced):
+                return Unusable("it shares memory with an array that the loop replaces")
+            tensor = array.tensor
         return Provisional(array.findings, tensor) if array.findings else tensor
 
 

@@ -8,7 +8,7 @@ uses are the same expression in every case, nothing reads the tag, and one cell 
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -38,7 +38,7 @@ from loopwright.frontend.python.values import (
 )
 from loopwright.ir.affine import FALSE, TRUE, Condition, Substitution
 from loopwright.ir.errors import SourceError
-from loopwright.ir.expr import Const, Expr, Holds, substitute
+from loopwright.ir.expr import Const, Expr, Holds, names_in, substitute
 from loopwright.ir.types import DTYPES, DType, u8
 
 
@@ -76,10 +76,13 @@ class Held:
         when = dict.fromkeys(merged, TRUE) if len(merged) == 1 else None
         return Held(tuple(merged[tag] for tag in sorted(merged)), when)
 
-    def at(self, values: Substitution) -> Held:
-        """As it is in one iteration of a loop."""
+    def at(self, values: Substitution, gone: Collection[str] = ()) -> Held:
+        """As it is in one iteration of a loop, without the names that are `gone`."""
         when = self.when and {tag: case.substitute(values) for tag, case in self.when.items()}
+        if when and not all(case.names.isdisjoint(gone) for case in when.values()):
+            when = None
         known = self.known and substitute(self.known, values)
+        known = known if known and names_in(known).isdisjoint(gone) else None
         return Held(self.forms, when, known, _direct(self.forms, known) if self.direct else None)
 
 

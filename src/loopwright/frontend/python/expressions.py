@@ -16,7 +16,6 @@ from loopwright.frontend.python.arrays import (
     pick,
     settle,
 )
-from loopwright.frontend.python.builder import Block
 from loopwright.frontend.python.frame import Frame
 from loopwright.frontend.python.indexing import subscript
 from loopwright.frontend.python.library.sequences import element_of
@@ -41,7 +40,7 @@ from loopwright.frontend.python.values import (
     is_list,
     members,
 )
-from loopwright.ir.code import Assign, For, If, Item
+from loopwright.ir.code import Assign, Item, items
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Const, Expr, logical_and, logical_not, logical_or
 from loopwright.ir.types import bool_
@@ -73,16 +72,7 @@ Thunk = Callable[[], Value]
 
 
 def written_by(code: Iterable[Item]) -> set[str]:
-    written = set()
-    for item in code:
-        match item:
-            case Assign(target):
-                written.add(target.array)
-            case If(_, then, otherwise):
-                written |= written_by(then + otherwise)
-            case For(body=body):
-                written |= written_by(body)
-    return written
+    return {item.target.array for item in items(tuple(code)) if isinstance(item, Assign)}
 
 
 @dataclass
@@ -143,7 +133,7 @@ class Evaluator:
             values = [*self.outlast(values, code), value]
         return values
 
-    def outlast(self, values: Sequence[Value], code: Block) -> list[Value]:
+    def outlast(self, values: Sequence[Value], code: Sequence[Item]) -> list[Value]:
         """Add `code`, and return `values` as they were before it ran."""
         if written := written_by(code):
             views = tuple(v for v in members(tuple(values)) if isinstance(v, Tensor) and v.view)

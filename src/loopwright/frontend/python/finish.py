@@ -1,20 +1,36 @@
 """The code that a translation has built becomes a program: pruned, named and lowered."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
-from loopwright.frontend.python.builder import Builder, Spare
+from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.gathers import unchecked
+from loopwright.frontend.python.pruning import pruned, without_unread
+from loopwright.frontend.python.returns import view_names
 from loopwright.frontend.python.rows import with_rows
 from loopwright.frontend.python.sizes import names_in
 from loopwright.frontend.python.values import Shape, arrays_in
-from loopwright.ir.affine import TRUE, Affine, Condition, all_of, conjuncts, var
-from loopwright.ir.code import Assign, Code, For, If, Item, expressions, items, rewritten
+from loopwright.ir.affine import FALSE, TRUE, Affine, Condition, all_of, conjuncts, var
+from loopwright.ir.code import (
+    Assign,
+    Block,
+    Code,
+    Exit,
+    For,
+    Item,
+    While,
+    exits_to,
+    expressions,
+    items,
+    map_bodies,
+    rewritten,
+)
 from loopwright.ir.expr import Access, Expr, rewrite, substitution, walk
 from loopwright.ir.program import Array, Extent, Program, Size
 from loopwright.ir.returned import Returned, View
 from loopwright.ir.statement import Statement
+from loopwright.normalise.labels import with_fewer_labels
 from loopwright.normalise.predicate import predicated
 from loopwright.poly.arithmetic import implies
 
@@ -25,11 +41,12 @@ def finish(
     b: Builder, name: str, parameters: Sequence[str], returns: Returns, returned: Returned
 ) -> tuple[Program, dict[str, str]]:
     """The program, and the final names of its sizes and arrays."""
-    code = _pruned((*b.prologue, *b.code))
+    code = pruned((*b.prologue, *b.code))
     if returned.reshaped:
-        code = _without_unread(code, {n for n in b.copies.stand_ins if b.arrays[n].role == "local"})
+        code = without_unread(code, {n for n in b.copies.stand_ins if b.arrays[n].role == "local"})
     for place in unchecked(b.gathers, code, b.assumptions):
         b.findings.note("unchecked", place)
+    code = with_fewer_labels(_abandoning(code, b.whole.name))
     equal, precondition = b.assumptions.equal, b.assumptions.precondition()
     for size, value in equal.items():
         if len(value.names) == 1 and value == var(*value.names):
@@ -37,7 +54,8 @@ def finish(
     used = {array for item in items(code) for array in arrays_in(*expressions(item))}
     arrays = [array for array in b.arrays.values() if array.role != "local" or array.name in used]
     sizes = _needed_sizes(b, code, arrays, precondition, _sizes_in(returned))
-    taken = {*parameters, *(item.iterator for item in items(code) if isinstance(item, For))}
+    iterators = (item.iterator for item in items(code) if isinstance(item, For | While))
+    taken = {*parameters, *iterators, *b.sizes.lets}
     final = b.names.settle([*(s.name for s in sizes), *(a.name for a in arrays)], taken)
 
     renamed = {size.name: var(final[size.name]) for size in sizes if size.name in final}
@@ -92,9 +110,8 @@ def finish(
 
 def _sizes_in(returned: Returned) -> set[str]:
     views = [*filter(None, returned.views), *(each.original for each in returned.reshaped)]
-    shapes = [each.shape for each in views] + [each.shape for each in returned.reshaped]
-    found = {name for view in views for part in walk(view.element) for name in names_in(part)}
-    return found.union(*(length.names for shape in shapes for length in shape))
+    lengths = (length for each in returned.reshaped for length in each.shape)
+    return {name for length in lengths for name in length.names}.union(*map(view_names, views))
 
 
 def _renamed(returned: Returned, final: Mapping[str, str], sizes: Mapping[str, Affine]) -> Returned:
@@ -114,77 +131,37 @@ def _renamed(returned: Returned, final: Mapping[str, str], sizes: Mapping[str, A
             final.get(each, each) if isinstance(each, str) else each for each in returned.memories
         ),
         tuple((final[name], steps) for name, steps in returned.layouts),
+        tuple((name, final[held]) for name, held in returned.integers),
     )
 
 
-def _without_unread(code: Code, arrays: set[str]) -> Code:
-    """`code` without the nests that only fill those of `arrays` which nothing reads."""
-    kept: list[Item] = []
-    for item in reversed(code):
-        parts = [*items((item,))]
-        if not all(part.target.array in arrays for part in parts if isinstance(part, Assign)):
-            arrays = arrays - arrays_in(*(each for part in parts for each in expressions(part)))
-            kept.append(item)
-    return tuple(reversed(kept))
+def _failing(cell: Access) -> Access:
+    return Access(cell.array, cell.dtype, check=FALSE)
 
 
-def _pruned(code: Code) -> Code:
-    """`code` without the spare stores that nothing needs, and with one number for each group."""
-    stores: defaultdict[str, list[tuple[Spare, set[str]]]] = defaultdict(list)
-    needed: set[str] = set()
-    alive: set[int] = set()
+def _abandoning(code: Code, label: str) -> Code:
+    """`code` as a block, which each store that raises leaves.
 
-    def gather(code: Code, tests: set[str]) -> None:
-        for item in code:
-            if isinstance(item, Spare):
-                stores[item.target.array].append((item, tests | arrays_in(item.value)))
-            elif isinstance(item, Assign):
-                waiting.extend(tests | arrays_in(item.target, item.value))
-            elif isinstance(item, If):
-                gather(item.then + item.otherwise, tests | arrays_in(item.test))
-            elif isinstance(item, For):
-                gather(item.body, tests)
+    The call ends there anyway. But what follows may rely on it, as on two lengths being the same,
+    and only a dependence keeps that from being moved before. Other iterations do not rely on it, so
+    the body of each loop is such a block too.
+    """
 
-    def spread() -> None:
-        while waiting:
-            if (array := waiting.pop()) not in needed:
-                needed.add(array)
-                for store, reads in stores.get(array, ()):
-                    alive.add(id(store))
-                    waiting.extend(reads)
+    def leaving(code: Code) -> Code:
+        made: list[Item] = []
+        for item, following in pairwise((*code, None)):
+            assert item is not None
+            if isinstance(item, For | While):
+                made.append(replace(item, body=_abandoning(item.body, f"{item.iterator} fails")))
+                continue
+            made.append(map_bodies(item, leaving))
+            raises = isinstance(item, Assign) and item.target == _failing(item.target)
+            if raises and not isinstance(following, Exit):
+                made.append(Exit(label, item.place))
+        return tuple(made)
 
-    waiting: list[str] = []
-    gather(code, set())
-    spread()
-    spares = [pair for pairs in stores.values() for pair in pairs]
-    present = {store.group for store, _ in spares if id(store) in alive and store.numbered}
-    for store, reads in spares:
-        if store.kept and store.group not in present:
-            alive.add(id(store))
-            waiting += reads
-    spread()
-    return _surviving(code, alive, set())
-
-
-def _surviving(code: Code, alive: set[int], numbered: set[int]) -> Code:
-    kept: list[Item] = []
-    for item in code:
-        if isinstance(item, Spare):
-            if id(item) in alive:
-                first = item.numbered and item.group not in numbered
-                numbered |= {item.group} if first else set()
-                kept.append(Assign(item.target, item.value, item.place, first, series=item.series))
-        elif isinstance(item, Assign):
-            kept.append(item)
-        elif isinstance(item, If):
-            then, otherwise = (
-                _surviving(arm, alive, numbered) for arm in (item.then, item.otherwise)
-            )
-            if then or otherwise:
-                kept.append(replace(item, then=then, otherwise=otherwise))
-        elif isinstance(item, For) and (body := _surviving(item.body, alive, numbered)):
-            kept.append(replace(item, body=body))
-    return tuple(kept)
+    body = leaving(code)
+    return (Block(label, body, body[0].place),) if exits_to(body, label) else body
 
 
 def _needed_sizes(

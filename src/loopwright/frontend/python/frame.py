@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
@@ -34,7 +34,7 @@ from loopwright.frontend.python.values import (
     expressions,
     joined_kind,
 )
-from loopwright.ir.affine import FALSE, TRUE, Condition
+from loopwright.ir.affine import FALSE, TRUE, Condition, Substitution
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Access, Const, Expr, Holds, Index, Select, walk
 from loopwright.ir.types import i64
@@ -113,6 +113,10 @@ class Frame:
     variables: Variables = field(default_factory=dict)
     # The arrays that running loops take their items from.
     iterated: frozenset[str] = frozenset()
+    # False after an exit, until its path meets another.
+    reachable: bool = True
+    # The variables that become the iterators of `while` loops.
+    counters: frozenset[str] = frozenset()
     _cells: dict[str, Cells] = field(default_factory=dict)
     _deferred: dict[Hashable, Deferred] = field(default_factory=dict)
 
@@ -217,6 +221,7 @@ class Frame:
         match number:
             case Scalar(Const(int(constant))) if not -(2**63) <= constant < 2**63 and number.weak:
                 return Static(constant)  # no cell can hold it
+        manner = "passed" if name in self.counters else manner
         direct = manner == "substituted" or (manner == "passed" and self._is_steady(number))
         if manner == "size" and (value := self._size(name, number)) is not None:
             number, direct = value, True
@@ -290,6 +295,24 @@ class Frame:
         for name, binding in self.variables.items():
             if binding is not then.get(name):
                 self.variables[name] = replace(binding, state=self._compact(name, binding.state))
+
+    def outliving(self, binding: Binding, last: Substitution, gone: Collection[str]) -> Binding:
+        """What a loop leaves in a variable, given the `last` values of its iterators.
+
+        The integers that are `gone` have their names only inside it.
+        """
+        match state := binding.state:
+            case Held():
+                state = state.at(last, gone)
+            case Tensor():
+                state = state.substituted(last)
+            case Provisional(_, tensor):
+                state = replace(state, tensor=tensor.substituted(last))
+            case Parts(kind, count):
+                state = self.parts(kind, count)
+            case Items() | Function():
+                state = Unusable("it was made in a loop that has ended")
+        return Binding(state, binding.unbound.substitute(last))
 
     def _compact(self, name: str, state: State) -> State:
         """Each branch that may replace an array adds an arm to it. Those that no other name can

@@ -12,7 +12,19 @@ from dataclasses import dataclass, replace
 
 from loopwright.frontend.python.assumptions import Assumptions, Scope
 from loopwright.ir.affine import TRUE, Affine, Condition, all_of, any_of, var
-from loopwright.ir.code import Assign, Code, For, If, expressions
+from loopwright.ir.code import (
+    Assign,
+    Block,
+    Code,
+    Exit,
+    For,
+    If,
+    Let,
+    While,
+    exits_to,
+    expressions,
+    items,
+)
 from loopwright.ir.errors import Place
 from loopwright.ir.expr import Access, Expr, Holds, Index, rewrite
 from loopwright.ir.statement import outcomes, reads_in
@@ -46,7 +58,7 @@ def _is_covered(wanted: _Lookup, made: list[_Lookup], assumptions: Assumptions) 
     read would be made twice. One for an example leaves those calls to another version."""
     exact = assumptions.example is not None
     running, same = [], []
-    for use in (each for each in made if wanted.scope.guarded or not each.scope.guarded):
+    for use in (each for each in made if _is_as_sure(each.scope, wanted.scope)):
         own = {n: var(f"{n}'") for n in use.scope.iterators if n not in wanted.scope.iterators}
         names, domain = tuple(f"{n}'" for n in own), use.scope.domain.substitute(own)
         pairs = zip(wanted.point, use.point, strict=True)
@@ -58,6 +70,10 @@ def _is_covered(wanted: _Lookup, made: list[_Lookup], assumptions: Assumptions) 
     if exact:
         return assumptions.assume(any_of(same), wanted.scope, simply=False)
     return bool(same) and assumptions.holds(any_of(same), wanted.scope.within(any_of(running)))
+
+
+def _is_as_sure(scope: Scope, other: Scope) -> bool:
+    return scope.guarded <= other.guarded and scope.skippable <= other.skippable
 
 
 def _made(code: Code, scope: Scope) -> Iterator[_Lookup]:
@@ -72,6 +88,13 @@ def _made(code: Code, scope: Scope) -> Iterator[_Lookup]:
                 yield from _made(arm, replace(scope.within(where), guarded=guarded))
         elif isinstance(item, For):
             yield from _made(item.body, scope.within(item.iterations, item.iterator))
+        elif isinstance(item, While):
+            yield from _made(item.body, scope.within(var(item.iterator) >= 0, item.iterator))
+        elif isinstance(item, Block):
+            yield from _made(item.body, scope)
+        labels = {part.label for part in items((item,)) if isinstance(part, Exit)}
+        if any(exits_to((item,), label) for label in labels):
+            scope = scope.opened()
 
 
 def _is_reached(code: Code) -> bool:
@@ -82,7 +105,7 @@ def _is_reached(code: Code) -> bool:
             open_ = (where == TRUE for where in outcomes(item.test))
             if all(arms) or any(map(operator.and_, arms, open_)):
                 return True
-        elif isinstance(item, Assign):
+        elif isinstance(item, Assign | Let | Exit):
             return True
     return False
 

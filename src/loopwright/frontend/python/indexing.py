@@ -16,7 +16,8 @@ from loopwright.frontend.python.arrays import (
 from loopwright.frontend.python.assumptions import Scope
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.layouts import Layout, new_layout
-from loopwright.frontend.python.scalars import call, convert
+from loopwright.frontend.python.scalars import convert
+from loopwright.frontend.python.slices import sliced
 from loopwright.frontend.python.values import (
     NONE,
     Either,
@@ -36,10 +37,10 @@ from loopwright.frontend.python.values import (
     leaves,
     subscripts,
 )
-from loopwright.ir.affine import TRUE, Affine, Condition, affine, choose, maximum, minimum, var
+from loopwright.ir.affine import TRUE, Affine, Condition, affine, choose, minimum, var
 from loopwright.ir.complex import as_part, part_of
 from loopwright.ir.errors import SourceError
-from loopwright.ir.expr import Access, Call, Cast, Const, Expr, Index, Select, lookup_name, rewrite
+from loopwright.ir.expr import Access, Call, Cast, Const, Expr, Index, Select, lookup_name
 from loopwright.ir.types import bool_, i64
 
 EVERYTHING = Slice(NONE, NONE, NONE)
@@ -114,6 +115,8 @@ class _Selection:
     # A position that is not affine is a lookup.
     positions: list[Affine | Expr] = field(default_factory=list)
     check: Condition = TRUE
+    # The dimensions that slices run along, which stay inside the array.
+    strided: set[int] = field(default_factory=set)
     # The index arrays, and the axes that they give the result.
     gathers: list[Tensor] = field(default_factory=list)
     gathered_axes: range = range(0)
@@ -130,8 +133,9 @@ class _Selection:
             if part == NONE:
                 self.shape.append(affine(1))
             elif isinstance(part, Slice):
-                start, step, count = _slice(self.b, part, self._length)
-                self.positions.append(start + axis(len(self.shape)) * step)
+                position, count = sliced(self.b, part, self._length, axis(len(self.shape)))
+                self.strided.add(len(self.positions))
+                self.positions.append(position)
                 self.shape.append(count)
             elif isinstance(part, Tensor):
                 indices = gathered.pop(0)
@@ -164,15 +168,16 @@ class _Selection:
             return
         position = counted(b, position, length, scope)
         inside = (position >= 0) & (position < length)
-        if scope.guarded:
-            b.assumptions.assume(inside, scope, simply=False)
-            self.check &= inside
         b.require_inside(inside, scope)
+        if not scope.certain or b.is_dynamic(inside):
+            covered = b.assumptions.assume(inside, scope, simply=False)
+            if not covered or (scope.guarded and not scope.skippable):
+                self.check &= inside
         self.positions.append(position)
 
     def apply(self) -> Tensor:
-        if self.check == TRUE:
-            indices = [at for at in self.positions if isinstance(at, Affine)]
+        indices = [at for at in self.positions if isinstance(at, Affine)]
+        if self.check == TRUE and len(indices) == len(self.positions):
             return self.tensor.mapped(self.shape, indices)
         if self.shape:
             # A view keeps the position that it was made with.
@@ -203,7 +208,7 @@ class _Selection:
         for number, position in enumerate(self.positions):
             if not isinstance(position, Affine):
                 length = Index(self.tensor.shape[number])
-                signed = _may_be_negative(position)
+                signed = _may_be_negative(position) and number not in self.strided
                 lookups.append(Call("from_end", (position, length), i64) if signed else position)
                 position = looked_up[axis_name(number) + "?"] = var(lookup_name(len(lookups) - 1))
             moved[axis_name(number)] = position
@@ -215,11 +220,12 @@ class _Selection:
 def counted(b: Builder, position: Affine, length: Affine, scope: Scope) -> Affine:
     """`position`, counted from the end where it is negative.
 
-    A program for any sizes does that only for a constant, so that its loops stay simple.
+    A program for any sizes does that only for constants and data, so that its loops stay simple.
     """
     if position.is_constant:
         return position + length if position.constant < 0 else position
-    if b.assumptions.example is None or b.assumptions.assume(position >= 0, scope, simply=False):
+    plain = b.assumptions.example is None and not b.is_dynamic(position, scope)
+    if plain or b.assumptions.assume(position >= 0, scope, simply=False):
         return position
     return choose(position < 0, position + length, position)
 
@@ -250,52 +256,3 @@ def _spelt_out(parts: list[Value], rank: int) -> list[Value]:
         raise SourceError(f"there are {given} subscripts for an array of {rank} dimensions")
     at = parts.index(_ELLIPSIS) if _ELLIPSIS in parts else len(parts)
     return [*parts[:at], *[EVERYTHING] * (rank - given), *parts[at + 1 :]]
-
-
-def _with_fixed_widths(b: Builder, bound: Value) -> Value:
-    """`i * m` is affine in a program that serves only the example's `m`."""
-    if not isinstance(bound, Scalar) or b.affine(bound, from_data=True) is not None:
-        return bound
-
-    def fixed(factor: Expr) -> Expr:
-        width = b.assumptions.pin(factor.value) if isinstance(factor, Index) else None
-        return factor if width is None else Const(width, i64)
-
-    def linear(part: Expr) -> Expr:
-        if not isinstance(part, Call) or part.op != "mul" or b.sizes.is_invariant(part):
-            return part
-        return call("mul", *(fixed(b.sizes.known(each) or each) for each in part.args))
-
-    known = b.sizes.known(bound.expr)
-    return bound if known is None else Scalar(rewrite(known, linear), bound.weak)
-
-
-def _slice(b: Builder, part: Slice, length: Affine) -> tuple[Affine, int, Affine]:
-    """The start, the step and the number of elements.
-
-    A bound is clamped only at the end where that matters: past the other one, the number of
-    elements comes out below zero, which counts as none.
-    """
-    step = 1 if part.step == NONE else b.constant(part.step, "the step of a slice")
-    if step == 0:
-        raise SourceError("the step of a slice is zero")
-    lowest, highest = (affine(0), length) if step > 0 else (affine(-1), length - 1)
-
-    def bound(value: Value, low: bool) -> Affine:
-        if value == NONE:
-            return lowest if low else highest
-        at = b.size(_with_fixed_widths(b, value), "a bound of a slice")
-        negative = at.is_constant and at.constant < 0
-        if not negative and b.assume(at >= 0):
-            return at if low or b.assume(at <= highest) else minimum(at, highest)
-        wrapped = at + length
-        if low and not b.assume(wrapped >= lowest):
-            wrapped = maximum(wrapped, lowest)
-        if negative or b.assume(at < 0):
-            return wrapped
-        return choose(
-            at < 0, wrapped, at if low or b.assume(at <= highest) else minimum(at, highest)
-        )
-
-    start, stop = bound(part.start, step > 0), bound(part.stop, step < 0)
-    return b.sizes.shortened(start), step, b.sizes.shortened(-((start - stop) // step))

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from loopwright.frontend.python.arrays import materialise
+from loopwright.frontend.python.arrays import axes_in, materialise
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.copies import StandIn
 from loopwright.frontend.python.layouts import Layout, recipes
 from loopwright.frontend.python.scalars import convert, holding_type
+from loopwright.frontend.python.sizes import names_in as own_names
 from loopwright.frontend.python.values import (
     Either,
     Scalar,
@@ -20,10 +21,10 @@ from loopwright.frontend.python.values import (
     axis_name,
     describe,
 )
-from loopwright.ir.affine import FALSE
+from loopwright.ir.affine import FALSE, Affine, var
 from loopwright.ir.complex import as_part, part_of
 from loopwright.ir.errors import SourceError
-from loopwright.ir.expr import Access, Expr, Holds, Select, names_in
+from loopwright.ir.expr import Access, Expr, Holds, Index, Select, names_in, walk
 from loopwright.ir.returned import Reshaped, Returned, View
 
 
@@ -37,13 +38,31 @@ class Results:
         self._b, self._tailored = b, tailored
         self._layouts: dict[str, Layout] = {}
         self._reshaped: dict[str, Reshaped] = {}
+        values = [self._viewable(each) for each in values]
         tensors = dict.fromkeys(each for each in values if isinstance(each, Tensor) and each.view)
         self._showings = Counter(array for each in tensors for array in self._storage(each))
         self.names = tuple(map(self._name, values))
         shown = map(self._unless_replaced, values)
         views = tuple(self._view(each) if self._is_view(each) else None for each in shown)
         reshaped = tuple(self._reshaped.values())
-        self.returned = Returned(views if any(views) else (), reshaped, *recipes(self._layouts))
+        mentioned = {n for view in filter(None, views) for n in view_names(view)}
+        data = sorted(mentioned & b.sizes.lets.keys())
+        integers = tuple((name, self._stored(Index(var(name))).array) for name in data)
+        views = views if any(views) else ()
+        self.returned = Returned(views, reshaped, *recipes(self._layouts), integers)
+
+    def _has_data_shape(self, value: Value) -> bool:
+        return isinstance(value, Tensor) and any(map(self._b.sizes.is_data, value.shape))
+
+    def _viewable(self, value: Value) -> Value:
+        """An array whose shape the data decide is returned as a view of one that is long enough."""
+        if not isinstance(value, Tensor) or not self._has_data_shape(value):
+            return value
+        has_fixed_steps = value.view and not any(map(axes_in, _deciding(value.element)))
+        has_fixed_steps &= all(
+            _moves_evenly(index) for e in arms(value.element) for index in e.indices
+        )
+        return value if has_fixed_steps else materialise(self._b, value, "result")
 
     def _name(self, value: Value) -> str:
         b = self._b
@@ -51,7 +70,7 @@ class Results:
             return self._stored(convert(value, holding_type(value))).array
         if not isinstance(value, Tensor):
             raise SourceError(f"a kernel returns numbers and arrays, not {describe(value)}")
-        if self._tailored and self._is_view(value):
+        if (self._tailored or self._has_data_shape(value)) and self._is_view(value):
             return min(map(self._kept, sorted(self._storage(value))))
         name = self._kept(self._whole(value) or self._whole(materialise(b, value, "result")))
         if b.arrays[name].role == "result" and value.layout is not None and value.ndim > 1:
@@ -115,6 +134,8 @@ class Results:
         roles = {array: self._b.arrays[array].role for array in self._storage(value)}
         if self._whole(value) in roles:
             return False
+        if self._has_data_shape(value):
+            return True
         if not any(role == "argument" or self._showings[name] > 1 for name, role in roles.items()):
             return False
         if self._tailored:
@@ -144,6 +165,18 @@ class Results:
     def _visible(self, number: Expr) -> Expr:
         """`number` in terms of what the loader has."""
         return self._stored(number) if arrays_in(number) else number
+
+
+def view_names(view: View) -> set[str]:
+    """The sizes and other integers that it mentions."""
+    found = {name for part in walk(view.element) for name in own_names(part)}
+    return found.union(*(length.names for length in view.shape))
+
+
+def _moves_evenly(index: Affine) -> bool:
+    return not any(
+        axes_in(Index(Affine((term,)))) for term in index.terms if not isinstance(term[0], str)
+    )
 
 
 def _deciding(element: Expr) -> list[Expr]:

@@ -88,6 +88,8 @@ class Sizes:
         example: dict[str, int] | None,
     ) -> None:
         self.declared: dict[str, Size] = {}
+        # The integers from data that have names, each with a range that some value is sure to meet.
+        self.lets: dict[str, Condition] = {}
         # What the example has for narrow integers and captured floats, which are not sizes.
         self.example_numbers: dict[str, np.generic] = {}
         self._example = example
@@ -97,6 +99,17 @@ class Sizes:
     def declare(self, name: str, value: Extent | Expr | None = None) -> Affine:
         self.declared[name] = Size(name, value)
         return var(name)
+
+    def name_data(self, stem: str, low: Affine | None = None, high: Affine | None = None) -> str:
+        """A name for a `Let`. Its limits are functions of the sizes."""
+        at = var(name := self._names.loop(stem))
+        self.lets[name] = TRUE if low is None else at >= low
+        if high is not None:
+            self.lets[name] &= at <= (high if low is None else maximum(high, low))
+        return name
+
+    def is_data(self, part: Affine | Condition) -> bool:
+        return not part.names.isdisjoint(self.lets)
 
     def known(self, expr: Expr) -> Expr | None:
         """`expr` in a short form that no later assignment to a variable can change."""

@@ -3,40 +3,35 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from loopwright.frontend.python.arrays import as_value, settle
-from loopwright.frontend.python.carried import Carried
 from loopwright.frontend.python.expressions import Evaluator, written_by
 from loopwright.frontend.python.frame import Manner, Unassigned
 from loopwright.frontend.python.indexing import subscript
 from loopwright.frontend.python.library.results import check_in_place
-from loopwright.frontend.python.library.sequences import items_of, unpack
+from loopwright.frontend.python.library.sequences import unpack
+from loopwright.frontend.python.loops import LoopTranslator
 from loopwright.frontend.python.stores import store
-from loopwright.frontend.python.syntax import own_nodes, unsupported
+from loopwright.frontend.python.syntax import RESULT, own_nodes, unsupported
 from loopwright.frontend.python.values import (
-    Grid,
-    Items,
+    NONE,
     Masked,
-    Shape,
     Static,
     Tensor,
     Value,
     arms,
     arrays_in,
     as_number,
-    as_tuple,
     describe,
-    expressions,
     has_array,
-    integer,
     leaves,
 )
-from loopwright.ir.affine import FALSE, affine, var
+from loopwright.ir.affine import FALSE
 from loopwright.ir.errors import SourceError
-from loopwright.ir.expr import Const, Expr, Holds
+from loopwright.ir.expr import Const, Expr, Holds, logical_not
+from loopwright.ir.statement import outcomes
 from loopwright.ir.types import bool_
 
 
@@ -48,9 +43,18 @@ class Interpreter:
 
     def __post_init__(self) -> None:
         self.frame, self.b = self.evaluator.frame, self.evaluator.b
+        self._loops = LoopTranslator(self.evaluator, self)
+
+    def function(self, body: Sequence[ast.stmt]) -> None:
+        self.frame.counters = self._loops.counters(body)
+        with self._loops.target_of(ast.Return):
+            self.block(body)
+        self.frame.reachable = True
 
     def block(self, body: Sequence[ast.stmt]) -> None:
         for statement in body:
+            if not self.frame.reachable:
+                return
             try:
                 with self.b.at(statement):
                     self._statement(statement)
@@ -58,6 +62,7 @@ class Interpreter:
                 if not self.b.scope.iterators:
                     raise
                 self.postponed.append(error)
+                self.frame.reachable = True
 
     def _statement(self, node: ast.stmt) -> None:
         evaluator = self.evaluator
@@ -74,9 +79,10 @@ class Interpreter:
                 self._update(node)
             case ast.If(test, then, otherwise):
                 self._branch(evaluator.test(test), then, otherwise)
-            case ast.For():
-                self._loop(node)
-                self.block(node.orelse)
+            case ast.For() | ast.While():
+                self._loops.loop(node)
+            case ast.Break() | ast.Continue():
+                self._loops.leave(type(node))
             case ast.Assert(test, message):
                 self._demand(evaluator.test(test), AssertionError, message)
             case ast.Raise(ast.expr() as error):
@@ -85,8 +91,9 @@ class Interpreter:
                 evaluator, node
             ):
                 self.frame.bind(name, f, "statement")
-            case ast.Return():
-                raise SourceError("`return` inside a loop is not supported")
+            case ast.Return(result):
+                self.frame.bind(RESULT, evaluator.value(result) if result else NONE, "statement")
+                self._loops.leave(ast.Return)
             case _:
                 raise unsupported(node)
 
@@ -184,14 +191,18 @@ class Interpreter:
         before, blocks, afterwards = frame.variables, [], []
         scopes = b.under(test, True), b.under(test, False)
         for scope, body in zip(scopes, (then, otherwise), strict=True):
-            frame.variables = dict(before)
+            frame.variables, frame.reachable = dict(before), True
             with b.collect(scope) as code:
                 self.block(body)
             blocks.append(code)
-            afterwards.append(frame.variables)
+            afterwards += [frame.variables] * frame.reachable
         b.require_shared(*scopes)
         b.branch(test, *blocks)
-        frame.join(outcome, *afterwards)
+        frame.reachable = bool(afterwards)
+        if len(afterwards) == len(scopes):
+            frame.join(outcome, *afterwards)
+        elif afterwards:
+            frame.variables = afterwards[0]
 
     def _raise(self, node: ast.expr) -> None:
         arguments = node.args if isinstance(node, ast.Call) else []
@@ -205,81 +216,17 @@ class Interpreter:
 
     def _demand(self, test: Expr, error: type[Exception], message: ast.expr | None) -> None:
         """What is raised on account of the sizes is raised before the kernel starts."""
-        if test == Const(True, bool_):
-            return
-        if self.b.scope.guarded or not isinstance(test, Holds | Const):
-            raise SourceError(f"{self.b.subject} is not supported, because it depends on data")
-        text = str(message.value) if isinstance(message, ast.Constant) else "{}"
-        self.b.require(test.condition if isinstance(test, Holds) else FALSE, error, text)
-
-    def _loop(self, node: ast.For) -> None:
-        b, outer = self.b, self.frame.iterated
-        with b.at(node.iter):
-            value = self.evaluator.outside.as_sequence(self.evaluator.value(node.iter))
-            items = value if isinstance(value, Grid) else items_of(b, value)
-        if isinstance(items, Grid):
-            self._nest(node, items.shape, ())
-            return
-        sample = settle(b, items) if isinstance(items, tuple) else items.item(items.start)
-        self.frame.iterated |= arrays_in(*expressions(sample))
-        b.copies.keep(self.frame.iterated, b.clock)
-        if isinstance(items, tuple):
-            self._unrolled(node, as_tuple(sample))
-        else:
-            with self._repeated(node, node.target, items) as item:
-                self._iteration(node, item)
-        self.frame.iterated = outer
-
-    def _iteration(self, node: ast.For, item: Value) -> None:
-        self.assign([(node.target, item)], "passed")
-        self.block(node.body)
-
-    def _nest(self, node: ast.For, shape: Shape, outer: tuple[Value, ...]) -> None:
-        """The loops over the dimensions of `shape` that have no index in `outer` yet."""
-        if (level := len(outer)) == len(shape):
-            self._iteration(node, outer)
-            return
-        target = node.target
-        if isinstance(target, ast.Tuple) and len(target.elts) == len(shape):
-            target = target.elts[level]
-        elif isinstance(target, ast.Name):
-            target = ast.Name(self.b.names.loop(f"{target.id}_{level}"))
-        items = Items(affine(0), shape[level], 1, integer)
-        with self._repeated(node, target, items, inner=len(shape) - level - 1) as index:
-            self._nest(node, shape, (*outer, index))
-
-    @contextmanager
-    def _repeated(
-        self, node: ast.For, target: ast.expr, items: Items, inner: int = 0
-    ) -> Iterator[Value]:
-        """A loop over `items`, named after `target`."""
-        b, frame = self.b, self.frame
-        name, iterator = self._loop_names(target, items)
-        carried, skipped = Carried(frame, node, items, iterator, inner), len(self.postponed)
-        carried.before()
-        with b.loop(name, iterator, items.start, items.stop, items.step, items.axis) as at:
-            carried.begin()
-            yield items.item(at)
-            carried.end(complete=len(self.postponed) == skipped)
-        carried.after()
-
-    def _loop_names(self, target: ast.expr, items: Items) -> tuple[str, str]:
-        """What schedules call the loop, and its iterator."""
-        b = self.b
-        name = next((part.id for part in own_nodes(target) if isinstance(part, ast.Name)), "loop")
-        if self.frame.caller is not None:
-            name = b.names.loop(f"{getattr(self.frame.source.tree, 'name', '')}_{name}")
-            return name, name
-        counts = as_tuple(items.item(var("$")))[0] == integer(var("$"))
-        taken = {*b.scope.iterators, *self.evaluator.outside.parameters}
-        return name, name if counts and name not in taken else b.names.loop(f"{name}_index")
-
-    def _unrolled(self, node: ast.For, items: tuple[Value, ...]) -> None:
-        path = self.frame.path
-        for number, item in enumerate(items):
-            self.frame.path = (*path, node, number)
-            self._iteration(node, item)
-        self.frame.path = path
+        b, text = self.b, str(message.value) if isinstance(message, ast.Constant) else "{}"
+        passes = outcomes(test)[0] if isinstance(test, Holds | Const) else None
+        if passes is not None and b.scope.certain and not b.is_dynamic(passes):
+            b.require(passes, error, text)
+        elif passes is None or not b.assumptions.assume(passes, b.scope, simply=False):
+            # Nothing after it may be written, so it is an exit too.
+            with b.only_if(logical_not(test) if passes is None else Holds(~passes)):
+                b.fail(error, text)
+                b.exit(b.whole)
+        if passes == FALSE and not b.scope.certain:
+            self.frame.reachable = False
 
 
 def _deciding(cells: Tensor | Masked) -> set[str]:

@@ -3,6 +3,7 @@
 import ast
 from collections import Counter
 from collections.abc import Iterator
+from copy import copy
 from functools import lru_cache
 
 from loopwright.ir.errors import SourceError
@@ -11,8 +12,6 @@ RESULT = "$result"
 _SKIPPED = "$skipped"
 
 _CONSTRUCTS: dict[type[ast.AST], str] = {
-    ast.While: "a `while` loop",
-    ast.Break: "`break`",
     ast.Try: "`try`",
     ast.With: "`with`",
     ast.Match: "`match`",
@@ -66,11 +65,13 @@ def updated_names(root: ast.AST) -> Counter[str]:
     return Counter(target.id for target in targets if isinstance(target, ast.Name))
 
 
-def exchanges(loop: ast.For) -> dict[str, list[str]]:
+def exchanges(loop: ast.For | ast.While) -> dict[str, list[str]]:
     """Variables that, if they are arrays, only trade values in `loop`, as in `a, b = b, a`.
 
     For each, the variables whose first value it has after 0, 1, ... iterations, until that repeats.
     """
+    if any(isinstance(node, ast.Continue) for node in own_nodes(*loop.body)):
+        return {}
     holds: dict[str, str] = {}
     sources: list[tuple[str, str]] = []
     for statement in loop.body:
@@ -125,15 +126,16 @@ def _assignment(name: str, value: ast.expr, original: ast.AST) -> ast.stmt:
 
 @lru_cache(256)
 def function_body(function: ast.FunctionDef | ast.Lambda) -> tuple[list[ast.stmt], ast.expr]:
-    """Statements without `return`, and the expression that gives the result after them."""
+    """Statements with no `return` outside loops, and the expression that gives the result."""
     if isinstance(function, ast.Lambda):
         return [], function.body
     end = _made(ast.Return(ast.Constant(None)), function)
     body = _each_loop(_without(ast.Return, [*function.body, end]))
-    if (result := _result_of(body[-1:])) is not None:
+    exits = any(isinstance(node, ast.Return) for node in own_nodes(*body))
+    if not exits and (result := _result_of(body[-1:])) is not None:
         return body[:-1], result
     last = function.body[-1]
-    assigned = RESULT in assigned_names(*body)
+    assigned = exits or RESULT in assigned_names(*body)
     return body, ast.copy_location(
         ast.Name(RESULT, ast.Load()) if assigned else ast.Constant(None), last
     )
@@ -152,13 +154,14 @@ def _result_of(body: list[ast.stmt]) -> ast.expr | None:
 
 
 def _each_loop(body: list[ast.stmt]) -> list[ast.stmt]:
-    """`body` with no `continue` in its loops."""
+    """`body` with no `continue` in its loops, unless it stands in the `else` of an inner one."""
     result = []
     for statement in body:
         match statement:
-            case ast.For(target, items, inside, otherwise):
-                inside = _each_loop(_without(ast.Continue, inside))
-                statement = _made(ast.For(target, items, inside, _each_loop(otherwise)), statement)
+            case ast.For(body=inside, orelse=otherwise) | ast.While(body=inside, orelse=otherwise):
+                statement = copy(statement)
+                statement.body = _each_loop(_without(ast.Continue, inside))
+                statement.orelse = _each_loop(otherwise)
             case ast.If(test, then, otherwise):
                 statement = _made(ast.If(test, _each_loop(then), _each_loop(otherwise)), statement)
         result.append(statement)

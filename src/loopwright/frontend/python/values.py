@@ -8,7 +8,7 @@ from enum import Enum, auto
 from typing import TypeAlias
 
 from loopwright.frontend.python.layouts import Layout, new_layout
-from loopwright.ir.affine import Affine, affine, var
+from loopwright.ir.affine import Affine, Substitution, affine, var
 from loopwright.ir.complex import as_part
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Access, Const, Expr, Index, Select, substitute, walk
@@ -102,6 +102,10 @@ class Tensor:
     def at(self, indices: Sequence[Affine]) -> Expr:
         moved = {axis_name(k): at for k, at in enumerate(indices) if at != axis(k)}
         return substitute(self.element, moved) if moved else self.element
+
+    def substituted(self, values: Substitution) -> Tensor:
+        shape = tuple(length.substitute(values) for length in self.shape)
+        return replace(self, shape=shape, element=substitute(self.element, values))
 
     def mapped(self, shape: Sequence[Affine], indices: Sequence[Affine]) -> Tensor:
         """The array of `shape` that shows this one's cells at `indices`."""

@@ -13,6 +13,7 @@ from loopwright.frontend.python.indexing import counted, subscript
 from loopwright.frontend.python.library.creation import shape_of
 from loopwright.frontend.python.library.registry import NO, UNIT, ZERO, flag_of, lowers
 from loopwright.frontend.python.scalars import either, literal, truth
+from loopwright.frontend.python.slices import step_of, stepped, steps_between
 from loopwright.frontend.python.values import (
     NONE,
     Grid,
@@ -98,10 +99,16 @@ def element_of(b: Builder, parts: tuple[Value, ...], index: Value) -> Value:
 @lowers(range)
 def _range(b: Builder, first: Value, stop: Value = NONE, step: Value = UNIT, /) -> Items:
     ends = (literal(0), first) if stop == NONE else (first, stop)
-    start, end = (b.size(each, "a bound of the loop") for each in ends)
-    if (stride := b.constant(step, "the step")) == 0:
-        raise SourceError(f"the step in {b.subject} is zero")
-    return Items(start, end, stride, integer, reusable=True)
+    role = "a bound of the loop"
+    start, end = b.bound(ends[0], role, "start"), b.bound(ends[1], role, "stop")
+    if isinstance(stride := step_of(b, step, "the step"), int):
+        return Items(start, end, stride, integer, reusable=True)
+    count = b.bound(Scalar(steps_between(start, end, stride)), role, "count")
+
+    def item(at: Affine) -> Value:
+        return Scalar(stepped(start, stride, at), weak=True)
+
+    return Items(affine(0), count, 1, item, reusable=True)
 
 
 @lowers(np.ndindex)
@@ -133,7 +140,7 @@ def _reversed(b: Builder, sequence: Value, /) -> Value:
 
 @lowers(enumerate)
 def _enumerate(b: Builder, iterable: Value, start: Value = ZERO) -> Value:
-    items, first = items_of(b, iterable), b.size(start, "the start")
+    items, first = items_of(b, iterable), b.bound(start, "the start", "start")
     if isinstance(items, tuple):
         return Unrolled((integer(first + number), item) for number, item in enumerate(items))
     counted = _from_zero(items)

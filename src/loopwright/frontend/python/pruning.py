@@ -1,0 +1,90 @@
+"""Removes the code that translation made in case it was needed, and that nothing needs."""
+
+from collections import defaultdict
+
+from loopwright.frontend.python.builder import Spare
+from loopwright.frontend.python.sizes import names_in
+from loopwright.ir.code import (
+    Assign,
+    Code,
+    Exit,
+    For,
+    Item,
+    Let,
+    While,
+    bodies,
+    expressions,
+    items,
+    map_bodies,
+)
+from loopwright.ir.expr import Access, Expr, arrays_read, walk
+
+
+def pruned(code: Code) -> Code:
+    """`code` without the spare stores and names that nothing needs. Each group has one number."""
+    stores: defaultdict[str, list[tuple[Spare | Let, set[str]]]] = defaultdict(list)
+    needed: set[str] = set()
+    alive: set[int] = set()
+    waiting: list[str] = []
+
+    def gather(code: Code, around: set[str]) -> None:
+        for item in code:
+            if isinstance(item, Spare | Let):
+                name = item.name if isinstance(item, Let) else item.target.array
+                stores[name].append((item, around | _mentioned(item.value)))
+            elif isinstance(item, Assign | Exit):
+                waiting.extend(around | _mentioned(*expressions(item)))
+            bounds = item.iterations.names if isinstance(item, For) else ()
+            for body in bodies(item):
+                gather(body, around.union(_mentioned(*expressions(item)), bounds))
+
+    def spread() -> None:
+        while waiting:
+            if (name := waiting.pop()) not in needed:
+                needed.add(name)
+                for store, reads in stores.get(name, ()):
+                    alive.add(id(store))
+                    waiting.extend(reads)
+
+    gather(code, set())
+    spread()
+    spares = [(s, reads) for pairs in stores.values() for s, reads in pairs if isinstance(s, Spare)]
+    present = {store.group for store, _ in spares if id(store) in alive and store.numbered}
+    for store, reads in spares:
+        if store.kept and store.group not in present:
+            alive.add(id(store))
+            waiting += reads
+    spread()
+    return _surviving(code, alive, set())
+
+
+def _mentioned(*exprs: Expr) -> set[str]:
+    parts = [part for expr in exprs for part in walk(expr)]
+    return {part.array for part in parts if isinstance(part, Access)}.union(*map(names_in, parts))
+
+
+def _surviving(code: Code, alive: set[int], numbered: set[int]) -> Code:
+    kept: list[Item] = []
+    for item in code:
+        if isinstance(item, Spare | Let) and id(item) not in alive:
+            continue
+        if isinstance(item, Spare):
+            first = item.numbered and item.group not in numbered
+            numbered.update([item.group] * first)
+            item = Assign(item.target, item.value, item.place, first, series=item.series)
+        item = map_bodies(item, lambda body: _surviving(body, alive, numbered))
+        if not bodies(item) or any(bodies(item)) or isinstance(item, While):
+            kept.append(item)
+    return tuple(kept)
+
+
+def without_unread(code: Code, arrays: set[str]) -> Code:
+    """`code` without the nests that only fill those of `arrays` which nothing reads."""
+    kept: list[Item] = []
+    for item in reversed(code):
+        parts = [*items((item,))]
+        written = {part.target.array for part in parts if isinstance(part, Assign)}
+        if not written <= arrays or any(isinstance(part, Let | Exit) for part in parts):
+            arrays = arrays - arrays_read(*(each for part in parts for each in expressions(part)))
+            kept.append(item)
+    return tuple(reversed(kept))
