@@ -1,6 +1,7 @@
 """A cell of an argument is stored to only if the source stores to it."""
 
 import copy
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,7 @@ from loopwright.testing.interpreter import Machine, interpret
 from loopwright.verify.correspondence import inherited
 from loopwright.verify.masks import masked, unmasked
 from tests.schedule import kernels as k
-from tests.schedule.harness import accepted, calls_of, scheduled
+from tests.schedule.harness import accepted, calls_of, loop_names, scheduled
 from tests.schedule.kernels import Integers, Vector
 from tests.verify.proposals import assert_refused, changed, narrowed, proposed, without
 
@@ -89,6 +90,76 @@ def test_a_copy_is_written_back_to_just_the_cells_that_the_source_stores_to(kern
     source, program = scheduled(kernel)._program, accepted(kernel, script)._program
     for call in calls_of(kernel)[1:]:
         assert stored_cells(program, call) == stored_cells(source, call)
+
+
+def rowwise(b: Vector, a: k.Matrix):
+    for i in range(len(a)):
+        for j in range(a.shape[1]):
+            if a[i, j] > b[i]:
+                b[i] = a[i, j] + 1.0
+
+
+def gathered(b: Vector, a: Vector, idx: Integers):
+    for i in range(len(idx)):
+        if b[i] > 0:
+            b[i] = a[idx[i]]
+    for j in range(len(idx)):
+        a[j] += b[j]
+
+
+# Each script was accepted when `cache` wrote every cell back, and takes no notice of the mask.
+@pytest.mark.parametrize(
+    ("kernel", "script"),
+    [
+        (clamp, 'cache("S0", "a"); compute_at("a_cache", "a_cache_out0"); contract("a_cache")'),
+        (clamp, 'cache("i", "a"); compute_at("a_cache", "a_cache_out0"); cache("S0", "a_cache")'),
+        (
+            gathered,
+            'cache("i", "b"); inline("b_cache"); reschedule("{ b_cache_out[c] -> [0, c]; '
+            'S1[j] -> [1, j] }")',
+        ),
+        (
+            rare,
+            'cache("S0", "total"); cache("i", "total"); '
+            'compute_at("total_cache", "total_cache_out0")',
+        ),
+        (clamp, 'cache("i", "a"); cache("a_cache_out0", "a"); fuse("i", "a_cache_out0")'),
+        (clamp, 'cache("i", "a"); cache("a_cache_out0", "a"); pluto_fuse("i", "a_cache_out0")'),
+        (
+            clamp,
+            'cache("i", "a"); cache("a_cache_out", "a"); '
+            'distribute("a_cache_out0", [["a_cache_out"], ["a_cache_2_out"]])',
+        ),
+        (
+            rowwise,
+            'cache("i", "b"); cache("S0", "b_cache"); '
+            'compute_at("b_cache_cache", "b_cache_cache_out0"); '
+            'merge("j", "b_cache_cache_out0")',
+        ),
+    ],
+)
+def test_a_mask_is_in_no_later_step_s_way(kernel, script):
+    source, program = scheduled(kernel)._program, accepted(kernel, script)._program
+    for call in calls_of(kernel)[1:]:
+        with suppress(IndexError):
+            assert stored_cells(program, call) == stored_cells(source, call)
+
+
+def test_inlining_a_copy_leaves_neither_its_mask_nor_its_checks_behind():
+    schedule = accepted(gathered, 'cache("i", "b"); inline("b_cache")')
+    assert loop_names(schedule) == ["b_cache_out0", "j"]
+
+
+def test_only_a_store_to_a_local_may_lose_its_mask():
+    before = scheduled(clamp, 'cache("i", "a")')._proven
+    bare = changed(before.program, "a_cache_out", guard=None, is_masked=False)
+    assert_refused(before, bare)
+
+
+def test_a_guard_of_the_source_cannot_pass_for_a_mask():
+    before = scheduled(clamp, 'cache("i", "a")')._proven
+    assert_refused(before, changed(before.program, "S0", is_masked=True))
+    assert_refused(before, changed(before.program, "S0", guard=None))
 
 
 def test_a_mask_takes_no_number_among_the_copies_of_a_statement():
@@ -206,6 +277,9 @@ def extrema(tmp_path):
         ("most", 'cache("i", "best"); parallelize("i")'),
         ("most", 'split("i", 2); cache_reduction("i_inner", "best"); parallelize("i_outer")'),
         ("most", 'cache_reduction("i", "best"); cache("best_part_out0", "best")'),
+        ("most", 'cache("S0", "best"); cache("i", "best"); inline("best_cache_2")'),
+        ("most", 'cache("S0", "best"); cache("i", "best")'),
+        ("both", 'cache("S0", "best"); cache("i", "best")'),
         ("both", 'cache("i", "best")'),
     ],
 )

@@ -79,6 +79,8 @@ class Array:
     is_control: bool = False
     # What a store to it raises, in the place of IndexError. The check of such a store always fails.
     raises: Raises | None = None
+    # The local of whose cells it records which have been stored to: see `verify/masks.py`.
+    mask_of: str | None = None
 
     @property
     def passed_shape(self) -> tuple[Affine, ...]:
@@ -176,6 +178,9 @@ class Program:
         for table in _TABLES:
             vars(changed)[table] = getattr(self, table)
         return changed
+
+    def masks_of(self, local: str) -> tuple[str, ...]:
+        return tuple(array.name for array in self.arrays if array.mask_of == local)
 
     def instances(self, leaf: Leaf) -> Condition:
         return self.statement[leaf.statement].domain & leaf.filter

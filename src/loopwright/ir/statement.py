@@ -35,11 +35,13 @@ REDUCTION_OPS = _MODULAR_OPS | {"min", "max", "minimum", "maximum", "fmin", "fma
 
 
 class Purpose(Enum):
-    """What a statement is there for. Steps take the last two kinds along without being told."""
+    """What a statement is there for. Steps take all but the first kind along without being told."""
 
     VALUE = "value"
     # It records where the statement that it was made from stores: see `verify/masks.py`.
     MASK = "mask"
+    # It fills a copy that would need no filling if it were not written back under a mask.
+    FILL = "fill"
     # Its value is no longer used, and it runs for the exception that it may raise.
     CHECK = "check"
 
@@ -100,6 +102,8 @@ class Statement:
     `if x > m: m = x` has the value `max(m, x)`, so that it is an update, and is stored only
     `if_changed`.
 
+    One that `is_masked` has its guard only to spare a store that would change nothing.
+
     `name` is only a key. A statement that a step makes from another, as a part or a copy of it, has
     that one's name last among its `ancestors`.
     """
@@ -116,6 +120,7 @@ class Statement:
     if_changed: bool = False
     ancestors: tuple[str, ...] = ()
     purpose: Purpose = Purpose.VALUE
+    is_masked: bool = False
 
     @property
     def label(self) -> str:

@@ -96,6 +96,10 @@ class Draft:
         self.program, self.fp, self.retired, self._outside = program, fp, retired, outside
         self._taken: set[str] | None = None
 
+    def of(self, program: Program) -> Draft:
+        """A draft of another program in this one's place, which has given out no names yet."""
+        return Draft(program, self.fp, self.retired, self._outside)
+
     def fresh(self, wanted: str) -> str:
         """A name that no loop, array, size or statement has or had."""
         if self._taken is None:
@@ -118,6 +122,10 @@ class Draft:
         if isinstance(node, Loop):
             return Purpose.VALUE
         return self.program.statement[node.statement].purpose
+
+    def is_auxiliary(self, node: Node) -> bool:
+        """Whether it holds nothing that a script needs to know of."""
+        return all(self.program.statement[leaf.statement].is_auxiliary for leaf in node.leaves)
 
     def nodes(self, name: str) -> list[tuple[Address, Node]]:
         """Every copy of a loop or statement, or the one that `name@k` picks."""

@@ -2,10 +2,11 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypeVar
 
 from loopwright.ir.program import Program
+from loopwright.schedule.draft import Draft
 
 # What a script can spell: the arguments and results of steps.
 Value: TypeAlias = str | int | tuple["Value", ...] | None
@@ -17,12 +18,19 @@ class Proposal:
 
     If it is refused, `otherwise` is tried in its place. With an `obstacle`, an order that the
     checker refuses was the step's own idea, and the step is reported as not applicable.
+
+    Once it is accepted, each of `afterwards` may tidy up. They are checked like any step, and one
+    that is refused is left out.
     """
 
     program: Program
     result: Value = None
     otherwise: "Proposal | None" = None
     obstacle: str | None = None
+    afterwards: "tuple[Callable[[Draft], Proposal], ...]" = ()
+
+    def or_else(self, last: "Proposal") -> "Proposal":
+        return replace(self, otherwise=self.otherwise.or_else(last) if self.otherwise else last)
 
 
 @dataclass(frozen=True)

@@ -139,7 +139,7 @@ def scop_named(draft: Draft, call: StepCall) -> Scop | None:
 def _attempt_whole(state: State, call: StepCall) -> tuple[Proven, Value]:
     state, proposal = propose(state, call)
     try:
-        return _first_accepted(state.proven, proposal)
+        proven, result = _first_accepted(state.proven, proposal)
     except ScheduleError as error:
         grown = _without_obstacle(state, proposal.program, error)
         if grown is None:
@@ -150,6 +150,10 @@ def _attempt_whole(state: State, call: StepCall) -> tuple[Proven, Value]:
             # The user is shown storage that the program has, not what was tried in its place.
             array = later.witness and grown.array.get(later.witness.array)
             raise later if array in state.proven.program.arrays else error from None
+    for tidy in proposal.afterwards:
+        with suppress(ScheduleError):
+            proven, _ = _first_accepted(proven, tidy(state.draft.of(proven.program)))
+    return proven, result
 
 
 def _without_obstacle(state: State, proposed: Program, error: ScheduleError) -> Program | None:

@@ -22,7 +22,7 @@ from loopwright.verify.exits import check_exits
 from loopwright.verify.fragments import Group
 from loopwright.verify.instances import check_instances, check_origins
 from loopwright.verify.marks import check_marks
-from loopwright.verify.masks import unmasked
+from loopwright.verify.masks import unmasked, without_idle_guards
 from loopwright.verify.order import reversed_conflicts
 from loopwright.verify.scops import Scop, embedded, isolated
 from loopwright.verify.span import Span, changed_span, whole, with_siblings
@@ -109,7 +109,8 @@ def _with_marks_checked(before: Proven, after: Program, reference: Program, span
 
 def _check_statements(before: Proven, proposed: Correspondence) -> None:
     """For a step that changes statements or storage, and not just their order."""
-    old = before.program
+    old = without_idle_guards(before.program, proposed.new)
+    proposed = replace(proposed, old=old)
     check_declarations(old, proposed.new)
     check_origins(proposed)
     check_labels(before.source, proposed)

@@ -5,8 +5,14 @@ that raises. No step adds an error: a new statement cannot trap, and one that st
 old one has its checks.
 """
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 from loopwright.ir.affine import FALSE, TRUE, Affine, Condition, all_of, any_of, var
+from loopwright.ir.control import assuming, tests_in
+from loopwright.ir.expr import Access, Call, Const
 from loopwright.ir.statement import Reference, Statement, reads_in
+from loopwright.ir.types import bool_
 from loopwright.poly.arithmetic import implies
 from loopwright.poly.flow import Reader
 from loopwright.poly.lifetime import Feed, feeding, feeds
@@ -71,32 +77,61 @@ class _Evaluated:
         if target.array in self._after.array or target.check != TRUE:
             return FALSE
         return any_of(
-            feeding(self._before, reader, read, self.of(reader)).get(old.name, FALSE)
+            feeding(self._before, reader, read, self.of(reader)).get(old.name, FALSE) & sure
             for reader in self._before.statements
             for read in reader.references
             if read.access.array == target.array and not read.writes
-            if (read.exact and not old.discards) or self._is_alongside(old, reader, read)
+            if (sure := self._reading(old, reader, read)) != FALSE
         )
+
+    def _reading(self, old: Statement, reader: Statement, read: Reference) -> Condition:
+        """The instances of `old` for which the read is sure to happen, if they feed it."""
+        if (read.exact and not old.discards) or self._is_alongside(old, reader, read):
+            return TRUE
+        return any_of(self.of(mark) for mark in self._marks(old, reader, read))
 
     def _is_alongside(self, old: Statement, reader: Statement, read: Reference) -> bool:
         """Whether the read happens whenever `old` stores, as when both stand under one `if`."""
-        if old.guard is None or (reader.guard, reader.iterators) != (old.guard, old.iterators):
+        if old.guard is None or not self._under_one_test(old, reader):
             return False
         certain = {("value", *each.path) for each in reads_in(reader.value) if each.exact}
-        if read.path not in certain or reader.discards:
-            return False
-
-        def sources(statement: Statement, of: Reference) -> tuple[Feed, ...]:
-            return feeds(self._before, of.access.array, Reader(statement.name, of.path))
-
         own = tuple(map(var, old.iterators))
-        tested = (each for each in old.references if each.path[0] == "guard")
-        return all(
+        return (read.path in certain and not reader.discards) and all(
             implies(feed.where, all_of(map(Affine.equals, feed.instance, own)))
-            for feed in sources(reader, read)
+            for feed in self._sources(reader, read)
             if feed.writer == old.name
-        ) and all(
-            not each.access.lookups and sources(old, each) == sources(reader, each)
+        )
+
+    def _marks(self, old: Statement, reader: Statement, read: Reference) -> Iterator[Statement]:
+        """Statements that, whenever `old` stores, set the flag under which the read happens."""
+        flag, *_ = tests_in(reader.guard) or (None,)
+        if not isinstance(flag, Access) or flag.lookups or reader.discards:
+            return
+        *reads, _ = assuming(reader, 1).references
+        if not any(e.exact and e.when == TRUE and e.access == read.access for e in reads):
+            return
+        fed = [each for each in self._sources(reader, read) if each.writer == old.name]
+        for feed in self._sources(reader, reader.references[0]):
+            mark = self._before.statement[feed.writer]
+            in_step = fed == [replace(feed, writer=old.name)]
+            if in_step and _sets_flag(mark) and self._under_one_test(old, mark):
+                yield mark
+
+    def _under_one_test(self, one: Statement, other: Statement) -> bool:
+        """Whether their guards have one outcome in instances with equal iterators."""
+        tested = (each for each in one.references if each.path[0] == "guard")
+        return (one.guard, one.iterators) == (other.guard, other.iterators) and all(
+            not each.access.lookups and self._sources(one, each) == self._sources(other, each)
             for each in tested
             if each.access.array in self._before.written
         )
+
+    def _sources(self, statement: Statement, read: Reference) -> tuple[Feed, ...]:
+        return feeds(self._before, read.access.array, Reader(statement.name, read.path))
+
+
+def _sets_flag(statement: Statement) -> bool:
+    match statement.value:
+        case Const(True) | Call("add" | "max" | "bitor", (_, Const(True))):
+            return statement.target.dtype == bool_ and not statement.target.lookups
+    return False

@@ -70,6 +70,8 @@ def _check_statement(statement: Statement, sizes: frozenset[str]) -> None:
             pass
         case _ if statement.if_changed:
             raise Defect(Flaw.LOST_COMPARISON, statement)
+    if statement.is_masked and statement.guard is None:
+        raise Defect(Flaw.OTHER_EXPRESSION, statement)
     if not is_bounded(statement.iterators, statement.domain):
         raise Defect(Flaw.UNBOUNDED_DOMAIN, statement)
     # Dataflow takes each value of a lookup to pick a cell of its own.

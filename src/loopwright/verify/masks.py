@@ -16,6 +16,7 @@ is set regardless, and the write-back stores only a value that beats the cell's.
 from collections.abc import Iterator
 from dataclasses import replace
 
+from loopwright.ir.control import tests_in
 from loopwright.ir.expr import Access, Call, Const, Expr
 from loopwright.ir.program import Program
 from loopwright.ir.statement import Purpose, Statement, identity
@@ -27,7 +28,7 @@ from loopwright.poly.flow import Initial, Reader, Relation
 from loopwright.verify.correspondence import Correspondence
 from loopwright.verify.fragments import Fragment
 from loopwright.verify.span import Span, changed_span
-from loopwright.verify.speculation import is_copy, is_static
+from loopwright.verify.speculation import is_copy, is_speculatable, is_static, may_trap
 from loopwright.verify.violations import Defect, Flaw
 
 
@@ -47,12 +48,12 @@ def masked(plain: Correspondence, local: str, mask: str) -> Program:
             op = writer.update.op if writer.update.op in ("add", "max") else "bitor"
             value = Call(op, (target, value), bool_)
         guard = writer.guard if compares else writer.stores_when
-        mark = writer.auxiliary(Purpose.MASK)
+        mark = replace(writer.auxiliary(Purpose.MASK), is_masked=False)
         return replace(mark, target=target, value=value, guard=guard, if_changed=False)
 
     def guarded(back: Statement) -> Statement:
         held = back.references[-2].access
-        back = replace(back, guard=flag(held))
+        back = replace(back, guard=flag(held), is_masked=True)
         if not (compares and extrema):
             return back
         if back.update is not None:
@@ -71,7 +72,7 @@ def masked(plain: Correspondence, local: str, mask: str) -> Program:
             nodes += (node,)
         return nodes
 
-    writers = [each for each in after.statements if each.target.array == local]
+    writers = [_as_update(each) for each in after.statements if each.target.array == local]
     backs = list(_write_backs(plain, local))
     originals = [each for each in writers if plain.origin(each.name)]
     extrema = {each.update.op for each in originals if each.update and each.if_changed}
@@ -82,10 +83,20 @@ def masked(plain: Correspondence, local: str, mask: str) -> Program:
     changed = {each.name: guarded(each) for each in backs}
     return replace(
         after,
-        arrays=(*after.arrays, replace(after.array[local], name=mask, dtype=bool_)),
+        arrays=(*after.arrays, replace(after.array[local], name=mask, dtype=bool_, mask_of=local)),
         statements=(*(after.statement | changed).values(), *marks.values()),
         body=marked(after.body),
     )
+
+
+def _as_update(writer: Statement) -> Statement:
+    """A write-back of a value that beats the cell's is itself a running maximum or minimum."""
+    match tests_in(writer.guard):
+        case flag, Call("lt" | "gt" as op, (new, old)) if writer.is_masked:
+            if (new, old) == (writer.value, writer.target):
+                best = Call("min" if op == "lt" else "max", (old, new), old.dtype)
+                return replace(writer, guard=flag, value=best, if_changed=True)
+    return writer
 
 
 def unmasked(whole: Correspondence) -> tuple[Correspondence, frozenset[str]]:
@@ -97,7 +108,7 @@ def unmasked(whole: Correspondence) -> tuple[Correspondence, frozenset[str]]:
         return whole, frozenset()
     mask, writer = mark.target.array, after.statement.get(mark.ancestors[-1])
     kept = tuple(
-        replace(each, guard=None, if_changed=False) if mask in each.arrays else each
+        unguarded(each) if mask in each.arrays else each
         for each in after.statements
         if each.target.array != mask
     )
@@ -110,6 +121,28 @@ def unmasked(whole: Correspondence) -> tuple[Correspondence, frozenset[str]]:
     names = frozenset(each.name for each in _write_backs(replace(whole, new=plain), local))
     _check_idle(whole, local, names)
     return replace(whole, new=plain), names
+
+
+def unguarded(back: Statement) -> Statement:
+    return replace(back, guard=None, if_changed=False, is_masked=False)
+
+
+def without_idle_guards(before: Program, after: Program) -> Program:
+    """`before`, without the masks that `after` takes off stores to locals, which nobody can see.
+
+    Every step keeps the values that a masked statement reads, so it stays as idle as it was
+    proved to be when it got its mask.
+    """
+    freed = {
+        each.name: unguarded(each)
+        for each in before.statements
+        if each.is_masked and after.statement.get(each.name) == unguarded(each)
+        if before.array[each.target.array].role == "local"
+        if each.guard and not may_trap(each.guard, before)
+        if is_speculatable(unguarded(each), before)
+    }
+    statements = tuple((before.statement | freed).values())
+    return replace(before, statements=statements) if freed else before
 
 
 def _is_new_mark(statement: Statement, before: Program) -> bool:

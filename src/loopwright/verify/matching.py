@@ -231,8 +231,8 @@ class Matcher:
             raise _Mismatch(match.new)
 
 
-def _kind(statement: Statement) -> tuple[bool, bool]:
-    return statement.guard is None, statement.discards
+def _kind(statement: Statement) -> tuple[bool, ...]:
+    return statement.guard is None, statement.discards, statement.is_masked
 
 
 def _same_node(match: _Match, old: Expr, new: Expr) -> bool:

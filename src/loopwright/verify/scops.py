@@ -150,6 +150,7 @@ def embedded(program: Program, scop: Scop, old: Program, new: Program) -> Progra
             iterators=(*scop.iterators, *each.iterators),
             domain=scop.domain & each.domain,
             guard=conjunction((*scop.tests, each.guard)),
+            is_masked=False,
             # Where the scop does not run, nothing reads what it would have left in its locals.
             discards=each.target.array in own and (each.discards or each.guard is None),
         )

@@ -27,7 +27,7 @@ from loopwright.schedule.storage import (
     within,
 )
 from loopwright.verify.correspondence import inherited
-from loopwright.verify.masks import masked
+from loopwright.verify.masks import masked, unguarded
 from loopwright.verify.stores import is_always_stored
 
 
@@ -41,6 +41,7 @@ class _Transfer:
     suffix: str
     covers: Callable[[Reference], bool]
     assignment: Callable[[Access, Access], tuple[Access, Expr]]
+    purpose: Purpose = Purpose.VALUE
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,8 @@ def cache(draft: Draft, node: str, array: str) -> Proposal:
     # A fill also clears the mask, so there it covers each cell that may be written back.
     all_cells = _needs_mask(draft, node, draft.array(array))
     fill = _Transfer("in", lambda r: all_cells or not r.writes, lambda cell, local: (local, cell))
+    if not _reads(draft, node, array):
+        fill = replace(fill, purpose=Purpose.FILL)
     flush = _Transfer("out", _writes, lambda cell, local: (cell, local))
     return _staged(draft, node, draft.array(array), _Staging("cache", fill, flush, redirected))
 
@@ -99,6 +102,18 @@ def cache_reduction(draft: Draft, node: str, array: str) -> Proposal:
 
 def _writes(reference: Reference) -> bool:
     return reference.writes
+
+
+def _reads(draft: Draft, node: str, array: str) -> bool:
+    """Whether the node would read the array if there were no masks."""
+    leaves = (leaf for _, found in draft.nodes(node) for leaf in found.leaves)
+    statements = (draft.program.statement[leaf.statement] for leaf in leaves)
+    return any(
+        reference.access.array == array and not reference.writes
+        for each in statements
+        if not each.is_auxiliary
+        for reference in (unguarded(each) if each.is_masked else each).references
+    )
 
 
 def _needs_mask(draft: Draft, node: str, array: Array) -> bool:
@@ -170,7 +185,20 @@ def _staged(draft: Draft, node: str, array: Array, staging: _Staging) -> Proposa
     result = replaced(result, changes)
     if _needs_mask(draft, node, array):
         result = masked(inherited(program, result), local.name, draft.fresh(f"{local.name}_mask"))
-    return Proposal(result, local.name)
+    is_nested = any(each.is_masked for each in changed.values())
+    return Proposal(result, local.name, afterwards=(_inner_masks_lifted,) * is_nested)
+
+
+def _inner_masks_lifted(draft: Draft) -> Proposal:
+    """An earlier copy that is now written back to a local needs no mask for that."""
+    program = draft.program
+    statements = (
+        unguarded(each)
+        if each.is_masked and program.array[each.target.array].role == "local"
+        else each
+        for each in program.statements
+    )
+    return Proposal(replace(program, statements=tuple(statements)))
 
 
 class _Nests:
@@ -198,4 +226,5 @@ class _Nests:
             program.statement[node.leaves[0].statement].place,
             tuple(side.low for side in box),
         )
+        made = replace(made, statement=replace(made.statement, purpose=transfer.purpose))
         return added(result, [made]), (made.nest,)

@@ -1,7 +1,8 @@
 """Moving a producer into its consumer's loop."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from loopwright.ir.affine import Affine, Condition, all_of, any_of, maximum, var
@@ -17,6 +18,7 @@ from loopwright.ir.tree import (
     loops_along,
     map_leaves,
     node_at,
+    placed_leaves,
     shared_depth,
 )
 from loopwright.poly.arithmetic import exists
@@ -35,7 +37,6 @@ from loopwright.schedule.storage import (
     outer_iterators,
     positions_of,
     redirected,
-    users,
     users_at,
     with_leaves_changed,
     within,
@@ -47,13 +48,23 @@ _Temporary: TypeAlias = tuple[str, Address]
 
 @dataclass(frozen=True)
 class _Stage:
-    """What computes `array`: its own writers, and those of their temporaries. All of them lie in
+    """What computes `arrays`: their own writers, and those of their temporaries. All of them lie in
     `common` loops with the consumer."""
 
-    array: str
+    arrays: tuple[str, ...]
     producers: list[Placed]
     helpers: dict[_Temporary, list[Placed]]
     common: int
+    # What sets a flag of some other mask for a producer, with that producer.
+    marks: dict[Placed, Leaf] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Demand:
+    """The cells of an array that one iteration of the consumer reads, and a box round them."""
+
+    cells: Condition
+    box: tuple[Interval, ...]
 
 
 @step
@@ -68,42 +79,82 @@ def compute_at(draft: Draft, array: str, loop: str) -> Proposal:
     for j in range(n - 1):                      t[i - j] = f(a[i])
         b[j] = t[j] + t[j + 1]              b[j] = t[0] + t[1]
     """
-    program, old = draft.program, draft.local(array)
+    program = draft.program
+    draft.local(array)
     sites = [site for site in draft.sites(loop) if users_at(program, array, site.address)]
     if not sites:
         raise NotApplicable(f'"{loop}" does not read {array}')
     sites = [_innermost_level(site) for site in sites]
-    stages = [_stage(program, array, site, sites[0]) for site in sites]
-    consumers = [users_at(program, array, site.address) for site in sites]
-    everyone = users(program, array, program.body)
-    others = set(everyone).difference(stages[0].producers, *consumers)
+    bare = _moved(draft.of(program), (array,), sites, marked=False)
+    # What sets a mask goes along if it can. Left behind, it may read the local and keep it alive.
+    if any(each.purpose is Purpose.MASK for each in program.statements):
+        with suppress(NotApplicable):
+            return _moved(draft, (array, *program.masks_of(array)), sites, marked=True).or_else(
+                bare
+            )
+    return bare
+
+
+def _moved(draft: Draft, arrays: tuple[str, ...], sites: list[Site], *, marked: bool) -> Proposal:
+    """`arrays` are a local and its masks. If `marked`, the producers bring other masks' marks."""
+    program = draft.program
+    stages = [_stage(program, arrays, site, sites[0]) for site in sites]
+    if marked:
+        stages = [replace(each, marks=_marks(draft, each)) for each in stages]
+    consumers = [_users(program, arrays, site.address) for site in sites]
+    others = set(_users(program, arrays, ())).difference(
+        stages[0].producers, stages[0].marks, *consumers
+    )
     # What only runs checks does not keep the producer: it gets the cells that it needs anew.
     alone = all(draft.purpose_of(leaf) is Purpose.CHECK for _, leaf in others)
-    needed = [footprint(program, site.loop.leaves, array, site.depth + 1) for site in sites]
-    boxes = [
-        bounding_box(cells, old, site.depth + 1) for cells, site in zip(needed, sites, strict=True)
-    ]
-    shape = tuple(maximum(*(side.extent for side in sides)) for sides in zip(*boxes, strict=True))
-    new = Array(array if alone else draft.fresh(f"{array}_here"), old.dtype, shape, "local")
-    changed = {
-        at: redirected(
-            program.statement[leaf.statement], array, new.name, within(box, positions_of(leaf))
+    if marked and not alone:
+        raise NotApplicable("a producer that stays keeps its mask")
+    demands = [{name: _demand(program, name, site) for name in arrays} for site in sites]
+    names = {name: name if alone else draft.fresh(f"{name}_here") for name in arrays}
+
+    def served(leaf: Leaf, demand: dict[str, _Demand]) -> Statement:
+        statement = program.statement[leaf.statement]
+        for name in arrays:
+            layout = within(demand[name].box, positions_of(leaf))
+            statement = redirected(statement, name, names[name], layout)
+        return statement
+
+    pairs = zip(consumers, demands, strict=True)
+    changed = {at: served(leaf, demand) for found, demand in pairs for at, leaf in found}
+    result = with_leaves_changed(program, changed)
+    for name in arrays:
+        old, boxes = program.array[name], (demand[name].box for demand in demands)
+        shape = tuple(maximum(*(e.extent for e in sides)) for sides in zip(*boxes, strict=True))
+        result = declared(
+            result, Array(names[name], old.dtype, shape, "local", mask_of=old.mask_of)
         )
-        for found, box in zip(consumers, boxes, strict=True)
-        for at, leaf in found
-    }
-    result = declared(with_leaves_changed(program, changed), new)
-    names = {array: new.name}
     for name in dict.fromkeys(name for stage in stages for name, _ in stage.helpers):
         names[name] = draft.fresh(f"{name}_here")
         result = declared(result, replace(program.array[name], name=names[name]))
     changes: list[tuple[Address, Body]] = []
-    for site, stage, found, cells, box in zip(sites, stages, consumers, needed, boxes, strict=True):
-        result, nests = _recomputed(result, stage, names, site, cells, box)
+    for site, stage, found, demand in zip(sites, stages, consumers, demands, strict=True):
+        result, nests = _recomputed(result, stage, names, site, demand)
         first = found[0][0][: site.depth + 2]
         changes.append((first, (*nests, node_at(result.body, first))))
-    unneeded = {leaf.statement for _, leaf in (*_unneeded(program, stages[0]), *others) if alone}
-    return dropping(draft, replaced(result, changes), unneeded, old, set(names), new.name)
+    unneeded = {
+        leaf.statement
+        for _, leaf in (*_unneeded(program, stages[0]), *stages[0].marks, *others)
+        if alone
+    }
+    local = program.array[arrays[0]]
+    return dropping(
+        draft, replaced(result, changes), unneeded, local, set(names), names[local.name]
+    )
+
+
+def _demand(program: Program, array: str, site: Site) -> _Demand:
+    cells = footprint(program, site.loop.leaves, array, site.depth + 1)
+    return _Demand(cells, bounding_box(cells, program.array[array], site.depth + 1))
+
+
+def _users(program: Program, arrays: tuple[str, ...], within: Address) -> list[Placed]:
+    found = dict(each for array in arrays for each in users_at(program, array, within))
+    return [(address, found[address]) for address in sorted(found)]
 
 
 def _innermost_level(site: Site) -> Site:
@@ -117,8 +168,9 @@ def _writers(program: Program, array: str, within: Address) -> list[Placed]:
     return [each for each in found if program.statement[each[1].statement].target.array == array]
 
 
-def _stage(program: Program, array: str, site: Site, first: Site) -> _Stage:
-    if not (producers := _writers(program, array, ())):
+def _stage(program: Program, arrays: tuple[str, ...], site: Site, first: Site) -> _Stage:
+    array = arrays[0]
+    if not (producers := [each for name in arrays for each in _writers(program, name, ())]):
         raise NotApplicable(f"nothing computes {array}")
     for address, leaf in producers:
         statement = program.statement[leaf.statement]
@@ -133,10 +185,23 @@ def _stage(program: Program, array: str, site: Site, first: Site) -> _Stage:
     pending = list(producers)
     while pending:
         for temporary in _temporaries(program, pending.pop(), common):
-            if temporary[0] != array and temporary not in helpers:
+            if temporary[0] not in arrays and temporary not in helpers:
                 helpers[temporary] = _writers(program, *temporary)
                 pending += helpers[temporary]
-    return _Stage(array, producers, helpers, common)
+    return _Stage(arrays, producers, helpers, common)
+
+
+def _marks(draft: Draft, stage: _Stage) -> dict[Placed, Leaf]:
+    program, found = draft.program, {}
+    for address, leaf in placed_leaves(program.body):
+        mark = program.statement[leaf.statement]
+        if mark.purpose is Purpose.MASK and mark.target.array not in stage.arrays:
+            for at, producer in stage.producers:
+                writer = program.statement[producer.statement]
+                is_own = (writer.label, writer.iterators) == (mark.label, mark.iterators)
+                if is_own and at[:-1] == address[:-1]:
+                    found[address, leaf] = producer
+    return found
 
 
 def _temporaries(program: Program, reader: Placed, common: int) -> Iterator[_Temporary]:
@@ -156,8 +221,7 @@ def _recomputed(
     stage: _Stage,
     names: dict[str, str],
     site: Site,
-    needed: Condition,
-    box: tuple[Interval, ...],
+    demands: dict[str, _Demand],
 ) -> tuple[Program, Body]:
     """The program with new copies of the stage, and the nests that run them inside `site`."""
     common, helpers = stage.common, [each for found in stage.helpers.values() for each in found]
@@ -167,10 +231,13 @@ def _recomputed(
     values = dict(zip(position_names(len(outer)), map(var, outer), strict=True))
     wanted: dict[Leaf, Condition] = {}
     for _, leaf in stage.producers:
-        indices = program.statement[leaf.statement].target.indices
-        cell = dict(zip(cell_names(len(box)), indices, strict=True))
+        target = program.statement[leaf.statement].target
+        needed = demands[target.array].cells
+        cell = dict(zip(cell_names(len(target.indices)), target.indices, strict=True))
         same_run = _equal(tuple(map(var, outer[:common])), leaf.positions[:common])
         wanted[leaf] = program.instances(leaf) & same_run & needed.substitute(values | cell)
+    for (_, leaf), producer in stage.marks.items():
+        wanted[leaf] = program.instances(leaf) & wanted[producer]
     for (_, owner), found in stage.helpers.items():
         for address, leaf in found:
             with_a_producer = any_of(
@@ -181,27 +248,28 @@ def _recomputed(
             wanted[leaf] = program.instances(leaf) & with_a_producer
     copies: dict[Leaf, Statement] = {}
     for leaf, domain in wanted.items():
-        old = copy = program.statement[leaf.statement]
+        old = moved = program.statement[leaf.statement]
         for name, new in names.items():
-            if name == stage.array:
-                copy = redirected(copy, name, new, within(box, values))
+            if name in demands:
+                moved = redirected(moved, name, new, within(demands[name].box, values))
             elif _is_owned(stage, name, leaf):
-                copy = redirected(copy, name, new, tuple)
-        copy = new_part(program, copy, copies.values())
-        copies[leaf] = replace(copy, iterators=outer + old.iterators, domain=domain)
+                moved = redirected(moved, name, new, tuple)
+        moved = new_part(program, moved, copies.values())
+        copies[leaf] = replace(moved, iterators=outer + old.iterators, domain=domain)
 
-    def moved(leaf: Leaf) -> Leaf | None:
+    def inside(leaf: Leaf) -> Leaf | None:
         positions = (*map(var, outer), *leaf.positions[common:])
         return Leaf(copies[leaf].name, positions) if leaf in copies else None
 
     siblings = body_at(program.body, site.address[:common])[: site.address[common] + 1]
     statements_after = (*program.statements, *copies.values())
-    return replace(program, statements=statements_after), map_leaves(siblings, moved)
+    return replace(program, statements=statements_after), map_leaves(siblings, inside)
 
 
 def _is_owned(stage: _Stage, name: str, leaf: Leaf) -> bool:
     """Whether the leaf stands in a loop of which `name` is a temporary."""
-    placed = stage.producers + [each for found in stage.helpers.values() for each in found]
+    helpers = (each for found in stage.helpers.values() for each in found)
+    placed = (*stage.producers, *stage.marks, *helpers)
     address = next(at for at, each in placed if each == leaf)
     return any(name == array and address[: len(owner)] == owner for array, owner in stage.helpers)
 

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from loopwright.ir.affine import Affine, var
 from loopwright.ir.errors import NotApplicable
-from loopwright.ir.tree import Body, Leaf, Loop, loops_along, map_leaves, placed_leaves
+from loopwright.ir.program import Program
+from loopwright.ir.tree import Body, Leaf, Loop, body_at, loops_along, map_leaves, placed_leaves
 from loopwright.schedule.draft import Draft, Site, replaced
 from loopwright.schedule.expansion import expanded_where_parted
 from loopwright.schedule.formula import evaluate, one_formula, size_names
@@ -12,17 +13,33 @@ from loopwright.schedule.perfect_nests import parted
 from loopwright.schedule.registry import Proposal, step
 
 
-def neighbours(firsts: list[Site], seconds: list[Site]) -> list[tuple[Site, Site]]:
-    """The copies of one loop that a copy of the other follows at once."""
-    following = {(*site.address[:-1], site.address[-1] - 1): site for site in seconds}
+def neighbours(draft: Draft, firsts: list[Site], seconds: list[Site]) -> list[tuple[Site, Site]]:
+    """The copies of one loop that a copy of the other follows, with only auxiliary code between."""
+    following = {site.address: site for site in seconds}
     pairs: list[tuple[Site, Site]] = []
     for site in firsts:
-        if site.address in following and not (pairs and pairs[-1][1].address == site.address):
-            pairs.append((site, following[site.address]))
+        *above, number = site.address
+        later = list(enumerate(body_at(draft.program.body, tuple(above))))[number + 1 :]
+        stops = (n for n, node in later if (*above, n) in following or not draft.is_auxiliary(node))
+        other = following.get((*above, next(stops, number)))
+        if (
+            other
+            and other.address != site.address
+            and not (pairs and pairs[-1][1].address == site.address)
+        ):
+            pairs.append((site, other))
     if not pairs:
-        one, other = firsts[0].loop, seconds[0].loop
-        raise NotApplicable(f'"{other.name}" does not come right after "{one.name}"', other.place)
+        one, last = firsts[0].loop, seconds[0].loop
+        raise NotApplicable(f'"{last.name}" does not come right after "{one.name}"', last.place)
     return pairs
+
+
+def replacing(program: Program, one: Site, other: Site, new: Body, *, early: bool) -> Program:
+    """With `new` in the place of two neighbours. What was between them comes `early`, or after."""
+    start, stop = one.address[-1], other.address[-1]
+    between = body_at(program.body, one.address[:-1])[start + 1 : stop]
+    nodes = between + new if early else new + between
+    return replaced(program, [(one.address, nodes)], stop - start + 1)
 
 
 @step
@@ -34,7 +51,7 @@ def fuse(draft: Draft, first: str, second: str) -> Proposal:
     for j in range(2, n):               if i >= 2:
         S1(j)                               S1(i)
     """
-    pairs = neighbours(draft.counted(first), draft.counted(second))
+    pairs = neighbours(draft, draft.counted(first), draft.counted(second))
     name = draft.derived(first, "fused")
 
     def joined(one: Site, other: Site) -> Loop:
@@ -46,8 +63,15 @@ def fuse(draft: Draft, first: str, second: str) -> Proposal:
             vector=one.loop.vector or other.loop.vector,
         )
 
-    changes = ((one.address, (joined(one, other),)) for one, other in pairs)
-    return Proposal(replaced(draft.program, changes, count=2), name)
+    def proposal(*, early: bool) -> Proposal:
+        program = draft.program
+        for one, other in reversed(pairs):
+            program = replacing(program, one, other, (joined(one, other),), early=early)
+        return Proposal(program, name)
+
+    if all(other.address[-1] == one.address[-1] + 1 for one, other in pairs):
+        return proposal(early=True)
+    return proposal(early=True).or_else(proposal(early=False))
 
 
 @step

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Protocol
 
 from loopwright.ir.affine import TRUE, Condition, any_of, var
@@ -49,7 +50,10 @@ def inline(draft: Draft, array: str) -> Proposal:
         each if each.name in writers else _Inliner(program, array).statement(each)
         for each in program.statements
     )
-    return dropping(draft, replace(program, statements=statements), writers, local, {array})
+    proposal = dropping(draft, replace(program, statements=statements), writers, local, {array})
+    # Its mask goes the same way, or the producer's loops would stay just to set that.
+    masks = program.masks_of(array)
+    return replace(proposal, afterwards=tuple(partial(inline, array=mask) for mask in masks))
 
 
 class _Inliner:

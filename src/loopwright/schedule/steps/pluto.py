@@ -25,7 +25,7 @@ from loopwright.poly.sharing import sharing
 from loopwright.schedule.draft import Draft, Site, replaced, repositioned
 from loopwright.schedule.expansion import expanded_where_parted
 from loopwright.schedule.registry import Proposal, step
-from loopwright.schedule.steps.fuse import neighbours
+from loopwright.schedule.steps.fuse import neighbours, replacing
 from loopwright.schedule.storage import positions_of
 from loopwright.schedule.time_vectors import tree_of
 
@@ -50,7 +50,11 @@ def pluto_fuse(draft: Draft, first: str, second: str) -> Proposal:
     for j in range(n - 1):                  if i >= 1:
         b[j] = t[j + 1]                         b[i - 1] = t[i]
     """
-    ((one, other),) = neighbours([_single(draft.counted(first))], [_single(draft.counted(second))])
+    ends = [_single(draft.counted(first))], [_single(draft.counted(second))]
+    ((one, other),) = neighbours(draft, *ends)
+    if other.address[-1] > one.address[-1] + 1:
+        adjacent = replacing(draft.program, one, other, (one.loop, other.loop), early=True)
+        return pluto_fuse(draft.of(adjacent), first, second)
     return _searched(draft, [one, other])
 
 

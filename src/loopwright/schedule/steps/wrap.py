@@ -1,6 +1,7 @@
 """Steps that put loops or a test around a node, and leave the order inside it alone."""
 
 import ast
+from contextlib import suppress
 
 from loopwright.ir.affine import Affine, Condition, all_of, var
 from loopwright.ir.errors import NotApplicable
@@ -46,8 +47,13 @@ def wrap(draft: Draft, loop: str, positions: tuple[tuple[str, ...], ...]) -> Pro
         if statement.label not in formulas and not statement.is_auxiliary:
             raise NotApplicable(f"{statement.label} has no position", statement.place)
         known = size_names(program) | {name: var(name) for name in statement.iterators}
-        own = formulas.get(statement.label, formulas[positions[0][0]])
-        return [evaluate(formula, known) for formula in own]
+        if statement.label in formulas:
+            return [evaluate(formula, known) for formula in formulas[statement.label]]
+        # What is left of a dropped statement goes with the first whose iterators it has.
+        for borrowed in formulas.values():
+            with suppress(NotApplicable):
+                return [evaluate(formula, known) for formula in borrowed]
+        return [Affine()] * len(borrowed)
 
     main = max(sites[0].loop.leaves, key=lambda leaf: len(leaf.positions))
     iterators = program.statement[main.statement].iterators
