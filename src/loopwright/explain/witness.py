@@ -21,10 +21,11 @@ from loopwright.ir.types import FpMode
 from loopwright.poly import relations
 from loopwright.poly.budget import query
 from loopwright.poly.convert import to_set
+from loopwright.poly.counterexamples import chained, joined, meeting_in, smallest_point, with_cell
 from loopwright.poly.flow import EXIT, Initial, Relation
 from loopwright.poly.footprint import cell_names
 from loopwright.poly.order import relation
-from loopwright.poly.points import Point, smallest_point
+from loopwright.poly.points import Point
 from loopwright.poly.sharing import Conflict
 from loopwright.poly.usage import access_relation, cells, looked_up_cells, may_conflict
 from loopwright.verify.dataflow import Difference
@@ -111,7 +112,7 @@ def _cases(
             touches = access_relation(first, one, fp), access_relation(second, other, fp)
             if one.access.array == other.access.array == conflict.array and may_conflict(*touches):
                 touched = (cells(touch).intersect_range(allowed) for touch in touches)
-                if point := smallest_point(relations.with_cell(pairs, *touched), program):
+                if point := smallest_point(with_cell(pairs, *touched), program):
                     source, sink, cell = _cut(point, len(first.iterators), len(second.iterators))
                     ends = End(first, one, source), End(second, other, sink)
                     exact = point.real and one.exact and other.exact
@@ -138,7 +139,7 @@ def difference_case(difference: Difference, program: Program) -> Counterexample 
     for writers, reads in _writers(
         difference, touched, program, len(expected) + (read is not None)
     ):
-        if (point := smallest_point(relations.chained(touched, reads), program)) is None:
+        if (point := smallest_point(chained(touched, reads), program)) is None:
             continue
         at, cell, written_at = _cut(point, width, rank)
         ends = [] if read is None else [End(*read, at[: len(read[0].iterators)])]
@@ -165,8 +166,8 @@ def _writers(
         writer = program.statement.get(name) if isinstance(name, str) else None
         if writer is not None and writer.target.array == difference.array:
             written = looked_up_cells(access_relation(writer, writer.references[-1]))
-            instead = relations.meeting_in(touched, written, difference.pairs, reads)
-            both = relations.joined(difference.reads, instead) if expected else instead
+            instead = meeting_in(touched, written, difference.pairs, reads)
+            both = joined(difference.reads, instead) if expected else instead
             yield [*expected, writer.name], both
     yield expected, difference.reads
 

@@ -74,25 +74,3 @@ def agree(
     return pairs.intersect_range(to_set(one, old_names + extra)).is_equal(
         pairs.intersect_domain(to_set(other, new_names + extra))
     )
-
-
-def with_cell(pairs: Relation, first: Relation, second: Relation) -> isl.Set:
-    """The tuples (a, b, cell) where `first` takes a to the cell, and `second` takes b there."""
-    shared = pairs.domain_map().apply_range(first).intersect(pairs.range_map().apply_range(second))
-    return shared.wrap().flatten()
-
-
-def meeting_in(first: Relation, second: Relation, stand_ins: Relation, pairs: Relation) -> Relation:
-    """The `pairs`, with `stand_ins` applied to their starts, that `first` and `second` take to one
-    cell."""
-    return stand_ins.reverse().apply_range(pairs).intersect(first.apply_range(second.reverse()))
-
-
-def joined(first: Relation, second: Relation) -> Relation:
-    """From a to (b, c), with a to b in `first` and a to c in `second`."""
-    return first.flat_range_product(second)
-
-
-def chained(first: Relation, second: Relation) -> isl.Set:
-    """The tuples (a, b, c) with a to b in `first` and a to c in `second`."""
-    return first.range_product(second).wrap().flatten()

@@ -5,7 +5,7 @@ from dataclasses import replace
 from loopwright.ir.affine import affine
 from loopwright.ir.errors import NotApplicable
 from loopwright.ir.tree import node_at
-from loopwright.poly.lifetime import live_moduli
+from loopwright.poly.live_ranges import live_moduli
 from loopwright.schedule.draft import Draft, replaced
 from loopwright.schedule.expansion import expanded
 from loopwright.schedule.registry import Proposal, step
