@@ -6,6 +6,7 @@ from functools import reduce
 from typing import TypeAlias
 
 from loopwright.emit.dialect import Dialect
+from loopwright.emit.fusing import Fusing
 from loopwright.emit.indices import Indices
 from loopwright.emit.names import Names
 from loopwright.emit.text import Text, infix
@@ -22,7 +23,7 @@ Spelling: TypeAlias = Callable[[Sequence[Text]], Text]
 def _widens(program: Program) -> bool:
     roots = (e for s in program.statements for e in (s.guard, s.target, s.value) if e is not None)
     casts = (part for root in roots for part in walk(root) if isinstance(part, Cast))
-    return any((cast.value.dtype, cast.dtype) == (f32, f64) for cast in casts)
+    return any((cast.value.dtype.real, cast.dtype.real) == (f32, f64) for cast in casts)
 
 
 class Context:
@@ -31,6 +32,7 @@ class Context:
         self.names = names
         self.dialect = dialect
         self.values = Values(dialect, from_c=program.language == "c", widens=_widens(program))
+        self.fusing = Fusing(program)
         self.index_type = dialect.type(i64)
         self.indices = Indices(self.variable, dialect.index_helper, self.index_type)
         self.spellings: dict[str, Spelling] = {}

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from string import Template
 
+from loopwright.emit.fusing import ROUNDED
 from loopwright.emit.names import IDENTIFIER, without_keywords
 from loopwright.emit.text import LINE_LENGTH, Text, braced, called, function_head
 from loopwright.ir.intrinsics import (
@@ -17,6 +18,7 @@ from loopwright.ir.intrinsics import (
 from loopwright.ir.names import fresh
 from loopwright.ir.types import DType, f32, u64, unsigned
 
+_ROUNDED = re.compile(r"\$rounded\((.*?)\)")
 _FLOATS = {8: "unsigned char", 16: "_Float16", 32: "float", 64: "double"}
 _INTEGERS = {8: "char", 16: "short", 32: "int", 64: "long long"}
 _VECTOR_BYTES = [
@@ -42,11 +44,12 @@ class Dialect:
     It remembers which helpers the body asked for, and `definitions` holds only those.
     """
 
-    def __init__(self, prefix: str, *, opaque_libm: bool = False) -> None:
+    def __init__(self, prefix: str, *, opaque_libm: bool = False, may_fuse: bool = False) -> None:
         self.prefix = prefix
         self.has_polls = False
         # Whether functions that libm may round differently from a compiler must be real calls.
         self._opaque_libm = opaque_libm
+        self._may_fuse = may_fuse
         self.opaque: set[str] = set()
         self._has_simd = False
         self.uses_blas = False
@@ -66,6 +69,10 @@ class Dialect:
         name = self.prefix + title
         self._definitions[name] = [row.replace("$", self.prefix) for row in rows]
         return name
+
+    def rounded(self, product: Text) -> Text:
+        """`product`, which no compiler fuses with an addition unless `fp` lets it."""
+        return product if self._may_fuse else called(self.macro("rounded", ROUNDED), product)
 
     def vector(self, dtype: DType) -> tuple[str, str]:
         """Macros for the machine's vector that starts at a cell, and for its number of lanes."""
@@ -160,7 +167,8 @@ class Dialect:
             f"{self.type(dtype)} {each}"
             for dtype, each in zip(operands, names.values(), strict=False)
         )
-        head = f"static inline {self.type(result)} {name}({listed or 'void'})"
+        inline = "inline __attribute__((always_inline))" if form.folds else "inline"
+        head = f"static {inline} {self.type(result)} {name}({listed or 'void'})"
         if "//" in value:
             # A user's comment must not swallow the semicolon.
             value += "\n"
@@ -190,6 +198,7 @@ class Dialect:
         def fill(text: str) -> str:
             text = IDENTIFIER.sub(lambda found: names.get(found[0], found[0]), text)
             text = INTRINSIC_CALL.sub(other, LIBM_CALL.sub(libm, text))
+            text = _ROUNDED.sub(lambda found: self.rounded(Text(found[1])).code, text)
             return Template(text).safe_substitute(types)
 
         return [fill(text) for text in (*form.setup, form.value)]

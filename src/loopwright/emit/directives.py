@@ -93,6 +93,8 @@ def _operator(context: Context, accumulator: Accumulator, declarations: dict[str
     op, dtype = accumulator.op, accumulator.cell.dtype
     if isinstance(form := INTRINSICS[op].c[dtype.kind], Operator):
         return form.symbol
+    if dtype.is_complex:
+        return "*"
     if not dtype.is_float:
         return "min" if op in LEAST else "max"
     # OpenMP's own min and max drop NaNs, and clang's start from the largest finite number.

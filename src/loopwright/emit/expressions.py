@@ -50,6 +50,8 @@ class Expressions:
                 expr.dtype.is_integer and expr.dtype.bits >= 32 and divisor > 0
             ):
                 return infix(self.value(left), "/" if op == "truncdiv" else "%", self.value(right))
+            case Call("sub", (left, right)) if self.context.fusing.threatens(left):
+                return infix(self.context.dialect.rounded(self.value(left)), "-", self.value(right))
             case Call(op, args):
                 operands = [self.value(each) for each in args]
                 dtype = args[0].dtype if args else expr.dtype

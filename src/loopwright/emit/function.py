@@ -104,7 +104,7 @@ def emit_unit(
     users += [title for title, _ in kernels]
     # A C kernel is to behave like its source, whose calls the compiler is free to fold.
     opaque_libm = all(program.language == "python" for _, program in kernels)
-    dialect = Dialect(Names(users).prefix, opaque_libm=opaque_libm)
+    dialect = Dialect(Names(users).prefix, opaque_libm=opaque_libm, may_fuse=fp != "strict")
     functions = [
         _function(*kernel, code, dialect, strides)
         for kernel, code in zip(kernels, lowered, strict=True)

@@ -6,6 +6,7 @@ from loopwright.ir.expr import Call, Cast, Const, Expr
 from loopwright.ir.types import complex_type
 
 Part = Literal["real", "imag"]
+PARTS: tuple[Part, Part] = ("real", "imag")
 
 
 def from_parts(real: Expr, imag: Expr) -> Expr:

@@ -13,7 +13,7 @@ from loopwright.lower.bands import band, map_all_bands, map_iteration
 from loopwright.lower.job import Lowering
 
 _BARRIER = Remark("gcc 12 would vectorise this sum wrongly.", barrier=True)
-_LINKS = ("add", "sub", "mul")
+_LINKS = ("add", "sub", "mul", "c.mul")
 
 
 def keep_chains_scalar(code: Code, _job: Lowering) -> Code:
@@ -31,7 +31,7 @@ def _has_chain(loop: For) -> bool:
     # For each cell, the most operations since the start of the iteration, if it follows from that.
     lengths: dict[Access, int | None] = {}
     carried: set[Access] = set()
-    found = [each for each in _statements(loop.body, ()) if each[0].target.dtype.is_float]
+    found = [each for each in _statements(loop.body, ()) if each[0].target.dtype.is_inexact]
     cells = {s.target for s, _ in found if loop.iterator not in names_in(s.target)}
 
     def length(expr: Expr) -> int | None:

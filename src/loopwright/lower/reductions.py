@@ -12,6 +12,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 from loopwright.ir.affine import Affine, affine, choose, var
 from loopwright.ir.code import (
@@ -28,6 +29,7 @@ from loopwright.ir.code import (
     Remark,
     statements_in,
 )
+from loopwright.ir.complex import PARTS, from_parts, part_of
 from loopwright.ir.expr import Access, Call, Const, Expr, cast, walk
 from loopwright.ir.intrinsics import INTRINSICS, Operator
 from loopwright.ir.marks import Accumulator, Reduction
@@ -136,7 +138,13 @@ class _Partials:
             if not (updates := _updates(loop, reduction)):
                 continue
             monoid = Monoid.of(reduction.op, updates[0].target.dtype)
-            if fits_accumulators(loop, reduction):
+            if (
+                fits_accumulators(loop, reduction)
+                and monoid.dtype.is_complex
+                and monoid.op == "add"
+            ):
+                self._accumulate_parts(reduction, monoid, updates)
+            elif fits_accumulators(loop, reduction):
                 self._accumulate(reduction, monoid, updates)
             elif is_locked(loop, reduction):
                 self._redirect(reduction, partial(self._under_lock, monoid))
@@ -167,6 +175,33 @@ class _Partials:
         own = tuple(Accumulator(part, monoid.op) for part in held.values())
         self.loop = remarked(self.loop, accumulators=self.loop.marks.accumulators + own)
         self._redirect(reduction, lambda update: _deposited(update, monoid, held[update.target]))
+
+    def _accumulate_parts(
+        self, reduction: Reduction, monoid: Monoid, updates: list[Statement]
+    ) -> None:
+        """A complex sum as two real ones, since compilers keep only those in vectors."""
+        start, held = identity("add", monoid.dtype.real), {}
+        for cell, update in {each.target: each for each in updates}.items():
+            made = (named(f"{reduction.array}_{part}", start, self._job) for part in PARTS)
+            declared, held[cell] = zip(*made, strict=True)
+            self.before += chain(*declared)
+            self.after.append(_handed_on(from_parts(*held[cell]), monoid, update, cell))
+        own = tuple(Accumulator(part, "add") for parts in held.values() for part in parts)
+        self.loop = remarked(self.loop, accumulators=self.loop.marks.accumulators + own)
+
+        def deposited(update: Statement) -> Code:
+            code: list[Item] = []
+            for minus, term in terms(update):
+                declared, value = named("term", term, self._job)
+                code += declared
+                for part, place in zip(PARTS, held[update.target], strict=True):
+                    total = Call(
+                        "sub" if minus else "add", (place, part_of(value, part)), place.dtype
+                    )
+                    code.append(Assign(place, total, update.place))
+            return tuple(code)
+
+        self._redirect(reduction, deposited)
 
     def _buffer(self, reduction: Reduction, monoid: Monoid, updates: list[Statement]) -> None:
         """A thread's own copy of the dimensions along which the cell varies."""
@@ -204,7 +239,8 @@ class _Partials:
         code: list[Item] = []
         for subtracted, term in terms(update):
             op = "sub" if subtracted else monoid.op
-            if isinstance(INTRINSICS[op].c[monoid.dtype.kind], Operator) and monoid.dtype != bool_:
+            is_operator = isinstance(INTRINSICS[op].c[monoid.dtype.kind], Operator)
+            if is_operator and monoid.dtype.kind not in ("bool", "complex"):
                 code.append(Atomic(update.target, op, cast(term, monoid.partial)))
                 continue
             declared, value = named("term", term, self._job)
@@ -231,7 +267,7 @@ def _combined(update: Statement, cell: Access, op: str, term: Expr) -> Statement
     )
 
 
-def _handed_on(part: Access, monoid: Monoid, update: Statement, cell: Access) -> If:
+def _handed_on(part: Expr, monoid: Monoid, update: Statement, cell: Access) -> If:
     is_nan = monoid.dtype.is_float and math.isnan(monoid.identity.value)
     changed = (
         Call("eq", (part, part), bool_) if is_nan else Call("ne", (part, monoid.identity), bool_)

@@ -50,12 +50,18 @@ def product(x: Any, y: Any) -> Any:
     return made(x.real * y.real - x.imag * y.imag, x.real * y.imag + x.imag * y.real)
 
 
-PRODUCT = _pair("a * c - b * d", "a * d + b * c", _X, _Y)
+PRODUCT = _pair("$rounded(a * c) - b * d", "$rounded(a * d) + $rounded(b * c)", _X, _Y)
 
 # What all three agree on
 
 register(
-    Intrinsic("complex.of", 2, {"float": _pair("x", "y")}, made, results={f32: c64, f64: c128})
+    Intrinsic(
+        "complex.of",
+        2,
+        {"float": _pair("$rounded(x)", "$rounded(y)")},
+        made,
+        results={f32: c64, f64: c128},
+    )
 )
 for _name in ("real", "imag"):
     _part = operator.attrgetter(_name)
@@ -96,7 +102,7 @@ def _by_real(op: str, symbol: str) -> None:
     def reference(x: Any, y: Any) -> Any:
         return made(function(x.real, y.real), function(x.imag, y.real))
 
-    form = _pair(f"a {symbol} c", f"b {symbol} c", _X, "$R c = __real__ y;")
+    form = _pair(f"$rounded(a {symbol} c)", f"$rounded(b {symbol} c)", _X, "$R c = __real__ y;")
     _define(f"complex.{op}_by_real", 2, reference, form)
 
 
@@ -168,14 +174,17 @@ _SMITH = (
     _Y,
     "$R large = @fabs(c) < @fabs(d) ? d : c, small = @fabs(c) < @fabs(d) ? c : d;",
     "$R ratio = small / large, below = large + small * ratio;",
-    "$R re = @fabs(c) < @fabs(d) ? a * ratio + b : a + b * ratio;",
-    "$R im = @fabs(c) < @fabs(d) ? b * ratio - a : b - a * ratio;",
+    "$R re = @fabs(c) < @fabs(d) ? $rounded(a * ratio) + b : a + $rounded(b * ratio);",
+    "$R im = @fabs(c) < @fabs(d) ? $rounded(b * ratio) - a : b - a * ratio;",
     "re = ((c == 0) & (d == 0)) ? a : re;",
     "im = ((c == 0) & (d == 0)) ? b : im;",
     "below = ((c == 0) & (d == 0)) ? 0 : below;",
 )
 _define(
-    "numpy.div", 2, np.divide, _pair("re * scale", "im * scale", *_SMITH, "$R scale = 1 / below;")
+    "numpy.div",
+    2,
+    np.divide,
+    _pair("$rounded(re * scale)", "$rounded(im * scale)", *_SMITH, "$R scale = 1 / below;"),
 )
 _define(
     "numpy.reciprocal",
@@ -192,9 +201,13 @@ _define(
 
 # Each library multiplies out a small whole power, which is all that `whole_pow` is for.
 _BY_SQUARING = (
+    "int count = n < 0 ? -n : n;",
     "$T power = 1, base = x;",
-    "for (int rest = n < 0 ? -n : n; rest; rest >>= 1, base = @{mul}(base, base))",
-    "  power = (rest & 1) ? @{mul}(power, base) : power;",
+    *(
+        f"if (count & {2**digit}) power = @{{mul}}(power, base);"
+        + " base = @{mul}(base, base);" * (digit < 6)
+        for digit in range(7)
+    ),
 )
 _NAN = '__builtin_complex(($R)__builtin_nan(""), ($R)__builtin_nan(""))'
 
@@ -209,7 +222,7 @@ _define(
     2,
     lambda x, y: np.power(x, _whole(y, 99)),
     Formula(
-        f"n == 0 ? 1 : x == 0 ? (n > 0 ? 0 : {_NAN}) : power",
+        "__builtin_complex(is_zero ? of_zero : __real__ power, is_zero ? of_zero : __imag__ power)",
         (
             "int n = @fabs(__real__ y) <= 99 ? (int)__real__ y : 0;",
             *_BY_SQUARING,
@@ -217,7 +230,10 @@ _define(
             "if (n == 1) power = x;",
             "if (n == 2) power = @{mul}(x, x);",
             "if (n == 3) power = @{mul}(x, @{mul}(x, x));",
+            "int is_zero = (n != 0) & (__real__ x == 0) & (__imag__ x == 0);",
+            '$R of_zero = n > 0 ? 0 : ($R)__builtin_nan("");',
         ),
+        folds=True,
     ),
 )
 _define(
@@ -294,6 +310,7 @@ _define(
     Formula(
         "n > 0 ? power : @{python.div}(1, power)",
         ("int n = @fabs(__real__ y) <= 100 ? (int)__real__ y : 0;", *_BY_SQUARING),
+        folds=True,
     ),
 )
 _define(

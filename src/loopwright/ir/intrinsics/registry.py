@@ -38,12 +38,15 @@ class Formula:
 
     In a built-in one, `$T` is the operands' type, `$U` an unsigned type that C does not promote,
     `$bits` the width, and `$R` the type of a complex operand's parts. `@name` is the function of
-    libm for that type, and `@{name}` another intrinsic that has a formula.
+    libm for that type, and `@{name}` another intrinsic that has a formula. `$rounded(x * y)` is a
+    product that "strict" must keep from being fused, as one in a part of a complex number is.
     """
 
     value: str
     setup: tuple[str, ...] = ()
     operands: tuple[str, ...] = ("x", "y", "z")
+    # Most of it goes away for a constant operand, so it is worth inlining whatever its length.
+    folds: bool = False
 
 
 Form: TypeAlias = Operator | Library | Formula
