@@ -113,5 +113,5 @@ def test_a_complex_parameter_takes_any_number_and_nothing_else():
     compiled, out, z = lw.Schedule(mixing).compile(), np.zeros((3, 1), complex), np.ones(1, complex)
     compiled(out, z, z, 2, np.float32(1))
     assert out[0, 0] == 3
-    with pytest.raises(TypeError, match="`scale` of mixing.. must be a number, not str"):
+    with pytest.raises(TypeError, match=r"`scale` of mixing\(\) must be a number, not str"):
         compiled(out, z, z, "2", 1)

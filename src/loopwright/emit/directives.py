@@ -93,15 +93,16 @@ def _operator(context: Context, accumulator: Accumulator, declarations: dict[str
     op, dtype = accumulator.op, accumulator.cell.dtype
     if isinstance(form := INTRINSICS[op].c[dtype.kind], Operator):
         return form.symbol
-    if dtype.is_complex:
-        return "*"
-    if not dtype.is_float:
+    if not dtype.is_inexact:
         return "min" if op in LEAST else "max"
-    # OpenMP's own min and max drop NaNs, and clang's start from the largest finite number.
+    # OpenMP's own min and max drop NaNs, and clang's start from the largest finite number. Its own
+    # product of complex numbers needs libatomic.
     assert isinstance(form, Formula)
-    name = f"{context.names.prefix}{op}_of_{dtype}"
+    name = f"{context.names.prefix}{op.replace('.', '_')}_of_{dtype}"
     operands = {"x": "omp_out", "y": "omp_in"}
-    combiner = IDENTIFIER.sub(lambda found: operands[found[0]], form.value)
+    combiner = IDENTIFIER.sub(
+        lambda found: operands[found[0]], "x * y" if dtype.is_complex else form.value
+    )
     start = context.values.literal(identity(op, dtype))
     declarations[
         f"#pragma omp declare reduction({name}: {context.dialect.type(dtype)}: "

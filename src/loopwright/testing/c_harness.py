@@ -231,4 +231,4 @@ def _length(name: str, dimension: int) -> _Measure:
 def _c_type(dtype: DType) -> str:
     if dtype.is_integer:
         return f"__{'U' * (dtype.kind == 'uint')}INT{dtype.bits}_TYPE__"
-    return {8: "_Bool", 32: "float", 64: "double"}[dtype.bits]
+    return {8: "_Bool", 32: "float", 64: "double"}[dtype.real.bits] + " _Complex" * dtype.is_complex

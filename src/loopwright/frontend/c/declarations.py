@@ -20,11 +20,14 @@ from loopwright.frontend.c.tokens import (
     texts,
     words_of,
 )
+from loopwright.ir.complex import PARTS, Part
 from loopwright.ir.frozen import cached_property
 
 ARITHMETIC = frozenset(
     ("void", "char", "short", "int", "long", "float", "double", "signed", "unsigned", "_Bool")
-)
+) | {"_Complex"}
+# GNU C's operators for the parts of a complex number.
+PART_OPERATORS: dict[str, Part] = {f"__{part}{end}": part for part in PARTS for end in ("", "__")}
 STORAGE = frozenset(("typedef", "extern", "static", "auto", "register", "_Thread_local"))
 TAGS = frozenset(("struct", "union", "enum"))
 TYPEOF = frozenset(("typeof", "__typeof", "__typeof__", "__typeof_unqual__", "__typeof_unqual"))
@@ -39,14 +42,16 @@ SYNONYMS = {
         for spelling in (f"__{word}", f"__{word}__")
     },
     "__thread": "_Thread_local",
+    "__complex": "_Complex",
     "__complex__": "_Complex",
 }
 _QUALIFIERS = frozenset(
     ("const", "volatile", "restrict", "inline", "_Noreturn", "_Atomic", "__extension__")
 )
-_TYPES = ARITHMETIC | {"_Complex", "__int128", "__auto_type", "_BitInt"}
+_TYPES = ARITHMETIC | {"__int128", "__auto_type", "_BitInt"}
 _KEYWORDS = _TYPES | _QUALIFIERS | STORAGE | TAGS | TYPEOF | SYNONYMS.keys()
 _NOT_TYPES = frozenset(("return", "goto", "else", "do", "case", "sizeof", "_Static_assert"))
+_NOT_TYPES |= frozenset(PART_OPERATORS)
 _NOTHING = range(0)
 
 

@@ -9,7 +9,7 @@ from itertools import pairwise, permutations
 from pycparser import c_ast
 
 from loopwright.frontend.c import library, operators
-from loopwright.frontend.c.declarations import Declaration
+from loopwright.frontend.c.declarations import PART_OPERATORS, Declaration
 from loopwright.frontend.c.names import Path, Pointer, Whole
 from loopwright.frontend.c.operators import (
     COMPARISONS,
@@ -26,6 +26,7 @@ from loopwright.frontend.c.syntax import Node
 from loopwright.frontend.c.types import (
     VOID,
     CType,
+    Number,
     PointerTo,
     Struct,
 )
@@ -36,6 +37,7 @@ from loopwright.ir.code import (
     Item,
     Let,
 )
+from loopwright.ir.complex import part_of, with_part
 from loopwright.ir.errors import Place, SourceError
 from loopwright.ir.expr import Const, Expr, arrays_read
 from loopwright.ir.region import Subscript
@@ -84,6 +86,8 @@ class Expressions(Pointers):
                 return self.load(self.path(node), place)
             case c_ast.UnaryOp(op="&"):
                 return Pointer(self.path(node.expr))
+            case c_ast.UnaryOp(op=op) if op in PART_OPERATORS:
+                return operators.part(self.number(node.expr), PART_OPERATORS[op])
             case c_ast.UnaryOp(op="sizeof"):
                 return self.size_of(node.expr)
             case c_ast.UnaryOp(op="++" | "--" | "p++" | "p--") | c_ast.Assignment():
@@ -170,8 +174,12 @@ class Expressions(Pointers):
     def assign(self, node: Node, used: bool) -> Value:
         place, is_step = node.coord, isinstance(node, c_ast.UnaryOp)
         starts = [len(self.code)]
-        path = self.path(node.expr if is_step else node.lvalue)
+        lvalue = node.expr if is_step else node.lvalue
+        part = PART_OPERATORS.get(lvalue.op) if isinstance(lvalue, c_ast.UnaryOp) else None
+        path = self.path(lvalue.expr if part else lvalue)
         starts.append(len(self.code))
+        if part and not (isinstance(path.ctype, Number) and path.ctype.dtype.is_complex):
+            raise SourceError(f"`{lvalue.op}` can only be assigned in a complex number", place)
         if isinstance(path.ctype, PointerTo):
             return self._assign_pointer(path, node, used)
         if isinstance(path.ctype, Struct) and node.op == "=":
@@ -184,16 +192,19 @@ class Expressions(Pointers):
         target = self.storages.access(path, place)
         value = Const(1, i32) if is_step else self.number(node.rvalue)
         self._require_any_order(starts, [Pointer(path), value], place)
+        old = part_of(target, part) if part else target
         if node.op != "=":
-            value = binary(node.op[-1] if is_step else node.op[:-1], target, value, place)
-        value = convert(value, target.dtype)
+            value = binary(node.op[-1] if is_step else node.op[:-1], old, value, place)
+        value = convert(value, old.dtype)
+        if part:
+            value = with_part(target, part, value)
         result: Expr = value if isinstance(value, Const) else target
         if used and node.op.startswith("p"):
             result = self.remember("old", target, place)
         elif used and result == target and target.array in arrays_read(*target.lookups):
             result = value = self.remember("new", value, place)
         self.code.append(Assign(target, value, place))
-        return result
+        return part_of(result, part) if part else result
 
     def _assign_pointer(self, path: Path, node: Node, used: bool) -> Value:
         place, variable, is_step = node.coord, path.variable, isinstance(node, c_ast.UnaryOp)

@@ -201,7 +201,7 @@ class AffineViews:
                 yes = self.test(then, context.under(first))
                 no = self.test(otherwise, context.under(~first))
                 return first | no if yes == TRUE else (first & yes) | (~first & no)
-            case Call(op, (left, right)) if op in _RELATIONS and not left.dtype.is_float:
+            case Call(op, (left, right)) if op in _RELATIONS and not left.dtype.is_inexact:
                 gap = self._exact(left, context) + -self._exact(right, context)
                 return _RELATIONS[op](self.flatten(gap, context))
             case Access():
@@ -216,7 +216,7 @@ class AffineViews:
         return (value >= low) & (value <= high)
 
     def _exact(self, expr: Expr, context: Instances) -> Polynomial:
-        if isinstance(expr, Const) and not expr.dtype.is_float:
+        if isinstance(expr, Const) and not expr.dtype.is_inexact:
             if abs(expr.value) > _LARGEST:
                 raise _NotAffine
             return Polynomial.of(int(expr.value))
@@ -247,7 +247,7 @@ class AffineViews:
         self.claim((rest >= limits(dtype)[0]) & (most <= limits(dtype)[1]), context)
 
     def _modular(self, expr: Expr, context: Instances) -> Polynomial:
-        if expr.dtype.is_float:
+        if expr.dtype.is_inexact:
             raise _NotAffine
         claims = len(self._claims)
         try:
@@ -273,7 +273,7 @@ class AffineViews:
                 return Polynomial.of(self._variable(name, context))
             case Call() | Select() if dtype == bool_:
                 return Polynomial.of(choose(self.test(expr, context), Affine((), 1), Affine()))
-            case Cast(value) if not value.dtype.is_float:
+            case Cast(value) if not value.dtype.is_inexact:
                 narrows = value.dtype.bits >= dtype.bits and value.dtype != bool_
                 return (self._modular if narrows else self._exact)(value, context)
             case Call("add", (left, right)):
@@ -411,7 +411,7 @@ def _may_wrap(expr: Expr) -> bool:
     match expr:
         case Cast(value, dtype):
             (low, high), (least, most) = limits(dtype), limits(value.dtype)
-            return not value.dtype.is_float and (least < low or most > high)
+            return not value.dtype.is_inexact and (least < low or most > high)
         case Call("add" | "sub" | "mul" | "neg" | "invert" | "shl"):
             return expr.dtype.kind == "uint"
     return False

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import pairwise
 
-from loopwright.frontend.c.declarations import Scanner
+from loopwright.frontend.c.declarations import PART_OPERATORS, Scanner
 from loopwright.frontend.c.locate import Location
 from loopwright.frontend.c.openmp import privatised, starts_team, words_read
 from loopwright.frontend.c.preprocess import Unit
@@ -115,7 +115,9 @@ class Lifetimes:
     def _pairs(self) -> Counter[tuple[str, str]]:
         """The neighbouring words outside the region, whatever parentheses are between them."""
         words = self._words(self._before, self._after)
-        return Counter(pairwise(word for word in words if word not in "()"))
+        return Counter(
+            pairwise(word for word in words if word not in "()" and word not in PART_OPERATORS)
+        )
 
     def _is_named(self, variable: Variable, span: range) -> bool:
         """Whether the name occurs, other than as a member or as what a declaration declares."""

@@ -5,9 +5,17 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
-from pycparser import c_lexer, c_parser
+from pycparser import c_ast, c_lexer, c_parser
 
-from loopwright.frontend.c.declarations import ANNOTATIONS, SYNONYMS, TAGS, TYPEOF, Scope, tag_at
+from loopwright.frontend.c.declarations import (
+    ANNOTATIONS,
+    PART_OPERATORS,
+    SYNONYMS,
+    TAGS,
+    TYPEOF,
+    Scope,
+    tag_at,
+)
 from loopwright.frontend.c.preprocess import Unit
 from loopwright.frontend.c.tokens import CHANGING, Token, after, is_name
 from loopwright.ir.errors import Place, SourceError
@@ -17,6 +25,7 @@ Node: TypeAlias = Any
 AUTO_TYPE = "__auto_type"
 # Before C23 these need a header. Where it is missing, they can mean nothing else.
 _BOOLEAN = {"bool": "_Bool", "true": "1", "false": "0"}
+_IMAGINARY = re.compile(r"(\.?\d.*?)(?:[ij]([fl]?)|([fl])[ij])", re.IGNORECASE)
 _MOST_NESTING = 200
 
 
@@ -97,6 +106,16 @@ class Parser:
                 name, opening = tag_at(tokens, at)
                 end = at + 2 if opening is None else after(tokens, opening)
                 yield name, at
+            elif word in PART_OPERATORS:
+                # This parses as a unary operator does, and `_annotate` makes it one.
+                yield from ((each, at) for each in ("*", "(", f"${PART_OPERATORS[word]}", ")"))
+            elif found := _IMAGINARY.fullmatch(word):
+                suffix = found[2] or found[3] or ""
+                if re.fullmatch(r"\d+[ul]*|0x[^p]*", found[1], re.IGNORECASE):
+                    message = f"{word} is a complex integer, which is not supported"
+                    raise SourceError(message, self._unit.place(tokens, at))
+                call = ["__builtin_complex", "(", f"0.0{suffix}", ",", found[1] + suffix, ")"]
+                yield from ((each, at) for each in call)
             elif word in _BOOLEAN and scope.find(word) is None:
                 yield _BOOLEAN[word], at
             elif word not in ("__extension__", "_Noreturn"):
@@ -144,10 +163,8 @@ class Parser:
 
 
 def _is_built_in(word: str) -> bool:
-    pattern = (
-        rf"_(Float|Decimal)\d+x?|__float\d+|__fp16|__bf16|__u?int128_t|\$typeof\d+|{AUTO_TYPE}"
-    )
-    return re.fullmatch(pattern, word) is not None
+    compilers = rf"_(Float|Decimal)\d+x?|__float\d+|__fp16|__bf16|__u?int128_t|{AUTO_TYPE}"
+    return re.fullmatch(rf"{compilers}|\$(typeof\d+|real|imag)", word) is not None
 
 
 def _ascii(word: str) -> str:
@@ -167,6 +184,11 @@ def _annotate(tree: Node, place: Callable[[int], Place]) -> list[tuple[Node, int
             node.name = _original(name)
         if hasattr(node, "names"):
             node.names = [_original(each) for each in node.names]
+        match node:
+            case c_ast.UnaryOp(op="*", expr=c_ast.Cast(to_type=c_ast.Typename(type=cast))):
+                names = getattr(getattr(cast, "type", None), "names", None)
+                if names in (["$real"], ["$imag"]):
+                    node.op, node.expr = f"__{names[0][1:]}__", node.expr.expr
         pending += [(child, node.coord) for child in node]
     return lines
 

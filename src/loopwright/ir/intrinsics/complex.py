@@ -50,7 +50,8 @@ def product(x: Any, y: Any) -> Any:
     return made(x.real * y.real - x.imag * y.imag, x.real * y.imag + x.imag * y.real)
 
 
-PRODUCT = _pair("$rounded(a * c) - b * d", "$rounded(a * d) + $rounded(b * c)", _X, _Y)
+_REAL, _IMAG = "$rounded(a * c) - b * d", "$rounded(a * d) + $rounded(b * c)"
+PRODUCT = _pair(_REAL, _IMAG, _X, _Y)
 
 # What all three agree on
 
@@ -121,7 +122,16 @@ for _name, _arity in (
 
 # C's own operators, which recover infinities as Annex G says, unless the user's flags say otherwise
 
-_define("c.mul", 2, partial(call_libgcc, "mul"), Operator("*"))
+_define(
+    "c.mul",
+    2,
+    partial(call_libgcc, "mul"),
+    # This is `x * y` but for `$rounded`. A compiler rounds a product of constants in its own way.
+    Formula(
+        "(re != re && im != im) || __builtin_constant_p(re) ? x * y : __builtin_complex(re, im)",
+        (_X, _Y, f"$R re = {_REAL}, im = {_IMAG};"),
+    ),
+)
 _define("c.div", 2, partial(call_libgcc, "div"), Operator("/"))
 
 # NumPy. On a CPU that can, its loops over arrays fuse a multiply and an add.
