@@ -20,6 +20,7 @@ from loopwright.ir.errors import Place, SourceError
 from loopwright.ir.expr import Access, Const, Expr
 from loopwright.ir.region import Subscript
 from loopwright.ir.types import i32, i64
+from loopwright.normalise.parts import with_parts_joined
 from loopwright.normalise.scalars import is_small, with_values
 
 MOST_STATEMENTS = 10_000
@@ -45,7 +46,7 @@ class Statements(Departures):
 
     def region(self, tree: Node) -> Code:
         self.sequence(tree.block_items or ())
-        code = self.structured(self.end, self.code, tree.coord)
+        code = with_parts_joined(self.structured(self.end, self.code, tree.coord))
         if self.taken:
             code = (Assign(self.taken, Const(0, i32), tree.coord, numbered=False), *code)
         return self.with_pointers(code, may_leave=bool(self.taken))
