@@ -42,7 +42,7 @@ from loopwright.ir.affine import (
 )
 from loopwright.ir.code import Assign, Block, Exit, For, If, Item, Let, While
 from loopwright.ir.errors import Place, SourceError, Unfit
-from loopwright.ir.expr import Access, Const, Expr, Holds, arrays_read
+from loopwright.ir.expr import Access, Const, Expr, Holds, arrays_read, names_in
 from loopwright.ir.program import Array, Raises
 from loopwright.ir.statement import outcomes
 from loopwright.ir.tree import Axis
@@ -51,6 +51,14 @@ from loopwright.ir.types import DType, FpMode, bool_, i64
 MOST_ASSIGNMENTS = 20_000
 DEEPEST_NEST = 32
 _WRAPS = "{} overflows 32 bits"
+
+
+class NotAffine(SourceError):
+    """An integer must be affine and is not. It would be a constant if the `names` were."""
+
+    def __init__(self, message: str, names: frozenset[str] = frozenset()) -> None:
+        super().__init__(message)
+        self.names = names
 
 
 @dataclass(eq=False)
@@ -477,10 +485,11 @@ class Builder:
         """`value` where only an affine function will do."""
         if (found := self.affine(value, from_data=True)) is not None:
             return found
-        as_integer(value, role)
-        raise SourceError(
+        known = self.sizes.known(as_integer(value, role))
+        raise NotAffine(
             f"{role} in {self.subject} depends on data, or is not an affine function of "
-            "iterators and sizes"
+            "iterators and sizes",
+            frozenset() if known is None or arrays_read(known) else names_in(known),
         )
 
     def constant(self, value: Value, role: str) -> int:

@@ -184,6 +184,8 @@ class Evaluator:
                 return found if isinstance(found, Masked) else as_value(found)
             case tuple(), _:
                 return element_of(self.b, owner, index)
+            case Static(maker), _ if (grid := library.grid(self.b, maker, index)) is not None:
+                return grid
             case Static(table), Static(key) | Scalar(Const(key)):
                 return self.outside.item(table, key)
         raise SourceError(f"{self.b.subject}, a subscript of {describe(owner)}, is not supported")

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Protocol
 
 from loopwright.frontend.python.arrays import settle
-from loopwright.frontend.python.builder import Spare
+from loopwright.frontend.python.builder import NotAffine, Spare
 from loopwright.frontend.python.carried import Carried
 from loopwright.frontend.python.counters import CountedWhile, as_counted
 from loopwright.frontend.python.exits import ExitTarget
@@ -33,6 +33,8 @@ from loopwright.ir import code as ir
 from loopwright.ir.affine import Affine, affine, var
 from loopwright.ir.expr import Const, Index, logical_not
 from loopwright.ir.types import bool_, i64, u64
+
+_MOST_UNROLLED = 32
 
 
 class Statements(Protocol):
@@ -111,9 +113,28 @@ class LoopTranslator:
         if isinstance(items, tuple):
             self._unrolled(node, as_tuple(sample))
         else:
-            with self._repeated(node, node.target, items) as at:
-                self._with_item(node, items.item(at))
+            self._over(node, items)
         frame.iterated = outer
+
+    def _over(self, node: ast.For, items: Items) -> None:
+        """`lw.jit` writes out a short loop in which a shape, such as `2**i`, is not affine."""
+        b, site, count = self._b, (self._frame.path, node), items.count
+        if (
+            b.findings.get("unrolled", site)
+            and count.is_constant
+            and count.constant <= _MOST_UNROLLED
+        ):
+            positions = (items.start + k * items.step for k in range(count.constant))
+            self._unrolled(node, map(items.item, positions))
+            return
+        with self._repeated(node, node.target, items) as at:
+            try:
+                self._with_item(node, items.item(at))
+            except NotAffine as error:
+                if b.assumptions.example is not None and at.names <= error.names:
+                    b.findings.note("unrolled", site)
+                    self._evaluator.outside.fix_sizes(error.names | count.names)
+                raise
 
     def _with_item(self, node: ast.For, item: Value) -> None:
         self._statements.assign([(node.target, item)], "passed")
@@ -163,7 +184,7 @@ class LoopTranslator:
     def _in_helper(self, name: str) -> str:
         return self._b.names.loop(f"{getattr(self._frame.source.tree, 'name', '')}_{name}")
 
-    def _unrolled(self, node: ast.For, items: tuple[Value, ...]) -> None:
+    def _unrolled(self, node: ast.For, items: Iterable[Value]) -> None:
         frame, path = self._frame, self._frame.path
         for number, item in enumerate(items):
             frame.path = (*path, node, number)

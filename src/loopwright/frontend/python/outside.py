@@ -2,8 +2,8 @@
 
 import cmath
 import math
-from collections.abc import Container, Hashable
-from dataclasses import dataclass, field
+from collections.abc import Container, Hashable, Iterable
+from dataclasses import dataclass, field, replace
 from types import FunctionType
 from typing import Any
 
@@ -29,7 +29,7 @@ from loopwright.frontend.python.values import (
 from loopwright.frontend.python.windows import Sharing
 from loopwright.ir.affine import Affine, affine
 from loopwright.ir.errors import SourceError
-from loopwright.ir.expr import Access, Index
+from loopwright.ir.expr import Access, names_in
 from loopwright.ir.program import Array, Extent
 from loopwright.ir.types import ArrayType, i64
 
@@ -61,6 +61,8 @@ class Outside:
         # Those that are compiled in.
         self.integers: dict[Path, int] = {}
         self._b, self._tailoring = b, tailoring or Tailoring(floats=())
+        # What each size is the value or an extent of, which is the same in every pass.
+        self._origins: dict[str, Hashable] = {}
         self._memories: dict[Hashable, Tensor] = {}
 
     def parameter(self, name: str, kind: ArrayType | ScalarType, found: Found) -> Value:
@@ -77,7 +79,7 @@ class Outside:
     def _number(self, name: str, kind: ScalarType, source: Hashable, example: Any) -> Scalar:
         b = self._b
         if kind.size:
-            return Scalar(Index(self._size(name, source, example)), kind.weak)
+            return replace(integer(self._size(name, source, example)), weak=kind.weak)
         self.parameters[name] = source
         b.arrays[name] = Array(name, kind.dtype, (), "argument")
         if b.assumptions.example is not None and kind.dtype.is_integer and kind.dtype != i64:
@@ -88,7 +90,22 @@ class Outside:
         self.parameters[name] = source
         if (sizes := self._b.assumptions.example) is not None:
             sizes[name] = int(example)
-        return self._b.sizes.declare(name)
+        return self._maybe_fixed(self._b.sizes.declare(name), source)
+
+    def _maybe_fixed(self, size: Affine, origin: Hashable) -> Affine:
+        """A constant instead of `size`, if an earlier pass has asked for one."""
+        self._origins.update(dict.fromkeys(size.names, origin))
+        value = self._b.assumptions.pin(size) if self._b.findings.get("fixed", origin) else None
+        return size if value is None else affine(value)
+
+    def fix_sizes(self, names: Iterable[str]) -> None:
+        """Have the next pass compile in these sizes, and those that they are computed from."""
+        for name in names:
+            size = self._b.sizes.declared.get(name)
+            if name in self._origins:
+                self._b.findings.note("fixed", self._origins[name])
+            elif size is not None and size.value is not None and not isinstance(size.value, Extent):
+                self.fix_sizes(names_in(size.value))
 
     def _array(self, name: str, kind: ArrayType, source: Hashable, example: Any) -> Tensor:
         b, sizes = self._b, self._b.assumptions.example
@@ -99,6 +116,7 @@ class Outside:
             shape.append(b.sizes.declare(size, Extent(name, dimension)))
             if sizes is not None:
                 sizes[size] = example.shape[dimension]
+                shape[-1] = self._maybe_fixed(shape[-1], (source, dimension))
             if fixed is not None:
                 b.require(shape[-1].equals(fixed), ValueError, f"`{name}` must be a {kind}")
                 shape[-1] = affine(fixed)
