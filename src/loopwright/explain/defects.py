@@ -42,6 +42,11 @@ _NOT_APPLICABLE = {
         "only the data can tell how often {statement.label} runs, so the loop that they end keeps "
         "its iterator"
     ),
+    Flaw.OUTSIDE_COUNTER: (
+        "a loop of {statement.label} takes its range from one that only the data end, so it must "
+        "stay inside that one"
+    ),
+    Flaw.LOST_CONTROL: "{statement.label} would no longer test what ends its loop",
     Flaw.UNGOVERNED_BY_EXIT: (
         '"{loop.name}" could no longer be left early, since it would hold code from after the exit'
     ),

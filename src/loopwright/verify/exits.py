@@ -4,9 +4,12 @@ The other checks prove that the flags and bounds of `ir/control.py` have the sam
 But a loop is left only if one of them stops all that is in it, and else it would idle for ever.
 """
 
+from loopwright.ir.affine import conjuncts
 from loopwright.ir.control import (
     INFINITY,
     as_bound,
+    control_of,
+    controls,
     finite,
     open_ends,
     open_sides,
@@ -33,6 +36,10 @@ def check_exits(before: Program, after: Program, span: Span) -> None:
         statement = after.statement[leaf.statement]
         if not _counts_plainly(statement, leaf):
             raise Defect(Flaw.MOVED_COUNTER, statement)
+        if _has_lost_control(statement, before, after):
+            raise Defect(Flaw.LOST_CONTROL, statement)
+        if _outruns_counter(statement, leaf):
+            raise Defect(Flaw.OUTSIDE_COUNTER, statement)
     around = [((), loop) for loop in loops_along(after.body, span.above)]
     depths = [*range(span.depth), *(span.depth + len(at) - 1 for at, _ in loops(span.new))]
     for depth, (_, loop) in zip(depths, (*around, *loops(span.new)), strict=True):
@@ -51,6 +58,31 @@ def _counts_plainly(statement: Statement, leaf: Leaf) -> bool:
     )
 
 
+def _has_lost_control(statement: Statement, before: Program, after: Program) -> bool:
+    """Whether one in a dynamic loop tests a copy of a flag or a bound, which ends no loop."""
+    names = (statement.name, *reversed(statement.ancestors))
+    old = next((before.statement[name] for name in names if name in before.statement), None)
+    if old is None or not open_ends(statement):
+        return False
+    kept = {control_of(test, after.array) for test in controls(statement, after.array)}
+    return any(control_of(test, before.array) not in kept for test in controls(old, before.array))
+
+
+def _outruns_counter(statement: Statement, leaf: Leaf) -> bool:
+    """Whether an iterator that depends on one without a bound has moved out of that one's loop, as
+    `j` of `0 <= j < p` might. Nothing would end its own."""
+    parts = [part.names for part in conjuncts(finite(statement.domain))]
+    for (counter,) in (end.names for end in open_ends(statement)):
+        dependent = {counter}
+        for name in statement.iterators[statement.iterators.index(counter) :]:
+            if any(name in part and not dependent.isdisjoint(part) for part in parts):
+                dependent.add(name)
+        first = next(at for at in leaf.positions if not dependent.isdisjoint(at.names))
+        if counter not in first.names:
+            return True
+    return False
+
+
 def _check_loop(program: Program, loop: Loop, depth: int) -> None:
     statements = [program.statement[leaf.statement] for leaf in loop.leaves]
     tests = shared_controls(statements, program.array)
@@ -64,10 +96,21 @@ def _check_loop(program: Program, loop: Loop, depth: int) -> None:
         raise Defect(Flaw.GROUPED_DYNAMIC_LOOP, loop=loop)
     unbounded = sides - _bounded_sides(program, loop, depth, tests)
     has_flag = any(isinstance(test, Access) for test in tests)
-    if -1 in unbounded or (unbounded and not has_flag):
+    # A flag ends a `while`. It may never be cleared in a loop that is meant to end at its bound.
+    if -1 in unbounded or (unbounded and (not has_flag or _has_own_stop(program, loop, depth))):
         raise Defect(Flaw.UNGOVERNED_BY_BOUND, loop=loop)
     if unbounded and loop.concurrent:
         raise Defect(Flaw.CONCURRENT_OPEN_LOOP, loop=loop)
+
+
+def _has_own_stop(program: Program, loop: Loop, depth: int) -> bool:
+    """Whether some statement in it tests its position against an end from data."""
+    return any(
+        leaf.positions[depth] == bound.iterator * bound.side
+        for leaf in loop.leaves
+        for test in controls(program.statement[leaf.statement], program.array)
+        if (bound := as_bound(test))
+    )
 
 
 def _is_exit(statement: Statement, program: Program) -> bool:

@@ -63,6 +63,8 @@ class Flaw(Enum):
     DYNAMIC_SHAPE = auto()
     EXPANDED_CONTROL = auto()
     MOVED_COUNTER = auto()
+    OUTSIDE_COUNTER = auto()
+    LOST_CONTROL = auto()
     UNGOVERNED_BY_EXIT = auto()
     UNGOVERNED_BY_BOUND = auto()
     GROUPED_DYNAMIC_LOOP = auto()
