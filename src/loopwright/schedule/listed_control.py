@@ -7,21 +7,20 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
-from loopwright.ir.affine import TRUE, conjuncts, var
+from loopwright.ir.affine import Affine, Choice, conjuncts, var
 from loopwright.ir.control import (
     Bound,
     as_bound,
     conjunction,
-    controls,
     finite,
     open_ends,
     tests_in,
     written_controls,
 )
-from loopwright.ir.expr import Const, Expr, logical_not, names_in
+from loopwright.ir.expr import Access, Call, Const, Expr, Select, arrays_read, logical_not, names_in
 from loopwright.ir.program import Program
 from loopwright.ir.statement import Statement
-from loopwright.ir.tree import Body, Leaf, Loop, Node, leaves_of
+from loopwright.ir.tree import Body, Leaf, Loop, Node, leaves_named, leaves_of, names_of
 from loopwright.ir.types import bool_
 
 
@@ -62,7 +61,7 @@ def flag_use(program: Program, body: Body) -> FlagUse | None:
         return None
     setter = program.statement[first.statement]
     flag = setter.target
-    if not program.array[flag.array].is_control or flag.dtype != bool_:
+    if flag.dtype != bool_ or not _is_temporary(program, setter):
         return None
 
     def under(test: Expr, nodes: list[Node]) -> Body:
@@ -72,13 +71,32 @@ def flag_use(program: Program, body: Body) -> FlagUse | None:
     use = FlagUse(setter, holds, under(logical_not(flag), rest[len(holds) :]))
     later = statements_of(program, body[use.length :])
     user = next((each for each in later if flag.array in each.arrays), None)
-    is_closed = user is None or (user.target == flag and flag not in controls(user, program.array))
-    is_cleared = flag in controls(setter, program.array)
-    return use if is_closed and use.length > 1 and not is_cleared else None
+    is_closed = user is None or (user.target == flag and flag not in tests_in(user.guard))
+    if not (is_closed and use.length > 1) or flag in tests_in(setter.guard):
+        return None
+    inside = (
+        without_tests(s, {flag, logical_not(flag)})
+        for s in statements_of(program, body[1 : use.length])
+    )
+    is_read = any(flag.array in arrays_read(*filter(None, (s.guard, s.value))) for s in inside)
+    is_everywhere = program.array[flag.array].is_control or _users(program, flag.array) <= names_of(
+        body[: use.length]
+    )
+    return use if is_everywhere and not is_read else None
+
+
+def _is_temporary(program: Program, setter: Statement) -> bool:
+    """Whether it sets a scalar that the user did not write."""
+    array = program.array[setter.target.array]
+    return array.role == "local" and not array.shape and setter.label.startswith("T")
+
+
+def _users(program: Program, array: str) -> set[str]:
+    return {each.name for each in program.statements if array in each.arrays}
 
 
 def _shared_tests(program: Program, node: Node) -> list[Expr]:
-    first, *others = (controls(each, program.array) for each in statements_of(program, (node,)))
+    first, *others = (tests_in(each.guard) for each in statements_of(program, (node,)))
     return [test for test in first if all(test in each for each in others)]
 
 
@@ -90,29 +108,71 @@ def bounds_of(program: Program, loop: Loop, depth: int) -> dict[Expr, Bound]:
     return {
         test: bound
         for test in _shared_tests(program, loop)
-        if (bound := as_bound(test)) and bound.limit.array not in changing
+        if (bound := as_bound(test)) and program.array[bound.limit.array].is_control
+        if bound.limit.array not in changing
         if all(leaf.positions[depth] * sign == bound.iterator for leaf in loop.leaves)
     }
 
 
-def bounded_loop(program: Program, body: Body, depth: int) -> tuple[list[Statement], Loop] | None:
-    """If `body` begins by setting bounds that only the head of the next loop uses."""
-    leading = list(takewhile(lambda node: _sets_bound(program, node), body))
-    if not leading or len(leading) == len(body) or isinstance(loop := body[len(leading)], Leaf):
-        return None
-    setters = list(statements_of(program, tuple(leading)))
-    names = {each.target.array for each in setters}
-    used = {bound.limit.array for bound in bounds_of(program, loop, depth).values()}
-    outside = statements_of(program, body[len(leading) + 1 :])
-    is_closed = all(names.isdisjoint(each.arrays) for each in outside)
-    return (setters, loop) if names <= used and is_closed else None
+def bound_setters(program: Program, body: Body, depth: int) -> Body:
+    """The statements with which `body` begins, if they only work out the range of the next loop."""
+    leading = tuple(takewhile(lambda node: _sets_integer(program, node), body))
+    rest = body[len(leading) :]
+    if leading and rest and (use := flag_use(program, rest)) and use.is_exit:
+        rest = rest[1:]
+    if not (leading and rest and isinstance(loop := rest[0], Loop)):
+        return ()
+    limits = {bound.limit.array for bound in bounds_of(program, loop, depth).values()}
+    for name in (each.target.array for each in statements_of(program, leading)):
+        if not _users(program, name) <= names_of(leading) | (
+            loop.names if name in limits else set()
+        ):
+            return ()
+    copies = leaves_named(program.body, names_of(leading) | loop.names)
+    return leading if limits and len(copies) == len(leading) + len(loop.leaves) else ()
 
 
-def _sets_bound(program: Program, node: Node) -> bool:
-    if not isinstance(node, Leaf) or node.filter != TRUE:
+def _sets_integer(program: Program, node: Node) -> bool:
+    if not isinstance(node, Leaf):
         return False
-    array = program.array[program.statement[node.statement].target.array]
-    return array.is_control and array.dtype.is_integer
+    setter = program.statement[node.statement]
+    return setter.target.dtype.is_integer and _is_temporary(program, setter)
+
+
+def unwrapped(program: Program, statement: Statement) -> Statement:
+    """Without the spelling out of what a subscript from data means in Python: that a negative one
+    counts from the end, and that one out of range raises."""
+
+    def plain(part: Expr) -> Expr:
+        if not isinstance(part, Access) or not (part.lookups or open_ends(statement)):
+            return part
+        extents = [each for each in program.array[part.array].shape if each is not None]
+        lookups = tuple(_plain_lookup(each, extents) for each in part.lookups)
+        indices = tuple(_plain_index(each, extents) for each in part.indices)
+        return replace(part, indices=indices, lookups=lookups)
+
+    return statement.rewritten(plain) if program.language == "python" else statement
+
+
+def _plain_index(index: Affine, extents: list[Affine]) -> Affine:
+    match index.terms:
+        case ((Choice(test, then, otherwise), 1),) if not index.constant:
+            for wraps, at, wrapped in ((test, otherwise, then), (~test, then, otherwise)):
+                if wraps == (at < 0) and wrapped - at in extents:
+                    return at
+    return index
+
+
+def _plain_lookup(lookup: Expr, extents: list[Affine]) -> Expr:
+    match lookup:
+        case Select(_, checked, Const(-1)):
+            return _plain_lookup(checked, extents)
+        case Select(Call("ge"), then, otherwise):
+            own = {name for each in extents for name in each.names}
+            for at, wrapped in ((otherwise, then), (then, otherwise)):
+                if (added := names_in(wrapped) - names_in(at)) and added <= own:
+                    return at
+    return lookup
 
 
 def counts_turns(program: Program, loop: Loop, depth: int) -> bool:

@@ -16,9 +16,9 @@ from loopwright.ir.affine import (
     minimum,
     var,
 )
-from loopwright.ir.control import INFINITY, conjunction
+from loopwright.ir.control import INFINITY, conjunction, tests_in
 from loopwright.ir.errors import UnprovenSchedule
-from loopwright.ir.expr import Expr, logical_not, names_in
+from loopwright.ir.expr import Expr, Holds, logical_not, names_in, rewrite
 from loopwright.ir.names import fresh
 from loopwright.ir.printer import (
     format_affine,
@@ -27,7 +27,7 @@ from loopwright.ir.printer import (
     format_operand,
     format_statement,
 )
-from loopwright.ir.program import Array, Extent, Program
+from loopwright.ir.program import Array, Extent, Program, Raises
 from loopwright.ir.statement import Statement
 from loopwright.ir.tree import Body, Leaf, Loop, Node, leaves_of
 from loopwright.poly.arithmetic import simplify
@@ -35,11 +35,12 @@ from loopwright.poly.flow import outer_name
 from loopwright.poly.positions import by_position, listed_range, occupied
 from loopwright.schedule.listed_control import (
     FlagUse,
-    bounded_loop,
+    bound_setters,
     bounds_of,
     counts_turns,
     flag_use,
     statements_of,
+    unwrapped,
     without_tests,
 )
 
@@ -52,8 +53,7 @@ def listing(program: Program) -> str:
     ending = f"return {', '.join(names)}".rstrip()
     lister, scope = _Lister(program), _Scope({}, program.facts, taken, ending)
     lines: list[str] = []
-    # A flag ties nests together.
-    for nests in [program.body] if program.has_controls else [(node,) for node in program.body]:
+    for nests in _independent(program):
         try:
             lines += list(lister.lines(nests, scope))
         except UnprovenSchedule:
@@ -64,6 +64,13 @@ def listing(program: Program) -> str:
     lines += [ending] * (program.returns is not None)
     head = f"def {program.name}({', '.join(program.parameters)}):"
     return "\n".join((head, *(_INDENT + line for line in lines)))
+
+
+def _independent(program: Program) -> list[Body]:
+    """Its nests one by one, unless a flag ties them together."""
+    body = program.body
+    is_tied = program.has_controls or any(flag_use(program, body[at:]) for at in range(len(body)))
+    return [body] if is_tied else [(node,) for node in body]
 
 
 def _sizes(program: Program) -> list[str]:
@@ -108,6 +115,8 @@ class _Scope:
     known: frozenset[Expr] = frozenset()
     exits: Mapping[Expr, str] = field(default_factory=dict)
     inner_exits: Mapping[Expr, str] = field(default_factory=dict)
+    # The values of the next loop's bounds.
+    limits: Mapping[Expr, Expr] = field(default_factory=dict)
 
 
 class _Lister:
@@ -123,36 +132,55 @@ class _Lister:
         program, depth = self._program, len(scope.values)
         while body:
             length, middle = 1, replace(scope, ending=None)
-            if program.has_controls and (use := flag_use(program, body)):
+            if use := flag_use(program, body):
                 length = use.length
                 yield from self._flagged(body[0], use, scope if length == len(body) else middle)
-            elif program.has_controls and (bounded := bounded_loop(program, body, depth)):
-                setters, loop = bounded
-                length = len(setters) + 1
-                self.implied.update(each.target.array for each in setters)
-                shown = (self._placed(leaf, scope) for leaf in leaves_of(body[: length - 1]))
-                yield from self._loop(loop, scope, {each.target: each.value for each in shown})
+            elif setters := bound_setters(program, body, depth):
+                length, scope = len(setters), self._with_limits(setters, scope)
             elif isinstance(body[0], Loop):
-                yield from self._loop(body[0], scope, {})
+                yield from self._loop(body[0], scope)
             else:
                 yield self._statement(body[0], scope)
+                length += bool(self._raises(body[0])) and self._is_exit(body[1:2], scope)
             body = body[length:]
+
+    def _with_limits(self, setters: Body, scope: _Scope) -> _Scope:
+        limits: dict[Expr, Expr] = {}
+        for each in (self._placed(leaf, scope) for leaf in leaves_of(setters)):
+            self.implied.add(each.target.array)
+            limits[each.target] = rewrite(each.value, lambda part: limits.get(part, part))
+        return replace(scope, limits=limits)
+
+    def _raises(self, leaf: Leaf) -> Raises | None:
+        return self._program.array[self._program.statement[leaf.statement].target.array].raises
+
+    def _is_exit(self, nodes: Body, scope: _Scope) -> bool:
+        leaves = (node for node in nodes if isinstance(node, Leaf))
+        return any(self._program.statement[e.statement].target in scope.exits for e in leaves)
+
+    def _branch(self, setter: Leaf, use: FlagUse, scope: _Scope) -> Iterator[str]:
+        shown, flag = self._placed(setter, scope), use.setter.target
+        rest = self._condition(setter, scope)
+        entry = conjunction((None if rest == TRUE else Holds(rest), shown.guard))
+        given = scope.given & occupied(self._program, [setter], len(scope.values))
+        known = scope.known.union(tests_in(use.setter.guard))
+
+        def arm(body: Body, holds: Expr) -> Iterator[str]:
+            return _indented(self.lines(body, replace(scope, given=given, known=known | {holds})))
+
+        test = shown.value if use.holds else logical_not(shown.value)
+        lines = [f"if {format_expr(test)}:  # {shown.label}", *arm(use.holds, flag)]
+        lines += ["else:"] * bool(use.holds and use.otherwise)
+        lines += arm(use.otherwise, logical_not(flag))
+        yield from lines if entry is None else (f"if {format_expr(entry)}:", *_indented(lines))
 
     def _flagged(self, setter: Node, use: FlagUse, scope: _Scope) -> Iterator[str]:
         flag = use.setter.target
         self.implied.add(flag.array)
-        inside = replace(scope, known=scope.known | {flag})
         if not use.is_exit:
-            shown = self._placed(setter.leaves[0], scope)
-            arms = [
-                (shown.value, use.holds, flag),
-                (logical_not(shown.value), use.otherwise, logical_not(flag)),
-            ]
-            for number, (test, arm, holds) in enumerate(each for each in arms if each[1]):
-                head = f"if {format_expr(conjunction((shown.guard, test)) or test)}:"
-                yield "else:" if number and shown.guard is None else f"{head}  # {shown.label}"
-                yield from _indented(self.lines(arm, replace(scope, known=scope.known | {holds})))
+            yield from self._branch(setter.leaves[0], use, scope)
             return
+        inside = replace(scope, known=scope.known | {flag})
         label = next(self._labels)
         jump = scope.ending if scope.ending and scope.ending != "continue" else f"goto {label}"
         first, *rest = use.holds
@@ -162,7 +190,7 @@ class _Lister:
             and self._is_left_by(first, flag)
             and (not rest or self._can_follow_else(tuple(rest), flag))
         ):
-            yield from self._loop(first, replace(inside, inner_exits=inner_exits), {}, flag)
+            yield from self._loop(first, replace(inside, inner_exits=inner_exits), flag)
             if rest:
                 yield "else:"
                 yield from _indented(self.lines(tuple(rest), inside))
@@ -182,7 +210,7 @@ class _Lister:
     def _placed(self, leaf: Leaf, scope: _Scope) -> Statement:
         """Its statement, in the names of the loops around, less the tests that are known."""
         statement = without_tests(self._program.statement[leaf.statement], scope.known)
-        return by_position(statement, leaf).substituted(scope.values)
+        return by_position(unwrapped(self._program, statement), leaf).substituted(scope.values)
 
     def _condition(self, leaf: Leaf, scope: _Scope) -> Condition:
         rest = simplify(occupied(self._program, [leaf], len(scope.values)), scope.given)
@@ -194,20 +222,26 @@ class _Lister:
         guard = "" if rest == TRUE else f"if {format_condition(rest)}: "
         if jump := scope.exits.get(statement.target):
             self._reached.add(jump)
+        elif raises := self._raises(leaf):
+            self.implied.add(statement.target.array)
+            jump = f"raise {raises.error.__name__}"
         return f"{guard}{format_statement(statement, jump)}  # {statement.label}"
 
-    def _loop(
-        self, loop: Loop, scope: _Scope, limits: Mapping[Expr, Expr], flag: Expr | None = None
-    ) -> Iterator[str]:
-        """`limits` has the values of its bounds from data, and `flag` is that of its `break`."""
+    def _loop(self, loop: Loop, scope: _Scope, flag: Expr | None = None) -> Iterator[str]:
+        """`flag` is that of its `break`."""
         program, depth, sign = self._program, len(scope.values), -1 if loop.descending else 1
         runs = listed_range(program, loop, depth, scope.given)
+        if (bounds := bounds_of(program, loop, depth)) and runs.step != 1:
+            # A stride has no meaning from a start that only the data know.
+            position = var(outer_name(depth))
+            runs = replace(
+                runs, step=1, condition=(position >= runs.first) & (position <= runs.last)
+            )
         affine_ends = (runs.first * sign, (runs.last + 1) * sign)
         ends = [_finite(_tidy(end.substitute(scope.values))) for end in affine_ends]
-        bounds = bounds_of(program, loop, depth) if runs.step == 1 else {}
         for bound in bounds.values():
             is_stop = bound.side == sign
-            limit = var(format_operand(limits.get(bound.limit, bound.limit)))
+            limit = var(format_operand(scope.limits.get(bound.limit, bound.limit)))
             limit += (bound.inclusive == is_stop) * sign
             pick, end = minimum if bound.side > 0 else maximum, ends[is_stop]
             ends[is_stop] = limit if end is None else pick(end, limit)

@@ -30,11 +30,13 @@ class Inputs:
 
     arguments: dict[str, Any]
     buffers: dict[str, NDArray[Any]]
+    # What the call may end in.
+    errors: tuple[type[Exception], ...] = (IndexError,)
 
     def copy(self) -> "Inputs":
         buffers = {name: buffer.copy() for name, buffer in self.buffers.items()}
         views = {name: _middle(buffers[name], self.arguments[name].shape) for name in buffers}
-        return Inputs(self.arguments | views, buffers)
+        return Inputs(self.arguments | views, buffers, self.errors)
 
     def nudged(self, share: float) -> "Inputs":
         """A copy in which each float of each array is up to this `share` of itself off."""
@@ -86,7 +88,8 @@ def generate(program: Program, sizing: Sizing, family: Family, seed: int = 0) ->
             continue
         buffers[name] = _guarded(rng, np.asarray(data).astype(array.dtype.numpy))
         arguments[name] = _middle(buffers[name], shape)
-    return Inputs(arguments, buffers)
+    raised = (array.raises.error for array in program.arrays if array.raises)
+    return Inputs(arguments, buffers, (IndexError, *raised))
 
 
 def _spike(rng: np.random.Generator, data: NDArray[Any], signed: bool) -> None:

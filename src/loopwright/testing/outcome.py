@@ -23,25 +23,26 @@ class Outcome:
     values: dict[str, NDArray[Any]]
     overrun: tuple[str, ...] = ()
     refused: bool = False
+    error: str = "IndexError"
     # It is refused because it did not end.
     endless: bool = False
     coverage: Coverage | None = None
 
 
 def observe(function: Callable[..., Any], inputs: Inputs, leads: Mapping[str, int] = {}) -> Outcome:
-    """Call `function` on a copy of `inputs`. It is `refused` if it raises IndexError."""
-    used = inputs.copy()
+    """Call `function` on a copy of `inputs`. It is `refused` if it raises one of their `errors`."""
+    used, error = inputs.copy(), Outcome.error
     try:
         returned, refused = used.call(function, leads), False
-    except IndexError:
-        returned, refused = None, True
+    except inputs.errors as raised:
+        returned, refused, error = None, True, type(raised).__name__
     values = {name: used.arguments[name] for name in used.buffers}
     if isinstance(returned, tuple):
         values |= {f"result {k}": np.asarray(each) for k, each in enumerate(returned)}
     elif returned is not None:
         values["the result"] = np.asarray(returned)
     overrun = tuple(name for name in used.buffers if used.guards(name) != inputs.guards(name))
-    return Outcome(values, overrun, refused)
+    return Outcome(values, overrun, refused, error)
 
 
 def rounding_tolerance(program: Program, work: int) -> float:
@@ -56,7 +57,9 @@ def difference(expected: Outcome, actual: Outcome, tolerance: float = 0.0) -> st
     if actual.overrun:
         return f"it writes outside {actual.overrun[0]}"
     if expected.refused != actual.refused:
-        return "it raises IndexError" if actual.refused else "it does not raise IndexError"
+        return (
+            f"it raises {actual.error}" if actual.refused else f"it does not raise {expected.error}"
+        )
     if expected.refused or tolerance == math.inf:
         return None
     if expected.values.keys() != actual.values.keys():

@@ -4,7 +4,7 @@ import math
 import random
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -35,6 +35,8 @@ Knobs = dict[str, int]
 
 _REPAIRS = 40
 _ATTEMPTS = 6
+# Arrays are to have room for the last of so many iterations of a loop with no affine bound.
+_FEW_TRIPS = 4
 _MOST_CELLS = 30_000_000
 
 
@@ -88,7 +90,7 @@ class Sizer:
         roomy = _in_bounds(program, tight)
         if program.language == "c":
             roomy &= _long_enough(program, tight)
-        self._preferred = self._required & roomy.substitute(self._horizon)
+        self._preferred = self._required & roomy.substitute({INFINITY: affine(_FEW_TRIPS)})
 
     def near(self, wanted: Mapping[str, int], fixed: Mapping[str, int] = {}) -> Sizing | None:
         """Sizes that the program accepts, reached from `wanted` by raising knobs if possible."""
@@ -261,12 +263,12 @@ def _broken(condition: Condition, sizes: dict[str, int]) -> Iterator[Constraint]
 
 
 def _foreseeable(program: Program, tight: bool) -> Iterator[tuple[Statement, Reference]]:
-    """The accesses whose cells the sizes decide. If `tight`, only those that no exit may skip."""
+    """The accesses to find room for. If `tight`, only those that no exit may skip."""
     for statement in program.statements:
         if not (tight and controls(statement, program.array)):
+            late = all_of(var(*end.names) >= _FEW_TRIPS - 2 for end in open_ends(statement))
             for each in statement.references:
-                if not any(follows_data(statement, at) for at in each.access.indices):
-                    yield statement, each
+                yield statement, replace(each, when=each.when & late)
 
 
 def follows_data(statement: Statement, index: Affine) -> bool:
