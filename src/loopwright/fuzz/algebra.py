@@ -29,6 +29,7 @@ _WRAPPING: dict[str, Operation] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
+    "c.mul": operator.mul,
     "bitand": operator.and_,
     "bitor": operator.or_,
     "bitxor": operator.xor,
@@ -55,22 +56,24 @@ def wrapping(dtype: DType) -> Callable[[int], int]:
     """Brings a number into the range of `dtype`. Reals are modelled by 64-bit integers."""
     if dtype.kind == "bool":
         return lambda number: number & 1
-    bits = 64 if dtype.is_float else dtype.bits
+    bits = 64 if dtype.is_inexact else dtype.bits
     mask, half = 2**bits - 1, 0 if dtype.kind == "uint" else 2 ** (bits - 1)
     return lambda number: (number + half & mask) - half
 
 
 def constant(const: Const) -> int:
     """Identities keep their meaning."""
-    if not const.dtype.is_float or const.value in (0, 1, -1):
-        return int(const.value)
+    if not const.dtype.is_inexact or const.value in (0, 1, -1):
+        return int(const.value.real)
+    if const.dtype.is_complex:
+        return wrapping(const.dtype)(scramble(code(const.text)))
     if math.isinf(const.value):
         return _INFINITY if const.value > 0 else -_INFINITY - 1
     return _NAN if math.isnan(const.value) else wrapping(const.dtype)(scramble(code(const.text)))
 
 
 def commutes(dtype: DType, fp: FpMode) -> bool:
-    return fp == "fast" or not dtype.is_float
+    return fp == "fast" or not dtype.is_inexact
 
 
 def _rank(dtype: DType, fp: FpMode) -> Callable[[int], float]:

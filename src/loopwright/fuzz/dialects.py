@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from loopwright.ir.types import DType, f32, f64, i8, i32, i64, u8, u32, u64
+from loopwright.ir.types import DType, c64, c128, f32, f64, i8, i32, i64, u8, u32, u64
 
 Language: TypeAlias = Literal["python", "c"]
 Lines: TypeAlias = list[str]
@@ -221,6 +221,8 @@ class C:
 C_TYPES = {
     f64: "double",
     f32: "float",
+    c128: "double _Complex",
+    c64: "float _Complex",
     i32: "int",
     u64: "unsigned long",
     u32: "unsigned",

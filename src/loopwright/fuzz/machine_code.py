@@ -257,9 +257,9 @@ class _ExactMachine(Machine):
 
     def evaluate(self, expr: Expr, values: Values) -> Any:
         value = super().evaluate(expr, values)
-        if expr.dtype.is_float:
-            limit = {64: 2.0**36, 32: 2.0**11}.get(expr.dtype.bits, 0)
-            if not (abs(value) < limit and float(value * 64).is_integer()):
+        if expr.dtype.is_inexact:
+            limit = {64: 2.0**36, 32: 2.0**11}.get(expr.dtype.real.bits, 0)
+            if not (abs(value) < limit and np.rint(value * 64) == value * 64):
                 raise _Inexact
         return value
 
@@ -277,6 +277,6 @@ def _rounded(inputs: Inputs) -> Inputs:
     for name, value in copy.arguments.items():
         if isinstance(value, float):
             copy.arguments[name] = float(round(value))
-        elif isinstance(value, np.ndarray) and value.dtype.kind == "f":
+        elif isinstance(value, np.ndarray) and value.dtype.kind in "fc":
             np.rint(value, out=value)
     return copy

@@ -159,13 +159,17 @@ class Phrases:
         text = self.dialect.cell(variable.name, indices) if local else self.use(variable, *indices)
         return text, variable.dtype
 
+    def ordered(self, scope: Scope) -> str:
+        """A number from the data that can be compared with another."""
+        return self.cell(scope)[0]
+
     def condition(self, scope: Scope) -> str:
         dice = self.dice
         if dice.chance(15):
             joint = dice.pick((self.dialect.both, self.dialect.either))
             return f"({self.condition(scope)}) {joint} ({self.condition(scope)})"
         if not self.affine and dice.chance(60):
-            return f"{self.cell(scope)[0]} > {dice.pick(('1', '5', self.cell(scope)[0]))}"
+            return f"{self.ordered(scope)} > {dice.pick(('1', '5', self.ordered(scope)))}"
         names = [counter.name for counter in scope.counters]
         name = dice.pick(names or ["n"])
         if dice.chance(30):

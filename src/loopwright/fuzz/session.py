@@ -10,6 +10,7 @@ from random import Random
 from typing import Literal
 
 from loopwright.auto.optimize import optimize
+from loopwright.fuzz.complex_kernels import random_complex_kernel
 from loopwright.fuzz.dice import Dice
 from loopwright.fuzz.irregular import random_irregular_kernel
 from loopwright.fuzz.isolation import Cabin
@@ -34,7 +35,7 @@ from loopwright.schedule.schedule import Schedule
 from loopwright.testing.c_reference import original, spliced
 from loopwright.testing.difftest import always_threaded
 
-Only = Literal["kernels", "irregular", "programs"]
+Only = Literal["kernels", "irregular", "complex", "programs"]
 
 # Short sequences from one kernel share its analysis, and long ones make isl slow.
 _SEQUENCES = 16
@@ -43,6 +44,7 @@ _SANITIZED_SEQUENCES = 4
 _MOST_ATTEMPTS = 10
 _BUILT_SEQUENCES = 3
 _MOST_LEAVES = 16
+_COMPLEX_EVERY = 12
 _NOTATION_EVERY = 10
 _PROGRAM_EVERY = 3
 _OPERATIONS = 150_000
@@ -101,6 +103,10 @@ def _cases(piece: Piece, number: int) -> Iterator[tuple[Case, Dice]]:
             specimen = piece.specimen
         elif piece.only == "irregular" or (not piece.only and number % 2 == 0):
             specimen = random_irregular_kernel(dice, fp=fp)
+        elif piece.only == "complex" or (
+            not piece.only and number % _COMPLEX_EVERY == _COMPLEX_EVERY - 1
+        ):
+            specimen = random_complex_kernel(dice, fp=fp)
         elif number % _NOTATION_EVERY == _NOTATION_EVERY - 1:
             specimen = random_notation(dice)
         else:

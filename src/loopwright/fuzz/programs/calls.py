@@ -175,7 +175,9 @@ def _values(
         return index
     quiet: NDArray[Any]
     signed: NDArray[Any]
-    if array.dtype.is_float:
+    if array.dtype.is_complex:
+        quiet, signed = (rng.uniform(*ends, (*shape, 2)) @ (1, 1j) for ends in ((0, 1), (-2, 2)))
+    elif array.dtype.is_float:
         quiet, signed = rng.random(shape), rng.uniform(-2, 2, shape)
     else:
         quiet, signed = rng.integers(0, 2, shape), rng.integers(-20, 20, shape)
