@@ -17,16 +17,22 @@ from loopwright.emit.region_overlap import Overlap
 from loopwright.emit.region_team import in_users_team
 from loopwright.emit.text import braced
 from loopwright.ir.affine import TRUE, Affine, Condition, conjuncts, var
-from loopwright.ir.expr import Access, Call, Index, walk
+from loopwright.ir.expr import Access, Index, walk
 from loopwright.ir.names import fresh
 from loopwright.ir.program import Array, Extent, Program, Size
-from loopwright.ir.region import TITLE, Distance, Final, Operand, Region, Subscript
+from loopwright.ir.region import (
+    FARTHEST,
+    TITLE,
+    Distance,
+    Final,
+    Footprint,
+    Operand,
+    Region,
+    Subscript,
+)
 from loopwright.ir.statement import Statement
 from loopwright.ir.tree import Leaf
 from loopwright.ir.types import i64
-
-# A subscript beyond this is no real one, and its address could wrap.
-_FARTHEST = "(1LL << 40)"
 
 
 def rewrite(regions: Sequence[tuple[Region, Program, str]]) -> bytes:
@@ -117,9 +123,9 @@ class _Writer:
         tests += [each.reachable for each in region.operands.values()]
         limits = [f"{self._spell(value)} <= (long long)({most})" for value, most in region.limits]
         lines = [*self._require(*dict.fromkeys(tests)), *(self._and(each) for each in limits)]
-        if region.footprint.conflicts:
-            lines += self._survey()
-            overlap = Overlap(region, self._names | self._starts, self.prefix)
+        for footprint in (each for each in (region.footprint, region.surveyed) if each.conflicts):
+            lines += self._survey(footprint)
+            overlap = Overlap(region, footprint, self._names | self._starts, self.prefix)
             lines += braced(f"if ({self._ok})", overlap.lines())
         lines += braced(f"if ({self._ok})", self._work())
         return [*_needed(sizes, lines), *lines]
@@ -196,20 +202,18 @@ class _Writer:
     def _if_ok(self, block: list[str]) -> list[str]:
         return [f"if ({self._ok}) {block[0]}", *block[1:]]
 
-    def _survey(self) -> list[str]:
+    def _survey(self, footprint: Footprint) -> list[str]:
         """Find the least and greatest value of each subscript that depends on data."""
-        if (survey := self._region.footprint.survey) is None:
+        if (survey := footprint.survey) is None:
             return []
-        ends = {each.target.array: each.value for each in survey.statements}
-        lines = []
-        for name, value in ends.items():
-            sign = "-" * (isinstance(value, Call) and value.op == "max")
-            lines.append(f"long long {self._name(name)} = {sign}{_FARTHEST};")
-        cells = self._cells({}) | {name: self._names[name] for name in ends}
-        sane = [
-            f"{self._names[n]} >= -{_FARTHEST} && {self._names[n]} <= {_FARTHEST}" for n in ends
-        ]
-        return [*lines, *self._if_ok(self._block(survey, cells)), *map(self._and, sane)]
+        starts = dict.fromkeys(footprint.least, FARTHEST) | dict.fromkeys(
+            footprint.greatest, -FARTHEST
+        )
+        ends = {name: self._name(name) for name in starts}
+        lines = [f"long long {ends[name]} = {start}LL;" for name, start in starts.items()]
+        sane = (f"{end} >= -{FARTHEST}LL && {end} <= {FARTHEST}LL" for end in ends.values())
+        block = self._block(survey, self._cells({}) | ends)
+        return [*lines, *self._if_ok(block), *map(self._and, sane)]
 
     def _work(self) -> list[str]:
         region, program = self._region, self._program

@@ -6,7 +6,7 @@ from string import Template
 from loopwright.emit.indices import spell_affine, spell_condition
 from loopwright.emit.text import braced
 from loopwright.ir.affine import TRUE, Affine
-from loopwright.ir.region import Region, Span
+from loopwright.ir.region import Footprint, Region, Span
 
 _ADDRESS = "__UINTPTR_TYPE__"
 
@@ -39,9 +39,11 @@ for (long long ${p}k = 0; ${p}k < ${p}count; ${p}k++) {
 class Overlap:
     """`names` spells each size. Addresses are compared as integers, so none need be valid."""
 
-    def __init__(self, region: Region, names: Mapping[str, str], prefix: str) -> None:
+    def __init__(
+        self, region: Region, footprint: Footprint, names: Mapping[str, str], prefix: str
+    ) -> None:
         self._region, self._prefix = region, prefix
-        self._spans, self._conflicts = region.footprint.spans, region.footprint.conflicts
+        self._spans, self._conflicts = footprint.spans, footprint.conflicts
         rows = (row.name for span in self._spans for row in span.rows)
         self._names = {**names, **{name: prefix + name for name in rows}}
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+import loopwright as lw
 from loopwright.frontend.c.kernel import read_kernels, region_of
 from tests.frontend.c.programs import same_results, write
 
@@ -102,3 +103,135 @@ def test_counted_loops_are_affine_however_they_are_written(tmp_path):
 def test_the_new_loops_do_what_the_old_ones_do(tmp_path, loops):
     paths = same_results(tmp_path, program(loops.strip().splitlines())).split()
     assert set(paths[:: len(CALLS)]) == {"new"}
+
+
+def test_pointers_from_outside_end_where_the_source_leaves_them(tmp_path):
+    text = """
+double a[40], b[40], *cursor = a;
+static double next(void) { return *cursor++; }
+double *steps(int count, int m, double (*now)[m], double (*then)[m], double limit) {
+  [[
+  while (count-- > 0) {
+    for (int r = 1; r < 4; r++) for (int c = 0; c < m; c++) then[r][c] = now[r - 1][c] + now[r][c];
+    double (*held)[m] = now; now = then; then = held;
+    if (now[2][1] > limit) break;
+  }
+  ]]
+  return now[1] + count + 1;
+}
+double *mirror(double *low, double *high) {
+  [[
+  while (low < high) { double t = *low; *low++ = *--high; *high = t; }
+  ]]
+  return low;
+}
+void take(int n) {
+  [[
+  for (int i = 0; i < n; i++) b[i] += next();
+  ]]
+}
+int main(void) {
+  FILL(a); FILL(b);
+  for (int count = 0; count < 4; count++)
+    printf("%a\\n", *steps(count, 7, (void *)a, (void *)b, 1e9));
+  printf("%a\\n", *steps(9, 7, (void *)a, (void *)b, 999));
+  printf("%td %td\\n", mirror(a + 2, a + 31) - a, mirror(b + 5, b + 1) - b);
+  take(7); take(0); printf("%td\\n", cursor - a);
+  SHOW(a); SHOW(b);
+}"""
+    assert same_results(tmp_path, text).split() == ["new"] * 9
+
+
+def test_a_jump_out_of_the_region_is_taken_after_the_new_loops(tmp_path):
+    text = """
+int a[30];
+const int *scan(int n) {
+  int i, round;
+  for (round = 0; round < 9; round++) {
+    [[
+    for (i = 0; i < n; i++) {
+      int old = a[i]++;
+      if (old == 25) return &a[i];
+      if (old == 34) goto done;
+      if (old > 40) { printf("%d at %d\\n", old, i); SHOW(a); exit(0); }
+    }
+    if (a[0] % 3 == 0) continue;
+    if (a[0] > 7) break;
+    ]]
+    printf("round %d\\n", round);
+  }
+done:
+  printf("%d %d\\n", i, round);
+  return a;
+}
+int main(void) { FILL(a); for (int n = 1;; n++) printf("%td\\n", scan(n % 30) - a); }"""
+    assert set(same_results(tmp_path, text).split()) == {"new"}
+
+
+SPARSE = """
+int first[] = {0, 2, 2, 5, 9}, fallen[] = {4, 9, 0, 2, 3}, col[] = {3, 0, 1, 2, 3, 0, 0, 2, 1};
+double val[9], x[12], y[12];
+void rows(int n, const int *first, const int *col, const double *val, double *x, double *y) {
+  [[
+  double change = 1;
+  for (int t = 0; t < 3 && change > 0.5; t++) {
+    for (int r = 0; r < n; r++) for (int p = first[r]; p < first[r + 1]; p++) y[r] += val[p] * x[col[p]];
+    change = y[0];
+  }
+  ]]
+}
+void columns(int n, const int *first, const int *col, const double *x, double *y) {
+  [[
+  for (int r = 0; r < n; r++) for (size_t p = first[r]; p < first[r + 1]; p++) y[col[p]] += x[r];
+  ]]
+}
+int main(void) {
+  FILL(val); FILL(x); FILL(y);
+  rows(4, first, col, val, x, y); rows(4, first, col, val, x, x + 4); rows(0, 0, 0, 0, 0, y);
+  rows(4, first, col, val, x, x + 3); rows(4, first, col, val, x, val + 5);
+  rows(4, fallen, col, val, x, y);
+  columns(4, first, col, x, x + 4); columns(4, first, col, x + 3, x);
+  SHOW(val); SHOW(x); SHOW(y);
+}"""  # noqa: E501
+
+
+def test_sparse_rows_over_plain_pointers_are_tested_for_overlap(tmp_path):
+    assert same_results(tmp_path, SPARSE, None) == "new new new old old old new old"
+
+
+def test_no_test_reads_on_where_the_source_stops(tmp_path):
+    text = """
+#include <sys/mman.h>
+void count(int limit, int *restrict total, const char *restrict text) {
+  [[
+  for (int i = 0; i < limit && text[i]; i++) total[0] += text[i];
+  ]]
+}
+int main(void) {
+  char *page = mmap(0, 1 << 17, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  mprotect(page + (1 << 16), 1 << 16, PROT_NONE);
+  char *text = page + (1 << 16) - 3;
+  int total = 0;
+  text[0] = text[1] = 7;
+  count(1 << 30, &total, text);
+  printf("%d\\n", total);
+}"""
+    assert same_results(tmp_path, text, None) == "new"
+
+
+@pytest.mark.parametrize(
+    ("loop", "reason"),
+    [
+        ("for (int i = 0; at[i]; i++) to[i] = 1;", "the data that end a loop decide which part"),
+        ("for (int i = 0; i < n && at[i] >= 0; i++) to[at[i]] = 1;", "the data that end a loop"),
+        (
+            "for (int i = 0; i < n; i++) for (int p = at[i]; p < n; p++) to[col[p]]++;",
+            "`at` decides",
+        ),
+    ],
+)
+def test_a_range_that_cannot_be_known_safely_is_explained(tmp_path, loop, reason):
+    path = write(tmp_path, f"void f(int n, const int *at, const int *col, int *to) {{ {loop} }}")
+    obstacle = region_of(lw.from_c(path, function="f")).obstacle
+    assert reason in obstacle
+    assert "`restrict` would rule it out" in obstacle

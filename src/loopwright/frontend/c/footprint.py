@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from loopwright.frontend.c.lifetime import Lifetimes
-from loopwright.frontend.c.model import Model, Occurrence, is_lookup
+from loopwright.frontend.c.model import Model, Occurrence
+from loopwright.frontend.c.survey import Obstacle, Range, Survey
 from loopwright.frontend.c.types import ArrayOf, PointerTo
 from loopwright.frontend.c.variables import Storage, Variable
 from loopwright.ir.affine import (
@@ -18,24 +19,23 @@ from loopwright.ir.affine import (
     choose,
     var,
 )
-from loopwright.ir.expr import Access, Call, Expr, Index, arrays_read, names_in, walk
+from loopwright.ir.code import Assign, Code, If, arrays_written
+from loopwright.ir.control import is_dynamic
+from loopwright.ir.expr import Access, Expr, Holds, Index, arrays_read
 from loopwright.ir.names import fresh
 from loopwright.ir.program import Array, Extent, Program
 from loopwright.ir.region import Footprint, Row, Span, Subscript
-from loopwright.ir.statement import Reference, Statement
-from loopwright.ir.tree import Leaf, Loop, Node
+from loopwright.ir.tree import Leaf, Loop, Node, Threads
 from loopwright.ir.types import i64
 from loopwright.normalise.assumptions import Instances
+from loopwright.normalise.predicate import predicated
 from loopwright.poly.arithmetic import exists, greatest, implies, least, simplify, simplify_function
 
 # A variable itself; what a `restrict` variable, an unchanged parameter or anything else points to.
 Origin = Literal["variable", "restrict", "parameter", "unknown"]
 
 _FEW = 8
-
-
-class Obstacle(Exception):
-    """No test before the region can tell what it will touch."""
+_WORTH_THREADS = 200_000
 
 
 @dataclass(frozen=True)
@@ -53,20 +53,38 @@ class Footprints:
     def __init__(self, model: Model, program: Program, lifetimes: Lifetimes) -> None:
         self._model, self._program, self._lifetimes = model, program, lifetimes
         self._taken = {*program.array, *(size.name for size in program.sizes)}
-        self._taken.update(*(statement.iterators for statement in program.statements))
+        self._taken.update(model.taken, *(statement.iterators for statement in program.statements))
         self._index = self._fresh("index")
-        self._survey: list[Statement] = []
+        # By storage: the ranges that a survey must find. And the accesses that it must visit.
+        self._ranges: dict[str, list[Range]] = {}
+        self._wanted: dict[Access, list[Range]] = {}
+        self._known: Code = ()
         # The `restrict` variables that ruled out an overlap.
         self.restricted: dict[str, None] = {}
 
-    def footprint(self, names: list[str]) -> Footprint:
-        """That of these storages."""
+    def footprints(self, names: list[str]) -> tuple[Footprint, Footprint]:
+        """Those of these storages: as in `Region`."""
         blocks = [block for name in names for block in self._blocks(self._model.storages[name])]
         pairs = [p for p in _pairs(blocks) if self._may_conflict(*p)]
-        numbers = {block: n for n, block in enumerate(dict.fromkeys(b for p in pairs for b in p))}
-        spans = tuple(map(self._span, numbers))
-        conflicts = tuple((numbers[first], numbers[second]) for first, second in pairs)
-        return Footprint(spans, conflicts, self._survey_program())
+        spans = {block: self._span(block) for block in dict.fromkeys(b for p in pairs for b in p)}
+        ends = {end.array for each in self._all_ranges for end in (each.low, each.high)}
+
+        def is_surveyed(block: _Block) -> bool:
+            corners = spans[block].corners or ()
+            return any(at.names & ends for corner in corners for at in corner)
+
+        def among(chosen: list[tuple[_Block, _Block]]) -> Footprint:
+            numbers = {b: n for n, b in enumerate(dict.fromkeys(b for p in chosen for b in p))}
+            conflicts = tuple((numbers[first], numbers[second]) for first, second in chosen)
+            return Footprint(tuple(spans[block] for block in numbers), conflicts)
+
+        late = [pair for pair in pairs if any(map(is_surveyed, pair))]
+        early = among([pair for pair in pairs if not any(map(is_surveyed, pair))])
+        return early, self._with_survey(among(late), late) if late else Footprint()
+
+    @property
+    def _all_ranges(self) -> list[Range]:
+        return [each for ranges in self._ranges.values() for each in ranges]
 
     def _blocks(self, storage: Storage) -> list[_Block]:
         route, variable = storage.route, storage.variable
@@ -189,9 +207,7 @@ class Footprints:
     ) -> tuple[Affine, Affine]:
         """The least and greatest index of one dimension."""
         if any(touch.is_data(at) for touch in touches):
-            if self._program.has_controls:
-                raise Obstacle(f"data decide which part of `{storage.variable.name}` it touches")
-            return self._surveyed(storage, at)
+            return self._surveyed(storage, touches, at)
         indices = [(part, t.access.indices[at]) for t, part in zip(touches, parts, strict=True)]
         low = -self._most([(part, -index) for part, index in indices])
         return simplify_function(low, given), simplify_function(self._most(indices), given)
@@ -209,79 +225,70 @@ class Footprints:
         assert most is not None
         return most
 
-    def _surveyed(self, storage: Storage, at: int) -> tuple[Affine, Affine]:
-        ends = {op: Access(self._fresh(f"{storage.name}_{op}"), i64) for op in ("min", "max")}
+    def _surveyed(
+        self, storage: Storage, touches: list[Occurrence], at: int
+    ) -> tuple[Affine, Affine]:
         formulas = (size.value for size in self._program.sizes)
         if any(storage.name in arrays_read(f) for f in formulas if f and not isinstance(f, Extent)):
             raise Obstacle(f"data decide which part of `{storage.variable.name}` it touches")
-        for statement in self._program.statements:
-            for reference in statement.references:
-                if reference.access.array == storage.name and reference.path != ("kept",):
-                    index, guard = self._observable(statement, reference, at)
-                    domain = statement.domain & reference.when
-                    for op, end in ends.items():
-                        value = Call(op, (end, index), i64)
-                        name, place = f"S{len(self._survey)}", statement.place
-                        self._survey.append(
-                            Statement(name, statement.iterators, domain, end, value, place, guard)
-                        )
-        return var(ends["min"].array), var(ends["max"].array)
-
-    def _observable(
-        self, statement: Statement, reference: Reference, at: int
-    ) -> tuple[Expr, Expr | None]:
-        """A subscript that can be evaluated before the region, and the guard that it needs."""
-        access = reference.access
-        index = access.indices[at]
-        if not is_lookup(index):
-            return Index(index), None
-        value = access.lookups[[i for i in access.indices if is_lookup(i)].index(index)]
-        inner = [part for part in walk(value) if isinstance(part, Access) and part.indices]
-        sure = [
-            e.access for e in statement.references if e.certain and implies(reference.when, e.when)
-        ]
-        guard = None
-        if not reference.certain and any(part not in sure for part in inner):
-            guard = statement.guard
-            unguarded = replace(statement, guard=None).references
-            if guard is None or not any(e.certain and e.path == reference.path for e in unguarded):
-                raise Obstacle(f"data decide which part of `{access.array}` it touches")
-        needed = [p for e in filter(None, (value, guard)) for p in walk(e) if isinstance(p, Access)]
-        if any(part.array in self._program.written or part.lookups for part in needed):
-            raise Obstacle(
-                f"data that it computes decide which part of `{access.array}` it touches"
+        low, high = (Access(self._fresh(f"{storage.name}_{op}"), i64) for op in ("min", "max"))
+        ends = Range(storage.variable.name, at, low, high)
+        self._ranges.setdefault(storage.name, []).append(ends)
+        for access in dict.fromkeys(touch.access for touch in touches if touch.is_data(at)):
+            self._wanted.setdefault(access, []).append(ends)
+        if others := [(t.use.context, t.access.indices[at]) for t in touches if not t.is_data(at)]:
+            first, last = (
+                -self._most([(part, -index) for part, index in others]),
+                self._most(others),
             )
-        return value, guard
+            known = Assign(low, Index(first)), Assign(high, Index(last))
+            self._known += (If(Holds(_union(part.reached for part, _ in others)), known),)
+        return var(low.array), var(high.array)
 
-    def _survey_program(self) -> Program | None:
-        if not self._survey:
-            return None
-        body: list[Node] = []
-        statements = []
-        for low, high in zip(self._survey[::2], self._survey[1::2], strict=True):
-            # Loops that the subscript does not depend on need not run.
-            named = names_in(low.value) | (names_in(low.guard) if low.guard else set())
-            iterators = tuple(each for each in low.iterators if each in named)
-            domain = exists(tuple(each for each in low.iterators if each not in named), low.domain)
-            statements += [replace(s, iterators=iterators, domain=domain) for s in (low, high)]
-            nest: tuple[Node, ...] = tuple(
-                Leaf(s.name, tuple(map(var, iterators))) for s in (low, high)
-            )
-            for iterator in reversed(iterators):
-                nest = (Loop(iterator, nest),)
-            body += nest
-        ends = [
-            Array(name, i64, (), "argument")
-            for name in dict.fromkeys(s.target.array for s in statements)
-        ]
-        arguments = [each for each in self._program.arrays if each.role == "argument"]
-        arrays = (*arguments, *ends)
-        return replace(self._program, arrays=arrays, statements=tuple(statements), body=tuple(body))
+    def _with_survey(self, footprint: Footprint, pairs: list[tuple[_Block, _Block]]) -> Footprint:
+        program, doubt = self._program, Access(self._fresh("doubt"), i64)
+        arguments = tuple(each for each in program.arrays if each.role == "argument")
+        locals_ = program.array.keys() - {each.name for each in arguments}
+        survey = Survey(self._model.code, self._wanted, doubt, locals_)
+        # An offset that the region may yet change through another name could send it anywhere.
+        for own, other in (each for pair in pairs for each in (pair, pair[::-1])):
+            if own.storage.name in survey.steering and other.is_written and _may_alias(own, other):
+                names = own.storage.variable.name, other.storage.variable.name
+                raise Obstacle(
+                    "`{}` decides what it touches, and `{}` may change that".format(*names)
+                )
+        least = tuple(each.low.array for each in self._all_ranges)
+        greatest = tuple(each.high.array for each in self._all_ranges)
+        greatest += (doubt.array,) * (doubt.array in arrays_written(survey.code))
+        ends = (Array(name, i64, (), "argument") for name in least + greatest)
+        made = predicated(replace(program, arrays=(*arguments, *ends)), self._known + survey.code)
+        made = replace(made, body=tuple(_concurrent(made, node) for node in made.body))
+        return replace(footprint, survey=made, least=least, greatest=greatest)
 
     def _fresh(self, wanted: str) -> str:
         name = fresh(wanted, self._taken)
         self._taken.add(name)
         return name
+
+
+def _may_alias(first: _Block, second: _Block) -> bool:
+    """Whether C lets one's numbers be stored to as the other's."""
+    own, other = (each.storage.ctype.dtype for each in (first, second))
+    is_alike = own.bits == other.bits and own.is_integer == other.is_integer
+    return is_alike or 8 in (own.bits, other.bits)
+
+
+def _concurrent(survey: Program, node: Node) -> Node:
+    """One pass over all the entries of sparse rows must not take longer than the threaded rows."""
+    if isinstance(node, Leaf) or any(isinstance(each, Loop) for each in node.body):
+        return node
+    if any(
+        survey.array[survey.statement[e.statement].target.array].role == "local"
+        for e in node.leaves
+    ):
+        return node
+    threads = Threads(min_work=_WORTH_THREADS) if is_dynamic(survey, node, 0) else None
+    return replace(node, threads=threads, vector=True)
 
 
 def _pairs(blocks: list[_Block]) -> Iterator[tuple[_Block, _Block]]:

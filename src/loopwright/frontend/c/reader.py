@@ -11,7 +11,7 @@ from loopwright.frontend.c.build import build
 from loopwright.frontend.c.constructs import read_code
 from loopwright.frontend.c.declarations import Scanner
 from loopwright.frontend.c.excerpt import excerpt
-from loopwright.frontend.c.footprint import Footprints, Obstacle, reachable
+from loopwright.frontend.c.footprint import Footprints, reachable
 from loopwright.frontend.c.lifetime import Lifetimes
 from loopwright.frontend.c.locate import Location, locate
 from loopwright.frontend.c.macros import marked_tokens, unmarked
@@ -19,6 +19,7 @@ from loopwright.frontend.c.openmp import why_confined
 from loopwright.frontend.c.preprocess import Unit, preprocess
 from loopwright.frontend.c.reading import Surroundings
 from loopwright.frontend.c.signature import with_parameters
+from loopwright.frontend.c.survey import Obstacle
 from loopwright.frontend.c.syntax import Parser
 from loopwright.frontend.c.tokens import Token, names_in, spell, texts
 from loopwright.frontend.c.types import ArrayOf, Number, PointerTo
@@ -137,9 +138,9 @@ class _RegionReader:
                 )
                 raise SourceError(message, place)
         footprints = Footprints(model, program, self._lifetimes)
-        footprint, obstacle = Footprint(), None
+        footprint, surveyed, obstacle = Footprint(), Footprint(), None
         try:
-            footprint = footprints.footprint(shared)
+            footprint, surveyed = footprints.footprints(shared)
         except Obstacle as reason:
             obstacle = f"{reason}, so overlap cannot be tested; `restrict` would rule it out"
         for each in operands.values():
@@ -158,6 +159,7 @@ class _RegionReader:
             lengths=model.lengths,
             limits=tuple((extent, _extent_text(s, at)) for extent, s, at in model.limits),
             footprint=footprint,
+            surveyed=surveyed,
             finals=tuple(model.finals),
             exports={n: t.spelling for n, t in self._exports.items() if isinstance(t, Number)},
             baked=replace(kept, restricted=tuple(footprints.restricted)),
