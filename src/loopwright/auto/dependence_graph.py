@@ -74,7 +74,9 @@ class DependenceGraph:
             levels = ordering_levels(*use.usages, use.order, use.start)
             if levels:
                 self.edges.add((use.source, use.sink))
-            if levels and use.start > nest.depth + 1 and not part_inner:
+            is_inner = use.start > nest.depth + 1 and not part_inner
+            # A flag or a bound is never expanded, so its uses stay together.
+            if levels and (is_inner or nest.program.array[use.array].is_control):
                 self.edges.add((use.sink, use.source))
             if nest.depth in levels:
                 self.carried.add((use.source, use.sink))

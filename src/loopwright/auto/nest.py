@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from loopwright.explain.control import control_reason, early_end, exits_of, is_control
 from loopwright.ir.affine import Affine, var
-from loopwright.ir.control import controls, is_dynamic, shared_controls
+from loopwright.ir.control import controls, is_dynamic
 from loopwright.ir.expr import Access, names_in
 from loopwright.ir.frozen import cached_property
 from loopwright.ir.program import Program
@@ -84,8 +85,7 @@ class Nest:
     @cached_property
     def has_exit(self) -> bool:
         """Whether the data may end it early."""
-        tests = shared_controls((work.statement for work in self.works), self.program.array)
-        return any(isinstance(test, Access) and test.array in self.written for test in tests)
+        return bool(exits_of(self.program, self.loop))
 
     @property
     def is_dynamic(self) -> bool:
@@ -145,9 +145,12 @@ class Nest:
     @property
     def obstacle(self) -> str:
         """Why its iterations cannot run at once."""
-        if self.has_exit:
-            return "it ends when the data say so"
-        arrays = ", ".join(sorted({race.array for race in self.sharing.races}))
+        if end := early_end(self.program, self.loop):
+            return f"it {end}"
+        names = sorted({race.array for race in self.sharing.races})
+        arrays = ", ".join(name for name in names if not is_control(self.program, name))
+        if names and not arrays:
+            return control_reason(self.program, names[0])
         return (
             f"its iterations depend on one another through {arrays}" if arrays else "it is opaque"
         )

@@ -1,7 +1,12 @@
-"""The words for each flaw. They are formatted with the fields of the `Defect`."""
+"""The words for each flaw. They are formatted with the fields of the `Defect`, and with the
+`reason` why the data decide what runs there."""
 
+from loopwright.explain.control import control_reason, is_control, loop_reason
+from loopwright.ir.control import control_of, controls, is_dynamic
 from loopwright.ir.errors import NotApplicable, ScheduleError, UnprovenSchedule
 from loopwright.ir.printer import format_expr
+from loopwright.ir.program import Program
+from loopwright.ir.tree import loops
 from loopwright.verify.violations import Defect, Flaw
 
 # The proposal is no well-formed program.
@@ -37,28 +42,14 @@ _NOT_APPLICABLE = {
     Flaw.NO_PRODUCT: '"{loop.name}" could not stay a BLAS call: {cause.message}',
     Flaw.OPAQUE_REORDERED: '"{loop.name}" is an opaque axis, which keeps its order',
     Flaw.DYNAMIC_SHAPE: "only the data can tell how large {array} would be",
-    Flaw.EXPANDED_CONTROL: "{array} ends a loop, so it must stay a scalar",
-    Flaw.MOVED_COUNTER: (
-        "only the data can tell how often {statement.label} runs, so the loop that they end keeps "
-        "its iterator"
-    ),
-    Flaw.OUTSIDE_COUNTER: (
-        "a loop of {statement.label} takes its range from one that only the data end, so it must "
-        "stay inside that one"
-    ),
-    Flaw.LOST_CONTROL: "{statement.label} would no longer test what ends its loop",
-    Flaw.UNGOVERNED_BY_EXIT: (
-        '"{loop.name}" could no longer be left early, since it would hold code from after the exit'
-    ),
-    Flaw.UNGOVERNED_BY_BOUND: (
-        '"{loop.name}" would have no bound, since it would hold code that its test does not govern'
-    ),
-    Flaw.GROUPED_DYNAMIC_LOOP: (
-        '"{loop.name}" has bounds from data, so it cannot be grouped with another loop'
-    ),
-    Flaw.CONCURRENT_OPEN_LOOP: (
-        '"{loop.name}" has no known end, so its iterations cannot be shared out'
-    ),
+    Flaw.EXPANDED_CONTROL: "{reason}, so its runs cannot be interleaved or taken apart",
+    Flaw.MOVED_COUNTER: "{reason}, so its iterations cannot be renumbered",
+    Flaw.UNGOVERNED_BY_EXIT: '{reason}, and "{loop.name}" would hold code that runs regardless',
+    Flaw.UNGOVERNED_BY_BOUND: "{reason}, so it cannot share its iterations with other code",
+    Flaw.GROUPED_DYNAMIC_LOOP: "{reason}, so it cannot be grouped with another loop",
+    Flaw.CONCURRENT_OPEN_LOOP: "{reason}, so its iterations cannot be shared out",
+    Flaw.OUTSIDE_COUNTER: "{reason}, so a loop that takes its range from it must stay inside it",
+    Flaw.LOST_CONTROL: "{reason}, and {statement.label} would no longer depend on that",
     Flaw.SHARED_LOCAL: "{array} is also used outside this nest",
 }
 # It is one, but is not shown to compute the same.
@@ -87,9 +78,32 @@ _UNPROVEN = {
 WORDING = _NOT_APPLICABLE | _UNPROVEN
 
 
-def defect_refusal(defect: Defect) -> ScheduleError:
-    access = defect.access and format_expr(defect.access)
-    message = WORDING[defect.flaw].format_map(vars(defect) | {"access": access})
-    subject = defect.cause or defect.statement or defect.loop
+def defect_refusal(defect: Defect, source: Program) -> ScheduleError:
+    access, reason = defect.access and format_expr(defect.access), _reason(defect, source)
+    message = WORDING[defect.flaw].format_map(vars(defect) | {"access": access, "reason": reason})
+    if defect.flaw is Flaw.OUT_OF_BOUNDS and reason:
+        message += f": the source may never touch it, since {reason}"
+    subject = defect.cause or defect.loop or defect.statement
     error = UnprovenSchedule if defect.flaw in _UNPROVEN else NotApplicable
     return error(message, subject.place if subject else None)
+
+
+def _reason(defect: Defect, source: Program) -> str | None:
+    if not source.has_controls:
+        return None
+    if defect.array is not None and is_control(source, defect.array):
+        return control_reason(source, defect.array)
+    if defect.access is not None:
+        users = (each for each in source.statements if defect.access.array in each.arrays)
+        tests = [test for each in users for test in controls(each, source.array)[-1:]]
+        return control_reason(source, control_of(tests[0], source.array) or "") if tests else None
+    if defect.flaw is Flaw.LOST_CONTROL and defect.statement is not None:
+        old = source.statement.get(defect.statement.label, defect.statement)
+        for test in controls(old, source.array)[-1:]:
+            return control_reason(source, control_of(test, source.array) or "")
+    # The innermost loop round the statement that has no end but the data's.
+    label = defect.statement.label if defect.statement else ""
+    dynamic = [loop for at, loop in loops(source.body) if is_dynamic(source, loop, len(at) - 1)]
+    around = [loop for loop in dynamic if label in loop.names]
+    named = [loop for loop in around if defect.loop and loop.name == defect.loop.name]
+    return loop_reason(source, (named or around or dynamic)[-1]) if dynamic else "the data end a loop"

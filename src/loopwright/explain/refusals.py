@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from loopwright.explain.control import exits_of, loop_reason
 from loopwright.explain.defects import defect_refusal
 from loopwright.explain.values import changed_value_refusal
 from loopwright.explain.witness import CHANGES_RESULT, conflict_case, refusal
@@ -18,7 +19,7 @@ def explained(source: Program, fp: FpMode) -> Iterator[None]:
     try:
         yield
     except Defect as defect:
-        raise defect_refusal(defect) from None
+        raise defect_refusal(defect, source) from None
     except Race as race:
         raise (_claim_refusal if race.is_claim else _race_refusal)(race, source) from None
     except ChangedValue as change:
@@ -42,6 +43,9 @@ def _claim_refusal(race: Race, source: Program) -> ScheduleError:
 
 
 def _shown(race: Race, source: Program, headline: str, moral: str) -> ScheduleError:
+    if exits := exits_of(race.program, race.loop):
+        message = f"{loop_reason(race.program, race.loop)}, and later iterations must then not run"
+        return UnprovenSchedule(message, exits[0].place)
     case = conflict_case(race.conflicts, race.program, race.fp)
     assert case is not None
     return refusal(case, source, headline, moral)

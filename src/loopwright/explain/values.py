@@ -3,11 +3,13 @@
 from dataclasses import replace
 from itertools import product
 
+from loopwright.explain.control import is_control
 from loopwright.explain.defects import defect_refusal
 from loopwright.explain.witness import (
     CHANGES_RESULT,
     Counterexample,
     conflict_case,
+    control_refusal,
     difference_case,
     refusal,
     smallest,
@@ -29,12 +31,14 @@ from loopwright.verify.violations import ChangedValue, Defect
 
 
 def changed_value_refusal(change: ChangedValue, source: Program, fp: FpMode) -> ScheduleError:
+    if change.array is not None and is_control(source, change.array):
+        return control_refusal(source, change.array, None)
     cases, doubts = [], []
     for group in change.groups:
         try:
             cases.append(_smallest_change(change.correspondence, group, change.array))
         except Defect as defect:
-            doubts.append(defect_refusal(defect))
+            doubts.append(defect_refusal(defect, source))
         except UnprovenSchedule as doubt:
             doubts.append(doubt)
     if not cases:
@@ -42,6 +46,8 @@ def changed_value_refusal(change: ChangedValue, source: Program, fp: FpMode) -> 
     if change.reversed:
         return _reversal_refusal(change, cases, source, fp)
     case = cases[0]
+    if is_control(source, case.array):
+        return control_refusal(source, case.array, case.sink.statement.place)
     if _only_regroups(change, case.array):
         return _regrouping_refusal(change, case, source)
     if case.is_lone:

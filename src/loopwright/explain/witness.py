@@ -4,17 +4,19 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from loopwright.explain.control import as_written, control_change, is_control
 from loopwright.ir.affine import TRUE, Condition, all_of, var
 from loopwright.ir.errors import (
     IllegalSchedule,
     Instance,
+    Place,
     ScheduleError,
     UnprovenSchedule,
     Witness,
     bindings,
 )
 from loopwright.ir.expr import Access, walk
-from loopwright.ir.printer import format_expr, format_statement
+from loopwright.ir.printer import format_expr
 from loopwright.ir.program import Program
 from loopwright.ir.statement import Reference, Statement
 from loopwright.ir.types import FpMode
@@ -174,6 +176,8 @@ def _writers(
 
 def refusal(case: Counterexample, source: Program, headline: str, moral: str) -> ScheduleError:
     """`headline` continues a sentence that starts with the step."""
+    if is_control(source, case.array):
+        return control_refusal(source, case.array, case.sink.statement.place)
     kinds: dict[tuple[bool, bool], Literal["flow", "anti", "output"]]
     kinds = {(True, True): "output", (False, True): "anti"}
     kind = kinds.get((case.source.reference.writes, case.sink.reference.writes), "flow")
@@ -188,6 +192,11 @@ def refusal(case: Counterexample, source: Program, headline: str, moral: str) ->
     if case.exact:
         return IllegalSchedule(f"{headline}:{shown}{moral}", place, witness)
     return UnprovenSchedule(f"{_doubt(case)}. It may go wrong so:{shown}{moral}", place, witness)
+
+
+def control_refusal(source: Program, control: str, place: Place | None) -> ScheduleError:
+    """There is no witness, since no cell of the user's is to blame."""
+    return UnprovenSchedule(control_change(source, control), place)
 
 
 def _doubt(case: Counterexample) -> str:
@@ -215,7 +224,7 @@ def _instance(end: End, source: Program) -> Instance:
         statement.label,
         {name: values[name] for name in shown.iterators},
         "writes" if end.reference.writes else "reads",
-        format_statement(statement),
+        as_written(source, statement),
         statement.place,
         format_expr(end.reference.access),
     )

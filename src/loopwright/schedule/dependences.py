@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from itertools import product
 
+from loopwright.explain.control import control_reason, early_end, is_control
 from loopwright.explain.witness import conflict_case
 from loopwright.ir.program import Program
 from loopwright.ir.tree import loops, loops_along, placed_leaves
@@ -57,6 +58,8 @@ def dependences(program: Program) -> list[Dependence]:
             loop.name for loop in loops_along(program.body, first[0])[: len(order.levels)]
         )
         for source, sink in product(one.references, other.references):
+            if is_control(program, source.access.array):
+                continue
             if source.access.array == sink.access.array and (source.writes or sink.writes):
                 kind = "anti" if not source.writes else "output" if sink.writes else "flow"
                 usages = (
@@ -78,6 +81,8 @@ def parallelism(proven: Proven) -> dict[str, str | None]:
             continue
         if loop.axis == "opaque":
             reasons[loop.name] = "it is an opaque axis"
+        elif end := early_end(program, loop):
+            reasons[loop.name] = f"it {end}"
         elif (races := sharing(program, address, proven.fp).races) and (
             case := conflict_case(races, program, proven.fp)
         ):
@@ -86,7 +91,9 @@ def parallelism(proven: Proven) -> dict[str, str | None]:
                 for end in (case.source, case.sink)
             ]
             reason = f"{ends[0]} a cell of {case.array} that {ends[1]} in a later iteration"
-            if not sharing(program, address, "fast").races:
+            if is_control(program, case.array):
+                reason = control_reason(program, case.array)
+            elif not sharing(program, address, "fast").races:
                 reason = (
                     f'it is a floating-point reduction into {case.array}, which needs fp="fast"'
                 )

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from loopwright.ir.affine import Affine, Condition
+from loopwright.ir.control import written_controls
 from loopwright.ir.errors import NotApplicable
+from loopwright.ir.frozen import cached_property
 from loopwright.ir.names import NodeName, variants
 from loopwright.ir.program import Array, Program
 from loopwright.ir.statement import Purpose
@@ -16,6 +18,7 @@ from loopwright.ir.tree import (
     Leaf,
     Loop,
     Node,
+    body_at,
     loops,
     loops_along,
     map_leaves,
@@ -124,8 +127,49 @@ class Draft:
         return self.program.statement[node.statement].purpose
 
     def is_auxiliary(self, node: Node) -> bool:
-        """Whether it holds nothing that a script needs to know of."""
-        return all(self.program.statement[leaf.statement].is_auxiliary for leaf in node.leaves)
+        """Whether it holds nothing that a script needs to know of: only masks, checks, and the
+        flags and bounds of loops."""
+        program = self.program
+        statements = (program.statement[leaf.statement] for leaf in node.leaves)
+        return all(each.is_auxiliary or each.target.array in self._steering for each in statements)
+
+    @cached_property
+    def _steering(self) -> set[str]:
+        """The flags and bounds, and the scalars that serve only to compute bounds."""
+        program = self.program
+        if not program.has_controls:
+            return set()
+        controls = {each.name for each in program.arrays if each.is_control}
+        scalars = {each.name for each in program.arrays if each.role == "local" and not each.shape}
+        bounds = {name for name in controls if program.array[name].dtype.is_integer}
+        read: dict[bool, set[str]] = {True: set(), False: set()}
+        for each in program.statements:
+            read[each.target.array in bounds].update(
+                r.access.array for r in each.references[:-1] if r.path != ("kept",)
+            )
+        return controls | (scalars & read[True] - read[False])
+
+    def with_controls(self, address: Address) -> list[Address]:
+        """The node, with the siblings before it that set its flags and bounds, and those after it
+        that run under a flag which it clears, as a loop's `else` does."""
+        program, above, start = self.program, address[:-1], address[-1]
+        body, stop = body_at(program.body, above), start + 1
+        if not program.has_controls or isinstance(body[start], Leaf):
+            return [address]
+
+        def used(node: Node) -> set[str]:
+            return {name for e in node.leaves for name in program.statement[e.statement].arrays}
+
+        own, cleared = used(body[start]), written_controls(program, body[start].leaves)
+        while start and isinstance(setter := body[start - 1], Leaf):
+            target = program.statement[setter.statement].target.array
+            if target not in own & self._steering:
+                break
+            own |= used(setter)
+            start -= 1
+        while stop < len(body) and not cleared.isdisjoint(used(body[stop])):
+            stop += 1
+        return [(*above, number) for number in range(start, stop)]
 
     def nodes(self, name: str) -> list[tuple[Address, Node]]:
         """Every copy of a loop or statement, or the one that `name@k` picks."""
@@ -186,8 +230,9 @@ class Draft:
         return replaced(self.program, ((a, (n,) if isinstance(n, Loop) else n) for a, n in changed))
 
     def array(self, name: str) -> Array:
-        if name not in self.program.array:
-            known = _listed(self.program.array)
+        visible = [each.name for each in self.program.arrays if not each.is_control]
+        if name not in visible:
+            known = _listed(visible)
             raise NotApplicable(f'there is no array named "{name}"; there are {known}')
         return self.program.array[name]
 

@@ -190,6 +190,7 @@ def expanded_where_parted(
     plans = {
         name: private_depths(program, name, address, deepest)
         for name in dict.fromkeys(statement.target.array for statement in statements)
+        if not program.array[name].is_control
         if any_array or program.array[name].role == "local" or not program.array[name].shape
         if len({part for part, s in zip(parts, statements, strict=True) if name in s.arrays}) > 1
     }

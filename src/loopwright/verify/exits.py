@@ -88,19 +88,21 @@ def _check_loop(program: Program, loop: Loop, depth: int) -> None:
     tests = shared_controls(statements, program.array)
     cleared = {each.target.array for each in statements if _is_exit(each, program)}
     cleared -= {each.target.array for each in statements if not _is_exit(each, program)}
-    if any(Access(flag, program.array[flag].dtype) not in tests for flag in cleared):
-        raise Defect(Flaw.UNGOVERNED_BY_EXIT, loop=loop)
+    for flag in sorted(cleared):
+        if Access(flag, program.array[flag].dtype) not in tests:
+            raise Defect(Flaw.UNGOVERNED_BY_EXIT, loop=loop, array=flag)
     if not (sides := {side for leaf in loop.leaves for side in open_sides(program, leaf, depth)}):
         return
+    statement = next(each for each in statements if open_ends(each))
     if loop.is_grouping or loop.hidden or loop.blas:
-        raise Defect(Flaw.GROUPED_DYNAMIC_LOOP, loop=loop)
+        raise Defect(Flaw.GROUPED_DYNAMIC_LOOP, statement, loop)
     unbounded = sides - _bounded_sides(program, loop, depth, tests)
     has_flag = any(isinstance(test, Access) for test in tests)
     # A flag ends a `while`. It may never be cleared in a loop that is meant to end at its bound.
     if -1 in unbounded or (unbounded and (not has_flag or _has_own_stop(program, loop, depth))):
-        raise Defect(Flaw.UNGOVERNED_BY_BOUND, loop=loop)
+        raise Defect(Flaw.UNGOVERNED_BY_BOUND, statement, loop)
     if unbounded and loop.concurrent:
-        raise Defect(Flaw.CONCURRENT_OPEN_LOOP, loop=loop)
+        raise Defect(Flaw.CONCURRENT_OPEN_LOOP, statement, loop)
 
 
 def _has_own_stop(program: Program, loop: Loop, depth: int) -> bool:

@@ -21,17 +21,27 @@ class Irregular(BuiltinRule):
         if nest.is_innermost and not uneven:
             mark_innermost(planner, nest, setting)
             return True
-        if not nest.is_concurrent and not setting.threaded:
-            planner.note(nest, f"runs in order, since {nest.obstacle}")
-        if nest.has_exit or nest.is_short or setting.threaded:
+        obstacle = _obstacle(nest)
+        if obstacle or nest.is_short or setting.threaded:
+            if obstacle and not setting.threaded:
+                planner.note(nest, f"runs in order, since {obstacle}")
             planner.visit_inside(nest.address, setting)
             return True
-        if not nest.is_concurrent or (nest.sharing.reductions and nest.depth):
-            return False
         planner.visit_inside(nest.address, replace(setting, threaded=True))
         planner.note(nest, "has threads")
         share_out(planner, nest.address, uneven=uneven)
         return True
+
+
+def _obstacle(nest: Nest) -> str | None:
+    """Why threads would be wrong here, or would cost more than they gain."""
+    if not nest.is_concurrent:
+        return nest.obstacle
+    for each in nest.sharing.reductions:
+        # Cells with no known bound cannot be copied, so each update of one would take a lock.
+        if each.shape is None or not each.isolated or (each.shape and nest.depth):
+            return f"its iterations may update the same cells of {each.array}"
+    return None
 
 
 def _has_irregular_loops(nest: Nest) -> bool:

@@ -1,7 +1,7 @@
 """Fission into any number of loops, in any order."""
 
 from loopwright.ir.errors import NotApplicable
-from loopwright.ir.tree import placed_leaves
+from loopwright.ir.tree import node_at, placed_leaves
 from loopwright.schedule.draft import Draft, replaced
 from loopwright.schedule.expansion import expanded_where_parted
 from loopwright.schedule.perfect_nests import parted
@@ -21,18 +21,18 @@ def distribute(draft: Draft, loop: str, groups: tuple[tuple[str, ...], ...]) -> 
                                     S2(i)
     """
     program = draft.program
+    named = [(at, n) for n, group in enumerate(groups) for e in group for at, _ in draft.nodes(e)]
+    brought = [(other, number) for at, number in named for other in draft.with_controls(at)]
     group_of = {
         address + inside[1:]: number
-        for number, group in enumerate(groups)
-        for name in group
-        for address, node in draft.nodes(name)
-        for inside, _ in placed_leaves((node,))
+        for address, number in brought + named
+        for inside, _ in placed_leaves((node_at(program.body, address),))
     }
     names = tuple(draft.derived(loop, "part") for _ in groups)
     for site in reversed(draft.counted(loop)):
         leaves = placed_leaves(site.loop.body, site.address)
         for number, (address, leaf) in enumerate(leaves):
-            if program.statement[leaf.statement].is_auxiliary:
+            if draft.is_auxiliary(leaf):
                 near = (at for at, _ in leaves[number:] + leaves[:number][::-1] if at in group_of)
                 group_of[address] = group_of.get(next(near, address), 0)
         if missing := [leaf for address, leaf in leaves if address not in group_of]:

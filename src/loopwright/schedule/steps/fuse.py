@@ -83,7 +83,7 @@ def fission(draft: Draft, loop: str, after: str) -> Proposal:
         b[i] = t * t            for i in range(n):
                                     b[i] = t[i] * t[i]
     """
-    program, ends = draft.program, [address for address, _ in draft.nodes(after)]
+    program, ends = draft.program, [draft.with_controls(at)[-1] for at, _ in draft.nodes(after)]
     names = draft.derived(loop, "first"), draft.derived(loop, "second")
     for site in reversed(draft.sites(loop)):
         end = max((address for address in ends if site.encloses(address)), default=None)

@@ -137,7 +137,9 @@ def auto_inline(schedule: _Inlining, kind: str) -> tuple[str, ...]:
     if kind not in _CLASSES:
         raise NotApplicable(f"auto_inline: the class is one of {', '.join(_CLASSES)}")
     program, source, done = schedule._proven.program, schedule._proven.source, []
-    for name in (array.name for array in program.arrays if array.role == "local"):
+    for name in (
+        array.name for array in program.arrays if array.role == "local" and not array.is_control
+    ):
         if _class_of(program, name) == kind and _is_unscheduled(program, source, name):
             with suppress(ScheduleError):
                 schedule.inline(name)

@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
+from loopwright.explain.control import control_reason, is_control
 from loopwright.ir.affine import Affine, var
+from loopwright.ir.control import written_controls
 from loopwright.ir.errors import NotApplicable
 from loopwright.ir.program import Program
 from loopwright.ir.tree import (
@@ -69,6 +71,9 @@ def _searched(draft: Draft, sites: list[Site]) -> Proposal:
     """The search sees temporaries expanded, so that they do not tie it down. They stay expanded
     only if the order that it finds needs that."""
     program = draft.program
+    for control in sorted(written_controls(program, leaves_of(tuple(e.loop for e in sites)))):
+        message = f"the search takes affine nests only, and {control_reason(program, control)}"
+        raise NotApplicable(message, sites[0].loop.place)
     after: Body = ()
     for site in sites:
         parts = range(len(site.loop.leaves))
@@ -142,6 +147,10 @@ def reschedule(draft: Draft, isl_map: str) -> Proposal:
     program = draft.program
     body = tree_of(draft, program, parsed_order(program, isl_map), 0)
     names, timed = tuple(loop.name for _, loop in loops(body)), names_of(body)
+    for each in program.statements:
+        if each.name not in timed and is_control(program, each.target.array):
+            reason = control_reason(program, each.target.array)
+            raise NotApplicable(f"{reason}, which a map cannot say; use permute", each.place)
     untimed = {each.name for each in program.statements if each.is_auxiliary} - timed
     rest = map_leaves(program.body, lambda leaf: leaf if leaf.statement in untimed else None)
     ahead = Proposal(replace(program, body=rest + body), names) if rest else None

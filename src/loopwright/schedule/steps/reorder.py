@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from loopwright.ir.affine import Affine, var
 from loopwright.ir.errors import NotApplicable
-from loopwright.ir.tree import Address, Body, Leaf, Loop, body_at, loops_along, map_leaves
+from loopwright.ir.tree import Address, Body, Leaf, Loop, body_at, loops_along, map_leaves, node_at
 from loopwright.schedule.draft import Draft, replaced, repositioned
 from loopwright.schedule.expansion import expanded_where_parted
 from loopwright.schedule.formula import evaluate, parse_formula, size_names
@@ -131,10 +131,15 @@ def swap(draft: Draft, *nodes: str) -> Proposal:
     copies = [draft.nodes(name) for name in nodes]
     changes: list[tuple[Address, Body]] = []
     for parent in {address[:-1]: None for address, _ in copies[0]}:
-        groups = [[(a, node) for a, node in found if a[:-1] == parent] for found in copies]
+        groups = [[at for at, _ in found if at[:-1] == parent] for found in copies]
         if all(groups):
-            moving = dict(placed for group in groups for placed in group)
-            changes += zip(sorted(moving), ((node,) for node in moving.values()), strict=True)
+            # What goes with a loop takes one place with it.
+            runs = {at: draft.with_controls(at) for group in groups for at in group}
+            if sum(map(len, runs.values())) > len(set().union(*runs.values())):
+                runs = {at: [at] for at in runs}
+            for place, run in zip(sorted(runs), runs.values(), strict=True):
+                nodes_there = tuple(node_at(draft.program.body, at) for at in run)
+                changes += ((at, nodes_there if at == place else ()) for at in runs[place])
     if not changes:
         raise NotApplicable("these are not siblings: they do not stand in the same loop")
     return Proposal(replaced(draft.program, changes))

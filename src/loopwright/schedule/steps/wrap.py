@@ -44,12 +44,12 @@ def wrap(draft: Draft, loop: str, positions: tuple[tuple[str, ...], ...]) -> Pro
 
     def placed(leaf: Leaf) -> list[Affine]:
         statement = program.statement[leaf.statement]
-        if statement.label not in formulas and not statement.is_auxiliary:
+        if statement.label not in formulas and not draft.is_auxiliary(leaf):
             raise NotApplicable(f"{statement.label} has no position", statement.place)
         known = size_names(program) | {name: var(name) for name in statement.iterators}
         if statement.label in formulas:
             return [evaluate(formula, known) for formula in formulas[statement.label]]
-        # What is left of a dropped statement goes with the first whose iterators it has.
+        # An auxiliary statement goes with the first whose iterators it has.
         for borrowed in formulas.values():
             with suppress(NotApplicable):
                 return [evaluate(formula, known) for formula in borrowed]
