@@ -52,7 +52,9 @@ class Context:
         """The variables that are spelled in here."""
         before, self.used = self.used, set()
         yield self.used
-        self.used = before | self.used
+        # In place, since a watcher further out holds that set.
+        before |= self.used
+        self.used = before
 
     def cell(self, array: str, subscripts: Sequence[Text]) -> Text:
         return self.spellings[array](subscripts)

@@ -119,6 +119,7 @@ class KernelWriter:
         row = Range(Counter("l", 0, length), "0", length)
         work = self._local("t", 1)
         is_local = dice.chance(70)
+        work = work if is_local else replace(work, name="work")
         head = self.dialect.array(work, [plus(length, 1)], zeroed=False) if is_local else []
         spell = self.dialect.cell if is_local else lambda _, at: self.say.use(work, *at)
         cell, other = spell(work.name, ["l"]), spell(work.name, [f"{length} - 1 - l"])
