@@ -106,4 +106,6 @@ def _reason(defect: Defect, source: Program) -> str | None:
     dynamic = [loop for at, loop in loops(source.body) if is_dynamic(source, loop, len(at) - 1)]
     around = [loop for loop in dynamic if label in loop.names]
     named = [loop for loop in around if defect.loop and loop.name == defect.loop.name]
-    return loop_reason(source, (named or around or dynamic)[-1]) if dynamic else "the data end a loop"
+    return (
+        loop_reason(source, (named or around or dynamic)[-1]) if dynamic else "the data end a loop"
+    )

@@ -9,6 +9,7 @@ from loopwright.frontend.python.library import (
     layout,
     reductions,
     sequences,
+    solvers,
     vectors,
 )
 from loopwright.frontend.python.library.grids import grid
@@ -43,6 +44,7 @@ __all__ = [
     "reductions",
     "remainder",
     "sequences",
+    "solvers",
     "vectors",
 ]
 

@@ -181,7 +181,7 @@ def _copyto(
 
 
 @lowers(np.eye)
-def _eye(b: Builder, N: Value, M: Value = NONE, k: Value = ZERO, dtype: Value = NONE) -> Value:
+def eye(b: Builder, N: Value, M: Value = NONE, k: Value = ZERO, dtype: Value = NONE) -> Value:
     kind = optional_dtype(dtype) or f64
     diagonal = Holds((axis(1) - axis(0)).equals(b.size(k, "the diagonal")))
     shape = shape_of(b, (N, N if M == NONE else M))
@@ -190,7 +190,7 @@ def _eye(b: Builder, N: Value, M: Value = NONE, k: Value = ZERO, dtype: Value = 
 
 @lowers(np.identity)
 def _identity(b: Builder, n: Value, dtype: Value = NONE) -> Value:
-    return _eye(b, n, dtype=dtype)
+    return eye(b, n, dtype=dtype)
 
 
 @lowers(np.arange)
