@@ -39,7 +39,7 @@ def check(
 ) -> None:
     """Give a verdict on each step of a script."""
     require_own_file(report, file, script)
-    kernel = only(kernels_in(file, include, define), "a script is for one kernel")
+    kernel = only(kernels_in(file, include, define, as_one=True), "a script is for one kernel")
     status, steps, attempts = Status.SUCCESS, [], []
     schedule = Schedule(kernel, fp=fp)
     for line, attempt in _outcomes(schedule, read_script(script)):

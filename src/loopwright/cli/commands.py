@@ -9,8 +9,10 @@ import typer
 
 from loopwright.auto.optimize import optimize
 from loopwright.cli.files import (
+    FileSpec,
     kernels_in,
     only,
+    read_bytes,
     read_script,
     require_own_file,
     write,
@@ -50,7 +52,10 @@ def opt(
     if size and not tune:
         raise typer.BadParameter("only --tune uses sizes", param_hint="--size")
     require_own_file(report, file, script, output)
-    kernels = kernels_in(file, include, define)
+    kernels = kernels_in(file, include, define, as_one=bool(script or size), may_be_none=not script)
+    if not kernels:
+        _put(output, read_bytes(FileSpec.of(file).path))
+        return
     if not isinstance(kernels[0], CKernel):
         only(kernels, "`opt` emits one Python kernel")
     tuning = {"sizes": _sizes(size, kernels) or None, "seconds": seconds} if tune else None
@@ -66,6 +71,10 @@ def opt(
         text = schedules[0].to_c().encode()
     if report is not None:
         write_report(report, [story(each) for each in schedules])
+    _put(output, text)
+
+
+def _put(output: Path | None, text: bytes) -> None:
     if output is None:
         typer.echo(text, nl=False)
     else:
@@ -82,7 +91,7 @@ def show(
     define: Define = None,
 ) -> None:
     """Print loops, statements and dependences, and what is parallel and why not."""
-    kernels = kernels_in(file, include, define)
+    kernels = kernels_in(file, include, define, as_one=bool(script))
     schedules = _scheduled(kernels, script, fp) if script else [Schedule(k, fp=fp) for k in kernels]
     for number, schedule in enumerate(schedules):
         verdicts = [
@@ -116,7 +125,7 @@ def test(
     """Compare the optimised code with the original, on generated inputs."""
     if against and script:
         raise typer.BadParameter("give either --schedule or --against", param_hint="--against")
-    kernels = kernels_in(file, include, define)
+    kernels = kernels_in(file, include, define, as_one=bool(script or size or against))
     sizes = _sizes(size, kernels)
     reports: Iterator[TestReport | Printout]
     if against is None:
@@ -130,7 +139,7 @@ def test(
         raise SourceError("--against compares two C files, and this is not one", Place(file))
     status = Status.SUCCESS
     for kernel, report in zip(kernels, reports, strict=True):
-        typer.echo(f"{program_of(kernel).name}: {report}")
+        typer.echo(f"{_title(kernel, kernels)}: {report}")
         if report.doubt:
             status = Status.UNPROVEN
     raise typer.Exit(status)
@@ -147,15 +156,22 @@ def bench(
     define: Define = None,
 ) -> None:
     """Time the original against the optimised code, on generated inputs."""
-    kernels = kernels_in(file, include, define)
+    kernels = kernels_in(file, include, define, as_one=bool(script or size))
     sizes = _sizes(size, kernels)
     tuning = {"sizes": sizes, "seconds": seconds} if tune else None
     for schedule in _scheduled(kernels, script, fp, tuning):
         times = timing.bench(schedule.kernel, schedule._program, fp, sizes)
-        typer.echo(" with ".join(filter(None, (schedule._program.name, bindings(times.sizes)))))
+        title = _title(schedule.kernel, kernels)
+        typer.echo(" with ".join(filter(None, (title, bindings(times.sizes)))))
         typer.echo(f"  original  {times.original * 1e3:10.3f} ms")
         typer.echo(f"  optimised {times.scheduled * 1e3:10.3f} ms")
         typer.echo(f"  speed-up  {times.original / times.scheduled:10.2f}x")
+
+
+def _title(kernel: Kernel, kernels: Sequence[Kernel]) -> str:
+    program = program_of(kernel)
+    is_ambiguous = sum(program_of(each).name == program.name for each in kernels) > 1
+    return f"{program.name} (line {program.place.line})" if is_ambiguous else program.name
 
 
 def _scheduled(

@@ -1,34 +1,71 @@
 """Reading the files that a command names, and writing the one that it makes."""
 
 import os
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 from uuid import uuid4
 
 import safer
 import typer
 
-from loopwright.frontend.files import file_kernels
+from loopwright.frontend.c.kernel import read_file
+from loopwright.frontend.files import C_SUFFIXES, file_kernels
 from loopwright.frontend.kernel import Kernel, program_of
 from loopwright.ir.errors import Place, SourceError
 from loopwright.report.story import Story
 from loopwright.schedule.script import Line, parse_script
 
 
-def path_and_function(file: str) -> tuple[Path, str | None]:
-    name, colon, function = file.rpartition(":")
-    return (Path(name), function) if colon and function.isidentifier() else (Path(file), None)
+class FileSpec(NamedTuple):
+    """What `FILE:function:LINE` names. Each part after the file may be left out."""
+
+    path: Path
+    function: str | None
+    line: int | None
+
+    @staticmethod
+    def of(file: str) -> "FileSpec":
+        found = re.fullmatch(r"(.*?)(?::([^\W\d]\w*))?(?::([0-9]{1,9}))?", file, re.DOTALL)
+        assert found is not None
+        return FileSpec(Path(found[1]), found[2], int(found[3]) if found[3] else None)
 
 
-def kernels_in(file: str, include: list[str] | None, define: list[str] | None) -> Sequence[Kernel]:
-    return file_kernels(*path_and_function(file), include or (), define or ())
+def kernels_in(
+    file: str,
+    include: list[str] | None,
+    define: list[str] | None,
+    *,
+    as_one: bool = False,
+    may_be_none: bool = False,
+) -> Sequence[Kernel]:
+    """`as_one`, a function or marked region is not split if it need not be."""
+    path, function, line = FileSpec.of(file)
+    options = path, function, include or (), define or ()
+    if path.suffix not in C_SUFFIXES:
+        if line is not None:
+            raise SourceError("only a C file has regions to pick by line", Place(str(path)))
+        return file_kernels(*options)
+    if as_one and line is None:
+        with suppress(SourceError):
+            return read_file(*options, splits=False).kernels
+    found = read_file(*options, line=line)
+    kernels = found.kernels if may_be_none else found.required()
+    for each in found.left:
+        typer.echo(
+            f"{each.place}: note: the code round this stays as it is: {each.message}", err=True
+        )
+    return kernels
 
 
 def only(kernels: Sequence[Kernel], reason: str) -> Kernel:
     if len(kernels) > 1:
         programs = [program_of(each) for each in kernels]
         names = ", ".join(f"{program.name} (line {program.place.line})" for program in programs)
-        message = f"{reason}, and there are {len(kernels)}: {names}. Choose with FILE:function"
+        message = f"{reason}, and there are {len(kernels)}: {names}. Choose with FILE:"
+        message += "function" if len({each.name for each in programs}) == len(programs) else "LINE"
         raise SourceError(message, Place(programs[0].place.file))
     return kernels[0]
 
@@ -64,7 +101,7 @@ def write(path: Path, content: bytes, make_parents: bool = False) -> None:
 
 def require_own_file(report: Path | None, file: str, *others: Path | None) -> None:
     """A report must not replace the source, the script or the output."""
-    taken = (os.path.realpath(each) for each in (path_and_function(file)[0], *others) if each)
+    taken = (os.path.realpath(each) for each in (FileSpec.of(file).path, *others) if each)
     is_device = report is not None and os.path.exists(report) and not os.path.isfile(report)
     if report is not None and not is_device and os.path.realpath(report) in taken:
         raise typer.BadParameter(f"it would replace {report}", param_hint="--report")

@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from loopwright.cli.files import kernels_in, only, path_and_function, read_bytes, read_script, write
+from loopwright.cli.files import FileSpec, kernels_in, only, read_bytes, read_script, write
 from loopwright.cli.options import FILE_HELP, Define, Include
 from loopwright.cli.status import Status
 from loopwright.fuzz.campaign import Campaign, run_campaign, run_case
@@ -115,7 +115,7 @@ def fuzz(
 
 
 def _specimen(file: str, include: list[str] | None, define: list[str] | None) -> Specimen:
-    path, function = path_and_function(file)
+    path, function, _ = FileSpec.of(file)
     specimen = Specimen(
         "python" if path.suffix == ".py" else "c",
         read_bytes(path).decode(errors="surrogateescape"),
@@ -124,7 +124,7 @@ def _specimen(file: str, include: list[str] | None, define: list[str] | None) ->
         tuple(define or ()),
     )
     if not specimen.is_program:
-        only(kernels_in(file, include, define), "`fuzz` takes one kernel")
+        only(kernels_in(file, include, define, as_one=True), "`fuzz` takes one kernel")
     return specimen
 
 

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from loopwright.ir.types import FpMode
 
-FILE_HELP = "x.c or x.py, optionally followed by :function."
+FILE_HELP = "x.c or x.py, optionally followed by :function, or for C by :LINE."
 
 File = Annotated[str, Argument(metavar="FILE", help=FILE_HELP, show_default=False)]
 Include = Annotated[list[str] | None, Option("-I", metavar="DIR", help="Search DIR for C headers.")]

@@ -12,6 +12,7 @@ from loopwright.frontend.c.kernel import read_kernels
 from loopwright.frontend.kernel import Kernel
 from loopwright.ir.errors import LoopwrightError, Place, SourceError
 
+C_SUFFIXES = (".c", ".h")
 _MODULE = "__kernels__"
 _COMPILER = ("loopwright.frontend.python.translate", "loopwright.poly", "loopwright.verify")
 
@@ -27,7 +28,7 @@ def file_kernels(
         folders = (str(path.absolute().parent), *include)
         sys.path[:0] = [folder for folder in folders if folder not in sys.path]
         return _python_kernels(path, function)
-    if path.suffix in (".c", ".h"):
+    if path.suffix in C_SUFFIXES:
         return read_kernels(path, function=function, include=include, define=define)
     raise SourceError("expected x.c or x.py, optionally followed by :function", Place(str(path)))
 

@@ -221,11 +221,11 @@ class Scanner:
         if word.startswith("#") or (is_name(word) and self.text(at + 1) == ":"):
             return at + 1 + (self.text(at + 1) == ":")
         if word in ("for", "while", "switch", "if", "do"):
-            end = self._body_end(at + 1 if word == "do" else after(self.tokens, at + 1))
+            end = self.body_end(at + 1 if word == "do" else after(self.tokens, at + 1))
             while word == "if" and self.text(following := self.past_pragmas(end)) == "else":
                 if self.text(following + 1) != "if":
-                    return self._body_end(following + 1)
-                end = self._body_end(after(self.tokens, following + 2))
+                    return self.body_end(following + 1)
+                end = self.body_end(after(self.tokens, following + 2))
             return self._past(self.past_pragmas(end), ";") if word == "do" else end
         return self._past(at, ":" if word == "case" else ";")
 
@@ -241,10 +241,10 @@ class Scanner:
             start, scope = end, self._local(start, end, scope)
         return scope
 
-    def _body_end(self, at: int) -> int:
+    def body_end(self, at: int) -> int:
         at = self.past_pragmas(at)
         end = self.statement_end(at)
-        return self._body_end(end) if self.text(end - 1) == ":" else end
+        return self.body_end(end) if self.text(end - 1) == ":" else end
 
     def _past(self, start: int, mark: str) -> int:
         is_declaring = self.text(start) in _KEYWORDS or self.file_scope.is_type(self.text(start))

@@ -50,6 +50,10 @@ _ZERO = Const(0, i64)
 _CONSTRUCTS = {"CompoundLiteral": "a compound literal", "GenericSelection": "`_Generic`"}
 
 
+class UnknownCall(SourceError):
+    """It may read and write anything, so no region can hold it."""
+
+
 class Expressions(Pointers):
     def __init__(self, surroundings: Surroundings) -> None:
         super().__init__(surroundings)
@@ -299,18 +303,18 @@ class Expressions(Pointers):
     def _call(self, node: Node) -> Value:
         place, arguments = node.coord, node.args.exprs if node.args else []
         if not isinstance(node.name, c_ast.ID):
-            raise SourceError("a call through a pointer may have side effects", place)
+            raise UnknownCall("a call through a pointer may have side effects", place)
         name = node.name.name
         declaration = self.frame.scope.find(name)
         if self.frame.find(name) or (declaration and declaration.kind != "function"):
-            raise SourceError(f"a call through the pointer `{name}` may have side effects", place)
+            raise UnknownCall(f"a call through the pointer `{name}` may have side effects", place)
         if (defined := self.scanner.file_scope.find(name)) and defined.body is not None:
             return self.inline(defined, node)
         if name in library.CONSTANTS:
             return library.CONSTANTS[name]
         if (known := library.function(name, len(arguments), self.types.integer)) is None:
             message = f"`{name}` may have side effects: its body is not in the file, and it is"
-            raise SourceError(f"{message} not one of the known mathematical functions", place)
+            raise UnknownCall(f"{message} not one of the known mathematical functions", place)
         values = zip(self.operands(arguments), arguments, strict=True)
         return known(*(self.as_number(value, each.coord) for value, each in values))
 

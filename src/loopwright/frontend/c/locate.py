@@ -6,11 +6,11 @@ from difflib import get_close_matches
 
 from loopwright.frontend.c.declarations import Declaration, Scanner, Site
 from loopwright.frontend.c.preprocess import Unit
-from loopwright.frontend.c.tokens import Directive, Word
+from loopwright.frontend.c.tokens import Directive, after
 from loopwright.ir.errors import Place, SourceError
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Location:
     """`start` to `stop` in the file is replaced. `code` is the part of that inside the pragmas."""
 
@@ -21,6 +21,8 @@ class Location:
     stop: int
     code: tuple[int, int]
     place: Place
+    # The first releases did not try it.
+    is_novel: bool = False
 
 
 def locate(unit: Unit, scanner: Scanner, function: str | None) -> list[list[Location]]:
@@ -128,34 +130,74 @@ def _whole(unit: Unit, scanner: Scanner, function: Declaration) -> list[Location
         starts.append(at)
         at = scanner.statement_end(at)
     place = unit.place(unit.tokens, function.position)
-    loops = [at for at in starts if scanner.text(at) == "for"]
     stop = starts[-1] if starts and scanner.text(starts[-1]) == "return" else function.body.stop
-    spans = [range(function.body.start, stop)]
-    if loops:
-        first = loops[0]
-        while scanner.text(first - 1).startswith("#"):
-            first -= 1
-        spans.append(range(first, scanner.statement_end(loops[-1])))
-    found = []
-    for span in dict.fromkeys(spans):
-        before, following = (
-            unit.word(unit.tokens, span.start - 1),
-            unit.word(unit.tokens, span.stop),
+    spans = {range(function.body.start, stop): False}
+    counted = [at for at in starts if scanner.text(at) == "for"]
+    for loops in (counted, [at for at in starts if is_loop(scanner, at)]):
+        if loops:
+            first = loops[0]
+            while scanner.text(first - 1).startswith("#"):
+                first -= 1
+            spans.setdefault(range(first, scanner.statement_end(loops[-1])), loops is not counted)
+    found = [
+        Location(
+            function, _site(scanner, function, span, place), span, *code, code, place, is_novel
         )
-        last = span and unit.word(unit.tokens, span.stop - 1)
-        if before is not None and following is not None and isinstance(last, Word):
-            code = _text_of(unit, span, before, following)
-            found.append(
-                Location(function, _site(scanner, function, span, place), span, *code, code, place)
-            )
+        for span, is_novel in spans.items()
+        if (code := _text_of(unit, span))
+    ]
     if not found:
         raise SourceError(f"`{function.name}` has no statements", place)
     return found
 
 
-def _text_of(unit: Unit, span: range, before: Word, following: Word) -> tuple[int, int]:
-    """What lies between two words, less the conditional directives that only one side needs."""
+def is_loop(scanner: Scanner, at: int) -> bool:
+    """Whether one starts here. The `do { } while (0)` of a macro is none."""
+    if (word := scanner.text(at)) == "do":
+        return scanner.text(scanner.statement_end(at) - 3) != "0"
+    return word == "for" or (
+        word == "while" and scanner.text(at + 2) != "0" and not _ends_do(scanner, at)
+    )
+
+
+def _ends_do(scanner: Scanner, at: int) -> bool:
+    return scanner.text(at - 1) == "}" and scanner.text(after(scanner.tokens, at + 1)) == ";"
+
+
+def parts_at(unit: Unit, scanner: Scanner, function: Declaration, span: range) -> list[Location]:
+    """Where some statements may be in the file. Macros can make that hard to tell."""
+    for each in _generated(unit, scanner, function.name):
+        if each.tokens == span:
+            return [each]
+    place = unit.place(unit.tokens, scanner.past_pragmas(span.start))
+    codes = [_text_of(unit, span)]
+    first, last = (unit.word(unit.tokens, at) for at in (span.start, span.stop - 1))
+    if scanner.text(span.start).startswith("#"):
+        codes.insert(0, last and (_directive(unit, span.start).start, last.offset + len(last.text)))
+    elif first and last:
+        codes.insert(0, (first.offset, last.offset + len(last.text)))
+    site, found = _site(scanner, function, span, place), []
+    for start, stop in filter(None, dict.fromkeys(codes)):
+        is_apart = all(
+            (start <= block.start and block.stop <= stop)
+            or stop <= block.start
+            or block.stop <= start
+            for block in unit.generated
+        )
+        marks = {each.words for each in unit.source.directives_between(start, stop)}
+        if is_apart and marks.isdisjoint({("pragma", "scop"), ("pragma", "endscop")}):
+            found.append(Location(function, site, span, start, stop, (start, stop), place))
+    if not found:
+        raise SourceError("macros hide where this loop starts and ends", place)
+    return found
+
+
+def _text_of(unit: Unit, span: range) -> tuple[int, int] | None:
+    """What lies between the words round it, less the directives that only one side needs."""
     source = unit.source
+    before, following = (unit.word(unit.tokens, at) for at in (span.start - 1, span.stop))
+    if not (span and before and following and unit.word(unit.tokens, span.stop - 1)):
+        return None
     start, stop = before.offset + len(before.text), following.offset
     words = source.words_between(start, stop)
     if not words:

@@ -1,10 +1,9 @@
 """One region, from its tokens to its program and all that the rewritten file needs."""
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import product
+from typing import NamedTuple
 
 from loopwright.frontend.c.baked import baked
 from loopwright.frontend.c.build import build
@@ -13,10 +12,10 @@ from loopwright.frontend.c.declarations import Scanner
 from loopwright.frontend.c.excerpt import excerpt
 from loopwright.frontend.c.footprint import Footprints, reachable
 from loopwright.frontend.c.lifetime import Lifetimes
-from loopwright.frontend.c.locate import Location, locate
+from loopwright.frontend.c.locate import Location
 from loopwright.frontend.c.macros import marked_tokens, unmarked
 from loopwright.frontend.c.openmp import why_confined
-from loopwright.frontend.c.preprocess import Unit, preprocess
+from loopwright.frontend.c.preprocess import Unit
 from loopwright.frontend.c.reading import Surroundings
 from loopwright.frontend.c.signature import with_parameters
 from loopwright.frontend.c.survey import Obstacle
@@ -31,51 +30,18 @@ from loopwright.ir.program import Extent, Program
 from loopwright.ir.region import Departure, Excerpt, Footprint, Operand, Region
 from loopwright.normalise.predicate import predicated
 
-# What the first releases refused: most of C23, and OpenMP other than plain parallel loops.
-_RECENT_C = re.compile(r"alignas|auto|constexpr|nullptr|static_assert|typeof_unqual|.*'.*")
-_RECENT_OPENMP = re.compile(
-    r"#pragma omp ((?!parallel for\b|simd\b)|.*\b(firstprivate|linear|ordered|copyin)\b)"
-)
+
+class Candidate(NamedTuple):
+    region: Region
+    location: Location
+    # Whether it needs what the first releases refused.
+    is_novel: bool
 
 
-def read_regions(
-    path: str, function: str | None, include: list[str], define: list[str]
-) -> list[Region]:
-    unit = preprocess(path, include, define)
-    scanner = Scanner(unit.tokens)
-    return [_first_readable(unit, scanner, each) for each in locate(unit, scanner, function)]
-
-
-def _first_readable(unit: Unit, scanner: Scanner, locations: list[Location]) -> Region:
-    """Readings that need only the oldest constructs come first: scripts rely on their names."""
-
-    def is_recent(attempt: tuple[bool, Location]) -> bool:
-        tokens = (unit.tokens[at] for at in attempt[1].tokens)
-        return any(_RECENT_C.fullmatch(t.typed) or _RECENT_OPENMP.match(t.text) for t in tokens)
-
-    has_bulk = any(token.text.endswith(("memset", "memcpy")) for token in unit.tokens)
-    attempts = sorted(product((False, True)[: 1 + has_bulk], locations), key=is_recent)
-    errors, novel = {}, []
-    for allows_bulk, each in attempts:
-        try:
-            region, is_novel = _read(unit, scanner, each, allows_bulk)
-        except SourceError as error:
-            errors[allows_bulk, each.tokens] = error
-            continue
-        if not is_novel:
-            return region
-        novel.append((len(each.tokens), region))
-    if novel:
-        return max(novel, key=lambda each: each[0])[1]
-    raise errors[has_bulk, locations[-1].tokens]
-
-
-def _read(
-    unit: Unit, scanner: Scanner, location: Location, allows_bulk: bool
-) -> tuple[Region, bool]:
-    def read() -> tuple[Region, bool]:
+def read_region(unit: Unit, scanner: Scanner, location: Location, allows_bulk: bool) -> Candidate:
+    def read() -> Candidate:
         reader = _RegionReader(unit, scanner, location, allows_bulk)
-        return reader.region(), reader.is_novel
+        return Candidate(reader.region(), location, reader.is_novel)
 
     try:
         return within_budget(read)

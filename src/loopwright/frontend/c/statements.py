@@ -9,6 +9,7 @@ from pycparser import c_ast
 
 from loopwright.frontend.c.declarations import Declaration
 from loopwright.frontend.c.departures import Departures
+from loopwright.frontend.c.expressions import UnknownCall
 from loopwright.frontend.c.names import Frame, Path, Pointer
 from loopwright.frontend.c.operators import binary, elements, extremum, select
 from loopwright.frontend.c.reading import Surroundings, Value
@@ -126,7 +127,15 @@ class Statements(Departures):
     def inline(self, function: Declaration, node: Node) -> Value:
         place, name = node.coord, function.name
         if function in self.frame.callers:
-            raise SourceError(f"`{name}` is recursive, which is not supported", place)
+            raise UnknownCall(f"`{name}` is recursive, which is not supported", place)
+        try:
+            return self._inlined(function, node)
+        except SourceError as error:
+            # A function that cannot be inlined is as good as one from another file.
+            raise UnknownCall(error.message, error.place) from None
+
+    def _inlined(self, function: Declaration, node: Node) -> Value:
+        place, name = node.coord, function.name
         parameters, scope = self.scanner.parameters(function)
         arguments = self.operands(node.args.exprs if node.args else [])
         self.novelties += bool(function.old_style)
