@@ -9,6 +9,7 @@ import math
 import operator
 import zlib
 from collections.abc import Callable
+from fractions import Fraction
 from functools import cache, partial
 
 from loopwright.ir.expr import Const
@@ -19,6 +20,7 @@ Operation = Callable[..., int]
 _WORD = 2**64 - 1
 _INFINITY = 2**63 - 1
 _NAN = 2**63
+_TAG, _UNSIGNED = 0xFFFF, 0xAB51
 
 
 def _ignoring_nan(pick: Operation) -> Operation:
@@ -76,11 +78,23 @@ def commutes(dtype: DType, fp: FpMode) -> bool:
     return fp == "fast" or not dtype.is_inexact
 
 
-def _rank(dtype: DType, fp: FpMode) -> Callable[[int], float]:
+def _is_unsigned(real: int) -> bool:
+    """Whether it stands for one that is never `-0.0`, and so ties with no other."""
+    return real & _TAG == _UNSIGNED
+
+
+def _real_function(op: str, label: int, wrap: Callable[[int], int], *operands: int) -> int:
+    value = wrap(scramble(label, *operands))
+    is_square = op in ("abs", "square") or (op == "mul" and operands[0] == operands[1])
+    keeps_sign = op in ("add", "sqrt", "cast") and all(map(_is_unsigned, operands))
+    return value & ~_TAG | _UNSIGNED if is_square or keeps_sign else value
+
+
+def _rank(dtype: DType, fp: FpMode) -> Callable[[int], float | Fraction]:
     """The order of values, in which small constants lie near the middle."""
     if not commutes(dtype, fp):
         # Values often tie, as 0.0 and -0.0 do, so the order of a maximum's terms shows.
-        return lambda x: x >> 61
+        return lambda x: (x >> 61) + _is_unsigned(x) * Fraction(x % 2**61 + 1, 2**62)
     if dtype.kind != "uint":
         return lambda x: x
     size = 2**dtype.bits
@@ -103,10 +117,14 @@ def operation(op: str, dtype: DType, fp: FpMode) -> Operation:
         return lambda x: int(not x)
     if commutes(dtype, fp) and op == "neg":
         return lambda x: wrap(-x)
+    if op in ("minimum", "maximum") and not commutes(dtype, fp):
+        return lambda x, y: _PICKS[op](y, x, key=_rank(dtype, fp))
     if op in ("min", "max") or (commutes(dtype, fp) and op in _PICKS):
         pick = partial(_PICKS[op], key=_rank(dtype, fp))
         return _ignoring_nan(pick) if op in ("fmin", "fmax") else pick
     if commutes(dtype, fp) and op in _WRAPPING:
         exact = _WRAPPING["bitor" if (op, dtype.kind) == ("add", "bool") else op]
         return lambda x, y: wrap(exact(x, y))
+    if dtype.is_float:
+        return partial(_real_function, op, label, wrap)
     return lambda *operands: wrap(scramble(label, *operands))

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from loopwright.fuzz.symbolic import Cell, Run, Touch
 from loopwright.fuzz.timeline import Event, Lane
 from loopwright.ir.errors import Instance, Witness
+from loopwright.ir.selection import selections
+from loopwright.ir.tree import loops
 
 
 class Race(NamedTuple):
@@ -71,10 +73,22 @@ def departure(source: Run, scheduled: Run) -> str | None:
         # Storing the value that a cell has undoes what another thread stored meanwhile.
         if role == "argument" and cell not in source.memory:
             return f"it stores to {cell}, which the source leaves alone"
-    return next((str(race) for race in races(scheduled) if not _is_excused(race)), None)
+    return next((str(race) for race in races(scheduled) if not _is_excused(race, scheduled)), None)
 
 
-def _is_excused(race: Race) -> bool:
+def _is_selected(race: Race, run: Run) -> bool:
+    """Whether the cell belongs to a selection. Only machine code can show how that is split."""
+    if race.lane.declared is not None:
+        reductions = race.lane.declared.marks.reductions
+        return any(each.selection and each.array == race.cell.array for each in reductions)
+    program = run.program
+    named = ((at, loop) for at, loop in loops(program.body) if loop.name == race.lane.loop)
+    return any(race.cell.array in selections(program, loop, len(at) - 1) for at, loop in named)
+
+
+def _is_excused(race: Race, run: Run) -> bool:
+    if _is_selected(race, run):
+        return True
     if race.lane.declared is None:
         return race.is_reduction or race.is_self_contained
     # Generated loops have their private arrays already, and must announce their reductions.

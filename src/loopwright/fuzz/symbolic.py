@@ -122,7 +122,7 @@ _Code: TypeAlias = Callable[[Run, Values], int]
 @lru_cache(maxsize=1024)
 def _compiled(statement: Statement, fp: FpMode) -> Callable[[Run, Values], None]:
     target, update = statement.target, statement.update
-    op = update.op if update and commutes(target.dtype, fp) else None
+    op = update.op if update and (commutes(target.dtype, fp) or statement.has_no_ties) else None
     value = _expression(statement.value, fp, (update.old[1:], update.op) if update and op else None)
     guard = None if statement.guard is None else _expression(statement.guard, fp)
     lookups = [_expression(lookup, fp) for lookup in target.lookups]

@@ -5,7 +5,11 @@ from loopwright.ir.affine import Affine
 from loopwright.ir.expr import Access, Expr
 from loopwright.ir.frozen import frozen
 from loopwright.ir.program import Array
+from loopwright.ir.selection import Selection
 from loopwright.ir.tree import Threads
+
+# The operator of stores that are no updates, and that may only be split as a selection.
+SELECTED = "selected"
 
 
 @frozen
@@ -15,6 +19,8 @@ class Reduction:
     They are `isolated` if nothing else in the loop touches their cells, so that they may go to an
     accumulator that is added to the array afterwards. `shape`, where known, bounds their indices
     from above by functions of sizes, and then no index is negative.
+
+    If they belong to a `selection`, they can be split without being reordered.
     """
 
     array: str
@@ -22,6 +28,7 @@ class Reduction:
     statements: frozenset[str]
     isolated: bool
     shape: tuple[Affine, ...] | None
+    selection: Selection | None = None
 
 
 @frozen

@@ -189,6 +189,15 @@ class Statement:
         path = _path_to_old(self.value, op, self.target) if op in REDUCTION_OPS else None
         return None if path is None else Update(op, ("value", *path))
 
+    @cached_property
+    def has_no_ties(self) -> bool:
+        """Whether it takes a minimum or maximum of terms that are never `-0.0`. Equal ones then
+        have the same bits, so their order does not show."""
+        match self.value:
+            case Call("min" | "max" | "minimum" | "maximum", (old, term)) if old == self.target:
+                return self.target.dtype.is_float and _is_unsigned(term)
+        return False
+
     @property
     def overwrites(self) -> bool:
         """Whether each instance's cell is sure to be stored to, whatever the data.
@@ -216,6 +225,20 @@ class Statement:
     def substituted(self, values: Substitution) -> Statement:
         """With names in its expressions replaced by affine functions."""
         return self.rewritten(substitution(values))
+
+
+def _is_unsigned(value: Expr) -> bool:
+    """Whether a real is `0.0`, positive or a NaN."""
+    match value:
+        case Call("abs" | "square"):
+            return True
+        case Call("mul", (left, right)):
+            return left == right
+        case Call("add" | "sqrt", args):
+            return all(map(_is_unsigned, args))
+        case Cast(inner):
+            return inner.dtype.is_float and _is_unsigned(inner)
+    return False
 
 
 def _path_to_old(expr: Expr, op: str, target: Expr) -> tuple[int, ...] | None:

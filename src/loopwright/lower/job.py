@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from loopwright.ir.code import Code, For, items
 from loopwright.ir.names import fresh
 from loopwright.ir.program import Program
+from loopwright.ir.types import FpMode
 
 CACHE_LINE = 64
 
@@ -22,8 +23,8 @@ class Destination:
 
 
 class Lowering:
-    def __init__(self, program: Program, code: Code, destination: Destination) -> None:
-        self.program, self.destination = program, destination
+    def __init__(self, program: Program, code: Code, destination: Destination, fp: FpMode = "strict") -> None:
+        self.program, self.destination, self.fp = program, destination, fp
         loops = [item for item in items(code) if isinstance(item, For)]
         private = [array for loop in loops for array in loop.marks.private]
         self.arrays = program.array | {array.name: array for array in private}

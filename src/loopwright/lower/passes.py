@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from loopwright.ir.code import Code
 from loopwright.ir.program import Program
+from loopwright.ir.types import FpMode
+from loopwright.lower.selections import split_selections
 from loopwright.lower.alignment import align_stores
 from loopwright.lower.assignments import make_assignments
 from loopwright.lower.chains import keep_chains_scalar
@@ -33,6 +35,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     choose_concurrency,
     cut_into_pieces,
     insert_polls,
+    split_selections,
     # Innermost loops, while their bodies are still plain statements.
     narrow_counters,
     keep_chains_scalar,
@@ -57,9 +60,9 @@ class Lowered(NamedTuple):
     status: str | None
 
 
-def lower(program: Program, destination: Destination) -> Lowered:
+def lower(program: Program, destination: Destination, fp: FpMode = "strict") -> Lowered:
     code = generate(program)
-    job = Lowering(program, code, destination)
+    job = Lowering(program, code, destination, fp)
     for each in PASSES:
         code = each(code, job)
     return Lowered(code, tuple(job.names), job.status)

@@ -39,6 +39,7 @@ from loopwright.ir.types import bool_
 from loopwright.normalise.data_bounds import without_lets
 from loopwright.normalise.liveness import Live, live_before
 from loopwright.normalise.locals import Locals
+from loopwright.normalise.updates import with_updates
 
 
 def predicated(frame: Program, code: Code) -> Program:
@@ -49,7 +50,7 @@ def predicated(frame: Program, code: Code) -> Program:
     outliving = frozenset(array.name for array in frame.arrays if array.role != "local")
     body = converter.code(code, _Context(), outliving)
     arrays, statements = tuple(locals_.arrays.values()), tuple(converter.statements)
-    return replace(frame, arrays=arrays, statements=statements, body=body)
+    return with_updates(replace(frame, arrays=arrays, statements=statements, body=body))
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import product
 
 from loopwright.ir.affine import Affine, Condition, var
 from loopwright.ir.control import entered
-from loopwright.ir.marks import Reduction
+from loopwright.ir.marks import SELECTED, Reduction
+from loopwright.ir.selection import selections
 from loopwright.ir.program import Array, Program
 from loopwright.ir.tree import Address, Body, Leaf, Loop, loops_along, map_leaves, placed_leaves
 from loopwright.ir.types import FpMode
@@ -55,15 +56,22 @@ def sharing(program: Program, address: Address, fp: FpMode) -> Sharing:
     loop = loops_along(program.body, address)[-1]
     written = {program.statement[leaf.statement].target.array: None for leaf in loop.leaves}
     result = Sharing()
+    selected = cache(lambda: selections(program, loop, len(address) - 1))
     for name in written:
         races = _candidates(program, address, name, fp)
         # Whether a valid call can have a conflict is the dearest question, so it is asked last.
         if races and (private := _privatised(program, address, name, result.last)) is not None:
             result = replace(result, private=(*result.private, private[0]), last=private[1])
         elif not all(is_impossible(race.pairs, program) for race in races):
-            result = replace(result, races=result.races + races)
+            if selection := selected().get(name):
+                stores = (s for s in selection.statements if program.statement[s].target.array == name)
+                made = Reduction(name, SELECTED, frozenset(stores), True, None, selection)
+                result = replace(result, reductions=(*result.reductions, made))
+            else:
+                result = replace(result, races=result.races + races)
         elif conflicts := carried_conflicts(program, address, name, None):
-            reductions = _reductions(program, address, name, conflicts)
+            found = _reductions(program, address, name, conflicts)
+            reductions = tuple(replace(each, selection=selected().get(name)) for each in found)
             result = replace(result, reductions=result.reductions + reductions)
     return result
 

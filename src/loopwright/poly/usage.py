@@ -53,7 +53,7 @@ def pooled(usages: Iterable[Usage]) -> Usage:
 
 def reorderable_op(statement: Statement, fp: FpMode) -> str | None:
     """The operator of the statement's update, if `fp` lets such updates trade places."""
-    exact = not statement.target.dtype.is_inexact
+    exact = not statement.target.dtype.is_inexact or statement.has_no_ties
     return statement.update.op if statement.update and (exact or fp == "fast") else None
 
 

@@ -191,7 +191,7 @@ class Compiled:
             # The source may get by without a store: the data decide, or its loop is empty.
             known = {name: affine(size) for name, size in sizes.items()}
             stores = (s for s in self._program.statements if s.target.array == argument.name)
-            certain = (each.domain.substitute(known) for each in stores if each.guard is None)
+            certain = (each.domain.substitute(known) for each in stores if each.stores_when is None)
             error = Unfit if all(implies(where, FALSE) for where in certain) else ValueError
             raise error(f"{argument.who} is written, but it is read-only")
         if overlaps_itself(value):

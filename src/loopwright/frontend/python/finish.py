@@ -32,6 +32,7 @@ from loopwright.ir.returned import Returned, View
 from loopwright.ir.statement import Statement
 from loopwright.normalise.labels import with_fewer_labels
 from loopwright.normalise.predicate import predicated
+from loopwright.normalise.updates import with_updates
 from loopwright.poly.arithmetic import implies
 
 Returns = str | tuple[str, ...] | None
@@ -105,7 +106,7 @@ def finish(
     statements = tuple(_with_needed_checks(each, program) for each in program.statements)
     sample = b.assumptions.example
     example = None if sample is None else {named(size): value for size, value in sample.items()}
-    return with_rows(replace(program, statements=statements), example), final
+    return with_rows(with_updates(replace(program, statements=statements)), example), final
 
 
 def _sizes_in(returned: Returned) -> set[str]:

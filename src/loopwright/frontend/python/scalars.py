@@ -125,6 +125,9 @@ def select(test: Expr, then: Expr, otherwise: Expr) -> Expr:
             return otherwise
         case Const(value):
             return then if value else otherwise
+        case _ if test in (then, otherwise) and not isinstance(test, Holds):
+            arms = (Const(True, bool_), otherwise) if then == test else (then, Const(False, bool_))
+            return select(test, *arms)
         case _ if (then, otherwise) == (Const(True, bool_), Const(False, bool_)):
             return test
         case Call("lt" | "gt" as op, args) if args == (then, otherwise):
