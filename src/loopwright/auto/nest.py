@@ -11,6 +11,7 @@ from loopwright.ir.affine import Affine, var
 from loopwright.ir.control import controls, is_dynamic
 from loopwright.ir.expr import Access, names_in
 from loopwright.ir.frozen import cached_property
+from loopwright.ir.marks import SELECTED
 from loopwright.ir.program import Program
 from loopwright.ir.statement import Statement
 from loopwright.ir.tree import Address, Leaf, Loop, loops_along, placed_leaves
@@ -134,9 +135,14 @@ class Nest:
         return sharing(self.program, self.address, self.fp)
 
     @property
-    def is_concurrent(self) -> bool:
-        """Whether its iterations could run at once, perhaps as a reduction."""
+    def can_be_split(self) -> bool:
+        """Whether its iterations could run at once, perhaps as a reduction or a selection."""
         return self.loop.axis != "opaque" and not (self.has_exit or self.sharing.races)
+
+    @property
+    def is_concurrent(self) -> bool:
+        """Whether they could also trade places, which those of a selection cannot."""
+        return self.can_be_split and all(each.op != SELECTED for each in self.sharing.reductions)
 
     @property
     def is_independent(self) -> bool:

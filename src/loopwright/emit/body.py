@@ -14,6 +14,7 @@ from loopwright.emit.text import PRIMARY, Text, braced, branches
 from loopwright.ir.affine import TRUE
 from loopwright.ir.expr import Access, Const, Expr, Holds, Select, rewrite
 from loopwright.ir.program import Extent, Program
+from loopwright.ir.types import FpMode
 from loopwright.lower.job import Destination
 from loopwright.lower.passes import Lowered, lower
 
@@ -68,6 +69,7 @@ def emit_block(
     sizes: Mapping[str, str],
     avoid: Collection[str] = (),
     fallback: Sequence[str] = (),
+    fp: FpMode = "strict",
 ) -> list[str]:
     """The loops of a C kernel as one block that needs no header and leaves no name behind.
 
@@ -76,7 +78,7 @@ def emit_block(
     hides no name that these mention, nor one in `avoid`. `fallback` runs instead of the loops if
     there is no memory for the locals, and then nothing has been written.
     """
-    lowered = lower(program, Destination(embedded=True, strided=frozenset(cells)))
+    lowered = lower(program, Destination(embedded=True, strided=frozenset(cells)), fp)
     literal = (text for cell in cells.values() for text, *_ in string.Formatter().parse(cell))
     mentioned = identifiers(" ".join((*literal, *sizes.values())))
     variables = [name for name in lowered.names if name not in cells]

@@ -32,23 +32,25 @@ from loopwright.ir.region import (
 )
 from loopwright.ir.statement import Statement
 from loopwright.ir.tree import Leaf
-from loopwright.ir.types import i64
+from loopwright.ir.types import FpMode, i64
 
 
-def rewrite(regions: Sequence[tuple[Region, Program, str]]) -> bytes:
+def rewrite(regions: Sequence[tuple[Region, Program, str]], fp: FpMode = "strict") -> bytes:
     """The file, given for each of its regions the scheduled program and the steps that made it."""
     text = regions[0][0].text
     newline = found[0] if (found := re.search(r"\r\n|\r|\n", text)) else "\n"
     for region, program, log in sorted(regions, key=lambda each: -each[0].start):
         if region.obstacle is None:
-            block = _indented(replacement(region, program, log), region, newline)
+            block = _indented(replacement(region, program, log, fp), region, newline)
             text = text[: region.start] + block + text[region.stop :]
     return text.encode(errors="surrogateescape")
 
 
-def replacement(region: Region, program: Program, log: str = "") -> list[str | None]:
+def replacement(
+    region: Region, program: Program, log: str = "", fp: FpMode = "strict"
+) -> list[str | None]:
     """The lines that stand for a region. None is where its original text goes."""
-    writer = _Writer(region, program)
+    writer = _Writer(region, program, fp)
     p = writer.prefix
     exported = {name: f"{p}out_{legal(name)}" for name in region.exports}
     before = [
@@ -94,8 +96,8 @@ def _indented(lines: list[str | None], region: Region, newline: str) -> str:
 
 
 class _Writer:
-    def __init__(self, region: Region, program: Program) -> None:
-        self._region, self._program = region, program
+    def __init__(self, region: Region, program: Program, fp: FpMode) -> None:
+        self._region, self._program, self._fp = region, program, fp
         self._taken = {*region.macros, *region.names}
         prefixes = (f"lw{number or ''}_" for number in count())
         self.prefix = next(
@@ -302,7 +304,9 @@ class _Writer:
         sizes = tuple(each if each.name == computes else Size(each.name) for each in program.sizes)
         given = {each.name: self._names[each.name] for each in sizes if each.name != computes}
         avoid = {*self._region.macros, self._ok}
-        return emit_block(replace(program, sizes=sizes), cells, given, avoid, [f"{self._ok} = 0;"])
+        return emit_block(
+            replace(program, sizes=sizes), cells, given, avoid, [f"{self._ok} = 0;"], self._fp
+        )
 
 
 def _stored_if_changed(operand: Operand, old: str, new: str) -> str:

@@ -141,8 +141,10 @@ def selections(program: Program, loop: Loop, depth: int) -> dict[str, Selection]
 
     Each stays on the same cells, and nothing else in the loop touches their arrays.
     """
-    statements = [program.statement[name] for name in dict.fromkeys(e.statement for e in loop.leaves)]
-    found = {}
+    statements = [
+        program.statement[name] for name in dict.fromkeys(e.statement for e in loop.leaves)
+    ]
+    found: dict[str, Selection] = {}
     for leader in statements:
         if run := _run_led_by(leader, statements):
             members, selection = run
@@ -216,7 +218,9 @@ def _can_run_early(value: Expr, challenger: Expr) -> bool:
     match value:
         case Const() | Index() | Access(indices=()):
             return True
-        case Call("add" | "sub" | "mul", args) if not value.dtype.is_integer or not arrays_read(value):
+        case Call("add" | "sub" | "mul", args) if not value.dtype.is_integer or not arrays_read(
+            value
+        ):
             return all(_can_run_early(arg, challenger) for arg in args)
         case Cast(inner) if inner.dtype.is_integer or value.dtype.is_inexact:
             return _can_run_early(inner, challenger)
@@ -234,7 +238,9 @@ def _stay_together(members: list[Statement], loop: Loop) -> bool:
     if len({(each.iterators, each.domain, each.needed) for each in members}) > 1:
         return False
     for _, inner in loops((loop,)):
-        own = [(k, e) for k, e in enumerate(inner.body) if isinstance(e, Leaf) and e.statement in names]
+        own = [
+            (k, e) for k, e in enumerate(inner.body) if isinstance(e, Leaf) and e.statement in names
+        ]
         if own and (
             [leaf.statement for _, leaf in own] != names
             or own[-1][0] - own[0][0] >= len(own)

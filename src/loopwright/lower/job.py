@@ -23,7 +23,9 @@ class Destination:
 
 
 class Lowering:
-    def __init__(self, program: Program, code: Code, destination: Destination, fp: FpMode = "strict") -> None:
+    def __init__(
+        self, program: Program, code: Code, destination: Destination, fp: FpMode = "strict"
+    ) -> None:
         self.program, self.destination, self.fp = program, destination, fp
         loops = [item for item in items(code) if isinstance(item, For)]
         private = [array for loop in loops for array in loop.marks.private]

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from loopwright.ir.code import Code
 from loopwright.ir.program import Program
 from loopwright.ir.types import FpMode
-from loopwright.lower.selections import split_selections
 from loopwright.lower.alignment import align_stores
 from loopwright.lower.assignments import make_assignments
 from loopwright.lower.chains import keep_chains_scalar
@@ -20,6 +19,7 @@ from loopwright.lower.pieces import cut_into_pieces
 from loopwright.lower.polls import insert_polls
 from loopwright.lower.prefetch import insert_prefetches
 from loopwright.lower.reductions import lower_reductions
+from loopwright.lower.selections import split_selections
 from loopwright.lower.storage import place_locals
 from loopwright.lower.teams import outline_iterations, start_teams
 from loopwright.lower.unrolling import unroll

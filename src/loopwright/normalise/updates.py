@@ -34,7 +34,9 @@ def with_updates(program: Program) -> Program:
     records = (s for s in program.statements if s.target.dtype != bool_ and s.update is None)
     selecting = {each.guard for each in records if _is_revisited(each)}
     statements = tuple(
-        each if each.target.dtype == bool_ and each.guard and each.guard in selecting else _as_update(each, program)
+        each
+        if each.target.dtype == bool_ and each.guard and each.guard in selecting
+        else _as_update(each, program)
         for each in program.statements
     )
     return program if statements == program.statements else replace(program, statements=statements)

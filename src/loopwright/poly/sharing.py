@@ -8,8 +8,8 @@ from itertools import product
 from loopwright.ir.affine import Affine, Condition, var
 from loopwright.ir.control import entered
 from loopwright.ir.marks import SELECTED, Reduction
-from loopwright.ir.selection import selections
 from loopwright.ir.program import Array, Program
+from loopwright.ir.selection import selections
 from loopwright.ir.tree import Address, Body, Leaf, Loop, loops_along, map_leaves, placed_leaves
 from loopwright.ir.types import FpMode
 from loopwright.poly.arithmetic import exists, greatest, implies
@@ -64,7 +64,9 @@ def sharing(program: Program, address: Address, fp: FpMode) -> Sharing:
             result = replace(result, private=(*result.private, private[0]), last=private[1])
         elif not all(is_impossible(race.pairs, program) for race in races):
             if selection := selected().get(name):
-                stores = (s for s in selection.statements if program.statement[s].target.array == name)
+                stores = (
+                    s for s in selection.statements if program.statement[s].target.array == name
+                )
                 made = Reduction(name, SELECTED, frozenset(stores), True, None, selection)
                 result = replace(result, reductions=(*result.reductions, made))
             else:

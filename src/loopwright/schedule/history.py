@@ -83,5 +83,5 @@ def _output(schedule: Schedule) -> Code:
     region = region_of(schedule.kernel)
     if region.obstacle:
         return Code(f"/* The region is left as it is: {region.obstacle} */")
-    lines = replacement(region, schedule._program)
+    lines = replacement(region, schedule._program, fp=schedule.fp)
     return Code("\n".join("  /* the original loops */" if row is None else row for row in lines))

@@ -35,9 +35,9 @@ class Irregular(BuiltinRule):
 
 def _obstacle(nest: Nest) -> str | None:
     """Why threads would be wrong here, or would cost more than they gain."""
-    if not nest.is_concurrent:
+    if not nest.can_be_split:
         return nest.obstacle
-    for each in nest.sharing.reductions:
+    for each in (each for each in nest.sharing.reductions if not each.selection):
         # Cells with no known bound cannot be copied, so each update of one would take a lock.
         if each.shape is None or not each.isolated or (each.shape and nest.depth):
             return f"its iterations may update the same cells of {each.array}"

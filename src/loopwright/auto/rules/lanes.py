@@ -20,7 +20,7 @@ class Lanes(BuiltinRule):
         if nest.height == 0 or nest.is_innermost:
             mark_innermost(planner, nest, setting)
             return True
-        if nest.is_short or not nest.is_concurrent:
+        if nest.is_short or not nest.can_be_split:
             if not (setting.threaded or nest.is_short):
                 planner.note(nest, f"runs in order, since {nest.obstacle}")
             return False
@@ -109,7 +109,7 @@ def mark_innermost(planner: Planner, nest: Nest, setting: Setting) -> None:
     flat = write_out_short_loops(planner, nest)
     if nest.is_short:
         return
-    if not nest.is_concurrent:
+    if not nest.can_be_split:
         if not setting.threaded and nest.depth == 0:
             planner.note(nest, f"runs in order, since {nest.obstacle}")
         return

@@ -88,7 +88,7 @@ def _optimized(path: Path, events: Counter[str]) -> str:
     region, schedule = region_of(kernel), optimize(kernel)
     if region.obstacle:
         events["programs that opt left as they were"] += 1
-    return rewrite([(region, schedule._program, str(schedule.log))]).decode()
+    return rewrite([(region, schedule._program, str(schedule.log))], schedule.fp).decode()
 
 
 def _python_runner(function: Callable[..., Any]) -> _Runner:
