@@ -1,7 +1,7 @@
 """How a concurrent loop makes a selection (`ir/selection.py`), with the bits of the plain loop.
 
 Threads each take runs of iterations, whose results are compared afterwards in order. Each SIMD lane
-keeps its own best, and where it found that; of two lanes, the one with the later find is the
+keeps its own best, and in which block it found that; of two lanes, the one with the later find is the
 challenger. The iterations that are left over run last, on the cells themselves.
 """
 
@@ -20,6 +20,7 @@ from loopwright.ir.code import (
     map_expressions,
     only_if,
     statements_in,
+    substituted,
 )
 from loopwright.ir.control import conjunction, tests_in
 from loopwright.ir.expr import (
@@ -174,20 +175,19 @@ def _in_lanes(loop: For, selections: list[_Stores], job: Lowering) -> Code:
     if trips.is_constant and trips.constant < _FEWEST_FOR_LANES:
         return (_in_order(loop),)
     first, rest, lane = (job.fresh(f"{loop.iterator}_{word}") for word in ("block", "rest", "lane"))
-    position, own = var(loop.iterator) * sign, (var(loop.iterator) - var(first)) // loop.step
     declared, starting, comparing, body = list[Item](), list[Item](), list[Item](), loop.body
     for stores in selections:
         kinds = [(cell.array, cell.dtype) for cell in stores.cells] + [("found_at", i64)]
-        arrays = [_local(f"{name}_lanes", dtype, job, (own, _LANES)) for name, dtype in kinds]
+        arrays = [_local(f"{name}_lanes", dtype, job, (var(lane), _LANES)) for name, dtype in kinds]
         *copies, found_at = cells = [cell for _, cell in arrays]
         declared += (Alloc(array) for array, _ in arrays)
-        starts = zip(cells, (*stores.starts(), _NOWHERE), strict=True)
-        starting += (Assign(_at(cell, var(lane)), start) for cell, start in starts)
-        body = _on_copies(body, stores, copies, found_at, Index(position))
+        starting += map(Assign, cells, (*stores.starts(), _NOWHERE))
+        body = _on_copies(body, stores, copies, found_at, Index(var(first) * sign))
         body = map_items(body, _blending(cells))
         comparing += _best_lane(stores, copies, found_at, lane, job)
-    block = replace(loop, body=body).between(var(first), var(first) + width - loop.step)
-    blocks = For.over(first, loop.start, var(rest) - width, width, (remarked(block, unroll=1),))
+    body = substituted(body, {loop.iterator: var(first) + var(lane) * loop.step})
+    block = replace(_each_lane(lane, *body), marks=replace(loop.marks, unroll=1))
+    blocks = For.over(first, loop.start, var(rest) - width, width, (block,))
     is_long = trips >= _FEWEST_FOR_LANES
     end = choose(is_long, loop.start + trips // _LANES * width, loop.start)
     lanes = (*declared, _each_lane(lane, *starting), blocks, *comparing)
@@ -216,7 +216,7 @@ def _best_lane(
     new, old = (_at(copies[0], var(name)) for name in (lane, best))
     new_at, old_at = (_at(found_at, var(name)) for name in (lane, best))
     has_new, has_old = (Call("ne", (each, _NOWHERE), bool_) for each in (new_at, old_at))
-    beats = Select(Call("gt", (new_at, old_at), bool_), test(new, old), logical_not(test(old, new)))
+    beats = Select(Call("ge", (new_at, old_at), bool_), test(new, old), logical_not(test(old, new)))
     wins = logical_and(has_new, logical_or(logical_not(has_old), beats))
     return (
         Alloc(winner, Const(0, i64)),
