@@ -67,7 +67,8 @@ def _smallest_change(
 ) -> Counterexample:
     old = correspondence.old
     comparison = Comparison(correspondence, whole(old, correspondence.new), group, array)
-    case = smallest(filter(None, (difference_case(each, old) for each in comparison.differences())))
+    cases = (difference_case(each, old) for each in comparison.differences())
+    case = smallest(filter(None, cases), old)
     if case is None:
         raise UnprovenSchedule("a read might get another value")
     return case

@@ -84,11 +84,13 @@ class Counterexample:
         return all_of(var(name).equals(number) for name, number in known.items())
 
 
-def smallest(cases: Iterable[Counterexample]) -> Counterexample | None:
+def smallest(cases: Iterable[Counterexample], program: Program) -> Counterexample | None:
+    """An exact one is worth waiting for, except among exits, where hardly any is."""
     found: list[Counterexample] = []
     for case in cases:
         found.append(case)
-        if len(found) >= _MOST_CANDIDATES and any(c.exact and not c.is_lone for c in found):
+        shown = (each for each in found if each.exact or program.has_controls)
+        if len(found) >= _MOST_CANDIDATES and any(not each.is_lone for each in shown):
             break
     return min(found, key=lambda case: case.weight, default=None)
 
@@ -98,7 +100,7 @@ def conflict_case(
     conflicts: tuple[Conflict, ...], program: Program, fp: FpMode | None, at: Condition = TRUE
 ) -> Counterexample | None:
     """The smallest of some conflicts, among those whose sizes and cell meet `at`."""
-    return smallest(case for each in conflicts for case in _cases(each, program, fp, at))
+    return smallest((case for each in conflicts for case in _cases(each, program, fp, at)), program)
 
 
 def _cases(

@@ -75,7 +75,7 @@ def check(before: Proven, after: Program, origins: Mapping[str, Origin] | None =
             groups = update_groups(after, before.fp, array) or (None,)
             _check_values(correspondence, span, groups, array, tuple(conflicts))
             reference = after
-    return _with_marks_checked(before, after, reference, span)
+    return _with_marks_checked(before, correspondence, reference, span)
 
 
 def enter(proven: Proven, scop: Scop) -> Proven:
@@ -95,12 +95,13 @@ def leave(before: Proven, scop: Scop, inner: Proven) -> Proven:
     after = embedded(before.program, scop, enter(before, scop).program, inner.program)
     span = changed_span(before.program, after)
     check_instances(before.program, after, span)
-    return replace(_with_marks_checked(before, after, after, span), inner=(scop.address, inner))
+    proven = _with_marks_checked(before, inherited(before.program, after), after, span)
+    return replace(proven, inner=(scop.address, inner))
 
 
-def _with_marks_checked(before: Proven, after: Program, reference: Program, span: Span) -> Proven:
-    old = before.program
-    check_exits(old, after, span)
+def _with_marks_checked(before: Proven, correspondence: Correspondence, reference: Program, span: Span) -> Proven:
+    old, after = correspondence.old, correspondence.new
+    check_exits(correspondence, span)
     privatised = before.private & (_arrays_in(old, span.old) | _arrays_in(after, span.new))
     private = before.private | check_marks(after, span, privatised, before.fp)
     check_opaque(before.source, after)

@@ -4,6 +4,7 @@ The other checks prove that the flags and bounds of `ir/control.py` have the sam
 But a loop is left only if one of them stops all that is in it, and else it would idle for ever.
 """
 
+from loopwright.verify.correspondence import Correspondence
 from loopwright.ir.affine import conjuncts
 from loopwright.ir.control import (
     INFINITY,
@@ -24,7 +25,8 @@ from loopwright.verify.span import Span
 from loopwright.verify.violations import Defect, Flaw
 
 
-def check_exits(before: Program, after: Program, span: Span) -> None:
+def check_exits(correspondence: Correspondence, span: Span) -> None:
+    before, after = correspondence.old, correspondence.new
     if not before.has_controls:
         return
     for array in after.arrays:
@@ -36,7 +38,7 @@ def check_exits(before: Program, after: Program, span: Span) -> None:
         statement = after.statement[leaf.statement]
         if not _counts_plainly(statement, leaf):
             raise Defect(Flaw.MOVED_COUNTER, statement)
-        if _has_lost_control(statement, before, after):
+        if _has_lost_control(statement, correspondence):
             raise Defect(Flaw.LOST_CONTROL, statement)
         if _outruns_counter(statement, leaf):
             raise Defect(Flaw.OUTSIDE_COUNTER, statement)
@@ -58,10 +60,10 @@ def _counts_plainly(statement: Statement, leaf: Leaf) -> bool:
     )
 
 
-def _has_lost_control(statement: Statement, before: Program, after: Program) -> bool:
+def _has_lost_control(statement: Statement, correspondence: Correspondence) -> bool:
     """Whether one in a dynamic loop tests a copy of a flag or a bound, which ends no loop."""
-    names = (statement.name, *reversed(statement.ancestors))
-    old = next((before.statement[name] for name in names if name in before.statement), None)
+    before, after = correspondence.old, correspondence.new
+    old = correspondence.original(statement.name)
     if old is None or not open_ends(statement):
         return False
     kept = {control_of(test, after.array) for test in controls(statement, after.array)}
