@@ -174,6 +174,36 @@ def test_the_optimiser_deals_uneven_iterations_out_as_threads_come(kernel, loop)
     assert f'parallelize("{loop}", schedule="dynamic"' in str(optimized(kernel).log)
 
 
+def test_a_parallel_loop_round_a_while_is_moved_outwards():
+    def columns(a: Matrix):
+        for i in range(1, a.shape[0]):
+            for j in range(a.shape[1]):
+                v = a[i - 1, j] + 9.0 * a[i, j]
+                while v > 1.0:
+                    v /= 2.0
+                a[i, j] = v
+
+    log = str(optimized(columns).log)
+    assert log.startswith('reorder("j", "i")\nparallelize("j", schedule="dynamic"')
+    accepted(columns, log)
+
+
+def test_few_uneven_iterations_are_dealt_out_with_the_loop_inside():
+    def bands(b: Vector, a: Vector):
+        t = np.empty((10, len(a)))
+        for i in range(10):
+            for j in range(len(a)):
+                v = i * a[j]
+                while v > 1.0:
+                    v /= 2.0
+                t[i, j] = v
+        b[:] = t[9] + t[3]
+
+    log = str(optimized(bands).log)
+    assert 'merge("i", "j")\nparallelize("i_j", schedule="dynamic"' in log
+    accepted(bands, log, compiled=True)
+
+
 def test_the_optimiser_treats_nests_in_a_while_like_any_others():
     schedule = optimized(settled)
     assert [call.step for call in schedule.log] == ["inline", "vectorize", "parallelize"]

@@ -10,7 +10,7 @@ from loopwright.explain.witness import CHANGES_RESULT, conflict_case, refusal
 from loopwright.ir.errors import ScheduleError, UnprovenSchedule
 from loopwright.ir.program import Program
 from loopwright.ir.types import FpMode
-from loopwright.verify.violations import ChangedValue, Defect, Race
+from loopwright.verify.violations import CarriedConflict, ChangedValue, Defect
 
 
 @contextmanager
@@ -20,19 +20,19 @@ def explained(source: Program, fp: FpMode) -> Iterator[None]:
         yield
     except Defect as defect:
         raise defect_refusal(defect, source) from None
-    except Race as race:
+    except CarriedConflict as race:
         raise (_claim_refusal if race.is_claim else _race_refusal)(race, source) from None
     except ChangedValue as change:
         raise changed_value_refusal(change, source, fp) from None
 
 
-def _race_refusal(race: Race, source: Program) -> ScheduleError:
+def _race_refusal(race: CarriedConflict, source: Program) -> ScheduleError:
     kind = "threads" if race.loop.threads else "SIMD lanes"
     moral = f'Different iterations of "{race.loop.name}" do this, and {kind} keep no order.'
     return _shown(race, source, CHANGES_RESULT, moral)
 
 
-def _claim_refusal(race: Race, source: Program) -> ScheduleError:
+def _claim_refusal(race: CarriedConflict, source: Program) -> ScheduleError:
     loop = race.loop
     moral = "Different iterations of the loop do this, so their order matters."
     error = _shown(race, source, f'"{loop.name}" is not a {loop.axis} axis', moral)
@@ -42,7 +42,7 @@ def _claim_refusal(race: Race, source: Program) -> ScheduleError:
     return error
 
 
-def _shown(race: Race, source: Program, headline: str, moral: str) -> ScheduleError:
+def _shown(race: CarriedConflict, source: Program, headline: str, moral: str) -> ScheduleError:
     if exits := exits_of(race.program, race.loop):
         message = f"{loop_reason(race.program, race.loop)}, and later iterations must then not run"
         return UnprovenSchedule(message, exits[0].place)

@@ -10,7 +10,7 @@ from loopwright.poly.arithmetic import satisfiable
 from loopwright.poly.order import Placed, relative_order
 from loopwright.poly.sharing import carried_conflicts, sharing
 from loopwright.verify.correspondence import Correspondence, Origin
-from loopwright.verify.violations import Defect, Flaw, Race
+from loopwright.verify.violations import CarriedConflict, Defect, Flaw
 
 
 def check_claims(source: Program) -> None:
@@ -25,7 +25,7 @@ def check_claims(source: Program) -> None:
             races = sum((carried_conflicts(source, address, name, None) for name in summed), ())
             exempt = False
         if races:
-            raise Race(source, loop, races, "fast" if exempt else None, is_claim=True)
+            raise CarriedConflict(source, loop, races, "fast" if exempt else None, is_claim=True)
 
 
 def check_opaque(source: Program, after: Program) -> None:

@@ -99,7 +99,9 @@ def leave(before: Proven, scop: Scop, inner: Proven) -> Proven:
     return replace(proven, inner=(scop.address, inner))
 
 
-def _with_marks_checked(before: Proven, correspondence: Correspondence, reference: Program, span: Span) -> Proven:
+def _with_marks_checked(
+    before: Proven, correspondence: Correspondence, reference: Program, span: Span
+) -> Proven:
     old, after = correspondence.old, correspondence.new
     check_exits(correspondence, span)
     privatised = before.private & (_arrays_in(old, span.old) | _arrays_in(after, span.new))

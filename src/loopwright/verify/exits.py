@@ -4,7 +4,6 @@ The other checks prove that the flags and bounds of `ir/control.py` have the sam
 But a loop is left only if one of them stops all that is in it, and else it would idle for ever.
 """
 
-from loopwright.verify.correspondence import Correspondence
 from loopwright.ir.affine import conjuncts
 from loopwright.ir.control import (
     INFINITY,
@@ -21,6 +20,7 @@ from loopwright.ir.expr import Access, Expr, names_in
 from loopwright.ir.program import Program
 from loopwright.ir.statement import Statement
 from loopwright.ir.tree import Leaf, Loop, leaves_of, loops, loops_along
+from loopwright.verify.correspondence import Correspondence
 from loopwright.verify.span import Span
 from loopwright.verify.violations import Defect, Flaw
 

@@ -10,7 +10,7 @@ from loopwright.poly.arithmetic import implies
 from loopwright.poly.matmul import product_of
 from loopwright.poly.sharing import sharing
 from loopwright.verify.span import Span
-from loopwright.verify.violations import Defect, Flaw, Race
+from loopwright.verify.violations import CarriedConflict, Defect, Flaw
 
 
 def check_marks(program: Program, span: Span, privatised: frozenset[str], fp: FpMode) -> set[str]:
@@ -29,7 +29,7 @@ def check_marks(program: Program, span: Span, privatised: frozenset[str], fp: Fp
             shared = sharing(program, address, fp)
             private |= {array.name for array in shared.private}
             if shared.races:
-                raise Race(program, loop, shared.races, fp)
+                raise CarriedConflict(program, loop, shared.races, fp)
     return private
 
 

@@ -88,7 +88,7 @@ class Defect(Violation):
 
 
 @dataclass(eq=False)
-class Race(Violation):
+class CarriedConflict(Violation):
     """A loop carries conflicts, against its mark or, if it `is_claim`, against its declared axis.
 
     Updates that commute under `fp` are not among them.

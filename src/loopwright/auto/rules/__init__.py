@@ -21,8 +21,8 @@ BUILTIN_RULES: tuple[BuiltinRule, ...] = (
     SmallProducts(),
     Contractions(),
     Distribution(),
-    Irregular(),
     Hoisting(),
+    Irregular(),
     Substitutions(),
     RightLooking(),
     TimeTiles(),
@@ -34,4 +34,4 @@ BUILTIN_RULES: tuple[BuiltinRule, ...] = (
 )
 
 # For a nest on which the others have run out of budget.
-SIMPLE_RULES: tuple[BuiltinRule, ...] = (Irregular(), Hoisting(), Lanes())
+SIMPLE_RULES: tuple[BuiltinRule, ...] = (Hoisting(), Irregular(), Lanes())

@@ -93,9 +93,13 @@ def _sweeps_twice(nest: Nest, groups: Sequence[Component]) -> bool:
 class Hoisting(BuiltinRule):
     """Moves a parallel loop outside the sequential one that holds nothing else."""
 
+    takes_control = True
+
     def rewrite(self, planner: Planner, nest: Nest, setting: Setting) -> bool:
         inner = nest.only_child
         if inner is None or inner.is_short or nest.is_independent or not inner.is_independent:
+            return False
+        if nest.has_exit or nest.is_dynamic or inner.is_dynamic:
             return False
         if setting.threaded and (inner.is_innermost or setting.tiled):
             return False

@@ -60,7 +60,7 @@ class _Stage:
 
 
 @dataclass(frozen=True)
-class _Demand:
+class _Needed:
     """The cells of an array that one iteration of the consumer reads, and a box round them."""
 
     cells: Condition
@@ -112,7 +112,7 @@ def _moved(draft: Draft, arrays: tuple[str, ...], sites: list[Site], *, marked: 
     demands = [{name: _demand(program, name, site) for name in arrays} for site in sites]
     names = {name: name if alone else draft.fresh(f"{name}_here") for name in arrays}
 
-    def served(leaf: Leaf, demand: dict[str, _Demand]) -> Statement:
+    def served(leaf: Leaf, demand: dict[str, _Needed]) -> Statement:
         statement = program.statement[leaf.statement]
         for name in arrays:
             layout = within(demand[name].box, positions_of(leaf))
@@ -147,9 +147,9 @@ def _moved(draft: Draft, arrays: tuple[str, ...], sites: list[Site], *, marked: 
     )
 
 
-def _demand(program: Program, array: str, site: Site) -> _Demand:
+def _demand(program: Program, array: str, site: Site) -> _Needed:
     cells = footprint(program, site.loop.leaves, array, site.depth + 1)
-    return _Demand(cells, bounding_box(cells, program.array[array], site.depth + 1))
+    return _Needed(cells, bounding_box(cells, program.array[array], site.depth + 1))
 
 
 def _users(program: Program, arrays: tuple[str, ...], within: Address) -> list[Placed]:
@@ -221,7 +221,7 @@ def _recomputed(
     stage: _Stage,
     names: dict[str, str],
     site: Site,
-    demands: dict[str, _Demand],
+    demands: dict[str, _Needed],
 ) -> tuple[Program, Body]:
     """The program with new copies of the stage, and the nests that run them inside `site`."""
     common, helpers = stage.common, [each for found in stage.helpers.values() for each in found]
