@@ -188,22 +188,6 @@ def test_a_parallel_loop_round_a_while_is_moved_outwards():
     accepted(columns, log)
 
 
-def test_few_uneven_iterations_are_dealt_out_with_the_loop_inside():
-    def bands(b: Vector, a: Vector):
-        t = np.empty((10, len(a)))
-        for i in range(10):
-            for j in range(len(a)):
-                v = i * a[j]
-                while v > 1.0:
-                    v /= 2.0
-                t[i, j] = v
-        b[:] = t[9] + t[3]
-
-    log = str(optimized(bands).log)
-    assert 'merge("i", "j")\nparallelize("i_j", schedule="dynamic"' in log
-    accepted(bands, log, compiled=True)
-
-
 def test_the_optimiser_treats_nests_in_a_while_like_any_others():
     schedule = optimized(settled)
     assert [call.step for call in schedule.log] == ["inline", "vectorize", "parallelize"]

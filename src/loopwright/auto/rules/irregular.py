@@ -7,9 +7,6 @@ from loopwright.auto.nest import Nest
 from loopwright.auto.planner import Planner, Setting
 from loopwright.auto.rules.lanes import mark_innermost
 from loopwright.auto.threads import share_out
-from loopwright.ir.tree import Address
-
-_SHARES_OF_A_CORE = 8
 
 
 class Irregular(BuiltinRule):
@@ -32,18 +29,8 @@ class Irregular(BuiltinRule):
             return True
         planner.visit_inside(nest.address, replace(setting, threaded=True))
         planner.note(nest, "has threads")
-        share_out(planner, nest.address, _loops_to_share(planner, nest.address), uneven=uneven)
+        share_out(planner, nest.address, uneven=uneven)
         return True
-
-
-def _loops_to_share(planner: Planner, address: Address) -> int:
-    """A few uneven iterations cannot be balanced, so the loop inside is dealt out with them."""
-    nest = planner.nest(address)
-    inner = nest.only_child
-    is_few = nest.trips is not None and nest.trips < _SHARES_OF_A_CORE * planner.target.cores
-    if not is_few or inner is None or inner.is_dynamic or inner.loop.vector:
-        return 1
-    return 2 if inner.has_control and nest.is_independent and inner.is_independent else 1
 
 
 def _obstacle(nest: Nest) -> str | None:
