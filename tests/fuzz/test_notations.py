@@ -4,7 +4,7 @@ import pytest
 
 import loopwright as lw
 from loopwright.fuzz.dice import Dice
-from loopwright.fuzz.judge import Judge, Tally
+from loopwright.fuzz.judge import Counts, Judge
 from loopwright.fuzz.machine_code import Examples
 from loopwright.fuzz.notations import random_notation
 from loopwright.testing.c_reference import original
@@ -21,7 +21,7 @@ def examples_of(language, seed, folder, tally):
 
 
 def test_array_expressions_compute_what_numpy_does(tmp_path):
-    tally = Tally()
+    tally = Counts()
     for seed in range(40):
         kernel, examples = examples_of("python", seed, tmp_path, tally)
         if seed % 20 == 0:
@@ -33,7 +33,7 @@ def test_spellings_compute_what_the_compiler_makes_of_them(tmp_path):
     compared = 0
     for seed in range(16):
         try:
-            kernel, examples = examples_of("c", seed, tmp_path, Tally())
+            kernel, examples = examples_of("c", seed, tmp_path, Counts())
         except lw.SourceError as error:
             # As in `MAX(0, i - 1)` with an unsigned `i`.
             assert "wraps around" in error.message

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from loopwright.fuzz.pages import PAGE, Placement, WatchedArrays, extra_store
+from loopwright.fuzz.pages import PAGE, MemoryLayout, WatchedArrays, extra_store
 from loopwright.fuzz.stores import Stores
 from loopwright.testing.inputs import Inputs
 
@@ -11,7 +11,7 @@ REAL = np.dtype(np.float64)
 
 
 def watched(stride, cell=0):
-    placements = {"a": Placement(REAL, (6,), (stride,)).after(0, cell)}
+    placements = {"a": MemoryLayout(REAL, (6,), (stride,)).after(0, cell)}
     return placements, WatchedArrays(placements, {"a": np.arange(6.0)})
 
 

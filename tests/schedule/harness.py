@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import loopwright as lw
-from loopwright.fuzz.judge import Judge, Tally
+from loopwright.fuzz.judge import Counts, Judge
 from loopwright.ir.tree import loops
 from loopwright.ir.types import ArrayType
 from loopwright.testing.interpreter import interpret
@@ -74,7 +74,7 @@ def assert_same_values(function, candidate, calls=None, fp="strict"):
 
 @functools.cache
 def _judge(function, fp):
-    judge = Judge(kernel_of(function), fp, 0, Tally())
+    judge = Judge(kernel_of(function), fp, 0, Counts())
     assert judge.samples, "the oracle found no sizes for the kernel"
     return judge
 

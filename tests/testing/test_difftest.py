@@ -13,7 +13,7 @@ from loopwright.frontend.kernel import program_of
 from loopwright.ir.affine import var
 from loopwright.ir.tree import map_leaves
 from loopwright.testing.bench import bench
-from loopwright.testing.difftest import Reference, difftest
+from loopwright.testing.difftest import Original, difftest
 from loopwright.testing.sizes import largest_tile
 
 
@@ -63,7 +63,7 @@ def with_leaves(program, change):
 
 def mismatch(candidate, tile=1):
     with pytest.raises(lw.Mismatch) as caught:
-        Reference(scale).compare(candidate, "strict", tile)
+        Original(scale).compare(candidate, "strict", tile)
     return caught.value
 
 
@@ -171,7 +171,7 @@ def test_a_crash_is_a_mismatch_that_the_caller_outlives():
 
 def test_an_error_in_the_tester_is_no_mismatch():
     with pytest.raises(RuntimeError, match="ZeroDivisionError"):
-        Reference(scale).compare(lambda a, b: 1 / 0, "strict", 1)
+        Original(scale).compare(lambda a, b: 1 / 0, "strict", 1)
 
 
 def test_a_threshold_of_the_source_is_crossed():
@@ -195,7 +195,7 @@ def test_rounding_that_the_original_magnifies_is_no_mismatch():
         for _ in range(steps):
             x[:] = 1 - 1.9 * (x * x)
 
-    compare = partial(Reference(orbit).compare, fp="fast", tile=1, sizes={"x_0": 9, "steps": 300})
+    compare = partial(Original(orbit).compare, fp="fast", tile=1, sizes={"x_0": 9, "steps": 300})
     report = compare(reassociated)
     assert report.skipped and report.doubt
     with pytest.raises(lw.Mismatch, match="crashes"):

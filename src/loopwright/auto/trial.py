@@ -24,7 +24,7 @@ from loopwright.runtime.loader import load
 from loopwright.schedule.schedule import Schedule
 from loopwright.testing.apart import Death, run_apart
 from loopwright.testing.bench import Workload
-from loopwright.testing.difftest import Reference, difftest
+from loopwright.testing.difftest import Original, difftest
 from loopwright.testing.sizes import Sizing
 
 _RACE_SECONDS = 0.3
@@ -124,7 +124,7 @@ def _measure(trial: Trial) -> Score:
         untuned, candidate = (load(each, trial.fp) for each in (trial.untuned, trial.candidate))
         start = time.perf_counter()
         # At these sizes the original may be a hundred times slower than the untuned schedule.
-        workload = Workload(Reference(trial.kernel, standard=untuned), trial.sizing, trial.fp)
+        workload = Workload(Original(trial.kernel, standard=untuned), trial.sizing, trial.fp)
         limit = _SLOWEST * (time.perf_counter() - start) + _LITTLE_SECONDS
     with cores(alone=False), _at_most(limit):
         workload.check(candidate)

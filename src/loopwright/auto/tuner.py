@@ -19,7 +19,7 @@ from loopwright.frontend.kernel import Kernel, program_of
 from loopwright.ir.errors import NotApplicable, bindings
 from loopwright.schedule.schedule import Schedule
 from loopwright.testing.bench import sizing_for
-from loopwright.testing.difftest import Reference
+from loopwright.testing.difftest import Original
 from loopwright.testing.interpreter import Machine
 from loopwright.testing.sizes import Sizing
 
@@ -43,7 +43,7 @@ def tune(
     """
     if not seconds >= 0:
         raise NotApplicable(f"`seconds` is the time to tune for, and cannot be {seconds}")
-    reference = Reference(first.kernel)
+    reference = Original(first.kernel)
     sizing = sizing_for(reference, _wanted(first.kernel, reference.size_names, sizes))
     named = reference.named(sizing)
     setting = f"tuned for {bindings(named)}" if named else "tuned"
@@ -72,7 +72,7 @@ def sizes_of(kernel: Kernel, args: Sequence[Any]) -> dict[str, int]:
     call = Machine(program_of(kernel), args)
     scalars = {name: cell[()] for name, cell in call.memory.items() if not cell.shape}
     known = scalars | call.sizes
-    reference = Reference(kernel)
+    reference = Original(kernel)
     sizes = {name: int(known[name]) for name in reference.size_names if name in known}
     return reference.named(sizing_for(reference, sizes))
 

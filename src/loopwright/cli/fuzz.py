@@ -17,7 +17,7 @@ from loopwright.cli.options import FILE_HELP, Define, Include
 from loopwright.cli.status import Status
 from loopwright.fuzz.campaign import Campaign, run_campaign, run_case
 from loopwright.fuzz.isolation import available_toolchains
-from loopwright.fuzz.judge import VERDICTS, Tally
+from loopwright.fuzz.judge import VERDICTS, Counts
 from loopwright.fuzz.session import Only
 from loopwright.fuzz.specimen import Case, Failure, Specimen, Toolchain
 from loopwright.ir.errors import LoopwrightError
@@ -162,7 +162,7 @@ def _progress_bar(seconds: float) -> Iterator[Callable[[Campaign], None]]:
         yield update
 
 
-def _print_counts(tally: Tally) -> None:
+def _print_counts(tally: Counts) -> None:
     from rich import box, print
     from rich.table import Column, Table
 

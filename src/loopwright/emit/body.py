@@ -9,7 +9,7 @@ from loopwright.emit.dialect import EmbeddedDialect
 from loopwright.emit.expressions import Expressions
 from loopwright.emit.names import Names, identifiers
 from loopwright.emit.printer import Printer
-from loopwright.emit.storage import Storage
+from loopwright.emit.storage import Allocator
 from loopwright.emit.text import PRIMARY, Text, braced, branches
 from loopwright.ir.affine import TRUE
 from loopwright.ir.expr import Access, Const, Expr, Holds, Select, rewrite
@@ -33,7 +33,7 @@ class Body:
 
 def emit_body(context: Context, lowered: Lowered, results: Mapping[str, str]) -> Body:
     """The context spells what the caller owns. `results` has a pointer for each scalar result."""
-    storage = Storage(context)
+    storage = Allocator(context)
     work = Printer(context, storage, lowered).lines()
     work += [f"*{pointer} = {context.cell(name, ())};" for name, pointer in results.items()]
     setup = _derived_sizes(context) + storage.allocations

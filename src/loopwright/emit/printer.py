@@ -11,7 +11,7 @@ from loopwright.emit.context import Context
 from loopwright.emit.directives import CRITICAL, concurrently, in_a_team
 from loopwright.emit.expressions import Expressions
 from loopwright.emit.polls import Polls
-from loopwright.emit.storage import Storage
+from loopwright.emit.storage import Allocator
 from loopwright.emit.text import PRODUCT, Text, braced, branches, choice
 from loopwright.ir.code import (
     Alignment,
@@ -77,7 +77,7 @@ class _Scope:
 
 
 class Printer:
-    def __init__(self, context: Context, storage: Storage, lowered: Lowered) -> None:
+    def __init__(self, context: Context, storage: Allocator, lowered: Lowered) -> None:
         self._context, self._storage, self._whole = context, storage, lowered.code
         self._polls = Polls(context)
         self._spell = Expressions(context, wraps=context.program.language == "python")

@@ -6,7 +6,7 @@ from string import Template
 from loopwright.emit.indices import spell_affine, spell_condition
 from loopwright.emit.text import braced
 from loopwright.ir.affine import TRUE, Affine
-from loopwright.ir.region import Footprint, Region, Span
+from loopwright.ir.region import Footprint, MemoryRange, Region
 
 _ADDRESS = "__UINTPTR_TYPE__"
 
@@ -96,7 +96,7 @@ class Overlap:
             f"__builtin_free({p}spans);",
         ]
 
-    def _ends(self, span: Span) -> tuple[str, str]:
+    def _ends(self, span: MemoryRange) -> tuple[str, str]:
         """The address of its first byte, and of the one after its last."""
         operand = self._region.operands[span.operand]
         whole = operand.spelled([self._names[row.name] for row in span.rows], span.steps)
@@ -114,7 +114,7 @@ class Overlap:
         begin = start if before == "0" else f"{start} + ({before}) * {size}"
         return begin, f"{start} + ({self._offset(span, (*last[:-1], last[-1] + 1))}) * {size}"
 
-    def _offset(self, span: Span, corner: tuple[Affine, ...]) -> str:
+    def _offset(self, span: MemoryRange, corner: tuple[Affine, ...]) -> str:
         """In elements. A flat subscript's rows are multiplied out as addresses, which may wrap."""
         text = self._spell(corner[0])
         if len(corner) > 1:

@@ -25,7 +25,7 @@ class _Reserved(NamedTuple):
     size: str
 
 
-class Storage:
+class Allocator:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._reserved: dict[tuple[Array, bool], _Reserved] = {}

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from loopwright.fuzz.dialects import DIALECTS, Dialect, Lines, Variable
+from loopwright.fuzz.dialects import DIALECTS, Dialect, DrawnVariable, Lines
 from loopwright.fuzz.dice import Dice
 from loopwright.fuzz.specimen import Specimen
 from loopwright.ir.types import f64, i64
@@ -14,27 +14,27 @@ _SLICES = ((":", ":", "::-1"), ("1:", ":-1", ":0:-1", "-2::-1"))
 
 
 @dataclass(frozen=True)
-class _Axis:
+class _Dimension:
     size: str
     missing: int = 0
 
 
-_Shape = tuple[_Axis, ...]
+_Shape = tuple[_Dimension, ...]
 
 
 def random_array_kernel(dice: Dice, dialect: Dialect = DIALECTS["python"]) -> Specimen:
-    writer = _Writer(dice)
+    writer = _ArrayWriter(dice)
     body = [line for _ in range(dice.weighted({1: 3, 2: 1})) for line in writer.statement()]
     lines = dialect.function("f", list(writer.used), body)
     return Specimen("python", "\n".join(lines) + "\n", "f")
 
 
-class _Writer:
+class _ArrayWriter:
     def __init__(self, dice: Dice) -> None:
         self._dice = dice
         # NumPy adds reals in an order of its own, so only integers are summed.
         self._dtype = f64 if dice.chance(30) else i64
-        self.used: dict[Variable, None] = {}
+        self.used: dict[DrawnVariable, None] = {}
 
     def statement(self) -> Lines:
         return self._dice.weighted({self._store: 6, self._loop: 2, self._flat: 2})()
@@ -83,11 +83,11 @@ class _Writer:
     def _operator(self) -> str:
         return self._dice.pick(("=", "=", "+=", "-="))
 
-    def _axis(self) -> _Axis:
-        return _Axis(self._dice.pick("nnm"), self._dice.chance(40))
+    def _axis(self) -> _Dimension:
+        return _Dimension(self._dice.pick("nnm"), self._dice.chance(40))
 
     def _argument(self, name: str, rank: int) -> str:
-        self.used[Variable(name, self._dtype, rank)] = None
+        self.used[DrawnVariable(name, self._dtype, rank)] = None
         return name
 
     def _view(self, shape: _Shape) -> str:
@@ -103,7 +103,7 @@ class _Writer:
         if not depth or not dice.chance(45 * depth):
             return self._view(shape)
 
-        def operand(*axes: _Axis) -> str:
+        def operand(*axes: _Dimension) -> str:
             return self._value(axes or shape, depth - 1)
 
         inner, is_matrix = self._axis(), len(shape) == 2

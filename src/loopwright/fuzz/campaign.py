@@ -11,8 +11,8 @@ from itertools import cycle, islice
 from multiprocessing import get_context
 
 from loopwright.fuzz.isolation import Cabin, Died, available_toolchains, isolated
-from loopwright.fuzz.judge import Tally
-from loopwright.fuzz.session import Findings, Only, Piece, explore, replay, replay_logs
+from loopwright.fuzz.judge import Counts
+from loopwright.fuzz.session import Harvest, Only, Piece, explore, replay, replay_logs
 from loopwright.fuzz.shrink import shrink
 from loopwright.fuzz.specimen import Case, Failure, Specimen, Toolchain
 from loopwright.ir.types import FpMode
@@ -26,10 +26,10 @@ _BETWEEN_PROCESSES = ("survives", "ends", "time", "replay")
 class Campaign:
     """What was tried, and each failure with the toolchain under which it showed."""
 
-    tally: Tally = field(default_factory=Tally)
+    tally: Counts = field(default_factory=Counts)
     failures: list[tuple[Failure, Toolchain]] = field(default_factory=list)
 
-    def add(self, findings: Findings, toolchain: Toolchain) -> None:
+    def add(self, findings: Harvest, toolchain: Toolchain) -> None:
         self.tally += findings.tally
         self.failures += [(failure, toolchain) for failure in findings.failures]
 
@@ -73,7 +73,7 @@ def run_campaign(
         for number, (toolchain, size) in enumerate(shares)
     )
     with nullcontext(executor) if executor else _pool(workers) as pool:
-        running: dict[Future[Findings], Piece] = {}
+        running: dict[Future[Harvest], Piece] = {}
         while True:
             if time.monotonic() < deadline and (keep_going or not campaign.failures):
                 for piece in islice(pieces, workers - len(running)):
@@ -85,12 +85,12 @@ def run_campaign(
             progress(campaign)
 
 
-def run_case(case: Case, toolchain: Toolchain) -> Findings:
+def run_case(case: Case, toolchain: Toolchain) -> Harvest:
     """Check one case in every way, in a process of its own."""
     return _run_job(partial(replay, case, toolchain), toolchain)
 
 
-def _run_job(job: Callable[[Cabin], Findings], toolchain: Toolchain) -> Findings:
+def _run_job(job: Callable[[Cabin], Harvest], toolchain: Toolchain) -> Harvest:
     try:
         findings = isolated(job, toolchain)
         emitted, findings.emitted = findings.emitted, {}
@@ -98,7 +98,7 @@ def _run_job(job: Callable[[Cabin], Findings], toolchain: Toolchain) -> Findings
             findings.failures += isolated(partial(replay_logs, emitted), toolchain, hash_seed=1)
             findings.tally.events["logs replayed in another process"] += len(emitted)
     except Died as death:
-        return Findings(failures=[death.failure])
+        return Harvest(failures=[death.failure])
     return findings
 
 
@@ -118,7 +118,7 @@ def _shares(
             return
 
 
-def _run_piece(piece: Piece, shrink_seconds: float) -> Findings:
+def _run_piece(piece: Piece, shrink_seconds: float) -> Harvest:
     toolchain = piece.toolchain
     findings = _run_job(partial(explore, piece), toolchain)
     del findings.failures[1:]
@@ -131,7 +131,7 @@ def _run_piece(piece: Piece, shrink_seconds: float) -> Findings:
     else:
         with suppress(Died):
             failure = isolated(partial(_shrunk, failure, toolchain, shrink_seconds), toolchain)
-    return Findings(findings.tally, [failure])
+    return Harvest(findings.tally, [failure])
 
 
 def _shrunk(failure: Failure, toolchain: Toolchain, seconds: float, cabin: Cabin) -> Failure:
@@ -139,5 +139,5 @@ def _shrunk(failure: Failure, toolchain: Toolchain, seconds: float, cabin: Cabin
     return shrink(failure, partial(_first_failure, run), seconds)
 
 
-def _first_failure(run: Callable[[Case], Findings], case: Case) -> Failure | None:
+def _first_failure(run: Callable[[Case], Harvest], case: Case) -> Failure | None:
     return next(iter(run(case).failures), None)

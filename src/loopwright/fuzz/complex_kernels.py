@@ -1,9 +1,9 @@
 """Random kernels and programs on complex numbers, in the same idioms as those on reals."""
 
-from loopwright.fuzz.dialects import DIALECTS, Dialect, Language, Lines, Variable
+from loopwright.fuzz.dialects import DIALECTS, Dialect, DrawnVariable, Language, Lines
 from loopwright.fuzz.dice import Dice
 from loopwright.fuzz.kernels import KernelWriter
-from loopwright.fuzz.phrases import Phrases, Scope
+from loopwright.fuzz.phrases import Enclosure, Phrases
 from loopwright.fuzz.specimen import Specimen
 from loopwright.ir.types import DType, FpMode, c64, c128, f64
 
@@ -48,7 +48,7 @@ def random_complex_program(dice: Dice, dialect: Dialect) -> Specimen:
     count = dice.between(1, 2)
     body = [dice.pick(_ARRAY_STATEMENTS).format(*dice.shuffled(names)) for _ in range(count)]
     result = dice.pick(("{}.real", "{}[::-1].T.imag", "{}.conj()", "{} * 2j", "None"))
-    arguments = [Variable(name, dtype, 1 + name.isupper()) for name in names]
+    arguments = [DrawnVariable(name, dtype, 1 + name.isupper()) for name in names]
     lines = dialect.function("f", arguments, [*body, f"return {result.format(names[0])}"])
     return Specimen("python", "\n".join(lines) + "\n", "f")
 
@@ -68,10 +68,10 @@ class _ComplexPhrases(Phrases):
         which = self.dice.pick(("real", "imag"))
         return f"{number}.{which}" if self.dialect.language == "python" else f"__{which}__ {number}"
 
-    def ordered(self, scope: Scope) -> str:
+    def ordered(self, scope: Enclosure) -> str:
         return self.part(self.cell(scope)[0])
 
-    def value(self, scope: Scope, depth: int = 2) -> str:
+    def value(self, scope: Enclosure, depth: int = 2) -> str:
         dice = self.dice
         if not depth or not dice.chance(35 * depth):
             return self.cell(scope)[0]
@@ -82,7 +82,7 @@ class _ComplexPhrases(Phrases):
             case "real":
                 return f"({left} {dice.pick('+-*')} {self.part(right)})"
             case "weight" if self._own == c128 and not self.mixed:
-                return f"({self.use(Variable('weights', f64, 1), '0')} * {left})"
+                return f"({self.use(DrawnVariable('weights', f64, 1), '0')} * {left})"
         return self.dialect.select(self.condition(scope), left, right)
 
 

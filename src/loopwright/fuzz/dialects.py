@@ -17,7 +17,7 @@ PROGRAM_BANNER = f"{BANNER} A whole program."
 
 
 @dataclass(frozen=True)
-class Variable:
+class DrawnVariable:
     name: str
     dtype: DType
     rank: int
@@ -75,7 +75,7 @@ class Python:
     def negated(self, test: str) -> str:
         return f"not ({test})"
 
-    def exchange(self, one: Variable, other: Variable) -> Lines:
+    def exchange(self, one: DrawnVariable, other: DrawnVariable) -> Lines:
         return [f"{one.name}, {other.name} = {other.name}, {one.name}"]
 
     def counter(self, name: str) -> Lines:
@@ -84,15 +84,15 @@ class Python:
     def truth(self, name: str, value: bool) -> Lines:
         return [f"{name} = {value}"]
 
-    def scalar(self, variable: Variable, value: str) -> Lines:
+    def scalar(self, variable: DrawnVariable, value: str) -> Lines:
         return self.assign(variable.name, "", self.cast(value, variable.dtype))
 
-    def array(self, variable: Variable, shape: Sequence[str], zeroed: bool) -> Lines:
+    def array(self, variable: DrawnVariable, shape: Sequence[str], zeroed: bool) -> Lines:
         extents = shape[0] if len(shape) == 1 else f"({', '.join(shape)})"
         maker = "zeros" if zeroed else "empty"
         return [f"{variable.name} = np.{maker}({extents}, np.{variable.dtype.numpy})"]
 
-    def function(self, name: str, arguments: Sequence[Variable], body: Lines) -> Lines:
+    def function(self, name: str, arguments: Sequence[DrawnVariable], body: Lines) -> Lines:
         declared = [
             f"{each.name}: lw.{each.dtype}{f'[{self._colons(each)}]' if each.rank else ''},"
             for each in arguments
@@ -106,7 +106,7 @@ class Python:
         ]
         return [*head, *_indented([*declared, "n: int,", "m: int,"]), "):", *_indented(body)]
 
-    def _colons(self, variable: Variable) -> str:
+    def _colons(self, variable: DrawnVariable) -> str:
         return ", ".join(":" * variable.rank)
 
 
@@ -173,7 +173,7 @@ class C:
     def negated(self, test: str) -> str:
         return f"!({test})"
 
-    def exchange(self, one: Variable, other: Variable) -> Lines:
+    def exchange(self, one: DrawnVariable, other: DrawnVariable) -> Lines:
         held = f"{C_TYPES[one.dtype]} {'(*held)[w]' if one.rank > 1 else '*held'}"
         return [f"{held} = {one.name}; {one.name} = {other.name}; {other.name} = held;"]
 
@@ -189,10 +189,10 @@ class C:
     def truth(self, name: str, value: bool) -> Lines:
         return [f"int {name} = {value:d};"]
 
-    def scalar(self, variable: Variable, value: str) -> Lines:
+    def scalar(self, variable: DrawnVariable, value: str) -> Lines:
         return self.assign(f"{C_TYPES[variable.dtype]} {variable.name}", "", value)
 
-    def array(self, variable: Variable, shape: Sequence[str], zeroed: bool) -> Lines:
+    def array(self, variable: DrawnVariable, shape: Sequence[str], zeroed: bool) -> Lines:
         names = [f"z{number}" for number in range(len(shape))]
         fill = self.assign(self.cell(variable.name, names), "", "0")
         for name, extent in reversed(list(zip(names, shape, strict=True))):
@@ -201,11 +201,11 @@ class C:
         room = [extent if extent.isdigit() else f"{extent} + 1" for extent in shape]
         return [f"{C_TYPES[variable.dtype]} {self.cell(variable.name, room)};", *fill * zeroed]
 
-    def parameter(self, variable: Variable) -> str:
+    def parameter(self, variable: DrawnVariable) -> str:
         extents = ["", "w", "w"][: variable.rank]
         return f"{C_TYPES[variable.dtype]} {self.cell(variable.name, extents)}"
 
-    def function(self, name: str, arguments: Sequence[Variable], body: Lines) -> Lines:
+    def function(self, name: str, arguments: Sequence[DrawnVariable], body: Lines) -> Lines:
         head = [f"/* {BANNER} */", "double sqrt(double), fabs(double);", *self._helpers]
         declared = ["int w", *map(self.parameter, arguments)]
         if self._old_style:

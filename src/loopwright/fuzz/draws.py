@@ -2,39 +2,39 @@
 
 from collections.abc import Callable
 
-from loopwright.fuzz.stage import Draw, NoFit, Stage, first, given
+from loopwright.fuzz.stage import Draw, NoFit, Picker, first, given
 from loopwright.ir.affine import Mod
 from loopwright.ir.expr import Access, walk
 from loopwright.ir.printer import format_expr
 from loopwright.ir.tree import Address, Loop, loops, loops_along, nodes, placed_leaves
 
 
-def _split(stage: Stage) -> Draw:
+def _split(stage: Picker) -> Draw:
     if stage.dice.chance(25):
         return given(stage.loop(), nparts=stage.factor())
     return given(stage.loop(), stage.factor())
 
 
-def _reorder(stage: Stage) -> Draw:
+def _reorder(stage: Picker) -> Draw:
     nest = stage.nest(2, 3)
     order = stage.dice.shuffled(nest)
     return given(*(nest[::-1] if order == nest else order))
 
 
-def _fission(stage: Stage) -> Draw:
+def _fission(stage: Picker) -> Draw:
     address, parent = stage.pick([(at, loop) for at, loop in stage.loops if len(loop.body) > 1])
     outer = stage.pick(loops_along(stage.program.body, address))
     loop, after = stage.names(outer, stage.pick(parent.body[:-1]))
     return given(loop, after=after)
 
 
-def _swap(stage: Stage) -> Draw:
+def _swap(stage: Picker) -> Draw:
     body = stage.pick([body for body in stage.families() if len(body) > 1])
     start = stage.dice.between(0, len(body) - 2)
     return given(*stage.names(*body[start : start + stage.dice.between(2, 3)][::-1]))
 
 
-def _cache(stage: Stage) -> Draw:
+def _cache(stage: Picker) -> Draw:
     # A copy of what a concurrent loop writes is the one that can go wrong.
     inside = [node for _, loop in stage.loops if loop.concurrent for node in loop.body]
     if not inside and stage.dice.chance(40):
@@ -45,7 +45,7 @@ def _cache(stage: Stage) -> Draw:
     return given(stage.name(node := stage.node()), stage.pick(stage.touched(node)))
 
 
-def _cache_reduction(stage: Stage) -> Draw:
+def _cache_reduction(stage: Picker) -> Draw:
     updates = [
         (node, statement.target.array)
         for _, node in nodes(stage.program.body)
@@ -56,17 +56,17 @@ def _cache_reduction(stage: Stage) -> Draw:
     return given(stage.name(node), array)
 
 
-def _dimension(stage: Stage, least_rank: int, beyond: int) -> tuple[str, int]:
+def _dimension(stage: Picker, least_rank: int, beyond: int) -> tuple[str, int]:
     array = stage.local(lambda array: len(array.shape) >= least_rank)
     return array.name, stage.dice.between(0, len(array.shape) - 1 + beyond)
 
 
-def _var_reorder(stage: Stage) -> Draw:
+def _var_reorder(stage: Picker) -> Draw:
     array = stage.local(lambda array: len(array.shape) > 1)
     return given(array.name, stage.dice.shuffled(range(len(array.shape))))
 
 
-def _var_squeeze(stage: Stage) -> Draw:
+def _var_squeeze(stage: Picker) -> Draw:
     arrays = (array for array in stage.program.arrays if array.role == "local")
     fixed = [(a.name, d) for a in arrays for d, e in enumerate(a.extents) if e.is_constant]
     if not fixed:
@@ -74,7 +74,7 @@ def _var_squeeze(stage: Stage) -> Draw:
     return given(*stage.pick(fixed))
 
 
-def _parallelize(stage: Stage) -> Draw:
+def _parallelize(stage: Picker) -> Draw:
     kind = stage.dice.pick((None, None, None, "static", "dynamic", "guided"))
     chunk = stage.factor() if kind and stage.dice.chance(50) else None
     loop = stage.loop(lambda loop: not loop.concurrent)
@@ -82,7 +82,7 @@ def _parallelize(stage: Stage) -> Draw:
     return given(loop, schedule=kind, chunk=chunk, min_work=least)
 
 
-def _parallelize_as(stage: Stage) -> Draw:
+def _parallelize_as(stage: Picker) -> Draw:
     tops = [node for node in stage.program.body if isinstance(node, Loop)]
     threaded = [top for top in tops if any(loop.threads for _, loop in loops((top,)))]
     if not threaded and len(tops) > 1:
@@ -93,13 +93,13 @@ def _parallelize_as(stage: Stage) -> Draw:
     return given(*stage.names(nest, reference), stage.pick(shared))
 
 
-def _unroll(stage: Stage) -> Draw:
+def _unroll(stage: Picker) -> Draw:
     return (
         given(stage.short_loop()) if stage.dice.chance(40) else given(stage.loop(), stage.factor())
     )
 
 
-def _separate_tail(stage: Stage) -> Draw:
+def _separate_tail(stage: Picker) -> Draw:
     def is_tile(loop: Loop) -> bool:
         return not all(at.is_linear for leaf in loop.leaves for at in leaf.positions)
 
@@ -107,13 +107,13 @@ def _separate_tail(stage: Stage) -> Draw:
     return given(loop) if stage.dice.chance(50) else given()
 
 
-def _isolate(stage: Stage) -> Draw:
+def _isolate(stage: Picker) -> Draw:
     address, loop = stage.pick([(at, loop) for at, loop in stage.loops if stage.is_short(at, loop)])
     node = stage.pick(loops_along(stage.program.body, address))
     return given(stage.name(node), [loop.name])
 
 
-def _as_matmul(stage: Stage) -> Draw:
+def _as_matmul(stage: Picker) -> Draw:
     def is_product(loop: Loop) -> bool:
         statement = stage.program.statement[loop.leaves[-1].statement]
         fits = statement.update is not None and len(statement.target.indices) > 1
@@ -125,28 +125,28 @@ def _as_matmul(stage: Stage) -> Draw:
     return given(stage.loop(is_product))
 
 
-def _permute(stage: Stage) -> Draw:
+def _permute(stage: Picker) -> Draw:
     nest = stage.nest(1, 3)
     names = "xyz"[: len(nest)]
     return given(nest, f"lambda {', '.join(names)}: [{', '.join(stage.mapping(names))}]")
 
 
-def _tile(stage: Stage) -> Draw:
+def _tile(stage: Picker) -> Draw:
     nest = stage.nest(1 + stage.dice.chance(85), 3)
     return given(nest, [stage.factor() for _ in nest])
 
 
-def _skew(stage: Stage) -> Draw:
+def _skew(stage: Picker) -> Draw:
     outer, *_, inner = stage.nest(2, 3)
     return given(inner, outer, stage.dice.pick((1, -1, 2)))
 
 
-def _cut(stage: Stage) -> Draw:
+def _cut(stage: Picker) -> Draw:
     address, loop = stage.pick(stage.loops)
     return given(stage.name(loop), _threshold(stage, address))
 
 
-def _threshold(stage: Stage, address: Address) -> str:
+def _threshold(stage: Picker, address: Address) -> str:
     """An affine function of the sizes, and of the loops around a node."""
     known = [outer.variable for outer in loops_along(stage.program.body, address[:-1])]
     known += [size.name for size in stage.program.sizes if size.value is None]
@@ -154,18 +154,18 @@ def _threshold(stage: Stage, address: Address) -> str:
     return base + stage.dice.pick(("", "", " + 1", " - 1"))
 
 
-def _specialize(stage: Stage) -> Draw:
+def _specialize(stage: Picker) -> Draw:
     address, node = stage.pick([each for each in nodes(stage.program.body) if each[0][1:]])
     *_, outer = loops_along(stage.program.body, address[:-1])
     test = f"{outer.variable} {stage.pick(('==', '<', '>='))} {_threshold(stage, address[:-1])}"
     return given(stage.name(node), test)
 
 
-def _labels(stage: Stage, loop: Loop) -> list[str]:
+def _labels(stage: Picker, loop: Loop) -> list[str]:
     return list({stage.program.statement[leaf.statement].label: None for leaf in loop.leaves})
 
 
-def _distribute(stage: Stage) -> Draw:
+def _distribute(stage: Picker) -> Draw:
     loop = stage.pick([loop for _, loop in stage.loops if len(_labels(stage, loop)) > 1])
     labels = _labels(stage, loop)
     labels = stage.dice.shuffled(labels) if stage.dice.chance(40) else labels
@@ -173,7 +173,7 @@ def _distribute(stage: Stage) -> Draw:
     return given(stage.name(loop), [labels[:middle], labels[middle:]])
 
 
-def _wrap(stage: Stage) -> Draw:
+def _wrap(stage: Picker) -> Draw:
     _, loop = stage.pick(stage.loops)
     level, size = stage.dice.between(0, 2), stage.factor()
     positions = {}
@@ -184,7 +184,7 @@ def _wrap(stage: Stage) -> Draw:
     return given(stage.name(loop), list(positions.items()))
 
 
-def _pack(stage: Stage) -> Draw:
+def _pack(stage: Picker) -> Draw:
     address, leaf = stage.pick([each for each in placed_leaves(stage.program.body) if each[0][1:]])
     parts = walk(stage.program.statement[leaf.statement].value)
     operand = stage.pick([p for p in parts if any(isinstance(a, Access) for a in walk(p))])
@@ -194,7 +194,7 @@ def _pack(stage: Stage) -> Draw:
     return given(stage.name(inside[0]), format_expr(operand), [loop.name for loop in kept])
 
 
-def _pad(stage: Stage) -> Draw:
+def _pad(stage: Picker) -> Draw:
     """Padding wants a tile that works on local copies."""
     program, tiles = stage.program, []
     for address, leaf in placed_leaves(program.body):
@@ -214,12 +214,12 @@ def _pad(stage: Stage) -> Draw:
     return given(outer.name, [inner.name])
 
 
-def _expand(stage: Stage) -> Draw:
+def _expand(stage: Picker) -> Draw:
     array = stage.local()
     return given(array.name, stage.user_of(array))
 
 
-def _compute_at(stage: Stage) -> Draw:
+def _compute_at(stage: Picker) -> Draw:
     def only_reads(loop: Loop) -> bool:
         targets = (stage.program.statement[leaf.statement].target.array for leaf in loop.leaves)
         return array.name in stage.touched(loop) and array.name not in targets
@@ -228,7 +228,7 @@ def _compute_at(stage: Stage) -> Draw:
     return given(array.name, stage.loop(only_reads))
 
 
-def _reschedule(stage: Stage) -> Draw:
+def _reschedule(stage: Picker) -> Draw:
     dice, statements = stage.dice, stage.program.statements
     if not statements:
         raise NoFit
@@ -242,13 +242,13 @@ def _reschedule(stage: Stage) -> Draw:
     return given(f"{{ {'; '.join(pieces)} }}")
 
 
-def _auto_inline(stage: Stage) -> Draw:
+def _auto_inline(stage: Picker) -> Draw:
     stage.local()
     return given(stage.pick(("elementwise", "broadcast", "injective")))
 
 
 # Each step's share of the draws, and its arguments. Steps that seldom fit have a larger share.
-DRAWS: dict[str, tuple[int, Callable[[Stage], Draw]]] = {
+DRAWS: dict[str, tuple[int, Callable[[Picker], Draw]]] = {
     "split": (3, _split),
     "reorder": (5, _reorder),
     "merge": (2, lambda stage: given(*stage.nest(2, 2))),

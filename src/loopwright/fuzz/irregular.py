@@ -6,17 +6,17 @@ Each of their loops ends on any data. A variable that sees to that is named `tur
 from collections.abc import Callable
 from dataclasses import replace
 
-from loopwright.fuzz.dialects import C_TYPES, DIALECTS, C, Dialect, Language, Lines, Variable
+from loopwright.fuzz.dialects import C_TYPES, DIALECTS, C, Dialect, DrawnVariable, Language, Lines
 from loopwright.fuzz.dice import Dice
 from loopwright.fuzz.kernels import KernelWriter
-from loopwright.fuzz.phrases import Counter, Phrases, Range, Scope, plus
+from loopwright.fuzz.phrases import Counter, Enclosure, LoopHead, Phrases, plus
 from loopwright.fuzz.specimen import Specimen
 from loopwright.ir.types import FpMode, i32
 
 # The array that holds bounds. Its values are meant to be at most `n` and `m`.
 OFFSETS = "first"
 
-_Body = Callable[[Scope], Lines]
+_Body = Callable[[Enclosure], Lines]
 
 
 def random_irregular_kernel(
@@ -34,28 +34,28 @@ class _IrregularPhrases(Phrases):
     # The chance in percent that a range comes from data, and that a block holds an exit.
     roughness = 0
 
-    def range(self, scope: Scope) -> Range:
+    def range(self, scope: Enclosure) -> LoopHead:
         return self.data_range(scope) if self.dice.chance(self.roughness) else super().range(scope)
 
-    def offset(self, scope: Scope, ahead: int = 0) -> str:
+    def offset(self, scope: Enclosure, ahead: int = 0) -> str:
         row = (
             plus(scope.counters[-1].name, -min(scope.counters[-1].least, 0))
             if scope.counters
             else "0"
         )
-        return self.use(Variable(OFFSETS, i32, 1), plus(row, ahead))
+        return self.use(DrawnVariable(OFFSETS, i32, 1), plus(row, ahead))
 
-    def data_range(self, scope: Scope) -> Range:
+    def data_range(self, scope: Enclosure) -> LoopHead:
         dice, counter = self.dice, Counter("ijkl"[len(scope.counters)], 0, "n")
         own, following = self.offset(scope), self.offset(scope, 1)
         capped = self.dialect.extremum("min", following, "n")
         ends = {(own, following): 6, ("0", own): 2, (own, "n"): 1, (own, capped): 1}
         if dice.chance(80):
-            return Range(counter, *dice.weighted(ends), dice.weighted({1: 8, -1: 1, 2: 1}))
+            return LoopHead(counter, *dice.weighted(ends), dice.weighted({1: 8, -1: 1, 2: 1}))
         steps = [own, "m", *(each.name for each in scope.counters if each.least >= 0)]
-        return Range(counter, dice.pick(("0", own)), "n", f"{dice.pick(steps)} + 1")
+        return LoopHead(counter, dice.pick(("0", own)), "n", f"{dice.pick(steps)} + 1")
 
-    def event(self, scope: Scope, value: str | None = None) -> str:
+    def event(self, scope: Enclosure, value: str | None = None) -> str:
         """A test on which to leave a loop. On some families of data most are seldom true."""
         if value is None and self.dice.chance(15):
             return self.condition(scope)
@@ -85,28 +85,28 @@ class _IrregularWriter(KernelWriter):
         """Ordinary nests in a loop that the data end."""
         dice = self.dice
 
-        def body(scope: Scope) -> Lines:
+        def body(scope: Enclosure) -> Lines:
             nests = self._loop(scope, 2) if dice.chance(25) else dice.weighted(self._ordinary)()
             match dice.weighted({"plain": 6, "residual": 2, "between": 1, "before": 1, "call": 1}):
                 case "residual":
                     return nests + self._residual()
                 case "between":
-                    return nests + self._exit(scope) + self._loop(Scope(), 1)
+                    return nests + self._exit(scope) + self._loop(Enclosure(), 1)
                 case "before":
-                    return self._loop(Scope(), 1) + self._exit(scope) + nests
+                    return self._loop(Enclosure(), 1) + self._exit(scope) + nests
                 case "call":
-                    return nests + self._effect() + self._loop(Scope(), 1)
+                    return nests + self._effect() + self._loop(Enclosure(), 1)
             return nests
 
-        after = self._loop(Scope(), 1) if dice.chance(20) else []
-        return self._repeated(Scope(), body, name="r") + after
+        after = self._loop(Enclosure(), 1) if dice.chance(20) else []
+        return self._repeated(Enclosure(), body, name="r") + after
 
     def per_element(self) -> Lines:
         """An ordinary nest, in which the data decide how long each element takes."""
-        dice, outer = self.dice, self._ranges(Scope(), self.dice.between(1, 2))
-        scope, state = Scope().inside(*outer), self._local("s", 0)
+        dice, outer = self.dice, self._ranges(Enclosure(), self.dice.between(1, 2))
+        scope, state = Enclosure().inside(*outer), self._local("s", 0)
 
-        def body(inside: Scope) -> Lines:
+        def body(inside: Enclosure) -> Lines:
             op, term = dice.pick(("+", "+", "-", "max")), self.say.value(inside, 1)
             update = self._store(state.name, state.dtype, op, term)
             return update + self._block(inside.declaring(state), dice.chance(20))
@@ -129,18 +129,18 @@ class _IrregularWriter(KernelWriter):
 
     def rows(self) -> Lines:
         """Rows of a sparse matrix, which may overlap."""
-        outer = self.say.range(Scope())
-        ranges = [outer, self.say.data_range(Scope().inside(outer))]
+        outer = self.say.range(Enclosure())
+        ranges = [outer, self.say.data_range(Enclosure().inside(outer))]
         if self.dice.chance(40):
-            dense = Range(Counter("k", 0, "m"), "0", "m")
+            dense = LoopHead(Counter("k", 0, "m"), "0", "m")
             ranges.insert(self.dice.between(0, 2), dense)
-        return self._nest(ranges, self._block(Scope().inside(*ranges), self.dice.between(1, 2)))
+        return self._nest(ranges, self._block(Enclosure().inside(*ranges), self.dice.between(1, 2)))
 
     def search(self) -> Lines:
         """A loop with a part that runs only if it was not left, and a result that says where."""
-        dice, outer = self.dice, self._ranges(Scope(), self.dice.between(0, 1))
-        scope = Scope().inside(*outer)
-        span, place = self.say.range(scope), Variable(f"s{next(self._numbers)}", i32, 0)
+        dice, outer = self.dice, self._ranges(Enclosure(), self.dice.between(0, 1))
+        scope = Enclosure().inside(*outer)
+        span, place = self.say.range(scope), DrawnVariable(f"s{next(self._numbers)}", i32, 0)
         inside = scope.inside(span)
         found = self.dialect.assign(place.name, "", self.dialect.cast(span.counter.name, i32))
         leave, conclude = self.dialect.loop_else(f"done{next(self._numbers)}")
@@ -149,7 +149,7 @@ class _IrregularWriter(KernelWriter):
         lines = self.dialect.scalar(place, "-1") + self._nest([span], [*parts[0], *parts[1]])
         lines += conclude(self._block(scope, 1))
         cell = self.say.use(
-            Variable("places", i32, 1), *[*map(self.say.near, scope.counters), "0"][:1]
+            DrawnVariable("places", i32, 1), *[*map(self.say.near, scope.counters), "0"][:1]
         )
         return self._nest(outer, lines + self.dialect.assign(cell, "", place.name))
 
@@ -158,39 +158,39 @@ class _IrregularWriter(KernelWriter):
         dialect, rank = self.dialect, self.dice.between(1, 2)
         if isinstance(dialect, C) and not dialect.has_pointers:
             return self.converging()
-        old, new = (Variable(name, self.say.dtype, rank) for name in ("uv", "UV")[rank - 1])
+        old, new = (DrawnVariable(name, self.say.dtype, rank) for name in ("uv", "UV")[rank - 1])
         names = "jk"[:rank]
         shifted = ([plus(name, self.dice.between(-1, 1)) for name in names] for _ in range(2))
         value = " + ".join(self.say.use(old, *at) for at in shifted)
         store = self._store(self.say.use(new, *names), new.dtype, "", value)
-        sweep = self._nest([Range(Counter(name, 1, "n"), "1", "n") for name in names], store)
+        sweep = self._nest([LoopHead(Counter(name, 1, "n"), "1", "n") for name in names], store)
         sweep += dialect.exchange(old, new)
         if self.dice.chance(50):
             return dialect.loop("r", "0", "m", 1, sweep)
-        return self._repeated(Scope(), lambda _: sweep, self.say.use(old, *"1" * rank), "r")
+        return self._repeated(Enclosure(), lambda _: sweep, self.say.use(old, *"1" * rank), "r")
 
     def selecting(self) -> Lines:
         """Reductions that are spelt with a test."""
         dice, dialect = self.dice, self.dialect
-        ranges = self._ranges(Scope(), dice.between(1, 2))
+        ranges = self._ranges(Enclosure(), dice.between(1, 2))
         scope, best = (
-            Scope().inside(*ranges),
-            Variable(f"s{next(self._numbers)}", self.say.dtype, 0),
+            Enclosure().inside(*ranges),
+            DrawnVariable(f"s{next(self._numbers)}", self.say.dtype, 0),
         )
-        source = Variable("x" if len(ranges) == 1 else "X", best.dtype, len(ranges))
+        source = DrawnVariable("x" if len(ranges) == 1 else "X", best.dtype, len(ranges))
         term = self.say.use(source, *map(self.say.near, scope.counters))
         head, tail = dialect.scalar(best, "1"), self._returned(best)
         wins = f"{term} {dice.pick(('>', '>', '<', '>=', '<='))} {best.name}"
         body = dialect.branch(wins, dialect.assign(best.name, "", term), [])
         match dice.pick(("maximum", "position", "position", "any", "sum")):
             case "position":
-                place = Variable(f"s{next(self._numbers)}", i32, 0)
+                place = DrawnVariable(f"s{next(self._numbers)}", i32, 0)
                 at = dialect.cast(dice.pick(scope.counters).name, i32)
                 parts = dice.shuffled([(best.name, term), (place.name, at)])
                 then = [line for name, value in parts for line in dialect.assign(name, "", value)]
                 head, body = head + dialect.scalar(place, "-1"), dialect.branch(wins, then, [])
                 tail += dialect.assign(
-                    self.say.use(Variable("places", i32, 1), "0"), "", place.name
+                    self.say.use(DrawnVariable("places", i32, 1), "0"), "", place.name
                 )
             case "any":
                 joint, start = dice.pick(((dialect.either, False), (dialect.both, True)))
@@ -202,41 +202,41 @@ class _IrregularWriter(KernelWriter):
                 body = dialect.assign(best.name, "", total)
         if dice.chance(40):
             return self._repeated(
-                Scope(), lambda _: head + self._nest(ranges, body) + tail, name="r"
+                Enclosure(), lambda _: head + self._nest(ranges, body) + tail, name="r"
             )
         return head + self._nest(ranges, body) + tail
 
     def slices(self) -> Lines:
         """Parts of an array whose ends come from data."""
-        row = Range(Counter("i", 0, "n"), "0", "n")
-        scope = Scope().inside(row)
+        row = LoopHead(Counter("i", 0, "n"), "0", "n")
+        scope = Enclosure().inside(row)
         low, high = self.say.offset(scope), self.say.offset(scope, 1)
         span = self.dice.pick((f"{low}:{high}", f":{high}", f"{low}:", f"{low}:{high}:2"))
-        part, other = (self.say.use(Variable(name, self.say.dtype, 1), span) for name in "xy")
-        cell = self.say.use(Variable("own", self.say.dtype, 1), "i")
+        part, other = (self.say.use(DrawnVariable(name, self.say.dtype, 1), span) for name in "xy")
+        cell = self.say.use(DrawnVariable("own", self.say.dtype, 1), "i")
         forms = (f"{part} += {cell}", f"{part} = {cell}", f"{cell} = ({part} > 1).sum()")
         return self._nest([row], [self.dice.pick((*forms, f"{other} = {other} * 2 + {cell}"))])
 
     def walking(self) -> Lines:
         """A pointer that moves through an array, perhaps only where the data say."""
         dice, dialect = self.dice, self.dialect
-        target, name = Variable("x", self.say.dtype, 1), f"turn{next(self._numbers)}"
+        target, name = DrawnVariable("x", self.say.dtype, 1), f"turn{next(self._numbers)}"
         start = f"&{self.say.use(target, '0')}"
         head = [f"{C_TYPES[target.dtype]} *{name} = {start};"]
-        span = Range(Counter("i", 0, "n"), "0", "n")
+        span = LoopHead(Counter("i", 0, "n"), "0", "n")
         if dice.chance(40):
-            body = dialect.assign(f"*{name}", "+", self.say.value(Scope(), 1))
-            body = self._exit(Scope(), f"*{name}") * dice.chance(50) + body
+            body = dialect.assign(f"*{name}", "+", self.say.value(Enclosure(), 1))
+            body = self._exit(Enclosure(), f"*{name}") * dice.chance(50) + body
             loop = f"for (; {name} {dice.pick(('<', '!='))} {start} + n; {name}++) {{"
             return [*head, loop, *(f"    {line}" for line in body), "}"]
-        scope = Scope().inside(span)
+        scope = Enclosure().inside(span)
         body = dialect.assign(f"*{name}++", "", self.say.value(scope, 1))
         if dice.chance(50):
             body = dialect.branch(self.say.event(scope), body, [])
         return head + self._nest([span], body + self._exit(scope) * dice.chance(40))
 
     def _repeated(
-        self, scope: Scope, body: _Body, watched: str | None = None, name: str | None = None
+        self, scope: Enclosure, body: _Body, watched: str | None = None, name: str | None = None
     ) -> Lines:
         """A loop that ends on a test of `watched` or of some cell, or else after a few turns.
 
@@ -264,7 +264,7 @@ class _IrregularWriter(KernelWriter):
         repeat = dialect.repeat_after if isinstance(dialect, C) and form == "do" else dialect.repeat
         return head + repeat(f" {dialect.both} ".join(tests), lines)
 
-    def _exit(self, scope: Scope, watched: str | None = None, ends: bool = False) -> Lines:
+    def _exit(self, scope: Enclosure, watched: str | None = None, ends: bool = False) -> Lines:
         """It `ends` the loop that it is in, or else may only skip the rest of an iteration."""
         word = self.dice.weighted({"break": 6, "return": 1, "continue": 0 if ends else 3})
         last = self._statement(scope, self.say.value(scope, 1)) if self.dice.chance(20) else []
@@ -273,20 +273,20 @@ class _IrregularWriter(KernelWriter):
         )
 
     def _residual(self) -> Lines:
-        span, worst = self.say.range(Scope()), self._local("s", 0)
-        term = self.say.value(Scope().inside(span), 1)
+        span, worst = self.say.range(Enclosure()), self._local("s", 0)
+        term = self.say.value(Enclosure().inside(span), 1)
         update = self._store(worst.name, worst.dtype, self.dice.pick(("max", "+")), term)
         lines = self.dialect.scalar(worst, "0") + self._nest([span], update)
-        return lines + self._exit(Scope(), worst.name, ends=True)
+        return lines + self._exit(Enclosure(), worst.name, ends=True)
 
     def _effect(self) -> Lines:
         """A call that may do anything to what it is given, where the dialect has one."""
         if not (isinstance(self.dialect, C) and self.dialect.has_effects):
             return []
-        cell, dtype = self.say.cell(Scope())
+        cell, dtype = self.say.cell(Enclosure())
         return self.dialect.effect(cell, dtype)
 
-    def _block(self, scope: Scope, most: int) -> Lines:
+    def _block(self, scope: Enclosure, most: int) -> Lines:
         dice, dialect, block = self.dice, self.dialect, super()._block
         if not (most and dice.chance(self.say.roughness)):
             return block(scope, most)
@@ -307,8 +307,8 @@ class _IrregularWriter(KernelWriter):
         before = dice.between(0, most)
         return block(scope, before) + self._exit(scope) + block(scope, most - before)
 
-    def _returned(self, scalar: Variable) -> Lines:
+    def _returned(self, scalar: DrawnVariable) -> Lines:
         """Early returns give no value, so this one is stored."""
-        out = Variable("out", scalar.dtype, 1)
+        out = DrawnVariable("out", scalar.dtype, 1)
         out = next((each for each in self.say.used if each.name == out.name), out)
         return self.dialect.assign(self.say.use(out, "0"), "", scalar.name)

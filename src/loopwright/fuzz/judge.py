@@ -45,7 +45,7 @@ IRREGULAR_STEPS = "checked steps on kernels with exits or bounds from data"
 
 
 @dataclass
-class Tally:
+class Counts:
     """Verdicts by step, and other events by name."""
 
     verdicts: Counter[tuple[str, str]] = field(default_factory=Counter)
@@ -58,7 +58,7 @@ class Tally:
     def checked(self) -> int:
         return self.count("accepted", "illegal", "unproven")
 
-    def __iadd__(self, other: "Tally") -> "Tally":
+    def __iadd__(self, other: "Counts") -> "Tally":
         self.verdicts += other.verdicts
         self.events += other.events
         return self
@@ -79,7 +79,7 @@ class _Sample:
 class Judge:
     """Judges the steps on one kernel. Its methods raise Broken."""
 
-    def __init__(self, kernel: Kernel, fp: FpMode, seed: int, tally: Tally) -> None:
+    def __init__(self, kernel: Kernel, fp: FpMode, seed: int, tally: Counts) -> None:
         self.kernel, self.fp, self.seed, self.tally = kernel, fp, seed, tally
         self.source = program_of(kernel)
         self.defensive = defensive(self.source)

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
 
-from loopwright.fuzz.dialects import DIALECTS, Dialect, Language, Lines, Variable
+from loopwright.fuzz.dialects import DIALECTS, Dialect, DrawnVariable, Language, Lines
 from loopwright.fuzz.dice import Dice
-from loopwright.fuzz.phrases import Counter, Phrases, Range, Scope, plus
+from loopwright.fuzz.phrases import Counter, Enclosure, LoopHead, Phrases, plus
 from loopwright.fuzz.specimen import Specimen
 from loopwright.ir.types import DType, FpMode
 
@@ -57,7 +57,7 @@ class KernelWriter:
 
     def free(self) -> Lines:
         """Imperfect nests of arbitrary statements."""
-        scope, head, tail = Scope(), [], []
+        scope, head, tail = Enclosure(), [], []
         if self.dice.chance(20):
             total = self._local("s", 0)
             head += self.dialect.scalar(total, str(self.dice.between(0, 1)))
@@ -74,8 +74,8 @@ class KernelWriter:
 
     def scalar(self) -> Lines:
         """A scalar that each iteration sets and then uses. It may outlive the iteration."""
-        dice, outer = self.dice, self._ranges(Scope(), self.dice.between(1, 2))
-        scope, scalar = Scope().inside(*outer), self._local("s", 0)
+        dice, outer = self.dice, self._ranges(Enclosure(), self.dice.between(1, 2))
+        scope, scalar = Enclosure().inside(*outer), self._local("s", 0)
         head, tail, value = [], [], self.say.value(scope)
         body = self.dialect.scalar(scalar, value)
         if dice.chance(55):
@@ -84,7 +84,9 @@ class KernelWriter:
                 self._store(scalar.name, scalar.dtype, "", value),
             )
             tail = (
-                self._returned(scalar) if dice.chance(30) else self._consumer(Scope(), scalar.name)
+                self._returned(scalar)
+                if dice.chance(30)
+                else self._consumer(Enclosure(), scalar.name)
             )
             if dice.chance(20 if self.say.affine else 70):
                 body = self.dialect.branch(self.say.condition(scope), body, [])
@@ -113,10 +115,10 @@ class KernelWriter:
 
     def row(self) -> Lines:
         """A row that each iteration fills and then uses. It may be an argument."""
-        dice, outer = self.dice, self._ranges(Scope(), self.dice.between(1, 2))
-        scope = Scope().inside(*outer)
+        dice, outer = self.dice, self._ranges(Enclosure(), self.dice.between(1, 2))
+        scope = Enclosure().inside(*outer)
         length = dice.pick(("m", "3"))
-        row = Range(Counter("l", 0, length), "0", length)
+        row = LoopHead(Counter("l", 0, length), "0", length)
         work = self._local("t", 1)
         is_local = dice.chance(70)
         work = work if is_local else replace(work, name="work")
@@ -141,8 +143,8 @@ class KernelWriter:
             slack = dice.between(0, margin) if source else 0
             margin -= slack
             shape = [plus(sizes[0], margin), *sizes[1:]]
-            ranges = [Range(Counter(n, 0, e), "0", e) for n, e in zip(names, shape, strict=True)]
-            scope = Scope().inside(*ranges)
+            ranges = [LoopHead(Counter(n, 0, e), "0", e) for n, e in zip(names, shape, strict=True)]
+            scope = Enclosure().inside(*ranges)
             if source is None:
                 value = self.say.value(scope)
             else:
@@ -158,8 +160,8 @@ class KernelWriter:
 
     def reductions(self) -> Lines:
         """Updates of one cell, by one operator or several, and perhaps a look at it in between."""
-        dice, ranges = self.dice, self._ranges(Scope(), self.dice.between(1, 2))
-        scope = Scope().inside(*ranges)
+        dice, ranges = self.dice, self._ranges(Enclosure(), self.dice.between(1, 2))
+        scope = Enclosure().inside(*ranges)
         total = self.say.argument("total")
         cell = self.say.use(
             total, self.say.subscript(scope, dice.pick((None, scope.counters[0])), False)
@@ -180,7 +182,7 @@ class KernelWriter:
         dice, rank = self.dice, self.dice.between(1, 2)
         names = "jk"[:rank]
         grids = [self.say.argument(name if rank == 1 else name.upper()) for name in "ab"]
-        ranges = [Range(Counter(name, 1, "n"), "1", "n") for name in names]
+        ranges = [LoopHead(Counter(name, 1, "n"), "1", "n") for name in names]
         sweeps: Lines = []
         for target, source in dice.pick(([grids[:1] * 2], [grids, grids[::-1]])):
             taps = [
@@ -210,11 +212,13 @@ class KernelWriter:
             term = f"{self.say.use(left, *'lik')} * {self.say.use(right, *'kj')}"
             body = self._store(self.say.use(result, *"lij"), result.dtype, "+", term)
             axes = zip("lijk", "mnmn", strict=True)
-            return self._nest([Range(Counter(name, 0, end), "0", end) for name, end in axes], body)
+            return self._nest(
+                [LoopHead(Counter(name, 0, end), "0", end) for name, end in axes], body
+            )
         limits = {"i": "n", "j": dice.pick("nm"), "k": dice.pick("nm3")}
-        ranges = [Range(Counter(n, 0, limits[n]), "0", limits[n]) for n in dice.shuffled("ijk")]
+        ranges = [LoopHead(Counter(n, 0, limits[n]), "0", limits[n]) for n in dice.shuffled("ijk")]
         if dice.chance(15):
-            ranges[2] = Range(ranges[2].counter, "0", ranges[0].counter.name)
+            ranges[2] = LoopHead(ranges[2].counter, "0", ranges[0].counter.name)
         factors = [
             self.say.use(result if dice.chance(8) else left, *dice.pick(("ik", "ik", "ki"))),
             self.say.use(right, *dice.pick(("kj", "kj", "jk", ("k + 1", "j")))),
@@ -231,7 +235,7 @@ class KernelWriter:
     def elimination(self) -> Lines:
         """A substitution, a factorisation, or a closure through pivots."""
         matrix, vector = self.say.argument("A"), self.say.argument("b")
-        whole = [Range(Counter(name, 0, "n"), "0", "n") for name in "ijk"]
+        whole = [LoopHead(Counter(name, 0, "n"), "0", "n") for name in "ijk"]
 
         def update(cells: str, op: str) -> Lines:
             operands = [(matrix if len(at) == 2 else vector, at) for at in cells.split()]
@@ -252,9 +256,9 @@ class KernelWriter:
     def gathering(self) -> Lines:
         """Cells that each gather from many others: by intervals, by columns, or over all pairs."""
         matrix, other = self.say.argument("A"), self.say.argument("B")
-        outer, middle, inner = (Range(Counter(name, 0, "n"), "0", "n") for name in "ijk")
+        outer, middle, inner = (LoopHead(Counter(name, 0, "n"), "0", "n") for name in "ijk")
 
-        def update(target: str, op: str, *cells: str, source: Variable = matrix) -> Lines:
+        def update(target: str, op: str, *cells: str, source: DrawnVariable = matrix) -> Lines:
             term = " + ".join(self.say.use(source, *cell.split(",")) for cell in cells)
             return self._store(self.say.use(matrix, *target.split(",")), matrix.dtype, op, term)
 
@@ -287,18 +291,18 @@ class KernelWriter:
         if index == at:
             body = dialect.branch(f"{at} >= 0 {dialect.both} {at} < n", body, [])
         ends = {"i": "n", "j": reach}
-        return self._nest([Range(Counter(c, 0, end), "0", end) for c, end in ends.items()], body)
+        return self._nest([LoopHead(Counter(c, 0, end), "0", end) for c, end in ends.items()], body)
 
-    def _local(self, stem: str, rank: int) -> Variable:
-        return Variable(f"{stem}{next(self._numbers)}", self.say.element(), rank)
+    def _local(self, stem: str, rank: int) -> DrawnVariable:
+        return DrawnVariable(f"{stem}{next(self._numbers)}", self.say.element(), rank)
 
-    def _ranges(self, scope: Scope, depth: int) -> list[Range]:
-        ranges: list[Range] = []
+    def _ranges(self, scope: Enclosure, depth: int) -> list[LoopHead]:
+        ranges: list[LoopHead] = []
         for _ in range(depth):
             ranges.append(self.say.range(scope.inside(*ranges)))
         return ranges
 
-    def _nest(self, ranges: list[Range], body: Lines) -> Lines:
+    def _nest(self, ranges: list[LoopHead], body: Lines) -> Lines:
         for each in reversed(ranges):
             header = each.counter.name, each.low, each.high
             if isinstance(each.step, str):
@@ -307,11 +311,11 @@ class KernelWriter:
                 body = self.dialect.loop(*header, each.step, body)
         return body
 
-    def _loop(self, scope: Scope, most: int) -> Lines:
+    def _loop(self, scope: Enclosure, most: int) -> Lines:
         span = self.say.range(scope)
         return self._nest([span], self._block(scope.inside(span), self.dice.between(1, most)))
 
-    def _block(self, scope: Scope, most: int) -> Lines:
+    def _block(self, scope: Enclosure, most: int) -> Lines:
         """At most `most` statements, under any loops and guards."""
         dice, depth = self.dice, len(scope.counters)
         if most > 1 and dice.chance(60):
@@ -331,11 +335,11 @@ class KernelWriter:
         bitwise = dict.fromkeys("^|&", int(not self.say.dtype.is_float))
         return self.dice.weighted({"+": 5, "-": 1, "*": 1, "max": 2, "min": 1} | bitwise)
 
-    def _statement(self, scope: Scope, value: str) -> Lines:
+    def _statement(self, scope: Enclosure, value: str) -> Lines:
         op = self._operator() if self.dice.chance(50) else ""
         # An update whose cell ignores a loop is a reduction over that loop.
         if op and scope.counters and self.dice.chance(50):
-            scope = Scope(tuple(self.dice.shuffled(scope.counters)[1:]), scope.locals)
+            scope = Enclosure(tuple(self.dice.shuffled(scope.counters)[1:]), scope.locals)
         return self._store(*self.say.cell(scope), op, value)
 
     def _store(self, target: str, dtype: DType, op: str, value: str) -> Lines:
@@ -346,12 +350,12 @@ class KernelWriter:
             value = self.dialect.cast(value, dtype)
         return self.dialect.assign(target, op, value)
 
-    def _consumer(self, scope: Scope, value: str) -> Lines:
+    def _consumer(self, scope: Enclosure, value: str) -> Lines:
         if self.dice.chance(50):
             value = f"{value} + {self.say.value(scope, 1)}"
         return self._statement(scope, value)
 
-    def _returned(self, scalar: Variable) -> Lines:
+    def _returned(self, scalar: DrawnVariable) -> Lines:
         if self.dialect.language == "python":
             return [f"return {scalar.name}"]
         return self.dialect.assign(self.say.use(self.say.argument("out"), "0"), "", scalar.name)

@@ -45,7 +45,7 @@ _UPWARD = (0x800, 0x400000, 2)
 
 
 @dataclass(frozen=True)
-class Example:
+class RunExample:
     sizing: Sizing
     inputs: Inputs
     expected: Outcome
@@ -86,9 +86,9 @@ class Examples:
             if large and large.within(_LARGE_WORK):
                 inputs = generate(judge.defensive, large, "signed", judge.seed)
                 if expected := self._under_cpython(inputs):
-                    self.found.append(Example(large, inputs, expected))
+                    self.found.append(RunExample(large, inputs, expected))
 
-    def _varied(self, sizing: Sizing, most: int) -> list[Example]:
+    def _varied(self, sizing: Sizing, most: int) -> list[RunExample]:
         source = self._judge.source
         families = EXIT_FAMILIES * min(most, 2) if source.has_controls else FAMILIES[:1]
         made = (self._interpreted(sizing, each, salt) for salt, each in enumerate(families))
@@ -111,13 +111,13 @@ class Examples:
             self._is_endless = True
             return Outcome({}, refused=True, endless=True)
 
-    def _interpreted(self, sizing: Sizing, family: Family, salt: int) -> Example | None:
+    def _interpreted(self, sizing: Sizing, family: Family, salt: int) -> RunExample | None:
         judge, machine = self._judge, Machine
         inputs = generate(judge.defensive, sizing, family, judge.seed + salt)
         if judge.fp != "strict":
             inputs, machine = _rounded(inputs), _ExactMachine
         try:
-            example = Example(sizing, inputs, self._outcome(inputs, machine))
+            example = RunExample(sizing, inputs, self._outcome(inputs, machine))
         except _Inexact:
             return None
         if example.expected.endless or (example.expected.refused and judge.source.language == "c"):
@@ -128,7 +128,7 @@ class Examples:
                 raise Broken("front end", f"the kernel differs from CPython's: {example}, {flaw}")
         return example
 
-    def _with_bad_subscripts(self, example: Example) -> Iterator[Example]:
+    def _with_bad_subscripts(self, example: RunExample) -> Iterator[RunExample]:
         """Calls that raise IndexError for one cell at either end of an array of subscripts."""
         judge = self._judge
         for name in sorted(_subscript_arrays(judge.source) & example.inputs.buffers.keys()):
@@ -136,7 +136,7 @@ class Examples:
                 inputs = example.inputs.copy()
                 inputs.arguments[name].flat[end] = _BAD_SUBSCRIPT
                 if (expected := self._outcome(inputs)).refused and not expected.endless:
-                    yield Example(example.sizing, inputs, expected)
+                    yield RunExample(example.sizing, inputs, expected)
 
     def _under_cpython(self, inputs: Inputs) -> Outcome | None:
         """None where CPython raises for an overflow or a negative length, and kernels do not."""
@@ -149,7 +149,7 @@ class Examples:
     def drop_undefined(self, original: Function) -> None:
         """C's own text may divide by zero in a bound, where the program's size is just 0."""
 
-        def divides_by_zero(example: Example) -> bool:
+        def divides_by_zero(example: RunExample) -> bool:
             try:
                 run_forked(partial(observe, original, example.inputs, self._leads))
             except Death as death:

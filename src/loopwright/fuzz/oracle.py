@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from loopwright.fuzz.symbolic import Cell, Run, Touch
+from loopwright.fuzz.symbolic import MemoryCell, Run, Touch
 from loopwright.fuzz.timeline import Event, Lane
 from loopwright.ir.errors import Instance, Witness
 from loopwright.ir.selection import selections
@@ -15,7 +15,7 @@ class Race(NamedTuple):
     """The accesses to one cell in one run of a concurrent loop, with their iterations."""
 
     lane: Lane
-    cell: Cell
+    cell: MemoryCell
     touches: list[tuple[Hashable, Touch]]
 
     @property
@@ -39,7 +39,7 @@ class Race(NamedTuple):
 
 def races(run: Run) -> Iterator[Race]:
     """Cells that one iteration of a concurrent loop writes, and another touches."""
-    found: dict[tuple[Hashable, Cell], Race] = {}
+    found: dict[tuple[Hashable, MemoryCell], Race] = {}
     for touch in run.trace:
         for lane in touch.event.lanes:
             if (race := found.get(key := (lane.run, touch.cell))) is None:
@@ -103,7 +103,7 @@ def _is_excused(race: Race, run: Run) -> bool:
 
 def dataflow(run: Run) -> set[Hashable]:
     """Which writes feed each read and each final value. Updates that commute count as a set."""
-    history: dict[Cell, tuple[Hashable, str | None, frozenset[Hashable]]] = {}
+    history: dict[MemoryCell, tuple[Hashable, str | None, frozenset[Hashable]]] = {}
     facts: set[Hashable] = set()
     for event, cell, writes, op in run.trace:
         state = base, group, updates = history.get(cell, (None, None, frozenset()))
@@ -136,7 +136,7 @@ def is_harmful(before: Run, after: Run) -> bool:
 
 def is_private(run: Run, array: str) -> bool:
     """Whether values in a local array never enter or leave an iteration of a concurrent loop."""
-    writers: dict[Cell, tuple[Lane, ...]] = {}
+    writers: dict[MemoryCell, tuple[Lane, ...]] = {}
     for event, cell, writes, _ in run.trace:
         if cell.array == array and writes:
             writers[cell] = event.lanes
@@ -176,7 +176,7 @@ def _ends(witness: Witness, run: Run) -> list[dict[int, Event]]:
 
 def _occurrences(witness: Witness, end: Instance, run: Run) -> dict[int, Event]:
     """The accesses that fit one end of a witness, by their time."""
-    cell, writes = Cell(witness.array, witness.index), end.action == "writes"
+    cell, writes = MemoryCell(witness.array, witness.index), end.action == "writes"
     return {
         time: touch.event
         for time, touch in enumerate(run.trace)

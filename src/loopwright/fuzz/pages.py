@@ -17,7 +17,7 @@ PAGE = mmap.PAGESIZE
 
 
 @dataclass(frozen=True)
-class Placement:
+class MemoryLayout:
     """Where an array lies in a block of memory. `offset` and `strides` count bytes."""
 
     dtype: np.dtype[Any]
@@ -37,19 +37,19 @@ class Placement:
     def end(self) -> int:
         return int(self.addresses.max(initial=self.offset)) + self.dtype.itemsize
 
-    def after(self, start: int, cell: int) -> "Placement":
+    def after(self, start: int, cell: int) -> "MemoryLayout":
         """Moved to pages of its own past `start`, with its `cell`-th element first on a page."""
         addresses = self.addresses.ravel() - self.offset
         least = start + 2 * PAGE - int(addresses.min(initial=0))
         chosen = int(addresses[cell]) if addresses.size else 0
-        return Placement(self.dtype, self.shape, self.strides, least + -(least + chosen) % PAGE)
+        return MemoryLayout(self.dtype, self.shape, self.strides, least + -(least + chosen) % PAGE)
 
 
 class WatchedArrays:
     """Copies of `values`, placed in one block of memory."""
 
     def __init__(
-        self, placements: Mapping[str, Placement], values: Mapping[str, NDArray[Any]]
+        self, placements: Mapping[str, MemoryLayout], values: Mapping[str, NDArray[Any]]
     ) -> None:
         self._placements = placements
         size = max((each.end for each in placements.values()), default=0) + 2 * PAGE
@@ -80,7 +80,7 @@ class WatchedArrays:
 
 
 def extra_store(
-    placements: Mapping[str, Placement], allowed: frozenset[int], written: frozenset[int]
+    placements: Mapping[str, MemoryLayout], allowed: frozenset[int], written: frozenset[int]
 ) -> str | None:
     """Names the cells on a page that was `written`, and is not among those `allowed`."""
     if not (pages := written - allowed):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from loopwright.fuzz.dialects import Dialect, Variable
+from loopwright.fuzz.dialects import Dialect, DrawnVariable
 from loopwright.fuzz.dice import Dice
 from loopwright.ir.types import DType, f32, f64, i32
 
@@ -17,7 +17,7 @@ class Counter:
 
 
 @dataclass(frozen=True)
-class Range:
+class LoopHead:
     counter: Counter
     low: str
     high: str
@@ -26,16 +26,16 @@ class Range:
 
 
 @dataclass(frozen=True)
-class Scope:
+class Enclosure:
     """The loops around a statement, and the locals that it may use."""
 
     counters: tuple[Counter, ...] = ()
-    locals: tuple[Variable, ...] = ()
+    locals: tuple[DrawnVariable, ...] = ()
 
-    def inside(self, *ranges: Range) -> "Scope":
+    def inside(self, *ranges: LoopHead) -> "Enclosure":
         return replace(self, counters=(*self.counters, *(each.counter for each in ranges)))
 
-    def declaring(self, variable: Variable) -> "Scope":
+    def declaring(self, variable: DrawnVariable) -> "Enclosure":
         return replace(self, locals=(*self.locals, variable))
 
 
@@ -54,12 +54,12 @@ class Phrases:
         wide, narrow = (f64, f32) if real or not dice.chance(55) else dialect.integers[:2]
         self.dtype = narrow if dice.chance(20) else wide
         self.mixed = dice.chance(20)
-        self._arguments: dict[str, Variable] = {}
+        self._arguments: dict[str, DrawnVariable] = {}
         # Few arrays, so that statements meet.
         names = dice.pick(("ab", "aA", "AB", "abA", "aAB", "abcA", "abAB"))
         self.pool = [self.argument(name) for name in names]
-        self._named: dict[tuple[str, DType], set[Counter | Variable]] = {}
-        self.used: dict[Variable, None] = {}
+        self._named: dict[tuple[str, DType], set[Counter | DrawnVariable]] = {}
+        self.used: dict[DrawnVariable, None] = {}
 
     def element(self) -> DType:
         """A type for a new variable. A kernel's are all integers or all reals."""
@@ -67,16 +67,16 @@ class Phrases:
             return self.dtype
         return self.dice.pick((f64, f32) if self.dtype.is_float else self.dialect.integers)
 
-    def argument(self, name: str) -> Variable:
-        made = Variable(name, self.element(), 2 if name.isupper() else 1)
+    def argument(self, name: str) -> DrawnVariable:
+        made = DrawnVariable(name, self.element(), 2 if name.isupper() else 1)
         return self._arguments.setdefault(name, made)
 
-    def use(self, variable: Variable, *indices: str) -> str:
+    def use(self, variable: DrawnVariable, *indices: str) -> str:
         """A cell of an argument, which thereby becomes a parameter."""
         self.used[variable] = None
         return self.dialect.cell(variable.name, indices)
 
-    def range(self, scope: Scope) -> Range:
+    def range(self, scope: Enclosure) -> LoopHead:
         dice, name = self.dice, "ijkl"[len(scope.counters)]
         size = dice.pick(("n", "n", "m"))
         step = dice.weighted({1: 16, -1: 2, 2: 1, 3: 1, -2: 1})
@@ -84,36 +84,38 @@ class Phrases:
         kinds = {"whole": 8, "trimmed": 3, "constant": 3, "half": 1}
         match dice.weighted(kinds | {"below": 2 * nested, "above": nested, "band": nested}):
             case "whole":
-                return Range(Counter(name, 0, size), "0", size, step)
+                return LoopHead(Counter(name, 0, size), "0", size, step)
             case "trimmed":
                 least = dice.pick((1, 1, 2, -1))
-                return Range(
+                return LoopHead(
                     Counter(name, least, size), str(least), plus(size, -dice.chance(50)), step
                 )
             case "constant":
                 length = str(dice.pick((2, 3, 4, 2, 3, 1, 0)))
-                return Range(Counter(name, 0, length), "0", length, step)
+                return LoopHead(Counter(name, 0, length), "0", length, step)
             case "half":
-                return Range(Counter(name, 0, size), "0", f"{size} {self.dialect.quotient} 2", step)
+                return LoopHead(
+                    Counter(name, 0, size), "0", f"{size} {self.dialect.quotient} 2", step
+                )
             case "below":
                 outer = dice.pick(scope.counters)
                 high = plus(outer.name, dice.between(0, 1))
-                return Range(Counter(name, 0, outer.limit), "0", high, step)
+                return LoopHead(Counter(name, 0, outer.limit), "0", high, step)
             case "above":
                 outer, gap = dice.pick(scope.counters), dice.between(0, 1)
-                return Range(
+                return LoopHead(
                     Counter(name, outer.least + gap, size), plus(outer.name, gap), size, step
                 )
         middle = dice.pick(scope.counters).name
         low = self.dialect.extremum("max", "0", plus(middle, -1))
         high = self.dialect.extremum("min", size, plus(middle, 2))
-        return Range(Counter(name, 0, size), low, high, step)
+        return LoopHead(Counter(name, 0, size), low, high, step)
 
     def near(self, counter: Counter) -> str:
         offset = self.dice.weighted({0: 7, 1: 2, -1: 2, 2: 1})
         return plus(counter.name, max(offset, -counter.least))
 
-    def subscript(self, scope: Scope, usual: Counter | None, plain: bool) -> str:
+    def subscript(self, scope: Enclosure, usual: Counter | None, plain: bool) -> str:
         dice = self.dice
         if usual is None or dice.chance(6):
             return str(dice.between(0, 2))
@@ -134,18 +136,18 @@ class Phrases:
                 return f"({natural} - 3) {self.dialect.quotient} 2 + 2"
             case "remainder":
                 return f"({natural} - 2) % {dice.between(2, 3)} + 2"
-        return self.use(Variable("index", i32, 1), natural)
+        return self.use(DrawnVariable("index", i32, 1), natural)
 
-    def cell(self, scope: Scope) -> tuple[str, DType]:
+    def cell(self, scope: Enclosure) -> tuple[str, DType]:
         """Often one that was named before, so that statements meet in it."""
-        around: set[Counter | Variable] = {*scope.counters, *scope.locals}
+        around: set[Counter | DrawnVariable] = {*scope.counters, *scope.locals}
         known = [cell for cell, needs in self._named.items() if needs <= around]
         if known and self.dice.chance(12):
             return self.dice.pick(known)
         self._named[cell := self._new_cell(scope)] = around
         return cell
 
-    def _new_cell(self, scope: Scope) -> tuple[str, DType]:
+    def _new_cell(self, scope: Enclosure) -> tuple[str, DType]:
         dice = self.dice
         local = bool(scope.locals) and dice.chance(40)
         variable = dice.pick(scope.locals if local else self.pool)
@@ -159,11 +161,11 @@ class Phrases:
         text = self.dialect.cell(variable.name, indices) if local else self.use(variable, *indices)
         return text, variable.dtype
 
-    def ordered(self, scope: Scope) -> str:
+    def ordered(self, scope: Enclosure) -> str:
         """A number from the data that can be compared with another."""
         return self.cell(scope)[0]
 
-    def condition(self, scope: Scope) -> str:
+    def condition(self, scope: Enclosure) -> str:
         dice = self.dice
         if dice.chance(15):
             joint = dice.pick((self.dialect.both, self.dialect.either))
@@ -178,7 +180,7 @@ class Phrases:
         other = dice.pick([each for each in ("1", "2", "m", "n - 1", *names) if each != name])
         return f"{name} {dice.pick(('<', '>=', '==', '!=', '>'))} {other}"
 
-    def value(self, scope: Scope, depth: int = 2) -> str:
+    def value(self, scope: Enclosure, depth: int = 2) -> str:
         """An expression that reads memory, so that its type is that of some variable."""
         dice, real = self.dice, self.dtype.is_float
         if not depth or not dice.chance(35 * depth):
@@ -203,7 +205,7 @@ class Phrases:
                 return self.dialect.select(self.condition(scope), left, self.cell(scope)[0])
         return self.dialect.root(left)
 
-    def _count(self, scope: Scope) -> str:
+    def _count(self, scope: Enclosure) -> str:
         name = self.dice.pick([counter.name for counter in scope.counters] or ["n"])
         form = self.dice.pick(
             (

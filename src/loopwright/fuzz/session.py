@@ -14,7 +14,7 @@ from loopwright.fuzz.complex_kernels import random_complex_kernel
 from loopwright.fuzz.dice import Dice
 from loopwright.fuzz.irregular import random_irregular_kernel
 from loopwright.fuzz.isolation import Cabin
-from loopwright.fuzz.judge import Judge, Tally
+from loopwright.fuzz.judge import Counts, Judge
 from loopwright.fuzz.kernels import random_kernel
 from loopwright.fuzz.machine_code import Examples, Function, without_guard_zones
 from loopwright.fuzz.notations import random_notation
@@ -52,10 +52,10 @@ _MODES: dict[FpMode, int] = {"strict": 13, "fast": 6, "fma": 1}
 
 
 @dataclass
-class Findings:
+class Harvest:
     """`emitted` has the C of some schedules, by their logs, for another process to compare."""
 
-    tally: Tally = field(default_factory=Tally)
+    tally: Counts = field(default_factory=Counts)
     failures: list[Failure] = field(default_factory=list)
     emitted: dict[Case, str] = field(default_factory=dict)
 
@@ -84,7 +84,7 @@ class _Build:
     examples: Examples
 
 
-def explore(piece: Piece, cabin: Cabin) -> Findings:
+def explore(piece: Piece, cabin: Cabin) -> Harvest:
     session, deadline = _Session(cabin, piece.toolchain), time.monotonic() + piece.seconds
     for number in range(piece.kernels):
         if session.findings.failures or (number and time.monotonic() > deadline):
@@ -119,7 +119,7 @@ def _cases(piece: Piece, number: int) -> Iterator[tuple[Case, Dice]]:
         yield Case(random_program(dice), "strict", (), dice.between(0, 9999)), dice
 
 
-def replay(case: Case, toolchain: Toolchain, cabin: Cabin) -> Findings:
+def replay(case: Case, toolchain: Toolchain, cabin: Cabin) -> Harvest:
     session = _Session(cabin, toolchain)
     session.replay(case)
     return session.finish()
@@ -160,7 +160,7 @@ class _Session:
         # A compiler that is missing is no case's fault.
         compiler()
         self._cabin, self._toolchain = cabin, toolchain
-        self.findings = Findings()
+        self.findings = Harvest()
         self._events = self.findings.tally.events
         self._builds: list[_Build] = []
         self._tried: set[Case] = set()
@@ -202,7 +202,7 @@ class _Session:
             for tiny in () if case.steps else (False, True):
                 self._optimize(case, judge, examples, tiny)
 
-    def finish(self) -> Findings:
+    def finish(self) -> Harvest:
         for fp in ("strict", "fma", "fast"):
             builds = [build for build in self._builds if build.case.fp == fp]
             for build, function in zip(builds, self._compiled(builds), strict=True):

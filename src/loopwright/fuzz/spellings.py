@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import reduce
 
-from loopwright.fuzz.dialects import BANNER, C_TYPES, C, Lines, Variable
+from loopwright.fuzz.dialects import BANNER, C_TYPES, C, DrawnVariable, Lines
 from loopwright.fuzz.dice import Dice
 
 _MACROS = [
@@ -42,7 +42,7 @@ class SpeltC(C):
             head = head.replace("(int ", "(size_t ", 1)
         return [head, *rest]
 
-    def function(self, name: str, arguments: Sequence[Variable], body: Lines) -> Lines:
+    def function(self, name: str, arguments: Sequence[DrawnVariable], body: Lines) -> Lines:
         declared = list(map(self.parameter, arguments))
         head = [f"/* {BANNER} */", "typedef __SIZE_TYPE__ size_t;", *_MACROS]
         if self._owner and declared:
@@ -51,7 +51,7 @@ class SpeltC(C):
         _, prototypes, opening, width, *rest = super().function(name, [], body)
         return [*head, prototypes, opening, width, *(f"    {each}," for each in declared), *rest]
 
-    def parameter(self, variable: Variable) -> str:
+    def parameter(self, variable: DrawnVariable) -> str:
         forms = {"table": "*" * variable.rank + "{}", "rows": "(*{})" + "[w]" * (variable.rank - 1)}
         form = forms.get(self._matrices, "*{}")
         return f"{C_TYPES[variable.dtype]} {form.format(variable.name)}"

@@ -35,7 +35,7 @@ def first(enabler: str, *args: object) -> Draw:
     return Draw(args, {}, enabler)
 
 
-class Stage:
+class Picker:
     """Picks the parts of one program."""
 
     def __init__(self, dice: Dice, program: Program, fp: FpMode) -> None:

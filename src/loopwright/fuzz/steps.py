@@ -5,7 +5,7 @@ from functools import partial
 
 from loopwright.fuzz.dice import Dice
 from loopwright.fuzz.draws import DRAWS
-from loopwright.fuzz.stage import Draw, NoFit, Stage, given
+from loopwright.fuzz.stage import Draw, NoFit, Picker, given
 from loopwright.schedule.registry import STEPS
 from loopwright.schedule.schedule import Schedule
 
@@ -23,7 +23,7 @@ def random_steps(
     while misfits < _MOST_MISFITS:
         name, goal = goal or dice.weighted(shares), None
         try:
-            draw = draws[name][1](Stage(dice, schedule._program, schedule.fp))
+            draw = draws[name][1](Picker(dice, schedule._program, schedule.fp))
         except NoFit:
             misfits += 1
             continue
@@ -35,7 +35,7 @@ def random_steps(
             goal = name
 
 
-def _by_signature(step: str, stage: Stage) -> Draw:
+def _by_signature(step: str, stage: Picker) -> Draw:
     """Serves a new step until it has a draw of its own."""
     args: list[object] = []
     for name, parameter in STEPS[step].signature.parameters.items():

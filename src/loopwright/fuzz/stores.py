@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loopwright.fuzz.pages import PAGE, Placement, WatchedArrays, extra_store
+from loopwright.fuzz.pages import PAGE, MemoryLayout, WatchedArrays, extra_store
 from loopwright.testing.inputs import Inputs
 
 
@@ -44,12 +44,12 @@ class Stores:
         yield {name: min(cells, default=0) for name, cells in written.items()}
         yield {name: max(cells, default=-1) + 1 for name, cells in written.items()}
 
-    def _placed(self, cuts: Mapping[str, int], step: int | None = None) -> dict[str, Placement]:
+    def _placed(self, cuts: Mapping[str, int], step: int | None = None) -> dict[str, MemoryLayout]:
         """In C's order, `step` bytes apart, and with a new page at each array's cut."""
         placed, end = {}, 0
         for name, array in self._arrays.items():
             strides = _strides(array, step or array.itemsize)
-            placement = Placement(array.dtype, array.shape, strides)
+            placement = MemoryLayout(array.dtype, array.shape, strides)
             placed[name] = placement.after(end, cuts[name] % max(array.size, 1))
             end = placed[name].end
         return placed
@@ -57,7 +57,7 @@ class Stores:
     def _written_pages(
         self,
         function: Callable[..., Any],
-        placements: Mapping[str, Placement],
+        placements: Mapping[str, MemoryLayout],
         leads: Mapping[str, int],
     ) -> frozenset[int]:
         watched = WatchedArrays(placements, self._arrays)

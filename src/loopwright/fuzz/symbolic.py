@@ -24,7 +24,7 @@ from loopwright.testing.order import evaluator
 Values: TypeAlias = Mapping[str, int]
 
 
-class Cell(NamedTuple):
+class MemoryCell(NamedTuple):
     """`owner` tells apart the copies of a private array."""
 
     array: str
@@ -39,7 +39,7 @@ class Touch(NamedTuple):
     """`op` is set on the running value of an update whose order is free."""
 
     event: Event
-    cell: Cell
+    cell: MemoryCell
     writes: bool
     op: str | None
 
@@ -64,12 +64,12 @@ class Run:
     ) -> None:
         self._bounds = bounds
         self.program, self._sizes, self._spread, self._seed = program, sizes, spread, seed
-        self.memory: dict[Cell, int] = {}
+        self.memory: dict[MemoryCell, int] = {}
         self.trace: list[Touch] = []
         self.computed: list[tuple[Event, int]] = []
         self.trapped = False
-        self.stray: Cell | None = None
-        self.undefined: Cell | None = None
+        self.stray: MemoryCell | None = None
+        self.undefined: MemoryCell | None = None
         self._arrays = {array.name: self._declared(array) for array in program.arrays}
         for self._event in events:
             self._owners: dict[str, Hashable] = {}
@@ -82,7 +82,7 @@ class Run:
     def _declared(self, array: Array) -> tuple[Array, list[int | None]]:
         return array, [None if e is None else e.evaluate(self._sizes) for e in array.shape]
 
-    def value_of(self, cell: Cell) -> int:
+    def value_of(self, cell: MemoryCell) -> int:
         if (value := self.memory.get(cell)) is not None:
             return value
         array = self._arrays[cell.array][0]
@@ -95,7 +95,7 @@ class Run:
 
     def touch(
         self, access: Access, values: Values, lookups: list[int], writes: bool, op: str | None
-    ) -> Cell | None:
+    ) -> MemoryCell | None:
         if lookups:
             picked = (scramble(number) % self._spread for number in lookups)
             values = {**values, **{lookup_name(k): at for k, at in enumerate(picked)}}
@@ -103,14 +103,14 @@ class Run:
             self.trapped = True
             return None
         at = evaluator(access.indices)(values)
-        cell = Cell(access.array, at, self._owners.get(access.array))
+        cell = MemoryCell(access.array, at, self._owners.get(access.array))
         for index, extent in zip(at, self._arrays[access.array][1], strict=True):
             if extent is not None and not 0 <= index < extent:
                 self.stray = self.stray or cell
         self.trace.append(Touch(self._event, cell, writes, op))
         return cell
 
-    def store(self, cell: Cell, value: int) -> None:
+    def store(self, cell: MemoryCell, value: int) -> None:
         if not (self._event.statement.if_changed and value == self.value_of(cell)):
             self.memory[cell] = value
         self.computed.append((self._event, value))

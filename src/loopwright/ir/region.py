@@ -69,7 +69,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Span:
+class MemoryRange:
     """Memory that the region may touch, for each value of `rows` where `touched` holds.
 
     It is in the object that the first `steps` of an operand's route lead to: all of it if there
@@ -91,7 +91,7 @@ class Footprint:
     data name scalars, which `survey` sets to the `least` or `greatest` subscripts that will occur.
     """
 
-    spans: tuple[Span, ...] = ()
+    spans: tuple[MemoryRange, ...] = ()
     conflicts: tuple[tuple[int, int], ...] = ()
     survey: Program | None = None
     least: tuple[str, ...] = ()

@@ -38,7 +38,7 @@ from loopwright.poly.flow import outer_name
 from loopwright.poly.matmul import Product
 from loopwright.poly.positions import by_position, position_names
 from loopwright.poly.sharing import Sharing
-from loopwright.poly.skeleton import Call, Part, Skeleton, runs, skeleton, tight_skeleton
+from loopwright.poly.skeleton import BlasNest, Part, Skeleton, runs, skeleton, tight_skeleton
 from loopwright.poly.written import (
     Header,
     beyond,
@@ -73,11 +73,11 @@ def generate_as_written(program: Program) -> Code:
     return _generated(program, Part(program.body, (), 0, TRUE, program.facts), _top(program), 0)
 
 
-def _top(program: Program) -> _Scope:
-    return _Scope(frozenset((*program.array, *(size.name for size in program.sizes))))
+def _top(program: Program) -> _AstScope:
+    return _AstScope(frozenset((*program.array, *(size.name for size in program.sizes))))
 
 
-def _generated(program: Program, whole: Part, scope: _Scope, most: float = math.inf) -> Code:
+def _generated(program: Program, whole: Part, scope: _AstScope, most: float = math.inf) -> Code:
     """Nest by nest, since isl's time grows faster than the number of statements.
 
     isl is not offered a nest that is as written and has more than `most` leaves.
@@ -90,7 +90,7 @@ def _generated(program: Program, whole: Part, scope: _Scope, most: float = math.
         if isinstance(nodes[0], Loop) and is_dynamic(program, nodes[0], len(part.above)):
             items += _dynamic(program, nodes[0], part, scope, most)
         elif not is_as_written(program, nodes):
-            items += _Reader(program, skeleton(program, part)).whole(scope)
+            items += _AstReader(program, skeleton(program, part)).whole(scope)
         elif len(leaves_of(nodes)) <= most:
             items += _lightly(program, part, scope)
         else:
@@ -98,19 +98,19 @@ def _generated(program: Program, whole: Part, scope: _Scope, most: float = math.
     return tuple(items)
 
 
-def _lightly(program: Program, part: Part, scope: _Scope) -> Code:
+def _lightly(program: Program, part: Part, scope: _AstScope) -> Code:
     """isl's loops have fewer tests in them, so they are worth a short try."""
     divisions = divisions_in(*map(program.instances, leaves_of(part.body)))
     if len({each.divisor for each in divisions}) <= _MOST_DIVISORS:
         with suppress(UnprovenSchedule), per_question(_LIGHT_WORK):
-            return _Reader(program, tight_skeleton(program, part)).whole(scope)
+            return _AstReader(program, tight_skeleton(program, part)).whole(scope)
     with suppress(UnprovenSchedule):
         return _as_written(program, part, scope)
     # A step has left a loop whose bounds follow only from those of the loops inside.
-    return _Reader(program, skeleton(program, part)).whole(scope)
+    return _AstReader(program, skeleton(program, part)).whole(scope)
 
 
-def _as_written(program: Program, part: Part, scope: _Scope, most: float = math.inf) -> Code:
+def _as_written(program: Program, part: Part, scope: _AstScope, most: float = math.inf) -> Code:
     items: list[Item] = []
     for number, node in enumerate(part.body, part.start):
         if isinstance(node, Leaf):
@@ -131,7 +131,7 @@ def _as_written(program: Program, part: Part, scope: _Scope, most: float = math.
     return tuple(items)
 
 
-def _dynamic(program: Program, node: Loop, part: Part, scope: _Scope, most: float) -> Code:
+def _dynamic(program: Program, node: Loop, part: Part, scope: _AstScope, most: float) -> Code:
     """A loop that only the data end. An end that is `UNBOUNDED` is left for lowering to find in
     the guards. isl sees the loops round it and those in it, but never this one."""
     depth, address, items = len(part.above), (*part.above, part.start), list[Item]()
@@ -148,7 +148,7 @@ def _loop(
     head: Header,
     shared: Sharing,
     inside: Part,
-    scope: _Scope,
+    scope: _AstScope,
     most: float,
 ) -> Code:
     depth = len(inside.above) - 1
@@ -189,23 +189,23 @@ def _marked(made: For, loop: Loop, shared: Sharing) -> For:
 
 
 @dataclass(frozen=True)
-class _Scope:
+class _AstScope:
     taken: frozenset[str]
     loops: tuple[tuple[Loop, Sharing], ...] = ()
     values: dict[str, Affine] = field(default_factory=dict)
     renamed: dict[str, str] = field(default_factory=dict)
 
 
-class _Reader:
+class _AstReader:
     """Turns isl's AST into code."""
 
     def __init__(self, program: Program, made: Skeleton) -> None:
         self.program, self.made = program, made
 
-    def whole(self, scope: _Scope) -> Code:
+    def whole(self, scope: _AstScope) -> Code:
         return () if self.made.ast is None else self.block(self.made.ast, scope)
 
-    def block(self, node: isl.AstNode, scope: _Scope) -> Code:
+    def block(self, node: isl.AstNode, scope: _AstScope) -> Code:
         match kind(node.get_type()):
             case "block":
                 children = node.block_get_children()
@@ -224,7 +224,7 @@ class _Reader:
                 return (self._for(node, scope),)
         return self._unit(node.user_get_expr(), scope)
 
-    def _for(self, node: isl.AstNode, scope: _Scope) -> For:
+    def _for(self, node: isl.AstNode, scope: _AstScope) -> For:
         # A mark outlives a loop that isl drops, so it is the iterator that tells the depth.
         iterator = node.for_get_iterator().get_id().get_name()
         depth = int(iterator[1:])
@@ -236,7 +236,7 @@ class _Reader:
         return self._plain_for(node, iterator, scope, loop, shared)
 
     def _plain_for(
-        self, node: isl.AstNode, iterator: str, scope: _Scope, loop: Loop, shared: Sharing
+        self, node: isl.AstNode, iterator: str, scope: _AstScope, loop: Loop, shared: Sharing
     ) -> For:
         first = ast_value(node.for_get_init(), scope.values)
         test = node.for_get_cond()
@@ -267,7 +267,7 @@ class _Reader:
                 return None
         return last
 
-    def _unit(self, call: isl.AstExpr, scope: _Scope) -> Code:
+    def _unit(self, call: isl.AstExpr, scope: _AstScope) -> Code:
         which = int(call.op_get_arg(0).get_id().get_name()[1:])
         positions = {name: scope.values[name] for name in position_names(self.made.base)}
         for number in range(1, call.op_get_n_arg()):
@@ -275,17 +275,19 @@ class _Reader:
         block = self._body(self.made.units[which], positions, scope)
         return _tested(self.made.guards[which], positions, block)
 
-    def _body(self, unit: Leaf | Call | Part, positions: dict[str, Affine], scope: _Scope) -> Code:
+    def _body(
+        self, unit: Leaf | BlasNest | Part, positions: dict[str, Affine], scope: _AstScope
+    ) -> Code:
         match unit:
             case Part():
                 return _generated(self.program, unit, replace(scope, values=positions))
-            case Call(product):
+            case BlasNest(product):
                 return (_gemm(product, positions, scope),)
         statement = by_position(self.program.statement[unit.statement], unit)
         return (_placed(statement, positions, scope),)
 
 
-def _placed(statement: Statement, values: dict[str, Affine], scope: _Scope) -> Statement:
+def _placed(statement: Statement, values: dict[str, Affine], scope: _AstScope) -> Statement:
     def rename(part: Expr) -> Expr:
         if isinstance(part, Access) and part.array in scope.renamed:
             return replace(part, array=scope.renamed[part.array])
@@ -294,7 +296,7 @@ def _placed(statement: Statement, values: dict[str, Affine], scope: _Scope) -> S
     return statement.substituted(values).rewritten(rename)
 
 
-def _gemm(product: Product, positions: dict[str, Affine], scope: _Scope) -> Item:
+def _gemm(product: Product, positions: dict[str, Affine], scope: _AstScope) -> Item:
     """The call, inside the loops over its batches."""
     variables: dict[str, str] = {}
     for name in product.statement.iterators:
@@ -320,7 +322,7 @@ def _factors(update: Statement) -> tuple[Expr, Access, Access]:
     return alpha, left, right
 
 
-def _entered(scope: _Scope, loop: Loop, shared: Sharing) -> tuple[str, _Scope, Sharing]:
+def _entered(scope: _AstScope, loop: Loop, shared: Sharing) -> tuple[str, _AstScope, Sharing]:
     """The loop's variable, the scope inside it, and its sharing in that scope's names."""
     variable = fresh(loop.variable, scope.taken)
     taken, renamed = {*scope.taken, variable}, dict(scope.renamed)

@@ -44,7 +44,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Call:
+class BlasNest:
     """A nest that is one BLAS call."""
 
     product: Product
@@ -59,7 +59,7 @@ class Skeleton:
 
     def __init__(self, program: Program, part: Part, loose: bool, patient: bool) -> None:
         self._program, self.base, self._loose = program, len(part.above), loose
-        self.units: list[Leaf | Call | Part] = []
+        self.units: list[Leaf | BlasNest | Part] = []
         self.guards: list[Condition] = []
         self.marks: list[tuple[Loop, Sharing]] = []
         self._ranks: list[int] = []
@@ -84,7 +84,7 @@ class Skeleton:
                 given = self._program.facts & from_set(points, position_names(depth))
                 parts.append(self._unit(Part((node,), above, number, only, given), points))
             elif node.blas:
-                call = Call(product_of(self._program, node, depth))
+                call = BlasNest(product_of(self._program, node, depth))
                 parts.append(self._unit(call, self._points(restricted((node,), only), depth)))
             else:
                 for loop, where, shared in runs(self._program, node, address, only):
@@ -96,7 +96,7 @@ class Skeleton:
         """The positions in the `depth` outermost loops at which something in `body` runs."""
         return occupied_set(self._program, leaves_of(body), depth)
 
-    def _unit(self, unit: Leaf | Call | Part, points: isl.Set) -> isl.Schedule | None:
+    def _unit(self, unit: Leaf | BlasNest | Part, points: isl.Set) -> isl.Schedule | None:
         if points.is_empty():
             return None
         guard = TRUE

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from loopwright.ir.program import Program
 from loopwright.ir.statement import Statement
-from loopwright.report.slices import Dot, Slice, Values, cell
+from loopwright.report.slices import Dot, Plane, Values, cell
 from loopwright.report.timing import Clock
 
 # Each hidden iterator that takes its neighbouring values too triples the work.
@@ -34,7 +34,7 @@ class _Event(NamedTuple):
 
 
 @lru_cache(64)
-def arrows(source: Program, part: Slice) -> tuple[Arrow, ...]:
+def arrows(source: Program, part: Plane) -> tuple[Arrow, ...]:
     """All end in the plane. There are none for indirect accesses, or reuse of a local scalar."""
     writer: dict[object, _Event] = {}
     readers: dict[object, list[_Event]] = defaultdict(list)
@@ -63,14 +63,14 @@ def arrows(source: Program, part: Slice) -> tuple[Arrow, ...]:
     return tuple(Arrow(*ends, flow) for ends, flow in found.items() if ends[0] in part.dots)
 
 
-def _in_source_order(source: Program, part: Slice) -> list[_Event]:
+def _in_source_order(source: Program, part: Plane) -> list[_Event]:
     clock = Clock(source)
     timed = [(clock.moment(each.statement, each.values), each) for each in _events(source, part)]
     order = {id(event): moment.time for moment, event in timed if moment}
     return sorted((e for _, e in timed if id(e) in order), key=lambda event: order[id(event)])
 
 
-def _events(source: Program, part: Slice) -> Iterator[_Event]:
+def _events(source: Program, part: Plane) -> Iterator[_Event]:
     lead = part.layers[0]
     drawn = [layer.statement for layer in part.layers]
     touched = frozenset().union(*(statement.arrays for statement in drawn))

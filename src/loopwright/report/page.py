@@ -17,7 +17,15 @@ from loopwright.ir.program import Program
 from loopwright.report.plot import RAMP
 from loopwright.report.slices import drawable
 from loopwright.report.story import Stage, Story
-from loopwright.report.views import View, deepest, lead_after, looks, order_of, views, witness_view
+from loopwright.report.views import (
+    PlaneView,
+    deepest,
+    lead_after,
+    looks,
+    order_of,
+    views,
+    witness_view,
+)
 
 # Plots take time and room. Once this many steps have them, only refusals and the last step do.
 MOST_PLOTTED_STEPS = 60
@@ -33,7 +41,7 @@ class _Scene:
     stage: Stage
     changed: set[int]
     order: str | None
-    views: list[View]
+    views: list[PlaneView]
     lender: int | None
 
     @property

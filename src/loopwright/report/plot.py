@@ -13,7 +13,7 @@ import numpy as np
 from loopwright.ir.control import INFINITY
 from loopwright.ir.errors import bindings
 from loopwright.report.arrows import Arrow
-from loopwright.report.slices import Dot, Slice, open_iterators
+from loopwright.report.slices import Dot, Plane, open_iterators
 from loopwright.report.timing import Clock, steps_of_time
 
 # From early to late. It only gets darker, so it can be read without telling hues apart.
@@ -76,7 +76,7 @@ class Plot:
 
     def __init__(
         self,
-        part: Slice,
+        part: Plane,
         clock: Clock,
         *,
         far: bool = False,

@@ -46,7 +46,7 @@ class Dot(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Slice:
+class Plane:
     """The first layer leads: the axes are named after its iterators, and the tiles are its."""
 
     sizes: tuple[tuple[str, int], ...]
@@ -97,7 +97,7 @@ def companions(source: Program, lead: Statement) -> list[Statement]:
     return [lead, *(s for s in alike if s != lead and s.arrays & lead.arrays)][:_MOST_LAYERS]
 
 
-def close_up(source: Program, lead: Statement, down: str | None, across: str) -> Slice | None:
+def close_up(source: Program, lead: Statement, down: str | None, across: str) -> Plane | None:
     """`lead` and its companions, instance by instance. None if it never runs."""
     drawn = companions(source, lead)
     reach = dict.fromkeys(filter(None, (down, across)), _side(len(drawn), down))
@@ -108,7 +108,7 @@ def _side(layers: int, down: str | None) -> int:
     return _CROWDED if layers > 1 and down else CLOSE
 
 
-def far_view(source: Program, lead: Layer, reach: Mapping[str, int]) -> Slice | None:
+def far_view(source: Program, lead: Layer, reach: Mapping[str, int]) -> Plane | None:
     """Samples of the same plane, over as many iterations of each axis as `reach` says."""
     return _slice(source, [lead.statement], lead.down, lead.across, reach)
 
@@ -119,7 +119,7 @@ def _slice(
     down: str | None,
     across: str | None,
     reach: Mapping[str, int],
-) -> Slice | None:
+) -> Plane | None:
     lead = statements[0]
     sizes = _sizes_for(source, lead, max(CLOSE, *reach.values()))
     if (box := _box(lead, sizes)) is None:
@@ -131,7 +131,7 @@ def _slice(
     for share in (0.5, 0, 1):
         fixed = tuple((n, low + int(share * (high - low))) for n, (low, high) in hidden.items())
         layers = tuple(Layer(each, down, across, fixed) for each in statements)
-        slices.append(Slice(tuple(sizes.items()), layers, rows, columns))
+        slices.append(Plane(tuple(sizes.items()), layers, rows, columns))
         if _fullness(slices[-1]) == max(len(rows), 1) * len(columns):
             break
     fullest = max(slices, key=_fullness)
@@ -145,7 +145,7 @@ def _trimmed(values: tuple[int, ...], used: set[int]) -> tuple[int, ...]:
     return tuple(value for value in values if min(used) <= value <= max(used))
 
 
-def _fullness(part: Slice) -> int:
+def _fullness(part: Plane) -> int:
     return sum(dot.layer == 0 for dot in part.dots)
 
 
@@ -185,7 +185,7 @@ def _volume(box: Box | None, scale: int) -> int:
     return 0 if box is None else math.prod(min(b - a + 1, scale) for a, b in box.values())
 
 
-def around_witness(source: Program, witness: Witness) -> tuple[Slice, Dot, Dot] | None:
+def around_witness(source: Program, witness: Witness) -> tuple[Plane, Dot, Dot] | None:
     """A close-up that holds both ends of a witness, if they are instances of the source.
 
     A witness has the smallest sizes, which make a poor picture. They are raised if the same two
@@ -226,7 +226,7 @@ def cell(access: Access, values: Values) -> tuple[int, ...] | None:
     return None if access.lookups else tuple(index.evaluate(values) for index in access.indices)
 
 
-def _holding(ends: list[_End], sizes: dict[str, int]) -> tuple[Slice, Dot, Dot] | None:
+def _holding(ends: list[_End], sizes: dict[str, int]) -> tuple[Plane, Dot, Dot] | None:
     (lead, here), (_, there) = by_depth = sorted(ends, key=lambda end: -len(end[1]))
     if not here:
         return None
@@ -248,7 +248,7 @@ def _holding(ends: list[_End], sizes: dict[str, int]) -> tuple[Slice, Dot, Dot] 
         for axis, name in enumerate(axes)
     )
     first, second = dots if by_depth == ends else dots[::-1]
-    return Slice(tuple(sizes.items()), layers, rows, columns), first, second
+    return Plane(tuple(sizes.items()), layers, rows, columns), first, second
 
 
 def _layer(

@@ -22,7 +22,7 @@ class Stage:
     proposal: Program | None = None
 
 
-class Code(NamedTuple):
+class ShownCode(NamedTuple):
     text: str
     first_line: int = 1
 
@@ -41,8 +41,8 @@ class Story:
     """The first stage is the source, and `dependences` and `parallelism` are the source's."""
 
     fp: FpMode
-    source: Code
-    output: Code
+    source: ShownCode
+    output: ShownCode
     stages: tuple[Stage, ...]
     dependences: tuple[DependenceRow, ...]
     parallelism: dict[str, str | None]

@@ -16,7 +16,7 @@ from loopwright.report.timing import Clock
 _TILES_ALONG_A_FAR_VIEW = 4
 
 
-class View(NamedTuple):
+class PlaneView(NamedTuple):
     """One plane of an iteration space: from close by, and from afar if its tiles need that."""
 
     close: Plot
@@ -60,7 +60,7 @@ def order_of(program: Program, lead: Statement) -> str | None:
     return f"{lead.label}[{', '.join(lead.iterators)}] → [{positions}]"
 
 
-def views(source: Program, program: Program, lead: Statement) -> list[View]:
+def views(source: Program, program: Program, lead: Statement) -> list[PlaneView]:
     """The planes of the two outermost iterators and the innermost, those with arrows first."""
     clock, found = Clock(program), []
     axes = list(dict.fromkeys((*lead.iterators[:2], lead.iterators[-1])))
@@ -78,12 +78,14 @@ def views(source: Program, program: Program, lead: Statement) -> list[View]:
             if wide := far_view(source, part.layers[0], reach):
                 far = Plot(wide, clock, far=True)
         drawn = arrows(source, part)
-        found.append((not drawn, View(Plot(part, clock, arrows=drawn), far)))
+        found.append((not drawn, PlaneView(Plot(part, clock, arrows=drawn), far)))
     return [view for _, view in sorted(found, key=lambda pair: pair[0])]
 
 
-def witness_view(source: Program, program: Program, witness: Witness) -> View | None:
+def witness_view(source: Program, program: Program, witness: Witness) -> PlaneView | None:
     if (found := around_witness(source, witness)) is None:
         return None
     part, first, second = found
-    return View(Plot(part, Clock(program), arrows=arrows(source, part), witness=(first, second)))
+    return PlaneView(
+        Plot(part, Clock(program), arrows=arrows(source, part), witness=(first, second))
+    )

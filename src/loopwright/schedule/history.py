@@ -11,7 +11,7 @@ from loopwright.emit.region import replacement
 from loopwright.frontend.c.kernel import CKernel, region_of
 from loopwright.frontend.kernel import Kernel, program_of
 from loopwright.ir.errors import ScheduleError
-from loopwright.report.story import Code, DependenceRow, Stage, Story
+from loopwright.report.story import DependenceRow, ShownCode, Stage, Story
 from loopwright.schedule.log import StepCall
 from loopwright.schedule.registry import STEPS
 from loopwright.schedule.schedule import Schedule
@@ -65,7 +65,7 @@ def _replayed(fresh: Schedule, schedule: Schedule) -> Iterator[Attempt]:
         yield Attempt(str(call), fresh)
 
 
-def _source(kernel: Kernel) -> Code:
+def _source(kernel: Kernel) -> ShownCode:
     if isinstance(kernel, CKernel):
         region = region_of(kernel)
         start = region.text.rfind("\n", 0, region.start) + 1
@@ -74,14 +74,16 @@ def _source(kernel: Kernel) -> Code:
         place = program_of(kernel).place
         lines = linecache.getlines(place.file)[place.line - 1 :]
         text, line = "".join(inspect.getblock(lines)), place.line
-    return Code(textwrap.dedent(text), line)
+    return ShownCode(textwrap.dedent(text), line)
 
 
-def _output(schedule: Schedule) -> Code:
+def _output(schedule: Schedule) -> ShownCode:
     if not isinstance(schedule.kernel, CKernel):
-        return Code(schedule.to_c())
+        return ShownCode(schedule.to_c())
     region = region_of(schedule.kernel)
     if region.obstacle:
-        return Code(f"/* The region is left as it is: {region.obstacle} */")
+        return ShownCode(f"/* The region is left as it is: {region.obstacle} */")
     lines = replacement(region, schedule._program, fp=schedule.fp)
-    return Code("\n".join("  /* the original loops */" if row is None else row for row in lines))
+    return ShownCode(
+        "\n".join("  /* the original loops */" if row is None else row for row in lines)
+    )

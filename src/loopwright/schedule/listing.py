@@ -51,7 +51,7 @@ def listing(program: Program) -> str:
     taken = frozenset((*program.array, *(size.name for size in program.sizes)))
     names = (program.returns,) if isinstance(program.returns, str) else program.returns or ()
     ending = f"return {', '.join(names)}".rstrip()
-    lister, scope = _Lister(program), _Scope({}, program.facts, taken, ending)
+    lister, scope = _Lister(program), _ListingScope({}, program.facts, taken, ending)
     lines: list[str] = []
     for nests in _independent(program):
         try:
@@ -100,7 +100,7 @@ def _declared(array: Array) -> str:
 
 
 @dataclass(frozen=True)
-class _Scope:
+class _ListingScope:
     """`values` spells the positions in the loops around, of which `given` is known.
 
     The lines around already say that the tests in `known` hold. `exits` spells the exit that clears
@@ -128,7 +128,7 @@ class _Lister:
         # The labels to which a `goto` has been listed.
         self._reached: set[str] = set()
 
-    def lines(self, body: Body, scope: _Scope) -> Iterator[str]:
+    def lines(self, body: Body, scope: _ListingScope) -> Iterator[str]:
         program, depth = self._program, len(scope.values)
         while body:
             length, middle = 1, replace(scope, ending=None)
@@ -144,7 +144,7 @@ class _Lister:
                 length += bool(self._raises(body[0])) and self._is_exit(body[1:2], scope)
             body = body[length:]
 
-    def _with_limits(self, setters: Body, scope: _Scope) -> _Scope:
+    def _with_limits(self, setters: Body, scope: _ListingScope) -> _ListingScope:
         limits: dict[Expr, Expr] = {}
         for each in (self._placed(leaf, scope) for leaf in leaves_of(setters)):
             self.implied.add(each.target.array)
@@ -154,11 +154,11 @@ class _Lister:
     def _raises(self, leaf: Leaf) -> Raises | None:
         return self._program.array[self._program.statement[leaf.statement].target.array].raises
 
-    def _is_exit(self, nodes: Body, scope: _Scope) -> bool:
+    def _is_exit(self, nodes: Body, scope: _ListingScope) -> bool:
         leaves = (node for node in nodes if isinstance(node, Leaf))
         return any(self._program.statement[e.statement].target in scope.exits for e in leaves)
 
-    def _branch(self, setter: Leaf, use: FlagUse, scope: _Scope) -> Iterator[str]:
+    def _branch(self, setter: Leaf, use: FlagUse, scope: _ListingScope) -> Iterator[str]:
         shown, flag = self._placed(setter, scope), use.setter.target
         rest = self._condition(setter, scope)
         entry = conjunction((None if rest == TRUE else Holds(rest), shown.guard))
@@ -174,7 +174,7 @@ class _Lister:
         lines += arm(use.otherwise, logical_not(flag))
         yield from lines if entry is None else (f"if {format_expr(entry)}:", *_indented(lines))
 
-    def _flagged(self, setter: Node, use: FlagUse, scope: _Scope) -> Iterator[str]:
+    def _flagged(self, setter: Node, use: FlagUse, scope: _ListingScope) -> Iterator[str]:
         flag = use.setter.target
         self.implied.add(flag.array)
         if not use.is_exit:
@@ -207,17 +207,17 @@ class _Lister:
     def _can_follow_else(self, body: Body, flag: Expr) -> bool:
         return all(each.target != flag for each in statements_of(self._program, body))
 
-    def _placed(self, leaf: Leaf, scope: _Scope) -> Statement:
+    def _placed(self, leaf: Leaf, scope: _ListingScope) -> Statement:
         """Its statement, in the names of the loops around, less the tests that are known."""
         statement = without_tests(self._program.statement[leaf.statement], scope.known)
         return by_position(unwrapped(self._program, statement), leaf).substituted(scope.values)
 
-    def _condition(self, leaf: Leaf, scope: _Scope) -> Condition:
+    def _condition(self, leaf: Leaf, scope: _ListingScope) -> Condition:
         rest = simplify(occupied(self._program, [leaf], len(scope.values)), scope.given)
         parts = (part for part in conjuncts(rest) if INFINITY not in part.names)
         return all_of(parts).substitute(scope.values)
 
-    def _statement(self, leaf: Leaf, scope: _Scope) -> str:
+    def _statement(self, leaf: Leaf, scope: _ListingScope) -> str:
         statement, rest = self._placed(leaf, scope), self._condition(leaf, scope)
         guard = "" if rest == TRUE else f"if {format_condition(rest)}: "
         if jump := scope.exits.get(statement.target):
@@ -227,7 +227,7 @@ class _Lister:
             jump = f"raise {raises.error.__name__}"
         return f"{guard}{format_statement(statement, jump)}  # {statement.label}"
 
-    def _loop(self, loop: Loop, scope: _Scope, flag: Expr | None = None) -> Iterator[str]:
+    def _loop(self, loop: Loop, scope: _ListingScope, flag: Expr | None = None) -> Iterator[str]:
         """`flag` is that of its `break`."""
         program, depth, sign = self._program, len(scope.values), -1 if loop.descending else 1
         runs = listed_range(program, loop, depth, scope.given)
@@ -262,7 +262,7 @@ class _Lister:
         yield f"{head}:  # {', '.join(_notes(loop))}"
         yield from _indented(self.lines(body, inside) if body else ["pass"])
 
-    def _while_test(self, loop: Loop, inside: _Scope, flag: Expr | None) -> Expr | None:
+    def _while_test(self, loop: Loop, inside: _ListingScope, flag: Expr | None) -> Expr | None:
         """The opposite of the test on which the loop's first statement leaves it."""
         if not isinstance(leaf := loop.body[0], Leaf) or self._condition(leaf, inside) != TRUE:
             return None

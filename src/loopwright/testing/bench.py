@@ -11,7 +11,7 @@ from loopwright.ir.program import Program
 from loopwright.ir.types import FpMode
 from loopwright.runtime.loader import load
 from loopwright.testing.apart import Death, run_forked
-from loopwright.testing.difftest import Example, Function, Reference, Unfinished
+from loopwright.testing.difftest import Example, Function, Original, Unfinished
 from loopwright.testing.inputs import FAMILIES
 from loopwright.testing.sizes import Sizing
 
@@ -31,7 +31,7 @@ class Timing:
 
 def bench(kernel: Kernel, scheduled: Program, fp: FpMode, sizes: Mapping[str, int]) -> Timing:
     """Time both at `sizes`, choosing any that are left out. Raises Mismatch if they disagree."""
-    reference = Reference(kernel, fp)
+    reference = Original(kernel, fp)
     sizing = sizing_for(reference, sizes)
     workload, fast = Workload(reference, sizing, fp), load(scheduled, fp)
     baseline = reference.baseline
@@ -43,7 +43,7 @@ def bench(kernel: Kernel, scheduled: Program, fp: FpMode, sizes: Mapping[str, in
     return Timing(reference.named(sizing), *times)
 
 
-def sizing_for(reference: Reference, sizes: Mapping[str, int]) -> Sizing:
+def sizing_for(reference: Original, sizes: Mapping[str, int]) -> Sizing:
     """`sizes`, and values for the others that are large enough to time."""
     return reference.sized(sizes, _WORK)
 
@@ -51,7 +51,7 @@ def sizing_for(reference: Reference, sizes: Mapping[str, int]) -> Sizing:
 class Workload:
     """Inputs to time a kernel on, and what has to come of them."""
 
-    def __init__(self, reference: Reference, sizing: Sizing, fp: FpMode) -> None:
+    def __init__(self, reference: Original, sizing: Sizing, fp: FpMode) -> None:
         self._reference, self._place, self._leads = (
             reference,
             reference.program.place,

@@ -31,7 +31,7 @@ from loopwright.testing.apart import Death, run_forked
 from loopwright.testing.c_harness import Harness, is_plain
 from loopwright.testing.c_programs import Printout, compare_programs
 from loopwright.testing.c_reference import TRAPS
-from loopwright.testing.difftest import COMPILED_WORK, Function, Reference
+from loopwright.testing.difftest import COMPILED_WORK, Function, Original
 from loopwright.testing.inputs import Inputs
 from loopwright.testing.outcome import Outcome, computed
 from loopwright.testing.sizes import Sizing
@@ -72,7 +72,7 @@ def compare_files(
     return report
 
 
-class _WholeFunction(Reference):
+class _WholeFunction(Original):
     """The reference is the file as it is built, so its macros and extents have their values."""
 
     def __init__(self, kernel: CKernel, fp: FpMode) -> None:

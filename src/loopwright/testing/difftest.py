@@ -73,7 +73,7 @@ def difftest(
 
     A `brief` test goes no further than the third tile, for a caller that has run large sizes.
     """
-    reference = Reference(kernel, standard=standard)
+    reference = Original(kernel, standard=standard)
     candidate = load(always_threaded(scheduled), fp)
     marks = None if brief else thresholds.in_program(scheduled)
     return reference.compare(candidate, fp, largest_tile(scheduled), marks, sizes)
@@ -104,7 +104,7 @@ class Unfinished(UnprovenSchedule):
     """A call was ended from outside, which shows nothing about its result."""
 
 
-class Reference:
+class Original:
     """A kernel as its author wrote it, and inputs that suit it.
 
     Each call of compiled code has a process of its own, so none can harm another, or the caller.

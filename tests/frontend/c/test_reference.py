@@ -6,7 +6,7 @@ import pytest
 import loopwright as lw
 from loopwright.testing.c_against import compare_files
 from loopwright.testing.c_reference import original, spliced
-from loopwright.testing.difftest import Reference
+from loopwright.testing.difftest import Original
 from tests.frontend.c.programs import write
 
 SCALING = """
@@ -61,7 +61,7 @@ int f(int *out) {
 @pytest.mark.parametrize("text", SHAPES.values(), ids=SHAPES)
 def test_the_original_text_runs_on_generated_inputs_of_any_shape(tmp_path, text):
     kernel = lw.from_c(write(tmp_path, text))
-    report = Reference(kernel).compare(spliced(kernel, kernel._program, "strict"), "strict", 1)
+    report = Original(kernel).compare(spliced(kernel, kernel._program, "strict"), "strict", 1)
     assert report.doubt is None and report.cells
 
 
@@ -176,6 +176,6 @@ def test_generated_arrays_hold_what_a_test_around_an_empty_loop_reads(tmp_path):
     text = """void f(int n, int m, double *a, double *b) {
       for (int i = 0; i < n; i++) if (a[i] > 0) for (int j = 0; j < m; j++) b[j] += i;
     }"""
-    sizer = Reference(lw.from_c(write(tmp_path, text), function="f")).sizer
+    sizer = Original(lw.from_c(write(tmp_path, text), function="f")).sizer
     sizing = sizer.near(dict.fromkeys(sizer.knobs, 0) | {"n": 4})
     assert (sizing.sizes["m"], sizing.shapes["a"]) == (0, (4,))

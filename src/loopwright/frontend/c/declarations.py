@@ -105,7 +105,7 @@ class Scope:
 
 
 @dataclass(frozen=True)
-class Site:
+class SourcePosition:
     """Where a position stands in its function."""
 
     scope: Scope
@@ -173,10 +173,10 @@ class Scanner:
             each.scope = tag.scope
         return found
 
-    def site(self, function: Declaration, target: int) -> Site | None:
+    def site(self, function: Declaration, target: int) -> SourcePosition | None:
         """The site of the statement at `target`, if one starts there."""
         assert function.body is not None
-        at, site = function.body.start - 1, Site(self.parameters(function)[1])
+        at, site = function.body.start - 1, SourcePosition(self.parameters(function)[1])
         constructs: list[int] = []
         while at < target:
             word, inside = self.text(at), after(self.tokens, at + 1)
@@ -185,10 +185,10 @@ class Scanner:
                 continue
             constructs += self._directives_before(at)
             if word == "{":
-                site = Site(site.scope, site.loop, end=after(self.tokens, at) - 1)
+                site = SourcePosition(site.scope, site.loop, end=after(self.tokens, at) - 1)
                 at += 1
                 while at < target and (end := self.statement_end(at)) <= target:
-                    site = Site(self._local(at, end, site.scope), site.loop, end=site.end)
+                    site = SourcePosition(self._local(at, end, site.scope), site.loop, end=site.end)
                     at = end
                 continue
             scope, loop = site.scope, site.loop
@@ -203,7 +203,7 @@ class Scanner:
                 at += 1
             else:
                 return None
-            site = Site(scope, loop, is_controlled=True, end=site.end)
+            site = SourcePosition(scope, loop, is_controlled=True, end=site.end)
         constructs += self._directives_before(at)
         return replace(site, constructs=tuple(constructs)) if at == target else None
 

@@ -24,7 +24,7 @@ from loopwright.ir.control import is_dynamic
 from loopwright.ir.expr import Access, Expr, Holds, Index, arrays_read
 from loopwright.ir.names import fresh
 from loopwright.ir.program import Array, Extent, Program
-from loopwright.ir.region import Footprint, Row, Span, Subscript
+from loopwright.ir.region import Footprint, MemoryRange, Row, Subscript
 from loopwright.ir.tree import Leaf, Loop, Node, Threads
 from loopwright.ir.types import i64
 from loopwright.normalise.assumptions import Instances
@@ -145,7 +145,7 @@ class Footprints:
     def _dimensions(self, storage: Storage, steps: int) -> int:
         return sum(self._ranks(storage, steps))
 
-    def _span(self, block: _Block) -> Span:
+    def _span(self, block: _Block) -> MemoryRange:
         storage = block.storage
         outer = self._dimensions(storage, block.start)
         # The block's first subscript that varies decides which part of it is touched.
@@ -155,16 +155,16 @@ class Footprints:
         is_object = block.origin == "variable" and _has_size(storage.variable)
         touches = self._model.touches.get(storage.name, [])
         if not outer and (not rank or is_object):
-            return Span(storage.name, steps, (), TRUE, None)
+            return MemoryRange(storage.name, steps, (), TRUE, None)
         rows, parts = self._rows(storage, touches, outer)
         touched = _union(part.reached for part in parts)
         if not rank:
-            return Span(storage.name, steps, rows, touched, None)
+            return MemoryRange(storage.name, steps, rows, touched, None)
         ranges = [
             self._range(storage, touches, parts, touched, at) for at in range(outer, outer + rank)
         ]
         lows, highs = zip(*ranges, strict=True)
-        return Span(storage.name, steps, rows, touched, (lows, highs))
+        return MemoryRange(storage.name, steps, rows, touched, (lows, highs))
 
     def _rows(
         self, storage: Storage, touches: list[Occurrence], count: int

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from loopwright.frontend.c.declarations import ARITHMETIC
-from loopwright.frontend.c.tokens import Source, after
+from loopwright.frontend.c.tokens import SourceFile, after
 from loopwright.ir.region import TITLE
 
 _OPENING = re.compile(rf"\{{\s*/\*\s*\* {re.escape(TITLE)}")
@@ -26,7 +26,7 @@ class Generated:
         return [(self.start, self.code[0]), (self.code[1], self.stop)]
 
 
-def generated_blocks(source: Source) -> Iterator[Generated]:
+def generated_blocks(source: SourceFile) -> Iterator[Generated]:
     """One that has been edited out of shape is not among them, and is read like any other code."""
     words = source.words
     for found in _OPENING.finditer(source.text):
@@ -36,7 +36,7 @@ def generated_blocks(source: Source) -> Iterator[Generated]:
             yield block
 
 
-def _block(source: Source, opening: int) -> Generated | None:
+def _block(source: SourceFile, opening: int) -> Generated | None:
     words, end = source.words, after(source.words, opening)
     texts = [word.text for word in words[:end]]
     at = inner = opening + 1
@@ -63,5 +63,5 @@ def _block(source: Source, opening: int) -> Generated | None:
     return Generated(start if is_inline else line, words[end - 1].offset + 1, code)
 
 
-def _indent(source: Source, offset: int) -> str:
+def _indent(source: SourceFile, offset: int) -> str:
     return source.text[source.line_start(source.line_of(offset)) : offset]

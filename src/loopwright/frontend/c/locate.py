@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from loopwright.frontend.c.declarations import Declaration, Scanner, Site
+from loopwright.frontend.c.declarations import Declaration, Scanner, SourcePosition
 from loopwright.frontend.c.preprocess import Unit
 from loopwright.frontend.c.tokens import Directive, after
 from loopwright.ir.errors import Place, SourceError
@@ -15,7 +15,7 @@ class Location:
     """`start` to `stop` in the file is replaced. `code` is the part of that inside the pragmas."""
 
     function: Declaration
-    site: Site
+    site: SourcePosition
     tokens: range
     start: int
     stop: int
@@ -106,7 +106,7 @@ def _directive(unit: Unit, at: int) -> Directive:
     raise SourceError(f"write `{token.text}` on a line of its own", unit.place(unit.tokens, at))
 
 
-def _site(scanner: Scanner, function: Declaration, span: range, place: Place) -> Site:
+def _site(scanner: Scanner, function: Declaration, span: range, place: Place) -> SourcePosition:
     """The site of a span that one block can stand for."""
     site = scanner.site(function, span.start)
     at, statements = scanner.past_pragmas(span.start), 0

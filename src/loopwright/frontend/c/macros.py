@@ -9,7 +9,15 @@ from loopwright.frontend.c.expressions import MACRO_MARK
 from loopwright.frontend.c.locate import Location
 from loopwright.frontend.c.openmp import HINTS, Construct
 from loopwright.frontend.c.preprocess import Macro, Unit
-from loopwright.frontend.c.tokens import Directive, Source, Token, after, is_name, names_in, texts
+from loopwright.frontend.c.tokens import (
+    Directive,
+    SourceFile,
+    Token,
+    after,
+    is_name,
+    names_in,
+    texts,
+)
 from loopwright.ir.errors import SourceError
 from loopwright.ir.names import fresh
 
@@ -128,14 +136,14 @@ def dependencies(
     return expansions, [(name, name in macros) for name in tested]
 
 
-def _words_between(source: Source, start: int, stop: int) -> list[str]:
+def _words_between(source: SourceFile, start: int, stop: int) -> list[str]:
     words = [word.text for word in source.words_between(start, stop)]
     for each in source.directives_between(start, stop):
         words += each.words[2:] if each.name == "define" else ()
     return list(dict.fromkeys(words))
 
 
-def _in_clauses(source: Source, start: int, stop: int) -> list[str]:
+def _in_clauses(source: SourceFile, start: int, stop: int) -> list[str]:
     """The words of OpenMP's clauses, but for those that only tune."""
     directives = (each.words for each in source.directives_between(start, stop))
     pragmas = ("#" + " ".join(words) for words in directives if words[:2] == ("pragma", "omp"))
@@ -160,7 +168,7 @@ def _open_conditionals(directives: Iterable[Directive]) -> list[Directive]:
     return [each for group in groups for each in group]
 
 
-def _around_includes(unit: Unit, header: Source) -> list[Directive]:
+def _around_includes(unit: Unit, header: SourceFile) -> list[Directive]:
     """The directives that decide whether a file is included, directly or through others."""
     found, headers = [], [header]
     for included in headers:
@@ -173,7 +181,7 @@ def _around_includes(unit: Unit, header: Source) -> list[Directive]:
     return found
 
 
-def _require_balanced(source: Source, location: Location) -> None:
+def _require_balanced(source: SourceFile, location: Location) -> None:
     depth = 0
     for each in source.directives_between(*location.code):
         if each.name == "include":

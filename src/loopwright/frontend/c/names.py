@@ -47,7 +47,7 @@ class Whole:
 
 
 @dataclass
-class Frame:
+class Activation:
     """The region, or one call of a helper function."""
 
     scope: Scope

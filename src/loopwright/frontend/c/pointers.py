@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from loopwright.frontend.c.declarations import Declaration
-from loopwright.frontend.c.names import Frame, Path, Pointer, Whole
+from loopwright.frontend.c.names import Activation, Path, Pointer, Whole
 from loopwright.frontend.c.operators import (
     binary,
     convert,
@@ -77,7 +77,7 @@ class Pointers(TypeQueries):
         if declaration is None or declaration not in self.surroundings.anchors:
             step = Subscript.POINTER if isinstance(ctype, PointerTo) else Subscript.ARRAY
             return Pointer(Path(variable, ctype).step(step, ctype.target, _ZERO))
-        with self.within(Frame(self.surroundings.scope)):
+        with self.within(Activation(self.surroundings.scope)):
             anchor = self.variable(self.surroundings.anchors[declaration].name, place)
         if variable not in self.distances:
             size = self.block_variable(f"{variable.name}_distance", number(i64), place)

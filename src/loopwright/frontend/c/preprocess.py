@@ -11,7 +11,7 @@ from pathlib import Path
 
 from loopwright.frontend.c.c23 import has_keywords, in_older_c
 from loopwright.frontend.c.generated import Generated, generated_blocks
-from loopwright.frontend.c.tokens import NEWLINE, TOKEN, Source, Token, Word
+from loopwright.frontend.c.tokens import NEWLINE, TOKEN, SourceFile, Token, Word
 from loopwright.ir.compiler import compiler_command
 from loopwright.ir.errors import Place, SourceError
 from loopwright.ir.frozen import cached_property
@@ -47,11 +47,11 @@ class Macro:
 class Unit:
     """A translation unit."""
 
-    source: Source
+    source: SourceFile
     flags: tuple[str, ...]
     tokens: list[Token] = field(default_factory=list)
     # The user's own files, by name; each is read when it is first needed.
-    files: dict[str, Source | None] = field(default_factory=dict)
+    files: dict[str, SourceFile | None] = field(default_factory=dict)
     # Each #define and #undef, with the number of tokens before it.
     history: list[tuple[int, str, Macro | None]] = field(default_factory=list)
     # The blocks that an earlier run wrote. Only their originals are read.
@@ -76,13 +76,13 @@ class Unit:
         latest = {name: macro for at, name, macro in self.history if at <= position}
         return {name: macro for name, macro in latest.items() if macro is not None}
 
-    def file(self, name: str) -> Source | None:
+    def file(self, name: str) -> SourceFile | None:
         if name in self.files and self.files[name] is None and Path(name).is_file():
-            self.files[name] = Source(name)
+            self.files[name] = SourceFile(name)
         return self.files.get(name)
 
     @cached_property
-    def sources(self) -> list[Source]:
+    def sources(self) -> list[SourceFile]:
         return [source for name in list(self.files) if (source := self.file(name))]
 
     @cached_property
@@ -124,7 +124,7 @@ class Unit:
 
 
 def preprocess(path: str, include: Sequence[str], define: Sequence[str]) -> Unit:
-    source = Source(path)
+    source = SourceFile(path)
     generated = list(generated_blocks(source))
     source.hide(span for block in generated for span in block.additions)
     flags = (*(f"-I{Path(each).absolute()}" for each in include), *(f"-D{d}" for d in define))
@@ -135,7 +135,7 @@ def preprocess(path: str, include: Sequence[str], define: Sequence[str]) -> Unit
     return unit
 
 
-def _without_line_directives(source: Source, start: int, stop: int) -> str:
+def _without_line_directives(source: SourceFile, start: int, stop: int) -> str:
     """So that the lines in the preprocessor's output are the file's real ones."""
     parts = []
     for each in source.directives_between(start, stop):
@@ -146,7 +146,7 @@ def _without_line_directives(source: Source, start: int, stop: int) -> str:
     return "".join([*parts, source.text[start:stop]]).removeprefix("\ufeff")
 
 
-def _run(source: Source, text: str, flags: Sequence[str]) -> str:
+def _run(source: SourceFile, text: str, flags: Sequence[str]) -> str:
     # Standard input looks for "headers" in the current folder first, as a file does in its own.
     done = run_command(
         [*compiler_command(), "-E", "-w", "-fopenmp", *flags, "-x", "c", "-"],
@@ -165,7 +165,7 @@ def _run(source: Source, text: str, flags: Sequence[str]) -> str:
     raise SourceError(message, Place(_path(source, file), int(line), int(column or 0)))
 
 
-def _path(source: Source, reported: str) -> str:
+def _path(source: SourceFile, reported: str) -> str:
     if reported == _STDIN:
         return source.name
     return reported if reported.startswith("<") else str(Path(source.name).parent / reported)

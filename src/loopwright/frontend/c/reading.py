@@ -14,7 +14,7 @@ from pycparser import c_ast
 from loopwright.frontend.c import operators
 from loopwright.frontend.c.declarations import Declaration, Scanner, Scope
 from loopwright.frontend.c.lifetime import Lifetimes
-from loopwright.frontend.c.names import Frame, Path, Pointer, Storages, Whole
+from loopwright.frontend.c.names import Activation, Path, Pointer, Storages, Whole
 from loopwright.frontend.c.operators import (
     convert,
 )
@@ -78,7 +78,7 @@ class Reading(ABC):
         )
         self.lifetimes = surroundings.lifetimes
         self.storages = Storages(surroundings.reserved)
-        self.frame = Frame(surroundings.scope)
+        self.frame = Activation(surroundings.scope)
         self.code: list[Item] = []
         self.variables: dict[Declaration | str, Variable] = {}
         # What each pointer variable was last given, in the blocks that are open.
@@ -109,7 +109,7 @@ class Reading(ABC):
             self.code, self.pointers = code, pointers
 
     @contextmanager
-    def within(self, frame: Frame) -> Iterator[None]:
+    def within(self, frame: Activation) -> Iterator[None]:
         outer, self.frame = self.frame, frame
         try:
             yield
@@ -173,7 +173,7 @@ class Reading(ABC):
 
     def constant(self, node: Node, scope: Scope | None) -> Const | None:
         """The same as `usual`, for a node in a scope, or in the region for None."""
-        with self.nested(), self.within(Frame(scope) if scope else self.frame):
+        with self.nested(), self.within(Activation(scope) if scope else self.frame):
             value = self.value(node)
         return None if value is None or isinstance(value, Pointer | Whole) else self.usual(value)
 
@@ -196,7 +196,7 @@ class Reading(ABC):
             return ()
         extent: Expr | None = None
         if ctype.extent is not None:
-            with self.within(Frame(ctype.scope) if ctype.scope else self.frame):
+            with self.within(Activation(ctype.scope) if ctype.scope else self.frame):
                 extent = convert(self.number(ctype.extent), i64)
         return extent, *self.extents(ctype.target)
 
@@ -241,7 +241,7 @@ class Reading(ABC):
         if (declaration := variable.declaration) is None or not declaration.initializer:
             return None
         span, scope = declaration.initializer, declaration.scope
-        with suppress(SourceError), self.nested(), self.within(Frame(scope)):
+        with suppress(SourceError), self.nested(), self.within(Activation(scope)):
             node = self.parser.expression(self.scanner.tokens, span, scope)
             return self.path(node.expr if isinstance(node, c_ast.Cast) else node)
         return None

@@ -10,7 +10,7 @@ from pycparser import c_ast
 from loopwright.frontend.c.declarations import Declaration
 from loopwright.frontend.c.departures import Departures
 from loopwright.frontend.c.expressions import UnknownCall
-from loopwright.frontend.c.names import Frame, Path, Pointer
+from loopwright.frontend.c.names import Activation, Path, Pointer
 from loopwright.frontend.c.operators import binary, elements, extremum, select
 from loopwright.frontend.c.reading import Surroundings, Value
 from loopwright.frontend.c.syntax import Node
@@ -146,7 +146,7 @@ class Statements(Departures):
             self.helpers[function] = self.parser.statements(
                 self.scanner.tokens, function.body, scope
             )
-        frame, born = Frame(function.scope, function), next(AGES)
+        frame, born = Activation(function.scope, function), next(AGES)
         if isinstance(returned := self.types.of(function), Number | Struct):
             frame.result = Path(Variable(name, returned), returned)
         elif returned != VOID:

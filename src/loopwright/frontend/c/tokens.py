@@ -109,7 +109,7 @@ def pieces(tokens: Sequence[Token], start: int, stop: int, separator: str) -> li
     return [part for part in parts if part]
 
 
-class Source:
+class SourceFile:
     """A file. Its `saved` text encodes back to the very same bytes, and `text` is what is read."""
 
     def __init__(self, name: str) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pycparser import c_ast
 
 from loopwright.frontend.c.declarations import Scope
-from loopwright.frontend.c.names import Frame, Pointer, Whole
+from loopwright.frontend.c.names import Activation, Pointer, Whole
 from loopwright.frontend.c.reading import Reading, Surroundings
 from loopwright.frontend.c.syntax import Node
 from loopwright.frontend.c.types import (
@@ -33,7 +33,7 @@ class TypeQueries(Reading):
         self.inspected: list[Storage] = []
 
     def _type_of(self, node: Node, scope: Scope | None) -> CType:
-        with self.nested(), self.within(Frame(scope) if scope else self.frame):
+        with self.nested(), self.within(Activation(scope) if scope else self.frame):
             match node:
                 case c_ast.Typename():
                     return self.types.read(node, self.frame.scope)

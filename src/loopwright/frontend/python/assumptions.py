@@ -24,7 +24,7 @@ _T = TypeVar("_T", Affine, Condition)
 
 
 @dataclass(frozen=True)
-class Scope:
+class Reach:
     """Where code runs: in the iterations that meet `domain`, or unless `certain`, in some."""
 
     iterators: tuple[str, ...] = ()
@@ -40,10 +40,10 @@ class Scope:
     def certain(self) -> bool:
         return not (self.guarded or self.skippable)
 
-    def within(self, condition: Condition, *iterators: str) -> Scope:
+    def within(self, condition: Condition, *iterators: str) -> Reach:
         return replace(self, iterators=self.iterators + iterators, domain=self.domain & condition)
 
-    def opened(self, *iterators: str) -> Scope:
+    def opened(self, *iterators: str) -> Reach:
         return replace(self, skippable=True, open_ended=self.open_ended.union(iterators))
 
 
@@ -68,13 +68,13 @@ class Assumptions:
     def normal(self, value: _T) -> _T:
         return value if value.names.isdisjoint(self.equal) else value.substitute(self.equal)
 
-    def holds(self, claim: Condition, scope: Scope) -> bool:
+    def holds(self, claim: Condition, scope: Reach) -> bool:
         if (claim := self.normal(claim)) == TRUE:
             return True
         domain = self.normal(scope.domain)
         return implies(self._known(claim.names | domain.names) & domain, claim)
 
-    def greatest(self, value: Affine, scope: Scope) -> Affine | None:
+    def greatest(self, value: Affine, scope: Reach) -> Affine | None:
         """The most that `value` can be, as a function of the sizes, if it has a bound."""
         if value.names <= self._sizes.declared.keys():
             return value
@@ -82,11 +82,11 @@ class Assumptions:
         where = domain & self._known(domain.names | value.names)
         return greatest(value, self._varying(scope, where.names | value.names), where)
 
-    def foresee(self, claim: Condition, scope: Scope) -> bool | None:
+    def foresee(self, claim: Condition, scope: Reach) -> bool | None:
         """Whether `claim` holds throughout `scope` in the example, if that can be told."""
         return None if self.example is None else self._evaluate(self._always(claim, scope))
 
-    def assume(self, claim: Condition, scope: Scope, *, simply: bool = True) -> bool:
+    def assume(self, claim: Condition, scope: Reach, *, simply: bool = True) -> bool:
         """Whether `claim` may be relied on from now on.
 
         Where it could hold for several reasons, `simply` assumes only the example's.
@@ -102,7 +102,7 @@ class Assumptions:
         self._add(self._reason(needed) if simply else needed)
         return True
 
-    def decide(self, claim: Condition, scope: Scope) -> bool | None:
+    def decide(self, claim: Condition, scope: Reach) -> bool | None:
         """Whether `claim` holds throughout `scope`, in every call that the program serves."""
         if self.assume(claim, scope):
             return True
@@ -119,7 +119,7 @@ class Assumptions:
         return value.evaluate(example) if value.names <= example.keys() else None
 
     def require(
-        self, claim: Condition, scope: Scope, error: type[Exception], message: str, place: Place
+        self, claim: Condition, scope: Reach, error: type[Exception], message: str, place: Place
     ) -> None:
         if (needed := self._always(claim, scope)) != TRUE:
             self.requirements.append(Requirement(needed, error, message, place))
@@ -153,7 +153,7 @@ class Assumptions:
         ranges = self.normal(all_of(lets[name] for name in sorted(names) if name in lets))
         return self.given(names | ranges.names) & ranges
 
-    def _varying(self, scope: Scope, names: frozenset[str]) -> tuple[str, ...]:
+    def _varying(self, scope: Reach, names: frozenset[str]) -> tuple[str, ...]:
         return *scope.iterators, *sorted(names & self._sizes.lets.keys())
 
     def _facts(self, names: frozenset[str]) -> list[Condition]:
@@ -187,7 +187,7 @@ class Assumptions:
             return all_of(map(self._reason, condition.parts))
         return self._reason(next(part for part in condition.parts if self._evaluate(part)))
 
-    def _always(self, claim: Condition, scope: Scope) -> Condition:
+    def _always(self, claim: Condition, scope: Reach) -> Condition:
         """The condition on sizes under which `claim` holds throughout `scope`."""
         clauses = []
         domain = self.normal(scope.domain)

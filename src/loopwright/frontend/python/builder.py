@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 
 from loopwright.frontend.cases import is_too_fine
-from loopwright.frontend.python.assumptions import Assumptions, Scope
+from loopwright.frontend.python.assumptions import Assumptions, Reach
 from loopwright.frontend.python.copies import Copies
 from loopwright.frontend.python.findings import Findings
 from loopwright.frontend.python.names import Names
@@ -95,7 +95,7 @@ class Builder:
         self.arrays: dict[str, Array] = {}
         self.sizes = Sizes(self.names, self.arrays, findings, example)
         self.assumptions = Assumptions(self.sizes, example)
-        self.scope = Scope()
+        self.scope = Reach()
         self.code: list[Item] = []
         # Runs before everything else.
         self.prologue: list[Item] = []
@@ -106,7 +106,7 @@ class Builder:
         self.last_write: dict[str, int] = {}
         self.copies = Copies()
         # The reads whose subscripts come from data, each with the scope of its element.
-        self.gathers: list[tuple[Place, Expr, Scope]] = []
+        self.gathers: list[tuple[Place, Expr, Reach]] = []
         self.fp: FpMode = "strict"
         # Whether long sums get a wider total or blocks.
         self.accurate = True
@@ -116,13 +116,13 @@ class Builder:
         # For a bound of a slice, the first length that it was cut off at.
         self.sliced: dict[Expr, Affine] = {}
         # Each value that has a name, with the scope and the moment in which it got it.
-        self._named: dict[Expr, tuple[str, Scope, int]] = {}
+        self._named: dict[Expr, tuple[str, Reach, int]] = {}
         self._aside = False
         self._nest_began = 0
         self._groups = count(1)
         # What subscripts need in each guarded scope, and where they stand. Equal scopes may lie
         # under different tests, so the key is the identity of a scope, which the value keeps alive.
-        self._bounds: dict[int, tuple[Scope, dict[Condition, tuple[ast.AST, Source]]]] = {}
+        self._bounds: dict[int, tuple[Reach, dict[Condition, tuple[ast.AST, Source]]]] = {}
 
     @property
     def place(self) -> Place:
@@ -231,7 +231,7 @@ class Builder:
         return next(self._groups)
 
     @contextmanager
-    def collect(self, scope: Scope | None = None) -> Iterator[list[Item]]:
+    def collect(self, scope: Reach | None = None) -> Iterator[list[Item]]:
         """Gather code, to be placed by the caller."""
         outer = self.code, self.scope
         self.code, self.scope = [], scope or self.scope
@@ -251,21 +251,21 @@ class Builder:
                 return expr
         return found
 
-    def under(self, test: Expr, outcome: bool = True) -> Scope:
+    def under(self, test: Expr, outcome: bool = True) -> Reach:
         """The scope of what runs only if `test` has that outcome."""
         scope = self._within(outcomes(test)[not outcome])
         return scope if isinstance(test, Holds | Const) else replace(scope, guarded=True)
 
-    def _within(self, condition: Condition, *iterators: str) -> Scope:
+    def _within(self, condition: Condition, *iterators: str) -> Reach:
         scope = self.scope.within(condition, *iterators)
         return scope.opened(*iterators) if self.is_dynamic(condition) else scope
 
-    def is_dynamic(self, part: Affine | Condition, scope: Scope | None = None) -> bool:
+    def is_dynamic(self, part: Affine | Condition, scope: Reach | None = None) -> bool:
         """Whether only the data can tell which values it takes."""
         open_ended = (scope or self.scope).open_ended
         return self.sizes.is_data(part) or not part.names.isdisjoint(open_ended)
 
-    def over(self, shape: Shape) -> Scope:
+    def over(self, shape: Shape) -> Reach:
         """The scope of the element of an array of `shape`."""
         inside = all_of((at >= 0) & (at < n) for at, n in zip(axes(len(shape)), shape, strict=True))
         return self._within(inside, *map(axis_name, range(len(shape))))
@@ -314,7 +314,7 @@ class Builder:
         always = Const(True, bool_)
         self.code.append(While(name, iterator, label.name, always, tuple(body), self.place))
 
-    def _repeated(self, scope: Scope) -> AbstractContextManager[list[Item]]:
+    def _repeated(self, scope: Reach) -> AbstractContextManager[list[Item]]:
         if len(self.scope.iterators) >= DEEPEST_NEST:
             raise SourceError(f"loops are nested more than {DEEPEST_NEST} deep")
         if not self.scope.iterators:
@@ -384,7 +384,7 @@ class Builder:
         claim: Condition,
         error: type[Exception],
         problem: str,
-        scope: Scope | None = None,
+        scope: Reach | None = None,
     ) -> None:
         """Have a call end in `error` if `claim` would fail here: before it starts, if that is sure.
 
@@ -437,7 +437,7 @@ class Builder:
             problem = f"an integer in {{}} does not fit in {dtype}"
             self.require_of(number, *limits(dtype), OverflowError, problem)
 
-    def require_inside(self, claim: Condition, scope: Scope) -> None:
+    def require_inside(self, claim: Condition, scope: Reach) -> None:
         """A subscript needs `claim`. Where the data decide if it runs, it may need a check too."""
         problem = "{} is out of bounds"
         if scope.guarded:
@@ -448,7 +448,7 @@ class Builder:
         elif self.assumptions.example is None and not self.is_dynamic(claim, scope):
             self.require(claim, Unfit, problem, scope)
 
-    def require_shared(self, then: Scope, otherwise: Scope) -> None:
+    def require_shared(self, then: Reach, otherwise: Reach) -> None:
         """What the subscripts in both arms of a branch need is needed whatever the data."""
         first, second = (self._bounds.pop(id(arm), (arm, {}))[1] for arm in (then, otherwise))
         for claim, origin in first.items():

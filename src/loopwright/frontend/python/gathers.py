@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 
-from loopwright.frontend.python.assumptions import Assumptions, Scope
+from loopwright.frontend.python.assumptions import Assumptions, Reach
 from loopwright.ir.affine import TRUE, Affine, Condition, all_of, any_of, var
 from loopwright.ir.code import (
     Assign,
@@ -37,15 +37,15 @@ class _Lookup:
 
     form: Hashable
     point: tuple[Affine, ...]
-    scope: Scope
+    scope: Reach
 
 
 def unchecked(
-    gathers: list[tuple[Place, Expr, Scope]], code: Code, assumptions: Assumptions
+    gathers: list[tuple[Place, Expr, Reach]], code: Code, assumptions: Assumptions
 ) -> Iterator[Place]:
     """The places of those reads that `code` makes only in part, or not at all."""
     made: defaultdict[Hashable, list[_Lookup]] = defaultdict(list)
-    for lookup in _made(code, Scope()) if gathers else ():
+    for lookup in _made(code, Reach()) if gathers else ():
         made[lookup.form].append(lookup)
     for place, element, scope in gathers:
         wanted = _lookups(element, scope)
@@ -72,11 +72,11 @@ def _is_covered(wanted: _Lookup, made: list[_Lookup], assumptions: Assumptions) 
     return bool(same) and assumptions.holds(any_of(same), wanted.scope.within(any_of(running)))
 
 
-def _is_as_sure(scope: Scope, other: Scope) -> bool:
+def _is_as_sure(scope: Reach, other: Reach) -> bool:
     return scope.guarded <= other.guarded and scope.skippable <= other.skippable
 
 
-def _made(code: Code, scope: Scope) -> Iterator[_Lookup]:
+def _made(code: Code, scope: Reach) -> Iterator[_Lookup]:
     for item in code:
         # A test is made by the statements under it, so only where one of those is reached.
         if not isinstance(item, If) or _is_reached(item.then + item.otherwise):
@@ -110,7 +110,7 @@ def _is_reached(code: Code) -> bool:
     return False
 
 
-def _lookups(expr: Expr, scope: Scope) -> Iterator[_Lookup]:
+def _lookups(expr: Expr, scope: Reach) -> Iterator[_Lookup]:
     for read in reads_in(expr):
         inside = replace(scope.within(read.when), guarded=scope.guarded or not read.certain)
         for lookup in read.access.lookups:

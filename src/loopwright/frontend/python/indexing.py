@@ -13,7 +13,7 @@ from loopwright.frontend.python.arrays import (
     in_memory,
     materialise,
 )
-from loopwright.frontend.python.assumptions import Scope
+from loopwright.frontend.python.assumptions import Reach
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.layouts import Layout, new_layout
 from loopwright.frontend.python.scalars import convert
@@ -155,7 +155,7 @@ class _Selection:
     def _length(self) -> Affine:
         return self.tensor.shape[len(self.positions)]
 
-    def _integer(self, number: Number, scope: Scope) -> None:
+    def _integer(self, number: Number, scope: Reach) -> None:
         b, length = self.b, self._length
         if wrong := [case.dtype for case in leaves(number) if not case.dtype.is_integer]:
             raise SourceError(f"a subscript must be an integer, not {wrong[0]}")
@@ -217,7 +217,7 @@ class _Selection:
         return Access(element.array, element.dtype, indices, tuple(lookups), check)
 
 
-def counted(b: Builder, position: Affine, length: Affine, scope: Scope) -> Affine:
+def counted(b: Builder, position: Affine, length: Affine, scope: Reach) -> Affine:
     """`position`, counted from the end where it is negative.
 
     A program for any sizes does that only for constants and data, so that its loops stay simple.

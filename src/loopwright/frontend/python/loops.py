@@ -37,7 +37,7 @@ from loopwright.ir.types import bool_, i64, u64
 _MOST_UNROLLED = 32
 
 
-class Statements(Protocol):
+class BodyTranslator(Protocol):
     """What translates the inside of a loop."""
 
     postponed: list[Unassigned]
@@ -47,7 +47,7 @@ class Statements(Protocol):
 
 
 class LoopTranslator:
-    def __init__(self, evaluator: Evaluator, statements: Statements) -> None:
+    def __init__(self, evaluator: Evaluator, statements: BodyTranslator) -> None:
         self._evaluator, self._statements = evaluator, statements
         self._frame, self._b = evaluator.frame, evaluator.b
         self._targets: dict[type[ast.stmt], ExitTarget] = {}

@@ -9,10 +9,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from loopwright.fuzz.dialects import Variable
+from loopwright.fuzz.dialects import DrawnVariable
 from loopwright.fuzz.dice import Dice
 from loopwright.fuzz.irregular import OFFSETS
-from loopwright.fuzz.pages import PAGE, Placement
+from loopwright.fuzz.pages import PAGE, MemoryLayout
 from loopwright.fuzz.programs.dialects import arrays_of, is_paged
 from loopwright.fuzz.programs.numpy_calls import SAMPLES
 from loopwright.fuzz.specimen import Specimen
@@ -32,14 +32,14 @@ _PITCH = PAGE // 4
 
 
 @dataclass(frozen=True)
-class Call:
+class Invocation:
     """`pitch` is the length of C's rows."""
 
     layout: Layout
     data: Data
     sizes: tuple[int | np.integer[Any], ...]
     pitch: int
-    placements: dict[str, Placement]
+    placements: dict[str, MemoryLayout]
     values: dict[str, NDArray[Any]]
 
     def __str__(self) -> str:
@@ -51,7 +51,7 @@ class Call:
         return "\n".join((f"n={n!r}, m={m!r}, {self.data} data, {self.layout} layout", *arrays))
 
 
-def random_calls(dice: Dice, specimen: Specimen) -> Iterator[Call]:
+def random_calls(dice: Dice, specimen: Specimen) -> Iterator[Invocation]:
     """Each layout is used with several kinds of data, since only the layout may cost a compile."""
     arrays = arrays_of(specimen)
     for layout in _layouts(dice, specimen):
@@ -81,7 +81,7 @@ def random_calls(dice: Dice, specimen: Specimen) -> Iterator[Call]:
                     # Rows that do not overlap.
                     offsets[: n + 1].sort()
                 values[OFFSETS] = offsets
-            yield Call(layout, data, sizes, pitch, _placed(dice, strided, overlap), values)
+            yield Invocation(layout, data, sizes, pitch, _placed(dice, strided, overlap), values)
 
 
 def _layouts(dice: Dice, specimen: Specimen) -> list[Layout]:
@@ -107,15 +107,15 @@ def _affordable(specimen: Specimen) -> int:
     return int(_INSTANCES[specimen.language] ** (1 / (depth or 1)))
 
 
-def _shape(array: Variable, height: int, width: int) -> tuple[int, ...]:
+def _shape(array: DrawnVariable, height: int, width: int) -> tuple[int, ...]:
     if array.name == SAMPLES:
         return (_SAMPLE_COUNT,)
     return (height,) * (array.rank - 1) + (width,) * bool(array.rank)
 
 
 def _strided(
-    dice: Dice, array: Variable, shape: tuple[int, ...], layout: Layout, pitch: int
-) -> Placement:
+    dice: Dice, array: DrawnVariable, shape: tuple[int, ...], layout: Layout, pitch: int
+) -> MemoryLayout:
     step = PAGE if layout == "cells" else array.dtype.bytes
     axes = list(reversed(range(array.rank)))
     strides = [0] * array.rank
@@ -126,7 +126,7 @@ def _strided(
         strides[axis] = step * factor
         step *= abs(factor) * extent
     dtype, is_swapped = array.dtype.numpy, layout == "strided" and dice.chance(10)
-    return Placement(dtype.newbyteorder() if is_swapped else dtype, shape, tuple(strides))
+    return MemoryLayout(dtype.newbyteorder() if is_swapped else dtype, shape, tuple(strides))
 
 
 @dataclass(frozen=True)
@@ -138,17 +138,17 @@ class _Overlap:
     shift: int
 
 
-def _random_overlap(dice: Dice, arrays: dict[str, Placement]) -> _Overlap | None:
+def _random_overlap(dice: Dice, arrays: dict[str, MemoryLayout]) -> _Overlap | None:
     names = [name for name in arrays if name not in ("index", OFFSETS)]
     pairs = [(a, b) for a in names for b in names if a != b and arrays[a].dtype == arrays[b].dtype]
     return _Overlap(*dice.pick(pairs), dice.pick((0, 0, 1, 2, 5))) if pairs else None
 
 
 def _placed(
-    dice: Dice, arrays: dict[str, Placement], overlap: _Overlap | None
-) -> dict[str, Placement]:
+    dice: Dice, arrays: dict[str, MemoryLayout], overlap: _Overlap | None
+) -> dict[str, MemoryLayout]:
     """One after another. A page ends within each array, to tell stores on either side apart."""
-    placed: dict[str, Placement] = {}
+    placed: dict[str, MemoryLayout] = {}
     end = 0
     for name in sorted(arrays, key=lambda name: overlap is not None and name == overlap.host):
         last = math.prod(arrays[name].shape) - 1
@@ -162,7 +162,7 @@ def _placed(
 
 
 def _values(
-    rng: np.random.Generator, array: Variable, shape: tuple[int, ...], data: Data, wraps: bool
+    rng: np.random.Generator, array: DrawnVariable, shape: tuple[int, ...], data: Data, wraps: bool
 ) -> NDArray[Any]:
     """Subscripts are negative too if the language `wraps` them, and in rare data one is too big."""
     if array.name == SAMPLES:

@@ -3,7 +3,15 @@
 import re
 from collections.abc import Sequence
 
-from loopwright.fuzz.dialects import BANNER, C_TYPES, PROGRAM_BANNER, C, Lines, Python, Variable
+from loopwright.fuzz.dialects import (
+    BANNER,
+    C_TYPES,
+    PROGRAM_BANNER,
+    C,
+    DrawnVariable,
+    Lines,
+    Python,
+)
 from loopwright.fuzz.pages import PAGE
 from loopwright.fuzz.specimen import Specimen
 from loopwright.ir import types
@@ -21,7 +29,7 @@ class PlainPython(Python):
     # NumPy raises when an integer does not fit the cell that it is stored in, and kernels wrap.
     integers = (i64, i64)
 
-    def function(self, name: str, arguments: Sequence[Variable], body: Lines) -> Lines:
+    def function(self, name: str, arguments: Sequence[DrawnVariable], body: Lines) -> Lines:
         lines = super().function(name, arguments, body)
         return [line.replace(BANNER, PROGRAM_BANNER) for line in lines if line != "@lw.kernel"]
 
@@ -44,14 +52,14 @@ class PlainC(C):
             return super().cell(name, indices)
         return super().cell(name, indices) + ".v" * self._paged if indices else f"{name}->v"
 
-    def parameter(self, variable: Variable) -> str:
+    def parameter(self, variable: DrawnVariable) -> str:
         element = C_TYPES[variable.dtype]
         if not variable.rank:
             return f"CELL({element}) *{variable.name}"
         element = f"CELL({element})" if self._paged else element
         return f"{element} {variable.name}[]{'[w]' * (variable.rank - 1)}"
 
-    def function(self, name: str, arguments: Sequence[Variable], body: Lines) -> Lines:
+    def function(self, name: str, arguments: Sequence[DrawnVariable], body: Lines) -> Lines:
         _, *lines, closing = super().function(name, arguments, body)
         at = lines.index("#pragma scop")
         head = [f"/* {PROGRAM_BANNER} */", _CELL, *lines[:at]]
@@ -62,11 +70,15 @@ def is_paged(specimen: Specimen) -> bool:
     return bool(_PAGED_ARRAY.search(specimen.source))
 
 
-def arrays_of(specimen: Specimen) -> list[Variable]:
+def arrays_of(specimen: Specimen) -> list[DrawnVariable]:
     """The array parameters, in order. The sizes `n` and `m` follow, and in C `w` comes first."""
     if specimen.language == "python":
         found = _PYTHON_ARRAY.findall(specimen.source)
-        return [Variable(name, getattr(types, kind), axes.count(":")) for name, kind, axes in found]
+        return [
+            DrawnVariable(name, getattr(types, kind), axes.count(":")) for name, kind, axes in found
+        ]
     named: dict[str, DType] = {text: dtype for dtype, text in C_TYPES.items()}
     found = _C_ARRAY.findall(specimen.source.partition("#pragma scop")[0])
-    return [Variable(name, named[kind], at.count("[")) for kind, name, at in found if name != "w"]
+    return [
+        DrawnVariable(name, named[kind], at.count("[")) for kind, name, at in found if name != "w"
+    ]

@@ -1,6 +1,6 @@
 """Programs of many stages, on which the cost of analysis may grow faster than their length."""
 
-from loopwright.fuzz.dialects import Lines, Variable
+from loopwright.fuzz.dialects import DrawnVariable, Lines
 from loopwright.fuzz.phrases import plus
 from loopwright.fuzz.programs.writer import Writer
 
@@ -59,7 +59,7 @@ def _blurs(say: Writer) -> Lines:
     for number in range(count):
         target = f"t{number}" if number < count - 1 else say.array("B")
         if target != "B":
-            lines += dialect.array(Variable(target, say.dtype, 2), "nm", zeroed=False)
+            lines += dialect.array(DrawnVariable(target, say.dtype, 2), "nm", zeroed=False)
         at, end = dice.pick((("i", "n"), ("j", "m")))
         before = dialect.extremum("max", f"{at} - 1", "0")
         after = dialect.extremum("min", f"{at} + 1", f"{end} - 1")

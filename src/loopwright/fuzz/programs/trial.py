@@ -20,7 +20,7 @@ from loopwright.frontend.c.kernel import read_kernels, region_of
 from loopwright.fuzz.dice import Dice
 from loopwright.fuzz.isolation import Cabin, allowance
 from loopwright.fuzz.pages import WatchedArrays, extra_store
-from loopwright.fuzz.programs.calls import Call, random_calls
+from loopwright.fuzz.programs.calls import Invocation, random_calls
 from loopwright.fuzz.programs.numpy_calls import SAMPLES
 from loopwright.fuzz.specimen import Broken, Case
 from loopwright.ir.errors import SourceError
@@ -29,7 +29,7 @@ from loopwright.runtime import cache
 from loopwright.testing.outcome import Outcome, difference
 
 # It takes the call and the arrays, which lie where the call says.
-_Runner = Callable[[Call, list[Any]], Any]
+_Runner = Callable[[Invocation, list[Any]], Any]
 
 # Some 80 roundings of a float32. NumPy's own sum of the samples is within a few.
 _LONG_SUM_TOLERANCE = 1e-5
@@ -101,7 +101,7 @@ def _c_runner(text: str, *flags: str) -> _Runner:
     return lambda call, arrays: function(call.pitch, *(a.ctypes for a in arrays), *call.sizes)
 
 
-def _effect(run: _Runner, call: Call) -> _Effect:
+def _effect(run: _Runner, call: Invocation) -> _Effect:
     watched = WatchedArrays(call.placements, call.values)
     returned, error = None, None
     try:
@@ -124,7 +124,7 @@ def _described(result: NDArray[Any], memory: NDArray[Any]) -> str:
     return f"a new {result.dtype.name} with strides {strides}"
 
 
-def _compare(call: Call, expected: _Effect, actual: _Effect) -> None:
+def _compare(call: Invocation, expected: _Effect, actual: _Effect) -> None:
     def broken(promise: str, flaw: str) -> Broken:
         return Broken(promise, f"{flaw}, in the call with {call}")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from loopwright.fuzz.dialects import Dialect, Lines, Variable
+from loopwright.fuzz.dialects import Dialect, DrawnVariable, Lines
 from loopwright.fuzz.dice import Dice
 from loopwright.fuzz.specimen import Specimen
 from loopwright.ir.types import DType, f32, f64
@@ -14,10 +14,10 @@ class Writer:
     def __init__(self, dice: Dice, dialect: Dialect) -> None:
         self.dice, self.dialect = dice, dialect
         self.dtype = dice.pick((f64, f64, f32, dialect.integers[0]))
-        self._used: dict[str, Variable] = {}
+        self._used: dict[str, DrawnVariable] = {}
 
     def array(self, name: str, dtype: DType | None = None) -> str:
-        self._used.setdefault(name, Variable(name, dtype or self.dtype, 1 + name.isupper()))
+        self._used.setdefault(name, DrawnVariable(name, dtype or self.dtype, 1 + name.isupper()))
         return name
 
     def cell(self, name: str, *indices: str) -> str:
@@ -25,7 +25,7 @@ class Writer:
 
     def scalar(self, name: str) -> str:
         """One that the caller sees, which only C can store to."""
-        self._used.setdefault(name, Variable(name, self.dtype, 0))
+        self._used.setdefault(name, DrawnVariable(name, self.dtype, 0))
         return self.dialect.cell(name, ())
 
     @property

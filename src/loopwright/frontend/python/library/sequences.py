@@ -7,7 +7,7 @@ import numpy as np
 
 from loopwright.frontend.python import script
 from loopwright.frontend.python.arrays import as_tensor, as_value, equate, in_memory, pick
-from loopwright.frontend.python.assumptions import Scope
+from loopwright.frontend.python.assumptions import Reach
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.indexing import counted, subscript
 from loopwright.frontend.python.library.creation import shape_of
@@ -77,7 +77,7 @@ def element_of(b: Builder, parts: tuple[Value, ...], index: Value) -> Value:
         return parts[at.constant]
     constants = [p for p in parts if isinstance(p, Scalar) and isinstance(p.expr, Const)]
     if len(constants) == len(parts) and len({(p.dtype, bool(p.weak)) for p in constants}) == 1:
-        with b.collect(Scope()) as code:
+        with b.collect(Reach()) as code:
             table = as_tensor(b, parts)
         b.prologue += code
         cell = subscript(b, table, as_number(index))
