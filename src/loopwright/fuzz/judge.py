@@ -58,7 +58,7 @@ class Counts:
     def checked(self) -> int:
         return self.count("accepted", "illegal", "unproven")
 
-    def __iadd__(self, other: "Counts") -> "Tally":
+    def __iadd__(self, other: "Counts") -> "Counts":
         self.verdicts += other.verdicts
         self.events += other.events
         return self
