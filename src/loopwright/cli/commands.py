@@ -62,7 +62,7 @@ def opt(
     schedules = _scheduled(kernels, script, fp, tuning)
     if regions := [region_of(kernel) for kernel in kernels if isinstance(kernel, CKernel)]:
         pairs = list(zip(regions, schedules, strict=True))
-        text = rewrite([(region, each._program, str(each.log)) for region, each in pairs])
+        text = rewrite([(region, each._program, str(each.log)) for region, each in pairs], fp)
         for region, schedule in pairs:
             if region.obstacle:
                 note = f"note: the region is left as it is: {region.obstacle}"

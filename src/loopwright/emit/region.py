@@ -263,7 +263,7 @@ class _Writer:
             *others, (_, array) = pointer.arrays
             for number, other in reversed(others):
                 array = f"({pointer.choice} == {number} ? {other} : {array})"
-            name, new = pointer.variable, self._local(f"{pointer.variable}_new")
+            name, new = pointer.variable, self._local("pointer")
             values.append(f"__typeof__(&{name}[0]) const {new} = {array} + {pointer.offset};")
             stores.append(
                 f"if ({name} != {new}) {name} = {new};" if pointer.is_shared else f"{name} = {new};"

@@ -1,7 +1,7 @@
 """A C region's own text, compiled: the reference that owes nothing to our reading of it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -68,7 +68,7 @@ def spliced(kernel: Kernel, scheduled: Program, fp: FpMode) -> Callable[..., Any
         # The harness gives the variables types that suit any size, and has no macros.
         # It has the block's own variables too, and must not be left.
         bare = replace(region, baked=Baked(), results={}, departures=(), distances=())
-        lines = replacement(bare, scheduled)
+        lines = replacement(bare, scheduled, fp=fp)
         text = "\n".join(text if line is None else line for line in lines)
     return _compiled(region, text, fp, blas.wheel_flags() if "cblas_" in text else ())
 
@@ -137,7 +137,7 @@ def _pointers(region: Region, harness: Harness) -> tuple[list[str], list[str]]:
     for pointer in region.pointers:
         after.append(f"{pointer.offset} = 1LL << 62;")
         for number, array in pointer.arrays:
-            name, start = pointer.variable, f"lwh_{pointer.variable}_{number}"
+            name, start = pointer.variable, f"lwh_{pointer.offset}_{number}"
             before.append(f"const char *{start} = (const char *){array};")
             offset = f"((const char *){name} - {start}) / (long long)sizeof *{name}"
             # It is in the nearest array that starts no more than a little after it.
@@ -147,4 +147,21 @@ def _pointers(region: Region, harness: Harness) -> tuple[list[str], list[str]]:
             after += braced(
                 "" if is_only else f"if ({nearer})", [f"{pointer.offset} = {offset};", *choice]
             )
+    # The results are read back through the pointers as they were.
+    for number, pointer in enumerate(dict.fromkeys(_first_pointers(region))):
+        before.append(f"void *const lwh_kept{number} = (void *){pointer};")
+        after.append(f"*(void **)&{pointer} = lwh_kept{number};")
     return before, after
+
+
+def _first_pointers(region: Region) -> Iterator[str]:
+    """Those on the way to what the region writes, up to the first that has a subscript."""
+    for name in region.program.parameters:
+        if name in region.program.written:
+            operand = region.operands[name]
+            steps = (at for at, step in enumerate(operand.route) if isinstance(step, Subscript))
+            for at, rank in zip(steps, operand.ranks, strict=True):
+                if operand.route[at] is Subscript.POINTER:
+                    yield operand.spelled([], at)
+                if rank:
+                    break

@@ -52,6 +52,9 @@ def baked(
     if code.types.char_is_unsigned is not None:
         facts.append(f"(char)-1 {'>' if code.types.char_is_unsigned else '<'} 0")
     expansions, defined = dependencies(unit, location, code.helpers, macros, {*constants, *dropped})
+    tokens = code.surroundings.tokens
+    if any("assert" in tokens[each.span.start].text for each in code.leavings):
+        defined.append(("NDEBUG", False))
     return Baked(
         types=tuple(types),
         facts=tuple(facts),

@@ -51,9 +51,6 @@ class ControlFlow(Objects):
         self._arriving: dict[str, set[Variable]] = {}
 
     @abstractmethod
-    def statement(self, node: Node | None) -> None: ...
-
-    @abstractmethod
     def directed(self, pragma: Node, rest: Iterable[Node]) -> None:
         """An OpenMP directive, which takes the statement that it applies to from `rest`."""
 
@@ -139,9 +136,9 @@ class ControlFlow(Objects):
         first: Code = ()
         if self.only_claims(testing):
             start, first, testing = start + testing, tuple(testing), []
-        elif not stepping and (seen := self._stepping_first(test, testing, place)):
-            test, stepping, testing = seen, testing[-1:], []
-            start += stepping
+        elif seen := self._stepping_first(test, testing, place):
+            self.novelties += bool(stepping)
+            test, start, stepping, testing = seen, start + testing[-1:], stepping + testing[-1:], []
         tested = arrays_read(test)
         counters = [e for e in stepping if step_of(e) and arrays_written((e,)) <= tested]
         if counters and isinstance(counter := counters[0], Assign):

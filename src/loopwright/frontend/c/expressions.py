@@ -65,6 +65,9 @@ class Expressions(Pointers):
         """Give an object of any type a value."""
 
     @abstractmethod
+    def statement(self, node: Node | None) -> None: ...
+
+    @abstractmethod
     def inline(self, function: Declaration, node: Node) -> Value: ...
 
     @abstractmethod
@@ -100,8 +103,8 @@ class Expressions(Pointers):
                 raise SourceError("`alignof` is not supported in a region", place)
             case c_ast.UnaryOp(op="!"):
                 return operators.unary("!", self.test(node.expr), place)
-            case c_ast.BinaryOp(op="==" | "!=") if _is_null(node.left) or _is_null(node.right):
-                test = self.test(node.right if _is_null(node.left) else node.left)
+            case c_ast.BinaryOp(op="==" | "!=") if is_null(node.left) or is_null(node.right):
+                test = self.test(node.right if is_null(node.left) else node.left)
                 return test if node.op == "!=" else operators.unary("!", test, place)
             case c_ast.UnaryOp(op="-", expr=c_ast.BinaryOp(op="-", left=first, right=second)):
                 # gcc turns this around too, so the operands must not depend on their order.
@@ -172,6 +175,9 @@ class Expressions(Pointers):
             case c_ast.ExprList():
                 for each in node.exprs:
                     self.effect(each)
+            case c_ast.Compound(block_items=[*_, c_ast.If()]):
+                self.novelties += 1
+                self.statement(node)
             case _:
                 self.value(node)
 
@@ -211,10 +217,8 @@ class Expressions(Pointers):
         return part_of(result, part) if part else result
 
     def _assign_pointer(self, path: Path, node: Node, used: bool) -> Value:
-        place, variable, is_step = node.coord, path.variable, isinstance(node, c_ast.UnaryOp)
-        if path.route:
-            message = f"changing a pointer that `{variable.name}` holds is not supported"
-            raise SourceError(f"{message}: copy it to a variable", place)
+        place, is_step = node.coord, isinstance(node, c_ast.UnaryOp)
+        variable = self.assigned_pointer(path, place)
         value, old = Const(1, i32) if is_step else self.value(node.rvalue), None
         if node.op != "=":
             self.require_moving(variable)
@@ -319,7 +323,7 @@ class Expressions(Pointers):
         return known(*(self.as_number(value, each.coord) for value, each in values))
 
 
-def _is_null(node: Node) -> bool:
+def is_null(node: Node) -> bool:
     match node:
         case c_ast.Cast(
             to_type=c_ast.Typename(type=c_ast.PtrDecl()), expr=c_ast.Constant(value="0")

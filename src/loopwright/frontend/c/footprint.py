@@ -62,9 +62,12 @@ class Footprints:
         # The `restrict` variables that ruled out an overlap.
         self.restricted: dict[str, None] = {}
 
-    def footprints(self, names: list[str]) -> tuple[Footprint, Footprint]:
-        """Those of these storages: as in `Region`."""
+    def footprints(
+        self, names: list[str], moved: Iterable[Variable]
+    ) -> tuple[Footprint, Footprint]:
+        """Those of these storages, as in `Region`. The region changes pointers in `moved`."""
         blocks = [block for name in names for block in self._blocks(self._model.storages[name])]
+        self._require_moves_seen(blocks, moved)
         pairs = [p for p in _pairs(blocks) if self._may_conflict(*p)]
         spans = {block: self._span(block) for block in dict.fromkeys(b for p in pairs for b in p)}
         ends = {end.array for each in self._all_ranges for end in (each.low, each.high)}
@@ -81,6 +84,22 @@ class Footprints:
         late = [pair for pair in pairs if any(map(is_surveyed, pair))]
         early = among([pair for pair in pairs if not any(map(is_surveyed, pair))])
         return early, self._with_survey(among(late), late) if late else Footprint()
+
+    def _require_moves_seen(self, blocks: list[_Block], moved: Iterable[Variable]) -> None:
+        """A pointer that is only assigned has no block, but one that is loaded may be that one."""
+        seen = {(each.storage.variable, each.storage.route[: each.stop]) for each in blocks}
+        loaders = {
+            b.storage.variable
+            for b in blocks
+            if b.origin != "variable" and b.stop < len(b.storage.route)
+        }
+        for variable in moved:
+            for route in variable.moved:
+                is_exposed = route or self._lifetimes.is_exposed(variable)
+                if is_exposed and (variable, route) not in seen and loaders - {variable}:
+                    raise Obstacle(
+                        f"it changes a pointer in `{variable.name}` that another may lead to"
+                    )
 
     @property
     def _all_ranges(self) -> list[Range]:
@@ -99,7 +118,8 @@ class Footprints:
                 continue
             origin = "variable" if number == 0 else "unknown" if start else self._origin(variable)
             is_last = number == len(starts) - 1
-            blocks.append(_Block(storage, start, stop, origin, is_written and is_last))
+            is_changed = is_written if is_last else route[:stop] in variable.moved
+            blocks.append(_Block(storage, start, stop, origin, is_changed))
         return blocks
 
     def _origin(self, variable: Variable) -> Origin:

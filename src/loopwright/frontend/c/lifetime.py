@@ -104,7 +104,7 @@ class Lifetimes:
 
     def is_unchanged(self, variable: Variable) -> bool:
         """Whether nothing outside the region gives an automatic variable another value."""
-        if variable.declaration is None or variable.is_moved or self.is_exposed(variable):
+        if variable.declaration is None or () in variable.moved or self.is_exposed(variable):
             return False
         name = variable.name
         changes = [(name, mark) for mark in CHANGES] + [("++", name), ("--", name)]

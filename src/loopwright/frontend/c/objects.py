@@ -7,7 +7,7 @@ from itertools import repeat, takewhile
 
 from pycparser import c_ast
 
-from loopwright.frontend.c.expressions import Expressions
+from loopwright.frontend.c.expressions import Expressions, is_null
 from loopwright.frontend.c.names import Path, Whole
 from loopwright.frontend.c.operators import call, convert
 from loopwright.frontend.c.reading import Value
@@ -42,7 +42,9 @@ class Objects(Expressions):
         variable.is_outermost = len(self.frame.blocks) == 1 and not self.frame.function
         if isinstance(ctype, ArrayOf):
             self.note_extents(variable, ctype, place)
-        if node.init is not None:
+        if isinstance(ctype, PointerTo) and is_null(node.init):
+            self.start_null(variable, place)
+        elif node.init is not None:
             self._fill(Path(variable, ctype), node.init, place)
 
     def _fill(self, path: Path, initial: Node | None, place: Place) -> None:

@@ -15,7 +15,7 @@ from loopwright.frontend.c.operators import (
     binary,
     convert,
 )
-from loopwright.frontend.c.proxies import MovingPointer, Proxies
+from loopwright.frontend.c.proxies import MovingPointer, Proxies, spelled
 from loopwright.frontend.c.reading import Reread, Surroundings, Value
 from loopwright.frontend.c.typeof import TypeQueries
 from loopwright.frontend.c.types import (
@@ -52,8 +52,12 @@ class Pointers(TypeQueries):
         self.distances: dict[Variable, Distance] = {}
         self.final_pointers: list[FinalPointer] = []
         self._moving: dict[Variable, MovingPointer] = {}
+        # A member that moves is a variable of its own. This is where each really is.
+        self._homes: dict[Variable, Path] = {}
 
     def load(self, path: Path, place: Place) -> Value:
+        if isinstance(path.ctype, PointerTo) and _member_name(path) in self.surroundings.moving:
+            path = Path(self.assigned_pointer(path, place), path.ctype)
         match path.ctype:
             case Struct():
                 return Whole(path)
@@ -70,13 +74,39 @@ class Pointers(TypeQueries):
                 return self._initial(path.variable, place)
         return self.storages.access(path, place)
 
+    def assigned_pointer(self, path: Path, place: Place) -> Variable:
+        """The variable that stands for a pointer which the region changes."""
+        if not path.route:
+            return path.variable
+        name, owner = _member_name(path), path.variable
+        if name is None or owner.is_proxy or any(at != _ZERO for at in path.subscripts):
+            message = f"changing a pointer in the array `{owner.name}` is not supported"
+            raise SourceError(f"{message}: copy it to a variable", place)
+        if name not in self.surroundings.moving:
+            self.surroundings.moving.add(name)
+            raise Reread
+        same = (
+            v for v, at in self._homes.items() if (at.variable, at.route) == (owner, path.route)
+        )
+        variable = next(same, Variable(name, path.ctype))
+        self._homes[variable] = path
+        return variable
+
+    def _home(self, variable: Variable) -> Path:
+        return self._homes.get(variable) or Path(variable, variable.ctype)
+
+    def start_null(self, variable: Variable, place: Place) -> None:
+        """No test of it is read, so this is as if it had no value."""
+        self.require_moving(variable)
+        self._mover(variable, place).may_be_null = True
+
     def _initial(self, variable: Variable, place: Place) -> Pointer:
         """Where a variable points as the region begins."""
         ctype, declaration = variable.ctype, variable.declaration
         assert isinstance(ctype, PointerTo | ArrayOf)
         if declaration is None or declaration not in self.surroundings.anchors:
             step = Subscript.POINTER if isinstance(ctype, PointerTo) else Subscript.ARRAY
-            return Pointer(Path(variable, ctype).step(step, ctype.target, _ZERO))
+            return Pointer(self._home(variable).step(step, ctype.target, _ZERO))
         with self.within(Activation(self.surroundings.scope)):
             anchor = self.variable(self.surroundings.anchors[declaration].name, place)
         if variable not in self.distances:
@@ -89,7 +119,9 @@ class Pointers(TypeQueries):
     def _mover(self, variable: Variable, place: Place) -> MovingPointer:
         self.novelties += 1
         if variable not in self._moving:
-            self._moving[variable] = self.proxies.add(variable, place)
+            self._moving[variable] = self.proxies.add(
+                variable, self._home(variable).variable, place
+            )
         return self._moving[variable]
 
     def require_moving(self, variable: Variable) -> None:
@@ -119,7 +151,8 @@ class Pointers(TypeQueries):
         self.novelties += 1
         ctype = PointerTo(arms[0][1].target.ctype)
         self.converted(arms[1][1], ctype, place)
-        mover = self.proxies.add(Variable("chosen", ctype), place)
+        chosen = Variable("chosen", ctype)
+        mover = self.proxies.add(chosen, chosen, place)
         then, otherwise = (
             (*code, *self.proxies.assignments(mover, pointer.target, place))
             for code, pointer in arms
@@ -170,7 +203,7 @@ class Pointers(TypeQueries):
         else:
             found = self.proxies.bases(path.variable)
             for each in self.proxies.feeding(path.variable):
-                if each.variable in self.inherited and each.variable.declaration:
+                if each.variable in self.inherited and self._is_outer(each.variable):
                     found.add(self.proxies.base(self._initial(each.variable, place).target, place))
         if len(found) != 1 or len((base := found.pop()).route) != 1:
             return None
@@ -207,7 +240,8 @@ class Pointers(TypeQueries):
 
     def with_pointers(self, code: Code, *, may_leave: bool) -> Code:
         """The region's code without proxies. Unless it `may_leave` early, it runs to its end."""
-        lasting = [v for v in self.pointed if self.lifetimes.is_read_later(v) and v.declaration]
+        outer = filter(self._is_outer, self.pointed)
+        lasting = [v for v in outer if v in self._homes or self.lifetimes.is_read_later(v)]
         for variable in (*lasting, *self.inherited):
             if variable in self.pointed:
                 self.require_moving(variable)
@@ -216,23 +250,26 @@ class Pointers(TypeQueries):
                 raise SourceError(message, self.inherited[variable])
         for variable, mover in self._moving.items():
             may_stay = variable in lasting and (may_leave or variable not in self.pointers)
-            if variable.declaration and (variable in self.inherited or may_stay):
+            if self._is_outer(variable) and (variable in self.inherited or may_stay):
                 start = self._initial(variable, mover.place).target
                 code = (*self.proxies.assignments(mover, start, mover.place), *code)
         for variable in lasting:
-            variable.is_moved = True
+            self._home(variable).variable.moved.add(self._home(variable).route)
             code += self._final(self._moving[variable])
         return self.proxies.resolved(code, self.notes)
+
+    def _is_outer(self, variable: Variable) -> bool:
+        return self._home(variable).variable.declaration is not None
 
     def _final(self, mover: MovingPointer) -> Code:
         """What tells the block where to leave a pointer."""
         name, place, bases = mover.variable.name, mover.place, self.proxies.bases(mover.proxy)
-        assert mover.variable.declaration is not None
-        if not self.is_in_sight(mover.variable.declaration) or not all(
-            each.variable.declaration
-            and self.is_in_sight(each.variable.declaration)
-            and not each.rows
-            for each in bases
+        home = self._home(mover.variable)
+        named = (home.variable.declaration, *(each.variable.declaration for each in bases))
+        if (
+            not all(each and self.is_in_sight(each) for each in named)
+            or any(each.rows for each in bases)
+            or any(each.may_be_null for each in self.proxies.feeding(mover.proxy))
         ):
             message = f"the pointer `{name}` may be used later, and where it ends cannot be told"
             raise SourceError(message, self.pointed[mover.variable])
@@ -244,10 +281,21 @@ class Pointers(TypeQueries):
             choice = self.block_variable(f"{name}_chosen", number(i64), place)
             code += (Assign(choice, which, place, numbered=False),)
         arrays = sorted((self.proxies.number(each), each.spelled) for each in bases)
-        is_shared = self.lifetimes.is_exposed(mover.variable) or self.lifetimes.is_the_teams(
-            mover.variable
+        is_shared = (
+            bool(home.route)
+            or self.lifetimes.is_exposed(mover.variable)
+            or self.lifetimes.is_the_teams(mover.variable)
         )
         chosen = choice.array if choice else None
-        final = FinalPointer(name, tuple(arrays), chosen, offset.array, is_shared)
+        final = FinalPointer(
+            spelled(home.variable, home.route), tuple(arrays), chosen, offset.array, is_shared
+        )
         self.final_pointers.append(final)
         return code
+
+
+def _member_name(path: Path) -> str | None:
+    """As the program would name it, if it is a member."""
+    members = [step for step in path.route if isinstance(step, str)]
+    is_member = bool(path.route) and isinstance(path.route[-1], str)
+    return "_".join([path.variable.name, *members]) if is_member else None

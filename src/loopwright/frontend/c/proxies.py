@@ -42,6 +42,11 @@ _ROUTE = (Subscript.ARRAY,) * (1 + _MOST_ROWS) + (Subscript.POINTER,)
 _ZERO = Const(0, i64)
 
 
+def spelled(variable: Variable, route: Route) -> str:
+    """The C for a route whose subscripts are all zero."""
+    return Operand(variable.name, route, (0,) * len(route), i64, "").spelled([])
+
+
 @dataclass(frozen=True)
 class Base:
     """An array, or the rows of one, within which a pointer moves."""
@@ -58,8 +63,7 @@ class Base:
     @property
     def spelled(self) -> str:
         """The C for the address of its first element."""
-        ranks = (0,) * len(self.route)
-        return Operand(self.variable.name, self.route, ranks, i64, "").spelled([], -1)
+        return spelled(self.variable, self.route[:-1])
 
     def path(self, coordinates: Sequence[Expr], rest: Route, ctype: CType) -> Path:
         """That for a proxy's subscripts, and the steps that follow them."""
@@ -79,6 +83,7 @@ class MovingPointer:
     # What it is given: pointers into these, and the values of those.
     bases: set[Base] = field(default_factory=set)
     sources: set[MovingPointer] = field(default_factory=set)
+    may_be_null: bool = False
 
     @property
     def value(self) -> Pointer:
@@ -92,10 +97,11 @@ class Proxies:
         self._pointers: dict[Variable, MovingPointer] = {}
         self._numbers: dict[Base, int] = {}
 
-    def add(self, variable: Variable, place: Place) -> MovingPointer:
+    def add(self, variable: Variable, owner: Variable, place: Place) -> MovingPointer:
+        """`owner` is the variable, or the struct of which it is a member."""
+        age = -1 if owner.declaration else owner.age
         roles = ("array", *("row",) * _MOST_ROWS, "at")
         # They last as long as the pointer does, though a helper may be the first to move it.
-        age = -1 if variable.declaration else variable.age
         parts = (Variable(f"{variable.name}_{role}", number(i64), age=age) for role in roles)
         cells = (self._storages.access(Path(each, each.ctype), place) for each in parts)
         proxy = Variable(variable.name, variable.ctype, is_proxy=True)

@@ -106,7 +106,7 @@ class _RegionReader:
         footprints = Footprints(model, program, self._lifetimes)
         footprint, surveyed, obstacle = Footprint(), Footprint(), None
         try:
-            footprint, surveyed = footprints.footprints(shared)
+            footprint, surveyed = footprints.footprints(shared, code.variables.values())
         except Obstacle as reason:
             obstacle = f"{reason}, so overlap cannot be tested; `restrict` would rule it out"
         for each in operands.values():

@@ -37,8 +37,8 @@ class Variable:
     is_outermost: bool = False
     # The generated block declares it, for the sake of its own lines before or after the loops.
     is_the_blocks: bool = False
-    # A pointer that the region leaves with another value.
-    is_moved: bool = False
+    # The routes to the pointers in it that the region leaves with another value.
+    moved: set[Route] = field(default_factory=set)
     # It stands for whatever a moving pointer points into.
     is_proxy: bool = False
     # The variable of which it is a private copy.
