@@ -33,7 +33,10 @@ _INFIX = {
     "floordiv": ("//", 9),
     "floormod": ("%", 9),
     **dict.fromkeys(("c.mul", "numpy.fused_mul", "complex.mul_by_real"), ("*", 9)),
-    **dict.fromkeys(("c.div", "numpy.div", "python.div", "complex.div_by_real"), ("/", 9)),
+    **dict.fromkeys(
+        ("c.div", "numpy.div", "python.div", "python.recovering_div", "complex.div_by_real"),
+        ("/", 9),
+    ),
 }
 _TIGHTEST = 11
 

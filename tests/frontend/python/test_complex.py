@@ -44,6 +44,7 @@ def test_numpys_scalars_have_code_of_their_own(agrees, complexes, dtype):
     agrees(f, (out, complexes(30, dtype=dtype), complexes(30, dtype=dtype)), general=False)
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # from 3.14, for `complex(x, y)`
 def test_pythons_numbers_round_as_in_cpython(agrees, complexes):
     def f(out, z, w):
         for i in range(len(z)):
@@ -58,9 +59,11 @@ def test_a_real_operand_meets_infinities_and_zeros_as_in_cpython(agrees):
     def f(out, z):
         for i in range(len(z)):
             x = complex(z[i])
-            out[i] = x * 2.0, x + 1.0, 1.0 - x, x / 2.0, x * x, -x
+            out[i, :6] = x * 2.0, x + 1.0, 1.0 - x, x / 2.0, x * x, -x
+            if x:
+                out[i, 6:] = TURN / x, x / TURN, 0.0 / x, -2 / x, x / x
 
-    agrees(f, (np.zeros((len(SPECIAL), 6), complex), SPECIAL), general=False)
+    agrees(f, (np.zeros((len(SPECIAL), 11), complex), SPECIAL), general=False)
 
 
 def test_a_complex_on_the_left_takes_a_float64_for_a_float(agrees, reals):
@@ -96,6 +99,7 @@ def test_functions_of_arrays(agrees, complexes):
             *roots,
             *own,
             *tests,
+            np.sign(z),
             np.log10(z),
             np.log1p(z),
             np.expm1(z),
@@ -140,6 +144,14 @@ def test_cmath(agrees, complexes):
 
     agrees(f, (complexes(20),))
     agrees(lambda z: cmath.atan(z) + cmath.tanh(z) + cmath.acosh(z), (TURN,), rounding=1e-15)
+
+
+def test_a_table_of_several_types(agrees, ints):
+    def f(z, turns):
+        for i in range(len(z)):
+            z[i] *= (1, 1j, -1.0, -1j)[turns[i]]
+
+    agrees(f, (SPECIAL[:20].copy(), ints(20) % 8 - 4))
 
 
 def test_a_total_that_starts_as_a_real(agrees, complexes):
@@ -236,6 +248,7 @@ def test_a_returned_part_is_a_view(complexes):
         (lambda z: round(z[0]), "not supported for complex numbers"),
         (lambda z: np.empty(2).fill(1j), "a complex number does not fit in f64"),
         (lambda z: np.add(z, 1, out=np.zeros(2)), "does not store the c128 result"),
+        (lambda z: lw.max_value(lw.c64), "c64 has no least or greatest value"),
         (lambda z: z[z[0]], "a subscript must be an integer"),
         (lambda z: np.zeros(TURN), "must be an integer"),
     ],

@@ -1,6 +1,5 @@
 """Which intrinsic does an operation on complex numbers as CPython does it, or as NumPy does."""
 
-import sys
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,9 +8,7 @@ from loopwright.frontend.python.faults import SourceTypeError
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Const, Expr
 from loopwright.ir.intrinsics import INTRINSICS
-
-# From 3.14, CPython follows C in its products, and in not making a real operand complex.
-FOLLOWS_C = sys.version_info >= (3, 14)
+from loopwright.ir.intrinsics.complex_python import PYTHON_DIV, PYTHON_MUL
 
 _SHARED = ("add", "sub", "neg", "eq", "ne")
 _ORDERING = ("lt", "le", "gt", "ge", "min", "max", "minimum", "maximum", "fmin", "fmax")
@@ -34,7 +31,7 @@ _IN_LOOPS = (
 def python_op(op: str, args: Sequence[Expr]) -> str:
     if op == "pow":
         return "python.whole_pow" if _is_whole(args[1], 100) else "python.pow"
-    own = {"mul": "c.mul" if FOLLOWS_C else "mul", "div": "python.div", "abs": "complex.abs"}
+    own = {"mul": PYTHON_MUL, "div": PYTHON_DIV, "abs": "complex.abs"}
     if op not in (*own, *_SHARED):
         raise SourceTypeError(refusal(op))
     return own.get(op, op)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from loopwright.frontend.python.complex_ops import FOLLOWS_C, numpy_op, python_op, refusal
+from loopwright.frontend.python.complex_ops import numpy_op, python_op, refusal
 from loopwright.frontend.python.faults import SourceOverflowError, SourceTypeError, SourceValueError
 from loopwright.frontend.python.values import Either, Number, Scalar, leaves, weakness
 from loopwright.ir.affine import FALSE, TRUE
@@ -16,6 +16,7 @@ from loopwright.ir.complex import part_of, with_real
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Call, Cast, Const, Expr, Holds, Select, operands, with_operands
 from loopwright.ir.intrinsics import INTRINSICS
+from loopwright.ir.intrinsics.complex_python import FOLLOWS_C
 from loopwright.ir.types import DTYPES, DType, bool_, c128, f8, f16, f32, f64, i64, u64
 
 COMPARISONS = frozenset(("lt", "le", "gt", "ge", "eq", "ne"))
@@ -345,9 +346,9 @@ def _python_operator(op: str, scalars: Sequence[Scalar]) -> Scalar:
 
 def _python_complex(op: str, scalars: Sequence[Scalar]) -> Expr:
     own = [convert(scalar, c128 if scalar.dtype == c128 else f64) for scalar in scalars]
-    if FOLLOWS_C and any(each.dtype == f64 for each in own) and (mixed := with_real(op, *own)):
-        return mixed
     args = [recast(each, c128) for each in own]
+    if FOLLOWS_C and op in ("add", "sub", "mul", "div") and own != args:
+        return with_real(op, *own) or call("python.real_div", *args)
     return call(python_op(op, args), *args)
 
 

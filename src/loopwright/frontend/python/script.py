@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from loopwright.frontend.python.faults import SourceTypeError
 from loopwright.frontend.python.scalars import element_type
 from loopwright.ir.tree import Axis
 from loopwright.ir.types import DTYPES, DType, bool_, f8
@@ -42,9 +43,15 @@ def cast(value: Any, dtype: Any) -> Any:
     return as_dtype(dtype)(value)
 
 
+def _ordered(dtype: Any) -> DType:
+    if (found := as_dtype(dtype)).is_complex:
+        raise SourceTypeError(f"{found} has no least or greatest value")
+    return found
+
+
 def min_value(dtype: Any) -> Any:
     """The least finite value of a type."""
-    dtype = as_dtype(dtype)
+    dtype = _ordered(dtype)
     if dtype.is_float:
         return -max_value(dtype)
     return dtype(False if dtype == bool_ else np.iinfo(dtype.numpy).min)
@@ -52,7 +59,7 @@ def min_value(dtype: Any) -> Any:
 
 def max_value(dtype: Any) -> Any:
     """The greatest finite value of a type."""
-    dtype = as_dtype(dtype)
+    dtype = _ordered(dtype)
     if dtype.is_float:
         return dtype(448.0 if dtype == f8 else np.finfo(dtype.numpy).max)
     return dtype(True if dtype == bool_ else np.iinfo(dtype.numpy).max)

@@ -4,7 +4,7 @@ No built-in entry raises or is undefined: division by zero, oversize shifts and 
 NumPy's values. None takes f8 or f16, whose arithmetic front ends do in f32.
 """
 
-from loopwright.ir.intrinsics import complex, real
+from loopwright.ir.intrinsics import complex_numpy, complex_python, real
 from loopwright.ir.intrinsics.registry import (
     INTRINSIC_CALL,
     INTRINSICS,
@@ -19,7 +19,7 @@ from loopwright.ir.intrinsics.registry import (
     register,
 )
 
-# Importing `complex` and `real` registers their entries.
+# Importing a module registers its entries.
 __all__ = [
     "INTRINSICS",
     "INTRINSIC_CALL",
@@ -28,7 +28,8 @@ __all__ = [
     "Intrinsic",
     "Library",
     "Operator",
-    "complex",
+    "complex_numpy",
+    "complex_python",
     "for_c_name",
     "for_callable",
     "intrinsic",

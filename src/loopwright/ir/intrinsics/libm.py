@@ -33,7 +33,9 @@ def _function(library: str, name: str, result: type, *operands: type) -> Callabl
     import ctypes.util
 
     prototype = ctypes.CFUNCTYPE(*(_C_TYPES[each] for each in (result, *operands)))
-    return prototype((name, ctypes.CDLL(ctypes.util.find_library(library))))
+    # Under conda, looking for libgcc finds a linker script.
+    path = "libgcc_s.so.1" if library == "gcc_s" else ctypes.util.find_library(library)
+    return prototype((name, ctypes.CDLL(path)))
 
 
 def call_libm(name: str, *operands: Any) -> Any:

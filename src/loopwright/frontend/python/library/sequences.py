@@ -12,7 +12,7 @@ from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.indexing import counted, subscript
 from loopwright.frontend.python.library.creation import shape_of
 from loopwright.frontend.python.library.registry import NO, UNIT, ZERO, flag_of, lowers
-from loopwright.frontend.python.scalars import either, literal, truth
+from loopwright.frontend.python.scalars import call, convert, either, literal, truth
 from loopwright.frontend.python.slices import step_of, stepped, steps_between
 from loopwright.frontend.python.values import (
     NONE,
@@ -34,6 +34,7 @@ from loopwright.frontend.python.values import (
 from loopwright.ir.affine import Affine, affine, minimum
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Const, Holds
+from loopwright.ir.types import i64
 
 _SPATIAL = Static("spatial")
 
@@ -86,13 +87,20 @@ def element_of(b: Builder, parts: tuple[Value, ...], index: Value) -> Value:
             return Scalar(cell.element, constants[0].weak)
         adapts = truth(as_number(element_of(b, tuple(literal(p.adapts) for p in constants), index)))
         return either(adapts, Scalar(cell.element, True), Scalar(cell.element, Weak.SUBCLASS))
-    if at is None or not parts:
+    if at is None and parts and all(isinstance(part, Scalar) for part in parts):
+        # Numbers of several types, such as `(1, 1j, -1, -1j)`. A table checks the subscript.
+        position = element_of(b, tuple(map(literal, range(len(parts)))), index)
+        which = b.remember(convert(as_number(position), i64))
+        tests = [call("eq", which, Const(number, i64)) for number in range(len(parts))]
+    elif at is None or not parts:
         raise SourceError(f"the subscript of the tuple in {b.subject} depends on data")
-    at = counted(b, at, affine(len(parts)), b.scope)
-    b.require((at >= 0) & (at < len(parts)), IndexError, "{} is out of bounds")
+    else:
+        at = counted(b, at, affine(len(parts)), b.scope)
+        b.require((at >= 0) & (at < len(parts)), IndexError, "{} is out of bounds")
+        tests = [Holds(at.equals(number)) for number in range(len(parts))]
     chosen = parts[-1]
-    for number, part in reversed([*enumerate(parts[:-1])]):
-        chosen = pick(b, Holds(at.equals(number)), part, chosen)
+    for test, part in reversed([*zip(tests, parts[:-1], strict=False)]):
+        chosen = pick(b, test, part, chosen)
     return chosen
 
 
