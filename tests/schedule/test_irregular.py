@@ -195,6 +195,12 @@ def test_the_optimiser_treats_nests_in_a_while_like_any_others():
     accepted(settled, str(schedule.log))
 
 
+def test_a_witness_spells_a_subscript_as_the_source_does():
+    error = refused(rescaled, 'reverse("r")', lw.UnprovenSchedule)
+    assert error.witness.source.text == "entry[p] = x[r] * entry[p] + 1.0"
+    assert " if " not in error.message
+
+
 def test_rows_whose_ranges_may_overlap_keep_their_order():
     schedule = optimized(rescaled)
     assert "parallelize" not in str(schedule.log)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from loopwright.explain.subscripts import unwrapped
 from loopwright.ir.control import as_bound, assuming, control_of, controls, shared_controls
 from loopwright.ir.errors import Place
 from loopwright.ir.printer import format_expr, format_statement
@@ -61,8 +62,15 @@ def control_change(program: Program, control: str) -> str:
     return f"{control_reason(program, control)}, and the step would {harm}"
 
 
+def with_plain_subscripts(program: Program, statement: Statement) -> Statement:
+    """An iterator with bounds from data may be negative, which its subscripts spell out."""
+    is_known = program.has_controls and statement.arrays <= program.array.keys()
+    return unwrapped(program, statement) if is_known else statement
+
+
 def as_written(program: Program, statement: Statement) -> str:
     """The statement without the tests of flags and bounds, which the user did not write."""
+    statement = with_plain_subscripts(program, statement)
     bare = assuming(statement, len(controls(statement, program.array)))
     if not is_control(program, statement.target.array):
         return format_statement(bare)

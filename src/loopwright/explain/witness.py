@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from loopwright.explain.control import as_written, control_change, is_control
+from loopwright.explain.control import as_written, control_change, is_control, with_plain_subscripts
 from loopwright.ir.affine import TRUE, Condition, all_of, var
 from loopwright.ir.errors import (
     IllegalSchedule,
@@ -193,7 +193,9 @@ def refusal(case: Counterexample, source: Program, headline: str, moral: str) ->
     place = case.sink.statement.place
     if case.exact:
         return IllegalSchedule(f"{headline}:{shown}{moral}", place, witness)
-    return UnprovenSchedule(f"{_doubt(case)}. It may go wrong so:{shown}{moral}", place, witness)
+    return UnprovenSchedule(
+        f"{_doubt(case, source)}. It may go wrong so:{shown}{moral}", place, witness
+    )
 
 
 def control_refusal(source: Program, control: str, place: Place | None) -> ScheduleError:
@@ -201,9 +203,10 @@ def control_refusal(source: Program, control: str, place: Place | None) -> Sched
     return UnprovenSchedule(control_change(source, control), place)
 
 
-def _doubt(case: Counterexample) -> str:
-    for reference in (end.reference for end in (case.source, case.sink) if not end.reference.exact):
-        access, text = reference.access, format_expr(reference.access)
+def _doubt(case: Counterexample, source: Program) -> str:
+    for end in (each for each in (case.source, case.sink) if not each.reference.exact):
+        reference = end.reference
+        access, text = reference.access, _spelled(end, source)
         if any(isinstance(part, Access) for lookup in access.lookups for part in walk(lookup)):
             return f"only the data can tell which cell {text} is"
         if access.lookups:
@@ -212,6 +215,11 @@ def _doubt(case: Counterexample) -> str:
             f"only the data can tell whether {text} is {'written' if reference.writes else 'read'}"
         )
     return "a value that is computed from the sizes or the data decides whether this matters"
+
+
+def _spelled(end: End, source: Program) -> str:
+    alone = replace(end.statement, target=end.reference.access)
+    return format_expr(with_plain_subscripts(source, alone).target)
 
 
 def _mentioned(end: End) -> frozenset[str]:
@@ -228,5 +236,5 @@ def _instance(end: End, source: Program) -> Instance:
         "writes" if end.reference.writes else "reads",
         as_written(source, statement),
         statement.place,
-        format_expr(end.reference.access),
+        _spelled(end, source),
     )

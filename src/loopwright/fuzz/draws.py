@@ -6,6 +6,7 @@ from loopwright.fuzz.stage import Draw, NoFit, Picker, first, given
 from loopwright.ir.affine import Mod
 from loopwright.ir.expr import Access, walk
 from loopwright.ir.printer import format_expr
+from loopwright.ir.statement import Series
 from loopwright.ir.tree import Address, Loop, loops, loops_along, nodes, placed_leaves
 
 
@@ -201,7 +202,7 @@ def _pad(stage: Picker) -> Draw:
         is_tiled = address[3:] and any(isinstance(a, Mod) for a, _ in leaf.positions[-1].terms)
         if is_tiled and len((around := loops_along(program.body, address))[-2].leaves) == 1:
             tiles.append((program.statement[leaf.statement], around[-2], around[-1]))
-    sources = [tile for tile in tiles if tile[0].label.startswith("S")]
+    sources = [tile for tile in tiles if tile[0].series is Series.USER]
     if not sources:
         nest = stage.nest(2, 2)
         if len(stage.program.statements) > 1 or len(stage.loops) > 3:

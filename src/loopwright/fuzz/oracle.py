@@ -128,7 +128,7 @@ def is_harmful(before: Run, after: Run) -> bool:
     computed = {event.identity: value for event, value in before.computed}
     for event, value in after.computed:
         old = before.program.statement.get(event.statement.name)
-        old = old or before.program.statement.get(event.statement.name.rpartition(".")[0])
+        old = old or next(map(before.program.statement.get, event.statement.ancestors[-1:]), None)
         if old and computed.get(event._replace(statement=old).identity, value) != value:
             return True
     return departure(before, after) is not None

@@ -28,7 +28,7 @@ from loopwright.ir.expr import Access, Expr, Holds, rewrite, substitution
 from loopwright.ir.frozen import cached_property
 from loopwright.ir.marks import Marks
 from loopwright.ir.program import Array
-from loopwright.ir.statement import Statement
+from loopwright.ir.statement import Series, Statement
 from loopwright.ir.tree import Axis
 
 # The place of what no line of the source stands for.
@@ -47,8 +47,8 @@ class Assign:
     place: Place = NOWHERE
     numbered: bool = True
     if_changed: bool = field(default=False, kw_only=True)
-    # The letter in its name, if it is not `numbered`.
-    series: str = field(default="T", kw_only=True)
+    # The one that it is named in, if it is not `numbered`.
+    series: Series = field(default=Series.IMPLIED, kw_only=True)
     # Signed overflow wraps even in a C kernel, since steps may have reordered the terms.
     wraps: bool = field(default=False, kw_only=True)
 

@@ -34,6 +34,17 @@ _MODULAR_OPS = frozenset(("add", "mul", "bitand", "bitor", "bitxor"))
 REDUCTION_OPS = _MODULAR_OPS | {"min", "max", "minimum", "maximum", "fmin", "fmax", "c.mul"}
 
 
+class Series(Enum):
+    """Who made a statement of the source. Each series is numbered apart, after its letter, so that
+    the names in stored scripts never shift."""
+
+    USER = "S"
+    # The front end, as for a temporary or a flag.
+    IMPLIED = "T"
+    # The front end too, for accuracy or for a check.
+    ASIDE = "U"
+
+
 class Purpose(Enum):
     """What a statement is there for. Steps take all but the first kind along without being told."""
 
@@ -118,6 +129,8 @@ class Statement:
     discards: bool = False
     needed: Condition = TRUE
     if_changed: bool = False
+    # None for one that a step has added.
+    series: Series | None = None
     ancestors: tuple[str, ...] = ()
     purpose: Purpose = Purpose.VALUE
     is_masked: bool = False

@@ -33,7 +33,7 @@ from loopwright.ir.expr import (
     logical_not,
 )
 from loopwright.ir.program import Program
-from loopwright.ir.statement import Statement, unwidened
+from loopwright.ir.statement import Series, Statement, unwidened
 from loopwright.ir.tree import Body, Leaf, Loop, Node
 from loopwright.ir.types import bool_
 from loopwright.normalise.data_bounds import without_lets
@@ -115,7 +115,8 @@ class _Converter:
         return all(control_of(part, self._locals.arrays) for part in tests_in(test))
 
     def _assign(self, item: Assign, context: _Context) -> Leaf:
-        name = self._numbered("S" if item.numbered else item.series)
+        series = Series.USER if item.numbered else item.series
+        name = self._numbered(series.value)
         guard = conjunction((*context.controls, context.guard))
         # A flag holds for all the cells of an array alike.
         is_whole = context.guard is None and not any(map(as_bound, context.controls))
@@ -135,6 +136,7 @@ class _Converter:
                 guard,
                 discards,
                 if_changed=item.if_changed,
+                series=series,
             )
         )
         return Leaf(name, context.positions)

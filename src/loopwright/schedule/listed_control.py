@@ -7,7 +7,7 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
-from loopwright.ir.affine import Affine, Choice, conjuncts, var
+from loopwright.ir.affine import conjuncts, var
 from loopwright.ir.control import (
     Bound,
     as_bound,
@@ -17,9 +17,9 @@ from loopwright.ir.control import (
     tests_in,
     written_controls,
 )
-from loopwright.ir.expr import Access, Call, Const, Expr, Select, arrays_read, logical_not, names_in
+from loopwright.ir.expr import Const, Expr, arrays_read, logical_not, names_in
 from loopwright.ir.program import Program
-from loopwright.ir.statement import Statement
+from loopwright.ir.statement import Series, Statement
 from loopwright.ir.tree import Body, Leaf, Loop, Node, leaves_named, leaves_of, names_of
 from loopwright.ir.types import bool_
 
@@ -88,7 +88,7 @@ def flag_use(program: Program, body: Body) -> FlagUse | None:
 def _is_temporary(program: Program, setter: Statement) -> bool:
     """Whether it sets a scalar that the user did not write."""
     array = program.array[setter.target.array]
-    return array.role == "local" and not array.shape and setter.label.startswith("T")
+    return array.role == "local" and not array.shape and setter.series is Series.IMPLIED
 
 
 def _users(program: Program, array: str) -> set[str]:
@@ -137,42 +137,6 @@ def _sets_integer(program: Program, node: Node) -> bool:
         return False
     setter = program.statement[node.statement]
     return setter.target.dtype.is_integer and _is_temporary(program, setter)
-
-
-def unwrapped(program: Program, statement: Statement) -> Statement:
-    """Without the spelling out of what a subscript from data means in Python: that a negative one
-    counts from the end, and that one out of range raises."""
-
-    def plain(part: Expr) -> Expr:
-        if not isinstance(part, Access) or not (part.lookups or open_ends(statement)):
-            return part
-        extents = [each for each in program.array[part.array].shape if each is not None]
-        lookups = tuple(_plain_lookup(each, extents) for each in part.lookups)
-        indices = tuple(_plain_index(each, extents) for each in part.indices)
-        return replace(part, indices=indices, lookups=lookups)
-
-    return statement.rewritten(plain) if program.language == "python" else statement
-
-
-def _plain_index(index: Affine, extents: list[Affine]) -> Affine:
-    match index.terms:
-        case ((Choice(test, then, otherwise), 1),) if not index.constant:
-            for wraps, at, wrapped in ((test, otherwise, then), (~test, then, otherwise)):
-                if wraps == (at < 0) and wrapped - at in extents:
-                    return at
-    return index
-
-
-def _plain_lookup(lookup: Expr, extents: list[Affine]) -> Expr:
-    match lookup:
-        case Select(_, checked, Const(-1)):
-            return _plain_lookup(checked, extents)
-        case Select(Call("ge"), then, otherwise):
-            own = {name for each in extents for name in each.names}
-            for at, wrapped in ((otherwise, then), (then, otherwise)):
-                if (added := names_in(wrapped) - names_in(at)) and added <= own:
-                    return at
-    return lookup
 
 
 def counts_turns(program: Program, loop: Loop, depth: int) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 
+from loopwright.explain.subscripts import unwrapped
 from loopwright.ir.affine import (
     TRUE,
     Affine,
@@ -40,7 +41,6 @@ from loopwright.schedule.listed_control import (
     counts_turns,
     flag_use,
     statements_of,
-    unwrapped,
     without_tests,
 )
 

@@ -39,7 +39,8 @@ def _obstacle(nest: Nest) -> str | None:
         return nest.obstacle
     for each in (each for each in nest.sharing.reductions if not each.selection):
         # Cells with no known bound cannot be copied, so each update of one would take a lock.
-        if each.shape is None or not each.isolated or (each.shape and nest.depth):
+        is_array = bool(nest.program.array[each.array].shape)
+        if not each.isolated or (is_array and (each.shape is None or nest.depth)):
             return f"its iterations may update the same cells of {each.array}"
     return None
 

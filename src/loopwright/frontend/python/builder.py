@@ -44,7 +44,7 @@ from loopwright.ir.code import Assign, Block, Exit, For, If, Item, Let, While
 from loopwright.ir.errors import Place, SourceError, Unfit
 from loopwright.ir.expr import Access, Const, Expr, Holds, arrays_read, names_in
 from loopwright.ir.program import Array, Raises
-from loopwright.ir.statement import outcomes
+from loopwright.ir.statement import Series, outcomes
 from loopwright.ir.tree import Axis
 from loopwright.ir.types import DType, FpMode, bool_, i64
 
@@ -211,7 +211,7 @@ class Builder:
             raise SourceError(f"the kernel grows to more than {MOST_ASSIGNMENTS} assignments")
         self.last_write[item.target.array] = self.clock
         self.findings.note("written", item.target.array)
-        self.code.append(replace(item, series="U") if self._aside else item)
+        self.code.append(replace(item, series=Series.ASIDE) if self._aside else item)
 
     @contextmanager
     def aside(self) -> Iterator[None]:
