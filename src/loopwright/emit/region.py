@@ -24,7 +24,7 @@ from loopwright.ir.region import (
     FARTHEST,
     TITLE,
     Distance,
-    Final,
+    FinalValue,
     Footprint,
     Operand,
     Region,
@@ -248,7 +248,7 @@ class _Writer:
         finish = braced(f"if ({self._ok})", results) if results else []
         return [*_needed(bindings, loops + finish), *loops, *finish]
 
-    def _final(self, final: Final) -> str:
+    def _final(self, final: FinalValue) -> str:
         operand, value = self._region.operands[final.variable], self._spell(final.value)
         tests = [spell_condition(final.when, self._names)] * (final.when != TRUE)
         if final.variable in self._program.parameters:

@@ -1,6 +1,6 @@
 """Static assertions that the types and macros of a rewritten region are still what they were."""
 
-from loopwright.ir.region import Baked, Operand, Subscript
+from loopwright.ir.region import BakedFacts, Operand, Subscript
 
 # `$` is the prefix of generated names.
 _MACROS = {
@@ -15,7 +15,7 @@ _MACROS = {
 }
 
 
-def assertions(baked: Baked, prefix: str) -> list[str]:
+def assertions(baked: BakedFacts, prefix: str) -> list[str]:
     own = prefix.upper()
     claims = [_typed(each, baked, own) for each in baked.types]
     claims += baked.facts
@@ -33,7 +33,7 @@ def assertions(baked: Baked, prefix: str) -> list[str]:
     return lines
 
 
-def _typed(operand: Operand, baked: Baked, own: str) -> str:
+def _typed(operand: Operand, baked: BakedFacts, own: str) -> str:
     parts = [f"{own}TYPE({operand.spelled([])}, {operand.c_type})"]
     for number, step in enumerate(operand.route):
         if isinstance(step, Subscript):

@@ -99,7 +99,7 @@ class Footprint:
 
 
 @dataclass(frozen=True)
-class Final:
+class FinalValue:
     """What a variable that has no statement in the program, such as an iterator, ends as."""
 
     variable: str
@@ -150,7 +150,7 @@ class Team:
 
 
 @dataclass(frozen=True)
-class Baked:
+class BakedFacts:
     """What the program took from macros and types, which other flags could change."""
 
     # Each has its type, and arrays and pointers where its route has them.
@@ -186,7 +186,7 @@ class Excerpt:
 
 
 @dataclass(frozen=True)
-class Parameter:
+class FunctionParameter:
     """One of the function's. `argument` is its first name in the program, if it has any."""
 
     name: str
@@ -200,7 +200,7 @@ class Parameter:
 class Signature:
     """How the function around a region is called."""
 
-    parameters: tuple[Parameter, ...]
+    parameters: tuple[FunctionParameter, ...]
     result: DType | None
     # The program's parameters that are variables at file scope.
     globals: tuple[str, ...]
@@ -234,10 +234,10 @@ class Region:
     # What the sizes tell, and then what a survey must. That relies on the first.
     footprint: Footprint
     surveyed: Footprint
-    finals: tuple[Final, ...]
+    finals: tuple[FinalValue, ...]
     # Variables that the region declares and later code uses, each with its type.
     exports: Mapping[str, str]
-    baked: Baked
+    baked: BakedFacts
     excerpt: Excerpt
     signature: Signature
     # The -I and -D with which the file was read.

@@ -4,8 +4,9 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from loopwright.ir.code import Assign, Exit, If, Item, While, arrays_written
-from loopwright.ir.control import conjunction, tests_in
+from loopwright.ir.code import Assign, Code, Exit, If, Item, While, arrays_written
+from loopwright.ir.control import tests_in
+from loopwright.ir.errors import Place
 from loopwright.ir.expr import (
     Access,
     Call,
@@ -105,23 +106,26 @@ def _negated(value: Expr) -> Expr:
     return Call("neg", (value,), i64)
 
 
-def closing_step(loop: While) -> tuple[Access, Expr] | None:
-    """The variable that only the body's last item changes, and the fixed step that it adds."""
-    if not loop.body or (step := step_of(last := loop.body[-1])) is None:
+def closing_step(body: Code) -> tuple[Access, Expr] | None:
+    """The variable that only the last item of a loop's body changes, and its fixed step."""
+    if not body or (step := step_of(last := body[-1])) is None:
         return None
     assert isinstance(last, Assign)
-    is_fixed = arrays_written(loop.body[:-1]).isdisjoint(arrays_read(last.value))
+    is_fixed = arrays_written(body[:-1]).isdisjoint(arrays_read(last.value))
     return (last.target, step) if is_fixed else None
 
 
-def with_leading_tests(loop: While) -> While:
-    """`while True: if t: break; ...` is `while not t: ...`."""
-    while loop.body and (found := staying_test(loop.body[0], loop.label)):
-        tests = (*tests_in(None if loop.test == _ALWAYS else loop.test), found.test)
-        test = conjunction(tests)
-        assert test is not None
-        loop = replace(loop, test=test, body=found.then + loop.body[1:])
-    return loop
+def leading_tests(loop: While) -> tuple[dict[Expr, Place], Code]:
+    """What must hold for an iteration to do anything, in order, and the rest of the body.
+
+    So `while True: if t: break; ...` is as good as `while not t: ...`.
+    """
+    tests = dict.fromkeys(tests_in(None if loop.test == _ALWAYS else loop.test), loop.place)
+    body = loop.body
+    while body and (found := staying_test(body[0], loop.label)):
+        tests = dict.fromkeys((*tests, *tests_in(found.test)), found.otherwise[0].place) | tests
+        body = found.then + body[1:]
+    return tests, body
 
 
 def staying_test(item: Item, label: str) -> If | None:

@@ -12,7 +12,7 @@ from loopwright.frontend.c.operators import limits
 from loopwright.frontend.kernel import Kernel
 from loopwright.ir.affine import Condition, all_of, var
 from loopwright.ir.program import Program
-from loopwright.ir.region import Baked, Region, Subscript
+from loopwright.ir.region import BakedFacts, Region, Subscript
 from loopwright.ir.types import FpMode
 from loopwright.runtime import blas
 from loopwright.testing.c_harness import Harness, is_plain
@@ -67,7 +67,7 @@ def spliced(kernel: Kernel, scheduled: Program, fp: FpMode) -> Callable[..., Any
     if region.obstacle is None:
         # The harness gives the variables types that suit any size, and has no macros.
         # It has the block's own variables too, and must not be left.
-        bare = replace(region, baked=Baked(), results={}, departures=(), distances=())
+        bare = replace(region, baked=BakedFacts(), results={}, departures=(), distances=())
         lines = replacement(bare, scheduled, fp=fp)
         text = "\n".join(text if line is None else line for line in lines)
     return _compiled(region, text, fp, blas.wheel_flags() if "cblas_" in text else ())
@@ -148,9 +148,9 @@ def _pointers(region: Region, harness: Harness) -> tuple[list[str], list[str]]:
                 "" if is_only else f"if ({nearer})", [f"{pointer.offset} = {offset};", *choice]
             )
     # The results are read back through the pointers as they were.
-    for number, pointer in enumerate(dict.fromkeys(_first_pointers(region))):
-        before.append(f"void *const lwh_kept{number} = (void *){pointer};")
-        after.append(f"*(void **)&{pointer} = lwh_kept{number};")
+    for number, text in enumerate(dict.fromkeys(_first_pointers(region))):
+        before.append(f"void *const lwh_kept{number} = (void *){text};")
+        after.append(f"*(void **)&{text} = lwh_kept{number};")
     return before, after
 
 

@@ -33,6 +33,7 @@ unsigned *p = a, *q = b + 40; for (i = 0; i < n; i++) { *p++ += *q; q -= 2; }
 unsigned *p = a; for (i = 0; i < n && i < 4; i++) for (j = 0; j < m; j++) *p++ += i * j;
 unsigned *p = a, *e = a + n; while (p < e) { *p = *p * 3 + 1; p += 2; } k = p - a;
 add(a + 2, b, n);
+unsigned *p = a; for (j = n < 0 ? 0 : n; j--; p += 2) *p += j;
 unsigned *p = a, *q = b; for (j = 0; j < m; j++) { for (i = 1; i < n; i++) q[i] = p[i - 1] + p[i + 1]; unsigned *t = p; p = q; q = t; } k = p[2];
 for (j = 0; j < m; j++) { unsigned *p = j % 2 ? a : b; for (i = 0; i < n; i++) p[i] += a[i + 1]; }
 """  # noqa: E501
@@ -235,3 +236,40 @@ def test_a_range_that_cannot_be_known_safely_is_explained(tmp_path, loop, reason
     obstacle = region_of(lw.from_c(path, function="f")).obstacle
     assert reason in obstacle
     assert "`restrict` would rule it out" in obstacle
+
+
+def test_members_and_helpers_swap_pointers_too(tmp_path):
+    text = """
+#include <assert.h>
+struct grid { int n; float *now, *then; } g, h;
+float a[20], b[20], c[20];
+static void swap(float **x, float **y) { float *held = NULL; held = *x; *x = *y; *y = held; }
+void steps(int count, struct grid *own, const struct grid *other) {
+  [[
+  for (int t = 0; t < count; t++) {
+    assert(own->now[0] > 0);
+    for (int i = 1; i < own->n; i++) own->then[i] = own->now[i - 1] + other->now[i];
+    swap(&own->now, &own->then);
+  }
+  ]]
+  printf("%d %d\\n", own->now == a, own->then == a);
+}
+int main(void) {
+  FILL(a); FILL(b); FILL(c);
+  g = (struct grid){20, a, b}; h = (struct grid){20, c, c};
+  steps(3, &g, &h); steps(2, &g, &h); steps(3, &g, &g);
+  SHOW(a); SHOW(b);
+}"""
+    assert same_results(tmp_path, text) == "new new old"
+
+
+def test_difftest_follows_moving_pointers_and_ways_out(tmp_path):
+    text = """
+struct point { double x, y; };
+int scale(struct point *p, struct point *end) {
+  for (int k = 0; p != end; ++p, k++) { if (p->y > 1.9) return k; p->x *= p->y; }
+  return -1;
+}"""
+    assert "bit-identical" in str(
+        lw.Schedule(lw.from_c(write(tmp_path, text), function="scale")).difftest()
+    )

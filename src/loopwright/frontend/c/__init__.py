@@ -1,9 +1,13 @@
 """C regions to the IR.
 
-preprocess → locate → declarations: the tokens of each region, and what is in scope there
-c23, generated:                     newer spellings and our own blocks, seen as plain older C
-statements, expressions, objects:   C's meaning, as plain code in which nothing is affine yet
-openmp, constructs, sharing:        the same for the user's OpenMP
-analysis, indices, layout:          iterators, sizes and subscripts, and what that assumes
-footprint, macros, excerpt:         what the rewritten file must check, and the original alone
+preprocess, locate, declarations  the tokens of each region, and what is in scope there
+c23, generated                    newer spellings and our own blocks, seen as plain older C
+parts                             which text is a region, where calls with unknown effects cut it
+reading → typeof → pointers → expressions → objects → control → departures → statements → constructs
+                                  one reader in layers, which gives C's meaning as structured code
+                                  in which nothing is affine yet; the last layer is for OpenMP
+build                             `normalise.propagation`, and then the next two rows
+analysis, headers, indices        iterators, sizes and subscripts, and what that assumes
+model                             arrays, with their shapes and roles
+footprint, survey, baked, excerpt what the rewritten file must check, and the original alone
 """

@@ -49,7 +49,7 @@ MOST_LOOPS = 32
 
 
 @dataclass(frozen=True)
-class Use:
+class SourceAccess:
     """One access in the source. Each subscript is a polynomial, or else depends on data."""
 
     storage: Storage
@@ -60,7 +60,7 @@ class Use:
     writes: bool
 
 
-class Declared(NamedTuple):
+class KnownExtent(NamedTuple):
     """The extent that a type gives one dimension, or None if that is not affine."""
 
     dimension: int
@@ -69,14 +69,14 @@ class Declared(NamedTuple):
     place: Place
 
 
-class Store(Exception):
+class NeedsStorage(Exception):
     """This variable's last value depends on data, so it needs statements of its own."""
 
     def __init__(self, name: str) -> None:
         self.name = name
 
 
-class Analysis:
+class AffineAnalysis:
     """In `code`, the access to `uses[k]` is named `@k` until every array's layout is known.
 
     Assignments to virtual variables stay in it only for those that are `wanted` afterwards. If it
@@ -98,8 +98,8 @@ class Analysis:
         self._changing = arrays_written(propagated.code) - propagated.virtual
         self.taken = {*storages, *reserved}
         self.indices = AffineViews(storages, self._changing, self.taken, self._value)
-        self.uses: list[Use] = []
-        self.shapes: dict[Variable, list[Declared]] = {}
+        self.uses: list[SourceAccess] = []
+        self.shapes: dict[Variable, list[KnownExtent]] = {}
         # The names that iterators may take: those of variables that are not in the program.
         self._free = set(self._virtual - propagated.reads()).difference(reserved)
         self._ends = propagated.reads(ignoring=self._virtual - set(wanted))
@@ -133,7 +133,7 @@ class Analysis:
     def _final(self, item: Assign, context: Instances) -> Code:
         view = self.indices.attempt(lambda: self.indices.unwrapped(item.value, context))
         if view is None or not context.certain:
-            raise Store(item.target.array)
+            raise NeedsStorage(item.target.array)
         return (Assign(item.target, Index(view), item.place, numbered=False),)
 
     def _if(self, item: If, context: Instances) -> Code:
@@ -154,7 +154,7 @@ class Analysis:
         match self._notes.get(item.name):
             case DeclaredExtent(variable, dimension):
                 extent = self.indices.function(item.value, context)
-                shape = Declared(dimension, extent, context, item.place)
+                shape = KnownExtent(dimension, extent, context, item.place)
                 self.shapes.setdefault(variable, []).append(shape)
             case MustBeZero(refusal):
                 gap = self.indices.function(item.value, context)
@@ -243,7 +243,7 @@ class Analysis:
             for each, view in zip(access.lookups, views, strict=True)
         )
         self.uses.append(
-            Use(self._storages[access.array], views, values, context, self._place, writes)
+            SourceAccess(self._storages[access.array], views, values, context, self._place, writes)
         )
         return Access(f"@{len(self.uses) - 1}", access.dtype)
 

@@ -5,22 +5,22 @@ from collections.abc import Collection, Iterable, Mapping
 from loopwright.frontend.c.declarations import Scope
 from loopwright.frontend.c.locate import Location
 from loopwright.frontend.c.macros import dependencies
-from loopwright.frontend.c.preprocess import Macro, Unit
-from loopwright.frontend.c.statements import Statements
+from loopwright.frontend.c.preprocess import Macro, TranslationUnit
+from loopwright.frontend.c.statements import StatementReader
 from loopwright.frontend.c.types import ArrayOf, Number, Struct
 from loopwright.frontend.c.variables import Storage
-from loopwright.ir.region import Baked, Operand
+from loopwright.ir.region import BakedFacts, Operand
 
 
 def baked(
-    unit: Unit,
+    unit: TranslationUnit,
     location: Location,
     macros: Mapping[str, Macro],
-    code: Statements,
+    code: StatementReader,
     storages: Iterable[Storage],
     pinned: Collection[str],
     dropped: Collection[str],
-) -> Baked:
+) -> BakedFacts:
     """The values of `pinned` constants are in the program. `dropped` macros left no trace."""
     scope = location.site.scope
     types, constants = [], []
@@ -55,7 +55,7 @@ def baked(
     tokens = code.surroundings.tokens
     if any("assert" in tokens[each.span.start].text for each in code.leavings):
         defined.append(("NDEBUG", False))
-    return Baked(
+    return BakedFacts(
         types=tuple(types),
         facts=tuple(facts),
         expansions=tuple(expansions),
@@ -65,7 +65,7 @@ def baked(
     )
 
 
-def _through_outer_type(storage: Storage, code: Statements, scope: Scope) -> list[Operand]:
+def _through_outer_type(storage: Storage, code: StatementReader, scope: Scope) -> list[Operand]:
     """The element type of one of the region's own variables, if an array type or a struct from
     outside the region decides it."""
     ctype, route = storage.variable.ctype, storage.route

@@ -5,32 +5,33 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from loopwright.frontend.c.analysis import Analysis, Store
+from loopwright.frontend.c.analysis import AffineAnalysis, NeedsStorage
 from loopwright.frontend.c.headers import Uncounted
-from loopwright.frontend.c.indices import Pin
-from loopwright.frontend.c.model import Model
+from loopwright.frontend.c.indices import NeedsValues
+from loopwright.frontend.c.model import ProgramParts
 from loopwright.frontend.c.operators import folded
-from loopwright.frontend.c.reading import Reading
+from loopwright.frontend.c.reading import ReaderState
 from loopwright.frontend.c.variables import Storage
 from loopwright.ir.code import Code, Exit, Let, While, expressions, items, rewritten
 from loopwright.ir.expr import Access, Call, Const, Expr, arrays_read, walk
 from loopwright.ir.region import Subscript
 from loopwright.ir.types import bool_
-from loopwright.normalise.propagation import Integers, LoopForm, Propagated, propagate
+from loopwright.normalise.propagation import Propagated, propagate
+from loopwright.normalise.substitution import Integers, LoopForm
 
 # A macro that multiplies a subscript stays symbolic from this value on, as a row length.
 _SHORTEST_ROW = 8
 
 
-class Built(NamedTuple):
-    model: Model
+class BuiltParts(NamedTuple):
+    model: ProgramParts
     # The constants whose values are baked into it.
     pinned: set[str]
     # Whether it needs what the first releases refused.
     is_novel: bool
 
 
-def build(code: Code, storages: Mapping[str, Storage], reader: Reading) -> Built:
+def build(code: Code, storages: Mapping[str, Storage], reader: ReaderState) -> BuiltParts:
     """Scripts name the statements of what the first releases read, so those must all stay. Only in
     other code do induction variables lose theirs, and arms that are never taken."""
     lifetimes, is_novel = reader.lifetimes, reader.novelties > 0
@@ -52,13 +53,13 @@ def build(code: Code, storages: Mapping[str, Storage], reader: Reading) -> Built
             wanted |= propagated.virtual & propagated.reads()
         reserved = reader.surroundings.reserved
         try:
-            analysis = Analysis(
+            analysis = AffineAnalysis(
                 propagated, storages, wanted, reserved, reader.notes, prunes=is_novel
             )
-            model = Model(analysis, propagated.virtual, ranks, storages, lifetimes)
-        except Pin as needed:
+            model = ProgramParts(analysis, propagated.virtual, ranks, storages, lifetimes)
+        except NeedsValues as needed:
             pinned.update(needed.names)
-        except Store as needed:
+        except NeedsStorage as needed:
             integers.stored.add(needed.name)
         except Uncounted as needed:
             form = integers.forms.get(needed.label, LoopForm.VARIABLE)
@@ -67,7 +68,7 @@ def build(code: Code, storages: Mapping[str, Storage], reader: Reading) -> Built
         else:
             if not (unused := constants & model.arrays.keys()):
                 from_data = any(isinstance(item, Let | Exit) for item in items(model.code))
-                return Built(model, pinned, is_novel or from_data)
+                return BuiltParts(model, pinned, is_novel or from_data)
             pinned |= unused
 
 
@@ -81,7 +82,8 @@ def _integers(storages: Mapping[str, Storage], *, derives: bool) -> Integers:
     indirect = {
         n for n, each in storages.items() if any(isinstance(s, Subscript) for s in each.route)
     }
-    return Integers(cells, inputs, indirect, derives)
+    constants = {name for name in cells if storages[name].variable.constant is not None}
+    return Integers(cells, inputs, constants, indirect, derives)
 
 
 def _accesses(code: Code) -> list[Access]:

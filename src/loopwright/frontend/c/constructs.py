@@ -12,12 +12,12 @@ from itertools import pairwise
 
 from pycparser import c_ast
 
-from loopwright.frontend.c.names import Path
+from loopwright.frontend.c.names import ObjectPath
 from loopwright.frontend.c.openmp import HINTS, LOOPS, STANDALONE, Clause, Construct
 from loopwright.frontend.c.operators import binary, call, convert, select, truth
 from loopwright.frontend.c.reading import Reread, Surroundings
 from loopwright.frontend.c.sharing import OPERATIONS, clobbered, only_accumulates
-from loopwright.frontend.c.statements import Statements
+from loopwright.frontend.c.statements import StatementReader
 from loopwright.frontend.c.syntax import Node
 from loopwright.frontend.c.tokens import OPENMP, Token, is_name, names_in, words_of
 from loopwright.frontend.c.types import ArrayOf, Number
@@ -35,7 +35,7 @@ _SHARING = ("private", "firstprivate", "lastprivate", "linear", "reduction", "sh
 _UNDERSTOOD = (*_SHARING, *HINTS, "default", "collapse", "ordered", "if", "num_threads")
 
 
-def read_code(surroundings: Surroundings, tree: Node) -> tuple[Constructs, Code]:
+def read_code(surroundings: Surroundings, tree: Node) -> tuple[OpenMpReader, Code]:
     """A private variable gets a copy only where that shows, so that it keeps its name."""
     reader, code = _read(surroundings, tree, None)
     if reader.copies:
@@ -46,14 +46,14 @@ def read_code(surroundings: Surroundings, tree: Node) -> tuple[Constructs, Code]
 
 def _read(
     surroundings: Surroundings, tree: Node, copied: Mapping[str, bool] | None
-) -> tuple[Constructs, Code]:
+) -> tuple[OpenMpReader, Code]:
     while True:
         with suppress(Reread):
-            reader = Constructs(surroundings, copied)
+            reader = OpenMpReader(surroundings, copied)
             return reader, reader.region(tree)
 
 
-class Constructs(Statements):
+class OpenMpReader(StatementReader):
     """`copied` names the private variables that get a copy, or is None for all.
 
     It tells of each whether the region uses the original too.
@@ -201,7 +201,7 @@ class Constructs(Statements):
             self.sequence(nodes)
         return tuple(code)
 
-    def _private_path(self, variable: Variable, place: Place) -> Path:
+    def _private_path(self, variable: Variable, place: Place) -> ObjectPath:
         new = Variable(variable.name, variable.ctype, original=variable)
         copy = self.copies.setdefault(variable, new)
         if isinstance(variable.ctype, ArrayOf):
@@ -234,7 +234,7 @@ class Constructs(Statements):
     ) -> Code:
         """Each iteration starts with the variable where its number puts it."""
         *before, loop = code
-        if not (closing := isinstance(loop, While) and closing_step(loop)) or len(loops) > 1:
+        if not (closing := isinstance(loop, While) and closing_step(loop.body)) or len(loops) > 1:
             raise SourceError("`linear` is supported only on one loop", place)
         assert isinstance(loop, While)
         (iterator, step), counter = closing, self.storages.access(_path(variable), place)
@@ -273,8 +273,8 @@ class Constructs(Statements):
         return self.parser.expression(tokens, range(len(tokens)), self.frame.scope)
 
 
-def _path(variable: Variable) -> Path:
-    return Path(variable, variable.ctype)
+def _path(variable: Variable) -> ObjectPath:
+    return ObjectPath(variable, variable.ctype)
 
 
 def _next_statement(nodes: Iterable[Node]) -> list[Node]:

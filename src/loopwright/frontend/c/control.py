@@ -10,7 +10,7 @@ from functools import reduce
 
 from pycparser import c_ast
 
-from loopwright.frontend.c.objects import Objects
+from loopwright.frontend.c.objects import ObjectReader
 from loopwright.frontend.c.operators import (
     binary,
     call,
@@ -44,7 +44,7 @@ _ALWAYS: Expr = Const(True, bool_)
 _NEVER: Expr = Const(False, bool_)
 
 
-class ControlFlow(Objects):
+class ControlReader(ObjectReader):
     def __init__(self, surroundings: Surroundings) -> None:
         super().__init__(surroundings)
         # By label: the pointers that had been set at each jump to it.
@@ -151,7 +151,7 @@ class ControlFlow(Objects):
         if test == _ALWAYS and not labels_left(body):
             raise SourceError("this loop never ends", place)
         made = While(name, label, label, test, body, place)
-        is_counted = is_for and counters and not testing and closing_step(made)
+        is_counted = is_for and counters and not testing and closing_step(made.body)
         self.novelties += not is_counted
         self.code.append(made)
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from pycparser import c_ast
 
-from loopwright.frontend.c.control import ControlFlow
-from loopwright.frontend.c.names import Path
+from loopwright.frontend.c.control import ControlReader
+from loopwright.frontend.c.names import ObjectPath
 from loopwright.frontend.c.operators import (
     convert,
 )
@@ -46,7 +46,7 @@ class Leaving(NamedTuple):
     copies: Mapping[str, Storage]
 
 
-class Departures(ControlFlow):
+class DepartureReader(ControlReader):
     def __init__(self, surroundings: Surroundings) -> None:
         super().__init__(surroundings)
         self.end = self.label("region")
@@ -119,7 +119,7 @@ class Departures(ControlFlow):
             if (own := self.frame.find(name)) is None:
                 self.lifetimes.note_later_use(name)
             elif isinstance(own.ctype, Number):
-                found[name] = own.ctype, self.storages.access(Path(own, own.ctype), place)
+                found[name] = own.ctype, self.storages.access(ObjectPath(own, own.ctype), place)
             else:
                 message = (
                     f"`{name}` is used on the way out of the region: declare it before the region"

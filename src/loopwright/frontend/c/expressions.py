@@ -10,7 +10,7 @@ from pycparser import c_ast
 
 from loopwright.frontend.c import library, operators
 from loopwright.frontend.c.declarations import PART_OPERATORS, Declaration
-from loopwright.frontend.c.names import Path, Pointer, Whole
+from loopwright.frontend.c.names import ObjectPath, Pointer, StructValue
 from loopwright.frontend.c.operators import (
     COMPARISONS,
     balanced,
@@ -20,7 +20,7 @@ from loopwright.frontend.c.operators import (
     truth,
 )
 from loopwright.frontend.c.order import interference, is_negated
-from loopwright.frontend.c.pointers import SAME_ARRAY, Pointers
+from loopwright.frontend.c.pointers import SAME_ARRAY, PointerReader
 from loopwright.frontend.c.reading import Surroundings, Value
 from loopwright.frontend.c.syntax import Node
 from loopwright.frontend.c.types import (
@@ -54,14 +54,14 @@ class UnknownCall(SourceError):
     """It may read and write anything, so no region can hold it."""
 
 
-class Expressions(Pointers):
+class ExpressionReader(PointerReader):
     def __init__(self, surroundings: Surroundings) -> None:
         super().__init__(surroundings)
         # Pointers that a loop tests, and that are taken not to be null.
         self.present: dict[Variable, Place] = {}
 
     @abstractmethod
-    def initialise(self, path: Path, value: Value, place: Place, numbered: bool) -> None:
+    def initialise(self, path: ObjectPath, value: Value, place: Place, numbered: bool) -> None:
         """Give an object of any type a value."""
 
     @abstractmethod
@@ -196,7 +196,7 @@ class Expressions(Pointers):
             whole = self.value(node.rvalue)
             self._require_any_order(starts, [Pointer(path), whole], place)
             self.initialise(path, whole, place, numbered=True)
-            return Whole(path)
+            return StructValue(path)
         if path.variable.constant is not None:
             raise SourceError(f"`{path.variable.name}` is a constant", place)
         target = self.storages.access(path, place)
@@ -216,7 +216,7 @@ class Expressions(Pointers):
         self.code.append(Assign(target, value, place))
         return part_of(result, part) if part else result
 
-    def _assign_pointer(self, path: Path, node: Node, used: bool) -> Value:
+    def _assign_pointer(self, path: ObjectPath, node: Node, used: bool) -> Value:
         place, is_step = node.coord, isinstance(node, c_ast.UnaryOp)
         variable = self.assigned_pointer(path, place)
         value, old = Const(1, i32) if is_step else self.value(node.rvalue), None
@@ -230,12 +230,12 @@ class Expressions(Pointers):
         self.point(variable, value, place)
         return old or self.pointers[variable]
 
-    def path(self, node: Node) -> Path:
+    def path(self, node: Node) -> ObjectPath:
         place = node.coord
         match node:
             case c_ast.ID():
                 variable = self.variable(node.name, place)
-                return Path(variable, variable.ctype)
+                return ObjectPath(variable, variable.ctype)
             case c_ast.ArrayRef():
                 start, offset = self.operands([node.name, node.subscript])
                 return self.target(self._binary("+", start, offset, place), place)
@@ -247,7 +247,7 @@ class Expressions(Pointers):
                     self.path(node.name) if is_direct else self.target(self.value(node.name), place)
                 )
                 return owner.step(name, self.types.member(owner.ctype, name, place))
-            case c_ast.FuncCall() if isinstance(result := self.value(node), Whole):
+            case c_ast.FuncCall() if isinstance(result := self.value(node), StructValue):
                 return result.path
         raise SourceError("only variables, elements and members can be assigned or indexed", place)
 
@@ -334,7 +334,7 @@ def is_null(node: Node) -> bool:
 
 def _parts(value: Value) -> tuple[Expr, ...]:
     match value:
-        case Pointer(path) | Whole(path):
+        case Pointer(path) | StructValue(path):
             return path.subscripts
         case None:
             return ()

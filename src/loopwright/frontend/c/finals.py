@@ -6,20 +6,20 @@ from dataclasses import replace
 from loopwright.ir.affine import TRUE, any_of, var
 from loopwright.ir.code import Assign, Block, Code, For, If, Item
 from loopwright.ir.expr import Holds, Index
-from loopwright.ir.region import Final
+from loopwright.ir.region import FinalValue
 from loopwright.normalise.assumptions import Instances
 from loopwright.poly.arithmetic import greatest, least, satisfiable, simplify, simplify_function
 
 
-def split_finals(code: Code, virtual: Collection[str]) -> tuple[Code, list[Final]]:
+def split_finals(code: Code, virtual: Collection[str]) -> tuple[Code, list[FinalValue]]:
     """The code without its assignments to `virtual`, and loop-free ones with the same outcome."""
     kept: list[Item] = []
-    finals: list[Final] = []
+    finals: list[FinalValue] = []
     for item in code:
-        new: list[Final] = []
+        new: list[FinalValue] = []
         match item:
             case Assign(target, Index(value)) if target.array in virtual:
-                new = [Final(target.array, TRUE, value)]
+                new = [FinalValue(target.array, TRUE, value)]
             case Block(_, body):
                 body, new = split_finals(body, virtual)
                 kept.append(replace(item, body=body))
@@ -44,7 +44,7 @@ def split_finals(code: Code, virtual: Collection[str]) -> tuple[Code, list[Final
     return tuple(kept), finals
 
 
-def _of_last_iteration(loop: For, finals: list[Final]) -> list[Final]:
+def _of_last_iteration(loop: For, finals: list[FinalValue]) -> list[FinalValue]:
     """Those of one variable, in the last iteration that assigns it."""
     travelled = (var(loop.iterator) - loop.start) * (1 if loop.step > 0 else -1)
     runs = (travelled >= 0) & (travelled % abs(loop.step)).equals(0) & loop.running
@@ -57,5 +57,5 @@ def _of_last_iteration(loop: For, finals: list[Final]) -> list[Final]:
         when = simplify(assigning.reached & each.when.substitute({loop.iterator: last}))
         if satisfiable(when):
             value = simplify_function(each.value.substitute({loop.iterator: last}), when)
-            result.append(Final(each.variable, when, value))
+            result.append(FinalValue(each.variable, when, value))
     return result

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from loopwright.frontend.c.lifetime import Lifetimes
-from loopwright.frontend.c.model import Model, Occurrence
-from loopwright.frontend.c.survey import Obstacle, Range, Survey
+from loopwright.frontend.c.model import Occurrence, ProgramParts
+from loopwright.frontend.c.survey import Obstacle, SubscriptRange, Survey
 from loopwright.frontend.c.types import ArrayOf, PointerTo
 from loopwright.frontend.c.variables import Storage, Variable
 from loopwright.ir.affine import (
@@ -50,14 +50,14 @@ class _Block:
 
 
 class Footprints:
-    def __init__(self, model: Model, program: Program, lifetimes: Lifetimes) -> None:
+    def __init__(self, model: ProgramParts, program: Program, lifetimes: Lifetimes) -> None:
         self._model, self._program, self._lifetimes = model, program, lifetimes
         self._taken = {*program.array, *(size.name for size in program.sizes)}
         self._taken.update(model.taken, *(statement.iterators for statement in program.statements))
         self._index = self._fresh("index")
         # By storage: the ranges that a survey must find. And the accesses that it must visit.
-        self._ranges: dict[str, list[Range]] = {}
-        self._wanted: dict[Access, list[Range]] = {}
+        self._ranges: dict[str, list[SubscriptRange]] = {}
+        self._wanted: dict[Access, list[SubscriptRange]] = {}
         self._known: Code = ()
         # The `restrict` variables that ruled out an overlap.
         self.restricted: dict[str, None] = {}
@@ -102,7 +102,7 @@ class Footprints:
                     )
 
     @property
-    def _all_ranges(self) -> list[Range]:
+    def _all_ranges(self) -> list[SubscriptRange]:
         return [each for ranges in self._ranges.values() for each in ranges]
 
     def _blocks(self, storage: Storage) -> list[_Block]:
@@ -252,7 +252,7 @@ class Footprints:
         if any(storage.name in arrays_read(f) for f in formulas if f and not isinstance(f, Extent)):
             raise Obstacle(f"data decide which part of `{storage.variable.name}` it touches")
         low, high = (Access(self._fresh(f"{storage.name}_{op}"), i64) for op in ("min", "max"))
-        ends = Range(storage.variable.name, at, low, high)
+        ends = SubscriptRange(storage.variable.name, at, low, high)
         self._ranges.setdefault(storage.name, []).append(ends)
         for access in dict.fromkeys(touch.access for touch in touches if touch.is_data(at)):
             self._wanted.setdefault(access, []).append(ends)
@@ -327,7 +327,7 @@ def _union(conditions: Iterable[Condition]) -> Condition:
     return simplify(any_of(parts))
 
 
-def reachable(storage: Storage, model: Model) -> Condition:
+def reachable(storage: Storage, model: ProgramParts) -> Condition:
     """When the original surely follows the pointers that lead to a storage's first subscript.
 
     It is in terms of the sizes that are known before the storage is read.
@@ -350,7 +350,7 @@ def reachable(storage: Storage, model: Model) -> Condition:
     return _union(each for each in reached if each.names <= known)
 
 
-def _fixed_pointers(storage: Storage, model: Model) -> int:
+def _fixed_pointers(storage: Storage, model: ProgramParts) -> int:
     """How many steps lead through the last pointer that comes before any varying subscript."""
     ranks, steps = iter(model.ranks[storage.name]), 0
     for number, step in enumerate(storage.route):

@@ -66,7 +66,7 @@ class _NotAffine(Exception):
     pass
 
 
-class Pin(Exception):
+class NeedsValues(Exception):
     """These macros cannot stay symbolic. The analysis starts again with their values."""
 
     def __init__(self, names: Collection[str]) -> None:
@@ -147,7 +147,7 @@ class AffineViews:
         """Start again if some of these sizes are constants."""
         known = (self._storages[name] for name in names if name in self._storages)
         if constants := [each.name for each in known if each.variable.constant is not None]:
-            raise Pin(constants)
+            raise NeedsValues(constants)
 
     def affine(self, expr: Expr, context: Instances) -> Affine:
         return self.flatten(self._exact(expr, context), context)

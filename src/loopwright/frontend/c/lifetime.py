@@ -10,7 +10,7 @@ from itertools import pairwise
 from loopwright.frontend.c.declarations import PART_OPERATORS, Scanner
 from loopwright.frontend.c.locate import Location
 from loopwright.frontend.c.openmp import privatised, starts_team, words_read
-from loopwright.frontend.c.preprocess import Unit
+from loopwright.frontend.c.preprocess import TranslationUnit
 from loopwright.frontend.c.tokens import CHANGES, Directive, words_of
 from loopwright.frontend.c.variables import Storage, Variable
 from loopwright.ir.frozen import cached_property
@@ -18,7 +18,7 @@ from loopwright.ir.region import Subscript
 
 
 class Lifetimes:
-    def __init__(self, unit: Unit, scanner: Scanner, location: Location) -> None:
+    def __init__(self, unit: TranslationUnit, scanner: Scanner, location: Location) -> None:
         self._unit, self._scanner, self._location = unit, scanner, location
         body = location.function.body
         assert body is not None
@@ -163,7 +163,7 @@ def _conditionals(directives: Iterable[Directive]) -> list[tuple[int, int]]:
     return [(first.stop, second.start) for first, second in pairwise(marks)]
 
 
-def _through_macros(unit: Unit, names: set[str]) -> set[str]:
+def _through_macros(unit: TranslationUnit, names: set[str]) -> set[str]:
     """The names that the user's macros among `names` bring in, under any of their definitions."""
     bodies = unit.definitions
     found: set[str] = set()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 from loopwright.frontend.c.declarations import Declaration, Scanner, SourcePosition
-from loopwright.frontend.c.preprocess import Unit
+from loopwright.frontend.c.preprocess import TranslationUnit
 from loopwright.frontend.c.tokens import Directive, after
 from loopwright.ir.errors import Place, SourceError
 
@@ -25,7 +25,7 @@ class Location:
     is_novel: bool = False
 
 
-def locate(unit: Unit, scanner: Scanner, function: str | None) -> list[list[Location]]:
+def locate(unit: TranslationUnit, scanner: Scanner, function: str | None) -> list[list[Location]]:
     """Each region, as a list of places to try in turn."""
     marked = [*_marked(unit, scanner, function)] or [*_generated(unit, scanner, function)]
     if marked:
@@ -46,12 +46,12 @@ def locate(unit: Unit, scanner: Scanner, function: str | None) -> list[list[Loca
     )
 
 
-def _file(unit: Unit, function: Declaration) -> str:
+def _file(unit: TranslationUnit, function: Declaration) -> str:
     assert function.body is not None
     return unit.tokens[function.body.start - 1].file
 
 
-def _marked(unit: Unit, scanner: Scanner, name: str | None) -> Iterator[Location]:
+def _marked(unit: TranslationUnit, scanner: Scanner, name: str | None) -> Iterator[Location]:
     opening: int | None = None
     for at, token in enumerate(unit.tokens):
         if token.text not in ("#pragma scop", "#pragma endscop") or token.file != unit.source.name:
@@ -82,7 +82,7 @@ def _marked(unit: Unit, scanner: Scanner, name: str | None) -> Iterator[Location
         )
 
 
-def _generated(unit: Unit, scanner: Scanner, name: str | None) -> Iterator[Location]:
+def _generated(unit: TranslationUnit, scanner: Scanner, name: str | None) -> Iterator[Location]:
     """A block that an earlier run wrote is a region, whose code is the original in it."""
     source = unit.source
     for block in unit.generated:
@@ -97,7 +97,7 @@ def _generated(unit: Unit, scanner: Scanner, name: str | None) -> Iterator[Locat
                 yield Location(function, site, tokens, block.start, block.stop, block.code, place)
 
 
-def _directive(unit: Unit, at: int) -> Directive:
+def _directive(unit: TranslationUnit, at: int) -> Directive:
     source, token = unit.source, unit.tokens[at]
     for each in source.directives:
         is_here = source.line_of(each.start) <= token.line <= source.line_of(each.stop - 1)
@@ -122,7 +122,7 @@ def _site(scanner: Scanner, function: Declaration, span: range, place: Place) ->
     return site
 
 
-def _whole(unit: Unit, scanner: Scanner, function: Declaration) -> list[Location]:
+def _whole(unit: TranslationUnit, scanner: Scanner, function: Declaration) -> list[Location]:
     """All of a function but a last `return`; or else, from its first loop to its last."""
     assert function.body is not None
     starts, at = [], function.body.start
@@ -164,7 +164,9 @@ def _ends_do(scanner: Scanner, at: int) -> bool:
     return scanner.text(at - 1) == "}" and scanner.text(after(scanner.tokens, at + 1)) == ";"
 
 
-def parts_at(unit: Unit, scanner: Scanner, function: Declaration, span: range) -> list[Location]:
+def parts_at(
+    unit: TranslationUnit, scanner: Scanner, function: Declaration, span: range
+) -> list[Location]:
     """Where some statements may be in the file. Macros can make that hard to tell."""
     for each in _generated(unit, scanner, function.name):
         if each.tokens == span:
@@ -192,7 +194,7 @@ def parts_at(unit: Unit, scanner: Scanner, function: Declaration, span: range) -
     return found
 
 
-def _text_of(unit: Unit, span: range) -> tuple[int, int] | None:
+def _text_of(unit: TranslationUnit, span: range) -> tuple[int, int] | None:
     """What lies between the words round it, less the directives that only one side needs."""
     source = unit.source
     before, following = (unit.word(unit.tokens, at) for at in (span.start - 1, span.stop))

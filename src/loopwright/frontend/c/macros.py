@@ -8,7 +8,7 @@ from loopwright.frontend.c.declarations import ARITHMETIC, Declaration
 from loopwright.frontend.c.expressions import MACRO_MARK
 from loopwright.frontend.c.locate import Location
 from loopwright.frontend.c.openmp import HINTS, Construct
-from loopwright.frontend.c.preprocess import Macro, Unit
+from loopwright.frontend.c.preprocess import Macro, TranslationUnit
 from loopwright.frontend.c.tokens import (
     Directive,
     SourceFile,
@@ -23,7 +23,7 @@ from loopwright.ir.names import fresh
 
 
 def marked_tokens(
-    unit: Unit, location: Location, macros: Mapping[str, Macro]
+    unit: TranslationUnit, location: Location, macros: Mapping[str, Macro]
 ) -> tuple[list[Token], set[str]]:
     """The region's tokens, with each macro that may be a size as `(__loopwright_N + 100)`.
 
@@ -97,7 +97,7 @@ def _pasted(words: set[str], macros: Mapping[str, Macro]) -> list[str]:
 
 
 def dependencies(
-    unit: Unit,
+    unit: TranslationUnit,
     location: Location,
     helpers: Iterable[Declaration],
     macros: Mapping[str, Macro],
@@ -168,7 +168,7 @@ def _open_conditionals(directives: Iterable[Directive]) -> list[Directive]:
     return [each for group in groups for each in group]
 
 
-def _around_includes(unit: Unit, header: SourceFile) -> list[Directive]:
+def _around_includes(unit: TranslationUnit, header: SourceFile) -> list[Directive]:
     """The directives that decide whether a file is included, directly or through others."""
     found, headers = [], [header]
     for included in headers:

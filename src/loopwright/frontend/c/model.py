@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-from loopwright.frontend.c.analysis import Analysis, Use
+from loopwright.frontend.c.analysis import AffineAnalysis, SourceAccess
 from loopwright.frontend.c.finals import split_finals
 from loopwright.frontend.c.lifetime import Lifetimes
 from loopwright.frontend.c.variables import Storage, Variable
@@ -14,7 +14,7 @@ from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Access, Expr, Index, arrays_read, cast, lookup_name, rewrite
 from loopwright.ir.names import fresh
 from loopwright.ir.program import Array, Extent, Size
-from loopwright.ir.region import Final, Subscript
+from loopwright.ir.region import FinalValue, Subscript
 from loopwright.normalise.assumptions import Instances
 from loopwright.normalise.delinearise import FlatAccess, Rows, delinearise, strides_of
 from loopwright.normalise.liveness import live_before
@@ -25,7 +25,7 @@ from loopwright.poly.arithmetic import greatest, simplify_function
 class Occurrence:
     """A use that is in the program, with its access there."""
 
-    use: Use
+    use: SourceAccess
     access: Access
 
     def is_data(self, dimension: int) -> bool:
@@ -34,12 +34,12 @@ class Occurrence:
         return is_lookup(index) or not self.use.context.bounds(index)
 
 
-class Model:
+class ProgramParts:
     """The parts of a program. `lengths`, `limits` and `finals` are as in `Region`."""
 
     def __init__(
         self,
-        analysis: Analysis,
+        analysis: AffineAnalysis,
         virtual: frozenset[str],
         ranks: Mapping[str, tuple[int, ...]],
         storages: Mapping[str, Storage],
@@ -58,7 +58,7 @@ class Model:
         self._rows: dict[str, tuple[Affine, ...]] = {}
         self._extents: list[Size] = []
         code, finals = split_finals(analysis.code, virtual)
-        self.finals: list[Final] = finals
+        self.finals: list[FinalValue] = finals
         self._lay_out(code)
         self.code = _mapped(code, self._resolved)
         formulas = {n: f and self._resolved(f) for n, f in analysis.indices.sizes.items()}
@@ -97,7 +97,7 @@ class Model:
             else:
                 self._accesses |= {n: self._access(u) for n, u in zip(numbers, uses, strict=True)}
 
-    def _delinearised(self, name: str, uses: list[Use]) -> Rows | None:
+    def _delinearised(self, name: str, uses: list[SourceAccess]) -> Rows | None:
         views, assumed = self._analysis.indices, self._assumptions.parts
         flat = [FlatAccess(view, use.context) for use in uses if (view := use.subscripts[0])]
         if len(flat) == len(uses) and (rows := delinearise(name, flat, views)):
@@ -106,7 +106,7 @@ class Model:
         views.pin([each for stride in strides_of(flat) for size in stride for each in size.names])
         return None
 
-    def _access(self, use: Use) -> Access:
+    def _access(self, use: SourceAccess) -> Access:
         indices, reader = [], self._analysis.indices
         lookups: list[Expr] = []
         for view, value in zip(use.subscripts, use.values, strict=True):

@@ -17,7 +17,7 @@ from loopwright.ir.types import DType
 
 
 @dataclass(frozen=True)
-class Path:
+class ObjectPath:
     """An object: a variable, a route from it, and the value of each subscript on that route."""
 
     variable: Variable
@@ -25,10 +25,10 @@ class Path:
     route: Route = ()
     subscripts: tuple[Expr, ...] = ()
 
-    def step(self, step: Subscript | str, ctype: CType, *subscript: Expr) -> Path:
-        return Path(self.variable, ctype, (*self.route, step), (*self.subscripts, *subscript))
+    def step(self, step: Subscript | str, ctype: CType, *subscript: Expr) -> ObjectPath:
+        return ObjectPath(self.variable, ctype, (*self.route, step), (*self.subscripts, *subscript))
 
-    def moved(self, subscript: Expr) -> Path:
+    def moved(self, subscript: Expr) -> ObjectPath:
         return replace(self, subscripts=(*self.subscripts[:-1], subscript))
 
 
@@ -36,14 +36,14 @@ class Path:
 class Pointer:
     """The address of an object. Pointers exist only while a region is read."""
 
-    target: Path
+    target: ObjectPath
 
 
 @dataclass(frozen=True)
-class Whole:
+class StructValue:
     """The value of a struct, which is copied member by member."""
 
-    path: Path
+    path: ObjectPath
 
 
 @dataclass
@@ -52,7 +52,7 @@ class Activation:
 
     scope: Scope
     function: Declaration | None = None
-    result: Path | None = None
+    result: ObjectPath | None = None
     # The helpers that are being inlined.
     callers: tuple[Declaration, ...] = ()
     blocks: list[dict[str, Variable]] = field(default_factory=lambda: [{}])
@@ -77,7 +77,7 @@ class Storages:
         # The names that private copies leave to their originals.
         self.originals: set[str] = set()
 
-    def access(self, path: Path, place: Place) -> Access:
+    def access(self, path: ObjectPath, place: Place) -> Access:
         if not isinstance(path.ctype, Number):
             name = ".".join([path.variable.name, *(s for s in path.route if isinstance(s, str))])
             if isinstance(path.ctype, Opaque):
@@ -92,9 +92,9 @@ class Storages:
         return Access(self._by_route[key].name, path.ctype.dtype, lookups=path.subscripts)
 
     def temporary(self, name: str, dtype: DType, place: Place) -> Access:
-        return self.access(Path(Variable(name, number(dtype)), number(dtype)), place)
+        return self.access(ObjectPath(Variable(name, number(dtype)), number(dtype)), place)
 
-    def _name(self, path: Path) -> str:
+    def _name(self, path: ObjectPath) -> str:
         members = [step for step in path.route if isinstance(step, str)]
         declaration = path.variable.declaration
         is_parameter = declaration is not None and declaration.kind == "parameter" and not members

@@ -7,8 +7,8 @@ from itertools import repeat, takewhile
 
 from pycparser import c_ast
 
-from loopwright.frontend.c.expressions import Expressions, is_null
-from loopwright.frontend.c.names import Path, Whole
+from loopwright.frontend.c.expressions import ExpressionReader, is_null
+from loopwright.frontend.c.names import ObjectPath, StructValue
 from loopwright.frontend.c.operators import call, convert
 from loopwright.frontend.c.reading import Value
 from loopwright.frontend.c.syntax import AUTO_TYPE, Node
@@ -21,7 +21,7 @@ from loopwright.ir.region import Subscript
 from loopwright.ir.types import i32, i64
 
 
-class Objects(Expressions):
+class ObjectReader(ExpressionReader):
     def declare(self, node: Node) -> None:
         place = node.coord
         is_table = "static" in node.storage and "const" in node.quals
@@ -45,9 +45,9 @@ class Objects(Expressions):
         if isinstance(ctype, PointerTo) and is_null(node.init):
             self.start_null(variable, place)
         elif node.init is not None:
-            self._fill(Path(variable, ctype), node.init, place)
+            self._fill(ObjectPath(variable, ctype), node.init, place)
 
-    def _fill(self, path: Path, initial: Node | None, place: Place) -> None:
+    def _fill(self, path: ObjectPath, initial: Node | None, place: Place) -> None:
         """Initialise an object; None stands for zeros."""
         is_braced = isinstance(initial, c_ast.InitList)
         given = deque(initial.exprs if initial and is_braced else ())
@@ -118,18 +118,18 @@ class Objects(Expressions):
             raise SourceError("an empty struct takes no initial value", place)
         return c_ast.InitList(taken, place)
 
-    def initialise(self, path: Path, value: Value, place: Place, numbered: bool) -> None:
+    def initialise(self, path: ObjectPath, value: Value, place: Place, numbered: bool) -> None:
         if isinstance(path.ctype, PointerTo) and not path.route:
             self.point(path.variable, value, place)
             return
-        if isinstance(value, Whole) and value.path.ctype == path.ctype:
+        if isinstance(value, StructValue) and value.path.ctype == path.ctype:
             self.copy(self.fixed(path, place), self.fixed(value.path, place), place)
             return
         target = self.storages.access(path, place)
         value = convert(self.as_number(value, place), target.dtype)
         self.code.append(Assign(target, value, place, numbered))
 
-    def _members(self, path: Path, place: Place) -> dict[str, Path]:
+    def _members(self, path: ObjectPath, place: Place) -> dict[str, ObjectPath]:
         assert isinstance(path.ctype, Struct)
         tag, text = path.ctype.tag, self.scanner.text
         if any(text(at) in ("{", "union") for at in tag.body or ()):
@@ -138,7 +138,7 @@ class Objects(Expressions):
         members = self.scanner.members(tag)
         return {name: path.step(name, self.types.of(each)) for name, each in members.items()}
 
-    def copy(self, target: Path, source: Path, place: Place) -> None:
+    def copy(self, target: ObjectPath, source: ObjectPath, place: Place) -> None:
         """A struct of numbers, or of such structs. A private copy may have arrays too."""
         match target.ctype:
             case ArrayOf(element) as rows if target.variable.original and (

@@ -18,7 +18,7 @@ def interference(own: Code, other: Code, value: Iterable[Expr]) -> str | None:
     writes = [cell for cell, is_write in _cells(own, known) if is_write]
     used = [cell for cell, _ in _cells(other, known)]
     used += _accesses(value, known)
-    steps = (closing_step(item) for item in items(own + other) if isinstance(item, While))
+    steps = (closing_step(item.body) for item in items(own + other) if isinstance(item, While))
     moving = {step[0].array for step in steps if step}
     for cell in writes:
         for each in (each for each in used if each.array == cell.array):

@@ -12,7 +12,7 @@ from itertools import product
 from loopwright.frontend.c.declarations import Declaration, Scanner
 from loopwright.frontend.c.expressions import UnknownCall
 from loopwright.frontend.c.locate import Location, is_loop, locate, parts_at
-from loopwright.frontend.c.preprocess import Unit, preprocess
+from loopwright.frontend.c.preprocess import TranslationUnit, preprocess
 from loopwright.frontend.c.reader import Candidate, read_region
 from loopwright.frontend.c.tokens import after
 from loopwright.ir.errors import SourceError
@@ -26,7 +26,7 @@ _RECENT_OPENMP = re.compile(
 
 
 @dataclass
-class Selection:
+class FoundRegions:
     """What has become of one marked region or named function."""
 
     # It as one region, or why it is none. Of a function, this may be only the loops in the middle.
@@ -39,7 +39,7 @@ class Selection:
 
 def read_selections(
     path: str, function: str | None, include: list[str], define: list[str], *, splits: bool
-) -> list[Selection]:
+) -> list[FoundRegions]:
     """Unless it `splits`, the only part is the whole."""
     unit = preprocess(path, include, define)
     scanner = Scanner(unit.tokens)
@@ -48,25 +48,25 @@ def read_selections(
 
 
 class _Finder:
-    def __init__(self, unit: Unit, scanner: Scanner) -> None:
+    def __init__(self, unit: TranslationUnit, scanner: Scanner) -> None:
         self._unit, self._scanner = unit, scanner
         self._depths: dict[range, int] = {}
         self._has_bulk = any(token.text.endswith(("memset", "memcpy")) for token in unit.tokens)
 
-    def selection(self, locations: list[Location], splits: bool) -> Selection:
+    def selection(self, locations: list[Location], splits: bool) -> FoundRegions:
         all_of_it = locations[0]
         try:
             region, location, is_novel = self._best(locations)
         except UnknownCall as error:
-            found = Selection(error)
+            found = FoundRegions(error)
             if splits:
                 self._split(found, all_of_it.function, all_of_it.tokens, depth=1, tried=True)
-            return found if found.left else Selection(error, found.parts, [error])
-        found = Selection(region)
+            return found if found.left else FoundRegions(error, found.parts, [error])
+        found = FoundRegions(region)
         if splits and region.obstacle and is_novel:
             # Inside a loop that the data end, a nest may be tested each time that it starts.
             self._split(found, location.function, location.tokens, depth=2, tried=True)
-            found = found if found.parts else Selection(region)
+            found = found if found.parts else FoundRegions(region)
         found.parts = found.parts or [region]
         if splits and location is not all_of_it:
             before = range(all_of_it.tokens.start, location.tokens.start)
@@ -100,7 +100,12 @@ class _Finder:
         raise errors[self._has_bulk, locations[-1]]
 
     def _split(
-        self, found: Selection, function: Declaration, span: range, depth: int, tried: bool = False
+        self,
+        found: FoundRegions,
+        function: Declaration,
+        span: range,
+        depth: int,
+        tried: bool = False,
     ) -> None:
         """Add the longest runs of statements that are regions, and that nest `depth` loops."""
         statements = self._statements(span)
@@ -124,7 +129,7 @@ class _Finder:
             found.parts.append(best)
 
     def _part(
-        self, found: Selection | None, function: Declaration, span: range, depth: int
+        self, found: FoundRegions | None, function: Declaration, span: range, depth: int
     ) -> Region | None:
         try:
             region = self._best(parts_at(self._unit, self._scanner, function, span)).region

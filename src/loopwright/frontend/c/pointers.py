@@ -10,14 +10,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from loopwright.frontend.c.declarations import Declaration
-from loopwright.frontend.c.names import Activation, Path, Pointer, Whole
+from loopwright.frontend.c.names import Activation, ObjectPath, Pointer, StructValue
 from loopwright.frontend.c.operators import (
     binary,
     convert,
 )
 from loopwright.frontend.c.proxies import MovingPointer, Proxies, spelled
 from loopwright.frontend.c.reading import Reread, Surroundings, Value
-from loopwright.frontend.c.typeof import TypeQueries
+from loopwright.frontend.c.typeof import TypeofReader
 from loopwright.frontend.c.types import (
     ArrayOf,
     CType,
@@ -41,7 +41,7 @@ _ZERO = Const(0, i64)
 SAME_ARRAY = MustBeZero("comparing pointers that may lead to different arrays is not supported")
 
 
-class Pointers(TypeQueries):
+class PointerReader(TypeofReader):
     def __init__(self, surroundings: Surroundings) -> None:
         super().__init__(surroundings)
         # The pointer variables that are assigned.
@@ -53,14 +53,14 @@ class Pointers(TypeQueries):
         self.final_pointers: list[FinalPointer] = []
         self._moving: dict[Variable, MovingPointer] = {}
         # A member that moves is a variable of its own. This is where each really is.
-        self._homes: dict[Variable, Path] = {}
+        self._homes: dict[Variable, ObjectPath] = {}
 
-    def load(self, path: Path, place: Place) -> Value:
+    def load(self, path: ObjectPath, place: Place) -> Value:
         if isinstance(path.ctype, PointerTo) and _member_name(path) in self.surroundings.moving:
-            path = Path(self.assigned_pointer(path, place), path.ctype)
+            path = ObjectPath(self.assigned_pointer(path, place), path.ctype)
         match path.ctype:
             case Struct():
-                return Whole(path)
+                return StructValue(path)
             case ArrayOf(target):
                 return Pointer(path.step(Subscript.ARRAY, target, _ZERO))
             case PointerTo() if path.variable in self.pointers and not path.route:
@@ -74,7 +74,7 @@ class Pointers(TypeQueries):
                 return self._initial(path.variable, place)
         return self.storages.access(path, place)
 
-    def assigned_pointer(self, path: Path, place: Place) -> Variable:
+    def assigned_pointer(self, path: ObjectPath, place: Place) -> Variable:
         """The variable that stands for a pointer which the region changes."""
         if not path.route:
             return path.variable
@@ -92,13 +92,13 @@ class Pointers(TypeQueries):
         self._homes[variable] = path
         return variable
 
-    def _home(self, variable: Variable) -> Path:
-        return self._homes.get(variable) or Path(variable, variable.ctype)
+    def _home(self, variable: Variable) -> ObjectPath:
+        return self._homes.get(variable) or ObjectPath(variable, variable.ctype)
 
     def start_null(self, variable: Variable, place: Place) -> None:
         """No test of it is read, so this is as if it had no value."""
         self.require_moving(variable)
-        self._mover(variable, place).may_be_null = True
+        self._mover(variable, place).starts_null = True
 
     def _initial(self, variable: Variable, place: Place) -> Pointer:
         """Where a variable points as the region begins."""
@@ -160,12 +160,12 @@ class Pointers(TypeQueries):
         self.code.append(If(test, then, otherwise, place))
         return mover.value
 
-    def fixed(self, path: Path, place: Place) -> Path:
+    def fixed(self, path: ObjectPath, place: Place) -> ObjectPath:
         """The object that the path leads to now, whatever is assigned later."""
         fixed = tuple(self.remember("offset", at, place) for at in path.subscripts)
         return replace(path, subscripts=fixed)
 
-    def target(self, value: Value, place: Place) -> Path:
+    def target(self, value: Value, place: Place) -> ObjectPath:
         if not isinstance(value, Pointer):
             raise SourceError("this is not a pointer or an array", place)
         return value.target
@@ -196,7 +196,7 @@ class Pointers(TypeQueries):
                 self.note(SAME_ARRAY, binary("-", own, other, place), place)
         return binary(symbol, low, high, place)
 
-    def _origin(self, path: Path, place: Place) -> Declaration | None:
+    def _origin(self, path: ObjectPath, place: Place) -> Declaration | None:
         """The variable from outside, if there is just one, from which a pointer was taken."""
         if not path.variable.is_proxy:
             found = {self.proxies.base(path, place)}
@@ -225,7 +225,7 @@ class Pointers(TypeQueries):
         if isinstance(ctype, PointerTo) and not any(isinstance(step, str) for step in target.route):
             self.note_extents(target.variable, ctype.target, place, len(target.subscripts))
 
-    def cast_rows(self, path: Path, rows: CType, place: Place) -> None:
+    def cast_rows(self, path: ObjectPath, rows: CType, place: Place) -> None:
         declaration = path.variable.declaration
         # The caller's rows may have any length, and `claim_rows` compares the new one with that.
         is_callers = declaration is not None and not any(isinstance(s, str) for s in path.route)
@@ -269,7 +269,10 @@ class Pointers(TypeQueries):
         if (
             not all(each and self.is_in_sight(each) for each in named)
             or any(each.rows for each in bases)
-            or any(each.may_be_null for each in self.proxies.feeding(mover.proxy))
+            or any(
+                e.starts_null and e.variable in self.inherited
+                for e in self.proxies.feeding(mover.proxy)
+            )
         ):
             message = f"the pointer `{name}` may be used later, and where it ends cannot be told"
             raise SourceError(message, self.pointed[mover.variable])
@@ -294,7 +297,7 @@ class Pointers(TypeQueries):
         return code
 
 
-def _member_name(path: Path) -> str | None:
+def _member_name(path: ObjectPath) -> str | None:
     """As the program would name it, if it is a member."""
     members = [step for step in path.route if isinstance(step, str)]
     is_member = bool(path.route) and isinstance(path.route[-1], str)

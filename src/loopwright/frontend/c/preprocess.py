@@ -44,7 +44,7 @@ class Macro:
 
 
 @dataclass
-class Unit:
+class TranslationUnit:
     """A translation unit."""
 
     source: SourceFile
@@ -119,17 +119,17 @@ class Unit:
         """A piece of the main file, preprocessed alone after `definitions`."""
         line = f"#line {self.source.line_of(start)}"
         text = "\n".join([*definitions, line, _without_line_directives(self.source, start, stop)])
-        tokens = _read(Unit(self.source, ()), _run(self.source, text, ())).tokens
+        tokens = _read(TranslationUnit(self.source, ()), _run(self.source, text, ())).tokens
         return list(in_older_c(tokens, self.is_c23))
 
 
-def preprocess(path: str, include: Sequence[str], define: Sequence[str]) -> Unit:
+def preprocess(path: str, include: Sequence[str], define: Sequence[str]) -> TranslationUnit:
     source = SourceFile(path)
     generated = list(generated_blocks(source))
     source.hide(span for block in generated for span in block.additions)
     flags = (*(f"-I{Path(each).absolute()}" for each in include), *(f"-D{d}" for d in define))
     text = _without_line_directives(source, 0, len(source.text))
-    unit = Unit(source, flags, files={path: source}, generated=generated)
+    unit = TranslationUnit(source, flags, files={path: source}, generated=generated)
     _read(unit, _run(source, text, (*flags, "-dD")))
     unit.respell()
     return unit
@@ -171,7 +171,7 @@ def _path(source: SourceFile, reported: str) -> str:
     return reported if reported.startswith("<") else str(Path(source.name).parent / reported)
 
 
-def _read(unit: Unit, output: str) -> Unit:
+def _read(unit: TranslationUnit, output: str) -> TranslationUnit:
     file, line, is_users = "", 0, False
     path = cache(partial(_path, unit.source))
     # A system header's macro breaks the user's line into several.

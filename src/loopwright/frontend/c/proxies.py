@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from loopwright.frontend.c.names import Path, Pointer, Storages
+from loopwright.frontend.c.names import ObjectPath, Pointer, Storages
 from loopwright.frontend.c.operators import (
     call,
 )
@@ -48,7 +48,7 @@ def spelled(variable: Variable, route: Route) -> str:
 
 
 @dataclass(frozen=True)
-class Base:
+class PointerBase:
     """An array, or the rows of one, within which a pointer moves."""
 
     variable: Variable
@@ -65,12 +65,12 @@ class Base:
         """The C for the address of its first element."""
         return spelled(self.variable, self.route[:-1])
 
-    def path(self, coordinates: Sequence[Expr], rest: Route, ctype: CType) -> Path:
+    def path(self, coordinates: Sequence[Expr], rest: Route, ctype: CType) -> ObjectPath:
         """That for a proxy's subscripts, and the steps that follow them."""
         rows = iter(coordinates[1:])
         outer = [next(rows) if picks else _ZERO for picks in self.picks]
         subscripts = (*outer, *coordinates[1 + _MOST_ROWS :])
-        return Path(self.variable, ctype, self.route + rest, subscripts)
+        return ObjectPath(self.variable, ctype, self.route + rest, subscripts)
 
 
 @dataclass(eq=False)
@@ -81,21 +81,21 @@ class MovingPointer:
     coordinates: tuple[Access, ...]
     place: Place
     # What it is given: pointers into these, and the values of those.
-    bases: set[Base] = field(default_factory=set)
+    bases: set[PointerBase] = field(default_factory=set)
     sources: set[MovingPointer] = field(default_factory=set)
-    may_be_null: bool = False
+    starts_null: bool = False
 
     @property
     def value(self) -> Pointer:
         assert isinstance(self.variable.ctype, PointerTo)
-        return Pointer(Path(self.proxy, self.variable.ctype.target, _ROUTE, self.coordinates))
+        return Pointer(ObjectPath(self.proxy, self.variable.ctype.target, _ROUTE, self.coordinates))
 
 
 class Proxies:
     def __init__(self, storages: Storages) -> None:
         self._storages = storages
         self._pointers: dict[Variable, MovingPointer] = {}
-        self._numbers: dict[Base, int] = {}
+        self._numbers: dict[PointerBase, int] = {}
 
     def add(self, variable: Variable, owner: Variable, place: Place) -> MovingPointer:
         """`owner` is the variable, or the struct of which it is a member."""
@@ -103,22 +103,24 @@ class Proxies:
         roles = ("array", *("row",) * _MOST_ROWS, "at")
         # They last as long as the pointer does, though a helper may be the first to move it.
         parts = (Variable(f"{variable.name}_{role}", number(i64), age=age) for role in roles)
-        cells = (self._storages.access(Path(each, each.ctype), place) for each in parts)
+        cells = (self._storages.access(ObjectPath(each, each.ctype), place) for each in parts)
         proxy = Variable(variable.name, variable.ctype, is_proxy=True)
         self._pointers[proxy] = MovingPointer(variable, proxy, tuple(cells), place)
         return self._pointers[proxy]
 
-    def number(self, base: Base) -> int:
+    def number(self, base: PointerBase) -> int:
         return self._numbers.setdefault(base, len(self._numbers))
 
-    def base(self, path: Path, place: Place) -> Base:
-        base = Base(path.variable, path.route, tuple(at != _ZERO for at in path.subscripts[:-1]))
+    def base(self, path: ObjectPath, place: Place) -> PointerBase:
+        base = PointerBase(
+            path.variable, path.route, tuple(at != _ZERO for at in path.subscripts[:-1])
+        )
         if not path.route or isinstance(path.route[-1], str) or base.rows > _MOST_ROWS:
             message = "a pointer that moves or is compared must point into an array"
             raise SourceError(f"{message} of at most {_MOST_ROWS + 1} dimensions", place)
         return base
 
-    def coordinates(self, path: Path, place: Place) -> tuple[Expr, ...]:
+    def coordinates(self, path: ObjectPath, place: Place) -> tuple[Expr, ...]:
         if path.variable.is_proxy:
             if path.route != _ROUTE:
                 message = f"moving a pointer to what `{path.variable.name}` leads to"
@@ -128,7 +130,7 @@ class Proxies:
         rows = [at for at in path.subscripts[:-1] if at != _ZERO]
         return which, *rows, *(_ZERO,) * (_MOST_ROWS - len(rows)), path.subscripts[-1]
 
-    def assignments(self, pointer: MovingPointer, path: Path, place: Place) -> Code:
+    def assignments(self, pointer: MovingPointer, path: ObjectPath, place: Place) -> Code:
         pairs = zip(pointer.coordinates, self.coordinates(path, place), strict=True)
         if path.variable.is_proxy:
             pointer.sources.add(self._pointers[path.variable])
@@ -152,7 +154,7 @@ class Proxies:
             found += each.sources.difference(found)
         return found
 
-    def bases(self, proxy: Variable) -> set[Base]:
+    def bases(self, proxy: Variable) -> set[PointerBase]:
         return {base for each in self.feeding(proxy) for base in each.bases}
 
     def resolved(self, code: Code, notes: dict[str, Note]) -> Code:
@@ -190,7 +192,7 @@ class Proxies:
     def _is_proxy(self, access: Access) -> bool:
         return self._storages.named[access.array].variable.is_proxy
 
-    def _choices(self, proxy: Variable, place: Place) -> list[Base]:
+    def _choices(self, proxy: Variable, place: Place) -> list[PointerBase]:
         if not (bases := self.bases(proxy)):
             raise SourceError(f"where `{proxy.name}` points is not known here", place)
         return sorted(bases, key=self.number)

@@ -15,7 +15,7 @@ from loopwright.frontend.c.lifetime import Lifetimes
 from loopwright.frontend.c.locate import Location
 from loopwright.frontend.c.macros import marked_tokens, unmarked
 from loopwright.frontend.c.openmp import why_confined
-from loopwright.frontend.c.preprocess import Unit
+from loopwright.frontend.c.preprocess import TranslationUnit
 from loopwright.frontend.c.reading import Surroundings
 from loopwright.frontend.c.signature import with_parameters
 from loopwright.frontend.c.survey import Obstacle
@@ -38,7 +38,9 @@ class Candidate(NamedTuple):
     is_novel: bool
 
 
-def read_region(unit: Unit, scanner: Scanner, location: Location, allows_bulk: bool) -> Candidate:
+def read_region(
+    unit: TranslationUnit, scanner: Scanner, location: Location, allows_bulk: bool
+) -> Candidate:
     def read() -> Candidate:
         reader = _RegionReader(unit, scanner, location, allows_bulk)
         return Candidate(reader.region(), location, reader.is_novel)
@@ -53,7 +55,9 @@ def read_region(unit: Unit, scanner: Scanner, location: Location, allows_bulk: b
 
 
 class _RegionReader:
-    def __init__(self, unit: Unit, scanner: Scanner, location: Location, allows_bulk: bool) -> None:
+    def __init__(
+        self, unit: TranslationUnit, scanner: Scanner, location: Location, allows_bulk: bool
+    ) -> None:
         self._unit, self._scanner, self._location = unit, scanner, location
         self._macros = unit.macros_at(location.tokens.start - 1)
         self._tokens, self._dropped = marked_tokens(unit, location, self._macros)

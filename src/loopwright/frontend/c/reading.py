@@ -14,7 +14,7 @@ from pycparser import c_ast
 from loopwright.frontend.c import operators
 from loopwright.frontend.c.declarations import Declaration, Scanner, Scope
 from loopwright.frontend.c.lifetime import Lifetimes
-from loopwright.frontend.c.names import Activation, Path, Pointer, Storages, Whole
+from loopwright.frontend.c.names import Activation, ObjectPath, Pointer, Storages, StructValue
 from loopwright.frontend.c.operators import (
     convert,
 )
@@ -42,7 +42,7 @@ from loopwright.ir.types import i32, i64
 from loopwright.normalise.scalars import with_values
 
 # None is the value of a `void` expression.
-Value: TypeAlias = Expr | Pointer | Whole | None
+Value: TypeAlias = Expr | Pointer | StructValue | None
 
 
 class Reread(Exception):
@@ -69,7 +69,7 @@ class Surroundings:
     anchors: dict[Declaration, Declaration] = field(default_factory=dict)
 
 
-class Reading(ABC):
+class ReaderState(ABC):
     def __init__(self, surroundings: Surroundings) -> None:
         self.surroundings = surroundings
         self.scanner, self.parser = surroundings.scanner, surroundings.parser
@@ -93,7 +93,7 @@ class Reading(ABC):
     def value(self, node: Node) -> Value: ...
 
     @abstractmethod
-    def path(self, node: Node) -> Path: ...
+    def path(self, node: Node) -> ObjectPath: ...
 
     @abstractmethod
     def _type_of(self, node: Node, scope: Scope | None) -> CType: ...
@@ -133,7 +133,7 @@ class Reading(ABC):
         """A number that the generated block declares, under a name that the file does not use."""
         taken = {*texts(self.scanner.tokens), *self.surroundings.macros, *self.storages.named}
         variable = Variable(fresh(wanted, taken), ctype, is_the_blocks=True)
-        return self.storages.access(Path(variable, ctype), place)
+        return self.storages.access(ObjectPath(variable, ctype), place)
 
     def is_in_sight(self, declaration: Declaration) -> bool:
         """Whether its name means it where the region is."""
@@ -148,7 +148,7 @@ class Reading(ABC):
             raise SourceError(
                 f"testing or computing with the pointer `{name}` is not supported", place
             )
-        if value is None or isinstance(value, Whole):
+        if value is None or isinstance(value, StructValue):
             raise SourceError("this expression is not a number", place)
         return value
 
@@ -175,7 +175,9 @@ class Reading(ABC):
         """The same as `usual`, for a node in a scope, or in the region for None."""
         with self.nested(), self.within(Activation(scope) if scope else self.frame):
             value = self.value(node)
-        return None if value is None or isinstance(value, Pointer | Whole) else self.usual(value)
+        return (
+            None if value is None or isinstance(value, Pointer | StructValue) else self.usual(value)
+        )
 
     def usual(self, value: Expr) -> Const | None:
         """The value that an expression has with the current macros, if it is constant."""
@@ -236,7 +238,7 @@ class Reading(ABC):
             return None
         return value and self.usual(convert(value, ctype.dtype))
 
-    def initial_object(self, variable: Variable) -> Path | None:
+    def initial_object(self, variable: Variable) -> ObjectPath | None:
         """The object that a variable from outside the region starts as a copy of, if it does."""
         if (declaration := variable.declaration) is None or not declaration.initializer:
             return None
@@ -267,4 +269,4 @@ class Reading(ABC):
             return self.value(expansion)
         variable = Variable(name, number(value.dtype), constant=value, is_macro=True)
         variable = self.variables.setdefault(name, variable)
-        return self.storages.access(Path(variable, variable.ctype), expansion.coord)
+        return self.storages.access(ObjectPath(variable, variable.ctype), expansion.coord)

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from loopwright.frontend.c.declarations import Declaration
 from loopwright.frontend.c.excerpt import as_variable
-from loopwright.frontend.c.model import Model
-from loopwright.frontend.c.statements import Statements
+from loopwright.frontend.c.model import ProgramParts
+from loopwright.frontend.c.statements import StatementReader
 from loopwright.frontend.c.types import ArrayOf, CType, Number, Opaque, PointerTo, Struct
 from loopwright.frontend.c.variables import Storage, Variable
 from loopwright.ir.affine import var
@@ -15,15 +15,15 @@ from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Const
 from loopwright.ir.names import fresh
 from loopwright.ir.program import Array, Extent, Program, Size
-from loopwright.ir.region import Operand, Parameter, Route, Signature, Subscript
+from loopwright.ir.region import FunctionParameter, Operand, Route, Signature, Subscript
 from loopwright.ir.types import i64
 
 
 def with_parameters(
     frame: Program,
     function: Declaration,
-    code: Statements,
-    model: Model,
+    code: StatementReader,
+    model: ProgramParts,
     is_unchanged: Callable[[Variable], bool],
 ) -> tuple[Program, Signature]:
     free = {size.name for size in frame.sizes if size.value is None}
@@ -49,7 +49,7 @@ def with_parameters(
             for route, number in _unused(_type(code, each), (), used, code)
         )
         declared = as_variable(code.scanner, each)
-        parameters.append(Parameter(each.name, declared, next(iter(own), None), spare))
+        parameters.append(FunctionParameter(each.name, declared, next(iter(own), None), spare))
     values, shared = {}, []
     for name, variable in inputs.items():
         declaration = variable.declaration
@@ -77,7 +77,7 @@ def with_parameters(
 def _in_parameter(
     storage: Storage,
     ranks: tuple[int, ...],
-    code: Statements,
+    code: StatementReader,
     is_unchanged: Callable[[Variable], bool],
 ) -> Operand | None:
     """Where a parameter has what one of the function's variables is a copy of."""
@@ -98,7 +98,7 @@ def _in_parameter(
     return None
 
 
-def _is_allocated(variable: Variable, code: Statements) -> bool:
+def _is_allocated(variable: Variable, code: StatementReader) -> bool:
     span = variable.declaration.initializer if variable.declaration else ()
     words = (code.scanner.text(at) for at in span if code.scanner.text(at + 1) == "(")
     return any(word.endswith(("alloc", "alloca")) for word in words)
@@ -108,7 +108,7 @@ def _declares(parameter: Declaration, variable: Variable) -> bool:
     return variable.declaration is not None and variable.declaration.position == parameter.position
 
 
-def _type(code: Statements, declaration: Declaration) -> CType:
+def _type(code: StatementReader, declaration: Declaration) -> CType:
     """What the region does not use is no reason to refuse it."""
     with suppress(SourceError):
         return code.types.of(declaration)
@@ -116,7 +116,7 @@ def _type(code: Statements, declaration: Declaration) -> CType:
 
 
 def _unused(
-    ctype: CType, route: Route, used: set[Route], code: Statements
+    ctype: CType, route: Route, used: set[Route], code: StatementReader
 ) -> Iterator[tuple[Route, Number]]:
     """The numbers that no `used` route ends at, in a parameter and the structs it leads to."""
     match ctype:
@@ -130,7 +130,9 @@ def _unused(
                 yield from _unused(target, (*route, Subscript.POINTER), used, code)
 
 
-def _idle(parameter: Declaration, ctype: CType, model: Model) -> tuple[Array, list[Size]] | None:
+def _idle(
+    parameter: Declaration, ctype: CType, model: ProgramParts
+) -> tuple[Array, list[Size]] | None:
     """An argument for a parameter whose value the region ignores."""
     rank = 0
     while isinstance(ctype, PointerTo | ArrayOf):

@@ -8,9 +8,9 @@ from dataclasses import replace
 from pycparser import c_ast
 
 from loopwright.frontend.c.declarations import Declaration
-from loopwright.frontend.c.departures import Departures
+from loopwright.frontend.c.departures import DepartureReader
 from loopwright.frontend.c.expressions import UnknownCall
-from loopwright.frontend.c.names import Activation, Path, Pointer
+from loopwright.frontend.c.names import Activation, ObjectPath, Pointer
 from loopwright.frontend.c.operators import binary, elements, extremum, select
 from loopwright.frontend.c.reading import Surroundings, Value
 from loopwright.frontend.c.syntax import Node
@@ -37,7 +37,7 @@ _HINT = re.compile(
 )
 
 
-class Statements(Departures):
+class StatementReader(DepartureReader):
     def __init__(self, surroundings: Surroundings) -> None:
         super().__init__(surroundings)
         # The functions that were inlined, with their bodies.
@@ -148,7 +148,7 @@ class Statements(Departures):
             )
         frame, born = Activation(function.scope, function), next(AGES)
         if isinstance(returned := self.types.of(function), Number | Struct):
-            frame.result = Path(Variable(name, returned), returned)
+            frame.result = ObjectPath(Variable(name, returned), returned)
         elif returned != VOID:
             raise SourceError(f"`{name}` returns something other than a number or a struct", place)
         frame.callers = (*self.frame.callers, function)
@@ -157,7 +157,9 @@ class Statements(Departures):
             for parameter, argument in zip(parameters, arguments, strict=True):
                 variable = Variable(parameter.name, _in_region(self.types.of(parameter)))
                 frame.blocks[0][parameter.name] = variable
-                self.initialise(Path(variable, variable.ctype), argument, place, numbered=False)
+                self.initialise(
+                    ObjectPath(variable, variable.ctype), argument, place, numbered=False
+                )
             self.statement(self.helpers[function])
         value = self.load(frame.result, place) if frame.result else None
         return self._folded_in(self.structured(end, code, place), value, born)
@@ -221,7 +223,7 @@ class Statements(Departures):
             raise SourceError(message, place)
         at = self.storages.temporary(f"{first.variable.name}_at", i64, place)
 
-        def cell(start: Path) -> Access:
+        def cell(start: ObjectPath) -> Access:
             return self.storages.access(
                 start.moved(binary("+", start.subscripts[-1], at, place)), place
             )
@@ -238,9 +240,9 @@ class Statements(Departures):
         count = self.remember(f"{name}_size", count, place)
         self.repeat(at, 0, count, [Assign(cell(first), value, place)], place)
 
-    def _first_number(self, name: str, pointer: Value, place: Place) -> Path:
+    def _first_number(self, name: str, pointer: Value, place: Place) -> ObjectPath:
         match pointer:
-            case Pointer(Path(ctype=Number(), route=[*_, Subscript()]) as path):
+            case Pointer(ObjectPath(ctype=Number(), route=[*_, Subscript()]) as path):
                 path.variable.is_spanned = True
                 return self.fixed(path, place)
         raise SourceError(f"`{name}` is supported only for one row of numbers", place)

@@ -64,7 +64,7 @@ class Obstacle(Exception):
     """No test before the region can tell what it will touch."""
 
 
-class Range(NamedTuple):
+class SubscriptRange(NamedTuple):
     """The scalars that get the ends of one dimension's subscripts."""
 
     # What the user calls the array.
@@ -77,7 +77,7 @@ class Range(NamedTuple):
 class _Probe(NamedTuple):
     """`code` ends in one assignment, of a subscript to `range.low`."""
 
-    range: Range
+    range: SubscriptRange
     code: Code
 
     def under(self, test: Expr) -> "_Probe":
@@ -94,7 +94,7 @@ class Survey:
     def __init__(
         self,
         code: Code,
-        wanted: Mapping[Access, list[Range]],
+        wanted: Mapping[Access, list[SubscriptRange]],
         doubt: Access,
         locals_: Collection[str],
     ) -> None:
@@ -222,7 +222,7 @@ class Survey:
         runs = Holds(rows.running.substitute({at: rows.start}))
         return [(replace(rows, body=(Assign(self._doubt, falls),)),), (If(runs, whole),)]
 
-    def _updates(self, code: Code, ends: Range) -> Code:
+    def _updates(self, code: Code, ends: SubscriptRange) -> Code:
         result: list[Item] = []
         for item in code:
             if not isinstance(item, Assign):

@@ -16,7 +16,7 @@ from loopwright.frontend.c.declarations import (
     Scope,
     tag_at,
 )
-from loopwright.frontend.c.preprocess import Unit
+from loopwright.frontend.c.preprocess import TranslationUnit
 from loopwright.frontend.c.tokens import CHANGING, Token, after, is_name
 from loopwright.ir.errors import Place, SourceError
 
@@ -41,7 +41,7 @@ class _Lexer(c_lexer.CLexer):  # type: ignore[misc]
 
 
 class Parser:
-    def __init__(self, unit: Unit) -> None:
+    def __init__(self, unit: TranslationUnit) -> None:
         self._unit = unit
         # Each `typeof` is parsed as a type of its own name. This has its operand.
         self.typeofs: dict[str, Node] = {}

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pycparser import c_ast
 
 from loopwright.frontend.c.declarations import Scope
-from loopwright.frontend.c.names import Activation, Pointer, Whole
-from loopwright.frontend.c.reading import Reading, Surroundings
+from loopwright.frontend.c.names import Activation, Pointer, StructValue
+from loopwright.frontend.c.reading import ReaderState, Surroundings
 from loopwright.frontend.c.syntax import Node
 from loopwright.frontend.c.types import (
     VOID,
@@ -24,7 +24,7 @@ from loopwright.ir.expr import Const, Expr
 from loopwright.ir.types import bool_, i32, u64
 
 
-class TypeQueries(Reading):
+class TypeofReader(ReaderState):
     def __init__(self, surroundings: Surroundings) -> None:
         super().__init__(surroundings)
         # Each `sizeof` of a variable, with its value.
@@ -57,7 +57,7 @@ class TypeQueries(Reading):
             value = self.value(node)
         if isinstance(value, Pointer):
             return PointerTo(value.target.ctype)
-        if isinstance(value, Whole):
+        if isinstance(value, StructValue):
             return value.path.ctype
         if value is None:
             return VOID
