@@ -247,9 +247,9 @@ static void swap(float **x, float **y) { float *held = NULL; held = *x; *x = *y;
 void steps(int count, struct grid *own, const struct grid *other) {
   [[
   for (int t = 0; t < count; t++) {
-    assert(own->now[0] > 0);
     for (int i = 1; i < own->n; i++) own->then[i] = own->now[i - 1] + other->now[i];
     swap(&own->now, &own->then);
+    assert(own->now[0] > 0);
   }
   ]]
   printf("%d %d\\n", own->now == a, own->then == a);
