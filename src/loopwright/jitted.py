@@ -19,6 +19,7 @@ from loopwright.ir.program import Program
 from loopwright.ir.target import Target
 from loopwright.ir.types import FpMode
 from loopwright.runtime import cache
+from loopwright.runtime.bridge import DECLINED
 from loopwright.schedule.schedule import Schedule
 from loopwright.versions import Versions
 
@@ -36,11 +37,16 @@ class Jitted(Wrapper):
         self._binder: tuple[CodeType, Any] | None = None
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        function, versions = self._function, self._versions
+        code = function.__code__
+        is_plain = not kwargs and len(args) == code.co_argcount and not code.co_kwonlyargcount
+        in_order = args if is_plain else self._in_order(args, kwargs)
         try:
-            return self._versions.call(self._function, self._in_order(args, kwargs))
+            result = versions.enter(versions.entries, function, in_order)
+            return versions.call(function, in_order) if result is DECLINED else result
         except Unfit:
             pass
-        return self._function(*args, **kwargs)
+        return function(*args, **kwargs)
 
     def schedule(self, /, *args: Any, **kwargs: Any) -> Schedule:
         """The schedule for a call with these arguments, as a kernel with the function's signature.
@@ -61,8 +67,6 @@ class Jitted(Wrapper):
     def _in_order(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         function = self._function
         code = function.__code__
-        if not kwargs and len(args) == code.co_argcount and not code.co_kwonlyargcount:
-            return args
         if self._binder is None or self._binder[0] is not code:
             self._binder = code, _binder(function)
         binder = self._binder[1]

@@ -1,6 +1,7 @@
 """The versions of a jitted function, and the choice among them for a call."""
 
 import contextlib
+import hashlib
 import os
 import threading
 import weakref
@@ -20,15 +21,21 @@ from loopwright.frontend.python.values import Static, arrays_in
 from loopwright.frontend.python.windows import Sharing, as_windows
 from loopwright.ir.affine import all_of, conjuncts
 from loopwright.ir.errors import ScheduleError, SourceError, Unfit
+from loopwright.ir.expr import Call, walk
+from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.process import deep
 from loopwright.ir.program import Extent, Program
 from loopwright.ir.returned import Returned
 from loopwright.ir.sizes import evaluate
+from loopwright.ir.target import Target
 from loopwright.ir.types import FpMode
+from loopwright.runtime import cache
 from loopwright.runtime.arguments import overlapping
-from loopwright.runtime.code import Code, Options
+from loopwright.runtime.bridge import DECLINED, bridge
+from loopwright.runtime.code import BuildOptions, MachineCode
 from loopwright.runtime.contract import Contract, predicate
-from loopwright.runtime.loader import Compiled
+from loopwright.runtime.entries import Entries, with_entry
+from loopwright.runtime.loader import Compiled, Prepared
 from loopwright.runtime.results import Order, order_of, result_orders, significant_strides
 from loopwright.schedule.schedule import Schedule
 
@@ -120,7 +127,7 @@ class _Recent(NamedTuple):
     # How many of its values are arguments. `calls` go by the summaries of the others.
     own: int
     summary: Callable[[Any], object]
-    calls: dict[object, _Call]
+    calls: dict[object, Prepared]
 
 
 class Versions:
@@ -134,6 +141,9 @@ class Versions:
         self._schedules: dict[Program, Schedule] = {}
         self._recent: dict[object, list[_Recent]] = {}
         self._overlapping: dict[object, tuple[_Version, _Call] | None] = {}
+        # `enter(entries, function, args)` makes most calls, and gives DECLINED for the others.
+        self.entries = Entries()
+        self.enter: Callable[[Entries, FunctionType, tuple[Any, ...]], Any] = lambda *_: DECLINED
         self._lock = threading.RLock()
         _ALL_VERSIONS.add(self)
 
@@ -142,13 +152,13 @@ class Versions:
         summaries = tuple(map(_summary, args))
         for version, own, summary, calls in self._recent.get(summaries, ()):
             values: Sequence[Any] | None = version.find(function, args)
-            if values is not None and (call := calls.get(tuple(map(summary, values[own:])))):
+            if values is not None and (ready := calls.get(tuple(map(summary, values[own:])))):
                 break
         else:
             version, values = self._version(function, args, _APART)
-            call = self._register(summaries, version, values)
+            ready = self._register(summaries, version, values)
         try:
-            return call(values)
+            return self._start(ready, values)
         except Unfit:
             if not (groups := version.overlaps(values)) or not (sharing := as_windows(groups)):
                 raise
@@ -159,7 +169,7 @@ class Versions:
         version, values = self._version(function, args, None)
         return self._schedule(version.program, values)
 
-    def _register(self, summaries: object, version: _Version, example: Sequence[Any]) -> _Call:
+    def _register(self, summaries: object, version: _Version, example: Sequence[Any]) -> Prepared:
         rivals = self._recent.get(summaries, [])
         recent = next((each for each in rivals if each.version is version), None)
         if recent is None:
@@ -171,11 +181,16 @@ class Versions:
             # No code is built for arrays that are apart until a call has such.
             if version.overlaps(values):
                 raise Unfit
-            calls[key] = call = self._prepared(version, values)
-            return call(values)
+            calls[key] = ready = self._prepared(version, values)
+            return self._start(ready, values)
 
-        _remember(calls, key, first_call)
-        return first_call
+        _remember(calls, key, first := Prepared(first_call))
+        return first
+
+    def _start(self, ready: Prepared, values: Sequence[Any]) -> Any:
+        if ready.entry is not None:
+            self.entries, self.enter = with_entry(self.entries, ready.entry), bridge().enter
+        return ready.call(values)
 
     def _call_overlapping(
         self, function: FunctionType, args: Sequence[Any], sharing: Sharing, like: object
@@ -190,7 +205,9 @@ class Versions:
             except SourceError:
                 _remember(self._overlapping, key, None)
                 raise Unfit from None
-            _remember(self._overlapping, key, known := (version, self._prepared(version, values)))
+            _remember(
+                self._overlapping, key, known := (version, self._prepared(version, values).call)
+            )
             found = version.find(function, args) or ()
         version, call = known
         return version.echoed(call(version.arguments(found, sharing)), found)
@@ -239,27 +256,47 @@ class Versions:
             return schedule
 
     @deep
-    def _prepared(self, version: _Version, example: Sequence[Any]) -> _Call:
+    def _prepared(self, version: _Version, example: Sequence[Any]) -> Prepared:
         """What runs the calls whose arguments have the same summaries as `example`."""
         orders = version.orders(example)
         with self._lock:
             if (key := tuple(orders.items())) not in version.compiled:
-                version.compiled[key] = self._compiled(version.program, orders, example)
+                version.compiled[key] = self._compiled(version, orders, example)
             return version.compiled[key].prepared(example)
 
     def _compiled(
-        self, source: Program, orders: dict[str, Order], values: Sequence[Any]
+        self, version: _Version, orders: dict[str, Order], values: Sequence[Any]
     ) -> Compiled:
-        program = source
+        program = source = version.program
         if orders or source.returned.views:
             program = replace(program, returned=Returned())
         if orders:
             named = zip(program.parameters, values, strict=True)
             values = [each.transpose(orders[n]) if n in orders else each for n, each in named]
             program = transposed(program, orders)
-        schedule = self._schedule(program, values)
-        code = Code(Options(self._fp, str(schedule.log)))
-        return Compiled(source, Contract(source, schedule._program), code, orders)
+
+        def scheduled() -> tuple[Contract, str]:
+            schedule = self._schedule(program, values)
+            return Contract(source, schedule._program), str(schedule.log)
+
+        # What is tuned follows its record, which may change.
+        key = None if self._tunes else _identity(source, orders, self._fp)
+        contract, log = cache.remembered(key, scheduled)
+        code = MachineCode(BuildOptions(self._fp, log, key=key))
+        return Compiled(source, contract, code, orders, version.find)
+
+
+def _identity(program: Program, orders: dict[str, Order], fp: FpMode) -> str:
+    """All that the optimiser's schedule and its C depend on."""
+    roots = [e for s in program.statements for e in (s.guard, s.target, s.value) if e is not None]
+    roots += [s.value for s in program.sizes if not isinstance(s.value, Extent | None)]
+    calls = sorted({part.op for root in roots for part in walk(root) if isinstance(part, Call)})
+    users = [
+        (op, each.c, each.signature)
+        for op in calls
+        if (each := INTRINSICS[op]).signature is not None
+    ]
+    return hashlib.sha256(ascii((program, orders, fp, Target.host(), users)).encode()).hexdigest()
 
 
 _ALL_VERSIONS: weakref.WeakSet[Versions] = weakref.WeakSet()

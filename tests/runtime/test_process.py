@@ -272,7 +272,7 @@ def test_a_quota_limits_the_team_unless_the_user_chose(monkeypatch):
 
     in_a_child(run)
     monkeypatch.setenv("OMP_NUM_THREADS", "5")
-    assert cores.team_sizes() == {}
+    assert cores.team_sizes() == (0, 0)
 
 
 def test_a_child_is_not_locked_out_of_a_reduction(each_compiler):

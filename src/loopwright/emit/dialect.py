@@ -46,7 +46,6 @@ class Dialect:
 
     def __init__(self, prefix: str, *, opaque_libm: bool = False, may_fuse: bool = False) -> None:
         self.prefix = prefix
-        self.has_polls = False
         # Whether functions that libm may round differently from a compiler must be real calls.
         self._opaque_libm = opaque_libm
         self._may_fuse = may_fuse

@@ -3,26 +3,23 @@
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
 
-from loopwright.emit import polls
 from loopwright.emit.body import emit_body
 from loopwright.emit.context import Context
 from loopwright.emit.dialect import Dialect
+from loopwright.emit.entries import SLOT, admit_entry, call_entry
 from loopwright.emit.names import Names, comment_lines, function_name
+from loopwright.emit.signature import Strided, parameters, stride_name
 from loopwright.emit.text import LINE_LENGTH, braced, function_head
 from loopwright.ir.affine import TRUE, Condition, Junction
+from loopwright.ir.code import Parallel, items
 from loopwright.ir.printer import format_condition
-from loopwright.ir.program import Array, Extent, Program
-from loopwright.ir.types import DType, FpMode, i64
+from loopwright.ir.program import Array, Program
+from loopwright.ir.types import FpMode
 from loopwright.lower.job import Destination
 from loopwright.lower.passes import Lowered, lower
 
 OUT_OF_MEMORY = -1
-
-# The dimensions whose strides a function takes, each with its array. An array that is named here
-# has a stride of 1 in any other dimension, and one that is not named is contiguous.
-Strided: TypeAlias = tuple[tuple[str, int], ...]
 
 _INCLUDES = [f"#include <{header}.h>" for header in ("math", "stdbool", "stdint", "stdlib")]
 _NOT_STRICT = [
@@ -33,51 +30,13 @@ _NOT_STRICT = [
 
 
 @dataclass(frozen=True)
-class Parameter:
-    """One of the C function's: a size or a scalar by value, or the address of an array."""
-
-    name: str
-    dtype: DType
-    passed: Literal["value", "address"]
-
-
-@dataclass(frozen=True)
 class Unit:
     """A file of C. Compile it with `flags`, besides the toolchain's own."""
 
     source: str
     flags: tuple[str, ...]
-    uses_blas: bool = False
-
-
-def parameters(program: Program, strides: Strided = ()) -> list[Parameter]:
-    """The kernel's parameters, each array followed by its extents; the results; the strides."""
-    found = []
-    for name in program.parameters:
-        array = program.array.get(name)
-        if array is None:
-            found.append(Parameter(name, i64, "value"))
-            continue
-        found.append(
-            Parameter(name, array.dtype, "value" if _by_value(program, array) else "address")
-        )
-        extents = (
-            s for s in program.sizes if isinstance(s.value, Extent) and s.value.array == name
-        )
-        found += [Parameter(size.name, i64, "value") for size in extents]
-    results = (array for array in program.arrays if array.role == "result")
-    found += [Parameter(array.name, array.dtype, "address") for array in results]
-    return found + [Parameter(_stride_name(*each), i64, "value") for each in strides]
-
-
-def _stride_name(array: str, dimension: int) -> str:
-    return f"{array}.stride{dimension}"
-
-
-def _by_value(program: Program, array: Array) -> bool:
-    # Compilers and foreign callers disagree on how a small float or a complex number is passed.
-    small = array.dtype.is_complex or (array.dtype.is_float and array.dtype.bits < 32)
-    return not (array.shape or small or array.name in program.written)
+    uses_blas: bool
+    has_threads: bool
 
 
 def emit_function(
@@ -106,7 +65,7 @@ def emit_unit(
     opaque_libm = all(program.language == "python" for _, program in kernels)
     dialect = Dialect(Names(users).prefix, opaque_libm=opaque_libm, may_fuse=fp != "strict")
     functions = [
-        _function(*kernel, code, dialect, strides)
+        _function(*kernel, code, dialect, strides, hosted=hosted)
         for kernel, code in zip(kernels, lowered, strict=True)
     ]
     flags = tuple(f"-fno-builtin-{function}" for function in sorted(dialect.opaque))
@@ -118,11 +77,12 @@ def emit_unit(
         _INCLUDES,
         _NOT_STRICT * (fp == "strict" and not hosted),
         dialect.definitions(),
+        [SLOT] * hosted,
         *functions,
-        polls.support() if dialect.has_polls else [],
     ]
     source = "\n\n".join("\n".join(part).lstrip() for part in parts if part) + "\n"
-    return Unit(source, flags, dialect.uses_blas)
+    has_threads = any(isinstance(item, Parallel) for each in lowered for item in items(each.code))
+    return Unit(source, flags, dialect.uses_blas, has_threads)
 
 
 def _gapped(program: Program, strides: Strided) -> frozenset[str]:
@@ -141,7 +101,7 @@ def _spell_cells(context: Context, array: Array, passed: set[int]) -> None:
     """`passed` has the dimensions whose strides are parameters."""
     if passed:
         steps = [
-            _stride_name(array.name, k) if k in passed else None for k in range(len(array.shape))
+            stride_name(array.name, k) if k in passed else None for k in range(len(array.shape))
         ]
         context.spellings[array.name] = context.strided(array.name, steps)
     else:
@@ -150,7 +110,13 @@ def _spell_cells(context: Context, array: Array, passed: set[int]) -> None:
 
 
 def _function(
-    title: str, program: Program, lowered: Lowered, dialect: Dialect, strides: Strided
+    title: str,
+    program: Program,
+    lowered: Lowered,
+    dialect: Dialect,
+    strides: Strided,
+    *,
+    hosted: bool,
 ) -> list[str]:
     names = Names(lowered.names, prefix=dialect.prefix)
     context = Context(program, names, dialect)
@@ -185,7 +151,10 @@ def _function(
     if body.status is not None:
         contract.append("Returns a positive number if a subscript was out of bounds.")
     rows = [textwrap.fill(sentence, LINE_LENGTH - len(" * ")) for sentence in contract]
-    return [
-        *comment_lines("\n".join(rows)),
-        *braced(function_head(f"int {title}", list(declared.values())), lines),
-    ]
+    head = function_head(f"int {title}", list(declared.values()))
+    lines = [*comment_lines("\n".join(rows)), *braced(head, lines)]
+    if hosted:
+        lines += ["", *call_entry(title, parameters(program, strides))]
+    if hosted and program.language == "python":
+        lines += ["", *admit_entry(title, parameters(program, strides), context)]
+    return lines

@@ -1,6 +1,7 @@
 """Which sizes keep the 64-bit arithmetic of bounds and subscripts exact."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from loopwright.emit.indices import compared, shifted
@@ -14,11 +15,11 @@ from loopwright.ir.affine import (
     Floor,
     Mod,
 )
-from loopwright.ir.code import Code, For, Gemm, If
+from loopwright.ir.code import Code, For, bodies, expressions
 from loopwright.ir.control import INFINITY
 from loopwright.ir.expr import Access, Expr, Holds, Index, walk
 from loopwright.ir.program import Extent, Program
-from loopwright.ir.statement import Statement
+from loopwright.lower.work import most_trips
 from loopwright.poly import loopgen
 
 Interval: TypeAlias = tuple[int, int]
@@ -26,6 +27,8 @@ Interval: TypeAlias = tuple[int, int]
 _LEAST, _GREATEST = -(2**63), 2**63 - 1
 # Sharing a loop out takes differences of its bounds and adds to them.
 _SHARED_LIMIT = 2**61
+# Instances of statements that take a small part of a second.
+_BRIEF = 2**27
 # How far an iterator is taken to get when only the data bound it.
 _FARTHEST_FROM_DATA = 2**32
 
@@ -39,8 +42,37 @@ def may_wrap(value: Affine, program: Program) -> bool:
     return largest >= 2**12 or (program.language == "python" and not free.isdisjoint(value.names))
 
 
-def is_exact(program: Program, block: Code, sizes: Mapping[str, Interval]) -> bool:
-    """Whether nothing in the C for `block` overflows while the sizes are within these intervals."""
+def is_exact(
+    program: Program, code: Code, sizes: Mapping[str, Interval], others: Sequence[Expr] = ()
+) -> bool:
+    """Whether nothing in the C for `code` and the `others` overflows while the sizes are within
+    these intervals."""
+    return _work(program, code, sizes, others) < math.inf
+
+
+def size_limit(program: Program, code: Code | None = None, others: Sequence[Expr] = ()) -> int:
+    """A magnitude up to which any sizes are exact, or -1 if even the smallest are not."""
+    code = loopgen.generate(program) if code is None else code
+    for limit in (2**56, 2**48, 2**40, 2**31, 2**24, 2**16, 2**8, 0):
+        if is_exact(program, code, _up_to(program, limit), others):
+            return limit
+    return -1
+
+
+def brief_limit(program: Program, code: Code) -> int:
+    """A magnitude of sizes up to which a call is over before Ctrl-C could be missed, or -1."""
+    limits = (2**20, 2**12, 2**8, 2**6, 2**4)
+    return next((n for n in limits if _work(program, code, _up_to(program, n)) <= _BRIEF), -1)
+
+
+def _up_to(program: Program, limit: int) -> dict[str, Interval]:
+    return {size.name: (-limit, limit) for size in program.sizes}
+
+
+def _work(
+    program: Program, code: Code, sizes: Mapping[str, Interval], others: Sequence[Expr] = ()
+) -> float:
+    """A bound on the instances that run. It is infinite if anything overflows."""
     ranges = _Ranges(program, {**sizes, INFINITY: (_FARTHEST_FROM_DATA, _FARTHEST_FROM_DATA)})
     try:
         for size in program.sizes:
@@ -49,19 +81,11 @@ def is_exact(program: Program, block: Code, sizes: Mapping[str, Interval]) -> bo
         for array in program.arrays:
             for extent in filter(None, array.shape):
                 ranges.affine(extent)
-        ranges.block(block)
+        for other in others:
+            ranges.expr(other)
+        return ranges.work(code)
     except OverflowError:
-        return False
-    return True
-
-
-def size_limit(program: Program, block: Code | None = None) -> int:
-    """A magnitude up to which any sizes are exact, or -1 if even the smallest are not."""
-    block = loopgen.generate(program) if block is None else block
-    for limit in (2**56, 2**48, 2**40, 2**31, 2**24, 2**16, 2**8, 0):
-        if is_exact(program, block, {size.name: (-limit, limit) for size in program.sizes}):
-            return limit
-    return -1
+        return math.inf
 
 
 class _Ranges:
@@ -72,21 +96,16 @@ class _Ranges:
         self._grouped = grouped
         self._known = known
 
-    def block(self, block: Code) -> None:
-        for item in block:
-            match item:
-                case For():
-                    self._loop(item)
-                case If(test, then, otherwise):
-                    self.expr(test)
-                    self.block(then + otherwise)
-                case Gemm():
-                    self.block(item.body)
-                case Statement():
-                    for expr in filter(None, (item.guard, item.value, item.target)):
-                        self.expr(expr)
+    def work(self, code: Code) -> int:
+        total = 0
+        for item in code:
+            for expr in expressions(item):
+                self.expr(expr)
+            inside = map(self.work, bodies(item))
+            total += self._loop(item) if isinstance(item, For) else max(inside, default=1)
+        return total
 
-    def _loop(self, loop: For) -> None:
+    def _loop(self, loop: For) -> int:
         first = self.affine(loop.start)
         stop = self.affine(shifted(loop.last, 1) if loop.step > 0 else loop.last)
         low, high = (first[0], stop[1] - 1) if loop.step > 0 else (stop[0], first[1])
@@ -94,9 +113,14 @@ class _Ranges:
         shared = loop.marks.concurrent or self._grouped
         if shared and max(map(abs, first + stop)) > _SHARED_LIMIT:
             raise OverflowError
-        if low <= high:
-            known = {**self._known, loop.iterator: (low, high)}
-            _Ranges(self._program, known, loop.marks.is_grouping).block(loop.body)
+        if low > high:
+            return 0
+        known = {**self._known, loop.iterator: (low, high)}
+        trips = min(
+            (high - low) // abs(loop.step) + 1,
+            (loop.step > 0 and most_trips(loop)) or high - low + 1,
+        )
+        return trips * _Ranges(self._program, known, loop.marks.is_grouping).work(loop.body)
 
     def expr(self, expr: Expr) -> None:
         for part in walk(expr):

@@ -1,22 +1,16 @@
 """The test for Ctrl-C in a kernel that Python calls."""
 
-import functools
-from importlib import resources
-
 from loopwright.emit.context import Context
 from loopwright.emit.text import Text, called
 
+# Whoever loads the library points these at the functions of runtime/signals.c.
+HOOKS = "loopwright_flag", "loopwright_attend"
 _MUST_STOP = [
-    "static const volatile int *loopwright_flag(void);",
-    "static int loopwright_attend(void) __attribute__((cold, noinline));",
-    "#define $must_stop(flag) (__builtin_expect(*flag, 0) && loopwright_attend())",
+    '__attribute__((visibility("default"))) const volatile int *(*loopwright_flag)(void);',
+    '__attribute__((visibility("default"))) int (*loopwright_attend)(void);',
+    "__attribute__((cold, noinline)) static int $attend(void) { return loopwright_attend(); }",
+    "#define $must_stop(flag) (__builtin_expect(*flag, 0) && $attend())",
 ]
-
-
-@functools.cache
-def support() -> list[str]:
-    """The C that a file with polls ends in. Its headers' macros must not reach the kernels."""
-    return resources.files(__package__).joinpath("signals.c").read_text("utf-8").splitlines()
 
 
 class Polls:
@@ -29,7 +23,6 @@ class Polls:
         if self._flag is None:
             self._flag = context.names.define("signalled")
             context.as_parameter[self._flag] = f"const volatile int *{self._flag}"
-        context.dialect.has_polls = True
         return called(context.dialect.macro("must_stop", _MUST_STOP), context.variable(self._flag))
 
     def declarations(self) -> list[str]:

@@ -74,12 +74,12 @@ def thread_setting() -> str | None:
     return os.environ.get(THREADS)
 
 
-def team_sizes() -> dict[int, int]:
-    """If OpenMP has been misled: from the number of threads that it would use, to the right one."""
+def team_sizes() -> tuple[int, int]:
+    """If OpenMP has been misled, the number of threads that it would use and the right one."""
     meant, found = (_first(each) for each in (thread_setting(), os.environ.get(THREADS)))
     right = meant or usable_cores()
     offered = found or visible_cores()
-    return {} if offered == right else {offered: right}
+    return (0, 0) if offered == right else (offered, right)
 
 
 def _first(setting: str | None) -> int:

@@ -7,6 +7,9 @@ from loopwright.ir.expr import Access, Call, Cast, Const, Expr, Holds, Index, Se
 from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.program import Extent, Program
 
+# A larger integer is a seed or a hash, and no use in a bound.
+LARGEST_SIZE = 2**46
+
 
 def _formulas(program: Program) -> dict[str, Expr]:
     """A size that is read from memory can be anything, so it has no formula."""

@@ -1,4 +1,4 @@
-"""Compiled libraries on disk, by source, compiler, flags and CPU.
+"""Compiled libraries on disk, by source, compiler, flags and CPU; and what leads up to them.
 
 An entry is one file, which appears by an atomic rename and ends in its own checksum. So processes
 that race or die leave no half of one, and a damaged one is noticed before it is loaded. Its time
@@ -7,14 +7,18 @@ of modification is that of its last use.
 
 import contextlib
 import fcntl
+import functools
 import hashlib
 import os
+import pickle
 import re
 import shutil
+import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import platformdirs
 
@@ -23,10 +27,12 @@ from loopwright.ir.process import NO_FORK
 from loopwright.ir.types import FpMode
 from loopwright.runtime import toolchain
 
+_T = TypeVar("_T")
+
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _MEGABYTES = 256
 # Only these are ever deleted: the folder may hold the user's files, and tuning records are dear.
-_ENTRY = re.compile(r"[0-9a-f]{40}\.(so|steps)")
+_ENTRY = re.compile(r"[0-9a-f]{40}\.(so|steps|pickle)")
 _SCRATCH = "building-"
 # Another process may be about to load an entry that it has just found.
 _IN_USE_SECONDS = 10
@@ -43,9 +49,7 @@ def build(source: str, fp: FpMode, extra_flags: Sequence[str] = ()) -> Path:
     compiler, options = toolchain.compiler(), toolchain.flags(fp, extra_flags)
     key = ascii((source, compiler.command, compiler.fingerprint, options)).encode()
     entry = directory() / f"{hashlib.sha256(key).hexdigest()[:40]}.so"
-    if _is_intact(entry, key):
-        with contextlib.suppress(OSError):
-            os.utime(entry)
+    if _intact(entry, key) is not None:
         return entry
     limit = _limit()
     try:
@@ -62,6 +66,38 @@ def build(source: str, fp: FpMode, extra_flags: Sequence[str] = ()) -> Path:
         raise unwritable(error) from None
     _tidy(entry.parent, limit)
     return entry
+
+
+def remembered(key: str | None, make: Callable[[], _T]) -> _T:
+    """What `make` gives, or gave for this key in any process with the same Loopwright."""
+    if key is None:
+        return make()
+    whole = f"{_installation()} {key}".encode()
+    entry = directory() / f"{hashlib.sha256(whole).hexdigest()[:40]}.pickle"
+    if (content := _intact(entry, whole)) is not None:
+        with NO_FORK:
+            found: _T = pickle.loads(content)
+        return found
+    content = pickle.dumps(made := make())
+    # If the cache cannot be written, compiling says so.
+    with contextlib.suppress(OSError):
+        entry.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with _scratch(entry.parent) as scratch:
+            (scratch / entry.name).write_bytes(content + _checksum(whole, content))
+            (scratch / entry.name).replace(entry)
+    return made
+
+
+@functools.cache
+def _installation() -> str:
+    """Changes whenever a file of the package does, as a version number need not."""
+    package = Path(__file__).parents[1]
+    found = []
+    for folder, folders, files in os.walk(package):
+        folders[:] = (name for name in folders if name != "__pycache__")
+        stats = ((name, os.stat(f"{folder}/{name}")) for name in files)
+        found += [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats]
+    return hashlib.sha256(ascii((sys.version, sorted(found))).encode()).hexdigest()
 
 
 def unwritable(error: OSError) -> CompileError:
@@ -123,9 +159,14 @@ def _checksum(key: bytes, library: bytes) -> bytes:
     return hashlib.sha256(key + library).digest()
 
 
-def _is_intact(entry: Path, key: bytes) -> bool:
+def _intact(entry: Path, key: bytes) -> bytes | None:
+    """Its content, if it is there and whole. That counts as a use."""
     try:
-        content = entry.read_bytes()
+        whole = entry.read_bytes()
     except OSError:
-        return False
-    return content[-_CHECKSUM_BYTES:] == _checksum(key, content[:-_CHECKSUM_BYTES])
+        return None
+    if whole[-_CHECKSUM_BYTES:] != _checksum(key, content := whole[:-_CHECKSUM_BYTES]):
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(entry)
+    return content

@@ -10,6 +10,7 @@ import numpy as np
 
 from loopwright.emit import overflow
 from loopwright.ir.affine import FALSE, Affine, Condition, any_of, conjuncts, var
+from loopwright.ir.code import Code
 from loopwright.ir.control import finite, open_ends
 from loopwright.ir.errors import bindings
 from loopwright.ir.expr import Access, Expr, names_in, walk
@@ -36,9 +37,14 @@ class _Demand(NamedTuple):
 class Contract:
     """Python's front end derives all that keeps a kernel in bounds. For C it is derived here."""
 
-    def __init__(self, program: Program, arranged: Program | None = None) -> None:
+    def __init__(
+        self,
+        program: Program,
+        arranged: Program | None = None,
+        loops: tuple[Code, int] | None = None,
+    ) -> None:
         """If the code that runs is `arranged`, with axes in another order, `program` still gives
-        the shapes that callers see."""
+        the shapes that callers see. A copy is given the `loops` and their limit."""
         from_c = program.language == "c"
         self._source = program
         # What to compile. It may have more parameters, whose values `sizes` gives.
@@ -50,8 +56,10 @@ class Contract:
         demanded = _demanded_extents(program)
         self._fixed_extents = [each for each in demanded if each.length.is_constant]
         self._computed_extents = [each for each in demanded if not each.length.is_constant]
-        self.block = generate(self.program)
-        self._limit = overflow.size_limit(self.program, self.block)
+        self.block, self._limit = loops or (
+            generate(self.program),
+            overflow.size_limit(self.program),
+        )
         valued = [(size.name, size.value) for size in program.sizes if size.value is not None]
         self._measured = [(name, value) for name, value in valued if isinstance(value, Extent)]
         self._formulas = [(name, value) for name, value in valued if not isinstance(value, Extent)]
@@ -59,7 +67,7 @@ class Contract:
         self.read_by_sizes = sorted({part.array for part in parts if isinstance(part, Access)})
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Contract, (self._source, self.program)
+        return Contract, (self._source, self.program, (self.block, self._limit))
 
     def sizes(
         self, shapes: Shapes, integers: Mapping[str, int], memory: Mapping[str, Any]

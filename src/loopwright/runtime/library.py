@@ -3,119 +3,80 @@
 import contextlib
 import ctypes
 import os
-import signal
-import threading
-
-# The `signal` module wraps it in a conversion that costs more than a whole call.
-from _signal import getsignal  # type: ignore[import-not-found]
-from collections.abc import Callable, Iterator, Sequence
-from contextvars import ContextVar
+import weakref
+from _ctypes import dlclose
+from collections.abc import Iterator
 from typing import Any
 
-from loopwright.emit.dialect import Dialect
 from loopwright.emit.directives import LOCK
-from loopwright.emit.function import Parameter, Strided, parameters
+from loopwright.emit.entries import ADMIT, CALL
+from loopwright.emit.polls import HOOKS
 from loopwright.ir.cores import team_sizes, unpinned
 from loopwright.ir.errors import CompileError
 from loopwright.ir.process import NO_FORK, default_modes
-from loopwright.ir.program import Program
+from loopwright.runtime.bridge import THREADS, KernelRecord, bridge
 
-_THREADS: ContextVar[int | None] = ContextVar("threads", default=None)
 _OMP_PAUSE_SOFT = 1
-_SIGINT, _SIGTERM, _SIGALRM = map(int, (signal.SIGINT, signal.SIGTERM, signal.SIGALRM))
 
 
 @contextlib.contextmanager
 def threads(count: int) -> Iterator[None]:
     """Kernels called in this context use `count` threads."""
-    token = _THREADS.set(count)
+    token = THREADS.set(count)
     try:
         yield
     finally:
-        _THREADS.reset(token)
+        THREADS.reset(token)
 
 
-class Library:
-    def __init__(
-        self,
-        path: str,
-        kernels: list[tuple[str, Program]],
-        *,
-        threaded: bool,
-        strides: Strided = (),
-    ) -> None:
-        # cffi has locks of its own. As it loads, a library may set flush-to-zero, and its runtime
-        # may bind us to one core.
+class SharedLibrary:
+    def __init__(self, path: str, *, threaded: bool) -> None:
+        host = bridge().library
+        # As it loads, a library may set flush-to-zero, and its runtime may bind us to one core.
         with NO_FORK, default_modes(), unpinned():
-            import cffi
-
-            self.ffi = cffi.FFI()
-            self.ffi.cdef("".join(_prototype(name, program, strides) for name, program in kernels))
-            self.ffi.cdef("int loopwright_listen(int, int); int loopwright_finish(void);")
             try:
-                # OpenMP's threads outlive a call, and so must the code that they are in.
-                mode = os.RTLD_NOW | os.RTLD_NODELETE * threaded
-                self.symbols: Any = self.ffi.dlopen(path, mode)
+                self._symbols = ctypes.CDLL(path, os.RTLD_NOW)
             except OSError as error:
                 raise CompileError(f"the compiled kernel cannot be loaded: {error}") from None
-            for name, _ in kernels:
-                getattr(self.symbols, name)
-            self._listen = self._holding_the_gil("loopwright_listen", ctypes.c_int, ctypes.c_int)
-            self._finish = self._holding_the_gil("loopwright_finish")
-            self.runtime = _runtime(path) if threaded else None
-        self._team_sizes = team_sizes() if self.runtime else {}
+            self._runtime = _runtime(path, self._symbols) if threaded else None
+        if not threaded:
+            # OpenMP's threads outlive a call, and so must the code that they are in.
+            weakref.finalize(self, dlclose, self._symbols._handle).atexit = False
+        self._polls = hasattr(self._symbols, HOOKS[0])
+        for hook in HOOKS if self._polls else ():
+            ctypes.c_void_p.in_dll(self._symbols, hook).value = _address(host, hook)
 
-    def _holding_the_gil(self, name: str, *parameters: Any) -> Any:
-        """A function of signals.c, which may raise. A library of brief kernels has none."""
-        if not hasattr(self.symbols, name):
-            return None
-        address = int(self.ffi.cast("uintptr_t", self.ffi.addressof(self.symbols, name)))
-        return ctypes.PYFUNCTYPE(ctypes.c_int, *parameters)(address)
-
-    def run(self, function: Callable[..., int], arguments: Sequence[Any]) -> int:
-        """The status of one of its kernels. Raises what a signal's handler raises meanwhile."""
-        count = _THREADS.get()
-        if (runtime := self.runtime) is None or not (count or self._team_sizes):
-            return self._heeding(function, arguments) if self._listen else function(*arguments)
-        before = runtime.omp_get_max_threads()
-        try:
-            runtime.omp_set_num_threads(count or self._team_sizes.get(before, before))
-            return self._heeding(function, arguments) if self._listen else function(*arguments)
-        finally:
-            runtime.omp_set_num_threads(before)
-
-    def _heeding(self, function: Callable[..., int], arguments: Sequence[Any]) -> int:
-        if threading.current_thread() is not threading.main_thread():
-            return function(*arguments)
-        try:
-            others = callable(getsignal(_SIGTERM)) or callable(getsignal(_SIGALRM))
-            self._listen(getsignal(_SIGINT) is signal.default_int_handler, others)
-            status = function(*arguments)
-        finally:
-            stopped = self._finish()
-        # The work is not done, so the call must not return, whoever took the signal.
-        if stopped:
-            raise KeyboardInterrupt
-        return status
+    def kernel(self, name: str) -> KernelRecord:
+        """The function of that name, with the entries that `emit/entries.py` writes for it."""
+        entries = (_address(self._symbols, name + suffix) for suffix in (CALL, ADMIT))
+        record = KernelRecord(*entries, polls=self._polls)
+        record.library = self
+        if self._runtime is not None:
+            record.get_threads = _address(self._runtime, "omp_get_max_threads")
+            record.set_threads = _address(self._runtime, "omp_set_num_threads")
+            record.offered, record.right = team_sizes()
+        return record
 
 
-_RUNTIMES: dict[int, Any] = {}
+def _address(library: ctypes.CDLL, name: str) -> int | None:
+    return ctypes.cast(library[name], ctypes.c_void_p).value if hasattr(library, name) else None
+
+
+_RUNTIMES: dict[int | None, Any] = {}
 # Where gcc and clang keep the lock of a library's reductions, and its bytes. They start as zeros.
 _LOCK_SYMBOLS = {f".gomp_critical_user_{LOCK}": 4, f".gomp_critical_user_{LOCK}.var": 32}
 _LOCKS: dict[str, Any] = {}
 
 
-def _runtime(path: str) -> Any:
+def _runtime(path: str, library: ctypes.CDLL) -> Any:
     """The OpenMP runtime that a library uses. gcc's and clang's can share a process."""
-    library = ctypes.CDLL(path)
     # The compiler may have found the parallel loops dead, and linked no runtime.
     if not hasattr(library, "omp_set_num_threads"):
         return None
     for name, size in _LOCK_SYMBOLS.items():
         with contextlib.suppress(ValueError):
             _LOCKS[path] = (ctypes.c_char * size).in_dll(library, name)
-    address = ctypes.cast(library.omp_set_num_threads, ctypes.c_void_p).value or 0
-    return _RUNTIMES.setdefault(address, library)
+    return _RUNTIMES.setdefault(_address(library, "omp_set_num_threads"), library)
 
 
 def _dismiss_threads() -> None:
@@ -132,10 +93,3 @@ def _free_locks() -> None:
 
 
 os.register_at_fork(before=_dismiss_threads, after_in_child=_free_locks)
-
-
-def _prototype(name: str, program: Program, strides: Strided) -> str:
-    def c_type(parameter: Parameter) -> str:
-        return Dialect("").type(parameter.dtype) if parameter.passed == "value" else "void *"
-
-    return f"int {name}({', '.join(map(c_type, parameters(program, strides))) or 'void'});"

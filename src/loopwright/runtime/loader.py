@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -10,7 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loopwright.emit.function import OUT_OF_MEMORY, parameters
+from loopwright.emit.function import OUT_OF_MEMORY
+from loopwright.emit.signature import Parameter, parameters
 from loopwright.ir.affine import FALSE, affine
 from loopwright.ir.errors import Unfit
 from loopwright.ir.printer import format_statement
@@ -27,8 +29,10 @@ from loopwright.runtime.arguments import (
     passed_rank,
     subject,
 )
-from loopwright.runtime.code import Code, Options, build
+from loopwright.runtime.bridge import DECLINED, KernelRecord, bridge
+from loopwright.runtime.code import BuildOptions, MachineCode, build
 from loopwright.runtime.contract import Contract, Sizes
+from loopwright.runtime.entries import Entries, Entry, EntryMaker, with_entry
 from loopwright.runtime.placement import Placed, Placement
 from loopwright.runtime.results import Order, Viewer
 from loopwright.runtime.strides import StandIn, dense_copy, new_array
@@ -45,10 +49,13 @@ def load_all(
     programs: Sequence[Program], fp: FpMode, comment: str = "", *, flags: Sequence[str] = ()
 ) -> list[Compiled]:
     """Several programs from one run of the compiler."""
-    contracts, options = [Contract(each) for each in programs], Options(fp, comment, tuple(flags))
+    contracts, options = (
+        [Contract(each) for each in programs],
+        BuildOptions(fp, comment, tuple(flags)),
+    )
     entries = build([contract.program for contract in contracts], options)
     return [
-        Compiled(program, contract, Code(options, entry))
+        Compiled(program, contract, MachineCode(options, entry))
         for program, contract, entry in zip(programs, contracts, entries, strict=True)
     ]
 
@@ -72,21 +79,33 @@ class _Plan(NamedTuple):
 
     viewer: Viewer
     slots: list[Any]
-    run: Callable[[Sequence[Any]], int]
-    address: Callable[[Any], Any]
-    arrays: list[tuple[int, int, Placed]]
-    results: Sequence[tuple[int, Callable[[], Any], tuple[slice, ...] | None]]
+    forms: bytes
+    kernel: KernelRecord
+    placed: dict[str, Placed]
+    results: Sequence[tuple[int, Callable[[], Any]]]
+
+
+class Prepared(NamedTuple):
+    """For calls that are like an example. Its `entry` takes more, but may decline any."""
+
+    call: Callable[[Sequence[Any]], Any]
+    entry: Entry | None = None
 
 
 class Compiled:
     """A kernel in machine code. It checks its arguments, and runs with the GIL released.
 
     `program` has the arrays as callers see them. `orders` names those whose axes the contract's
-    program has in another order.
+    program has in another order. `find` is for its entries.
     """
 
     def __init__(
-        self, program: Program, contract: Contract, code: Code, orders: Mapping[str, Order] = {}
+        self,
+        program: Program,
+        contract: Contract,
+        code: MachineCode,
+        orders: Mapping[str, Order] = {},
+        find: Callable[..., Any] | None = None,
     ) -> None:
         self.__name__ = program.name
         # For parameters that a call may leave out.
@@ -98,6 +117,9 @@ class Compiled:
         self._parameters = parameters(contract.program)
         self._slots = {parameter.name: slot for slot, parameter in enumerate(self._parameters)}
         self._plans: dict[object, _Plan] = {}
+        failure = functools.partial(_failure, program, contract.program)
+        self._failure, self._entries = failure, Entries()
+        self._entry_maker = EntryMaker(program, self._parameters, failure, find)
         arguments = [self._argument(*each) for each in enumerate(program.parameters)]
         self._arrays = [each for each in arguments if each.rank is not None]
         self._numbers = [each for each in arguments if each.rank is None]
@@ -138,7 +160,15 @@ class Compiled:
         if kwargs or len(args) != len(self._program.parameters):
             given = in_order(self._program, args, kwargs, self.defaults)
         try:
-            return self._call(given)
+            if (
+                self._entries
+                and (result := bridge().enter(self._entries, None, tuple(given))) is not DECLINED
+            ):
+                return result
+            values = self._converted(given)
+            plan = self._plan_for(values)
+            self._entries = with_entry(self._entries, self._entry(plan, values, given))
+            return self._run(plan, values, given)
         except Unfit:
             if self.original is None:
                 raise
@@ -148,18 +178,24 @@ class Compiled:
         values = self._converted(given)
         return self._run(self._plan_for(values), values, given)
 
-    def prepared(self, example: Sequence[Any]) -> Callable[[Sequence[Any]], Any]:
+    def _entry(self, plan: _Plan, values: Sequence[Any], given: Sequence[Any]) -> Entry | None:
+        if any(values[each.position] is not given[each.position] for each in self._arrays):
+            return None
+        return self._entry_maker.entry(plan.kernel, given, plan.placed)
+
+    def prepared(self, example: Sequence[Any]) -> Prepared:
         """A faster `_call` for arguments with the types, shapes, strides and integers of `example`.
 
         Both this and what it gives raise `Unfit`, before anything is written.
         """
         values = self._converted(example)
         plan, passed = self._plan_for(values), (*self._arrays, *self._scalars)
+        entry = self._entry(plan, values, example)
         if self._sizes_read_data or any(
             values[each.position] is not example[each.position] for each in passed
         ):
-            return self._call
-        return functools.partial(self._repeat, plan)
+            return Prepared(self._call, entry)
+        return Prepared(functools.partial(self._repeat, plan), entry)
 
     def _repeat(self, plan: _Plan, values: Sequence[Any]) -> Any:
         owners = set()
@@ -242,43 +278,41 @@ class Compiled:
                 raise MemoryError(f"{self._program.place}: no array can have the shape {shape}")
         placed = self._placement.place(given, shapes, sizes)
         strides = {(name, k): n for name, each in placed.items() for k, n in each.strides.items()}
-        library, function = self._code.entry(self._contract.program, tuple(strides))
+        kernel = self._code.kernel(self._contract.program, tuple(strides))
         results = []
         for array in self._results:
             order, shape = placed[array.name].new, shapes[array.name]
             make = functools.partial(np.zeros, shape, array.dtype.numpy)
             if order is not None and list(order) != sorted(order):
                 make = functools.partial(new_array, shape, array.dtype.numpy, order)
-            results.append((self._slots[array.name], make, placed[array.name].corner))
+            results.append((self._slots[array.name], make))
         return _Plan(
             Viewer(self._program, sizes),
             [*(sizes.get(parameter.name) for parameter in self._parameters), *strides.values()],
-            functools.partial(library.run, function),
-            library.ffi.from_buffer,
-            [(each.position, each.slot, placed[each.name]) for each in self._arrays],
+            b"".join(map(_form, self._parameters)) + b"i" * len(strides),
+            kernel,
+            placed,
             results,
         )
 
     def _run(self, plan: _Plan, values: Sequence[Any], given: Sequence[Any]) -> Any:
         """A returned argument is one of those `given`."""
-        slots, address, stand_ins = plan.slots.copy(), plan.address, []
-        for position, slot, (new, corner, _) in plan.arrays:
-            value = values[position]
-            if new is not None:
-                value = dense_copy(value, new)
-                if self._outputs[position] in self._program.written:
-                    stand_ins.append(StandIn(values[position], value))
-            slots[slot] = address(value if corner is None else value[corner])
+        slots, stand_ins = plan.slots.copy(), []
+        for position, slot, name, _, _, _, written, _ in self._arrays:
+            value = slots[slot] = values[position]
+            if (new := plan.placed[name].new) is not None:
+                slots[slot] = dense_copy(value, new)
+                stand_ins += [StandIn(value, slots[slot])] if written else []
         for position, slot, _, dtype, _, _, _, by_value in self._scalars:
             value = values[position]
-            slots[slot] = value if by_value else address(np.array(dtype(value)))
+            slots[slot] = value if by_value else np.array(dtype(value))
         outputs = list(given)
-        for slot, make, corner in plan.results:
-            outputs.append(value := make())
-            slots[slot] = address(value if corner is None else value[corner])
+        for slot, make in plan.results:
+            slots[slot] = make()
+            outputs.append(slots[slot])
 
         try:
-            status = plan.run(slots)
+            status = bridge().run(ctypes.addressof(plan.kernel), plan.forms, slots)
         finally:
             for each in stand_ins:
                 each.write_back()
@@ -296,14 +330,19 @@ class Compiled:
             returned = [viewer.view(view, arrays) if view else value for view, value in pairs]
         return returned[0] if isinstance(self._program.returns, str) else tuple(returned)
 
-    def _failure(self, status: int) -> Exception:
-        program = self._program
-        if status == OUT_OF_MEMORY:
-            return MemoryError(f"{program.place}: no memory for the locals of {program.name}()")
-        statement = self._contract.program.statements[status - 1]
-        if raises := self._contract.program.array[statement.target.array].raises:
-            return raises.error(f"{statement.place}: {raises.message}")
-        # The message shows the user's own subscripts.
-        statement = program.statement.get(statement.name, statement)
-        text = format_statement(statement)
-        return IndexError(f"{statement.place}: an index is out of bounds in `{text}`")
+
+def _form(parameter: Parameter) -> bytes:
+    """How calls.c fills its slot."""
+    return b"a" if parameter.passed == "address" else b"f" if parameter.dtype.is_float else b"i"
+
+
+def _failure(program: Program, compiled: Program, status: int) -> Exception:
+    if status == OUT_OF_MEMORY:
+        return MemoryError(f"{program.place}: no memory for the locals of {program.name}()")
+    statement = compiled.statements[status - 1]
+    if raises := compiled.array[statement.target.array].raises:
+        return raises.error(f"{statement.place}: {raises.message}")
+    # The message shows the user's own subscripts.
+    statement = program.statement.get(statement.name, statement)
+    text = format_statement(statement)
+    return IndexError(f"{statement.place}: an index is out of bounds in `{text}`")

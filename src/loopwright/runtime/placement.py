@@ -24,13 +24,13 @@ from loopwright.runtime.strides import (
 class Placed(NamedTuple):
     # The order of the array that is made for the call, or None if the caller's is used.
     new: Order | None
-    # Picks the first cell, unless the array is row-major and so gives its address itself.
-    corner: tuple[slice, ...] | None
     # What the C function takes, by its own dimensions.
     strides: dict[int, int]
+    # The order in which it takes the axes, unless that is the caller's.
+    order: Order | None = None
 
 
-_AS_IT_LIES = Placed(None, None, {})
+_AS_IT_LIES = Placed(None, {})
 
 
 class Placement:
@@ -87,11 +87,9 @@ class Placement:
         new: Order | None,
     ) -> Placed:
         row_major = is_dense(shape, strides)
-        corner = None if row_major else (slice(1),) * len(shape)
         if name in self.orders:
             shape, strides = ([each[k] for k in self.orders[name]] for each in (shape, strides))
             row_major = is_dense(shape, strides)
         array = self._contract.program.array[name]
-        return Placed(
-            new, corner, {} if row_major else passed_strides(array, shape, strides, sizes)
-        )
+        passed = {} if row_major else passed_strides(array, shape, strides, sizes)
+        return Placed(new, passed, self.orders.get(name))

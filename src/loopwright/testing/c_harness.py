@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loopwright.emit.function import parameters
+from loopwright.emit.entries import SLOT, call_entry
+from loopwright.emit.signature import parameters
 from loopwright.emit.text import braced
 from loopwright.ir.affine import Affine, choose, maximum, var
 from loopwright.ir.program import Array, Size
@@ -20,9 +21,9 @@ from loopwright.ir.region import Operand, Region, Subscript
 from loopwright.ir.types import DType, FpMode
 from loopwright.poly.arithmetic import exists, greatest
 from loopwright.runtime import cache
-from loopwright.runtime.code import Code
+from loopwright.runtime.code import MachineCode
 from loopwright.runtime.contract import Contract
-from loopwright.runtime.library import Library
+from loopwright.runtime.library import SharedLibrary
 from loopwright.runtime.loader import Compiled
 from loopwright.testing.interpreter import Machine
 
@@ -121,9 +122,10 @@ class Harness:
         start = ["void *lwh_arena = 0;", "int lwh_status = 0;"]
         head = f"{_EXPORTED} int {_ENTRY}({', '.join(declared) or 'void'})"
         text = "\n".join([*before, _ARENA, *braced(head, [*start, *braced("", body), *_RELEASE])])
-        path = cache.build(text + "\n", fp, ("-w", *flags))
-        library = Library(str(path), [(_ENTRY, contract.program)], threaded=True)
-        compiled = Compiled(program, contract, Code.of(library, _ENTRY))
+        entry = "\n".join([SLOT, *call_entry(_ENTRY, parameters(contract.program))])
+        path = cache.build(f"{text}\n{entry}\n", fp, ("-w", *flags))
+        kernel = SharedLibrary(str(path), threaded=True).kernel(_ENTRY)
+        compiled = Compiled(program, contract, MachineCode(None, kernel))
 
         def call(*args: Any) -> Any:
             named = dict(zip(source.parameters, args, strict=True))

@@ -13,11 +13,10 @@ from loopwright.frontend.python.scalars import element_type
 from loopwright.frontend.python.source import read
 from loopwright.frontend.python.values import Static, Weakness, weakness
 from loopwright.ir.errors import SourceError
+from loopwright.ir.sizes import LARGEST_SIZE
 from loopwright.ir.types import ArrayType, DType, bool_, c128, f64, i64
 
 _PYTHON_TYPES = {int: i64, float: f64, complex: c128, bool: bool_}
-# A larger integer is a seed or a hash, and no use in a bound.
-_LARGEST_SIZE = 2**46
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ def kind_of(value: Any) -> Kind:
 
 
 def _is_size(value: Any) -> bool:
-    return abs(int(value)) <= _LARGEST_SIZE
+    return abs(int(value)) <= LARGEST_SIZE
 
 
 def array_type(array: np.ndarray[Any, Any]) -> ArrayType:

@@ -1,4 +1,4 @@
-/* What lets Python handle a signal while its main thread is in a kernel of this library.
+/* What lets Python handle a signal while its main thread is in a kernel.
  *
  * Python's own handler only makes a note for the interpreter. During a call ours stands in front
  * of it, and raises the flag that the loops poll. The main thread then runs the Python handlers,
@@ -7,17 +7,16 @@
 #include <pthread.h>
 #include <signal.h>
 
-/* None of this is hot, and optimising it would take as long as a small kernel does. */
-#ifdef __clang__
-#pragma clang optimize off
-#else
-#pragma GCC optimize("O0")
-#endif
+#define VISIBLE __attribute__((visibility("default")))
 
-/* From Python's stable ABI, so that its headers are not needed. */
-extern int PyGILState_Ensure(void), PyErr_CheckSignals(void);
-extern void PyGILState_Release(int), PyErr_Fetch(void **, void **, void **);
-extern void PyErr_Restore(void *, void *, void *);
+/* From Python's ABI, so that its headers are not needed. */
+typedef void *Object;
+extern int PyGILState_Ensure(void), PyErr_CheckSignals(void), PyCallable_Check(Object);
+extern void PyGILState_Release(int), PyErr_Fetch(Object *, Object *, Object *), Py_DecRef(Object);
+extern void PyErr_Restore(Object, Object, Object), PyErr_SetNone(Object);
+extern Object PyObject_CallFunctionObjArgs(Object, ...), PyErr_Occurred(void);
+extern Object PyExc_KeyboardInterrupt;
+extern unsigned long PyThread_get_thread_ident(void);
 
 enum { QUIET, SIGNALLED, STOPPED };
 enum { SIGNALS = 3 };
@@ -28,8 +27,12 @@ static int is_hooked[SIGNALS];
 static volatile int state, listening, in_python;
 /* SIGINT is sure to raise. So the others may stop even if the main thread waits at a barrier. */
 static volatile int interrupt_raises;
-static pthread_t listener;
-static void *raised[3];
+static Object raised[3];
+
+VISIBLE struct {
+  unsigned long main_thread;
+  Object getsignal, default_handler, numbers[SIGNALS];
+} loopwright_signals;
 
 static void on_signal(int number, siginfo_t *info, void *context) {
   const struct sigaction *next = displaced;
@@ -61,18 +64,25 @@ static void unhook(void) {
   }
 }
 
-__attribute__((constructor)) static void forget_in_children(void) { pthread_atfork(0, 0, unhook); }
+static void after_fork(void) {
+  unhook();
+  loopwright_signals.main_thread = PyThread_get_thread_ident();
+}
 
-static int is_listener(void) { return listening && pthread_equal(pthread_self(), listener); }
+__attribute__((constructor)) static void watch_forks(void) { pthread_atfork(0, 0, after_fork); }
+
+static int is_main(void) { return PyThread_get_thread_ident() == loopwright_signals.main_thread; }
+
+static int is_listener(void) { return listening && is_main(); }
 
 /* The flag for a call to poll. Those of other threads, and of handlers, are never stopped. */
-static const volatile int *loopwright_flag(void) {
+VISIBLE const volatile int *loopwright_flag(void) {
   static const volatile int never = QUIET;
   return is_listener() ? &state : &never;
 }
 
 /* Whether to stop, once the flag is up. */
-static int loopwright_attend(void) {
+VISIBLE int loopwright_attend(void) {
   if (is_listener() && __sync_bool_compare_and_swap(&state, SIGNALLED, QUIET)) {
     const int gil = PyGILState_Ensure();
     /* A handler may install another. */
@@ -90,23 +100,30 @@ static int loopwright_attend(void) {
   return state == STOPPED;
 }
 
-/* The main thread calls these two around a kernel, with the GIL. */
-__attribute__((visibility("default"))) int loopwright_listen(int raises, int handles_others) {
-  if (in_python) return 0;
-  state = QUIET;
-  interrupt_raises = raises;
-  listener = pthread_self();
-  hook(handles_others ? SIGNALS : 1);
-  return 0;
+/* Its module keeps it alive. */
+static Object handler_of(int n) {
+  const Object getsignal = loopwright_signals.getsignal, number = loopwright_signals.numbers[n];
+  const Object handler = PyObject_CallFunctionObjArgs(getsignal, number, (Object)0);
+  Py_DecRef(handler);
+  return handler;
 }
 
-/* Whether the kernel was stopped. It raises what a handler raised. */
-__attribute__((visibility("default"))) int loopwright_finish(void) {
-  if (in_python) return 0;
+/* Whether this call is one that signals can stop. Both need the GIL. */
+static int start_listening(void) {
+  if (in_python || !is_main()) return 0;
+  state = QUIET;
+  interrupt_raises = handler_of(0) == loopwright_signals.default_handler;
+  hook(PyCallable_Check(handler_of(1)) || PyCallable_Check(handler_of(2)) ? SIGNALS : 1);
+  return 1;
+}
+
+/* Whether the kernel was stopped, and then an exception is set. */
+static int finish_listening(void) {
   unhook();
-  const int stopped = state == STOPPED;
+  if (state != STOPPED) return 0;
   if (raised[0]) PyErr_Restore(raised[0], raised[1], raised[2]);
-  else if (stopped) PyErr_CheckSignals();
+  /* The work is not done, so the call must not return, whoever took the signal. */
+  else if (!PyErr_CheckSignals()) PyErr_SetNone(PyExc_KeyboardInterrupt);
   raised[0] = 0;
-  return stopped;
+  return 1;
 }

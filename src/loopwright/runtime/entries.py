@@ -1,0 +1,197 @@
+"""Entries: what a checked call leaves behind, so that calls like it can be checked in C.
+
+An entry takes the same types as its example. Where an array of the example has no gaps, it takes
+any shape; else the same shape and strides. The kernel's own `admit` tests the sizes.
+"""
+
+import ctypes
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from loopwright.emit.signature import Parameter
+from loopwright.ir.program import Extent, Program
+from loopwright.ir.sizes import LARGEST_SIZE
+from loopwright.ir.types import bool_
+from loopwright.runtime.arguments import NDArray
+from loopwright.runtime.bridge import (
+    ArgumentRecord,
+    AxisRecord,
+    EntryRecord,
+    KernelRecord,
+    ResultRecord,
+)
+from loopwright.runtime.placement import Placed
+
+# NumPy's flags.
+_C_CONTIGUOUS, _F_CONTIGUOUS, _ALIGNED, _WRITEABLE = 0x1, 0x2, 0x100, 0x400
+# Each that does not suit a call costs it a few nanoseconds, or a `find`.
+_MOST_ENTRIES = 12
+
+
+class Entry(NamedTuple):
+    address: int
+    record: EntryRecord
+
+
+Entries: TypeAlias = tuple[Entry, ...]
+
+
+def with_entry(entries: Entries, entry: Entry | None) -> Entries:
+    if entry is None or entry in entries:
+        return entries
+    return entry, *entries[: _MOST_ENTRIES - 1]
+
+
+class _Wanted(NamedTuple):
+    """The fields of an `ArgumentRecord`."""
+
+    type: type
+    dtype: object
+    form: int
+    slot: int
+    least: int
+    most: int = 0
+    rank: int = 0
+    flags: int = 0
+    width: int = 0
+    written: bool = False
+    axes: tuple[tuple[int, ...], ...] = ()
+
+
+class EntryMaker:
+    """For one compiled program. Examples that are alike get the same entry."""
+
+    def __init__(
+        self,
+        program: Program,
+        parameters: Sequence[Parameter],
+        failure: Callable[[int], Exception],
+        find: Callable[..., Any] | None,
+    ) -> None:
+        """`find` gives the program's arguments, from a function and its own."""
+        self._program, self._parameters, self._failure, self._find = (
+            program,
+            parameters,
+            failure,
+            find,
+        )
+        self._slots = {parameter.name: slot for slot, parameter in enumerate(parameters)}
+        self._results = [array for array in program.arrays if array.role == "result"]
+        self._made: dict[object, Entry] = {}
+
+    def entry(
+        self, kernel: KernelRecord, example: Sequence[Any], placed: Mapping[str, Placed]
+    ) -> Entry | None:
+        """None if such calls need Python's help: with a copy, a view or a layout."""
+        program = self._program
+        orders = [placed[array.name].new or () for array in self._results]
+        if (
+            not kernel.admit
+            or any(program.returned.views)
+            or any(o != tuple(sorted(o)) for o in orders)
+        ):
+            return None
+        wanted = []
+        for name, value in zip(program.parameters, example, strict=True):
+            each = (
+                self._array(name, value, placed[name])
+                if name in placed
+                else self._number(name, value)
+            )
+            if each is None:
+                return None
+            wanted.append(each)
+        strides = [stride for each in placed.values() for stride in each.strides.values()]
+        if (key := (ctypes.addressof(kernel), *wanted)) not in self._made:
+            if len(self._made) >= _MOST_ENTRIES:
+                self._made.clear()
+            self._made[key] = self._entry(kernel, wanted, strides)
+        return self._made.get(key)
+
+    def _number(self, name: str, value: Any) -> _Wanted | None:
+        slot = self._slots[name]
+        dtype = self._parameters[slot].dtype
+        is_plain = type(value) in (int, float, bool) or isinstance(value, np.number | np.bool_)
+        if self._parameters[slot].passed != "value" or not is_plain:
+            return None
+        if dtype.is_float or isinstance(value, bool | np.bool_):
+            return _Wanted(type(value), None, ord("f" if dtype.is_float else "b"), slot, 0, 1)
+        least, most = (0, 1) if dtype == bool_ else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        if name not in self._program.array:
+            least, most = -LARGEST_SIZE, LARGEST_SIZE
+        return _Wanted(type(value), None, ord("i"), slot, least, min(most, 2**63 - 1))
+
+    def _array(self, name: str, value: NDArray, placed: Placed) -> _Wanted | None:
+        program = self._program
+        if type(value) is not np.ndarray or placed.new is not None:
+            return None
+        # An axis with one cell has no say in the layout of a result.
+        least = (
+            2 if program.returned.layouts and any(len(a.shape) > 1 for a in self._results) else 0
+        )
+        dense = (
+            _C_CONTIGUOUS
+            if placed.order is None
+            else _F_CONTIGUOUS * (placed.order == tuple(reversed(range(value.ndim))))
+        )
+        is_free = (
+            not placed.strides and value.flags.num & dense and min(value.shape, default=2) >= least
+        )
+        measures = {size.value: self._slots.get(size.name, -1) for size in program.sizes}
+        axes = tuple(
+            (measures.get(Extent(name, k), -1), *((-1, 0) if is_free else fixed))
+            for k, fixed in enumerate(zip(value.shape, value.strides, strict=True))
+        )
+        written = name in program.written
+        flags = _ALIGNED | _WRITEABLE * written | (dense if is_free else 0)
+        return _Wanted(
+            np.ndarray,
+            value.dtype,
+            ord("a"),
+            self._slots[name],
+            least if is_free else 0,
+            0,
+            value.ndim,
+            flags,
+            value.itemsize,
+            written,
+            axes,
+        )
+
+    def _entry(self, kernel: KernelRecord, wanted: list[_Wanted], strides: list[int]) -> Entry:
+        program, results = self._program, self._results
+        outputs = [*program.parameters, *(array.name for array in results)]
+        returns = (program.returns,) if isinstance(program.returns, str) else program.returns
+        slots = [*[0] * len(self._parameters), *strides]
+        arguments = (ArgumentRecord(*e[:-1], _table(AxisRecord, e.axes)) for e in wanted)
+        made = ((a.dtype.numpy, self._slots[a.name], len(a.shape)) for a in results)
+        failure = self._failure
+
+        def fail(status: int) -> None:
+            raise failure(status)
+
+        record = EntryRecord(
+            kernel=ctypes.pointer(kernel),
+            fail=fail,
+            slot_count=len(slots),
+            argument_count=len(wanted),
+            result_count=len(results),
+            extent_count=sum(len(array.shape) for array in results),
+            return_count=len(returns or ()),
+            returns_tuple=isinstance(program.returns, tuple),
+            slots=_table(ctypes.c_int64, slots),
+            arguments=_table(ArgumentRecord, arguments),
+            results=_table(ResultRecord, made),
+            returns=_table(ctypes.c_int64, map(outputs.index, returns or ())),
+        )
+        if self._find is not None:
+            record.find = self._find
+        return Entry(ctypes.addressof(record), record)
+
+
+def _table(kind: Any, rows: Iterable[Any]) -> Any:
+    """A C array. ctypes keeps what its items refer to alive."""
+    items = list(rows)
+    return (kind * len(items))(*items)
