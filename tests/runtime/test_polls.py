@@ -69,7 +69,8 @@ def soon(number=signal.SIGINT):
     """Send a signal once the main thread has been in a kernel for a while."""
 
     def send():
-        while sys._current_frames()[threading.main_thread().ident].f_code.co_name != "_heeding":
+        main = threading.main_thread().ident
+        while sys._current_frames()[main].f_code.co_name not in ("_run", "__call__"):
             time.sleep(0.005)
         start = time.process_time()
         while time.process_time() < start + 0.05:

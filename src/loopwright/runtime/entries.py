@@ -86,7 +86,10 @@ class EntryMaker:
     ) -> Entry | None:
         """None if such calls need Python's help: with a copy, a view or a layout."""
         program = self._program
-        orders = [placed[array.name].new or () for array in self._results]
+        results = [placed[array.name] for array in self._results]
+        orders = [each.new or () for each in results]
+        if any(each.strides for each in results):
+            return None
         if (
             not kernel.admit
             or any(program.returned.views)
