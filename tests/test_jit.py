@@ -154,8 +154,8 @@ def test_a_damaged_entry_is_replaced(optimised, tmp_path, damage):
             a[i] += a[i - 1]
 
     lw.jit(scan)(np.ones(3))
-    (entry,) = (tmp_path / "cache").glob("*.steps")
-    entry.write_bytes(damage)
+    for entry in [*tmp_path.glob("cache/*.steps"), *tmp_path.glob("cache/*.pickle")]:
+        entry.write_bytes(damage)
     lw.jit(scan)(a := np.ones(3))
     assert (a.tolist(), len(optimised)) == ([1, 2, 3], 2)
 

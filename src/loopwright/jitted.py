@@ -143,8 +143,7 @@ def _sizes_to_tune_at(program: Program, args: Sequence[Any]) -> dict[str, int] |
 def _scheduled(program: Program, fp: FpMode, sizes: dict[str, int] | None) -> Schedule:
     """The optimiser's schedule, from its log on disk if this very program has been seen before.
 
-    The program is translated afresh in every process, and a log is proved again as it is applied.
-    So no entry can be stale, and a damaged one only costs the time to replace it.
+    A log is proved again as it is applied, so a damaged one only costs the time to replace it.
     """
     with NO_FORK:
         from importlib.metadata import version
