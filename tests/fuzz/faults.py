@@ -23,7 +23,7 @@ TESTS = Path(__file__).parents[1]
 FAULTS = tomllib.loads(Path(__file__).with_name("faults.toml").read_text())["fault"]
 # Limits in kernels and CPU time give the same verdict however busy the machine is.
 # The time is two minutes of two cores.
-COUNTS, CPU_SECONDS = {"kernels": 130, "programs": 300}, 240
+COUNTS, CPU_SECONDS = {"kernels": 130, "irregular": 60, "programs": 300}, 240
 
 
 def edits(fault):

@@ -115,8 +115,8 @@ class C:
     # Signed overflow is undefined, so the integers that kernels compute are unsigned.
     integers: tuple[DType, ...] = (u64, u32, u8)
     quotient, both, either, always = "/", "&&", "||", "1"
-    # Whether arguments are plain pointers to their elements, and whether there is an `effect`.
-    has_pointers, has_effects = True, False
+    # Whether arguments are plain pointers to their elements.
+    has_pointers = True
 
     def __init__(self, old_style: bool = False) -> None:
         self._old_style = old_style

@@ -15,6 +15,8 @@ from loopwright.ir.types import FpMode, i32
 
 # The array that holds bounds. Its values are meant to be at most `n` and `m`.
 OFFSETS = "first"
+# The array from which a best value is picked. It is worth making long, and full of ties.
+SCORES = "scores"
 
 _Body = Callable[[Enclosure], Lines]
 
@@ -26,7 +28,8 @@ def random_irregular_kernel(
     dialect: Dialect | None = None,
 ) -> Specimen:
     language = language or ("c" if dice.chance(40) else "python")
-    say = _IrregularPhrases(dice, dialect or DIALECTS[language], dice.chance(75), fp != "strict")
+    dialect = dialect or (C(old_style=dice.chance(15)) if language == "c" else DIALECTS[language])
+    say = _IrregularPhrases(dice, dialect, dice.chance(75), fp != "strict")
     return _IrregularWriter(say).specimen(fp)
 
 
@@ -177,9 +180,11 @@ class _IrregularWriter(KernelWriter):
             Enclosure().inside(*ranges),
             DrawnVariable(f"s{next(self._numbers)}", self.say.dtype, 0),
         )
-        source = DrawnVariable("x" if len(ranges) == 1 else "X", best.dtype, len(ranges))
+        source = DrawnVariable(
+            SCORES if len(ranges) == 1 else SCORES.upper(), best.dtype, len(ranges)
+        )
         term = self.say.use(source, *map(self.say.near, scope.counters))
-        head, tail = dialect.scalar(best, "1"), self._returned(best)
+        head, tail = dialect.scalar(best, dice.pick(("1", "0", "0"))), self._returned(best)
         wins = f"{term} {dice.pick(('>', '>', '<', '>=', '<='))} {best.name}"
         body = dialect.branch(wins, dialect.assign(best.name, "", term), [])
         match dice.pick(("maximum", "position", "position", "any", "sum")):
@@ -280,8 +285,8 @@ class _IrregularWriter(KernelWriter):
         return lines + self._exit(Enclosure(), worst.name, ends=True)
 
     def _effect(self) -> Lines:
-        """A call that may do anything to what it is given, where the dialect has one."""
-        if not (isinstance(self.dialect, C) and self.dialect.has_effects):
+        """In C, a call that may do anything to what it is given."""
+        if not isinstance(self.dialect, C):
             return []
         cell, dtype = self.say.cell(Enclosure())
         return self.dialect.effect(cell, dtype)

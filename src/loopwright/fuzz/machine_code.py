@@ -11,8 +11,10 @@ from random import Random
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from loopwright.frontend.python.kernel import PythonKernel
+from loopwright.fuzz.irregular import SCORES
 from loopwright.fuzz.judge import Judge
 from loopwright.fuzz.specimen import Broken
 from loopwright.fuzz.stores import Stores
@@ -36,6 +38,7 @@ _THREAD_COUNTS = (1, 2, 5)
 # Long enough to fill vectors. CPython runs these, at a twentieth of the interpreter's cost.
 _LARGE_SCALE, _LARGE_WORK = 17, 12_000
 _BAD_SUBSCRIPT = 127
+_LONG_ROW = 290
 # A source that needs more is taken to be endless. A schedule may need so many times as much.
 _MOST_INSTANCES, _DETOURS = 2_000, 30
 # Exact arithmetic leaves only the sign of a zero to differ.
@@ -73,6 +76,8 @@ class Examples:
             watched += [each for each in quiet if not self._outcome(each.inputs).refused]
         source = partial(interpret, judge.defensive)
         self._stores = [(str(each), Stores(source, each.inputs)) for each in watched]
+        if is_generated and SCORES in (name.lower() for name in judge.source.array):
+            self.found += self._with_long_rows()
         if self.found and judge.source.language == "python":
             self.found += self._with_bad_subscripts(self.found[0])
         if (
@@ -95,6 +100,19 @@ class Examples:
         runs = [(e, e.expected.coverage.stored) for e in made if e and e.expected.coverage]
         return most_varied(source, runs, most)
 
+    def _with_long_rows(self) -> Iterator[RunExample]:
+        """Calls in which a selection has enough iterations to be split among lanes."""
+        judge = self._judge
+        for salt, long in enumerate("nm"):
+            wanted = dict.fromkeys(judge.sizer.knobs, 2) | {long: _LONG_ROW}
+            sizing = judge.sizer.near(wanted)
+            if sizing and _LONG_ROW // 2 < sizing.work < _MOST_INSTANCES:
+                inputs = _rounded(generate(judge.defensive, sizing, "signed", judge.seed + salt))
+                for name in inputs.buffers if judge.fp == "strict" else ():
+                    _spoil(inputs.arguments[name], Random(judge.seed + salt))
+                if example := self._example(sizing, inputs):
+                    yield example
+
     def _outcome(self, inputs: Inputs, machine: type[Machine] = Machine) -> Outcome:
         """The source's."""
         program = self._judge.defensive
@@ -112,10 +130,13 @@ class Examples:
             return Outcome({}, refused=True, endless=True)
 
     def _interpreted(self, sizing: Sizing, family: Family, salt: int) -> RunExample | None:
-        judge, machine = self._judge, Machine
+        judge = self._judge
         inputs = generate(judge.defensive, sizing, family, judge.seed + salt)
-        if judge.fp != "strict":
-            inputs, machine = _rounded(inputs), _ExactMachine
+        return self._example(sizing, inputs if judge.fp == "strict" else _rounded(inputs))
+
+    def _example(self, sizing: Sizing, inputs: Inputs) -> RunExample | None:
+        judge = self._judge
+        machine = Machine if judge.fp == "strict" else _ExactMachine
         try:
             example = RunExample(sizing, inputs, self._outcome(inputs, machine))
         except _Inexact:
@@ -262,6 +283,13 @@ class _ExactMachine(Machine):
             if not (abs(value) < limit and np.rint(value * 64) == value * 64):
                 raise _Inexact
         return value
+
+
+def _spoil(data: NDArray[Any], rng: Random) -> None:
+    """Reals may get a NaN, and may be brought to zeros of either sign at one end of their range."""
+    if data.dtype.kind == "f" and data.size:
+        data[rng.choice((data > 0, data < 0, data > 9))] = 0
+        data.flat[rng.randrange(data.size)] = rng.choice((np.nan, 0.0))
 
 
 def _quiet(inputs: Inputs) -> Inputs:

@@ -38,7 +38,9 @@ from loopwright.testing.difftest import always_threaded
 Only = Literal["kernels", "irregular", "complex", "programs"]
 
 # Short sequences from one kernel share its analysis, and long ones make isl slow.
-_SEQUENCES = 16
+_SEQUENCES = 20
+# Exits give more statements to choose from, and cost more to get data for.
+_IRREGULAR_SEQUENCES = 28
 # Sanitizers slow isl down too, and only have something to say about compiled code.
 _SANITIZED_SEQUENCES = 4
 _MOST_ATTEMPTS = 10
@@ -173,7 +175,8 @@ class _Session:
             if (opened := self._open(case)) is None:
                 return
             judge, examples = opened
-            count = _SANITIZED_SEQUENCES if self._toolchain.sanitized else _SEQUENCES
+            count = _IRREGULAR_SEQUENCES if judge.source.has_controls else _SEQUENCES
+            count = _SANITIZED_SEQUENCES if self._toolchain.sanitized else count
             ends = [self._wander(case, judge, examples, dice, favoured) for _ in range(count)]
             ends = sorted((end for end in ends if end[0].steps), key=lambda end: -_variety(end[1]))
             if self.findings.failures:

@@ -37,8 +37,6 @@ class PlainPython(Python):
 class PlainC(C):
     """A scalar argument is a struct's member. If `paged`, so is each cell of an array."""
 
-    has_effects = True
-
     def __init__(self, paged: bool, old_style: bool = False) -> None:
         super().__init__(old_style)
         self._paged, self.has_pointers = paged, not paged

@@ -3,6 +3,7 @@
 from loopwright.fuzz.array_kernels import random_array_kernel
 from loopwright.fuzz.dialects import Language
 from loopwright.fuzz.dice import Dice
+from loopwright.fuzz.irregular import random_irregular_kernel
 from loopwright.fuzz.kernels import random_kernel
 from loopwright.fuzz.programs.dialects import PlainC, PlainPython
 from loopwright.fuzz.programs.guarded import guarded_stores
@@ -24,6 +25,8 @@ FAMILIES: dict[tuple[Language, str], int] = {
     ("python", "guarded"): 3,
     ("python", "numpy"): 8,
     ("python", "long"): 2,
+    ("python", "irregular"): 6,
+    ("c", "irregular"): 8,
     ("c", "loops"): 2,
     ("c", "guarded"): 4,
     ("c", "openmp"): 5,
@@ -36,6 +39,10 @@ def random_program(dice: Dice, family: tuple[Language, str] | None = None) -> Sp
     dialect = PlainPython() if language == "python" else PlainC(paged=dice.chance(40))
     if kind == "loops":
         return random_kernel(dice, language, affine=dice.chance(40), dialect=dialect)
+    if kind == "irregular":
+        if language == "c" and dice.chance(20):
+            dialect = PlainC(paged=False, old_style=True)
+        return random_irregular_kernel(dice, language, dialect=dialect)
     if kind == "arrays":
         return random_array_kernel(dice, dialect)
     writer = Writer(dice, dialect)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from loopwright.auto.optimize import optimize
 from loopwright.emit.region import rewrite
-from loopwright.frontend.c.kernel import read_kernels, region_of
+from loopwright.frontend.c.kernel import read_file, region_of
 from loopwright.fuzz.dice import Dice
 from loopwright.fuzz.isolation import Cabin, allowance
 from loopwright.fuzz.pages import WatchedArrays, extra_store
@@ -82,13 +82,15 @@ def _timed(
 def _optimized(path: Path, events: Counter[str]) -> str:
     """The file as `opt` writes it."""
     try:
-        (kernel,) = read_kernels(path)
+        # A call with unknown effects parts the region, and may leave none of it.
+        kernels = read_file(path, splits="nudge_" in path.read_text()).kernels
     except SourceError as error:
         raise Broken("runs", f"the compiler takes it, and we do not: {error.message}") from None
-    region, schedule = region_of(kernel), optimize(kernel)
-    if region.obstacle:
+    made = [(region_of(kernel), optimize(kernel)) for kernel in kernels]
+    if all(region.obstacle for region, _ in made):
         events["programs that opt left as they were"] += 1
-    return rewrite([(region, schedule._program, str(schedule.log))], schedule.fp).decode()
+    changes = [(region, schedule._program, str(schedule.log)) for region, schedule in made]
+    return rewrite(changes, "strict").decode() if changes else path.read_text()
 
 
 def _python_runner(function: Callable[..., Any]) -> _Runner:
