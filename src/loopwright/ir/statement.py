@@ -243,7 +243,7 @@ class Statement:
 def _is_unsigned(value: Expr) -> bool:
     """Whether a real is `0.0`, positive or a NaN."""
     match value:
-        case Call("abs" | "square"):
+        case Call("abs" | "square" | "complex.abs" | "numpy.abs" | "numpy.fused_abs"):
             return True
         case Call("mul", (left, right)):
             return left == right

@@ -57,7 +57,10 @@ class Harness:
         self._slots = {each.name: f"lwh_{n}" for n, each in enumerate(parameters(self._program))}
 
     def given(self, name: str) -> str:
-        """The harness's parameter for an argument or a size."""
+        """An argument or a size in the harness: its address, or the value of a read-only scalar."""
+        array = self._program.array.get(name)
+        if array and array.dtype.is_complex and not (array.shape or name in self._program.written):
+            return f"(*({_c_type(array.dtype)} *){self._slots[name]})"
         return self._slots[name]
 
     def address_of(self, array: NDArray[Any]) -> str:

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 import loopwright as lw
+from loopwright.cli import main
 from tests.frontend.c.programs import PRELUDE, same_results, write
 
 # A NaN's sign is not kept, so all are printed alike.
@@ -135,6 +136,19 @@ def test_a_temporary_that_is_made_part_by_part_blocks_no_step(tmp_path):
     s = lw.Schedule(lw.from_c(write(tmp_path, SUM.replace("{ %s }", body))))
     s.parallelize("i")
     assert s.difftest().exact
+
+
+def test_the_original_is_called_with_complex_scalars(tmp_path, capsys):
+    text = """#include <complex.h>
+    double complex gain;
+    void f(int n, float complex alpha, double complex *y, double complex *total) {
+      [[
+      for (int i = 0; i < n; i++) *total += y[i] = gain * y[i] + alpha;
+      ]]
+    }"""
+    with pytest.raises(SystemExit):
+        main(["test", str(write(tmp_path, text))])
+    assert "bit-identical" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
