@@ -1,6 +1,7 @@
 """Random whole programs, of every family."""
 
 from loopwright.fuzz.array_kernels import random_array_kernel
+from loopwright.fuzz.complex_kernels import random_complex_program
 from loopwright.fuzz.dialects import Language
 from loopwright.fuzz.dice import Dice
 from loopwright.fuzz.irregular import random_irregular_kernel
@@ -27,6 +28,8 @@ FAMILIES: dict[tuple[Language, str], int] = {
     ("python", "long"): 2,
     ("python", "irregular"): 6,
     ("c", "irregular"): 8,
+    ("python", "complex"): 3,
+    ("c", "complex"): 2,
     ("c", "loops"): 2,
     ("c", "guarded"): 4,
     ("c", "openmp"): 5,
@@ -43,6 +46,8 @@ def random_program(dice: Dice, family: tuple[Language, str] | None = None) -> Sp
         if language == "c" and dice.chance(20):
             dialect = PlainC(paged=False, old_style=True)
         return random_irregular_kernel(dice, language, dialect=dialect)
+    if kind == "complex":
+        return random_complex_program(dice, dialect)
     if kind == "arrays":
         return random_array_kernel(dice, dialect)
     writer = Writer(dice, dialect)
