@@ -93,8 +93,10 @@ def _layouts(dice: Dice, specimen: Specimen) -> list[Layout]:
         return ["dense", *dice.shuffled(others)[:2]]
     if is_paged(specimen):
         return ["cells"] * 2
+    # One pitch serves all the inner dimensions in C, so only a matrix can have rows a page long.
+    rows: Layout = "dense" if "[w][w]" in specimen.source else "rows"
     # Overlap would bring races into the user's own parallel loops.
-    return ["dense", "rows", "dense" if "#pragma omp" in specimen.source else "overlapping"]
+    return ["dense", rows, "dense" if "#pragma omp" in specimen.source else "overlapping"]
 
 
 def _affordable(specimen: Specimen) -> int:
