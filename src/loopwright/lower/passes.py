@@ -23,6 +23,7 @@ from loopwright.lower.selections import split_selections
 from loopwright.lower.storage import place_locals
 from loopwright.lower.teams import outline_iterations, start_teams
 from loopwright.lower.unrolling import unroll
+from loopwright.lower.unswitching import unswitch_checks
 from loopwright.lower.vectors import use_vector_types
 from loopwright.poly.loopgen import generate
 
@@ -34,6 +35,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     insert_prefetches,
     choose_concurrency,
     cut_into_pieces,
+    unswitch_checks,
     insert_polls,
     split_selections,
     # Innermost loops, while their bodies are still plain statements.

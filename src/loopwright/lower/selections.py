@@ -1,8 +1,8 @@
 """How a concurrent loop makes a selection (`ir/selection.py`), with the bits of the plain loop.
 
 Threads each take runs of iterations, whose results are compared afterwards in order. Each SIMD lane
-keeps its own best, and in which block it found that; of two lanes, the one with the later find is the
-challenger. The iterations that are left over run last, on the cells themselves.
+keeps its own best, and in which block it found that; of two lanes, the one with the later find is
+the challenger. The iterations that are left over run last, on the cells themselves.
 """
 
 from collections.abc import Callable, Mapping, Sequence

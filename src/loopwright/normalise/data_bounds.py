@@ -76,11 +76,28 @@ class _Rewriter:
 
     def _item(self, item: Item) -> Code:
         if isinstance(item, For) and (self._is_data(item.start) or self._is_data(item.running)):
-            return self._loop(item if abs(item.step) == 1 else self._counted(item))
+            return self._loop(self._aligned(item) if abs(item.step) == 1 else self._counted(item))
         item = map_bodies(map_expressions(item, self._expression), self.code)
         if isinstance(item, Let):
             return (Assign(Access(item.name, i64), item.value, item.place, numbered=False),)
         return (item,)
+
+    def _aligned(self, loop: For) -> For:
+        """Running over the cells that it stores to. `a[first + k]` would be a lookup."""
+        inner = {item.name for item in items(loop.body) if isinstance(item, Let)}
+        stores = (item.target for item in items(loop.body) if isinstance(item, Assign))
+        offsets = {
+            Affine(tuple(t for t in index.terms if self._is_data(Affine((t,))))) * weight
+            for cell in stores
+            for index in cell.indices
+            if abs(weight := index.coefficient(loop.iterator)) == 1
+        }
+        offset = offsets.pop() if len(offsets) == 1 else affine(0)
+        if not offset.names <= self._cells.keys() - inner:
+            return loop
+        values = {loop.iterator: var(loop.iterator) - offset}
+        running, body = loop.running.substitute(values), substituted(loop.body, values)
+        return replace(loop, start=loop.start + offset, running=running, body=body)
 
     def _counted(self, loop: For) -> For:
         """Counting its iterations. A stride from a start that only the data know is not affine."""

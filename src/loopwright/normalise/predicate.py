@@ -203,12 +203,13 @@ class _Converter:
             return nodes
         flag = self._locals.control("going", bool_)
         # Dataflow cannot tell that one of the guarded writes is sure to happen.
-        unset = (cell for cell in _scalars_set(rest) if cell.array in live - on_entry)
-        nodes += tuple(
-            self._set(cell, False, item.place, context)
-            for cell in unset
-            if self._locals.arrays[cell.array].role == "local"
-        )
+        cells = [e for e in _scalars_set(rest) if self._locals.arrays[e.array].role == "local"]
+        unset = [(cell, context) for cell in cells if cell.array in live - on_entry]
+        if isinstance(loop := rest[0], For) and INFINITY not in loop.iterations.names:
+            dead = on_entry - live_before(loop.body, on_entry | live, exits)
+            runs = context.domain & loop.running.substitute({loop.iterator: loop.start})
+            unset += ((cell, replace(context, domain=runs)) for cell in cells if cell.array in dead)
+        nodes += tuple(self._set(cell, False, item.place, where) for cell, where in unset)
         nodes += (self._set(flag, True, item.place, context),)
         inside = replace(
             self._under(context, flag, live | {flag.array}),

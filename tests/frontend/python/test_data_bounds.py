@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
+import loopwright as lw
 from loopwright.ir.errors import SourceError
 
 A = np.array
@@ -158,3 +159,60 @@ def test_an_array_that_nothing_bounds_is_refused(translation):
 
     with pytest.raises(SourceError, match="nothing bounds it"):
         translation(f, A([1, 2]))
+
+
+def test_a_loop_may_not_change_a_length_by_the_data(translation):
+    def f(a, used):
+        for count in used:
+            a = a[:count] + 1
+        return a.sum()
+
+    with pytest.raises(SourceError, match="changes the shape"):
+        translation(f, A([1, 2]), A([2, 1]))
+
+
+def test_a_bound_that_an_exit_skipped_is_computed_again(agrees):
+    def f(a, used):
+        total = 0
+        while total < 9:
+            k = used[total % 2]
+            for weight in (1, 2):
+                if a[0] * weight > total:
+                    break
+                total += a[:k].sum()
+            total += a[:k].sum() + np.arange(k).sum()
+        return total
+
+    agrees(f, (A([1, 2, 4]), A([1, 3])))
+
+
+def test_long_rows_are_summed_in_blocks_and_rows_get_threads():
+    @lw.jit
+    def f(first, entry):
+        out = np.empty(len(first) - 1)
+        for r in range(len(out)):
+            out[r] = entry[first[r] : first[r + 1]].mean()
+        return out
+
+    first, entry = A([0, 2, 10**6]), np.full(10**6, 0.1)
+    np.testing.assert_allclose(f(first, entry), 0.1, rtol=1e-14)
+    assert 'parallelize("r"' in str(f.schedule(first, entry).log)
+
+
+def test_machine_code_checks_rows_only_where_they_may_leave_the_array():
+    def f(first: lw.i64[:], entry: lw.i64[:]):
+        for r in range(len(first) - 1):
+            for p in range(first[r], first[r + 1]):
+                entry[p] = 2 * entry[p] + r
+            entry[first[r] : first[r + 1]] += 1
+
+    schedule = lw.Schedule(lw.kernel(f))
+    schedule.vectorize("entry_i")
+    fast = schedule.compile()
+    for first in ([0, 2, 5], [-5, -1, 3], [9, 0, 5]):
+        ours, theirs = np.arange(5), np.arange(5)
+        fast(A(first), ours), f(first, theirs)
+        assert ours.tolist() == theirs.tolist()
+    for first in ([0, 6], [-6, 0]):
+        with pytest.raises(IndexError):
+            fast(A(first), np.arange(5))

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import loopwright as lw
 from loopwright.ir.affine import TRUE
 from loopwright.ir.errors import SourceError, Unfit
 from loopwright.ir.tree import loops
@@ -355,3 +356,54 @@ def test_raise_and_assert_on_data_leave_what_cpython_leaves(agrees, raises_alike
 
     agrees(f, (A([4.0, 9]), 5))
     raises_alike(f, (A([4.0, -1, 9]), 5), (A([1e6, 4]), 5), (A([64.0]), 2), same_memory=True)
+
+
+def test_the_last_array_of_a_counted_while_with_another_test(agrees, reals):
+    def f(x, limit):
+        count, error = 0, 1.0
+        while count < limit and error > 0.1:
+            new = x / 2
+            error = abs(new).max()
+            x = new
+            count += 1
+        return new, count
+
+    agrees(f, (reals(3), 2), (reals(3), 50))
+
+
+def test_what_a_loop_with_a_break_leaves_does_not_keep_threads_from_the_loop_round_it():
+    def escape(start: lw.f64[:], out: lw.i64[:], limit: int):
+        for i in range(len(start)):
+            x = start[i]
+            for k in range(limit):  # noqa: B007
+                x = x * x + 0.3
+                size = abs(x)
+                if size > 2:
+                    break
+            out[i] = k + int(size)
+
+    schedule = lw.Schedule(lw.kernel(escape))
+    schedule.parallelize("i")
+    fast, start = schedule.compile(), np.linspace(-2, 2, 9)
+    ours, theirs = np.zeros((2, 9), np.int64)
+    fast(start, ours, 6), escape(start, theirs, 6)
+    assert ours.tolist() == theirs.tolist()
+    with pytest.raises(UnboundLocalError):
+        fast(start, ours, 0)
+
+
+def test_machine_code_raises_and_returns_views_that_the_data_cut():
+    @lw.jit
+    def f(a, used):
+        for r in range(len(a)):
+            if a[r, : used[r]].max() > 5:
+                return a[r, : used[r]]
+        raise LookupError("no such row")
+
+    a = np.arange(9).reshape(3, 3)
+    assert (row := f(a, A([3, 2, -1]))).tolist() == [6, 7]
+    assert np.shares_memory(row, a)
+    with pytest.raises(LookupError, match=r"test_exits.py:\d+:\d+: no such row"):
+        f(a - 9, A([1, 1, 1]))
+    with pytest.raises(ValueError, match="no elements"):
+        f(a, A([1, 0, 1]))

@@ -102,6 +102,10 @@ class Assumptions:
         self._add(self._reason(needed) if simply else needed)
         return True
 
+    def is_affordable(self, claim: Condition, scope: Reach) -> bool:
+        """Whether some sizes make `claim` hold throughout `scope`, and do not leave that empty."""
+        return not self.holds(~self._always(claim, scope), scope)
+
     def decide(self, claim: Condition, scope: Reach) -> bool | None:
         """Whether `claim` holds throughout `scope`, in every call that the program serves."""
         if self.assume(claim, scope):

@@ -327,6 +327,8 @@ class Builder:
         with self.collect() as body, self._open(label):
             yield label
         self.code += [Block(label.name, tuple(body), self.place)] if label.exits else body
+        if label.exits:
+            self._named.clear()  # an exit may have skipped them
 
     def _new_label(self) -> BlockLabel:
         return BlockLabel(f"block {next(self._label_numbers)}", len(self.scope.iterators))

@@ -233,7 +233,7 @@ class Carried:
         for before, after in zip(old.shape, new.shape, strict=True):
             same = before.equals(after) | ((before <= 0) & (after <= 0))
             differs = b.assumptions.foresee(same, b.scope) is False or (before - after).is_constant
-            if differs and not b.holds(same):
+            if (differs or b.sizes.is_data(same)) and not b.holds(same):
                 raise SourceError(f"a loop that changes the shape of `{name}` is not supported")
             equate(b, before, after)
 

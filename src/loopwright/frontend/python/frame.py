@@ -35,7 +35,7 @@ from loopwright.frontend.python.values import (
     joined_kind,
 )
 from loopwright.ir.affine import FALSE, TRUE, Condition, Substitution
-from loopwright.ir.errors import SourceError
+from loopwright.ir.errors import SourceError, Unfit
 from loopwright.ir.expr import Access, Const, Expr, Holds, Index, Select, walk
 from loopwright.ir.types import i64
 from loopwright.poly.arithmetic import simplify
@@ -150,7 +150,7 @@ class Frame:
         if not name.startswith(RESULT) and not self.b.holds(~binding.unbound):
             if self.b.holds(binding.unbound):
                 raise Unassigned(f"`{name}` may be read before it is assigned")
-            self.b.require(~binding.unbound, UnboundLocalError, "{} has not been assigned")
+            self._require_assigned(~binding.unbound)
         match state := binding.state:
             case Held():
                 return self.cells(name).read(state)
@@ -174,6 +174,13 @@ class Frame:
             case Tensor() if state.origin in self._deferred:
                 return self._used(state)
         return state
+
+    def _require_assigned(self, claim: Condition) -> None:
+        """After `for k in range(n)` with a `break`, it is enough that the loop is not empty."""
+        b = self.b
+        is_general = b.assumptions.example is None and b.is_dynamic(claim)
+        by_sizes = is_general and b.assumptions.is_affordable(claim, b.scope)
+        b.require(claim, Unfit if by_sizes else UnboundLocalError, "{} has not been assigned")
 
     def _used(self, tensor: Tensor) -> Tensor:
         b, deferred = self.b, self._deferred[tensor.origin]

@@ -14,7 +14,7 @@ from loopwright.frontend.python.carried import Carried
 from loopwright.frontend.python.counters import CountedWhile, as_counted
 from loopwright.frontend.python.exits import ExitTarget
 from loopwright.frontend.python.expressions import Evaluator, written_by
-from loopwright.frontend.python.frame import Manner, Unassigned
+from loopwright.frontend.python.frame import Manner, Unassigned, Unusable
 from loopwright.frontend.python.library.sequences import items_of
 from loopwright.frontend.python.scalars import call
 from loopwright.frontend.python.syntax import own_nodes
@@ -236,6 +236,7 @@ class LoopTranslator:
         role, past = "a bound of the loop", (1 if loop.step > 0 else -1) * loop.inclusive
         start = b.bound(first, role, "start")
         stop = b.bound(limit, role, "stop") - b.bound(offset, role, "offset") + past
+        unusable = self._unusable()
         ended, items = ExitTarget(self._frame), Items(start, stop, loop.step, integer)
         with b.collect() as code, ended.block(), self._repeated(node, loop.counter, items) as at:
             counter = replace(integer(at), weak=first.weak)
@@ -247,9 +248,14 @@ class LoopTranslator:
                 b.findings.note("uncounted", node)
         b.code += code
         read = [each for item in ir.items(tuple(setup)) for each in ir.expressions(item)]
-        if written_by(code) & arrays_in(*read, *expressions((offset, limit))):
+        # Where another test ends it, only a `While` keeps the arrays of the iteration before.
+        is_lossy = loop.other_tests and self._unusable() - unusable
+        if is_lossy or written_by(code) & arrays_in(*read, *expressions((offset, limit))):
             b.findings.note("uncounted", node)
         return True
+
+    def _unusable(self) -> set[str]:
+        return {name for name, e in self._frame.variables.items() if isinstance(e.state, Unusable)}
 
     def _leave_unless(self, node: ast.expr, target: ExitTarget) -> None:
         if self._frame.reachable and (test := self._evaluator.test(node)) != Const(True, bool_):

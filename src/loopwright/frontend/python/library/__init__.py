@@ -6,6 +6,7 @@ from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.library import (
     complex_numbers,
     creation,
+    histograms,
     layout,
     reductions,
     sequences,
@@ -38,6 +39,7 @@ __all__ = [
     "creation",
     "function",
     "grid",
+    "histograms",
     "layout",
     "matmul",
     "power",

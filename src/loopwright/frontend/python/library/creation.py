@@ -198,7 +198,7 @@ def arange(
     b: Builder, start: Value, stop: Value = NONE, step: Value = UNIT, dtype: Value = NONE
 ) -> Value:
     given = (literal(0), start, step) if stop == NONE else (start, stop, step)
-    first, end = (b.size(each, "a bound") for each in given[:2])
+    first, end = (b.bound(each, "a bound", "bound") for each in given[:2])
     if (stride := b.constant(step, "the step")) == 0:
         raise SourceError(f"the step in {b.subject} is zero")
     cases = [Scalar(case.expr) for each in given for case in leaves(as_number(each))]

@@ -64,13 +64,22 @@ def accurate_sum(
     is_product = dtype != f16 and _is_matrix_product(terms, over)
     sizes = _lengths(b, dtype.real, blas=blas, is_product=is_product)
     short = _few_terms(b, lengths, sizes.short)
-    if (is_short := b.decide(short)) is True:
+    # Rows from data are mostly short, however long they might be.
+    from_data = b.sizes.is_data(short)
+    if (is_short := (b.assume(short) or None) if from_data else b.decide(short)) is True:
         return fold(b, "add", terms, over, name)
     if dtype.real != f64 and not is_product:
         return _in_double(b, terms, over, name)
     if b.assumptions.example is None and not _may_have_two_forms(b, terms, over, is_product):
         return fold(b, "add", terms, over, name)
     result = _allocate(b, name, dtype, terms, over)
+    if from_data:
+        with b.collect(b.under(Holds(short))) as plain:
+            _in_order(b, "add", result, terms, over)
+        with b.collect(b.under(Holds(~short))) as blocked, b.aside():
+            _in_blocks(b, result, terms, over, sizes.block, is_product=is_product)
+        b.branch(Holds(short), plain, blocked)
+        return result
     with b.only_if(Holds(~short) if is_short is None else Const(True, bool_)), b.aside():
         _in_blocks(b, result, terms, over, sizes.block, is_product=is_product)
     if is_short is None or b.assumptions.example is None:
@@ -164,7 +173,8 @@ def _in_blocks(
     within = [k for k in range(cut, terms.ndim) if k in over]
     cells = [k for k in range(terms.ndim) if k not in over and (is_product or k > cut)]
     outer = [*(k for k in range(cut) if k not in cells), _BLOCK]
-    shared = outer if is_product or min(over) > 0 else []
+    is_uneven = any(map(b.sizes.is_data, terms.shape))
+    shared = outer if is_product or is_uneven or min(over) > 0 else []
     kept = [*outer[len(shared) :], *cells]
     shape = {**dict(enumerate(terms.shape)), _BLOCK: (terms.shape[cut] + block - 1) // block}
     at: dict[int, Affine] = {}

@@ -1,4 +1,4 @@
-"""Small systems of linear equations, by Gaussian elimination with partial pivoting as in LAPACK."""
+"""Cholesky factors, and small linear systems by elimination with LAPACK's partial pivoting."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,13 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from loopwright.frontend.python.arrays import as_tensor, broadcast_to, equate, fill
+from loopwright.frontend.python.arrays import as_tensor, broadcast_to, equate, fill, materialise
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.faults import SourceTypeError
 from loopwright.frontend.python.indexing import EVERYTHING, subscript
 from loopwright.frontend.python.library.creation import eye
+from loopwright.frontend.python.library.folds import fold
 from loopwright.frontend.python.library.registry import ZERO, array_of, lowers
-from loopwright.frontend.python.scalars import call, convert, ufunc
+from loopwright.frontend.python.scalars import call, convert, select, ufunc
 from loopwright.frontend.python.values import (
     NONE,
     Scalar,
@@ -20,12 +21,13 @@ from loopwright.frontend.python.values import (
     Tensor,
     Value,
     axes,
+    axis,
     integer,
 )
 from loopwright.ir.affine import Affine, affine, var
 from loopwright.ir.complex import PARTS, part_of
 from loopwright.ir.errors import SourceError, Unfit
-from loopwright.ir.expr import Access, Const, Expr, Index, lookup_name
+from loopwright.ir.expr import Access, Const, Expr, Holds, Index, logical_not, lookup_name
 from loopwright.ir.types import c64, c128, f32, f64, i64
 
 # Larger systems are left to LAPACK, whose blocks these loops are no match for.
@@ -66,6 +68,39 @@ def _solve(b: Builder, left: Value, right: Value, /) -> Value:
     if given.ndim == 1:
         solution = as_tensor(b, subscript(b, solution, (Static(...), ZERO)))
     return as_tensor(b, solution, single if all(t.real == f32 for t in types) else working)
+
+
+@lowers(np.linalg.cholesky)
+def _cholesky(b: Builder, a: Value, /) -> Value:
+    """The nest has no exit, so that it can be tiled. A bad pivot leaves a zero or a NaN."""
+    matrix = array_of(b, a)
+    if (
+        matrix.ndim != 2
+        or matrix.dtype.is_complex
+        or (matrix.dtype.is_float and matrix.dtype.bits < 32)
+    ):
+        raise SourceError(f"{b.subject} is only supported for one real matrix")
+    n, zero = equate(b, matrix.shape[0], matrix.shape[1], np.linalg.LinAlgError), affine(0)
+    lower = select(Holds(axis(1) <= axis(0)), as_tensor(b, matrix, f64).element, Const(0, f64))
+    low = materialise(b, Tensor((n, n), lower), "factor")
+
+    def subtract(i: Affine, j: Affine) -> Expr:
+        cell = low.at((i, j))
+        with _loop(b, "known", zero, j) as k:
+            b.assign(cell, call("sub", cell, call("mul", low.at((i, k)), low.at((j, k)))))
+        return cell
+
+    with _loop(b, "row", zero, n) as i:
+        with _loop(b, "column", zero, i) as j:
+            b.assign(cell := subtract(i, j), call("div", cell, low.at((j, j))))
+        b.assign(cell := subtract(i, i), call("sqrt", cell))
+    pivots = Tensor((n,), call("gt", low.at((axis(0), axis(0))), Const(0, f64)))
+    with b.only_if(logical_not(fold(b, "bitand", pivots, [0], "definite").element)):
+        # NumPy passes NaNs on.
+        finite = fold(b, "bitand", Tensor((n, n), call("isfinite", lower)), [0, 1], "finite")
+        with b.only_if(finite.element):
+            b.fail(np.linalg.LinAlgError, "the matrix in {} is not positive definite")
+    return as_tensor(b, low, f32 if matrix.dtype == f32 else f64)
 
 
 def _eliminate(b: Builder, a: Tensor, x: Tensor) -> None:
