@@ -116,6 +116,8 @@ def open_header(
         return None
     entered = exists((name,), points)
     sides = {side for leaf in loop.leaves for side in open_sides(program, leaf, depth)}
+    # A part that a step has cut off has an end of its own, and no exit need ever be taken in it.
+    sides = {side for side in sides if greatest(position * side, (name,), points) is None}
     first = 1 - UNBOUNDED if -1 in sides else _end(points, (name,), -1)
     last = UNBOUNDED - 1 if 1 in sides else _end(points, (name,), 1)
     met = finite((position >= first) & (position <= last))
