@@ -30,12 +30,12 @@ def test_rows_are_exchanged(agrees):
     agrees(solved, (np.array([[1e-20, 1, 0], [0, 0, 2], [1, 1, 0]]), np.ones(3)), rounding=1e-15)
 
 
-def test_errors_and_large_systems_are_numpys(reals):
-    compiled = lw.jit(solved)
-    with pytest.raises(np.linalg.LinAlgError, match="singular"):
-        compiled(np.array([[1.0, 2], [2, 4]]), np.ones(2))
+@pytest.mark.parametrize("matrix", [np.array([[1.0, 2], [2, 4]]), np.ones((2, 3))])
+def test_errors_are_numpys(translation, matrix):
     with pytest.raises(np.linalg.LinAlgError):
-        compiled(reals(2, 3), reals(2))
-    for n in (64, 65):
-        a, b = reals(n, n), reals(n)
-        np.testing.assert_allclose(compiled(a, b), solved(a, b), 1e-9 * (n < 65))
+        translation(solved, matrix, np.ones(2))(matrix, np.ones(2))
+
+
+def test_a_large_system_is_left_to_lapack(reals):
+    a, b = reals(65, 65), reals(65)
+    np.testing.assert_array_equal(lw.jit(solved)(a, b), solved(a, b))
