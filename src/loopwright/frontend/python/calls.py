@@ -9,11 +9,11 @@ from functools import partial
 from types import FunctionType, MethodType
 
 from loopwright.frontend.python.arrays import settle
-from loopwright.frontend.python.expressions import Evaluator, written_by
+from loopwright.frontend.python.expressions import ExpressionTranslator, written_by
 from loopwright.frontend.python.frame import Frame, Unassigned
-from loopwright.frontend.python.outside import Outside
+from loopwright.frontend.python.outside import Environment
 from loopwright.frontend.python.source import Source, read
-from loopwright.frontend.python.statements import Interpreter
+from loopwright.frontend.python.statements import StatementTranslator
 from loopwright.frontend.python.syntax import assigned_names, function_body, own_nodes, unsupported
 from loopwright.frontend.python.values import (
     Function,
@@ -32,7 +32,7 @@ _LARGEST_SUBSTITUTION = 64
 
 
 class Inliner:
-    def __init__(self, outside: Outside) -> None:
+    def __init__(self, outside: Environment) -> None:
         self._outside = outside
         self.postponed: list[Unassigned] = []
         self._frames: list[Frame] = []
@@ -60,9 +60,9 @@ class Inliner:
             substituted = self._substitutable(frame, arguments)
             for name, value in arguments.items():
                 frame.bind(name, value, "substituted" if name in substituted else "passed")
-            evaluator = Evaluator(frame, self._outside, self.callable)
+            evaluator = ExpressionTranslator(frame, self._outside, self.callable)
             with b.collect() as code:
-                Interpreter(evaluator, self.postponed).function(body)
+                StatementTranslator(evaluator, self.postponed).function(body)
                 value = evaluator.value(result)
             b.code += code
         if written_by(code) & arrays_in(*expressions(tuple(arguments[n] for n in substituted))):
@@ -86,7 +86,7 @@ class Inliner:
             <= _LARGEST_SUBSTITUTION
         ]
 
-    def callable(self, evaluator: Evaluator, function: object) -> Function | None:
+    def callable(self, evaluator: ExpressionTranslator, function: object) -> Function | None:
         caller = evaluator.frame
         if isinstance(function, ast.FunctionDef | ast.Lambda):
             return self._nested(caller, function)

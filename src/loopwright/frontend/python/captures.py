@@ -29,7 +29,7 @@ _BY_VALUE = Number, np.generic, str, range, CodeType, NoneType
 _BY_IDENTITY = ModuleType | type | np.dtype | DType | np.ufunc
 
 
-class Found(NamedTuple):
+class CapturedObject(NamedTuple):
     value: Any
     # None for a constant.
     path: Path
@@ -75,28 +75,28 @@ class Captures:
     """Reads for a translation, and writes the code that repeats those reads for a later call."""
 
     def __init__(self, function: FunctionType, args: Sequence[Any]) -> None:
-        self._args = Found(args, "args", "args")
+        self._args = CapturedObject(args, "args", "args")
         self._lines: list[str] = []
         self._constants: dict[str, object] = {}
-        self._read: dict[Path, Found] = {}
-        self._objects = {id(function): Found(function, "function", "function")}
+        self._read: dict[Path, CapturedObject] = {}
+        self._objects = {id(function): CapturedObject(function, "function", "function")}
 
-    def constant(self, value: object) -> Found:
+    def constant(self, value: object) -> CapturedObject:
         self._constants[name := f"c{len(self._constants)}"] = value
-        return Found(value, None, name)
+        return CapturedObject(value, None, name)
 
-    def argument(self, position: int) -> Found:
+    def argument(self, position: int) -> CapturedObject:
         """One that is passed on as it is. The caller has checked its type."""
-        return Found(self._args.value[position], ("args", position), f"args[{position}]")
+        return CapturedObject(self._args.value[position], ("args", position), f"args[{position}]")
 
-    def static_argument(self, position: int) -> Found:
+    def static_argument(self, position: int) -> CapturedObject:
         return self.item(self._args, position)
 
-    def origin(self, value: object) -> Found:
+    def origin(self, value: object) -> CapturedObject:
         """Where an object that the translation holds was found."""
         return self._objects.get(id(value)) or self.constant(value)
 
-    def read(self, template: str, *operands: Found) -> Found:
+    def read(self, template: str, *operands: CapturedObject) -> CapturedObject:
         """What an expression gives now. All but a number's value and an array's shape and cells
         must be the same in later calls."""
         if all(each.path is None for each in operands):
@@ -105,13 +105,13 @@ class Captures:
         path: Path = template, *parts
         if path not in self._read:
             value = _reader(template)(*(each.value for each in operands))
-            found = Found(value, path, f"v{len(self._read)}")
+            found = CapturedObject(value, path, f"v{len(self._read)}")
             spelled = template.format(*(each.variable for each in operands))
             self._lines.append(f"{found.variable} = {spelled}")
             self._read[path] = self._guarded(found)
         return self._read[path]
 
-    def _guarded(self, found: Found) -> Found:
+    def _guarded(self, found: CapturedObject) -> CapturedObject:
         value = found.value
         if (earlier := self._objects.get(id(value))) is not None:
             self._require(f"{found.variable} is {earlier.variable}")
@@ -134,7 +134,7 @@ class Captures:
             self._objects[id(value)] = found
         return found
 
-    def fix(self, found: Found) -> None:
+    def fix(self, found: CapturedObject) -> None:
         """Depend on its value."""
         if found.path is not None:
             now, then = found.variable, self.constant(found.value).variable
@@ -143,16 +143,16 @@ class Captures:
     def _require(self, test: str) -> None:
         self._lines.append(f"if not {test}: return None")
 
-    def attribute(self, owner: Found, name: str) -> Found:
+    def attribute(self, owner: CapturedObject, name: str) -> CapturedObject:
         return self.read("getattr({}, {}, MISSING)", owner, self.constant(name))
 
-    def item(self, sequence: Found, position: int) -> Found:
+    def item(self, sequence: CapturedObject, position: int) -> CapturedObject:
         return self.read("{}[{}]", sequence, self.constant(position))
 
-    def entry(self, table: Found, key: object) -> Found:
+    def entry(self, table: CapturedObject, key: object) -> CapturedObject:
         return self.read("{}.get({}, MISSING)", table, self.origin(key))
 
-    def name(self, function: FunctionType, name: str) -> Found:
+    def name(self, function: FunctionType, name: str) -> CapturedObject:
         """The value of a variable that `function` does not assign."""
         owner, free = self.origin(function), function.__code__.co_freevars
         if name in free:
@@ -168,13 +168,13 @@ class Captures:
         """Depend on the code of `function`, which reloading replaces in place."""
         self.read("{}.__code__", self.origin(function))
 
-    def default(self, function: FunctionType, name: str) -> Found:
+    def default(self, function: FunctionType, name: str) -> CapturedObject:
         owner, code = self.origin(function), function.__code__
         if (position := code.co_varnames.index(name)) >= code.co_argcount:
             return self.entry(self.attribute(owner, "__kwdefaults__"), name)
         return self.item(self.attribute(owner, "__defaults__"), position - code.co_argcount)
 
-    def finder(self, wanted: Sequence[Found]) -> Finder:
+    def finder(self, wanted: Sequence[CapturedObject]) -> Finder:
         """It refers to nothing that was read but constants, types, modules and known functions."""
         lines = [*self._lines, f"return ({''.join(f'{each.variable},' for each in wanted)})"]
         scope: dict[str, Any] = {**_HELPERS, **self._constants}

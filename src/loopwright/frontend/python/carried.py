@@ -8,15 +8,15 @@ from dataclasses import replace
 from functools import reduce
 
 from loopwright.frontend.python.arrays import as_tensor, equate, in_memory, materialise, pick
-from loopwright.frontend.python.cells import Form, Held
+from loopwright.frontend.python.cells import NumberState, NumberType
 from loopwright.frontend.python.copies import RESHAPED
 from loopwright.frontend.python.expressions import written_by
 from loopwright.frontend.python.frame import (
     Binding,
+    CompoundState,
     Frame,
-    Parts,
-    Provisional,
     State,
+    UnstoredArray,
     Unusable,
     Variables,
     are_alike,
@@ -32,7 +32,7 @@ from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Holds
 
 
-class Carried:
+class CarriedVariables:
     """Call `before`, then in the loop `begin` and `end` around its body, then `after`.
 
     A number stays in its cells. An array that is replaced by a new one in each iteration gets a
@@ -58,7 +58,7 @@ class Carried:
     def _only_updated(self, name: str) -> bool:
         """`a += x` changes an array, but not which array `a` is."""
         binding = self._frame.variables.get(name)
-        if binding is None or not isinstance(binding.state, Tensor | Provisional):
+        if binding is None or not isinstance(binding.state, Tensor | UnstoredArray):
             return False
         return name not in assigned_names(self._loop) - updated_names(self._loop)
 
@@ -81,9 +81,9 @@ class Carried:
                 self._cycles[name] = tensors
         for name in self._names():
             state = self._entry[name].state if name in self._entry else None
-            wanted = name not in self._cycles and isinstance(state, Tensor | Provisional)
+            wanted = name not in self._cycles and isinstance(state, Tensor | UnstoredArray)
             if wanted and self._b.findings.get(*self._key("home", name)):
-                assert isinstance(state, Tensor | Provisional)
+                assert isinstance(state, Tensor | UnstoredArray)
                 self._homes[name] = self._home(name, tensor := self._tensor(state))
                 scope = self._b.scope
                 idle = ~scope.domain | (self._items.count <= 0)
@@ -92,12 +92,12 @@ class Carried:
         self._existing, self._lets = set(self._b.arrays), set(self._b.sizes.lets)
 
     def _exchangeable(self, states: list[State]) -> list[Tensor]:
-        arrays = [state for state in states if isinstance(state, Tensor | Provisional)]
+        arrays = [state for state in states if isinstance(state, Tensor | UnstoredArray)]
         if len(arrays) < len(states):
             return []
         return [in_memory(self._b, self._tensor(state)) for state in arrays]
 
-    def _tensor(self, state: Tensor | Provisional) -> Tensor:
+    def _tensor(self, state: Tensor | UnstoredArray) -> Tensor:
         """The array of a variable that is certainly read."""
         for key in provisional(state).findings:
             self._b.findings.note(*key)
@@ -127,17 +127,19 @@ class Carried:
             done = (var(self._iterator) - self._items.start) // self._items.step
             return Binding(self._after_exchanges(name, done))
         seen = b.findings.get(*self._key("holds", name))
-        forms = [each for each in seen if isinstance(each, Form)]
+        forms = [each for each in seen if isinstance(each, NumberType)]
         others = [each for each in seen if isinstance(each, str)]
         later = entry.unbound if entry else ~FALSE
         later = later if b.findings.get(*self._key("unbound", name)) else FALSE
-        if entry is None or isinstance(entry.state, Held):
+        if entry is None or isinstance(entry.state, NumberState):
             if others:
                 return Binding(Unusable(f"the previous iteration leaves {others[0]} in it"))
             if forms:
-                return self._frame.joined(name, self._first, entry, Binding(Held.of(forms), later))
-            if entry and isinstance(entry.state, Held):
-                return replace(entry, state=Held.of(entry.state.forms))
+                return self._frame.joined(
+                    name, self._first, entry, Binding(NumberState.of(forms), later)
+                )
+            if entry and isinstance(entry.state, NumberState):
+                return replace(entry, state=NumberState.of(entry.state.forms))
             return None
         others = [other for other in others if other != sort_of(entry.state)]
         if forms or others:
@@ -145,20 +147,20 @@ class Carried:
             return Binding(Unusable(f"it changes from {sort_of(entry.state)} to {now} in a loop"))
         if name in self._homes:
             return replace(entry, state=self._homes[name])
-        if isinstance(entry.state, Tensor | Provisional):
+        if isinstance(entry.state, Tensor | UnstoredArray):
             return replace(entry, state=self._wanting_home(name, entry.state))
         if b.findings.get(*self._key("changes", name)):
             return Binding(Unusable(f"it is {sort_of(entry.state)} that changes in a loop"))
-        if isinstance(entry.state, Parts):
+        if isinstance(entry.state, CompoundState):
             left = b.findings.get(*self._key("kinds", name))
-            kinds = [each.kind for each in left if isinstance(each, Parts)]
+            kinds = [each.kind for each in left if isinstance(each, CompoundState)]
             kind = reduce(joined_kind, kinds, entry.state.kind)
             return replace(entry, state=self._frame.parts(kind, entry.state.count))
         return entry
 
-    def _wanting_home(self, name: str, state: Tensor | Provisional) -> Provisional:
+    def _wanting_home(self, name: str, state: Tensor | UnstoredArray) -> UnstoredArray:
         old = provisional(state)
-        return Provisional((*old.findings, self._key("home", name)), old.tensor)
+        return UnstoredArray((*old.findings, self._key("home", name)), old.tensor)
 
     def _after_exchanges(self, name: str, count: Affine) -> State:
         *others, chosen = tensors = self._cycles[name]
@@ -176,14 +178,14 @@ class Carried:
         self._exit = {name: variables[name] for name in self._names() if name in variables}
         for name, binding in self._exit.items():
             state, entry = binding.state, self._entry.get(name)
-            for item in state.forms if isinstance(state, Held) else (sort_of(state),):
+            for item in state.forms if isinstance(state, NumberState) else (sort_of(state),):
                 b.findings.note(*self._key("holds", name), item=item)
             if (
                 entry
-                and not isinstance(state, Held | Tensor | Provisional)
+                and not isinstance(state, NumberState | Tensor | UnstoredArray)
                 and state != entry.state
             ):
-                if isinstance(state, Parts) and are_alike(state, entry.state):
+                if isinstance(state, CompoundState) and are_alike(state, entry.state):
                     b.findings.note(*self._key("kinds", name), item=state)
                 else:
                     b.findings.note(*self._key("changes", name))
@@ -195,7 +197,7 @@ class Carried:
         b, moves = self._b, {}
         for name, home in self._homes.items():
             state = self._exit[name].state
-            if isinstance(state, Tensor | Provisional) and sort_of(state) == sort_of(home):
+            if isinstance(state, Tensor | UnstoredArray) and sort_of(state) == sort_of(home):
                 tensor = self._tensor(state)
                 if tensor != home:
                     self._keep_shape(name, home, tensor)
@@ -261,9 +263,9 @@ class Carried:
                     self._after_exchanges(name, self._b.length(items.count))
                 )
                 continue
-            if isinstance(state, Tensor | Provisional):
+            if isinstance(state, Tensor | UnstoredArray):
                 if entry and sort_of(entry.state) == sort_of(state):
-                    assert isinstance(entry.state, Tensor | Provisional)
+                    assert isinstance(entry.state, Tensor | UnstoredArray)
                     home = self._homes.get(name) or self._wanting_home(name, entry.state)
                     frame.variables[name] = replace(entry, state=home)
                     continue
@@ -273,14 +275,14 @@ class Carried:
                 left = replace(left, state=state)
             frame.variables[name] = frame.joined(name, ran, left, entry)
 
-    def _left_over(self, array: Provisional) -> State:
+    def _left_over(self, array: UnstoredArray) -> State:
         """An array that the last iteration made."""
         if not (tensor := self._moved.get(array.tensor)):
             replaced = (*self._homes.values(), *self._moved)
             if any(_storage(array.tensor) & _storage(each) for each in replaced):
                 return Unusable("it shares memory with an array that the loop replaces")
             tensor = array.tensor
-        return Provisional(array.findings, tensor) if array.findings else tensor
+        return UnstoredArray(array.findings, tensor) if array.findings else tensor
 
 
 def _storage(tensor: Tensor) -> set[str]:

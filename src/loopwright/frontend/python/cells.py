@@ -12,7 +12,8 @@ from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from loopwright.frontend.python.builder import Builder, Spare
+from loopwright.frontend.python.builder import Builder
+from loopwright.frontend.python.code_builder import OptionalStore
 from loopwright.frontend.python.scalars import (
     call,
     common_type,
@@ -43,7 +44,7 @@ from loopwright.ir.types import DTYPES, DType, u8
 
 
 @dataclass(frozen=True)
-class Form:
+class NumberType:
     """One type that a variable can have, and the types that all such values of it `fit`."""
 
     dtype: DType
@@ -58,10 +59,10 @@ class Form:
 
 
 @dataclass(frozen=True)
-class Held:
+class NumberState:
     """What is known, at one point, of a variable that holds a number."""
 
-    forms: tuple[Form, ...]
+    forms: tuple[NumberType, ...]
     # For each form's tag, the condition under which it is current, if those are affine.
     when: dict[int, Condition] | None = None
     known: Expr | None = None
@@ -69,28 +70,30 @@ class Held:
     direct: Number | None = None
 
     @staticmethod
-    def of(forms: Iterable[Form]) -> Held:
-        merged: dict[int, Form] = {}
+    def of(forms: Iterable[NumberType]) -> NumberState:
+        merged: dict[int, NumberType] = {}
         for form in forms:
             merged[form.tag] = replace(form, fits=form.fits & merged.get(form.tag, form).fits)
         when = dict.fromkeys(merged, TRUE) if len(merged) == 1 else None
-        return Held(tuple(merged[tag] for tag in sorted(merged)), when)
+        return NumberState(tuple(merged[tag] for tag in sorted(merged)), when)
 
-    def at(self, values: Substitution, gone: Collection[str] = ()) -> Held:
+    def at(self, values: Substitution, gone: Collection[str] = ()) -> NumberState:
         """As it is in one iteration of a loop, without the names that are `gone`."""
         when = self.when and {tag: case.substitute(values) for tag, case in self.when.items()}
         if when and not all(case.names.isdisjoint(gone) for case in when.values()):
             when = None
         known = self.known and substitute(self.known, values)
         known = known if known and names_in(known).isdisjoint(gone) else None
-        return Held(self.forms, when, known, _direct(self.forms, known) if self.direct else None)
+        return NumberState(
+            self.forms, when, known, _direct(self.forms, known) if self.direct else None
+        )
 
 
-def _direct(forms: tuple[Form, ...], known: Expr | None) -> Scalar | None:
+def _direct(forms: tuple[NumberType, ...], known: Expr | None) -> Scalar | None:
     return Scalar(known, forms[0].weak) if known is not None and len(forms) == 1 else None
 
 
-class Cells:
+class NumberStorage:
     """The storage of one variable."""
 
     def __init__(self, b: Builder, key: Hashable, name: str, *, users: bool) -> None:
@@ -101,7 +104,7 @@ class Cells:
     def arrays(self) -> list[str]:
         return [cell.array for cell in self._cells.values()]
 
-    def write(self, number: Number, *, numbered: bool, kept: bool, direct: bool) -> Held:
+    def write(self, number: Number, *, numbered: bool, kept: bool, direct: bool) -> NumberState:
         """Assign `number`. A `kept` assignment remains even if nothing reads the variable."""
         b = self._b
         held = self._holding(_form(case) for case in leaves(number))
@@ -121,15 +124,17 @@ class Cells:
         for cell, value in self._in_order(stores):
             is_tag = cell == self._cells.get(None)
             b.emit(
-                Spare(cell, value, b.place, numbered and not is_tag, group, kept and cell == main)
+                OptionalStore(
+                    cell, value, b.place, numbered and not is_tag, group, kept and cell == main
+                )
             )
-        return Held(held.forms, _when(number), known, number if direct else None)
+        return NumberState(held.forms, _when(number), known, number if direct else None)
 
-    def read(self, held: Held) -> Value:
+    def read(self, held: NumberState) -> Value:
         number = self._number(held)
         return boxed(number) if self._b.findings.get("boxed", self._key) else number
 
-    def _number(self, held: Held) -> Number:
+    def _number(self, held: NumberState) -> Number:
         if held.direct is not None:
             return held.direct
         *others, last = held.forms
@@ -142,7 +147,7 @@ class Cells:
             number = either(test, self._case(held, form), number)
         return number
 
-    def join(self, test: Expr | None, then: Held, otherwise: Held) -> Held:
+    def join(self, test: Expr | None, then: NumberState, otherwise: NumberState) -> NumberState:
         """Where two paths meet. `test` tells them apart, if it is affine."""
         held = self._holding(then.forms + otherwise.forms)
         when, known = held.when, then.known if then.known == otherwise.known else None
@@ -153,20 +158,22 @@ class Cells:
             if then.known and otherwise.known and then.known.dtype == otherwise.known.dtype:
                 known = self._b.sizes.known(select(test, then.known, otherwise.known))
         direct = _direct(held.forms, known) if then.direct and otherwise.direct else None
-        return Held(held.forms, when, known, direct)
+        return NumberState(held.forms, when, known, direct)
 
-    def _holding(self, forms: Iterable[Form]) -> Held:
-        held = Held.of(forms)
+    def _holding(self, forms: Iterable[NumberType]) -> NumberState:
+        held = NumberState.of(forms)
         if len(held.forms) > 1:
             for form in held.forms:
-                self._b.findings.note("types", self._key, item=Form(form.dtype, form.weak))
+                self._b.findings.note("types", self._key, item=NumberType(form.dtype, form.weak))
         return held
 
-    def _partners(self) -> list[Form]:
+    def _partners(self) -> list[NumberType]:
         found = self._b.findings.get("types", self._key)
-        return sorted((form for form in found if isinstance(form, Form)), key=lambda f: -f.tag)
+        return sorted(
+            (form for form in found if isinstance(form, NumberType)), key=lambda f: -f.tag
+        )
 
-    def _types(self, form: Form) -> list[DType]:
+    def _types(self, form: NumberType) -> list[DType]:
         """The cells that a value of `form` is stored in: those it is promoted to, then its own."""
         promoted = [other.dtype for other in self._partners() if _absorbs(other, form)]
         return [*dict.fromkeys(dtype for dtype in promoted if dtype != form.dtype), form.dtype]
@@ -180,7 +187,7 @@ class Cells:
                 self._b.names.claim(self._cells[dtype].array, self._name)
         return self._cells[dtype]
 
-    def _case(self, held: Held, form: Form) -> Scalar:
+    def _case(self, held: NumberState, form: NumberType) -> Scalar:
         own = replace(self._cell(form.dtype), known=held.known)
         if len(held.forms) == 1:
             return Scalar(own, form.weak, (), form.fits)
@@ -208,11 +215,11 @@ class Cells:
         return ordered
 
 
-def _form(scalar: Scalar) -> Form:
-    return Form(scalar.dtype, scalar.weak, fitting(scalar))
+def _form(scalar: Scalar) -> NumberType:
+    return NumberType(scalar.dtype, scalar.weak, fitting(scalar))
 
 
-def _absorbs(wider: Form, form: Form) -> bool:
+def _absorbs(wider: NumberType, form: NumberType) -> bool:
     samples = [Scalar(Const(0, each.dtype), each.weak) for each in (wider, form)]
     try:
         return common_type(samples) == wider.dtype

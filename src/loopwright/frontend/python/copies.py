@@ -19,7 +19,7 @@ class _Ban:
 
 
 @dataclass(frozen=True)
-class StandIn:
+class ReshapedCopy:
     """A copy, made by the `moment`, where NumPy's `function` may give a view of `original`."""
 
     function: Rearrangement
@@ -27,9 +27,9 @@ class StandIn:
     moment: int
 
 
-class Copies:
+class CopyTracker:
     def __init__(self) -> None:
-        self.stand_ins: dict[str, StandIn] = {}
+        self.stand_ins: dict[str, ReshapedCopy] = {}
         # For an array that loops replace, the view that it still is if none of them runs.
         self.unreplaced: dict[Expr, tuple[Tensor, Condition]] = {}
         self._stores: dict[str, tuple[int, Place]] = {}
@@ -47,7 +47,7 @@ class Copies:
             if array not in self._bans or since < self._bans[array].since:
                 self._bans[array] = _Ban(since, reason)
 
-    def stand_in(self, copy: str, made: StandIn, subject: str) -> None:
+    def stand_in(self, copy: str, made: ReshapedCopy, subject: str) -> None:
         originals = {access.array for access in arms(made.original.element)}
         self.stand_ins[copy], self._originals[copy] = made, originals | self.originals(originals)
         self.freeze((copy,), made.moment, f"{subject} may or may not be a view")

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from loopwright.frontend.python.builder import BlockLabel, Spare
+from loopwright.frontend.python.code_builder import BlockLabel, OptionalStore
 from loopwright.frontend.python.frame import Frame, Variables
 from loopwright.frontend.python.values import Cell, integer
 from loopwright.ir.affine import Affine, affine, var
@@ -79,7 +79,7 @@ class ExitTarget:
         )
 
     def _store(self, record: _Record, value: Affine) -> None:
-        self._b.emit(Spare(record.cell, integer(value).expr, self._b.place, numbered=False))
+        self._b.emit(OptionalStore(record.cell, integer(value).expr, self._b.place, numbered=False))
 
     def _join(self, entry: Variables, gone: set[str]) -> None:
         frame = self._frame

@@ -19,7 +19,7 @@ from loopwright.frontend.python.arrays import (
 from loopwright.frontend.python.frame import Frame
 from loopwright.frontend.python.indexing import subscript
 from loopwright.frontend.python.library.sequences import element_of
-from loopwright.frontend.python.outside import Outside
+from loopwright.frontend.python.outside import Environment
 from loopwright.frontend.python.scalars import literal, operate, positive, truth
 from loopwright.frontend.python.syntax import unsupported
 from loopwright.frontend.python.values import (
@@ -76,11 +76,11 @@ def written_by(code: Iterable[Item]) -> set[str]:
 
 
 @dataclass
-class Evaluator:
+class ExpressionTranslator:
     frame: Frame
-    outside: Outside
+    outside: Environment
     # Makes a callable of a Python function, or of one that is defined in the kernel.
-    inlined: Callable[[Evaluator, object], Function | None]
+    inlined: Callable[[ExpressionTranslator, object], Function | None]
 
     def __post_init__(self) -> None:
         self.b = self.frame.b

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 from loopwright.frontend.python.arrays import each_arm_once, in_memory, materialise, pick, settle
 from loopwright.frontend.python.builder import Builder
-from loopwright.frontend.python.cells import Cells, Held
+from loopwright.frontend.python.cells import NumberState, NumberStorage
 from loopwright.frontend.python.scalars import literal, select
 from loopwright.frontend.python.sizes import is_intricate, is_unwieldy
 from loopwright.frontend.python.source import Source
@@ -42,7 +42,7 @@ from loopwright.poly.arithmetic import simplify
 
 
 @dataclass(frozen=True)
-class Parts:
+class CompoundState:
     """A tuple, list, slice or masked array, whose parts are the variables `x[0]`, `x[1]`, ..."""
 
     kind: type[Any]
@@ -59,14 +59,16 @@ class Unusable:
 
 
 @dataclass(frozen=True)
-class Provisional:
+class UnstoredArray:
     """An array that needs more care if it is read, which the `findings` ask of the next pass."""
 
     findings: tuple[tuple[Hashable, ...], ...]
     tensor: Tensor
 
 
-State: TypeAlias = Held | Tensor | Items | Static | Function | Parts | Unusable | Provisional
+State: TypeAlias = (
+    NumberState | Tensor | Items | Static | Function | CompoundState | Unusable | UnstoredArray
+)
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ class Unassigned(SourceError):
 
 
 @dataclass
-class Deferred:
+class LazyArray:
     """An array expression with a name, which is computed where it is read while that is safe."""
 
     moment: int
@@ -117,8 +119,8 @@ class Frame:
     reachable: bool = True
     # The variables that become the iterators of `while` loops.
     counters: frozenset[str] = frozenset()
-    _cells: dict[str, Cells] = field(default_factory=dict)
-    _deferred: dict[Hashable, Deferred] = field(default_factory=dict)
+    _cells: dict[str, NumberStorage] = field(default_factory=dict)
+    _deferred: dict[Hashable, LazyArray] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._identity = self.path
@@ -134,10 +136,12 @@ class Frame:
         if self.caller is not None:
             yield from self.caller.stack()
 
-    def cells(self, name: str) -> Cells:
+    def cells(self, name: str) -> NumberStorage:
         if name not in self._cells:
             key = self._identity, name
-            self._cells[name] = Cells(self.b, key, name.lstrip("$"), users=self.is_users(name))
+            self._cells[name] = NumberStorage(
+                self.b, key, name.lstrip("$"), users=self.is_users(name)
+            )
         return self._cells[name]
 
     # Reading
@@ -152,9 +156,9 @@ class Frame:
                 raise Unassigned(f"`{name}` may be read before it is assigned")
             self._require_assigned(~binding.unbound)
         match state := binding.state:
-            case Held():
+            case NumberState():
                 return self.cells(name).read(state)
-            case Parts(kind, count, made_in):
+            case CompoundState(kind, count, made_in):
                 if kind is Unrolled:
                     if made_in != self.b.scope.iterators:
                         raise SourceError(f"`{name}` cannot be used in a loop: {_USED_UP}")
@@ -165,7 +169,7 @@ class Frame:
             case Unusable(reason):
                 what = "the result" if name.startswith("$") else f"`{name}`"
                 raise SourceError(f"{what} cannot be used here: {reason}")
-            case Provisional(findings, tensor):
+            case UnstoredArray(findings, tensor):
                 for key in findings:
                     self.b.findings.note(*key)
                 return tensor
@@ -216,13 +220,15 @@ class Frame:
                 state = value
         self.variables[name] = Binding(state)
 
-    def _parts(self, name: str, kind: type, parts: tuple[Value, ...], manner: Manner) -> Parts:
+    def _parts(
+        self, name: str, kind: type, parts: tuple[Value, ...], manner: Manner
+    ) -> CompoundState:
         for number, part in enumerate(parts):
             self.bind(f"{name}[{number}]", part, manner)
         return self.parts(kind, len(parts))
 
-    def parts(self, kind: type, count: int) -> Parts:
-        return Parts(kind, count, self.b.scope.iterators if kind is Unrolled else None)
+    def parts(self, kind: type, count: int) -> CompoundState:
+        return CompoundState(kind, count, self.b.scope.iterators if kind is Unrolled else None)
 
     def _hold(self, name: str, number: Number, manner: Manner) -> State:
         match number:
@@ -278,7 +284,7 @@ class Frame:
             defers = (hidden or _is_index(tensor)) and not isinstance(tensor.element, Const)
             defers = defers and not b.findings.get("stored", origin)
             if defers and not is_unwieldy(tensor.element):
-                self._deferred[origin] = Deferred(b.clock, b.scope.iterators)
+                self._deferred[origin] = LazyArray(b.clock, b.scope.iterators)
                 return replace(tensor, origin=origin)
             # The size of an expression has no say in the numbers of statements.
             tensor = materialise(b, tensor, name.lstrip("$"), numbered=users and not defers)
@@ -309,13 +315,13 @@ class Frame:
         The integers that are `gone` have their names only inside it.
         """
         match state := binding.state:
-            case Held():
+            case NumberState():
                 state = state.at(last, gone)
             case Tensor():
                 state = state.substituted(last)
-            case Provisional(_, tensor):
+            case UnstoredArray(_, tensor):
                 state = replace(state, tensor=tensor.substituted(last))
-            case Parts(kind, count):
+            case CompoundState(kind, count):
                 state = self.parts(kind, count)
             case Items() | Function():
                 state = Unusable("it was made in a loop that has ended")
@@ -325,7 +331,7 @@ class Frame:
         """Each branch that may replace an array adds an arm to it. Those that no other name can
         reach are copied to one array, before there are many."""
         b = self.b
-        if isinstance(state, Provisional):
+        if isinstance(state, UnstoredArray):
             tensor = state.tensor
             if is_unwieldy(tensor.element):
                 tensor = replace(materialise(b, tensor), view=False)
@@ -356,7 +362,7 @@ class Frame:
             held |= frame.iterated
             for other, binding in frame.variables.items():
                 is_other = frame is not self or other != name
-                if is_other and isinstance(binding.state, Tensor | Provisional):
+                if is_other and isinstance(binding.state, Tensor | UnstoredArray):
                     tensor = provisional(binding.state).tensor
                     held.update(arm.array for arm in arms(tensor.element) if tensor.view)
         return held
@@ -380,15 +386,17 @@ class Frame:
 
     def _joined_state(self, name: str, test: Expr, then: State, otherwise: State) -> State:
         match then, otherwise:
-            case Held(), Held():
+            case NumberState(), NumberState():
                 return self.cells(name).join(test, then, otherwise)
             case (Unusable() as unusable, _) | (_, Unusable() as unusable):
                 return unusable
             case _ if then == otherwise:
                 return then
-            case Parts(first_kind, count), Parts(second_kind) if are_alike(then, otherwise):
+            case CompoundState(first_kind, count), CompoundState(second_kind) if are_alike(
+                then, otherwise
+            ):
                 return self.parts(joined_kind(first_kind, second_kind), count)
-            case Tensor() | Provisional(), Tensor() | Provisional():
+            case Tensor() | UnstoredArray(), Tensor() | UnstoredArray():
                 first, second = provisional(then), provisional(otherwise)
                 try:
                     tensor = pick(self.b, test, first.tensor, second.tensor)
@@ -396,32 +404,32 @@ class Frame:
                     return Unusable(error.message)
                 assert isinstance(tensor, Tensor)
                 findings = first.findings + second.findings
-                return Provisional(findings, replace(tensor, view=False)) if findings else tensor
+                return UnstoredArray(findings, replace(tensor, view=False)) if findings else tensor
         return Unusable(f"it is {sort_of(then)} on one path and {sort_of(otherwise)} on another")
 
 
-def provisional(state: Tensor | Provisional) -> Provisional:
+def provisional(state: Tensor | UnstoredArray) -> UnstoredArray:
     """An array with what it takes to have it in memory."""
-    if isinstance(state, Provisional):
+    if isinstance(state, UnstoredArray):
         return state
-    return Provisional(() if state.origin is None else (("stored", state.origin),), state)
+    return UnstoredArray(() if state.origin is None else (("stored", state.origin),), state)
 
 
 def are_alike(first: State, second: State) -> bool:
     """Whether they are sequences of one length, which one variable can hold by turns."""
-    is_sequence = isinstance(first, Parts) and issubclass(first.kind, tuple)
+    is_sequence = isinstance(first, CompoundState) and issubclass(first.kind, tuple)
     return is_sequence and sort_of(first) == sort_of(second)
 
 
 def sort_of(state: State) -> str:
     match state:
-        case Held():
+        case NumberState():
             return "a number"
-        case Parts(kind, count) if issubclass(kind, tuple):
+        case CompoundState(kind, count) if issubclass(kind, tuple):
             return f"a sequence of {count}"
-        case Parts():
+        case CompoundState():
             return "a slice or a masked array"
-        case Provisional(_, tensor):
+        case UnstoredArray(_, tensor):
             return describe(tensor)
         case Unusable():
             return "one of several things"

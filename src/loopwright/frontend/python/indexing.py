@@ -62,7 +62,7 @@ def subscript(
             materialise(b, p) if isinstance(p, Tensor) and written & arrays_in(p.element) else p
             for p in parts
         ]
-    selection = _Selection(b, tensor)
+    selection = _Subscripting(b, tensor)
     selection.read(parts)
     result = selection.apply()
     if _ELLIPSIS in parts and not result.ndim and not storing:
@@ -106,7 +106,7 @@ def _masked(b: Builder, tensor: Tensor, parts: list[Value], storing: bool) -> Ma
 
 
 @dataclass
-class _Selection:
+class _Subscripting:
     """The shape of a subscripted array, and the position in `tensor` of each element."""
 
     b: Builder

@@ -9,11 +9,12 @@ from dataclasses import replace
 from typing import Protocol
 
 from loopwright.frontend.python.arrays import settle
-from loopwright.frontend.python.builder import NotAffine, Spare
-from loopwright.frontend.python.carried import Carried
+from loopwright.frontend.python.builder import NotAffine
+from loopwright.frontend.python.carried import CarriedVariables
+from loopwright.frontend.python.code_builder import OptionalStore
 from loopwright.frontend.python.counters import CountedWhile, as_counted
 from loopwright.frontend.python.exits import ExitTarget
-from loopwright.frontend.python.expressions import Evaluator, written_by
+from loopwright.frontend.python.expressions import ExpressionTranslator, written_by
 from loopwright.frontend.python.frame import Manner, Unassigned, Unusable
 from loopwright.frontend.python.library.sequences import items_of
 from loopwright.frontend.python.scalars import call
@@ -47,7 +48,7 @@ class BodyTranslator(Protocol):
 
 
 class LoopTranslator:
-    def __init__(self, evaluator: Evaluator, statements: BodyTranslator) -> None:
+    def __init__(self, evaluator: ExpressionTranslator, statements: BodyTranslator) -> None:
         self._evaluator, self._statements = evaluator, statements
         self._frame, self._b = evaluator.frame, evaluator.b
         self._targets: dict[type[ast.stmt], ExitTarget] = {}
@@ -88,7 +89,7 @@ class LoopTranslator:
             self._statements.block(node.body)
 
     @contextmanager
-    def _iteration(self, carried: Carried) -> Iterator[None]:
+    def _iteration(self, carried: CarriedVariables) -> Iterator[None]:
         postponed = self._statements.postponed
         skipped = len(postponed)
         carried.begin()
@@ -160,7 +161,10 @@ class LoopTranslator:
     ) -> Iterator[Affine]:
         """A loop over `items`, named after `target`."""
         name, iterator = self._names(target, items)
-        carried, site = Carried(self._frame, node, items, iterator, inner), (self._frame.path, node)
+        carried, site = (
+            CarriedVariables(self._frame, node, items, iterator, inner),
+            (self._frame.path, node),
+        )
         carried.before()
         bounds = items.start, items.stop, items.step
         with (
@@ -199,14 +203,16 @@ class LoopTranslator:
         b, frame = self._b, self._frame
         name = "while" if frame.caller is None else self._in_helper("while")
         iterator, total = b.names.loop("round"), b.sizes.name_data("rounds", affine(0))
-        carried = Carried(frame, node, Items(affine(0), var(total), 1, integer), iterator, 0)
+        carried = CarriedVariables(
+            frame, node, Items(affine(0), var(total), 1, integer), iterator, 0
+        )
         cell = b.cell("rounds", i64)
         carried.before()
         with b.endless(name, iterator) as label, self._iteration(carried):
             test = self._evaluator.test(node.test)
             if test != Const(True, bool_):
                 with b.only_if(logical_not(test)):
-                    b.emit(Spare(cell, Index(var(iterator)), b.place, numbered=False))
+                    b.emit(OptionalStore(cell, Index(var(iterator)), b.place, numbered=False))
                     b.exit(label)
             frame.reachable = test != Const(False, bool_)
             self._body(node)

@@ -8,7 +8,7 @@ from itertools import count
 from loopwright.ir.affine import Affine, var
 
 
-class Names:
+class NameTable:
     """Storage has a provisional name until it is known which of it the program needs."""
 
     def __init__(self, identifiers: Collection[str]) -> None:

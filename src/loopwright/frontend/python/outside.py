@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from loopwright.frontend.python.builder import Builder
-from loopwright.frontend.python.captures import MISSING, Captures, Found, Path
+from loopwright.frontend.python.captures import MISSING, CapturedObject, Captures, Path
 from loopwright.frontend.python.kinds import ScalarType, array_type, kind_of
 from loopwright.frontend.python.layouts import of_argument
 from loopwright.frontend.python.scalars import literal
@@ -50,13 +50,13 @@ class Tailoring:
     integers: Container[Path] = ()
 
 
-class Outside:
+class Environment:
     def __init__(self, b: Builder, captures: Captures, tailoring: Tailoring | None) -> None:
         self.captures = captures
         # For each parameter, the path of its value, or its key among those of the `Sharing`.
         self.parameters: dict[str, Hashable] = {}
         # What each call has to find, and what stands for it here.
-        self.passed: dict[Path, tuple[Found, Value]] = {}
+        self.passed: dict[Path, tuple[CapturedObject, Value]] = {}
         self.floats: dict[Path, None] = {}
         # Those that are compiled in.
         self.integers: dict[Path, int] = {}
@@ -65,7 +65,7 @@ class Outside:
         self._origins: dict[str, Hashable] = {}
         self._memories: dict[Hashable, Tensor] = {}
 
-    def parameter(self, name: str, kind: ArrayType | ScalarType, found: Found) -> Value:
+    def parameter(self, name: str, kind: ArrayType | ScalarType, found: CapturedObject) -> Value:
         value: Value
         if isinstance(kind, ScalarType):
             value = self._number(name, kind, found.path, found.value)
@@ -124,7 +124,7 @@ class Outside:
         element = Access(name, kind.dtype, axes(len(shape)))
         return Tensor(tuple(shape), element, view=True, layout=of_argument(name, len(shape)))
 
-    def _window(self, name: str, kind: ArrayType, found: Found) -> Tensor:
+    def _window(self, name: str, kind: ArrayType, found: CapturedObject) -> Tensor:
         b, (windows, values) = self._b, self._tailoring.sharing
         source, rank, steps = windows[found.path]
         if source not in self._memories:
@@ -152,7 +152,7 @@ class Outside:
     def constant(self, value: object) -> Value:
         return self.lift(self.captures.constant(value))
 
-    def lift(self, found: Found, name: str = "captured") -> Value:
+    def lift(self, found: CapturedObject, name: str = "captured") -> Value:
         """`name` is for a parameter, should it need one."""
         captures = self.captures
         if found.path in self.passed:
@@ -178,7 +178,7 @@ class Outside:
                 return self._captured_array(found)
         return Static(value)
 
-    def _float(self, found: Found, name: str) -> Value:
+    def _float(self, found: CapturedObject, name: str) -> Value:
         if found.path is None:
             return literal(found.value)
         self.floats[found.path] = None
@@ -191,7 +191,7 @@ class Outside:
         self._b.sizes.example_numbers[name] = kind.dtype(found.value)
         return self.parameter(name, kind, found)
 
-    def _integer(self, found: Found, name: str) -> Value:
+    def _integer(self, found: CapturedObject, name: str) -> Value:
         captures = self.captures
         if found.path in self._tailoring.integers and captures.read(_MODEST, found).value:
             kind = kind_of(found.value)
@@ -201,7 +201,7 @@ class Outside:
         self.integers[found.path] = int(found.value)
         return literal(found.value)
 
-    def _captured_array(self, found: Found) -> Value:
+    def _captured_array(self, found: CapturedObject) -> Value:
         if self._b.assumptions.example is None:
             raise SourceError(
                 f"{self._b.subject} is an array from outside the kernel; pass it as an argument, "
@@ -242,7 +242,7 @@ class Outside:
             return tuple(self.item(value.value, k) for k in range(len(value.value)))
         return value
 
-    def _existing(self, found: Found, name: str) -> Value:
+    def _existing(self, found: CapturedObject, name: str) -> Value:
         if found.value is MISSING:
             raise SourceError(f"{self._b.subject} does not exist")
         return self.lift(found, name)

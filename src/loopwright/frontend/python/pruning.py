@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from loopwright.frontend.python.builder import Spare
+from loopwright.frontend.python.code_builder import OptionalStore
 from loopwright.frontend.python.sizes import names_in
 from loopwright.ir.code import (
     Assign,
@@ -21,15 +21,15 @@ from loopwright.ir.expr import Access, Expr, arrays_read, walk
 
 
 def pruned(code: Code) -> Code:
-    """`code` without the spare stores and names that nothing needs. Each group has one number."""
-    stores: defaultdict[str, list[tuple[Spare | Let, set[str]]]] = defaultdict(list)
+    """Without the optional stores and names that nothing needs; a group keeps one number."""
+    stores: defaultdict[str, list[tuple[OptionalStore | Let, set[str]]]] = defaultdict(list)
     needed: set[str] = set()
     alive: set[int] = set()
     waiting: list[str] = []
 
     def gather(code: Code, around: set[str]) -> None:
         for item in code:
-            if isinstance(item, Spare | Let):
+            if isinstance(item, OptionalStore | Let):
                 name = item.name if isinstance(item, Let) else item.target.array
                 stores[name].append((item, around | _mentioned(item.value)))
             elif isinstance(item, Assign | Exit):
@@ -48,9 +48,14 @@ def pruned(code: Code) -> Code:
 
     gather(code, set())
     spread()
-    spares = [(s, reads) for pairs in stores.values() for s, reads in pairs if isinstance(s, Spare)]
-    present = {store.group for store, _ in spares if id(store) in alive and store.numbered}
-    for store, reads in spares:
+    optional = [
+        (s, reads)
+        for pairs in stores.values()
+        for s, reads in pairs
+        if isinstance(s, OptionalStore)
+    ]
+    present = {store.group for store, _ in optional if id(store) in alive and store.numbered}
+    for store, reads in optional:
         if store.kept and store.group not in present:
             alive.add(id(store))
             waiting += reads
@@ -66,9 +71,9 @@ def _mentioned(*exprs: Expr) -> set[str]:
 def _surviving(code: Code, alive: set[int], numbered: set[int]) -> Code:
     kept: list[Item] = []
     for item in code:
-        if isinstance(item, Spare | Let) and id(item) not in alive:
+        if isinstance(item, OptionalStore | Let) and id(item) not in alive:
             continue
-        if isinstance(item, Spare):
+        if isinstance(item, OptionalStore):
             first = item.numbered and item.group not in numbered
             numbered.update([item.group] * first)
             item = Assign(item.target, item.value, item.place, first, series=item.series)

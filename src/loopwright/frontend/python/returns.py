@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from loopwright.frontend.python.arrays import axes_in, materialise
 from loopwright.frontend.python.builder import Builder
-from loopwright.frontend.python.copies import StandIn
+from loopwright.frontend.python.copies import ReshapedCopy
 from loopwright.frontend.python.layouts import Layout, recipes
 from loopwright.frontend.python.scalars import convert, holding_type
 from loopwright.frontend.python.sizes import names_in as own_names
@@ -28,7 +28,7 @@ from loopwright.ir.expr import Access, Expr, Holds, Index, Select, names_in, wal
 from loopwright.ir.returned import Reshaped, Returned, View
 
 
-class Results:
+class ResultBuilder:
     """The C function fills a result for each returned view too, unless it is `tailored` to lw.jit.
 
     Only then can it have further results, which a view may need.
@@ -105,7 +105,7 @@ class Results:
         lengths = zip(array.extents, tensor.shape, strict=True)
         return array.name if all(b.holds(own.equals(seen)) for own, seen in lengths) else ""
 
-    def _stand_in(self, array: str) -> StandIn | None:
+    def _stand_in(self, array: str) -> ReshapedCopy | None:
         """What `array` is a copy of, if the two are still the same."""
         b = self._b
         if (copy := b.copies.stand_ins.get(array)) is None:

@@ -11,7 +11,7 @@ from itertools import islice
 import numpy as np
 
 from loopwright.frontend.python.findings import Findings
-from loopwright.frontend.python.names import Names
+from loopwright.frontend.python.names import NameTable
 from loopwright.frontend.python.scalars import call, limits, recast, select
 from loopwright.frontend.python.values import Cell, arrays_in
 from loopwright.ir.affine import (
@@ -82,7 +82,7 @@ _AFFINE: dict[str, Callable[..., Affine]] = {
 class Sizes:
     def __init__(
         self,
-        names: Names,
+        names: NameTable,
         arrays: Mapping[str, Array],
         findings: Findings,
         example: dict[str, int] | None,
@@ -116,9 +116,12 @@ class Sizes:
         steady = self._steady(expr)
         if steady is None or isinstance(steady, Const):
             return steady
-        if steady.dtype == bool_ and (condition := _Reader(self).condition(steady)) is not None:
+        if (
+            steady.dtype == bool_
+            and (condition := _AffineReader(self).condition(steady)) is not None
+        ):
             return None if is_intricate(condition) else Holds(condition)
-        if steady.dtype == i64 and (value := _Reader(self).affine(steady)) is not None:
+        if steady.dtype == i64 and (value := _AffineReader(self).affine(steady)) is not None:
             if is_intricate(value):
                 return None
             return Const(value.constant, i64) if value.is_constant else Index(value)
@@ -130,7 +133,7 @@ class Sizes:
 
         With `from_data`, anything that stays the same throughout a call may become a size.
         """
-        steady, reader = self._steady(expr), _Reader(self, from_data, narrow=True)
+        steady, reader = self._steady(expr), _AffineReader(self, from_data, narrow=True)
         value = None if steady is None else reader.affine(steady)
         return None if value is None else (value, reader.unwrapped)
 
@@ -148,7 +151,7 @@ class Sizes:
         if isinstance(expr, Const):
             return expr
         steady = self._steady(expr)
-        if steady is not None and (condition := _Reader(self).condition(steady)) is not None:
+        if steady is not None and (condition := _AffineReader(self).condition(steady)) is not None:
             return Holds(condition)
         match expr:
             case Call("not", (inner,)) if inner.dtype == bool_:
@@ -272,7 +275,7 @@ def _weight(value: Affine) -> int:
 
 
 @dataclass
-class _Reader:
+class _AffineReader:
     """Reads expressions that mention no variable as affine functions and conditions."""
 
     sizes: Sizes

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from loopwright.frontend.python.arrays import as_value, settle
-from loopwright.frontend.python.expressions import Evaluator, written_by
+from loopwright.frontend.python.expressions import ExpressionTranslator, written_by
 from loopwright.frontend.python.frame import Manner, Unassigned
 from loopwright.frontend.python.indexing import subscript
 from loopwright.frontend.python.library.results import check_in_place
@@ -36,8 +36,8 @@ from loopwright.ir.types import bool_
 
 
 @dataclass
-class Interpreter:
-    evaluator: Evaluator
+class StatementTranslator:
+    evaluator: ExpressionTranslator
     # Reads in loops of variables that a later statement of the loop may turn out to assign.
     postponed: list[Unassigned] = field(default_factory=list)
 

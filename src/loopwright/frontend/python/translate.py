@@ -16,8 +16,8 @@ from loopwright.frontend.python.findings import Findings
 from loopwright.frontend.python.finish import finish
 from loopwright.frontend.python.frame import Frame
 from loopwright.frontend.python.kinds import Kind
-from loopwright.frontend.python.outside import Outside, Tailoring
-from loopwright.frontend.python.returns import Results
+from loopwright.frontend.python.outside import Environment, Tailoring
+from loopwright.frontend.python.returns import ResultBuilder
 from loopwright.frontend.python.source import Source, read
 from loopwright.frontend.python.syntax import function_body
 from loopwright.frontend.python.values import NONE, Static, Tensor, Value, as_tuple
@@ -182,7 +182,7 @@ class _Pass:
         self._b.fp, self._b.accurate = fp, accurate
         known = {name: kind.value for name, kind in kinds.items() if isinstance(kind, Static)}
         args = [known.get(name, (example or {}).get(name)) for name in kinds]
-        self._outside = Outside(self._b, Captures(source.function, args), tailoring)
+        self._outside = Environment(self._b, Captures(source.function, args), tailoring)
         self._source, self._kinds, self._tailored = source, kinds, tailoring is not None
 
     def run(self) -> None:
@@ -200,7 +200,7 @@ class _Pass:
         b.copies.check()
         self._values = () if self._result == NONE else as_tuple(self._result)
         with b.at(function_body(self._source.tree)[1]):
-            self._results = Results(b, self._values, tailored=self._tailored)
+            self._results = ResultBuilder(b, self._values, tailored=self._tailored)
 
     def _argument(self, name: str) -> Value:
         outside, position = self._outside, [*self._kinds].index(name)

@@ -17,7 +17,7 @@ from loopwright.frontend.python.arrays import (
     materialise,
 )
 from loopwright.frontend.python.builder import Builder
-from loopwright.frontend.python.copies import StandIn
+from loopwright.frontend.python.copies import ReshapedCopy
 from loopwright.frontend.python.indexing import EVERYTHING, subscript
 from loopwright.frontend.python.library.creation import shape_of
 from loopwright.frontend.python.library.reductions import count_nonzero
@@ -328,5 +328,5 @@ def _standing_in(b: Builder, copy: Tensor, original: Tensor, function: Rearrange
     """`copy`, where NumPy may give a view of `original`."""
     if original.view or original.origin is not None:
         (name,) = arrays_in(copy.element)
-        b.copies.stand_in(name, StandIn(function, in_memory(b, original), b.clock), b.subject)
+        b.copies.stand_in(name, ReshapedCopy(function, in_memory(b, original), b.clock), b.subject)
     return copy
