@@ -50,6 +50,7 @@ for (i = 0; i < n; i++) for (j = ends[i]; j < ends[i + 1]; j++) b[i] += a[j];
 for (i = 0; i < n; i++) for (j = ends[i + 1]; j >= ends[i] && j > 2; j -= 3) a[j] += i;
 for (i = 0; i < n; i++) for (size_t p = ends[i]; p < (size_t)ends[i + 1]; p++) b[i] += a[p];
 for (i = 0; i < n; i++) for (size_t p = ends[i] - 1; p < (size_t)m; p++) b[i] += p;
+for (i = 0; i < n; i++) for (unsigned u = i - 1; u < (unsigned)ends[i + 1]; u++) b[i] += u;
 for (i = 0; i < n; i++) for (j = 0; j < a[i]; j++) a[i] -= 2 * (a[i] > 2);
 for (i = 1; i < n; i *= 2) a[i] += i;
 for (i = 0; i * i < n; i++) a[i] += i;
@@ -273,3 +274,43 @@ int scale(struct point *p, struct point *end) {
     assert "bit-identical" in str(
         lw.Schedule(lw.from_c(write(tmp_path, text), function="scale")).difftest()
     )
+
+
+def test_a_pointer_lasts_into_the_next_run_and_keeps_its_array_alive(tmp_path):
+    text = """
+double a[9], b[9];
+void f(int n, double *now, double *then) {
+  double own[9], *last;
+  for (int t = 0; t < 3; t++) {
+    [[
+    for (int i = 1; i < n; i++) then[i] = now[i - 1] + now[i];
+    double *held = now; now = then; then = held;
+    ]]
+  }
+  [[
+  last = own;
+  for (int i = 0; i < n; i++) *last++ = a[i];
+  ]]
+  printf("%a\\n", last[-2]);
+}
+int main(void) { FILL(a); f(9, a, b); SHOW(a); SHOW(b); }"""
+    assert same_results(tmp_path, text) == "new new new new"
+
+
+def test_old_style_definitions(tmp_path):
+    text = """
+#pragma GCC diagnostic ignored "-Wimplicit-int"
+float a[9];
+static twice(k) { return 2 * k; }
+float third(x, by) float x; { return x / by; }
+scale(n, v, factor) register n; float v[], factor;
+{
+  register int i;
+  [[
+  for (i = 0; i < n; i++) v[i] = third(v[i] * 1.1, 3) * factor + twice(i);
+  ]]
+  return 0;
+}
+int main(void) { FILL(a); scale(9, a, 0.3); SHOW(a); }"""
+    assert same_results(tmp_path, text) == "new"
+    assert "bit-identical" in str(lw.Schedule(lw.from_c(tmp_path / "input.c")).difftest())

@@ -34,7 +34,8 @@ class BuiltParts(NamedTuple):
 def build(code: Code, storages: Mapping[str, Storage], reader: ReaderState) -> BuiltParts:
     """Scripts name the statements of what the first releases read, so those must all stay. Only in
     other code do induction variables lose theirs, and arms that are never taken."""
-    lifetimes, is_novel = reader.lifetimes, reader.novelties > 0
+    is_complex = any(each.ctype.dtype.is_complex for each in storages.values())
+    lifetimes, is_novel = reader.lifetimes, reader.novelties > 0 or is_complex
     constants = {name for name, each in storages.items() if each.variable.constant is not None}
     pinned = {name for name in constants if storages[name].variable.is_pinned}
     # A macro that only defines another, as `N` in `#define AREA (N * N)`, may have any value.

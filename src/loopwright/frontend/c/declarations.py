@@ -138,16 +138,25 @@ class Scanner:
         scope = Scope(function.scope)
         start = next(at for at in function.declarator if self.text(at) == function.name)
         start = next(at for at in range(start, function.declarator.stop) if self.text(at) == "(")
-        listed = pieces(self.tokens, start + 1, after(self.tokens, start) - 1, ",")
+        names = listed = pieces(self.tokens, start + 1, after(self.tokens, start) - 1, ",")
         order = [self.text(part.start) for part in listed]
         if function.old_style:
             listed = pieces(self.tokens, function.old_style.start, function.old_style.stop, ";")
         found = [each for part in listed for each in self._declare(part, scope)]
+        # K&R lets one of type `int` go without a declaration.
+        implicit = (part for part in names if self.text(part.start) not in scope.names)
+        found += [
+            each for part in implicit if function.old_style for each in self._declare(part, scope)
+        ]
         for each in found:
             each.kind = "parameter"
         if function.old_style:
             found.sort(key=lambda each: order.index(each.name) if each.name in order else 0)
         return found, scope
+
+    def has_implicit_int(self, specifiers: range) -> bool:
+        words = (SYNONYMS.get(word := self.text(at), word) for at in self._significant(specifiers))
+        return all(word in STORAGE or word in _QUALIFIERS for word in words)
 
     def is_thread_local(self, declaration: Declaration) -> bool:
         is_listed = not declaration.is_automatic and declaration.name in self._threadprivate

@@ -94,9 +94,13 @@ class DepartureReader(ControlReader):
             copies[name] = self.storages.named[self._copies[key].array]
             self.code.append(Assign(self._copies[key], value, place, numbered=False))
         self.taken = self.taken or self.block_variable("departure", number(i32), place)
-        self.leavings.append(Leaving(span, copies))
+        # The code of an OpenMP construct may be read twice.
+        at = next(
+            (n for n, each in enumerate(self.leavings) if each.span == span), len(self.leavings)
+        )
+        self.leavings[at : at + 1] = [Leaving(span, copies)]
         self.novelties += 1
-        self.code.append(Assign(self.taken, Const(len(self.leavings), i32), place, numbered=False))
+        self.code.append(Assign(self.taken, Const(at + 1, i32), place, numbered=False))
         self.jump(self.end, place)
 
     def _returned(self, node: Node) -> dict[str, tuple[Number, Expr]]:

@@ -122,6 +122,7 @@ def _tag(name: str) -> str:
 def _declaration(scanner: Scanner, each: Declaration) -> str:
     specifiers = _without_tags(scanner, each.specifiers).split(" ")
     kept = [w for w in specifiers if SYNONYMS.get(w, w) not in (*STORAGE, "inline")]
+    kept += ["int"] * scanner.has_implicit_int(each.specifiers)
     return " ".join([*kept, _without_tags(scanner, each.declarator)])
 
 

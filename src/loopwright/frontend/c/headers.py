@@ -112,18 +112,19 @@ class LoopHeader:
 
     def _endless(self) -> Instances:
         """The iterations of a loop that only an exit ends."""
-        inside, views = replace(self._ahead, is_bounded=False), self._views
-
-        def stays_in_range() -> bool:
-            views.claim(views.within(self._position, self._own.dtype), inside)
-            return True
-
-        if self._wraps and not views.attempt(stays_in_range):
-            raise self._uncounted()
+        inside = replace(self._ahead, is_bounded=False)
+        self._require_in_range(self._position, inside)
         return inside
+
+    def _require_in_range(self, value: Affine, context: Instances) -> None:
+        fits = self._views.within(value, self._own.dtype)
+        if self._wraps and not self._views.assume(fits, context):
+            raise self._uncounted()
 
     def _data_test(self) -> tuple[Condition, Instances]:
         tests, views = tests_in(self._loop.test), self._views
+        if self.has_affine_start:
+            self._require_in_range(self.start, self._context)
         must_end = len(tests) == 1 and not labels_left(self._loop.body)
         known, running = [self._position >= 0] if self._own.dtype.kind == "uint" else [], []
         for number, test in enumerate(tests):

@@ -48,7 +48,7 @@ class Lifetimes:
         return self._again is not None or bool(self._team)
 
     def note_later_use(self, name: str) -> None:
-        """Text of the region's that runs after the new loops has this word."""
+        """What runs after the new loops may use the variable, though no later text names it."""
         self._used_later.add(name)
 
     def is_exposed(self, variable: Variable) -> bool:

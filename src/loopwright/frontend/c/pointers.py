@@ -240,8 +240,7 @@ class PointerReader(TypeofReader):
 
     def with_pointers(self, code: Code, *, may_leave: bool) -> Code:
         """The region's code without proxies. Unless it `may_leave` early, it runs to its end."""
-        outer = filter(self._is_outer, self.pointed)
-        lasting = [v for v in outer if v in self._homes or self.lifetimes.is_read_later(v)]
+        lasting = [each for each in self.pointed if self._is_outer(each) and self._lasts(each)]
         for variable in (*lasting, *self.inherited):
             if variable in self.pointed:
                 self.require_moving(variable)
@@ -261,6 +260,11 @@ class PointerReader(TypeofReader):
     def _is_outer(self, variable: Variable) -> bool:
         return self._home(variable).variable.declaration is not None
 
+    def _lasts(self, variable: Variable) -> bool:
+        """Whether later code, or the region's own next run, may use the pointer."""
+        is_reused = self.lifetimes.repeats and variable in self.inherited
+        return is_reused or variable in self._homes or self.lifetimes.is_read_later(variable)
+
     def _final(self, mover: MovingPointer) -> Code:
         """What tells the block where to leave a pointer."""
         name, place, bases = mover.variable.name, mover.place, self.proxies.bases(mover.proxy)
@@ -276,6 +280,8 @@ class PointerReader(TypeofReader):
         ):
             message = f"the pointer `{name}` may be used later, and where it ends cannot be told"
             raise SourceError(message, self.pointed[mover.variable])
+        for each in bases:
+            self.lifetimes.note_later_use(each.variable.name)
         which, *_, at = mover.coordinates
         offset = self.block_variable(f"{name}_moved", number(i64), place)
         code: Code = (Assign(offset, at, place, numbered=False),)

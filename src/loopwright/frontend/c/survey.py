@@ -176,7 +176,9 @@ class Survey:
                     probe = probe.under(substitute(each.test, first))
                 is_endless = INFINITY in loop.running.names
                 yield probe if is_endless else probe.under(Holds(loop.running.substitute(first)))
-            elif INFINITY in loop.running.names or (labels_left(loop.body) and _risks(probe.code)):
+            elif INFINITY in loop.running.names or (
+                labels_left(loop.body) and not _may_run_on(loop, probe.code)
+            ):
                 raise probe.fails("the data that end a loop")
             else:
                 yield probe._replace(code=(replace(loop, body=probe.code),))
@@ -299,6 +301,11 @@ def _steering(code: Code) -> set[str]:
             steered = tuple(each for each in listed[at + 1 :] if item.name in _names((each,)))
             found |= arrays_read(item.value) if _risks(steered) else set()
     return found
+
+
+def _may_run_on(loop: For, probe: Code) -> bool:
+    """Whether it is safe, and costs nothing, to probe the iterations that an exit skips."""
+    return not _risks(probe) and isinstance(probe[0], Assign) and bool(_ends(loop, probe[0]))
 
 
 def _has_last(loop: For) -> bool:

@@ -10,6 +10,7 @@ from pycparser import c_ast, c_lexer, c_parser
 from loopwright.frontend.c.declarations import (
     ANNOTATIONS,
     PART_OPERATORS,
+    STORAGE,
     SYNONYMS,
     TAGS,
     TYPEOF,
@@ -64,6 +65,8 @@ class Parser:
         tokens = self._unit.tokens
         words = list(self._standard(tokens, specifiers, scope, bodies=False))
         words = [each for each in words if each[0] not in ("typedef", "_Thread_local")]
+        if all(word in (*STORAGE, "const", "volatile", "inline") for word, _ in words):
+            words.append(("int", declarator.start))
         rest = list(self._standard(tokens, declarator, scope))
         position = next(number for number, (word, _) in enumerate(rest) if word == name)
         rest[position] = ("$declared", rest[position][1])
