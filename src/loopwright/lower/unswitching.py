@@ -14,6 +14,7 @@ from loopwright.ir.affine import (
     Choice,
     Condition,
     Constraint,
+    Junction,
     affine,
     all_of,
     conjuncts,
@@ -34,9 +35,11 @@ def _versioned(loop: For) -> Code:
 
     def is_hoisted(claim: Condition) -> bool:
         """A linear claim holds throughout if it does at both ends."""
+        if isinstance(claim, Junction) and claim.op == "or":
+            return any(map(is_hoisted, claim.parts))
         if not (isinstance(claim, Constraint) and claim.op == ">=" and claim.value.is_linear):
             return False
-        if loop.iterator not in claim.names or any(n in inner or n[0] == "?" for n in claim.names):
+        if any(name in inner or name[0] == "?" for name in claim.names):
             return False
         rises = claim.value.coefficient(loop.iterator) * loop.step > 0
         needed[claim.substitute({loop.iterator: loop.start if rises else loop.last})] = None

@@ -165,3 +165,18 @@ def test_jit_slices_rows_for_each_width(reals):
         rows(expected, n, m)
         jitted(actual, n, m)
         np.testing.assert_array_equal(actual, expected)
+
+
+def test_rows_inside_a_while_get_threads_and_keep_their_checks(reals):
+    def f(out: Flat, a: Flat, n: int, m: int):
+        while out[0] < 3:
+            for i in range(n):
+                for j in range(m):
+                    out[i * m + j] += abs(a[i * m + j]) + 1
+
+    schedule = lw.Schedule(lw.kernel(f))
+    schedule.parallelize("i")
+    fast = schedule.compile()
+    for out in (reals(12), reals(14), reals(11), reals(11) + 9):
+        args = out, reals(12), 3, 4
+        assert after(fast, *args) == after(f, *args)

@@ -22,6 +22,7 @@ from loopwright.ir.affine import (
     maximum,
     var,
 )
+from loopwright.ir.control import finite
 from loopwright.ir.errors import UnprovenSchedule
 from loopwright.ir.expr import Access, Call, Const, Expr, Index, Select, lookup_name, walk
 from loopwright.ir.names import fresh
@@ -97,7 +98,9 @@ def _uses(program: Program, array: Array) -> Iterator[_Use]:
     for statement in program.statements:
         for each in statement.references:
             if each.access.array == array.name and each.path != ("kept",):
-                yield _Use(statement, each.access, statement.domain & each.when, each.certain)
+                yield _Use(
+                    statement, each.access, finite(statement.domain) & each.when, each.certain
+                )
 
 
 def _factors(program: Program, subscripts: list[Expr]) -> list[Affine]:
