@@ -168,8 +168,9 @@ def test_jit_slices_rows_for_each_width(reals):
 
 
 def test_rows_inside_a_while_get_threads_and_keep_their_checks(reals):
-    def f(out: Flat, a: Flat, n: int, m: int):
-        while out[0] < 3:
+    def f(out: Flat, a: Flat, n: int, m: int, left: float):
+        while left > 1:
+            left /= 2
             for i in range(n):
                 for j in range(m):
                     out[i * m + j] += abs(a[i * m + j]) + 1
@@ -177,6 +178,6 @@ def test_rows_inside_a_while_get_threads_and_keep_their_checks(reals):
     schedule = lw.Schedule(lw.kernel(f))
     schedule.parallelize("i")
     fast = schedule.compile()
-    for out in (reals(12), reals(14), reals(11), reals(11) + 9):
-        args = out, reals(12), 3, 4
+    for length, left in ((12, 3.0), (14, 3.0), (11, 3.0), (11, 0.0)):
+        args = reals(length), reals(12), 3, 4, left
         assert after(fast, *args) == after(f, *args)
