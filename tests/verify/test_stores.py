@@ -145,6 +145,12 @@ def test_a_mask_is_in_no_later_step_s_way(kernel, script):
             assert stored_cells(program, call) == stored_cells(source, call)
 
 
+def test_a_loop_that_stays_only_for_a_mask_takes_no_number_among_its_copies():
+    script = 'cache("i", "a"); cache("a_cache_out0", "a_cache")'
+    script += '; compute_at("a_cache", "a_cache_cache_in0")'
+    accepted(clamp, script + '; reorder("a_cache_in0@0", "a_cache_cache_in0")')
+
+
 def test_inlining_a_copy_leaves_neither_its_mask_nor_its_checks_behind():
     schedule = accepted(gathered, 'cache("i", "b"); inline("b_cache")')
     assert loop_names(schedule) == ["b_cache_out0", "j"]

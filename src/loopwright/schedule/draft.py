@@ -177,7 +177,7 @@ class Draft:
         copies = self._copies(wanted.node)
         if (copy := wanted.copy) is None:
             found = [placed for each in copies for placed in each]
-            return [placed for placed in found if not self._only_checks(placed)] or found
+            return [placed for placed in found if not self._is_left_over(placed)] or found
         if not (copy.isdecimal() and len(copy) < 9 and int(copy) < len(copies)):
             raise NotApplicable(f'the copies of "{wanted.node}" are @0 to @{len(copies) - 1}')
         return copies[int(copy)]
@@ -189,11 +189,11 @@ class Draft:
         return name if len(copies) == 1 else str(NodeName(name, copy=str(copies.index(True))))
 
     def _copies(self, name: str) -> list[list[tuple[Address, Node]]]:
-        """What sets a mask is one copy with the store after it, and what only checks comes last."""
+        """What sets a mask is one copy with the store after it. What is left over comes last."""
         copies: list[list[tuple[Address, Node]]] = []
         is_open = False
         near = named(self.program.body, {name, *self.program.labelled.get(name, ())})
-        for address, node in sorted(near, key=self._only_checks):
+        for address, node in sorted(near, key=self._is_left_over):
             if self.name_of(node) == name:
                 copies += [] if is_open else [[]]
                 copies[-1].append((address, node))
@@ -202,8 +202,11 @@ class Draft:
             raise self._unknown(name)
         return copies
 
-    def _only_checks(self, placed: tuple[Address, Node]) -> bool:
-        return self.purpose_of(placed[1]) is Purpose.CHECK
+    def _is_left_over(self, placed: tuple[Address, Node]) -> bool:
+        """Whether it only runs checks, or is a loop that stays only for those or for a mask."""
+        if isinstance(node := placed[1], Leaf):
+            return self.purpose_of(node) is Purpose.CHECK
+        return all(self.program.statement[leaf.statement].is_auxiliary for leaf in node.leaves)
 
     def sites(self, name: str) -> list[Site]:
         found = [Site(a, node) for a, node in self.nodes(name) if isinstance(node, Loop)]
