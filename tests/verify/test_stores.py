@@ -23,6 +23,12 @@ from tests.verify.proposals import assert_refused, changed, narrowed, proposed, 
 def clamp(a: Vector):
     for i in range(len(a)):
         if a[i] > 0.5:
+            a[i] = 0.25
+
+
+def capped(a: Vector):
+    for i in range(len(a)):
+        if a[i] > 0.5:
             a[i] = 0.5
 
 
@@ -78,6 +84,8 @@ def stored_cells(program, call):
         (clamp, 'split("i", 4); separate_tail(); cache("i_inner", "a")'),
         (clamp, 'cache("i", "a"); fuse("a_cache_in0", "i"); var_split("a_cache", 0, 2)'),
         (rare, 'cache("S0", "total"); cache("S0", "a"); fuse("total_cache_in0", "a_cache_in0")'),
+        (capped, 'cache("S0", "a"); cache("i", "a"); inline("a_cache")'),
+        (capped, 'cache("i", "a"); compute_at("a_cache", "a_cache_out0")'),
         (scatter, 'cache("i", "b")'),
         (histogram, 'cache("i", "counts"); parallelize("i")'),
         (histogram, 'split("i", 4); cache_reduction("i_inner", "counts"); parallelize("i_outer")'),
