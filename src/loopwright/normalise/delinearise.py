@@ -13,7 +13,7 @@ from loopwright.ir.affine import Affine, Condition, var
 from loopwright.normalise.assumptions import Instances
 from loopwright.normalise.polynomial import Polynomial, Stride, primitive, quotient, stride_of
 
-# How many rows away from `i * m` a neighbour such as `i * m + j + 2 * m` is looked for.
+# How many rows away from `i * m` a neighbour such as `i * m + j + 2 * m` may be assumed to be.
 _FURTHEST = 8
 
 
@@ -25,8 +25,8 @@ class FlatAccess(NamedTuple):
 class SizeTable(Protocol):
     """What a front end knows of its sizes, and how it adds one."""
 
-    def product(self, stride: Stride, factor: Affine) -> Affine:
-        """Their product, for which a new size may stand."""
+    def product(self, stride: Stride, factor: Affine) -> Affine | None:
+        """Their product, for which a new size may stand. None if none can."""
 
     def offset(self, array: str, value: Affine) -> str | None:
         """A new size that is computed as `value`, from which the rows of the array are counted.
@@ -65,6 +65,17 @@ def delinearise(array: str, uses: Sequence[FlatAccess], sizes: SizeTable) -> Row
     return _rows(array, uses, [((), 1), *scales], sizes) if scales else None
 
 
+def in_rows(
+    array: str, uses: Sequence[FlatAccess], widths: Sequence[Affine], sizes: SizeTable
+) -> Rows | None:
+    """The same, for rows of these extents."""
+    levels: list[tuple[Stride, int]] = [((), 1)]
+    for scale, factors in map(primitive, reversed(widths)):
+        levels.append((stride_of(*levels[-1][0], *factors), levels[-1][1] * scale))
+    uses = [use._replace(subscript=use.subscript.over(levels[1][0][0])) for use in uses]
+    return _rows(array, uses, levels, sizes)
+
+
 def _weights(index: Affine, context: Instances) -> list[int]:
     terms = (Affine((term,)) for term in index.terms)
     return [term.terms[0][1] for term in terms if not term.names.isdisjoint(context.iterators)]
@@ -78,8 +89,12 @@ def _rows(
     for (inner, inner_scale), (outer, scale) in pairwise(levels):
         if not (factors := quotient(outer, inner)) or scale % inner_scale:
             return None
-        extents.append(sizes.product(factors, Affine((), scale // inner_scale)))
-    spread = [_spread(subscript, levels, context, sizes) for subscript, context in uses]
+        if (extent := sizes.product(factors, Affine((), scale // inner_scale))) is None:
+            return None
+        extents.append(extent)
+    spread = [at for use in uses if (at := _spread(use.subscript, levels, sizes))]
+    if len(spread) < len(uses):
+        return None
     common = _common_offset([at[0] for at in spread], uses, extents)
     if offset := sizes.offset(array, common) if common != Affine() else None:
         for at in spread:
@@ -113,15 +128,14 @@ def _common_offset(
 
 
 def _spread(
-    subscript: Polynomial, levels: list[tuple[Stride, int]], context: Instances, sizes: SizeTable
-) -> list[Affine]:
+    subscript: Polynomial, levels: list[tuple[Stride, int]], sizes: SizeTable
+) -> list[Affine] | None:
     """An index for each level, which together give the subscript."""
     at = [Affine() for _ in levels]
     for stride, index in subscript.terms:
-        moving = [t for t in index.terms if _weights(Affine((t,)), context)]
         level = next((n for n, (own, _) in enumerate(levels) if own == stride), None)
         if level is not None:
-            whole = [t for t in index.terms if t in moving or not t[1] % levels[level][1]]
+            whole = [t for t in index.terms if not t[1] % levels[level][1]]
             kept = Affine(tuple(whole), index.constant - index.constant % levels[level][1])
             at[level] += kept // levels[level][1]
             index -= kept
@@ -132,7 +146,9 @@ def _spread(
         for number, (own, own_scale) in reversed(list(enumerate(levels))):
             factors = quotient(stride_of(*stride, *rest), own)
             if factors is not None and not scale % own_scale:
-                at[number] += sizes.product(factors, Affine((), scale // own_scale))
+                if (part := sizes.product(factors, Affine((), scale // own_scale))) is None:
+                    return None
+                at[number] += part
                 break
     return at
 
@@ -148,7 +164,7 @@ def _shift(
     atom, weight = extent.terms[0]
     likely = dict(index.terms).get(atom, 0) // weight
     shifts = [shift for shift in dict.fromkeys((0, likely, likely - 1)) if abs(shift) <= _FURTHEST]
-    for shift in shifts:
+    for shift in dict.fromkeys((*shifts, likely, likely - 1, likely + 1)):
         if sizes.follows(inside(shift), context):
             return shift
     for shift in shifts if may_assume else ():

@@ -44,6 +44,16 @@ class Polynomial:
     def __neg__(self) -> Polynomial:
         return Polynomial(tuple((stride, -index) for stride, index in self.terms))
 
+    def over(self, width: Affine) -> Polynomial:
+        """With `i * m` as `i * (m + 1) - i`, if the width is `m + 1`."""
+        terms = []
+        for stride, index in self.terms:
+            if len(stride) == 1 and (excess := stride[0] - width).is_constant:
+                terms += [((width,), index), ((), index * excess.constant)]
+            else:
+                terms.append((stride, index))
+        return Polynomial.total(terms)
+
     def times(self, other: Polynomial, iterators: Collection[str]) -> Polynomial | None:
         """The product, unless it multiplies iterators."""
         terms = []
@@ -72,7 +82,7 @@ def polynomial(
             for atom, weight in value.terms:
                 formula = formulas.get(atom) if isinstance(atom, str) else None
                 parts = polynomial(formula, iterators, formulas) if formula else None
-                if parts is None or parts.affine is not None:
+                if parts is None:
                     parts = Polynomial.of(Affine(((atom, 1),)))
                 total += Polynomial.total((stride, at * weight) for stride, at in parts.terms)
             return total

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 
-from loopwright.frontend.python.polynomials import Polynomial, as_affine, divide, polynomial
 from loopwright.frontend.python.values import Shape
 from loopwright.ir.affine import (
     FALSE,
@@ -29,6 +28,9 @@ from loopwright.ir.names import fresh
 from loopwright.ir.program import Array, Extent, Program, Requirement, Size
 from loopwright.ir.statement import Statement
 from loopwright.ir.types import bool_, i64
+from loopwright.normalise.assumptions import Instances
+from loopwright.normalise.delinearise import FlatAccess, in_rows
+from loopwright.normalise.polynomial import Stride, polynomial
 from loopwright.poly.arithmetic import exists, greatest, implies, simplify
 
 # No array is this long, and a subscript below it is computed without wrapping.
@@ -122,13 +124,14 @@ def _cells(program: Program, array: Array, uses: list[_Use], widths: Shape) -> d
     # A product of sizes, such as `(n - 1) * m`, has become a size itself.
     kept = {name for width in widths for name in width.names}
     formulas = {name: value for name, value in _formulas(program).items() if name not in kept}
-    cells = {}
+    accesses = []
     for use in uses:
-        flat = _subscript(array, use.access)
-        value = None if flat is None else polynomial(flat, formulas)
-        if value is None or (cell := _cell(program, use, value, widths)) is None:
+        flat, iterators = _subscript(array, use.access), use.statement.iterators
+        if flat is None or (value := polynomial(flat, iterators, formulas)) is None:
             return {}
-        cells[use] = cell
+        accesses.append(FlatAccess(value, Instances(iterators, use.where)))
+    rows = in_rows(array.name, accesses, widths, _ProvedOnly(program))
+    cells = dict(zip(uses, rows.indices, strict=True)) if rows else {}
     return cells if _is_consistent(cells) else {}
 
 
@@ -144,25 +147,27 @@ def _subscript(array: Array, access: Access) -> Expr | None:
     return Index(access.indices[0])
 
 
-def _cell(program: Program, use: _Use, flat: Polynomial, widths: Shape) -> _Cell | None:
-    """The digits of `flat`, if each but the first is sure to be less than its width."""
-    if not widths:
-        return None if (first := as_affine(flat)) is None else (first,)
-    width = widths[-1]
-    rows, rest = divide(flat, width)
-    if (column := as_affine(rest)) is None:
+class _ProvedOnly:
+    """No source runs in place of a call that breaks an assumption, so none is made."""
+
+    def __init__(self, program: Program) -> None:
+        self._known = conjuncts(program.facts & program.precondition)
+
+    def product(self, stride: Stride, factor: Affine) -> Affine | None:
+        if not stride:
+            return factor
+        return stride[0] * factor.constant if len(stride) == 1 and factor.is_constant else None
+
+    def offset(self, array: str, value: Affine) -> None:
         return None
-    known = conjuncts(program.facts & program.precondition)
-    names = use.where.names | column.names | width.names
-    given = use.where & all_of(part for part in known if part.names <= names)
-    # `(i + 1) * m - 1` is at the end of row `i`.
-    for shift in (0, -1, 1):
-        moved = column - width * shift
-        if implies(given, (moved >= 0) & (moved < width)):
-            rows[()] += shift
-            outer = _cell(program, use, rows, widths[:-1])
-            return outer and (*outer, moved)
-    return None
+
+    def follows(self, claim: Condition, instances: Instances) -> bool:
+        names = instances.where.names | claim.names
+        given = all_of(part for part in self._known if part.names <= names)
+        return implies(instances.where & given, claim)
+
+    def assume(self, claim: Condition, instances: Instances) -> bool:
+        return False
 
 
 def _is_consistent(cells: dict[_Use, _Cell]) -> bool:
