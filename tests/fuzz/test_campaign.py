@@ -10,6 +10,7 @@ from loopwright.auto.rules import BUILTIN_RULES
 from loopwright.fuzz.campaign import run_campaign
 from loopwright.fuzz.dice import Dice
 from loopwright.fuzz.isolation import available_toolchains
+from loopwright.fuzz.judge import IRREGULAR_STEPS
 from loopwright.fuzz.kernels import random_kernel
 from loopwright.fuzz.optimizer import optimize_for_tiny_machine
 from loopwright.fuzz.specimen import Toolchain
@@ -79,3 +80,9 @@ def test_kernels_reach_every_rule_of_the_optimiser(tmp_path):
         if not waiting:
             return
     pytest.fail(f"no kernel of fuzz/kernels.py suits {waiting}")
+
+
+def test_a_seeded_campaign_on_exits_finds_nothing_and_counts_its_steps():
+    campaign = run_campaign(seconds=600, kernels=3, only="irregular", toolchains=TOOLCHAINS[:1])
+    assert [(each.message, each.case) for each, _ in campaign.failures] == []
+    assert campaign.tally.events[IRREGULAR_STEPS] > campaign.tally.checked / 3

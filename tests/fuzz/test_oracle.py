@@ -7,9 +7,13 @@ import pytest
 
 import loopwright as lw
 from loopwright.fuzz import oracle
+from loopwright.fuzz.judge import Counts, Judge
+from loopwright.fuzz.machine_code import Examples
+from loopwright.fuzz.specimen import Broken
 from loopwright.fuzz.symbolic import Run
 from loopwright.fuzz.timeline import tree_events
-from loopwright.ir.expr import Select
+from loopwright.ir import control
+from loopwright.ir.expr import Select, logical_and
 from loopwright.schedule.script import parse_script, run_script
 from loopwright.schedule.state import propose
 
@@ -142,3 +146,77 @@ def test_a_value_that_is_stored_back_is_a_departure():
         for seed in range(12)
     }
     assert flaws == {None, "it stores to out[0], which the source leaves alone"}
+
+
+@lw.kernel
+def search(a: lw.i64[:], b: lw.i64[:], n: int):
+    for i in range(n):
+        b[i] += 1
+        if a[i] < 0:
+            break
+        a[i] += 1
+
+
+@lw.kernel
+def rows(first: lw.i64[:], a: lw.i64[:], n: int):
+    for i in range(n):
+        for p in range(first[i], first[i + 1]):
+            a[p] = 2 * a[p] + i
+
+
+@pytest.mark.parametrize(
+    ("kernel", "line"),
+    [
+        (search, 'reverse("i")'),
+        (search, 'parallelize("i")'),
+        (search, 'fission("i", after="S0")'),
+        (rows, 'reverse("i")'),
+        (rows, 'parallelize("i")'),
+    ],
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_an_instance_past_an_exit_or_in_an_overlapping_row_shows(kernel, line, seed):
+    with pytest.raises(Broken):
+        Judge(kernel, "strict", seed, Counts()).require_same_result(
+            blindly(kernel, line, "strict")[1]
+        )
+
+
+def test_samples_take_an_exit_early_late_and_never():
+    taken = set()
+    for seed in range(3):
+        for sample in Judge(search, "strict", seed, Counts()).samples:
+            stores = [event for event, _ in sample.source.computed]
+            exits = [
+                e.values["i"]
+                for e in stores
+                if e.values.get("i") is not None and e.statement.label[0] == "T"
+            ]
+            taken |= {min(at, 2) for at in exits} or {None}
+    assert taken == {0, 1, 2, None}
+
+
+def test_a_loop_that_is_left_with_no_end_shows_in_the_interpreter(monkeypatch):
+    monkeypatch.setattr("loopwright.fuzz.machine_code._DETOURS", 1)
+    judge = Judge(rows, "strict", 0, Counts())
+    *others, store = judge.source.statements
+    start, stop = control.tests_in(store.guard)
+    # The same test of the end, in a form that ends no loop.
+    idle = replace(store, guard=logical_and(start, Select(stop, stop, stop)))
+    endless = replace(judge.source, statements=(*others, idle))
+    judge.require_same_result(endless)
+    with pytest.raises(Broken, match="did not end"):
+        Examples(judge, is_generated=False).require_same_end(endless, every=True)
+
+
+def test_a_read_past_a_sentinel_shows(tmp_path):
+    (tmp_path / "k.c").write_text(
+        "void f(int n, int *a, int *b) {"
+        " for (int i = 0; i < n; i++) { if (!a[i]) break; b[i] = 1; } }"
+    )
+    judge = Judge(lw.from_c(tmp_path / "k.c", function="f"), "strict", 0, Counts())
+    setter, leave, store = judge.source.statements
+    going, ends = control.tests_in(leave.guard)
+    eager = replace(leave, guard=logical_and(ends, going))
+    with pytest.raises(Broken, match=r"it touches a\[\d\], which the source does not"):
+        judge.require_same_result(replace(judge.source, statements=(setter, eager, store)))

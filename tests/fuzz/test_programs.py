@@ -67,6 +67,9 @@ def test_a_wrong_version_breaks_its_promise(body, stand_in, promise, tmp_path, m
     [
         (("python", "long"), ["np.roll", "[:, -1] =", "% 7 ==", "x139 =", "2:, 1:-1] +", "i12"]),
         (("python", "numpy"), ["return A", "[index]", "nextafter", "copyto", "out=", "samples"]),
+        (("python", "irregular"), ["while not", "break", "continue", "return\n", "[first[i]:"]),
+        (("python", "irregular"), ["range(first[i], first[i + 1])", "] + 1):", "u, v = v, u"]),
+        (("c", "irregular"), ["do {", "switch", "goto", "++ = ", "held", "int n, m;", "nudge_"]),
         (("c", "long"), ["% 7 ==", "t4[i][j] =", "i28", "for (int t"]),
         (("c", "guarded"), ["->v = 1", "].v", "] = 1;"]),
         (("c", "openmp"), [" private(t)", "firstprivate", "lastprivate", "collapse", "linear"]),

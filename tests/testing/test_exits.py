@@ -1,5 +1,7 @@
 """The interpreter on programs whose loops the data end."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -12,6 +14,7 @@ from loopwright.ir.expr import Access, Call, Const, Index
 from loopwright.ir.program import Array, Extent, Program, Size
 from loopwright.ir.types import bool_, i64
 from loopwright.normalise.predicate import predicated
+from loopwright.testing import difftest
 from loopwright.testing.exits import Endless
 from loopwright.testing.interpreter import interpret
 
@@ -88,3 +91,50 @@ def test_a_limit_stops_a_loop_that_never_ends():
     spin = While("w", "w", "w", op("gt", at("a", 0), 0), (add(at("b", 0), 1),), HERE)
     with pytest.raises(Endless):
         run(program(spin), [1], [0], limit=200)
+
+
+@lw.kernel
+def converging(a: lw.f64[:], b: lw.f64[:]):
+    for i in range(len(a)):
+        while a[i] < 40:
+            a[i] *= 2
+            b[i] += 1
+
+
+@lw.kernel
+def sparse(first: lw.i32[:], column: lw.i32[:], entry: lw.f64[:], x: lw.f64[:], y: lw.f64[:]):
+    for r in range(len(first) - 1):
+        for p in range(first[r], first[r + 1]):
+            y[r] += entry[p] * x[column[p]]
+            if y[r] > 1e300:
+                return
+
+
+@lw.kernel
+def unreached(a: lw.f64[:], b: lw.f64[:]):
+    for i in range(len(a)):
+        b[i] += 1
+        while a[i] > 1e9:
+            a[i] /= 2
+
+
+def test_a_difftest_skips_and_counts_the_data_on_which_a_loop_never_ends(monkeypatch):
+    monkeypatch.setattr(difftest, "_WHILE_SECONDS", 0.1)
+    monkeypatch.setattr(difftest, "_INTERPRETED_WORK", 1000)
+    schedule = lw.Schedule(converging)
+    schedule.parallelize("i")
+    report = schedule.difftest(sizes={"a_0": 9})
+    assert report.endless and report.cells > 8 and not report.doubt
+    assert "on which the original does not end soon" in str(report)
+
+
+def test_a_difftest_makes_offsets_that_fit_and_names_the_exits_that_it_never_took():
+    report = lw.Schedule(sparse).difftest(sizes={"first_0": 400})
+    line = sparse._program.place.line
+    assert not report.doubt and report.cells > 1000
+    assert re.search(rf"ran up to \d+ times, and no exit was taken in line {line + 5}", str(report))
+
+
+def test_a_difftest_that_never_enters_a_while_loop_proves_nothing():
+    with pytest.warns(UserWarning, match="no loop that the data end ran more than once"):
+        lw.Schedule(unreached).difftest(sizes={"a_0": 9})

@@ -13,7 +13,7 @@ from loopwright.fuzz.specimen import Broken
 from loopwright.fuzz.symbolic import Run, Values
 from loopwright.fuzz.timeline import Event, nest_events, tree_events
 from loopwright.fuzz.variety import most_varied
-from loopwright.ir.control import INFINITY
+from loopwright.ir.control import INFINITY, open_ends
 from loopwright.ir.errors import (
     IllegalSchedule,
     Repair,
@@ -23,6 +23,7 @@ from loopwright.ir.errors import (
     bindings,
 )
 from loopwright.ir.program import Program
+from loopwright.ir.tree import leaves_of
 from loopwright.ir.types import FpMode
 from loopwright.lower.unrolling import unrolled
 from loopwright.poly.loopgen import generate, generate_as_written
@@ -197,7 +198,7 @@ class Judge:
     def require_faithful_loops(self, program: Program) -> None:
         # Few kernels of the fuzzer's are hard enough for the second generator to be needed.
         blocks = dict.fromkeys((generate(program), generate_as_written(program)))
-        for block in (unrolled(each, {}) for each in blocks):
+        for block in (unrolled(each, {}) for each in blocks if not _may_pass_horizon(program)):
             if flaw := self._departure(program, partial(nest_events, block)):
                 raise Broken("loops", f"the generated loops are wrong: {flaw}")
 
@@ -240,6 +241,16 @@ class Judge:
         is_race = oracle.dataflow(before) == oracle.dataflow(after)
         if is_race and all(oracle.is_private(run, witness.array) for run in (after, *others)):
             raise Broken("complete", f"{shown} is about a local that could be private")
+
+
+def _may_pass_horizon(program: Program) -> bool:
+    """Whether a dynamic loop was cut. The first part's loop runs to the cut, wherever the oracle
+    stops the source's, so only machine code can be compared."""
+    return any(
+        not leaf.filter.names.isdisjoint(end.names)
+        for leaf in leaves_of(program.body)
+        for end in open_ends(program.statement[leaf.statement])
+    )
 
 
 def verdict_of(error: ScheduleError) -> str:

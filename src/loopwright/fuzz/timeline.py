@@ -73,7 +73,10 @@ def _marks(program: Program, address: Address) -> list[tuple[str, int, int]]:
 def nest_events(
     block: Code, values: Mapping[str, int], lanes: tuple[Lane, ...] = ()
 ) -> Iterator[Event]:
-    """In the order of generated loops, except that concurrent ones run backwards."""
+    """In the order of generated loops, except that concurrent ones run backwards.
+
+    One with a selection does not, since the order of its iterations settles ties.
+    """
     for item in block:
         match item:
             case Statement():
@@ -89,7 +92,10 @@ def nest_events(
                     object(),
                     replace(item, marks=replace(marks, private=_private_in(item))),
                 )
-                for number, (body, inside) in enumerate(reversed(list(_iterations(item, values)))):
+                iterations = list(_iterations(item, values))
+                if not any(each.selection for each in marks.reductions):
+                    iterations.reverse()
+                for number, (body, inside) in enumerate(iterations):
                     yield from nest_events(
                         body, inside, (*lanes, Lane(item.name, run, number, declared))
                     )
