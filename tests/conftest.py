@@ -8,6 +8,9 @@ import pytest
 # Tests run more threads than there are cores, where spinning would starve the others.
 os.environ["OMP_WAIT_POLICY"] = "passive"
 
+# Tests are small, and would otherwise reach only the source's loops.
+os.environ["LOOPWRIGHT_VERSIONS"] = "off"
+
 # A shell starts a background job with SIGINT ignored. Python then installs no handler, and neither
 # would any process that a test starts.
 signal.signal(signal.SIGINT, signal.default_int_handler)

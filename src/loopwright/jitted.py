@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from types import CodeType, FunctionType, MethodType
 from typing import Any, overload
 
+from loopwright.auto.config import makes_versions
 from loopwright.auto.optimize import optimize
 from loopwright.frontend.kernel import Kernel
 from loopwright.frontend.python.kernel import plain_function
@@ -152,7 +153,7 @@ def _scheduled(program: Program, fp: FpMode, sizes: dict[str, int] | None) -> Sc
 
         release = version("loopwright")
     kernel = Kernel(program)
-    key = ascii((program, fp, sizes, Target.host(), release)).encode()
+    key = ascii((program, fp, sizes, Target.host(), release, makes_versions())).encode()
     entry = cache.directory() / f"{hashlib.sha256(key).hexdigest()[:40]}.steps"
     with contextlib.suppress(OSError, UnicodeError, LoopwrightError):
         schedule = Schedule(kernel, fp=fp)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
+from loopwright.auto.config import makes_versions
 from loopwright.frontend.kernel import Kernel
 from loopwright.frontend.python.kinds import Kind, kind_of
 from loopwright.frontend.python.source import read
@@ -296,7 +297,9 @@ def _identity(program: Program, orders: dict[str, Order], fp: FpMode) -> str:
         for op in calls
         if (each := INTRINSICS[op]).signature is not None
     ]
-    return hashlib.sha256(ascii((program, orders, fp, Target.host(), users)).encode()).hexdigest()
+    return hashlib.sha256(
+        ascii((program, orders, fp, Target.host(), makes_versions(), users)).encode()
+    ).hexdigest()
 
 
 _ALL_VERSIONS: weakref.WeakSet[Versions] = weakref.WeakSet()

@@ -101,7 +101,7 @@ def test_a_failed_check_raises_from_an_entry(slow_calls):
         return a[at[0]]
 
     assert pick(np.arange(3.0), np.array([2])) == 2
-    with pytest.raises(IndexError, match="test_entries.py"):
+    with pytest.raises(IndexError, match="test_entries"):
         pick(np.arange(3.0), np.array([3]))
     assert len(slow_calls) == 1
 

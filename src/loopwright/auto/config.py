@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 
@@ -35,6 +36,11 @@ class Config:
         for percent in (200, 50, 400, 25):
             for name in sorted(names):
                 yield replace(self, **{name: percent})
+
+
+def makes_versions() -> bool:
+    """Without them, even the smallest call runs the full schedule, as a test of it may want."""
+    return os.environ.get("LOOPWRIGHT_VERSIONS") != "off"
 
 
 def lanes(target: Target, dtype: DType) -> int:

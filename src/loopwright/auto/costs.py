@@ -3,6 +3,7 @@
 from loopwright.auto.nest import Nest
 from loopwright.ir.expr import Access, Call, Expr, operands, walk
 from loopwright.ir.intrinsics import INTRINSICS
+from loopwright.ir.statement import Statement
 
 _SLOW = {"div": 13, "sqrt": 18, **dict.fromkeys(("numpy.div", "python.div", "c.div"), 35)}
 _LIBRARY_CALL = 50
@@ -17,6 +18,16 @@ def latency(call: Call) -> int:
     if _is_library(call):
         return _LIBRARY_CALL
     return _SLOW.get(call.op, 3 if call.dtype.is_inexact else 1)
+
+
+def issue_cycles(statement: Statement) -> float:
+    """What one instance costs when nothing waits for it."""
+    roots = filter(None, (statement.guard, statement.value, statement.target))
+    parts = {part for root in roots for part in walk(root)}
+    loads = sum(isinstance(part, Access) and bool(part.indices) for part in parts)
+    calls = [latency(part) for part in parts if isinstance(part, Call)]
+    slow = sum(cycles * (0.6 if cycles == _LIBRARY_CALL else 0.3) for cycles in calls if cycles > 3)
+    return max(loads / 2, len(calls) / 3, 0.25) + slow
 
 
 def _calls(nest: Nest) -> list[Call]:

@@ -4,8 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 
 from loopwright.auto.builtin import planned
+from loopwright.auto.config import makes_versions
 from loopwright.auto.rule import ScheduleRule
 from loopwright.auto.rules import BUILTIN_RULES, SIMPLE_RULES
+from loopwright.auto.versioning import with_versions
 from loopwright.frontend.kernel import Kernel
 from loopwright.ir.errors import ScheduleError
 from loopwright.ir.process import NO_FORK, deep
@@ -39,7 +41,7 @@ def optimize(
     candidates = iter(offers) if offers else _from_builtin_rules(start, notes)
     first = next(candidates)
     if not tune:
-        return first
+        return first if offers or not makes_versions() else with_versions(start, first)
     with NO_FORK:
         from loopwright.auto.tuner import tune as tuned
 

@@ -25,6 +25,16 @@ def share_out(planner: Planner, address: Address, loops: int = 1, *, uneven: boo
     planner.schedule.parallelize(name, schedule=policy, min_work=least)
 
 
+def outer_loops(nest: Nest) -> int:
+    """How many loops to share out as one, since the outermost may have a single iteration. Two
+    stay inside, to make up for what that costs in each."""
+    inner = nest.only_child
+    is_whole = inner is not None and inner.height > 2 and not inner.has_control
+    if inner is None or not (is_whole and inner.is_independent) or is_uneven(nest):
+        return 1
+    return 1 + outer_loops(inner)
+
+
 def _cycles(work: Work) -> float:
     """Roughly what one instance costs."""
     calls = [part for part in walk(work.statement.value) if isinstance(part, Call)]

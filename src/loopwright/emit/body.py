@@ -36,13 +36,12 @@ def emit_body(context: Context, lowered: Lowered, results: Mapping[str, str]) ->
     storage = Allocator(context)
     work = Printer(context, storage, lowered).lines()
     work += [f"*{pointer} = {context.cell(name, ())};" for name, pointer in results.items()]
-    setup = _derived_sizes(context) + storage.allocations
     starved = " || ".join(f"!{memory}" for memory in storage.allocated) or None
     status = lowered.status and context.names.of(lowered.status)
-    return Body(setup, starved, work, storage.releases(), status)
+    return Body(storage.allocations, starved, work, storage.releases(), status)
 
 
-def _derived_sizes(context: Context) -> list[str]:
+def derived_sizes(context: Context) -> list[str]:
     """Those that have been used, and those that they use."""
     lines: list[str] = []
     for size in reversed(context.program.sizes):
@@ -87,13 +86,14 @@ def emit_block(
     context = Context(program, names, dialect)
     context.spellings.update({name: _formatted(cell, context) for name, cell in cells.items()})
     body = emit_body(context, lowered, {})
+    derived = derived_sizes(context)
     assert body.status is None, "only Python kernels have checks"
     copies = [
         f"const {context.index_type} {names.of(name)} = {value};"
         for name, value in sizes.items()
         if name in context.used
     ]
-    inside = [*dialect.definitions(), *copies, *body.setup]
+    inside = [*dialect.definitions(), *copies, *derived, *body.setup]
     if body.starved is None:
         return braced("", [*inside, *body.work, *dialect.undefinitions()])
     # The original loops run outside the scope of our names, which might hide the user's.

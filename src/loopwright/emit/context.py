@@ -21,7 +21,13 @@ Spelling: TypeAlias = Callable[[Sequence[Text]], Text]
 
 
 def _widens(program: Program) -> bool:
-    roots = (e for s in program.statements for e in (s.guard, s.target, s.value) if e is not None)
+    roots = (
+        e
+        for each in program.variants
+        for s in each.statements
+        for e in (s.guard, s.target, s.value)
+        if e is not None
+    )
     casts = (part for root in roots for part in walk(root) if isinstance(part, Cast))
     return any((cast.value.dtype.real, cast.dtype.real) == (f32, f64) for cast in casts)
 

@@ -11,7 +11,7 @@ from loopwright.emit.text import braced, called
 from loopwright.ir.affine import Condition, all_of, maximum, var
 from loopwright.ir.expr import Access, Holds, Index, walk
 from loopwright.ir.program import Extent, Program
-from loopwright.poly.loopgen import generate
+from loopwright.poly.loopgen import generate_all
 
 # What follows the kernel's name in theirs.
 CALL, ADMIT = "_call", "_admit"
@@ -38,7 +38,7 @@ def admit_entry(name: str, parameters: Sequence[Parameter], context: Context) ->
     ):
         return []
     extents = [maximum(n, 0) for a in program.arrays if a.role == "result" for n in a.extents]
-    code = generate(program)
+    code = generate_all(program)
     limit = size_limit(program, code, (Holds(condition), *map(Index, extents)))
     sizes, needed = [size.name for size in program.sizes], {each.array for each in read}
     lines = [f"(void){_SLOTS}, (void)loopwright_extents;"]

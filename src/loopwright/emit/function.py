@@ -4,7 +4,8 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from loopwright.emit.body import emit_body
+from loopwright.emit.body import Body, derived_sizes, emit_body
+from loopwright.emit.choice import spell_when
 from loopwright.emit.context import Context
 from loopwright.emit.dialect import Dialect
 from loopwright.emit.entries import SLOT, admit_entry, call_entry
@@ -57,9 +58,13 @@ def emit_unit(
 ) -> Unit:
     """A C file that defines several kernels, under the given names; if `hosted`, for Python."""
     lowered = [
-        lower(each, Destination(hosted, strided=_gapped(each, strides))) for _, each in kernels
+        [
+            lower(each, Destination(hosted, strided=_gapped(each, strides)), fp)
+            for each in program.variants
+        ]
+        for _, program in kernels
     ]
-    users = [name for each in lowered for name in each.names]
+    users = [name for variants in lowered for each in variants for name in each.names]
     users += [title for title, _ in kernels]
     # A C kernel is to behave like its source, whose calls the compiler is free to fold.
     opaque_libm = all(program.language == "python" for _, program in kernels)
@@ -81,7 +86,8 @@ def emit_unit(
         *functions,
     ]
     source = "\n\n".join("\n".join(part).lstrip() for part in parts if part) + "\n"
-    has_threads = any(isinstance(item, Parallel) for each in lowered for item in items(each.code))
+    whole = tuple(item for variants in lowered for each in variants for item in each.code)
+    has_threads = any(isinstance(item, Parallel) for item in items(whole))
     return Unit(source, flags, dialect.uses_blas, has_threads)
 
 
@@ -109,16 +115,26 @@ def _spell_cells(context: Context, array: Array, passed: set[int]) -> None:
         context.spellings[array.name] = context.row_major(array.name, widths)
 
 
+def _run(body: Body, before: int) -> list[str]:
+    """A status counts the statements of the versions `before` too."""
+    lines, status = list(body.setup), body.status or "0"
+    if body.starved is not None:
+        lines += braced(f"if ({body.starved})", [*body.cleanup, f"return {OUT_OF_MEMORY};"])
+    if body.status and before:
+        status = f"{status} ? {status} + {before} : 0"
+    return [*lines, *body.work, *body.cleanup, f"return {status};"]
+
+
 def _function(
     title: str,
     program: Program,
-    lowered: Lowered,
+    lowered: Sequence[Lowered],
     dialect: Dialect,
     strides: Strided,
     *,
     hosted: bool,
 ) -> list[str]:
-    names = Names(lowered.names, prefix=dialect.prefix)
+    names = Names((name for each in lowered for name in each.names), prefix=dialect.prefix)
     context = Context(program, names, dialect)
     declared, results = {}, {}
     for parameter in parameters(program, strides):
@@ -135,20 +151,20 @@ def _function(
         constant = array.role == "argument" and array.name not in program.written
         declared[parameter.name] = f"{'const ' * constant}{c_type} *restrict {name}"
     context.as_parameter.update(declared)
-    body = emit_body(context, lowered, results)
-    lines = list(body.setup)
-    if body.starved is not None:
-        lines += braced(f"if ({body.starved})", [*body.cleanup, f"return {OUT_OF_MEMORY};"])
-    lines += [*body.work, *body.cleanup, f"return {body.status or 0};"]
+    bodies, lines, before = [emit_body(context, each, results) for each in lowered], [], 0
+    for version, body in zip(program.versions, bodies, strict=False):
+        lines += braced(f"if ({spell_when(version.when, context.indices)})", _run(body, before))
+        before += len(version.program.statements)
+    lines = [*derived_sizes(context), *lines, *_run(bodies[-1], before)]
 
     which = "Arrays that have no strides, which count cells," if strides else "Arrays"
     contract = [f"{which} are contiguous and row-major, and one that is written overlaps no other."]
     if program.precondition != TRUE:
         needed = format_condition(_in_text_order(program.precondition))
         contract.append(f"The caller sees to it that {needed}.")
-    if body.starved is not None:
+    if any(body.starved for body in bodies):
         contract.append(f"Returns {OUT_OF_MEMORY}, having written nothing, if memory runs out.")
-    if body.status is not None:
+    if any(body.status for body in bodies):
         contract.append("Returns a positive number if a subscript was out of bounds.")
     rows = [textwrap.fill(sentence, LINE_LENGTH - len(" * ")) for sentence in contract]
     head = function_head(f"int {title}", list(declared.values()))

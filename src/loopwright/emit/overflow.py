@@ -43,23 +43,28 @@ def may_wrap(value: Affine, program: Program) -> bool:
 
 
 def is_exact(
-    program: Program, code: Code, sizes: Mapping[str, Interval], others: Sequence[Expr] = ()
+    program: Program,
+    code: Sequence[Code],
+    sizes: Mapping[str, Interval],
+    others: Sequence[Expr] = (),
 ) -> bool:
-    """Whether nothing in the C for `code` and the `others` overflows while the sizes are within
-    these intervals."""
+    """Whether nothing in the C for the `code` of its variants and the `others` overflows while the
+    sizes are within these intervals."""
     return _work(program, code, sizes, others) < math.inf
 
 
-def size_limit(program: Program, code: Code | None = None, others: Sequence[Expr] = ()) -> int:
+def size_limit(
+    program: Program, code: Sequence[Code] | None = None, others: Sequence[Expr] = ()
+) -> int:
     """A magnitude up to which any sizes are exact, or -1 if even the smallest are not."""
-    code = loopgen.generate(program) if code is None else code
+    code = loopgen.generate_all(program) if code is None else code
     for limit in (2**56, 2**48, 2**40, 2**31, 2**24, 2**16, 2**8, 0):
         if is_exact(program, code, _up_to(program, limit), others):
             return limit
     return -1
 
 
-def brief_limit(program: Program, code: Code) -> int:
+def brief_limit(program: Program, code: Sequence[Code]) -> int:
     """A magnitude of sizes up to which a call is over before Ctrl-C could be missed, or -1."""
     limits = (2**20, 2**12, 2**8, 2**6, 2**4)
     return next((n for n in limits if _work(program, code, _up_to(program, n)) <= _BRIEF), -1)
@@ -70,7 +75,10 @@ def _up_to(program: Program, limit: int) -> dict[str, Interval]:
 
 
 def _work(
-    program: Program, code: Code, sizes: Mapping[str, Interval], others: Sequence[Expr] = ()
+    program: Program,
+    code: Sequence[Code],
+    sizes: Mapping[str, Interval],
+    others: Sequence[Expr] = (),
 ) -> float:
     """A bound on the instances that run. It is infinite if anything overflows."""
     ranges = _Ranges(program, {**sizes, INFINITY: (_FARTHEST_FROM_DATA, _FARTHEST_FROM_DATA)})
@@ -78,12 +86,14 @@ def _work(
         for size in program.sizes:
             if size.value is not None and not isinstance(size.value, Extent):
                 ranges.expr(size.value)
-        for array in program.arrays:
+        for array in (array for each in program.variants for array in each.arrays):
             for extent in filter(None, array.shape):
                 ranges.affine(extent)
+        for factor in (factor for each in program.versions for factor in each.when.factors):
+            ranges.affine(factor)
         for other in others:
             ranges.expr(other)
-        return ranges.work(code)
+        return max(map(ranges.work, code))
     except OverflowError:
         return math.inf
 

@@ -9,17 +9,18 @@ from dataclasses import replace
 from itertools import count
 
 from loopwright.emit.body import emit_block
-from loopwright.emit.indices import spell_affine, spell_condition
+from loopwright.emit.choice import spell_when
+from loopwright.emit.indices import Indices, spell_affine, spell_condition
 from loopwright.emit.names import comment_lines, identifiers, legal
 from loopwright.emit.overflow import size_limit
 from loopwright.emit.region_asserts import assertions
 from loopwright.emit.region_overlap import Overlap
 from loopwright.emit.region_team import in_users_team
-from loopwright.emit.text import braced
+from loopwright.emit.text import Text, braced, branches
 from loopwright.ir.affine import TRUE, Affine, Condition, conjuncts, var
 from loopwright.ir.expr import Access, Index, walk
 from loopwright.ir.names import fresh
-from loopwright.ir.program import Array, Extent, Program, Size
+from loopwright.ir.program import Array, Extent, Program, Size, Version
 from loopwright.ir.region import (
     FARTHEST,
     TITLE,
@@ -97,7 +98,8 @@ def _indented(lines: list[str | None], region: Region, newline: str) -> str:
 
 class _Writer:
     def __init__(self, region: Region, program: Program, fp: FpMode) -> None:
-        self._region, self._program, self._fp = region, program, fp
+        self._region, self._program, self._fp = region, program.variants[-1], fp
+        self._versions = list(program.versions)
         self._taken = {*region.macros, *region.names}
         prefixes = (f"lw{number or ''}_" for number in count())
         self.prefix = next(
@@ -125,6 +127,9 @@ class _Writer:
         tests += [each.reachable for each in region.operands.values()]
         limits = [f"{self._spell(value)} <= (long long)({most})" for value, most in region.limits]
         lines = [*self._require(*dict.fromkeys(tests)), *(self._and(each) for each in limits)]
+        if self._versions and self._versions[0].is_source:
+            # The user's own text is that version, and needs none of the tests that follow.
+            lines.append(self._and(f"!({self._when(self._versions.pop(0))})"))
         for footprint in (each for each in (region.footprint, region.surveyed) if each.conflicts):
             lines += self._survey(footprint)
             overlap = Overlap(region, footprint, self._names | self._starts, self.prefix)
@@ -144,6 +149,9 @@ class _Writer:
 
     def _spell(self, value: Affine) -> str:
         return spell_affine(value, self._names)
+
+    def _when(self, version: Version) -> Text:
+        return spell_when(version.when, Indices(lambda name: Text(self._names[name])))
 
     def _and(self, test: str) -> str:
         return f"{self._ok} = {self._ok} && ({test});"
@@ -219,7 +227,8 @@ class _Writer:
 
     def _work(self) -> list[str]:
         region, program = self._region, self._program
-        used = {name for statement in program.statements for name in statement.arrays}
+        variants = program, *(each.program for each in self._versions)
+        used = {name for each in variants for s in each.statements for name in s.arrays}
         used &= set(program.parameters)
         bindings, results, bound, copied = [], [], {}, set()
         for name, operand in region.operands.items():
@@ -239,12 +248,18 @@ class _Writer:
             else:
                 bindings.append(f"const {operand.c_type} {local} = {operand.spelled([])};")
         results += [*map(self._final, region.finals), *self._final_pointers()]
-        # Nobody sees a store to our own copy, and compilers do best with a plain maximum.
-        statements = tuple(
-            replace(each, if_changed=False) if each.target.array in copied else each
-            for each in program.statements
-        )
-        loops = self._block(replace(program, statements=statements), self._cells(bound))
+
+        def block(variant: Program) -> list[str]:
+            # Nobody sees a store to our own copy, and compilers do best with a plain maximum.
+            statements = tuple(
+                replace(each, if_changed=False) if each.target.array in copied else each
+                for each in variant.statements
+            )
+            return self._block(replace(variant, statements=statements), self._cells(bound))
+
+        loops = block(program)
+        for version in reversed(self._versions):
+            loops = branches(self._when(version), block(version.program), loops)
         finish = braced(f"if ({self._ok})", results) if results else []
         return [*_needed(bindings, loops + finish), *loops, *finish]
 

@@ -16,6 +16,12 @@ def _split(stage: Picker) -> Draw:
     return given(stage.loop(), stage.factor())
 
 
+def _version(stage: Picker) -> Draw:
+    sizes = [size.name for size in stage.program.sizes]
+    factors = " * ".join(stage.pick(sizes) for _ in range(stage.dice.between(1, 2)))
+    return given(f"{factors} {stage.pick(['<', '>='])} {stage.dice.between(2, 12)}")
+
+
 def _reorder(stage: Picker) -> Draw:
     nest = stage.nest(2, 3)
     order = stage.dice.shuffled(nest)
@@ -251,6 +257,7 @@ def _auto_inline(stage: Picker) -> Draw:
 # Each step's share of the draws, and its arguments. Steps that seldom fit have a larger share.
 DRAWS: dict[str, tuple[int, Callable[[Picker], Draw]]] = {
     "split": (3, _split),
+    "version": (1, _version),
     "reorder": (5, _reorder),
     "merge": (2, lambda stage: given(*stage.nest(2, 2))),
     "fission": (6, _fission),

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import field, replace
 from typing import Literal
 
 from loopwright.ir.affine import TRUE, Affine, Condition, all_of, var
+from loopwright.ir.choice import When
 from loopwright.ir.errors import Place
 from loopwright.ir.expr import Expr
 from loopwright.ir.frozen import cached_property, frozen
@@ -111,6 +113,14 @@ class Requirement:
 
 
 @frozen
+class Version:
+    when: When
+    program: Program
+    # It has no steps.
+    is_source: bool
+
+
+@frozen
 class Program:
     """Sizes, arrays and each statement's iterators share one name space.
 
@@ -137,6 +147,8 @@ class Program:
     # The user's other names for functions of sizes, such as `m` after `m = len(a) - 1`.
     aliases: tuple[tuple[str, Affine], ...] = ()
     returned: Returned = field(default=Returned(), hash=False)
+    # Other schedules of the same source. The first whose sizes a call has runs in this one's place.
+    versions: tuple[Version, ...] = field(default=(), hash=False)
 
     @cached_property
     def array(self) -> dict[str, Array]:
@@ -171,6 +183,16 @@ class Program:
         for statement in self.statements:
             found.setdefault(statement.label, []).append(statement.name)
         return found
+
+    @property
+    def variants(self) -> tuple[Program, ...]:
+        """The programs of its versions, and last itself without them."""
+        main = replace(self, versions=()) if self.versions else self
+        return (*(each.program for each in self.versions), main)
+
+    def map_variants(self, change: Callable[[Program], Program]) -> Program:
+        versions = tuple(replace(each, program=change(each.program)) for each in self.versions)
+        return replace(change(self.variants[-1]), versions=versions)
 
     def with_body(self, body: Body) -> Program:
         """It shares the tables above, which in a large kernel cost more than a step does."""

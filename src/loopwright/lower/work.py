@@ -24,21 +24,39 @@ def trip_counts(loop: For) -> list[Affine]:
     return _trip_counts(loop, (), integers_defined(loop.body))
 
 
+def own_trips(loop: For, around: Sequence[For]) -> Affine | None:
+    """A simple bound on its trips in all iterations `around` it, if there is one."""
+    return next(
+        (span // abs(loop.step) + 1 for span in _spans(loop, [_simple(e) for e in around])), None
+    )
+
+
+def _spans(loop: For, around: Sequence[For]) -> list[Affine]:
+    """Bounds on the distance between its ends, the simplest first."""
+    low, high = (loop.start, loop.last)[:: 1 if loop.step > 0 else -1]
+    spans = (outer_bound(end - start, around, 1) for start in _cases(low) for end in _cases(high))
+    return sorted((span for span in spans if span is not None), key=_length)
+
+
+def _simple(loop: For) -> For:
+    """Ascending, between the simplest of its bounds."""
+    low, high = (loop.start, loop.last)[:: 1 if loop.step > 0 else -1]
+    return For.over(
+        loop.iterator, min(_cases(low), key=_length), min(_cases(high), key=_length), 1, ()
+    )
+
+
 def _trip_counts(loop: For | While, around: tuple[For, ...], unknown: set[str]) -> list[Affine]:
     trips = Affine((), TRIPS_FROM_DATA)
     if isinstance(loop, For):
-        low, high = (loop.start, loop.last)[:: 1 if loop.step > 0 else -1]
-        spans = (
-            outer_bound(end - start, around, 1) for start in _cases(low) for end in _cases(high)
-        )
-        bounds = sorted((span for span in spans if span is not None), key=_length)
+        bounds = _spans(loop, around)
         known = [each for each in bounds if unknown.isdisjoint(each.names)]
         # Of a tile's side and the extent that clips it, the smaller counts.
         if kept := [each for each in known if each.is_constant] + [b for b in known if b.terms][:1]:
             trips = minimum(*kept) // abs(loop.step) + 1
         elif not bounds:
             trips = Affine((), _UNKNOWN_TRIPS)
-        around += (loop.between(min(_cases(low), key=_length), min(_cases(high), key=_length)),)
+        around += (_simple(loop),)
     inside = (_trip_counts(inner, around, unknown) for inner in _outermost(loop.body))
     return [trips, *max(inside, key=_bulk, default=[])]
 

@@ -62,6 +62,11 @@ def generate(program: Program) -> Code:
     return _generated(program, Part(program.body, (), 0, TRUE, program.facts), _top(program))
 
 
+def generate_all(program: Program) -> tuple[Code, ...]:
+    """The loops of each of its variants."""
+    return tuple(map(generate, program.variants))
+
+
 def generate_nest(program: Program, number: int) -> Code:
     """The part of that for one of the outermost loops."""
     nest = Part(program.body[number : number + 1], (), number, TRUE, program.facts)

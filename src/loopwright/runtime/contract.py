@@ -19,7 +19,7 @@ from loopwright.ir.program import Array, Extent, Program, Size
 from loopwright.ir.sizes import evaluate
 from loopwright.ir.statement import Statement
 from loopwright.poly.arithmetic import exists
-from loopwright.poly.loopgen import generate
+from loopwright.poly.loopgen import generate_all
 from loopwright.runtime.arguments import subject
 
 Shapes: TypeAlias = Mapping[str, tuple[int, ...]]
@@ -41,7 +41,7 @@ class Contract:
         self,
         program: Program,
         arranged: Program | None = None,
-        loops: tuple[Code, int] | None = None,
+        loops: tuple[tuple[Code, ...], int] | None = None,
     ) -> None:
         """If the code that runs is `arranged`, with axes in another order, `program` still gives
         the shapes that callers see. A copy is given the `loops` and their limit."""
@@ -56,8 +56,8 @@ class Contract:
         demanded = _demanded_extents(program)
         self._fixed_extents = [each for each in demanded if each.length.is_constant]
         self._computed_extents = [each for each in demanded if not each.length.is_constant]
-        self.block, self._limit = loops or (
-            generate(self.program),
+        self.loops, self._limit = loops or (
+            generate_all(self.program),
             overflow.size_limit(self.program),
         )
         valued = [(size.name, size.value) for size in program.sizes if size.value is not None]
@@ -67,7 +67,7 @@ class Contract:
         self.read_by_sizes = sorted({part.array for part in parts if isinstance(part, Access)})
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Contract, (self._source, self.program, (self.block, self._limit))
+        return Contract, (self._source, self.program, (self.loops, self._limit))
 
     def sizes(
         self, shapes: Shapes, integers: Mapping[str, int], memory: Mapping[str, Any]
@@ -87,7 +87,7 @@ class Contract:
                 raise IndexError(f"{subject(program, name)} {beyond}{self._given(sizes)}")
         if max(map(abs, sizes.values()), default=0) > self._limit:
             points = {name: (value, value) for name, value in sizes.items()}
-            if not overflow.is_exact(self.program, self.block, points):
+            if not overflow.is_exact(self.program, self.loops, points):
                 fault = f"the bounds of {program.name}() would overflow 64 bits"
                 raise ValueError(f"{program.place}: {fault}{self._given(sizes)}")
         return sizes
@@ -209,17 +209,17 @@ def _follows_data(access: Access, statement: Statement) -> bool:
 def _with_checked_lookups(program: Program) -> Program:
     ends: dict[str, None] = {}
 
-    def checked(statement: Statement, part: Expr) -> Expr:
+    def checked(variant: Program, statement: Statement, part: Expr) -> Expr:
         if not isinstance(part, Access) or not _follows_data(part, statement):
             return part
-        array = program.array[part.array]
+        array = variant.array[part.array]
         ends.update(dict.fromkeys(_end_names(array) if None in array.shape else ()))
         return replace(part, check=part.check & _inside(array, part.indices))
 
-    statements = tuple(each.rewritten(partial(checked, each)) for each in program.statements)
-    return replace(
-        program,
-        statements=statements,
-        parameters=(*program.parameters, *ends),
-        sizes=(*program.sizes, *map(Size, ends)),
-    )
+    def rewritten(variant: Program) -> Program:
+        statements = (s.rewritten(partial(checked, variant, s)) for s in variant.statements)
+        return replace(variant, statements=tuple(statements))
+
+    program = program.map_variants(rewritten)
+    parameters, sizes = (*program.parameters, *ends), (*program.sizes, *map(Size, ends))
+    return program.map_variants(lambda each: replace(each, parameters=parameters, sizes=sizes))

@@ -339,8 +339,10 @@ def _form(parameter: Parameter) -> bytes:
 def _failure(program: Program, compiled: Program, status: int) -> Exception:
     if status == OUT_OF_MEMORY:
         return MemoryError(f"{program.place}: no memory for the locals of {program.name}()")
-    statement = compiled.statements[status - 1]
-    if raises := compiled.array[statement.target.array].raises:
+    variant, statement = [(each, s) for each in compiled.variants for s in each.statements][
+        status - 1
+    ]
+    if raises := variant.array[statement.target.array].raises:
         return raises.error(f"{statement.place}: {raises.message}")
     # The message shows the user's own subscripts.
     statement = program.statement.get(statement.name, statement)

@@ -40,7 +40,9 @@ class Placement:
         """Without `strides`, the code takes only contiguous arrays."""
         self.orders = dict(orders)
         self._program, self._contract, self._takes_strides = program, contract, strides
-        products = (item for item in items(contract.block) if isinstance(item, Gemm))
+        products = (
+            item for code in contract.loops for item in items(code) if isinstance(item, Gemm)
+        )
         self._for_blas = {name for each in products for name in arrays_used(each.body)}
 
     def place(
@@ -75,7 +77,9 @@ class Placement:
     def _is_copied(self, name: str, shape: list[int], strides: list[int], sizes: Sizes) -> bool:
         if not self._takes_strides or (name in self._for_blas and not suits_blas(shape, strides)):
             return True
-        accesses = access_counts(self._contract.block, {**sizes, INFINITY: TRIPS_FROM_DATA})[name]
+        accesses = access_counts(self._contract.loops[-1], {**sizes, INFINITY: TRIPS_FROM_DATA})[
+            name
+        ]
         return copy_pays(shape, strides, accesses, written=name in self._program.written)
 
     def _at(

@@ -55,7 +55,7 @@ def _stage(attempt: Attempt) -> Stage:
     if refusal and refusal.witness and call and not STEPS[call.step].search:
         with suppress(ScheduleError):
             proposal = propose(schedule._state, call)[1].program
-    return Stage(step, schedule._program, str(schedule), refusal, proposal)
+    return Stage(step, schedule._proven.program, str(schedule), refusal, proposal)
 
 
 def _replayed(fresh: Schedule, schedule: Schedule) -> Iterator[Attempt]:

@@ -7,15 +7,17 @@ import typing
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, cast
 
 import loopwright.schedule.steps  # noqa: F401 (registers them)
 from loopwright.explain.refusals import explained
 from loopwright.frontend.kernel import Kernel, program_of
+from loopwright.ir.choice import When
 from loopwright.ir.errors import NotApplicable
 from loopwright.ir.process import NO_FORK, deep
-from loopwright.ir.program import Program
+from loopwright.ir.program import Program, Version
 from loopwright.ir.target import Target
 from loopwright.ir.types import FpMode
 from loopwright.schedule.dependences import Dependence, dependences, parallelism
@@ -56,6 +58,7 @@ class Schedule:
         self._target = target
         self._state = _first_state(program_of(kernel), fp)
         self._log = Log()
+        self._versions: tuple[Version, ...] = ()
         self._notes: tuple[str, ...] = ()
 
     @property
@@ -86,7 +89,14 @@ class Schedule:
 
     @property
     def _program(self) -> Program:
-        return self._state.proven.program
+        program = self._state.proven.program
+        return replace(program, versions=self._versions) if self._versions else program
+
+    def _start_again(self, when: When, call: StepCall) -> None:
+        first = _first_state(program_of(self._kernel), self.fp)
+        program = self._proven.program
+        self._versions += (Version(when, program, program == first.proven.program),)
+        self._state, self._log = first, Log(self._log, call)
 
     @deep
     def _call(self, call: StepCall) -> Any:
@@ -117,16 +127,16 @@ class Schedule:
     @contextmanager
     def transaction(self) -> Iterator[Schedule]:
         """Undo the steps of the block if it raises."""
-        saved = self._state, self._log
+        saved = self._state, self._log, self._versions
         try:
             yield self
         except BaseException:
-            self._state, self._log = saved
+            self._state, self._log, self._versions = saved
             raise
 
     @deep
     def __str__(self) -> str:
-        return listing(self._program)
+        return listing(self._proven.program)
 
     def __repr__(self) -> str:
         return f"<schedule of {self._program.name}, {len(self._log)} steps>"
@@ -138,12 +148,12 @@ class Schedule:
             from loopwright.report.page import card
             from loopwright.report.story import Stage
 
-        return card(program_of(self._kernel), Stage("", self._program, str(self)))
+        return card(program_of(self._kernel), Stage("", self._proven.program, str(self)))
 
     @deep
     def dependences(self) -> list[Dependence]:
         """The pairs of statements that touch one cell, by the loop that orders them."""
-        return dependences(self._program)
+        return dependences(self._proven.program)
 
     @deep
     def parallelism(self) -> dict[str, str | None]:
@@ -180,6 +190,10 @@ class Schedule:
         if report.doubt:
             warnings.warn(str(report), stacklevel=2)
         return report
+
+    def version(self, when: str) -> None:
+        """Keep the steps so far for calls whose sizes meet a test, and start again."""
+        self._step("version", when)
 
     def split(
         self, loop: str, factor: int | None = None, *, nparts: int | None = None

@@ -74,6 +74,10 @@ def difftest(
     A `brief` test goes no further than the third tile, for a caller that has run large sizes.
     """
     reference = Original(kernel, standard=standard)
+    # Small tests would reach only the versions for small sizes.
+    *others, scheduled = scheduled.variants
+    for other in others:
+        reference.compare(load(always_threaded(other), fp), fp, largest_tile(other), None, sizes)
     candidate = load(always_threaded(scheduled), fp)
     marks = None if brief else thresholds.in_program(scheduled)
     return reference.compare(candidate, fp, largest_tile(scheduled), marks, sizes)
@@ -88,7 +92,7 @@ def always_threaded(program: Program) -> Program:
         how = node.threads and replace(node.threads, min_work=node.threads.min_work and 1)
         return replace(node, threads=how, body=tuple(map(eager, node.body)))
 
-    return replace(program, body=tuple(map(eager, program.body)))
+    return program.map_variants(lambda each: replace(each, body=tuple(map(eager, each.body))))
 
 
 class Example(NamedTuple):

@@ -11,6 +11,7 @@ from loopwright.auto.rules.parallelism import Distribution, Hoisting, Pivots, Pl
 from loopwright.auto.rules.recurrences import Diagonals, RightLooking
 from loopwright.auto.rules.stencil import Interleaving, TimeTiles
 from loopwright.auto.rules.substitution import Substitutions
+from loopwright.auto.rules.threads_alone import ThreadsAlone
 
 BUILTIN_RULES: tuple[BuiltinRule, ...] = (
     Forwarding(),
@@ -32,6 +33,9 @@ BUILTIN_RULES: tuple[BuiltinRule, ...] = (
     Borders(),
     Lanes(),
 )
+
+# For the sizes at which tiles, packing and strips do not pay.
+LIGHT_RULES: tuple[BuiltinRule, ...] = (ThreadsAlone(),)
 
 # For a nest on which the others have run out of budget.
 SIMPLE_RULES: tuple[BuiltinRule, ...] = (Hoisting(), Irregular(), Lanes())

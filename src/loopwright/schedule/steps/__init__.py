@@ -16,6 +16,7 @@ from loopwright.schedule.steps import (
     reorder,
     split,
     tails,
+    version,
     wrap,
 )
 
@@ -35,5 +36,6 @@ __all__ = [
     "reorder",
     "split",
     "tails",
+    "version",
     "wrap",
 ]

@@ -1,0 +1,14 @@
+"""The light version: the source's loops, with threads and nothing else."""
+
+from loopwright.auto.builtin import BuiltinRule
+from loopwright.auto.nest import Nest
+from loopwright.auto.planner import Planner, Setting
+from loopwright.auto.threads import outer_loops, share_out
+
+
+class ThreadsAlone(BuiltinRule):
+    def rewrite(self, planner: Planner, nest: Nest, setting: Setting) -> bool:
+        if nest.is_innermost or nest.is_short or not nest.is_independent:
+            return False
+        share_out(planner, nest.address, outer_loops(nest))
+        return True
