@@ -209,7 +209,7 @@ class _Study:
 
 
 def _best_limit(amounts: Samples, gains: Samples, op: Comparison) -> tuple[float, int]:
-    """The most that the points on one side of a limit gain, and a round limit in the middle of its gap."""
+    """The most that the points on one side of a limit gain, and a round limit in that gap."""
     distinct, groups = np.unique(amounts, return_inverse=True)
     totals = np.cumsum(np.bincount(groups, gains, len(distinct)))[:-1]
     totals = totals if op == "<" else gains.sum() - totals
