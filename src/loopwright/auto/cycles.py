@@ -38,7 +38,7 @@ from loopwright.poly.loopgen import generate
 Samples: TypeAlias = np.ndarray[tuple[int], np.dtype[np.float64]]
 _Values: TypeAlias = Mapping[str, Samples]
 
-# In cycles. benchmarks/costs.py measures them.
+# In cycles.
 TEAM = 6000
 IDLE_TEAM = 700
 ALLOCATION = 300

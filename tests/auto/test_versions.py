@@ -1,0 +1,151 @@
+"""Versions: each computes what the source does, and calls get the one that suits their sizes."""
+
+import pickle
+import subprocess
+
+import numpy as np
+import pytest
+
+import loopwright as lw
+from loopwright.emit.region import rewrite
+from loopwright.frontend.c.kernel import region_of
+
+TARGET = lw.Target(cores=4)
+
+
+@pytest.fixture(autouse=True)
+def versions_on(monkeypatch):
+    monkeypatch.delenv("LOOPWRIGHT_VERSIONS")
+
+
+@lw.kernel
+def product(C: lw.f64[:, :], A: lw.f64[:, :], B: lw.f64[:, :]):
+    n, m = C.shape
+    for i in range(n):
+        for k in range(A.shape[1]):
+            for j in range(m):
+                C[i, j] += A[i, k] * B[k, j]
+
+
+@lw.kernel
+def gather(out: lw.f64[:], a: lw.f64[:], at: lw.i64[:]):
+    for i in range(len(out)):
+        t = 2 * a[i]
+        out[i] = t + a[at[i]]
+    return out[0]
+
+
+def chosen(schedule, **sizes):
+    """The number of the version that runs."""
+    versions = schedule._program.versions
+    return next((n for n, each in enumerate(versions) if each.when.holds(sizes)), len(versions))
+
+
+@pytest.fixture(scope="module")
+def optimised():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("LOOPWRIGHT_VERSIONS")
+        return lw.optimize(product, target=TARGET)
+
+
+@pytest.mark.parametrize(
+    ("n", "m", "p", "versions"),
+    [
+        (3, 3, 3, [0]),
+        (1, 2000, 2000, [0, 1]),
+        (200_000, 2, 2, [1]),
+        (500, 500, 500, [2]),
+        (64, 64, 64, [2]),
+    ],
+)
+def test_a_product_runs_the_version_that_suits_it(optimised, n, m, p, versions):
+    assert chosen(optimised, n=n, m=m, A_1=p) in versions
+
+
+def test_the_versions_compute_the_same_and_replay(optimised):
+    replayed = lw.Schedule(product)
+    replayed.apply(str(optimised.log))
+    assert replayed.to_c() == optimised.to_c()
+    compiled = pickle.loads(pickle.dumps(optimised.compile()))
+    for n, m, p in (3, 3, 3), (30_000, 2, 2), (70, 50, 60):
+        A, B = np.arange(n * p * 1.0).reshape(n, p), np.arange(p * m * 1.0).reshape(p, m)
+        compiled(C := np.zeros((n, m)), A, B)
+        assert np.array_equal(C, A @ B)
+
+
+def test_a_small_call_allocates_nothing(optimised):
+    small, _, rest = optimised.to_c().partition("int product(")[2].partition("return 0;")
+    assert "alloc" not in small and "omp" not in small and "aligned_alloc" in rest
+
+
+@pytest.mark.parametrize("length", [2, 5, 9])
+def test_a_failed_check_names_its_statement_in_any_version(length):
+    schedule = lw.Schedule(gather)
+    schedule.apply('inline("t")\nversion("len(out) < 3")\nversion("len(out) == 5")\nreverse("i")')
+    compiled, a = schedule.compile(), np.arange(10.0)
+    assert compiled(np.zeros(length), a, np.full(length, 7)) == 7
+    with pytest.raises(IndexError, match=r"a\[at\[i\]\]"):
+        compiled(np.zeros(length), a, np.full(length, 10))
+
+
+@pytest.mark.parametrize("when", ["n", "n < m", "n < 0.5", "i < 3", "not n < 3", "n / 2 < 3", ""])
+def test_a_bad_test_is_refused_and_changes_nothing(when):
+    schedule = lw.Schedule(product)
+    with pytest.raises(lw.NotApplicable):
+        schedule.apply(f'reverse("j")\nversion("n < 2")\nversion("{when}")')
+    assert not schedule.log and not schedule._program.versions
+
+
+def test_a_test_of_a_schedule_reaches_every_version(monkeypatch):
+    from loopwright.testing import difftest
+
+    schedule, loaded = lw.Schedule(gather), []
+    schedule.apply('reverse("i")\nversion("len(out) > 1000000")')
+    load = difftest.load
+    monkeypatch.setattr(difftest, "load", lambda p, fp: loaded.append(p) or load(p, fp))
+    schedule.difftest()
+    assert [each.body[0].descending for each in loaded[:2]] == [True, False]
+
+
+SCALE = """
+#include <stdio.h>
+void scale(int n, int m, double *b, const double *a) {
+#pragma scop
+  for (int i = 0; i < n; i++)
+    for (int j = 0; j < m; j++)
+      b[i * m + j] = 2 * a[i * m + j] + i;
+#pragma endscop
+}
+int main(void) {
+  static double a[400], b[400];
+  for (int n = 1; n <= 20; n += 3) {
+    for (int k = 0; k < 400; k++) a[k] = b[k] + k;
+    scale(n, 21 - n, b, a);
+    printf("%g\\n", b[n * (21 - n) - 1]);
+  }
+}
+"""
+
+
+def test_a_region_picks_among_its_versions_and_its_own_text(tmp_path):
+    def printed(path):
+        flags = "-Wall", "-Werror", "-Wno-unknown-pragmas", "-fopenmp"
+        subprocess.run(["gcc", *flags, path, "-o", tmp_path / "run"], check=True)
+        return subprocess.check_output(tmp_path / "run")
+
+    (old := tmp_path / "old.c").write_text(SCALE)
+    schedule = lw.Schedule(kernel := lw.from_c(old))
+    schedule.apply(
+        'version("n * m < 30")\nreverse("j")\nversion("n < 9 and m > 13")\nparallelize("i")'
+    )
+    text = rewrite([(region_of(kernel), schedule._program, str(schedule.log))])
+    (new := tmp_path / "new.c").write_bytes(text)
+    assert printed(new) == printed(old)
+    assert text.count(b"for (long long i ") == 2
+
+
+def test_a_region_that_gains_nothing_runs_its_own_text(tmp_path):
+    (path := tmp_path / "scan.c").write_text(
+        "void f(int n, double *a) { for (int i = 1; i < n; i++) a[i] *= a[i - 1]; }"
+    )
+    assert str(lw.optimize(lw.from_c(path, function="f")).log) == 'version("True")\n'
