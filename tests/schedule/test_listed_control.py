@@ -7,8 +7,9 @@ import pytest
 
 import loopwright as lw
 from loopwright.report.page import page
+from loopwright.report.slices import around_witness
 from loopwright.schedule.history import story
-from tests.schedule.harness import scheduled
+from tests.schedule.harness import refused, scheduled
 
 
 def halving(a: lw.i64[:], b: lw.i64[:], n: int):
@@ -109,3 +110,20 @@ def test_no_flag_shows_in_a_schedule_or_its_report(function, script):
     html = page([replace(report, output=report.source)])
     assert "<svg" in html
     assert re.findall(r"∞|going|taken|p_start|p_stop", f"{schedule}{html}") == []
+
+
+def test_a_witness_inside_a_while_loop_is_plotted():
+    def shifting(a: lw.f64[:], n: int):
+        while a[0] < 9:
+            a[0] += 2
+            for i in range(1, n):
+                a[i] = a[i - 1] / 2
+
+    program = scheduled(shifting)._program
+    part, first, second = around_witness(program, refused(shifting, 'reverse("i")').witness)
+    assert {first, second} <= part.dots.keys()
+    assert (first.column, second.column) == (1, 2)
+
+
+def test_the_bounds_of_a_loop_make_no_dependences_of_their_own():
+    assert {each.array for each in scheduled(rows).dependences()} == {"b"}

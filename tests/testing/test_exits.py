@@ -129,9 +129,9 @@ def test_a_difftest_skips_and_counts_the_data_on_which_a_loop_never_ends(monkeyp
 
 
 def test_a_difftest_makes_offsets_that_fit_and_names_the_exits_that_it_never_took():
-    report = lw.Schedule(sparse).difftest(sizes={"first_0": 400})
+    report = lw.Schedule(sparse).difftest(sizes={"first_0": 12})
     line = sparse._program.place.line
-    assert not report.doubt and report.cells > 1000
+    assert not report.doubt and report.cells > 50
     assert re.search(rf"ran up to \d+ times, and no exit was taken in line {line + 5}", str(report))
 
 

@@ -194,7 +194,8 @@ def around_witness(source: Program, witness: Witness) -> tuple[Plane, Dot, Dot] 
     own = {size.name: CLOSE for size in source.sizes} | witness.params
     numbers = (*witness.source.iterators.values(), *witness.sink.iterators.values())
     own[INFINITY] = CLOSE + max(map(abs, numbers), default=0)
-    raised = _completed(source, {name: max(value, CLOSE) for name, value in own.items()})
+    raised = own | {size.name: max(own[size.name], CLOSE) for size in source.sizes}
+    raised = _completed(source, raised)
     for sizes in (raised, own):
         first, second = (_found(source, end, sizes) for end in (witness.source, witness.sink))
         if first is None or second is None:
@@ -209,8 +210,11 @@ _End = tuple[Statement, dict[str, int]]
 
 def _found(source: Program, end: Instance, sizes: Values) -> _End | None:
     for statement in source.statements:
-        if statement.label == end.statement and {*statement.iterators} == end.iterators.keys():
-            point = {name: end.iterators[name] for name in statement.iterators}
+        # The iterators round a scop are among the sizes of a witness that lies in it.
+        around = {name: sizes[name] for name in statement.iterators if name in sizes}
+        known = around | end.iterators
+        if statement.label == end.statement and {*statement.iterators} == known.keys():
+            point = {name: known[name] for name in statement.iterators}
             if statement.domain.evaluate({**sizes, **point}):
                 return statement, point
     return None

@@ -11,6 +11,7 @@ from loopwright.poly.distances import distances
 from loopwright.poly.order import relative_order
 from loopwright.poly.sharing import sharing
 from loopwright.poly.usage import Usage, access_relation
+from loopwright.schedule.listed_control import control_scalars
 from loopwright.verify.checker import Proven
 
 
@@ -48,7 +49,7 @@ def _gap(low: int | None, high: int | None) -> str:
 
 
 def dependences(program: Program) -> list[Dependence]:
-    found = []
+    found, hidden = [], control_scalars(program)
     for first, second in product(placed_leaves(program.body), repeat=2):
         one, other = (program.statement[leaf.statement] for _, leaf in (first, second))
         if one.target.array not in other.arrays and other.target.array not in one.arrays:
@@ -58,7 +59,7 @@ def dependences(program: Program) -> list[Dependence]:
             loop.name for loop in loops_along(program.body, first[0])[: len(order.levels)]
         )
         for source, sink in product(one.references, other.references):
-            if is_control(program, source.access.array):
+            if source.access.array in hidden:
                 continue
             if source.access.array == sink.access.array and (source.writes or sink.writes):
                 kind = "anti" if not source.writes else "output" if sink.writes else "flow"

@@ -91,6 +91,17 @@ def _is_temporary(program: Program, setter: Statement) -> bool:
     return array.role == "local" and not array.shape and setter.series is Series.IMPLIED
 
 
+def control_scalars(program: Program) -> set[str]:
+    """The flags and bounds, and the temporaries that serve only to work those out."""
+    found = {array.name for array in program.arrays if array.is_control}
+    for setter in reversed(program.statements) if found else ():
+        name = setter.target.array
+        targets = {program.statement[user].target.array for user in _users(program, name)}
+        if _is_temporary(program, setter) and targets <= found | {name}:
+            found.add(name)
+    return found
+
+
 def _users(program: Program, array: str) -> set[str]:
     return {each.name for each in program.statements if array in each.arrays}
 
