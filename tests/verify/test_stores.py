@@ -153,10 +153,11 @@ def test_a_mask_is_in_no_later_step_s_way(kernel, script):
             assert stored_cells(program, call) == stored_cells(source, call)
 
 
-def test_a_loop_that_stays_only_for_a_mask_takes_no_number_among_its_copies():
+@pytest.mark.parametrize("kernel", [clamp, capped])
+def test_a_mask_leaves_no_loop_that_takes_a_copy_s_number(kernel):
     script = 'cache("i", "a"); cache("a_cache_out0", "a_cache")'
     script += '; compute_at("a_cache", "a_cache_cache_in0")'
-    accepted(clamp, script + '; reorder("a_cache_in0@0", "a_cache_cache_in0")')
+    accepted(kernel, script + '; reorder("a_cache_in0@0", "a_cache_cache_in0")')
 
 
 def test_inlining_a_copy_leaves_neither_its_mask_nor_its_checks_behind():

@@ -85,14 +85,14 @@ def compute_at(draft: Draft, array: str, loop: str) -> Proposal:
     if not sites:
         raise NotApplicable(f'"{loop}" does not read {array}')
     sites = [_innermost_level(site) for site in sites]
-    bare = _moved(draft.of(program), (array,), sites, marked=False)
+    proposal = _moved(draft.of(program), (array,), sites, marked=False)
     # What sets a mask goes along if it can. Left behind, it may read the local and keep it alive.
+    # Best of all, the local's own mask shrinks with it.
     if any(each.purpose is Purpose.MASK for each in program.statements):
-        with suppress(NotApplicable):
-            return _moved(draft, (array, *program.masks_of(array)), sites, marked=True).or_else(
-                bare
-            )
-    return bare
+        for arrays in dict.fromkeys(((array,), (array, *program.masks_of(array)))):
+            with suppress(NotApplicable):
+                proposal = _moved(draft.of(program), arrays, sites, marked=True).or_else(proposal)
+    return proposal
 
 
 def _moved(draft: Draft, arrays: tuple[str, ...], sites: list[Site], *, marked: bool) -> Proposal:
