@@ -19,7 +19,7 @@ from loopwright.ir.types import FpMode
 from loopwright.poly.arithmetic import greatest, least
 from loopwright.poly.flow import is_live_in, outer_name
 from loopwright.poly.positions import by_position, most_trips, occupied
-from loopwright.poly.sharing import Sharing, sharing
+from loopwright.poly.sharing import DataSharing, sharing
 
 Stride = Literal["none", "unit", "far"]
 
@@ -131,7 +131,7 @@ class Nest:
         return nests
 
     @cached_property
-    def sharing(self) -> Sharing:
+    def sharing(self) -> DataSharing:
         return sharing(self.program, self.address, self.fp)
 
     @property

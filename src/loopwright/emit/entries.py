@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from loopwright.emit.context import Context
 from loopwright.emit.expressions import Expressions
 from loopwright.emit.overflow import brief_limit, size_limit
-from loopwright.emit.signature import Parameter
+from loopwright.emit.signature import FormalParameter
 from loopwright.emit.text import braced, called
 from loopwright.ir.affine import Condition, all_of, maximum, var
 from loopwright.ir.expr import Access, Holds, Index, walk
@@ -21,13 +21,13 @@ _EXPORTED = '__attribute__((visibility("default"))) int'
 _SLOTS = "loopwright_slots"
 
 
-def call_entry(name: str, parameters: Sequence[Parameter]) -> list[str]:
+def call_entry(name: str, parameters: Sequence[FormalParameter]) -> list[str]:
     arguments = (_slot(number, each) for number, each in enumerate(parameters))
     body = [f"(void){_SLOTS};", f"return {called(name, *arguments)};"]
     return braced(f"{_EXPORTED} {name}{CALL}(const loopwright_slot *{_SLOTS})", body)
 
 
-def admit_entry(name: str, parameters: Sequence[Parameter], context: Context) -> list[str]:
+def admit_entry(name: str, parameters: Sequence[FormalParameter], context: Context) -> list[str]:
     """The tests of `Contract.sizes`, if they read no array. calls.c says what it gives."""
     program, spell = context.program, Expressions(context, wraps=True)
     formulas = {s.name: s.value for s in program.sizes if not isinstance(s.value, Extent | None)}
@@ -62,7 +62,7 @@ def admit_entry(name: str, parameters: Sequence[Parameter], context: Context) ->
     return braced(f"{_EXPORTED} {head}", lines)
 
 
-def _slot(number: int, parameter: Parameter) -> str:
+def _slot(number: int, parameter: FormalParameter) -> str:
     member = (
         "address"
         if parameter.passed == "address"

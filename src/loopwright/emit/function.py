@@ -31,7 +31,7 @@ _NOT_STRICT = [
 
 
 @dataclass(frozen=True)
-class Unit:
+class OutputFile:
     """A file of C. Compile it with `flags`, besides the toolchain's own."""
 
     source: str
@@ -55,7 +55,7 @@ def emit_unit(
     strides: Strided = (),
     *,
     hosted: bool = True,
-) -> Unit:
+) -> OutputFile:
     """A C file that defines several kernels, under the given names; if `hosted`, for Python."""
     lowered = [
         [
@@ -88,7 +88,7 @@ def emit_unit(
     source = "\n\n".join("\n".join(part).lstrip() for part in parts if part) + "\n"
     whole = tuple(item for variants in lowered for each in variants for item in each.code)
     has_threads = any(isinstance(item, Parallel) for item in items(whole))
-    return Unit(source, flags, dialect.uses_blas, has_threads)
+    return OutputFile(source, flags, dialect.uses_blas, has_threads)
 
 
 def _gapped(program: Program, strides: Strided) -> frozenset[str]:

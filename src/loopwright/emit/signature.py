@@ -12,7 +12,7 @@ Strided: TypeAlias = tuple[tuple[str, int], ...]
 
 
 @dataclass(frozen=True)
-class Parameter:
+class FormalParameter:
     """One of the C function's: a size or a scalar by value, or the address of an array."""
 
     name: str
@@ -20,24 +20,24 @@ class Parameter:
     passed: Literal["value", "address"]
 
 
-def parameters(program: Program, strides: Strided = ()) -> list[Parameter]:
+def parameters(program: Program, strides: Strided = ()) -> list[FormalParameter]:
     """The kernel's parameters, each array followed by its extents; the results; the strides."""
     found = []
     for name in program.parameters:
         array = program.array.get(name)
         if array is None:
-            found.append(Parameter(name, i64, "value"))
+            found.append(FormalParameter(name, i64, "value"))
             continue
         found.append(
-            Parameter(name, array.dtype, "value" if _by_value(program, array) else "address")
+            FormalParameter(name, array.dtype, "value" if _by_value(program, array) else "address")
         )
         extents = (
             s for s in program.sizes if isinstance(s.value, Extent) and s.value.array == name
         )
-        found += [Parameter(size.name, i64, "value") for size in extents]
+        found += [FormalParameter(size.name, i64, "value") for size in extents]
     results = (array for array in program.arrays if array.role == "result")
-    found += [Parameter(array.name, array.dtype, "address") for array in results]
-    return found + [Parameter(stride_name(*each), i64, "value") for each in strides]
+    found += [FormalParameter(array.name, array.dtype, "address") for array in results]
+    return found + [FormalParameter(stride_name(*each), i64, "value") for each in strides]
 
 
 def stride_name(array: str, dimension: int) -> str:

@@ -37,7 +37,7 @@ from loopwright.poly.budget import per_question, query
 from loopwright.poly.flow import outer_name
 from loopwright.poly.matmul import Product
 from loopwright.poly.positions import by_position, position_names
-from loopwright.poly.sharing import Sharing
+from loopwright.poly.sharing import DataSharing
 from loopwright.poly.skeleton import BlasNest, Part, Skeleton, runs, skeleton, tight_skeleton
 from loopwright.poly.written import (
     Header,
@@ -151,7 +151,7 @@ def _loop(
     program: Program,
     loop: Loop,
     head: Header,
-    shared: Sharing,
+    shared: DataSharing,
     inside: Part,
     scope: _AstScope,
     most: float,
@@ -177,7 +177,7 @@ def _tested(condition: Condition, values: dict[str, Affine], block: Code) -> Cod
     return only_if(condition.substitute(values), block)
 
 
-def _marked(made: For, loop: Loop, shared: Sharing) -> For:
+def _marked(made: For, loop: Loop, shared: DataSharing) -> For:
     # Where isl drops a child for having one iteration, the loop that is found here is deeper.
     children = [item.name if isinstance(item, For) else None for item in made.body]
     merged = loop.merged and children == [c.name for c in loop.body if isinstance(c, Loop)]
@@ -196,7 +196,7 @@ def _marked(made: For, loop: Loop, shared: Sharing) -> For:
 @dataclass(frozen=True)
 class _AstScope:
     taken: frozenset[str]
-    loops: tuple[tuple[Loop, Sharing], ...] = ()
+    loops: tuple[tuple[Loop, DataSharing], ...] = ()
     values: dict[str, Affine] = field(default_factory=dict)
     renamed: dict[str, str] = field(default_factory=dict)
 
@@ -241,7 +241,7 @@ class _AstReader:
         return self._plain_for(node, iterator, scope, loop, shared)
 
     def _plain_for(
-        self, node: isl.AstNode, iterator: str, scope: _AstScope, loop: Loop, shared: Sharing
+        self, node: isl.AstNode, iterator: str, scope: _AstScope, loop: Loop, shared: DataSharing
     ) -> For:
         first = ast_value(node.for_get_init(), scope.values)
         test = node.for_get_cond()
@@ -327,7 +327,9 @@ def _factors(update: Statement) -> tuple[Expr, Access, Access]:
     return alpha, left, right
 
 
-def _entered(scope: _AstScope, loop: Loop, shared: Sharing) -> tuple[str, _AstScope, Sharing]:
+def _entered(
+    scope: _AstScope, loop: Loop, shared: DataSharing
+) -> tuple[str, _AstScope, DataSharing]:
     """The loop's variable, the scope inside it, and its sharing in that scope's names."""
     variable = fresh(loop.variable, scope.taken)
     taken, renamed = {*scope.taken, variable}, dict(scope.renamed)

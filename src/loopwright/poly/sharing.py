@@ -39,7 +39,7 @@ class Conflict:
 
 
 @dataclass(frozen=True)
-class Sharing:
+class DataSharing:
     """How a loop's iterations are kept apart. They may run at once if there are no `races`.
 
     `last`, if not None, is the condition on `outer_name`s that picks the iterations whose private
@@ -52,10 +52,10 @@ class Sharing:
     last: Condition | None = None
 
 
-def sharing(program: Program, address: Address, fp: FpMode) -> Sharing:
+def sharing(program: Program, address: Address, fp: FpMode) -> DataSharing:
     loop = loops_along(program.body, address)[-1]
     written = {program.statement[leaf.statement].target.array: None for leaf in loop.leaves}
-    result = Sharing()
+    result = DataSharing()
     selected = cache(lambda: selections(program, loop, len(address) - 1))
     for name in written:
         races = _candidates(program, address, name, fp)

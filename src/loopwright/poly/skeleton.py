@@ -23,7 +23,7 @@ from loopwright.poly.coverage import runs_exactly
 from loopwright.poly.flow import outer_name
 from loopwright.poly.matmul import Product, product_of
 from loopwright.poly.positions import occupied_set, position_names
-from loopwright.poly.sharing import Sharing, restricted, sharing
+from loopwright.poly.sharing import DataSharing, restricted, sharing
 
 # Splitting a loop by which statements run is exponential in their number.
 _MOST_LEAVES_TO_SEPARATE = 6
@@ -61,7 +61,7 @@ class Skeleton:
         self._program, self.base, self._loose = program, len(part.above), loose
         self.units: list[Leaf | BlasNest | Part] = []
         self.guards: list[Condition] = []
-        self.marks: list[tuple[Loop, Sharing]] = []
+        self.marks: list[tuple[Loop, DataSharing]] = []
         self._ranks: list[int] = []
         self._given_points: dict[str, isl.Set] = {}
         self.ast: isl.AstNode | None = None
@@ -114,7 +114,7 @@ class Skeleton:
         return trees.single(name, points)
 
     def _loop(
-        self, loop: Loop, address: Address, only: Condition, shared: Sharing
+        self, loop: Loop, address: Address, only: Condition, shared: DataSharing
     ) -> isl.Schedule | None:
         first, depth = len(self.units), len(address)
         deep = any(len(leaf.positions) > depth + 1 for leaf in loop.leaves)
@@ -142,7 +142,7 @@ class Skeleton:
         self.marks.append((loop, shared))
         return band.insert_mark(identifier(f"M{len(self.marks) - 1}")).get_schedule()
 
-    def _has_private_storage(self, address: Address, shared: Sharing) -> bool:
+    def _has_private_storage(self, address: Address, shared: DataSharing) -> bool:
         """Whether the loop has any, or the merged or parted loop that it completes."""
         around = loops_along(self._program.body, address[:-1])
         if shared.private or not (around and around[-1].is_grouping):
@@ -162,17 +162,17 @@ def _simple(points: isl.Set) -> isl.Set:
 
 def runs(
     program: Program, loop: Loop, address: Address, only: Condition
-) -> list[tuple[Loop, Condition, Sharing]]:
+) -> list[tuple[Loop, Condition, DataSharing]]:
     """The loop at the positions that meet `only`, and its last iterations if they run alone."""
     if (shared := _sharing(program, loop, address)).last is None:
         return [(loop, only, shared)]
     alone = replace(loop, threads=None, vector=False)
-    return [(loop, only & ~shared.last, shared), (alone, only & shared.last, Sharing())]
+    return [(loop, only & ~shared.last, shared), (alone, only & shared.last, DataSharing())]
 
 
-def _sharing(program: Program, loop: Loop, address: Address) -> Sharing:
+def _sharing(program: Program, loop: Loop, address: Address) -> DataSharing:
     if not loop.concurrent:
-        return Sharing()
+        return DataSharing()
     # The checker has decided which reductions may be reordered; here they are only found.
     with per_question():
         shared = sharing(program, address, "fast")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from loopwright.emit.signature import Parameter
+from loopwright.emit.signature import FormalParameter
 from loopwright.ir.program import Extent, Program
 from loopwright.ir.sizes import LARGEST_SIZE
 from loopwright.ir.types import bool_
@@ -66,7 +66,7 @@ class EntryMaker:
     def __init__(
         self,
         program: Program,
-        parameters: Sequence[Parameter],
+        parameters: Sequence[FormalParameter],
         failure: Callable[[int], Exception],
         find: Callable[..., Any] | None,
     ) -> None:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loopwright.emit.function import OUT_OF_MEMORY
-from loopwright.emit.signature import Parameter, parameters
+from loopwright.emit.signature import FormalParameter, parameters
 from loopwright.ir.affine import FALSE, affine
 from loopwright.ir.errors import Unfit
 from loopwright.ir.printer import format_statement
@@ -35,7 +35,7 @@ from loopwright.runtime.contract import Contract, Sizes
 from loopwright.runtime.entries import Entries, Entry, EntryMaker, with_entry
 from loopwright.runtime.placement import Placed, Placement
 from loopwright.runtime.results import Order, Viewer
-from loopwright.runtime.strides import StandIn, dense_copy, new_array
+from loopwright.runtime.strides import ContiguousCopy, dense_copy, new_array
 
 _REMEMBERED_SHAPES = 256
 
@@ -302,7 +302,7 @@ class Compiled:
             value = slots[slot] = values[position]
             if (new := plan.placed[name].new) is not None:
                 slots[slot] = dense_copy(value, new)
-                stand_ins += [StandIn(value, slots[slot])] if written else []
+                stand_ins += [ContiguousCopy(value, slots[slot])] if written else []
         for position, slot, _, dtype, _, _, _, by_value in self._scalars:
             value = values[position]
             slots[slot] = value if by_value else np.array(dtype(value))
@@ -331,7 +331,7 @@ class Compiled:
         return returned[0] if isinstance(self._program.returns, str) else tuple(returned)
 
 
-def _form(parameter: Parameter) -> bytes:
+def _form(parameter: FormalParameter) -> bytes:
     """How calls.c fills its slot."""
     return b"a" if parameter.passed == "address" else b"f" if parameter.dtype.is_float else b"i"
 

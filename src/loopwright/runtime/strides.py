@@ -109,7 +109,7 @@ def access_counts(block: Code, values: Mapping[str, int]) -> Counter[str]:
     return counts
 
 
-class StandIn:
+class ContiguousCopy:
     """A contiguous copy of a written array, such as one that is byte-swapped."""
 
     def __init__(self, original: NDArray, copy: NDArray) -> None:
