@@ -62,6 +62,7 @@ def hunt(fault):
         only = fault.get("only", "kernels")
         options = [f"--only={only}", f"--kernels={COUNTS[only]}", "--seconds=3600", "--seed=3"]
         options += [f"--toolchain={fault['toolchain']}"] if "toolchain" in fault else []
+        options += [f"--step={step}" for step in fault.get("steps", ())]
         printed = fuzz(environment, folder, *options, "--workers=1", "--shrink-seconds=0").stdout
         seconds = cpu_time() - start
         found = re.search(r"^FAILED \((.*?)\).*^  loopwright fuzz (.*?)$", printed, re.M | re.S)
