@@ -41,7 +41,7 @@ from loopwright.ir.code import (
     map_expressions,
     substituted,
 )
-from loopwright.ir.control import UNBOUNDED, Bound, conjunction
+from loopwright.ir.control import UNBOUNDED, Bound, conjunction, finite
 from loopwright.ir.expr import (
     Access,
     Call,
@@ -76,6 +76,7 @@ class _Rewriter:
 
     def _item(self, item: Item) -> Code:
         if isinstance(item, For) and (self._is_data(item.start) or self._is_data(item.running)):
+            item = replace(item, running=finite(item.running))
             return self._loop(self._aligned(item) if abs(item.step) == 1 else self._counted(item))
         item = map_bodies(map_expressions(item, self._expression), self.code)
         if isinstance(item, Let):

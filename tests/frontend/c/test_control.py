@@ -52,6 +52,7 @@ for (i = 0; i < n; i++) for (size_t p = ends[i]; p < (size_t)ends[i + 1]; p++) b
 for (i = 0; i < n; i++) for (size_t p = ends[i] - 1; p < (size_t)m; p++) b[i] += p;
 for (i = 0; i < n; i++) for (unsigned u = i - 1; u < (unsigned)ends[i + 1]; u++) b[i] += u;
 for (i = 0; i < n; i++) for (j = 0; j < a[i]; j++) a[i] -= 2 * (a[i] > 2);
+for (i = ends[n & 7]; a[i] % 7; i += 2) b[i]++;
 for (i = 1; i < n; i *= 2) a[i] += i;
 for (i = 0; i * i < n; i++) a[i] += i;
 for (i = 1; i < n; i++) for (j = i; j < n; j += i) a[j]++;
