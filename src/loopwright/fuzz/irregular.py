@@ -54,7 +54,7 @@ class _IrregularPhrases(Phrases):
         capped = self.dialect.extremum("min", following, "n")
         ends = {(own, following): 6, ("0", own): 2, (own, "n"): 1, (own, capped): 1}
         if dice.chance(80):
-            return LoopHead(counter, *dice.weighted(ends), dice.weighted({1: 8, -1: 1, 2: 1}))
+            return LoopHead(counter, *dice.weighted(ends), dice.weighted({1: 10, -1: 2, 2: 3, -2: 1}))
         steps = [own, "m", *(each.name for each in scope.counters if each.least >= 0)]
         return LoopHead(counter, dice.pick(("0", own)), "n", f"{dice.pick(steps)} + 1")
 
@@ -73,6 +73,7 @@ class _IrregularWriter(KernelWriter):
         self._ordinary = super().idioms(fp)
         idioms = {
             self.converging: 12,
+            self.carrying: 4,
             self.per_element: 8,
             self.rough: 8,
             self.rows: 3,
@@ -104,6 +105,21 @@ class _IrregularWriter(KernelWriter):
         after = self._loop(Enclosure(), 1) if dice.chance(20) else []
         return self._repeated(Enclosure(), body, name="r") + after
 
+    def carrying(self) -> Lines:
+        """A scalar that nests in a loop set, and that is read once an exit has been taken."""
+        dice, state = self.dice, self._local("s", 0)
+
+        def body(scope: Enclosure) -> Lines:
+            ranges = self._ranges(Enclosure(), dice.between(0, 2))
+            inside = Enclosure().inside(*ranges)
+            store = self._store(state.name, state.dtype, "", self.say.value(inside, 1))
+            parts = [self._nest(ranges, store + self._consumer(inside, state.name))]
+            parts += [self._exit(scope), self._loop(Enclosure(), 1)][: dice.between(1, 2)]
+            return [line for part in dice.shuffled(parts) for line in part]
+
+        loop = self._repeated(Enclosure(), body, name="r")
+        return self.dialect.scalar(state, "1") + loop + self._returned(state)
+
     def per_element(self) -> Lines:
         """An ordinary nest, in which the data decide how long each element takes."""
         dice, outer = self.dice, self._ranges(Enclosure(), self.dice.between(1, 2))
@@ -112,6 +128,7 @@ class _IrregularWriter(KernelWriter):
         def body(inside: Enclosure) -> Lines:
             op, term = dice.pick(("+", "+", "-", "max")), self.say.value(inside, 1)
             update = self._store(state.name, state.dtype, op, term)
+            update = self._exit(inside) * dice.chance(25) + update
             return update + self._block(inside.declaring(state), dice.chance(20))
 
         lines = self.dialect.scalar(state, self.say.value(scope, 1))
@@ -271,7 +288,7 @@ class _IrregularWriter(KernelWriter):
 
     def _exit(self, scope: Enclosure, watched: str | None = None, ends: bool = False) -> Lines:
         """It `ends` the loop that it is in, or else may only skip the rest of an iteration."""
-        word = self.dice.weighted({"break": 6, "return": 1, "continue": 0 if ends else 3})
+        word = self.dice.weighted({"break": 6, "return": 1, "continue": 0 if ends else 6})
         last = self._statement(scope, self.say.value(scope, 1)) if self.dice.chance(20) else []
         return self.dialect.branch(
             self.say.event(scope, watched), last + self.dialect.jump(word), []
@@ -309,7 +326,7 @@ class _IrregularWriter(KernelWriter):
                 label = f"past{next(self._numbers)}"
                 skip = dialect.branch(self.say.event(scope), [f"goto {label};"], [])
                 return [*skip, *block(scope, most), f"{label}:;"]
-        before = dice.between(0, most)
+        before = dice.between(0, most - dice.chance(60))
         return block(scope, before) + self._exit(scope) + block(scope, most - before)
 
     def _returned(self, scalar: DrawnVariable) -> Lines:

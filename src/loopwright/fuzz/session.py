@@ -181,10 +181,12 @@ class _Session:
             ends = sorted((end for end in ends if end[0].steps), key=lambda end: -_variety(end[1]))
             if self.findings.failures:
                 return
+            # Only the thorough checks run C's own text, and its exits are much of the front end.
+            thorough = 60 if case.specimen.language == "c" and judge.source.has_controls else 25
             for number, (walked, schedule) in enumerate(ends[:_BUILT_SEQUENCES]):
                 with self._blaming(walked):
                     self._conclude(
-                        walked, judge, examples, schedule, not number and dice.chance(25)
+                        walked, judge, examples, schedule, not number and dice.chance(thorough)
                     )
             if dice.chance(45):
                 self._optimize(case, judge, examples, tiny=dice.chance(90))
