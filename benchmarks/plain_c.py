@@ -10,14 +10,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from loopwright.emit.context import Context, names_in, nested
+from loopwright.emit.context import Context
 from loopwright.emit.dialect import Dialect, EmbeddedDialect
-from loopwright.emit.expressions import Evaluation
+from loopwright.emit.expressions import Expressions
 from loopwright.emit.names import Names
 from loopwright.emit.text import braced, branches, function_head
 from loopwright.ir.affine import TRUE
-from loopwright.ir.expr import Access, Select
-from loopwright.ir.nest import For, If, items
+from loopwright.ir.code import For, If, items
+from loopwright.ir.expr import Access, Holds, Select
+from loopwright.lower.job import Destination, Lowering
 from loopwright.poly.loopgen import generate
 from loopwright.testing.interpreter import Machine
 
@@ -47,15 +48,15 @@ class PlainC:
         self._sizes = Machine(program, arguments).sizes
         self._passed = [array for array in program.arrays if array.role != "local"]
         self._block = generate(program)
-        self._names = Names(names_in(program, self._block))
+        self._names = Names(Lowering(program, self._block, Destination(), "strict").names)
         self._dialect = _Plain(self._names.prefix)
         self._context = Context(program, self._names, self._dialect)
         for array in program.arrays:
-            self._context.spellings[array.name] = nested(self._names.of(array.name))
+            self._context.spellings[array.name] = self._context.nested(array.name)
 
     def source(self):
         name = self._names.of
-        variables = {name(item.variable) for item in items(self._block) if isinstance(item, For)}
+        variables = {name(item.iterator) for item in items(self._block) if isinstance(item, For)}
         lines = [f"int {', '.join(sorted(variables))};"]
         after = []
         for array in self._program.arrays:
@@ -106,7 +107,7 @@ class PlainC:
         indices, lines = self._context.indices, []
         for item in block:
             match item:
-                case For(variable, first, last, step, body):
+                case For(iterator=variable, start=first, last=last, step=step, body=body):
                     i = self._names.of(variable)
                     test = (
                         f"< {indices.affine(last + 1)}"
@@ -116,7 +117,7 @@ class PlainC:
                     advance = {1: "++", -1: "--"}.get(step, f" += {step}")
                     head = f"for ({i} = {indices.affine(first)}; {i} {test}; {i}{advance})"
                     lines += braced(head, self._loops(body))
-                case If(condition, then, otherwise):
+                case If(Holds(condition), then, otherwise):
                     arms = self._loops(then), self._loops(otherwise)
                     lines += branches(indices.condition(condition), *arms)
                 case _:
@@ -124,7 +125,7 @@ class PlainC:
         return lines
 
     def _assignment(self, statement):
-        spell = Evaluation(self._context, fail="", wraps=False).value
+        spell = Expressions(self._context, wraps=False).value
         value = statement.value
         # Pluto takes no `if` that depends on data.
         if statement.guard is not None:

@@ -224,7 +224,8 @@ def test_nothing_is_kept_alive(translated):
             assert [each() for each in seen] == [None] * len(seen)
     finally:
         gc.enable()
-    assert len(translated) == 1 + 3
+    # The three functions `own` have the same code, so the last two find its translation on disk.
+    assert len(translated) == 1 + 1
 
 
 NOTEBOOK = """

@@ -1,7 +1,6 @@
 """The versions of a jitted function, and the choice among them for a call."""
 
 import contextlib
-import hashlib
 import os
 import threading
 import weakref
@@ -12,7 +11,6 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from loopwright.auto.config import makes_versions
 from loopwright.frontend.kernel import Kernel
 from loopwright.frontend.python.kinds import Kind, kind_of
 from loopwright.frontend.python.source import read
@@ -22,13 +20,10 @@ from loopwright.frontend.python.values import Static, arrays_in
 from loopwright.frontend.python.windows import Sharing, as_windows
 from loopwright.ir.affine import all_of, conjuncts
 from loopwright.ir.errors import ScheduleError, SourceError, Unfit
-from loopwright.ir.expr import Call, walk
-from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.process import deep
 from loopwright.ir.program import Extent, Program
 from loopwright.ir.returned import Returned
 from loopwright.ir.sizes import evaluate
-from loopwright.ir.target import Target
 from loopwright.ir.types import FpMode
 from loopwright.runtime import cache
 from loopwright.runtime.arguments import overlapping
@@ -39,6 +34,7 @@ from loopwright.runtime.entries import Entries, with_entry
 from loopwright.runtime.loader import Compiled, Prepared
 from loopwright.runtime.results import Order, order_of, result_orders, significant_strides
 from loopwright.schedule.schedule import Schedule
+from loopwright.stored import key_of, stored_translation
 
 _REMEMBERED_CALLS = 1024
 _REMEMBERED_VERSIONS = 64
@@ -82,7 +78,15 @@ class _Version:
         echoed = tuple(map(known.get, self.translation.echoes, parts)) or parts
         return echoed if isinstance(result, tuple) else echoed[0]
 
-    def serves(self, values: Sequence[Any]) -> bool:
+    def suited(
+        self, function: FunctionType, args: Sequence[Any], sharing: Sharing | None
+    ) -> Sequence[Any] | None:
+        """The program's arguments, if it serves this call."""
+        found = self.find(function, args)
+        values = None if found is None else self.arguments(found, sharing)
+        return values if values is not None and self._serves(values) else None
+
+    def _serves(self, values: Sequence[Any]) -> bool:
         given = dict(zip(self.program.parameters, values, strict=True))
         sizes: dict[str, int] = {}
         for size in self.program.sizes:
@@ -142,6 +146,8 @@ class Versions:
         self._schedules: dict[Program, Schedule] = {}
         self._recent: dict[object, list[_Recent]] = {}
         self._overlapping: dict[object, tuple[_Version, _Call] | None] = {}
+        # The calls that translation has left to CPython.
+        self._unfit: dict[object, None] = {}
         # `enter(entries, function, args)` makes most calls, and gives DECLINED for the others.
         self.entries = Entries()
         self.enter: Callable[[Entries, FunctionType, tuple[Any, ...]], Any] = lambda *_: DECLINED
@@ -156,15 +162,21 @@ class Versions:
             if values is not None and (ready := calls.get(tuple(map(summary, values[own:])))):
                 break
         else:
-            version, values = self._version(function, args, _APART)
+            if (like := (function.__code__, summaries)) in self._unfit:
+                raise Unfit
+            try:
+                version, values = self._version(function, args, _APART)
+            except Unfit:
+                _remember(self._unfit, like, None)
+                raise
             ready = self._register(summaries, version, values)
         try:
             return self._start(ready, values)
         except Unfit:
             if not (groups := version.overlaps(values)) or not (sharing := as_windows(groups)):
                 raise
-        like = version, *map(version.summary, values)
-        return self._call_overlapping(function, args, sharing, like)
+        kind = version, *map(version.summary, values)
+        return self._call_overlapping(function, args, sharing, kind)
 
     def schedule(self, function: FunctionType, args: Sequence[Any]) -> Schedule:
         version, values = self._version(function, args, None)
@@ -223,19 +235,29 @@ class Versions:
         key = passed, sharing and sharing.windows
         with self._lock:
             for version in self._versions:
-                found = version.find(function, args) if version.key == key else None
-                if found is not None and version.serves(
-                    values := version.arguments(found, sharing)
-                ):
+                values = version.suited(function, args, sharing) if version.key == key else None
+                if values is not None:
                     return version, values
             call = function, kinds, dict(zip(kinds, args, strict=True)), self._fp
             earlier = [each.translation for each in self._versions]
-            made = tailored(*call, sharing, earlier) if sharing else translate(*call)
-            version = _Version(key, made)
+
+            def make() -> Translation:
+                return tailored(*call, sharing, earlier) if sharing else translate(*call)
+
+            # A later process is likely to meet the same calls in the same order.
+            made = stored_translation(function, (key, self._fp, len(earlier)), make)
+            if (
+                made is None
+                or (values := (version := _Version(key, made)).suited(function, args, sharing))
+                is None
+            ):
+                version = _Version(key, make())
+                if (found := version.find(function, args)) is None:
+                    raise Unfit(
+                        f"what {function.__name__}() captures changed while it was translated"
+                    )
+                values = version.arguments(found, sharing)
             self._versions = [version, *self._versions[: _REMEMBERED_VERSIONS - 1]]
-            if (found := version.find(function, args)) is None:
-                raise Unfit(f"what {function.__name__}() captures changed while it was translated")
-            values = version.arguments(found, sharing)
             if self._tunes and sharing is _APART and not version.orders(values):
                 self._adopt_tuning(version.program, *self._version(function, args, None))
             return version, values
@@ -281,25 +303,10 @@ class Versions:
             return Contract(source, schedule._program), str(schedule.log)
 
         # What is tuned follows its record, which may change.
-        key = None if self._tunes else _identity(source, orders, self._fp)
+        key = None if self._tunes else key_of(source, orders, self._fp)
         contract, log = cache.remembered(key, scheduled)
         code = MachineCode(BuildOptions(self._fp, log, key=key))
         return Compiled(source, contract, code, orders, version.find)
-
-
-def _identity(program: Program, orders: dict[str, Order], fp: FpMode) -> str:
-    """All that the optimiser's schedule and its C depend on."""
-    roots = [e for s in program.statements for e in (s.guard, s.target, s.value) if e is not None]
-    roots += [s.value for s in program.sizes if not isinstance(s.value, Extent | None)]
-    calls = sorted({part.op for root in roots for part in walk(root) if isinstance(part, Call)})
-    users = [
-        (op, each.c, each.signature)
-        for op in calls
-        if (each := INTRINSICS[op]).signature is not None
-    ]
-    return hashlib.sha256(
-        ascii((program, orders, fp, Target.host(), makes_versions(), users)).encode()
-    ).hexdigest()
 
 
 _ALL_VERSIONS: weakref.WeakSet[Versions] = weakref.WeakSet()

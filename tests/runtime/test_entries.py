@@ -141,11 +141,12 @@ def test_a_compiled_kernel_checks_its_fixed_extents():
             compiled(*args)
 
 
-def test_a_warm_start_plans_and_proves_nothing(monkeypatch):
+def test_a_warm_start_translates_plans_and_proves_nothing(monkeypatch):
     def doubled(a):
-        return 2 * a
+        return 2 * np.abs(a)
 
     lw.jit(doubled)(np.ones(3))
     monkeypatch.setattr(planner.Planner, "run", None)
     monkeypatch.setattr(lw.Schedule, "apply", None)
+    monkeypatch.setattr(versions, "tailored", None)
     assert lw.jit(doubled)(np.ones(4)).tolist() == [2] * 4

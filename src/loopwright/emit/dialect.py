@@ -218,7 +218,7 @@ class EmbeddedDialect(Dialect):
 
     def type(self, dtype: DType) -> str:
         if not dtype.is_integer:
-            return super().type(dtype) if dtype.is_inexact else "_Bool"
+            return Dialect.type(self, dtype) if dtype.is_inexact else "_Bool"
         sign = "unsigned " if dtype.kind == "uint" else "signed " * (dtype.bits == 8)
         return sign + _INTEGERS[dtype.bits]
 

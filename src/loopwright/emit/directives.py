@@ -4,6 +4,9 @@ Rounding and flushing to zero are modes of each thread, and gcc's runtime does n
 each member of a team takes the caller's for its share of the loop, and then returns to its own.
 """
 
+from functools import reduce
+
+from loopwright.emit.account import Account
 from loopwright.emit.context import Context
 from loopwright.emit.names import IDENTIFIER
 from loopwright.emit.text import Text, braced, infix
@@ -49,14 +52,27 @@ _CALLERS = r"""/* A thread keeps its maker's modes, so threads are made under th
 
 def in_a_team(context: Context, team: Parallel, worth: Text | None, lines: list[str]) -> list[str]:
     """Each member runs `lines`. There is only one unless it is `worth` it."""
-    swap = context.dialect.macro("swap_modes", _SWAP.splitlines())
-    ask = context.dialect.macro("callers_modes", _CALLERS.splitlines())
-    callers, own = map(context.names.fresh, ("modes", "own_modes"))
-    copied = sorted(context.variable(name).code for name in team.copied)
-    start = f"#pragma omp parallel firstprivate({', '.join([*copied, callers])})"
-    start += f" if(parallel: {worth})" * (worth is not None)
+    macro, fresh = context.dialect.macro, context.names.fresh
+    swap, ask = (
+        macro("swap_modes", _SWAP.splitlines()),
+        macro("callers_modes", _CALLERS.splitlines()),
+    )
+    callers, own = map(fresh, ("modes", "own_modes"))
+    copied = [*sorted(context.variable(name).code for name in team.copied), callers]
     member = [f"const unsigned {own} = {swap}({callers});", *lines, f"(void){swap}({own});"]
-    return [f"const unsigned {callers} = {ask}({worth or 1});", start, *braced("", member)]
+    before, clauses, after = [], [], []
+    if team.yields:
+        account = Account(context, worth)
+        before, clauses, after = account.before, [account.clause], account.after
+        member, worth = account.timed(member), account.is_started
+    clauses += [f"if(parallel: {worth})"] * (worth is not None)
+    return [
+        *before,
+        f"const unsigned {callers} = {ask}({worth or 1});",
+        " ".join([f"#pragma omp parallel firstprivate({', '.join(copied)})", *clauses]),
+        *braced("", member),
+        *after,
+    ]
 
 
 def concurrently(context: Context, loop: For, lines: list[str], *, in_team: bool) -> list[str]:
@@ -82,7 +98,8 @@ def _schedule(context: Context, loop: For) -> str:
     assert how is not None
     chunk = how.chunk and Text(str(how.chunk))
     if loop.marks.chunks:
-        trips = context.indices.affine(maximum((loop.last - loop.start) // loop.step, 0))
+        counts = (maximum((each.last - each.start) // each.step + 1, 0) for each in band(loop))
+        trips = reduce(lambda a, b: infix(a, "*", b), map(context.indices.affine, counts))
         team = context.dialect.openmp_query("team", "omp_get_num_threads", 1)
         share = infix(trips, "/", infix(Text(str(loop.marks.chunks)), "*", team))
         chunk = infix(share, "+", Text("1"))

@@ -184,10 +184,12 @@ class Alloc(_Generated):
 @dataclass(frozen=True)
 class Parallel(_Generated):
     """Each thread of a team runs `body`, with its own value of the `copied` scalars. They share
-    out the one loop in it that is marked for threads."""
+    out the one loop in it that is marked for threads. One that `yields` shrinks to one thread
+    while it is losing time."""
 
     body: Code
     copied: tuple[str, ...] = ()
+    yields: bool = False
 
 
 @dataclass(frozen=True)

@@ -79,6 +79,10 @@ class DType:
     def __repr__(self) -> str:
         return self.name
 
+    def __reduce__(self) -> str:
+        """There is one of each, in every process."""
+        return self.name
+
 
 @frozen
 class ArrayType:

@@ -19,7 +19,9 @@ def start_teams(code: Code, job: Lowering) -> Code:
             return (loop,)
         # Were these shared, the compiler would keep them in memory throughout.
         only_read = _outer_scalars(loop, job) - arrays_written(loop.body)
-        return (Parallel((loop,), tuple(sorted(only_read))),)
+        # Who sets a least work wants threads only where they pay.
+        yields = (loop.marks.threads.min_work or 0) > 1
+        return (Parallel((loop,), tuple(sorted(only_read)), yields),)
 
     return map_all_bands(code, started)
 

@@ -13,7 +13,7 @@ from loopwright.ir.program import Array
 from loopwright.ir.statement import Statement
 from loopwright.runtime.arguments import NDArray
 
-# Copying this many cells takes less time than the call itself, and saves building more code.
+# So few cells stay in the cache in any order, and a copy would cost more than the call.
 _FEW_CELLS = 256
 # A copy costs one strided read of each cell, and makes all later ones contiguous.
 _READS_THAT_PAY = 4
@@ -79,11 +79,13 @@ def copy_pays(
 ) -> bool:
     """Whether a kernel that makes so many `accesses` to an array is better off with a copy."""
     cells = math.prod(shape)
+    if cells <= _FEW_CELLS:
+        return False
     if not written:
-        return cells <= _FEW_CELLS or (strides[-1] != 1 and accesses >= _READS_THAT_PAY * cells)
+        return strides[-1] != 1 and accesses >= _READS_THAT_PAY * cells
     steps = [abs(stride) for extent, stride in zip(shape, strides, strict=True) if extent > 1]
     crosswise = steps[-1] > min(steps)
-    return crosswise and cells > _FEW_CELLS and accesses >= _SWEEPS_THAT_PAY * cells
+    return crosswise and accesses >= _SWEEPS_THAT_PAY * cells
 
 
 def suits_blas(shape: Sequence[int], strides: Sequence[int]) -> bool:

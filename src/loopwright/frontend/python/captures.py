@@ -177,7 +177,13 @@ class Captures:
     def finder(self, wanted: Sequence[CapturedObject]) -> Finder:
         """It refers to nothing that was read but constants, types, modules and known functions."""
         lines = [*self._lines, f"return ({''.join(f'{each.variable},' for each in wanted)})"]
-        scope: dict[str, Any] = {**_HELPERS, **self._constants}
-        exec("\n    ".join(("def find(function, args):", *lines)), scope)
-        found: Finder = scope.pop("find")
-        return found
+        return compiled_finder(lines, dict(self._constants))
+
+
+def compiled_finder(lines: Sequence[str], constants: dict[str, object]) -> Finder:
+    """It keeps these as its `recipe`, from which another process can make it."""
+    scope: dict[str, Any] = {**_HELPERS, **constants}
+    exec("\n    ".join(("def find(function, args):", *lines)), scope)
+    scope["find"].recipe = lines, constants
+    found: Finder = scope.pop("find")
+    return found
