@@ -54,7 +54,9 @@ class _IrregularPhrases(Phrases):
         capped = self.dialect.extremum("min", following, "n")
         ends = {(own, following): 6, ("0", own): 2, (own, "n"): 1, (own, capped): 1}
         if dice.chance(80):
-            return LoopHead(counter, *dice.weighted(ends), dice.weighted({1: 10, -1: 2, 2: 3, -2: 1}))
+            return LoopHead(
+                counter, *dice.weighted(ends), dice.weighted({1: 10, -1: 2, 2: 3, -2: 1})
+            )
         steps = [own, "m", *(each.name for each in scope.counters if each.least >= 0)]
         return LoopHead(counter, dice.pick(("0", own)), "n", f"{dice.pick(steps)} + 1")
 

@@ -149,6 +149,22 @@ def written_controls(program: Program, leaves: Iterable[Leaf]) -> set[str]:
     return {name for name in targets if program.array[name].is_control}
 
 
+def loop_bounds(program: Program, loop: Loop, depth: int) -> dict[Bound, int]:
+    """The tests that only narrow the range of a loop in `depth` others. The number is 1 if the
+    iterator of one is the loop's position, and -1 if it is the opposite."""
+    if not program.has_controls:
+        return {}
+    tests = shared_controls((program.statement[e.statement] for e in loop.leaves), program.array)
+    changing = written_controls(program, loop.leaves)
+    return {
+        bound: sign
+        for bound in filter(None, map(as_bound, tests))
+        for sign in (1, -1)
+        if bound.limit.array not in changing
+        if all(leaf.positions[depth] == bound.iterator * sign for leaf in loop.leaves)
+    }
+
+
 def entry_tests(program: Program, body: Body, depth: int) -> tuple[Expr, ...]:
     """The controls that decide for a whole run of `body`, in `depth` loops, whether it does
     anything."""

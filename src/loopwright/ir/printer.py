@@ -99,9 +99,9 @@ def format_expr(expr: Expr) -> str:
     return _format(expr, 0)
 
 
-def format_operand(expr: Expr) -> str:
-    """To stand first in a sum."""
-    return _format(expr, 8)
+def format_operand(expr: Expr, sign: int) -> str:
+    """To stand first in a sum, with that sign."""
+    return _format(expr, 8 if sign > 0 else 10)
 
 
 def format_statement(statement: Statement, jump: str | None = None) -> str:

@@ -29,9 +29,18 @@ from loopwright.ir.code import (
     statements_in,
     substituted,
 )
-from loopwright.ir.control import INFINITY, as_bound, assuming, conjunction, control_of, controls
+from loopwright.ir.control import (
+    INFINITY,
+    as_bound,
+    assuming,
+    conjunction,
+    control_of,
+    controls,
+    loop_bounds,
+)
 from loopwright.ir.expr import Access, Const, Expr, logical_not, names_in
 from loopwright.ir.statement import Statement
+from loopwright.ir.tree import Loop, named
 from loopwright.ir.types import bool_
 from loopwright.lower.bands import (
     arrays_declared,
@@ -127,20 +136,43 @@ class _Restorer:
         """Tests of the iterator against a bound that the loop leaves alone narrow its range."""
         changing = arrays_written(loop.body) | arrays_declared((loop,))
         at, ends, lets = var(loop.iterator), [loop.start, loop.last], []
+        loop = self._with_plain_bounds(loop)
         for bound in filter(None, map(as_bound, self._shared(loop))):
             is_plain = abs(loop.step) == 1 and not loop.marks.is_grouping
-            if not is_plain or bound.iterator != at or bound.limit.array in changing:
+            if not is_plain or bound.iterator not in (at, -at) or bound.limit.array in changing:
                 continue
-            which = int(bound.side == loop.step)
+            flip = bound.iterator.coefficient(loop.iterator)
+            which = int(bound.side * flip == loop.step)
             name = self._job.fresh(f"{loop.iterator}_{('from', 'to')[which]}")
             lets.append(Let(name, bound.limit))
-            ends[which] = _tighter(
-                ends[which], var(name) - bound.side * (not bound.inclusive), bound.side
-            )
+            end = (var(name) - bound.side * (not bound.inclusive)) * flip
+            ends[which] = _tighter(ends[which], end, bound.side * flip)
             loop = replace(loop, body=self._assuming(loop.body, bound.test))
         loop = replace(loop.between(*ends), body=self.code(loop.body, labels))
         assert INFINITY not in loop.start.names, "the checker refuses a loop with no start"
         return (*lets, self._endless(loop) if INFINITY in loop.last.names else loop)
+
+    def _with_plain_bounds(self, loop: For) -> For:
+        """A dynamic loop, with the tests of its bounds all in terms of its iterator. Where only
+        `p == 1` runs a statement, its test has become `1 < p_stop`."""
+        if INFINITY not in loop.start.names | loop.last.names:
+            return loop
+        program, inside = self._job.program, {each.name for each in statements_in(loop.body)}
+        position = var(loop.iterator) * loop.step
+        tests = {
+            bound.limit: bound._replace(iterator=position * sign).test
+            for address, node in named(program.body, {loop.name})
+            if isinstance(node, Loop) and inside <= node.names
+            for bound, sign in loop_bounds(program, node, len(address) - 1).items()
+        }
+
+        def plain(part: Expr) -> Expr:
+            return tests.get(bound.limit, part) if (bound := as_bound(part)) else part
+
+        def changed(item: Item) -> Code:
+            return (item.rewritten(plain) if isinstance(item, Statement) else item,)
+
+        return replace(loop, body=map_items(loop.body, changed)) if tests else loop
 
     def _endless(self, loop: For) -> While:
         body = substituted(loop.body, {loop.iterator: loop.start + var(loop.iterator) * loop.step})

@@ -9,13 +9,11 @@ from itertools import takewhile
 
 from loopwright.ir.affine import conjuncts, var
 from loopwright.ir.control import (
-    Bound,
-    as_bound,
     conjunction,
     finite,
+    loop_bounds,
     open_ends,
     tests_in,
-    written_controls,
 )
 from loopwright.ir.expr import Const, Expr, arrays_read, logical_not, names_in
 from loopwright.ir.program import Program
@@ -111,20 +109,6 @@ def _shared_tests(program: Program, node: Node) -> list[Expr]:
     return [test for test in first if all(test in each for each in others)]
 
 
-def bounds_of(program: Program, loop: Loop, depth: int) -> dict[Expr, Bound]:
-    """The tests that only narrow the range of the loop's own iterator."""
-    if not program.has_controls:
-        return {}
-    changing, sign = written_controls(program, loop.leaves), -1 if loop.descending else 1
-    return {
-        test: bound
-        for test in _shared_tests(program, loop)
-        if (bound := as_bound(test)) and program.array[bound.limit.array].is_control
-        if bound.limit.array not in changing
-        if all(leaf.positions[depth] * sign == bound.iterator for leaf in loop.leaves)
-    }
-
-
 def bound_setters(program: Program, body: Body, depth: int) -> Body:
     """The statements with which `body` begins, if they only work out the range of the next loop."""
     leading = tuple(takewhile(lambda node: _sets_integer(program, node), body))
@@ -133,7 +117,7 @@ def bound_setters(program: Program, body: Body, depth: int) -> Body:
         rest = rest[1:]
     if not (leading and rest and isinstance(loop := rest[0], Loop)):
         return ()
-    limits = {bound.limit.array for bound in bounds_of(program, loop, depth).values()}
+    limits = {bound.limit.array for bound in loop_bounds(program, loop, depth)}
     for name in (each.target.array for each in statements_of(program, leading)):
         if not _users(program, name) <= names_of(leading) | (
             loop.names if name in limits else set()

@@ -17,7 +17,7 @@ from loopwright.ir.affine import (
     minimum,
     var,
 )
-from loopwright.ir.control import INFINITY, conjunction, tests_in
+from loopwright.ir.control import INFINITY, conjunction, loop_bounds, tests_in
 from loopwright.ir.errors import UnprovenSchedule
 from loopwright.ir.expr import Expr, Holds, logical_not, names_in, rewrite
 from loopwright.ir.names import fresh
@@ -37,7 +37,6 @@ from loopwright.poly.positions import by_position, listed_range, occupied
 from loopwright.schedule.listed_control import (
     FlagUse,
     bound_setters,
-    bounds_of,
     counts_turns,
     flag_use,
     statements_of,
@@ -231,7 +230,7 @@ class _Lister:
         """`flag` is that of its `break`."""
         program, depth, sign = self._program, len(scope.values), -1 if loop.descending else 1
         runs = listed_range(program, loop, depth, scope.given)
-        if (bounds := bounds_of(program, loop, depth)) and runs.step != 1:
+        if (bounds := loop_bounds(program, loop, depth)) and runs.step != 1:
             # A stride has no meaning from a start that only the data know.
             position = var(outer_name(depth))
             runs = replace(
@@ -239,11 +238,13 @@ class _Lister:
             )
         affine_ends = (runs.first * sign, (runs.last + 1) * sign)
         ends = [_finite(_tidy(end.substitute(scope.values))) for end in affine_ends]
-        for bound in bounds.values():
-            is_stop = bound.side == sign
-            limit = var(format_operand(scope.limits.get(bound.limit, bound.limit)))
-            limit += (bound.inclusive == is_stop) * sign
-            pick, end = minimum if bound.side > 0 else maximum, ends[is_stop]
+        for bound, direction in bounds.items():
+            side, is_stop = bound.side * direction * sign, bound.side == direction
+            limit = var(
+                format_operand(scope.limits.get(bound.limit, bound.limit), direction * sign)
+            )
+            limit = limit * direction * sign + (bound.inclusive == is_stop) * sign
+            pick, end = minimum if side > 0 else maximum, ends[is_stop]
             ends[is_stop] = limit if end is None else pick(end, limit)
         variable = fresh(loop.variable, scope.taken)
         inside = replace(
@@ -252,7 +253,7 @@ class _Lister:
             given=scope.given & runs.condition,
             taken=scope.taken | {variable},
             ending="continue",
-            known=scope.known.union(bounds),
+            known=scope.known.union(bound.test for bound in bounds),
             exits={**scope.inner_exits, **({} if flag is None else {flag: "break"})},
         )
         body, head = loop.body, f"for {variable} in {_range(ends, runs.step * sign, loop)}"

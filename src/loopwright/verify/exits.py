@@ -11,12 +11,12 @@ from loopwright.ir.control import (
     control_of,
     controls,
     finite,
+    loop_bounds,
     open_ends,
     open_sides,
     shared_controls,
-    written_controls,
 )
-from loopwright.ir.expr import Access, Expr, names_in
+from loopwright.ir.expr import Access, names_in
 from loopwright.ir.program import Program
 from loopwright.ir.statement import Statement
 from loopwright.ir.tree import Leaf, Loop, leaves_of, loops, loops_along
@@ -98,7 +98,9 @@ def _check_loop(program: Program, loop: Loop, depth: int) -> None:
     statement = next(each for each in statements if open_ends(each))
     if loop.is_grouping or loop.hidden or loop.blas:
         raise Defect(Flaw.GROUPED_DYNAMIC_LOOP, statement, loop)
-    unbounded = sides - _bounded_sides(program, loop, depth, tests)
+    unbounded = sides - {
+        each.side * sign for each, sign in loop_bounds(program, loop, depth).items()
+    }
     has_flag = any(isinstance(test, Access) for test in tests)
     # A flag ends a `while`. It may never be cleared in a loop that is meant to end at its bound.
     if -1 in unbounded or (unbounded and (not has_flag or _has_own_stop(program, loop, depth))):
@@ -120,14 +122,3 @@ def _has_own_stop(program: Program, loop: Loop, depth: int) -> bool:
 def _is_exit(statement: Statement, program: Program) -> bool:
     """Whether it clears a flag that it runs under."""
     return statement.target in shared_controls((statement,), program.array)
-
-
-def _bounded_sides(program: Program, loop: Loop, depth: int, tests: tuple[Expr, ...]) -> set[int]:
-    changing = written_controls(program, loop.leaves)
-    return {
-        bound.side * sign
-        for bound in filter(None, map(as_bound, tests))
-        for sign in (1, -1)
-        if bound.limit.array not in changing
-        if all(leaf.positions[depth] == bound.iterator * sign for leaf in loop.leaves)
-    }
