@@ -17,7 +17,7 @@ from loopwright.frontend.python.source import read
 from loopwright.frontend.python.translate import Translation, tailored, translate
 from loopwright.frontend.python.transposed import crossings, transposed
 from loopwright.frontend.python.values import Static, arrays_in
-from loopwright.frontend.python.windows import Sharing, as_windows
+from loopwright.frontend.python.windows import Overlaps, as_windows
 from loopwright.ir.affine import all_of, conjuncts
 from loopwright.ir.errors import ScheduleError, SourceError, Unfit
 from loopwright.ir.process import deep
@@ -41,7 +41,7 @@ _REMEMBERED_VERSIONS = 64
 # Calls that differ only in their objects' attributes are told apart by trying each in turn.
 _REMEMBERED_RIVALS = 8
 
-_APART = Sharing({}, {})
+_APART = Overlaps({}, {})
 
 _Call: TypeAlias = Callable[[Sequence[Any]], Any]
 _K = TypeVar("_K")
@@ -64,7 +64,7 @@ class _Version:
         by_floats = any(program.array[name].dtype.is_inexact for name in read)
         self.summary = _summary_with_floats if by_floats else _summary
 
-    def arguments(self, found: Sequence[Any], sharing: Sharing | None) -> Sequence[Any]:
+    def arguments(self, found: Sequence[Any], sharing: Overlaps | None) -> Sequence[Any]:
         """The program's, given what `find` has found."""
         if sharing is None or not sharing.windows:
             return found
@@ -79,7 +79,7 @@ class _Version:
         return echoed if isinstance(result, tuple) else echoed[0]
 
     def suited(
-        self, function: FunctionType, args: Sequence[Any], sharing: Sharing | None
+        self, function: FunctionType, args: Sequence[Any], sharing: Overlaps | None
     ) -> Sequence[Any] | None:
         """The program's arguments, if it serves this call."""
         found = self.find(function, args)
@@ -206,7 +206,7 @@ class Versions:
         return ready.call(values)
 
     def _call_overlapping(
-        self, function: FunctionType, args: Sequence[Any], sharing: Sharing, like: object
+        self, function: FunctionType, args: Sequence[Any], sharing: Overlaps, like: object
     ) -> Any:
         key = like, *sharing.windows.items(), *map(_summary, sharing.values.values())
         known = self._overlapping.get(key, ())
@@ -227,7 +227,7 @@ class Versions:
 
     @deep
     def _version(
-        self, function: FunctionType, args: Sequence[Any], sharing: Sharing | None
+        self, function: FunctionType, args: Sequence[Any], sharing: Overlaps | None
     ) -> tuple[_Version, Sequence[Any]]:
         """One for this call, and its arguments. With no `sharing` it keeps the signature."""
         kinds = _kinds(function, args)

@@ -179,3 +179,15 @@ def test_what_or_skips_may_be_out_of_bounds():
         return some
 
     assert compiled(f, "")(np.array([0.0, 1]), 9)
+
+
+def test_a_clamp_is_no_reduction_and_keeps_the_text_that_scripts_quote():
+    def f(a: lw.f64[:]):
+        for i in range(len(a)):
+            x = a[i]
+            if x > 0.5:
+                x = 0.5
+            if x > a[i]:
+                a[i] = x
+
+    assert not any(each.update for each in lw.kernel(f)._program.statements)

@@ -30,16 +30,23 @@ from loopwright.ir.types import bool_
 
 
 def with_updates(program: Program) -> Program:
+    written = program.statements
+    # A cell that each iteration sets afresh, as before a clamp, accumulates nothing.
+    fresh = {(s.target, s.iterators) for s in written if s.guard is None and _is_plain_store(s)}
     # A flag that is set along with a new best belongs to that selection.
-    records = (s for s in program.statements if s.target.dtype != bool_ and s.update is None)
-    selecting = {each.guard for each in records if _is_revisited(each)}
-    statements = tuple(
-        each
-        if each.target.dtype == bool_ and each.guard and each.guard in selecting
-        else _as_update(each, program)
-        for each in program.statements
-    )
-    return program if statements == program.statements else replace(program, statements=statements)
+    records = (s for s in written if s.target.dtype != bool_ and _is_plain_store(s))
+    selecting = {each.guard for each in records if each.guard and _is_revisited(each)}
+
+    def stays(each: Statement) -> bool:
+        is_record = each.target.dtype == bool_ and each.guard in selecting
+        return is_record or (each.target, each.iterators) in fresh or not _is_revisited(each)
+
+    statements = tuple(each if stays(each) else _as_update(each, program) for each in written)
+    return program if statements == written else replace(program, statements=statements)
+
+
+def _is_plain_store(statement: Statement) -> bool:
+    return statement.target.array not in arrays_read(statement.value)
 
 
 def extremum(test: Expr, cell: Access, value: Expr) -> Call | None:
@@ -66,7 +73,7 @@ def _as_update(statement: Statement, program: Program) -> Statement:
         is_flag = isinstance(value, Const) and value.dtype == bool_ and not statement.discards
         if is_flag and not (cell.indices or is_callers or cell.array in arrays_read(*guard)):
             return replace(unguarded, value=_flagged(cell, guard[-1], value))
-    if not isinstance(value, Select) or not _is_revisited(statement):
+    if not isinstance(value, Select):
         return statement
     if combined := _logical(cell, value, is_eager=program.language == "python"):
         return replace(statement, value=combined)

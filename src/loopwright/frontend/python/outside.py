@@ -26,7 +26,7 @@ from loopwright.frontend.python.values import (
     axis,
     integer,
 )
-from loopwright.frontend.python.windows import Sharing
+from loopwright.frontend.python.windows import Overlaps
 from loopwright.ir.affine import Affine, affine
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Access, names_in
@@ -45,7 +45,7 @@ class Tailoring:
 
     # The captured floats that become parameters. None stands for all.
     floats: Container[Path] | None = None
-    sharing: Sharing = field(default_factory=lambda: Sharing({}, {}))
+    sharing: Overlaps = field(default_factory=lambda: Overlaps({}, {}))
     # The captured integers that do.
     integers: Container[Path] = ()
 
@@ -53,7 +53,7 @@ class Tailoring:
 class Environment:
     def __init__(self, b: Builder, captures: Captures, tailoring: Tailoring | None) -> None:
         self.captures = captures
-        # For each parameter, the path of its value, or its key among those of the `Sharing`.
+        # For each parameter, the path of its value, or its key among those of the `Overlaps`.
         self.parameters: dict[str, Hashable] = {}
         # What each call has to find, and what stands for it here.
         self.passed: dict[Path, tuple[CapturedObject, Value]] = {}

@@ -21,7 +21,7 @@ from loopwright.frontend.python.returns import ResultBuilder
 from loopwright.frontend.python.source import Source, read
 from loopwright.frontend.python.syntax import function_body
 from loopwright.frontend.python.values import NONE, Static, Tensor, Value, as_tuple
-from loopwright.frontend.python.windows import Sharing
+from loopwright.frontend.python.windows import Overlaps
 from loopwright.ir.errors import SourceError, UnprovenSchedule
 from loopwright.ir.expr import Call, Const, Expr, walk
 from loopwright.ir.process import deep
@@ -45,7 +45,7 @@ class Translation:
     paths: tuple[Path, ...]
     # How many of them are the function's own arguments. What it captures comes after those.
     given: int
-    # For each parameter, one of the `paths`, or a key of the `Sharing`.
+    # For each parameter, one of the `paths`, or a key of the `Overlaps`.
     sources: tuple[Hashable, ...]
     # The captured floats, whether they are parameters or not.
     floats: tuple[Path, ...]
@@ -110,7 +110,7 @@ def tailored(
     kinds: Mapping[str, Kind],
     example: Mapping[str, Any],
     fp: FpMode,
-    sharing: Sharing,
+    sharing: Overlaps,
     earlier: Sequence[Translation],
 ) -> Translation:
     """A translation whose parameters include the captured floats, and the integers that keep
@@ -131,7 +131,7 @@ def tailored(
 
 
 def _with_floats(
-    attempt: Callable[[Tailoring], Translation], sharing: Sharing
+    attempt: Callable[[Tailoring], Translation], sharing: Overlaps
 ) -> tuple[Translation, Tailoring]:
     """Floats are parameters, but for those whose values the translation needs.
 

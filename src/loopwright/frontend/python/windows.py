@@ -29,22 +29,22 @@ class Window(NamedTuple):
     steps: tuple[tuple[int, ...], ...] | None = None
 
 
-class Sharing(NamedTuple):
+class Overlaps(NamedTuple):
     windows: dict[Path, Window]
     # What a call passes: each memory, and `(path, "first", k)` and `(path, "length", k)`.
     values: dict[Hashable, Any]
 
 
-def as_windows(groups: Sequence[Mapping[Path, _Array]]) -> Sharing | None:
+def as_windows(groups: Sequence[Mapping[Path, _Array]]) -> Overlaps | None:
     """None if the arrays of some group are not simple views of one array."""
-    sharing = Sharing({}, {})
+    sharing = Overlaps({}, {})
     for number, group in enumerate(groups):
         if not _add(sharing, ("memory", number), group):
             return None
     return sharing
 
 
-def _add(sharing: Sharing, name: Hashable, group: Mapping[Path, _Array]) -> bool:
+def _add(sharing: Overlaps, name: Hashable, group: Mapping[Path, _Array]) -> bool:
     first, *others = arrays = [*group.values()]
     if not all(each.flags.writeable and each.dtype == first.dtype for each in arrays):
         return False
