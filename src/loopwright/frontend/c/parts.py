@@ -66,7 +66,7 @@ class _Finder:
         if splits and region.obstacle and is_novel:
             # Inside a loop that the data end, a nest may be tested each time that it starts.
             self._split(found, location.function, location.tokens, depth=2, tried=True)
-            found = found if found.parts else FoundRegions(region)
+            found.left = [SourceError(region.obstacle, location.place)] if found.parts else []
         found.parts = found.parts or [region]
         if splits and location is not all_of_it:
             before = range(all_of_it.tokens.start, location.tokens.start)
@@ -83,8 +83,10 @@ class _Finder:
             return any(_RECENT_C.fullmatch(t.typed) or _RECENT_OPENMP.match(t.text) for t in tokens)
 
         attempts = sorted(product((False, True)[: 1 + self._has_bulk], locations), key=is_recent)
-        errors, novel = {}, []
+        errors, novel = {}, list[Candidate]()
         for allows_bulk, each in attempts:
+            if any(each is other.location for other in novel):
+                continue
             try:
                 found = read_region(self._unit, self._scanner, each, allows_bulk)
             except SourceError as error:
@@ -149,9 +151,12 @@ class _Finder:
         return found
 
     def _blocks(self, statement: range) -> Iterator[range]:
-        """The rows of statements directly inside it."""
+        """The rows of statements directly inside it, unless the user has shared it out."""
         scanner, tokens = self._scanner, self._unit.tokens
         at = scanner.past_pragmas(statement.start)
+        pragmas = map(scanner.text, range(statement.start, at))
+        if any(each.startswith(("#pragma omp", "#pragma acc")) for each in pragmas):
+            return
         if (word := scanner.text(at)) == "{":
             yield range(at + 1, statement.stop - 1)
         elif word in ("for", "while", "do", "if", "switch"):
