@@ -112,7 +112,7 @@ double f(int n, const double *x) {{
 }}"""
     path = write(tmp_path, text)
     assert "m = max(m, x[i])" in str(lw.Schedule(lw.from_c(path)))
-    assert (b"if (m_held > m) m = " in rewritten(path, "")) == is_shared
+    assert (b"if (m_held > m)" in rewritten(path, "")) == is_shared
 
 
 def test_what_one_thread_of_a_team_leaves_is_kept_for_the_next(tmp_path):

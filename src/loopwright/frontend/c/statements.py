@@ -128,16 +128,16 @@ class StatementReader(DepartureReader):
         place, name = node.coord, function.name
         if function in self.frame.callers:
             raise UnknownCall(f"`{name}` is recursive, which is not supported", place)
+        arguments = self.operands(node.args.exprs if node.args else [])
         try:
-            return self._inlined(function, node)
+            return self._inlined(function, arguments, place)
         except SourceError as error:
             # A function that cannot be inlined is as good as one from another file.
             raise UnknownCall(error.message, error.place) from None
 
-    def _inlined(self, function: Declaration, node: Node) -> Value:
-        place, name = node.coord, function.name
+    def _inlined(self, function: Declaration, arguments: list[Value], place: Place) -> Value:
+        name = function.name
         parameters, scope = self.scanner.parameters(function)
-        arguments = self.operands(node.args.exprs if node.args else [])
         self.novelties += bool(function.old_style)
         if len(arguments) != len(parameters):
             raise SourceError(f"this call does not match a prototype of `{name}`", place)
