@@ -20,7 +20,7 @@ def main():
     compiled = lw.Schedule(gemm).compile()
     C, A, B = (np.ones((2, 2)) for _ in range(3))
     transposed = C.T, A.T, B.T
-    taller = itertools.cycle([np.ones((rows, 2)) for rows in range(1, 5)])
+    taller = itertools.cycle([np.ones((rows, 2)) for rows in range(2, 6)])
     calls = {
         "contiguous": lambda: compiled(C, A, B, 2.0),
         "by keyword": lambda: compiled(C, A, B=B, alpha=2.0),

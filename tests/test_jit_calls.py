@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 
 import loopwright as lw
-from loopwright import jitted, versions
+from loopwright import jitted, specialisations
 from loopwright.ir.intrinsics import INTRINSICS
 
 Settings = namedtuple("Settings", "dt damping")
@@ -27,13 +27,13 @@ GAIN = 2.0
 @pytest.fixture
 def translated(monkeypatch):
     """One entry for each translation that a call has needed."""
-    seen, translate = [], versions.tailored
+    seen, translate = [], specialisations.tailored
 
     def counting(*args):
         seen.append(None)
         return translate(*args)
 
-    monkeypatch.setattr(versions, "tailored", counting)
+    monkeypatch.setattr(specialisations, "tailored", counting)
     return seen
 
 

@@ -8,11 +8,11 @@ MAIN = """
 import os, sys
 import numpy as np
 import loopwright as lw
-from loopwright import versions
+from loopwright import specialisations
 from helper import step
 
 if "warm" in sys.argv:
-    versions.tailored = None
+    specialisations.tailored = None
 COUNT = int(os.environ["COUNT"])
 
 @lw.jit

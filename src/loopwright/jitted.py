@@ -22,7 +22,7 @@ from loopwright.ir.types import FpMode
 from loopwright.runtime import cache
 from loopwright.runtime.bridge import DECLINED
 from loopwright.schedule.schedule import Schedule
-from loopwright.versions import Versions
+from loopwright.specialisations import Specialisations
 
 _REMEMBERED_FUNCTIONS = 64
 _END = "\n# end\n"
@@ -34,17 +34,17 @@ class Jitted(Wrapper):
     def __init__(self, function: FunctionType, fp: FpMode, tune: bool) -> None:
         super().__init__(function)
         self.fp, self.tune = fp, tune
-        self._versions = _new_versions(fp, tune)
+        self._specialisations = _new_specialisations(fp, tune)
         self._binder: tuple[CodeType, Any] | None = None
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        function, versions = self._function, self._versions
+        function, specialisations = self._function, self._specialisations
         code = function.__code__
         is_plain = not kwargs and len(args) == code.co_argcount and not code.co_kwonlyargcount
         in_order = args if is_plain else self._in_order(args, kwargs)
         try:
-            result = versions.enter(versions.entries, function, in_order)
-            return versions.call(function, in_order) if result is DECLINED else result
+            result = specialisations.enter(specialisations.entries, function, in_order)
+            return specialisations.call(function, in_order) if result is DECLINED else result
         except Unfit:
             pass
         return function(*args, **kwargs)
@@ -54,7 +54,7 @@ class Jitted(Wrapper):
 
         Nothing is called.
         """
-        return self._versions.schedule(self._function, self._in_order(args, kwargs)).fork()
+        return self._specialisations.schedule(self._function, self._in_order(args, kwargs)).fork()
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
         return self if instance is None else MethodType(self, instance)
@@ -82,14 +82,16 @@ def _received(parcel: Parcel, fp: FpMode, tune: bool) -> Jitted:
     if isinstance(sent, Jitted) and (sent.fp, sent.tune) == (fp, tune):
         return sent
     jitted = Jitted(function, fp, tune)
-    jitted._versions = _shared_versions(function.__code__, function.__code__.co_filename, fp, tune)
+    jitted._specialisations = _shared_specialisations(
+        function.__code__, function.__code__.co_filename, fp, tune
+    )
     return jitted
 
 
 @functools.lru_cache(_REMEMBERED_FUNCTIONS)
-def _shared_versions(code: CodeType, file: str, fp: FpMode, tune: bool) -> Versions:
+def _shared_specialisations(code: CodeType, file: str, fp: FpMode, tune: bool) -> Specialisations:
     """A worker gets the function anew with each task."""
-    return _new_versions(fp, tune)
+    return _new_specialisations(fp, tune)
 
 
 @overload
@@ -124,11 +126,11 @@ def _binder(function: FunctionType) -> Any:
     return binder
 
 
-def _new_versions(fp: FpMode, tune: bool) -> Versions:
+def _new_specialisations(fp: FpMode, tune: bool) -> Specialisations:
     def scheduler(program: Program, args: Sequence[Any]) -> Schedule:
         return _scheduled(program, fp, _sizes_to_tune_at(program, args) if tune else None)
 
-    return Versions(scheduler, fp, tunes=tune)
+    return Specialisations(scheduler, fp, tunes=tune)
 
 
 def _sizes_to_tune_at(program: Program, args: Sequence[Any]) -> dict[str, int] | None:

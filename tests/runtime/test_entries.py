@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import loopwright as lw
-from loopwright import versions
+from loopwright import specialisations
 from loopwright.auto import planner
 
 SCALE = 2.0
@@ -17,13 +17,13 @@ SCALE = 2.0
 @pytest.fixture
 def slow_calls(monkeypatch):
     """The calls that no entry has taken."""
-    seen, call = [], versions.Versions.call
+    seen, call = [], specialisations.Specialisations.call
 
     def counting(self, function, args):
         seen.append(function)
         return call(self, function, args)
 
-    monkeypatch.setattr(versions.Versions, "call", counting)
+    monkeypatch.setattr(specialisations.Specialisations, "call", counting)
     return seen
 
 
@@ -148,5 +148,5 @@ def test_a_warm_start_translates_plans_and_proves_nothing(monkeypatch):
     lw.jit(doubled)(np.ones(3))
     monkeypatch.setattr(planner.Planner, "run", None)
     monkeypatch.setattr(lw.Schedule, "apply", None)
-    monkeypatch.setattr(versions, "tailored", None)
+    monkeypatch.setattr(specialisations, "tailored", None)
     assert lw.jit(doubled)(np.ones(4)).tolist() == [2] * 4

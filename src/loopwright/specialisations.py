@@ -1,4 +1,4 @@
-"""The versions of a jitted function, and the choice among them for a call."""
+"""A jitted function as translated for each kind of call, and the choice among those."""
 
 import contextlib
 import os
@@ -37,7 +37,7 @@ from loopwright.schedule.schedule import Schedule
 from loopwright.stored import key_of, stored_translation
 
 _REMEMBERED_CALLS = 1024
-_REMEMBERED_VERSIONS = 64
+_REMEMBERED_SPECIALISATIONS = 64
 # Calls that differ only in their objects' attributes are told apart by trying each in turn.
 _REMEMBERED_RIVALS = 8
 
@@ -48,7 +48,7 @@ _K = TypeVar("_K")
 _V = TypeVar("_V")
 
 
-class _Version:
+class _Specialisation:
     """A translation for arguments of certain kinds, and sizes that meet a condition."""
 
     def __init__(self, key: object, translation: Translation) -> None:
@@ -126,75 +126,81 @@ class _Version:
 
 
 class _Recent(NamedTuple):
-    """A version that has served arguments with certain summaries."""
+    """A specialisation that has served arguments with certain summaries."""
 
-    version: _Version
+    specialisation: _Specialisation
     # How many of its values are arguments. `calls` go by the summaries of the others.
     own: int
     summary: Callable[[Any], object]
     calls: dict[object, Prepared]
 
 
-class Versions:
+class Specialisations:
     """All that has been compiled of one function. It refers to no argument, nor to the function."""
 
     def __init__(
         self, scheduler: Callable[[Program, Sequence[Any]], Schedule], fp: FpMode, *, tunes: bool
     ) -> None:
         self._scheduler, self._fp, self._tunes = scheduler, fp, tunes
-        self._versions: list[_Version] = []
+        self._specialisations: list[_Specialisation] = []
         self._schedules: dict[Program, Schedule] = {}
         self._recent: dict[object, list[_Recent]] = {}
-        self._overlapping: dict[object, tuple[_Version, _Call] | None] = {}
+        self._overlapping: dict[object, tuple[_Specialisation, _Call] | None] = {}
         # The calls that translation has left to CPython.
         self._unfit: dict[object, None] = {}
         # `enter(entries, function, args)` makes most calls, and gives DECLINED for the others.
         self.entries = Entries()
         self.enter: Callable[[Entries, FunctionType, tuple[Any, ...]], Any] = lambda *_: DECLINED
         self._lock = threading.RLock()
-        _ALL_VERSIONS.add(self)
+        _ALL_SPECIALISATIONS.add(self)
 
     def call(self, function: FunctionType, args: Sequence[Any]) -> Any:
         """This raises `Unfit`, having written nothing, if only CPython can make the call."""
         summaries = tuple(map(_summary, args))
-        for version, own, summary, calls in self._recent.get(summaries, ()):
-            values: Sequence[Any] | None = version.find(function, args)
+        for specialisation, own, summary, calls in self._recent.get(summaries, ()):
+            values: Sequence[Any] | None = specialisation.find(function, args)
             if values is not None and (ready := calls.get(tuple(map(summary, values[own:])))):
                 break
         else:
             if (like := (function.__code__, summaries)) in self._unfit:
                 raise Unfit
             try:
-                version, values = self._version(function, args, _APART)
+                specialisation, values = self._specialisation(function, args, _APART)
             except Unfit:
                 _remember(self._unfit, like, None)
                 raise
-            ready = self._register(summaries, version, values)
+            ready = self._register(summaries, specialisation, values)
         try:
             return self._start(ready, values)
         except Unfit:
-            if not (groups := version.overlaps(values)) or not (sharing := as_windows(groups)):
+            if not (groups := specialisation.overlaps(values)) or not (
+                sharing := as_windows(groups)
+            ):
                 raise
-        kind = version, *map(version.summary, values)
+        kind = specialisation, *map(specialisation.summary, values)
         return self._call_overlapping(function, args, sharing, kind)
 
     def schedule(self, function: FunctionType, args: Sequence[Any]) -> Schedule:
-        version, values = self._version(function, args, None)
-        return self._schedule(version.program, values)
+        specialisation, values = self._specialisation(function, args, None)
+        return self._schedule(specialisation.program, values)
 
-    def _register(self, summaries: object, version: _Version, example: Sequence[Any]) -> Prepared:
+    def _register(
+        self, summaries: object, specialisation: _Specialisation, example: Sequence[Any]
+    ) -> Prepared:
         rivals = self._recent.get(summaries, [])
-        recent = next((each for each in rivals if each.version is version), None)
+        recent = next((each for each in rivals if each.specialisation is specialisation), None)
         if recent is None:
-            recent = _Recent(version, version.translation.given, version.summary, {})
+            recent = _Recent(
+                specialisation, specialisation.translation.given, specialisation.summary, {}
+            )
             _remember(self._recent, summaries, [recent, *rivals][:_REMEMBERED_RIVALS])
         key, calls = tuple(map(recent.summary, example[recent.own :])), recent.calls
 
         def first_call(values: Sequence[Any]) -> Any:
             # No code is built for arrays that are apart until a call has such.
-            if version.overlaps(values):
+            if specialisation.overlaps(values):
                 raise Unfit
-            calls[key] = ready = self._prepared(version, values)
+            calls[key] = ready = self._prepared(specialisation, values)
             return self._start(ready, values)
 
         _remember(calls, key, first := Prepared(first_call))
@@ -214,32 +220,38 @@ class Versions:
             raise Unfit
         if not known or (found := known[0].find(function, args)) is None:
             try:
-                version, values = self._version(function, args, sharing)
+                specialisation, values = self._specialisation(function, args, sharing)
             except SourceError:
                 _remember(self._overlapping, key, None)
                 raise Unfit from None
             _remember(
-                self._overlapping, key, known := (version, self._prepared(version, values).call)
+                self._overlapping,
+                key,
+                known := (specialisation, self._prepared(specialisation, values).call),
             )
-            found = version.find(function, args) or ()
-        version, call = known
-        return version.echoed(call(version.arguments(found, sharing)), found)
+            found = specialisation.find(function, args) or ()
+        specialisation, call = known
+        return specialisation.echoed(call(specialisation.arguments(found, sharing)), found)
 
     @deep
-    def _version(
+    def _specialisation(
         self, function: FunctionType, args: Sequence[Any], sharing: Overlaps | None
-    ) -> tuple[_Version, Sequence[Any]]:
+    ) -> tuple[_Specialisation, Sequence[Any]]:
         """One for this call, and its arguments. With no `sharing` it keeps the signature."""
         kinds = _kinds(function, args)
         passed = [None if isinstance(kind, Static) else kind for kind in kinds.values()]
         key = passed, sharing and sharing.windows
         with self._lock:
-            for version in self._versions:
-                values = version.suited(function, args, sharing) if version.key == key else None
+            for specialisation in self._specialisations:
+                values = (
+                    specialisation.suited(function, args, sharing)
+                    if specialisation.key == key
+                    else None
+                )
                 if values is not None:
-                    return version, values
+                    return specialisation, values
             call = function, kinds, dict(zip(kinds, args, strict=True)), self._fp
-            earlier = [each.translation for each in self._versions]
+            earlier = [each.translation for each in self._specialisations]
 
             def make() -> Translation:
                 return tailored(*call, sharing, earlier) if sharing else translate(*call)
@@ -248,49 +260,60 @@ class Versions:
             made = stored_translation(function, (key, self._fp, len(earlier)), make)
             if (
                 made is None
-                or (values := (version := _Version(key, made)).suited(function, args, sharing))
+                or (
+                    values := (specialisation := _Specialisation(key, made)).suited(
+                        function, args, sharing
+                    )
+                )
                 is None
             ):
-                version = _Version(key, make())
-                if (found := version.find(function, args)) is None:
+                specialisation = _Specialisation(key, make())
+                if (found := specialisation.find(function, args)) is None:
                     raise Unfit(
                         f"what {function.__name__}() captures changed while it was translated"
                     )
-                values = version.arguments(found, sharing)
-            self._versions = [version, *self._versions[: _REMEMBERED_VERSIONS - 1]]
-            if self._tunes and sharing is _APART and not version.orders(values):
-                self._adopt_tuning(version.program, *self._version(function, args, None))
-            return version, values
+                values = specialisation.arguments(found, sharing)
+            self._specialisations = [
+                specialisation,
+                *self._specialisations[: _REMEMBERED_SPECIALISATIONS - 1],
+            ]
+            if self._tunes and sharing is _APART and not specialisation.orders(values):
+                self._adopt_tuning(
+                    specialisation.program, *self._specialisation(function, args, None)
+                )
+            return specialisation, values
 
-    def _adopt_tuning(self, program: Program, plain: _Version, values: Sequence[Any]) -> None:
+    def _adopt_tuning(
+        self, program: Program, plain: _Specialisation, values: Sequence[Any]
+    ) -> None:
         """Records are filed under the kernel that `schedule` shows, which has its floats in it."""
         if program != plain.program and program.body == plain.program.body:
             schedule = Schedule(Kernel(program), fp=self._fp)
             with contextlib.suppress(ScheduleError):
                 schedule.apply(self._schedule(plain.program, values).log)
-                _remember(self._schedules, program, schedule, _REMEMBERED_VERSIONS)
+                _remember(self._schedules, program, schedule, _REMEMBERED_SPECIALISATIONS)
 
     @deep
     def _schedule(self, program: Program, values: Sequence[Any]) -> Schedule:
         with self._lock:
             if (schedule := self._schedules.get(program)) is None:
                 schedule = self._scheduler(program, values)
-                _remember(self._schedules, program, schedule, _REMEMBERED_VERSIONS)
+                _remember(self._schedules, program, schedule, _REMEMBERED_SPECIALISATIONS)
             return schedule
 
     @deep
-    def _prepared(self, version: _Version, example: Sequence[Any]) -> Prepared:
+    def _prepared(self, specialisation: _Specialisation, example: Sequence[Any]) -> Prepared:
         """What runs the calls whose arguments have the same summaries as `example`."""
-        orders = version.orders(example)
+        orders = specialisation.orders(example)
         with self._lock:
-            if (key := tuple(orders.items())) not in version.compiled:
-                version.compiled[key] = self._compiled(version, orders, example)
-            return version.compiled[key].prepared(example)
+            if (key := tuple(orders.items())) not in specialisation.compiled:
+                specialisation.compiled[key] = self._compiled(specialisation, orders, example)
+            return specialisation.compiled[key].prepared(example)
 
     def _compiled(
-        self, version: _Version, orders: dict[str, Order], values: Sequence[Any]
+        self, specialisation: _Specialisation, orders: dict[str, Order], values: Sequence[Any]
     ) -> Compiled:
-        program = source = version.program
+        program = source = specialisation.program
         if orders or source.returned.views:
             program = replace(program, returned=Returned())
         if orders:
@@ -306,15 +329,15 @@ class Versions:
         key = None if self._tunes else key_of(source, orders, self._fp)
         contract, log = cache.remembered(key, scheduled)
         code = MachineCode(BuildOptions(self._fp, log, key=key))
-        return Compiled(source, contract, code, orders, version.find)
+        return Compiled(source, contract, code, orders, specialisation.find)
 
 
-_ALL_VERSIONS: weakref.WeakSet[Versions] = weakref.WeakSet()
+_ALL_SPECIALISATIONS: weakref.WeakSet[Specialisations] = weakref.WeakSet()
 
 
 def _renew_locks() -> None:
     """A thread that held one does not exist in a child. What it was making is not yet listed."""
-    for each in _ALL_VERSIONS:
+    for each in _ALL_SPECIALISATIONS:
         each._lock = threading.RLock()
 
 
@@ -322,7 +345,7 @@ os.register_at_fork(after_in_child=_renew_locks)
 
 
 def _summary(value: Any) -> object:
-    """All that the choice of a version, and the sizes of a call, depend on."""
+    """All that the choice of a specialisation, and the sizes of a call, depend on."""
     kind = type(value)
     if kind is np.ndarray:
         return value.dtype, value.shape, value.strides
@@ -336,7 +359,7 @@ def _summary(value: Any) -> object:
 
 
 def _summary_with_floats(value: Any) -> object:
-    """For a version that relies on a size such as `int(duration / settings.dt)`."""
+    """For a specialisation that relies on a size such as `int(duration / settings.dt)`."""
     return repr(value) if isinstance(value, float | complex | np.inexact) else _summary(value)
 
 

@@ -1,0 +1,1 @@
+from tests.compilers import each_compiler  # noqa: F401
