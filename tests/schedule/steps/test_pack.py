@@ -46,3 +46,16 @@ def test_spare_iterations_may_not_write_an_argument():
 )
 def test_not_applicable(script, reason):
     refused(k.matmul, script, lw.NotApplicable, reason)
+
+
+def test_a_clamp_can_be_named_as_its_conditional():
+    def clamp(a: lw.f64[:]):
+        for i in range(len(a)):
+            if a[i] > 0.5:
+                a[i] = 0.5
+
+    accepted(
+        clamp,
+        'cache("S0", "a")\ncache("a_cache_in", "a")\ninline("a_cache")\n'
+        'pack("a_cache_out0", "0.5 if a_cache_2[0] > 0.5 else a_cache_2[0]", ["a_cache_out0"])',
+    )

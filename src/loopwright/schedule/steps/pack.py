@@ -1,6 +1,7 @@
 """Steps that prepare a register tile: operands in the order of use, and loops of full length."""
 
 from dataclasses import replace
+from functools import partial
 
 from loopwright.ir.affine import FALSE, TRUE, Condition, Constraint, affine, all_of, conjuncts, var
 from loopwright.ir.errors import NotApplicable
@@ -8,8 +9,10 @@ from loopwright.ir.expr import (
     Access,
     Call,
     Expr,
+    Select,
     names_in,
     operands,
+    rewrite,
     substitute,
     walk,
     with_operands,
@@ -17,6 +20,7 @@ from loopwright.ir.expr import (
 from loopwright.ir.printer import format_expr
 from loopwright.ir.program import Array
 from loopwright.ir.tree import Address, Leaf, loops_along, node_at, placed_leaves
+from loopwright.ir.types import bool_
 from loopwright.poly.arithmetic import (
     constant_bound,
     exists,
@@ -105,7 +109,7 @@ def _find(draft: Draft, node: str, operand: str) -> tuple[Address, Address, Leaf
         for part in walk(draft.program.statement[leaf.statement].value)
         # The listing shows a subscript that may count from the end as just the subscript.
         if not (isinstance(part, Call) and part.op == "from_end")
-        if "".join(format_expr(part).split()) == "".join(operand.split())
+        if "".join(operand.split()) in _spellings(part)
     }
     if len(found) != 1:
         raise NotApplicable(
@@ -115,6 +119,19 @@ def _find(draft: Draft, node: str, operand: str) -> tuple[Address, Address, Leaf
     if any(isinstance(p, Access) and (p.lookups or p.check.names) for p in walk(expr)):
         raise NotApplicable(f"only the data can tell what {operand} reads")
     return address, at, leaf, expr
+
+
+def _spellings(part: Expr) -> set[str]:
+    """A minimum or a maximum may stand for the conditional that a script knows."""
+
+    def conditional(expr: Expr, *, new_first: bool) -> Expr:
+        if not (isinstance(expr, Call) and expr.op in ("min", "max")):
+            return expr
+        op = "lt" if (expr.op == "min") == new_first else "gt"
+        return Select(Call(op, expr.args[:: -1 if new_first else 1], bool_), *expr.args[::-1])
+
+    others = (rewrite(part, partial(conditional, new_first=first)) for first in (True, False))
+    return {"".join(format_expr(each).split()) for each in (part, *others)}
 
 
 def _levels(draft: Draft, loops: tuple[str, ...], leaf: Address, depth: int) -> list[int]:
