@@ -63,6 +63,7 @@ def hunt(fault):
         options = [f"--only={only}", f"--kernels={COUNTS[only]}", "--seconds=3600", "--seed=3"]
         options += [f"--toolchain={fault['toolchain']}"] if "toolchain" in fault else []
         options += [f"--step={step}" for step in fault.get("steps", ())]
+        options += [f"--family={fault['family']}"] if "family" in fault else []
         printed = fuzz(environment, folder, *options, "--workers=1", "--shrink-seconds=0").stdout
         seconds = cpu_time() - start
         found = re.search(r"^FAILED \((.*?)\).*^  loopwright fuzz (.*?)$", printed, re.M | re.S)

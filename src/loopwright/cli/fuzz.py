@@ -18,6 +18,7 @@ from loopwright.cli.status import Status
 from loopwright.fuzz.campaign import Campaign, run_campaign, run_case
 from loopwright.fuzz.isolation import available_toolchains
 from loopwright.fuzz.judge import VERDICTS, Counts
+from loopwright.fuzz.programs.draw import FAMILIES
 from loopwright.fuzz.session import Only
 from loopwright.fuzz.specimen import Case, Failure, Specimen, Toolchain
 from loopwright.ir.errors import LoopwrightError
@@ -65,11 +66,18 @@ def fuzz(
             "--only", help="Draw just kernels without exits, those with, or whole programs."
         ),
     ] = None,
+    family: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Draw this family of whole programs far more often."),
+    ] = None,
 ) -> None:
     """Apply random steps, and hold every verdict against an independent oracle."""
     specimen = None if file is None else _specimen(file, include, define)
     if unknown := set(step or ()) - STEPS.keys():
         raise typer.BadParameter(f"there is no step named {min(unknown)}", param_hint="--step")
+    if set(family or ()) - (families := {name for _, name in FAMILIES}):
+        listed = ", ".join(sorted(families))
+        raise typer.BadParameter(f"the families are {listed}", param_hint="--family")
     if drawn and specimen:
         raise typer.BadParameter("nothing is drawn when there is a FILE", param_hint="--only")
     toolchains = [Toolchain.named(name) for name in toolchain or ()]
@@ -91,7 +99,7 @@ def fuzz(
                 kernels=kernels,
                 specimen=specimen,
                 fp=fp,
-                favoured=step or (),
+                favoured=[*(step or ()), *(family or ())],
                 only=drawn,
                 executor=executor,
                 workers=workers or slots,

@@ -66,7 +66,8 @@ class Harvest:
 class Piece:
     """Up to `kernels` kernels, none begun after `seconds`. They are random, or else `specimen`.
 
-    Whole programs come between random kernels, unless `only` one kind is wanted.
+    Whole programs come between random kernels, unless `only` one kind is wanted. `favoured` names
+    steps, and families of programs.
     """
 
     seed: str
@@ -118,7 +119,12 @@ def _cases(piece: Piece, number: int) -> Iterator[tuple[Case, Dice]]:
     is_mixed = not (piece.only or piece.specimen or piece.toolchain.sanitized)
     if piece.only == "programs" or (is_mixed and number % _PROGRAM_EVERY == _PROGRAM_EVERY - 1):
         dice = Dice(Random(f"{piece.seed}/{number}/program"))
-        yield Case(random_program(dice), "strict", (), dice.between(0, 9999)), dice
+        yield (
+            Case(
+                random_program(dice, favoured=piece.favoured), "strict", (), dice.between(0, 9999)
+            ),
+            dice,
+        )
 
 
 def replay(case: Case, toolchain: Toolchain, cabin: Cabin) -> Harvest:

@@ -1,5 +1,7 @@
 """Random whole programs, of every family."""
 
+from collections.abc import Collection
+
 from loopwright.fuzz.array_kernels import random_array_kernel
 from loopwright.fuzz.complex_kernels import random_complex_program
 from loopwright.fuzz.dialects import Language
@@ -37,8 +39,11 @@ FAMILIES: dict[tuple[Language, str], int] = {
 }
 
 
-def random_program(dice: Dice, family: tuple[Language, str] | None = None) -> Specimen:
-    language, kind = family or dice.weighted(FAMILIES)
+def random_program(
+    dice: Dice, family: tuple[Language, str] | None = None, favoured: Collection[str] = ()
+) -> Specimen:
+    weights = {each: share * (20 if each[1] in favoured else 1) for each, share in FAMILIES.items()}
+    language, kind = family or dice.weighted(weights)
     dialect = PlainPython() if language == "python" else PlainC(paged=dice.chance(40))
     if kind == "loops":
         return random_kernel(dice, language, affine=dice.chance(40), dialect=dialect)
