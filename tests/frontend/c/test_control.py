@@ -1,5 +1,7 @@
 """Loops that the data end, jumps, and pointers that move."""
 
+from itertools import groupby
+
 import pytest
 
 import loopwright as lw
@@ -315,3 +317,34 @@ scale(n, v, factor) register n; float v[], factor;
 int main(void) { FILL(a); scale(9, a, 0.3); SHOW(a); }"""
     assert same_results(tmp_path, text) == "new"
     assert "bit-identical" in str(lw.Schedule(lw.from_c(tmp_path / "input.c")).difftest())
+
+
+SURVEYED = """
+for (int i = 0; i < n; i++) for (int p = at[i]; p < at[i + 1]; p++) y[i] += x[p];
+for (int i = 0; i < n; i++) for (int p = at[i + 1]; p > at[i]; p -= 2) y[i] += x[2 * p - 3];
+for (int i = 0; i < n; i++) for (int p = at[i] - 1; p <= at[i + 1]; p++) y[i] += x[col[p + 1]];
+for (int i = 1; i < n; i++) for (int j = i; j < 9; j += i) y[j] += x[j + 1] + x[0];
+for (int i = 0; i < n; i++) if (col[i] > 2) y[i] += x[col[col[i]]];
+for (int i = 0; i < n; i++) y[col[i]] += x[col[i]] > 9 ? x[col[i] + 1] : 1;
+for (int t = 0; t < 3; t++) { for (int i = 0; i < n; i++) y[i] += x[at[i]]; if (y[0] > 30) break; }
+for (int i = 0; i < n; i++) { const double *p = x + at[i]; while (p < x + at[i + 1]) y[i] += *p++; }
+"""
+
+
+def test_a_range_from_data_is_found_to_the_cell(tmp_path):
+    """`y` slides over `x`. The new loops run at both ends, and never give another result."""
+    loops = SURVEYED.strip().splitlines()
+    head = "(int n, const int *at, const int *col, const double *x, double *y)"
+    functions = (f"void f{k}{head} {{\n[[\n{loop}\n]]\n}}\n" for k, loop in enumerate(loops))
+    slide = "for (int by = -30; by <= 30; by++) {{ FILL(a); f{}(4, at, col, a + 40, a + 40 + by);"
+    calls = (slide.format(k) + " SHOW(a); }" for k in range(len(loops)))
+    text = f"""
+int at[] = {{1, 3, 3, 6, 9}}, col[] = {{4, 0, 3, 7, 1, 5, 2, 8, 6, 0, 9}};
+double a[90];
+{"".join(functions)}
+int main(void) {{ {" ".join(calls)} }}"""
+    paths = same_results(tmp_path, text).split()
+    runs = [[key for key, _ in groupby(paths[at : at + 61])] for at in range(0, len(paths), 61)]
+    assert runs == [["new", "old", "new"]] * len(loops)
+    # `x[1]` to `x[8]` and four cells of `y` meet at eleven distances.
+    assert paths[:61].count("old") == 11
