@@ -26,8 +26,6 @@ SHORT_LOOP = 3
 _NEAR = 12
 # With more loops or remainders than these, isl's exact answers may take exponential time.
 _FEW_LOOPS, _FEW_REMAINDERS = 8, 3
-# A part that follows from the others is dropped, if a short search shows that.
-_FEW_PARTS = 8
 
 
 @dataclass(frozen=True)

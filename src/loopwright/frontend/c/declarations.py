@@ -243,13 +243,6 @@ class Scanner:
             at += 1
         return at
 
-    def declared_between(self, start: int, stop: int, scope: Scope) -> Scope:
-        """The scope after a row of statements."""
-        while start < stop:
-            end = self.statement_end(start)
-            start, scope = end, self._local(start, end, scope)
-        return scope
-
     def body_end(self, at: int) -> int:
         at = self.past_pragmas(at)
         end = self.statement_end(at)
