@@ -1,10 +1,17 @@
 """Steps on loops that the data end: each must still end, and at the same iteration."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import loopwright as lw
-from tests.schedule.harness import accepted, calls_of, refused
+from loopwright.ir.expr import Access
+from loopwright.verify.correspondence import inherited
+from loopwright.verify.exits import check_exits
+from loopwright.verify.span import whole
+from loopwright.verify.violations import Defect, Flaw
+from tests.schedule.harness import accepted, calls_of, refused, scheduled
 
 
 def until_negative(a: lw.i64[:], b: lw.i64[:], n: int):
@@ -108,12 +115,8 @@ def test_an_instance_may_not_pass_an_exit_or_a_row_that_may_overlap(function, sc
     [
         (rows, 'split("p", 4)'),
         (rows, 'merge("p", "j")'),
-        (rows, 'inline("p_stop")'),
-        (rows, 'expand("p_stop", "i")'),
-        (rows, 'cache("p", "p_start")'),
         (triangle, 'reorder("j", "p")'),
         (two_ranges, 'fuse("p", "q")'),
-        (before_a_search, 'cache("p", "p_stop")'),
     ],
 )
 def test_a_loop_may_not_lose_its_end(function, script):
@@ -123,3 +126,18 @@ def test_a_loop_may_not_lose_its_end(function, script):
 def test_a_compiled_loop_reads_nothing_after_its_sentinel():
     call = [np.array([3, 4, -1]), np.zeros(50, np.int64), 50]
     accepted(until_negative, 'unroll("i", 4)', compiled=True, calls=[call])
+
+
+def test_a_loop_may_not_test_a_copy_of_its_bound():
+    old = scheduled(before_a_search)._program
+
+    def copied(part):
+        return replace(part, array="stop") if part == Access("p_stop", lw.i64) else part
+
+    statements = (
+        each.rewritten(copied) if "p" in each.iterators else each for each in old.statements
+    )
+    new = replace(old, statements=tuple(statements))
+    with pytest.raises(Defect) as caught:
+        check_exits(inherited(old, new), whole(old, new))
+    assert caught.value.flaw is Flaw.LOST_CONTROL

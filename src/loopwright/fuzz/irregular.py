@@ -78,13 +78,13 @@ class _IrregularWriter(KernelWriter):
             self.carrying: 4,
             self.per_element: 8,
             self.rough: 8,
-            self.rows: 3,
+            self.rows: 5,
             self.search: 3,
             self.exchanging: 2,
             self.selecting: 3,
         }
         if isinstance(self.dialect, C):
-            return idioms | {self.walking: 2 * self.dialect.has_pointers}
+            return idioms | {self.walking: 2 * self.dialect.has_pointers, self.dispatch: 4}
         return idioms | {self.slices: 2}
 
     def converging(self) -> Lines:
@@ -105,7 +105,10 @@ class _IrregularWriter(KernelWriter):
             return nests
 
         after = self._loop(Enclosure(), 1) if dice.chance(20) else []
-        return self._repeated(Enclosure(), body, name="r") + after
+        loop = self._repeated(Enclosure(), body, name="r")
+        if dice.chance(15):
+            loop = self.dialect.branch(self.say.event(Enclosure()), loop, [])
+        return loop + after
 
     def carrying(self) -> Lines:
         """A scalar that nests in a loop set, and that is read once an exit has been taken."""
@@ -241,6 +244,11 @@ class _IrregularWriter(KernelWriter):
         forms = (f"{part} += {cell}", f"{part} = {cell}", f"{cell} = ({part} > 1).sum()")
         return self._nest([row], [self.dice.pick((*forms, f"{other} = {other} * 2 + {cell}"))])
 
+    def dispatch(self) -> Lines:
+        """A loop round a `switch`."""
+        ranges = self._ranges(Enclosure(), self.dice.between(1, 2))
+        return self._nest(ranges, self._switch(Enclosure().inside(*ranges)))
+
     def walking(self) -> Lines:
         """A pointer that moves through an array, perhaps only where the data say."""
         dice, dialect = self.dice, self.dialect
@@ -296,6 +304,17 @@ class _IrregularWriter(KernelWriter):
             self.say.event(scope, watched), last + self.dialect.jump(word), []
         )
 
+    def _switch(self, scope: Enclosure) -> Lines:
+        dice, dialect = self.dice, self.dialect
+        assert isinstance(dialect, C)
+        block = super()._block
+        choice = dice.pick((self.say.offset(scope), *(each.name for each in scope.counters)))
+        # A case that does not end in a jump falls through.
+        ends = [[], [], *map(dialect.jump, ("break", "break", "continue", "return"))]
+        arms = [block(scope, 1) + dice.pick(ends) for _ in range(dice.between(2, 3))]
+        labels = dice.shuffled(("case 0", "case 1", "case 2", "default"))
+        return dialect.switch(choice, dict(zip(labels, arms, strict=False)))
+
     def _residual(self) -> Lines:
         span, worst = self.say.range(Enclosure()), self._local("s", 0)
         term = self.say.value(Enclosure().inside(span), 1)
@@ -318,12 +337,8 @@ class _IrregularWriter(KernelWriter):
         match dice.weighted({"exit": 5, "loop": 2 * has_room, "switch": 2 * in_c, "goto": in_c}):
             case "loop":
                 return self._repeated(scope, lambda inside: block(inside, most))
-            case "switch" if isinstance(dialect, C):
-                choice = dice.pick((self.say.offset(scope), *(c.name for c in scope.counters)))
-                arms = [block(scope, 1) for _ in range(dice.between(1, 3))]
-                arms = [arm + dialect.jump("break") * dice.chance(70) for arm in arms]
-                labels = dice.shuffled(("case 0", "case 1", "case 2", "default"))
-                return dialect.switch(choice, dict(zip(labels, arms, strict=False)))
+            case "switch":
+                return self._switch(scope)
             case "goto":
                 label = f"past{next(self._numbers)}"
                 skip = dialect.branch(self.say.event(scope), [f"goto {label};"], [])
