@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import loopwright as lw
+from loopwright.ir.affine import var
 from loopwright.ir.expr import Access
 from loopwright.verify.correspondence import inherited
 from loopwright.verify.exits import check_exits
@@ -141,3 +142,25 @@ def test_a_loop_may_not_test_a_copy_of_its_bound():
     with pytest.raises(Defect) as caught:
         check_exits(inherited(old, new), whole(old, new))
     assert caught.value.flaw is Flaw.LOST_CONTROL
+
+
+def test_a_flag_stays_a_scalar():
+    old = scheduled(halving)._program
+    arrays = (replace(each, shape=(var("n"),)) if each.is_control else each for each in old.arrays)
+    new = replace(old, arrays=tuple(arrays))
+    with pytest.raises(Defect) as caught:
+        check_exits(inherited(old, new), whole(old, new))
+    assert caught.value.flaw is Flaw.EXPANDED_CONTROL
+
+
+def test_a_scalar_keeps_its_value_where_an_exit_skips_the_store():
+    def last_halved(a: lw.i64[:], b: lw.i64[:]):
+        s = b[0]
+        while a[0] > 1:
+            s = a[0]
+            a[0] //= 2
+        b[1] = s
+
+    calls = [[np.array([first]), np.array([7, 0])] for first in (0, 9)]
+    program = accepted(last_halved, "", calls=calls)._program
+    assert not any(each.discards for each in program.statements if each.target.array == "s")
