@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
-from loopwright.ir.affine import TRUE, var
+from loopwright.ir.affine import TRUE, Affine, Condition, all_of, conjuncts, maximum, var
 from loopwright.ir.code import (
     Alloc,
     Assign,
@@ -25,9 +25,11 @@ from loopwright.ir.code import (
 from loopwright.ir.expr import (
     Access,
     Call,
+    Cast,
     Const,
     Expr,
     Holds,
+    Index,
     Select,
     lookup_name,
     operands,
@@ -37,7 +39,7 @@ from loopwright.ir.expr import (
 from loopwright.ir.marks import Accumulator
 from loopwright.ir.program import Array
 from loopwright.ir.statement import Statement
-from loopwright.ir.types import bool_, i32
+from loopwright.ir.types import bool_, i32, i64, u64
 from loopwright.lower.bands import map_iteration, remarked
 from loopwright.lower.job import Lowering
 
@@ -94,6 +96,11 @@ class _Checker:
         return (*outer.code, *(body if guard is None else (If(guard, body),)))
 
 
+def _within(number: int, length: Affine) -> set[Condition]:
+    at = var(lookup_name(number))
+    return {*conjuncts((at >= 0) & (at < length))}
+
+
 @dataclass
 class _Tests:
     """Gives expressions without their checks. `code` gathers what must run before those."""
@@ -124,10 +131,24 @@ class _Tests:
         return self._passed[access]
 
     def _tested(self, access: Access) -> Access:
-        lets = [Let(self.job.fresh("at"), lookup) for lookup in access.lookups]
-        values = {lookup_name(number): var(let.name) for number, let in enumerate(lets)}
-        fails = Call("not", (Holds(access.check.substitute(values)),), bool_)
-        self.code += (*lets, If(fails, self.fail))
+        values, claims = {}, list(conjuncts(access.check))
+        for number, lookup in enumerate(access.lookups):
+            at = values[lookup_name(number)] = var(name := self.job.fresh("at"))
+            match lookup:
+                case Call("from_end", (subscript, Index(length))) if (
+                    inside := _within(number, length)
+                ) <= set(claims):
+                    # The usual subscript costs one comparison, for its sign and its range alike.
+                    claims = [each for each in claims if each not in inside]
+                    cells = Index(maximum(length, 0))
+                    outside = Call("ge", (Cast(Index(at), u64), Cast(cells, u64)), bool_)
+                    position = Call("position", (subscript, cells), i64)
+                    self.code += Let(name, position), If(outside, self.fail)
+                case _:
+                    self.code.append(Let(name, lookup))
+        if claims:
+            fails = Call("not", (Holds(all_of(claims).substitute(values)),), bool_)
+            self.code.append(If(fails, self.fail))
         indices = tuple(index.substitute(values) for index in access.indices)
         return Access(access.array, access.dtype, indices)
 

@@ -179,6 +179,9 @@ _define("shr", 2, np.right_shift, {
 # The position that the subscript x means along an axis of length y.
 _define("from_end", 2, lambda x, y: x + y if x < 0 else x,
         {"int": "x < 0 ? ($T)(($U)x + ($U)y) : x"})
+# The same for -y <= x < y, and outside 0 to y for any other x. It expects x to be in range.
+_define("position", 2, lambda x, y: x if int(x) % 2**64 < int(y) % 2**64 else x + y,
+        {"int": "__builtin_expect(($U)x < ($U)y, 1) ? x : ($T)(($U)x + ($U)y)"})
 
 # The three families differ in what a NaN does: the first operand stays, it wins, it loses.
 _define("min", 2, min, {_ANY: "y < x ? y : x"}, min)
