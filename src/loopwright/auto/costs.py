@@ -5,7 +5,8 @@ from loopwright.ir.expr import Access, Call, Expr, operands, walk
 from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.statement import Statement
 
-_SLOW = {"div": 13, "sqrt": 18, **dict.fromkeys(("numpy.div", "python.div", "c.div"), 35)}
+_SLOW = {"whole_pow": 7, "div": 13, "sqrt": 18, "half_pow": 21}
+_SLOW |= dict.fromkeys(("numpy.div", "python.div", "c.div"), 35)
 _LIBRARY_CALL = 50
 
 
@@ -31,7 +32,7 @@ def issue_cycles(statement: Statement) -> float:
 
 
 def _calls(nest: Nest) -> list[Call]:
-    parts = (part for work in nest.works for part in walk(work.statement.value))
+    parts = (part for work in nest.works for part in walk(work.computed))
     return [part for part in parts if isinstance(part, Call)]
 
 
@@ -45,7 +46,7 @@ def calls_library(nest: Nest) -> bool:
 
 def overlapping_work(nest: Nest) -> int:
     """The cycles that go into an iteration's own temporaries, which wait for no other iteration."""
-    targets = ((work.statement.target, work.statement.value) for work in nest.works)
+    targets = ((work.statement.target, work.computed) for work in nest.works)
     values = (value for target, value in targets if not target.indices and nest.owns(target.array))
     return sum(latency(part) for value in values for part in walk(value) if isinstance(part, Call))
 
@@ -63,4 +64,4 @@ def recurrence_latency(nest: Nest) -> int:
             slowest + latency(expr) if slowest is not None and isinstance(expr, Call) else slowest
         )
 
-    return sum(cycles(work.statement.value) or 0 for work in nest.works)
+    return sum(cycles(work.computed) or 0 for work in nest.works)

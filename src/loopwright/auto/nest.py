@@ -9,8 +9,9 @@ from typing import Literal
 from loopwright.explain.control import control_reason, early_end, exits_of, is_control
 from loopwright.ir.affine import Affine, var
 from loopwright.ir.control import controls, is_dynamic
-from loopwright.ir.expr import Access, names_in
+from loopwright.ir.expr import Access, Expr, names_in
 from loopwright.ir.frozen import cached_property
+from loopwright.ir.intrinsics.powers import with_cheap_powers
 from loopwright.ir.marks import SELECTED
 from loopwright.ir.program import Program
 from loopwright.ir.statement import Statement
@@ -208,6 +209,11 @@ class Work:
     @property
     def statement(self) -> Statement:
         return self.nest.program.statement[self.leaf.statement]
+
+    @cached_property
+    def computed(self) -> Expr:
+        """The statement's value, with the operations that the C will have."""
+        return with_cheap_powers(self.statement.value, self.nest.fp)
 
     @cached_property
     def placed(self) -> Statement:

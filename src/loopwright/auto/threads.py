@@ -37,7 +37,7 @@ def outer_loops(nest: Nest) -> int:
 
 def _cycles(work: Work) -> float:
     """Roughly what one instance costs."""
-    calls = [part for part in walk(work.statement.value) if isinstance(part, Call)]
+    calls = [part for part in walk(work.computed) if isinstance(part, Call)]
     each = 1 + sum(latency(call) for call in calls) / 3
     return each / 4 if any(loop.loop.vector for loop in work.loops) else each
 

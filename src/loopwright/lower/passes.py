@@ -17,6 +17,7 @@ from loopwright.lower.hoisting import hold_cells
 from loopwright.lower.job import Destination, Lowering
 from loopwright.lower.pieces import cut_into_pieces
 from loopwright.lower.polls import insert_polls
+from loopwright.lower.powers import expand_powers
 from loopwright.lower.prefetch import insert_prefetches
 from loopwright.lower.reductions import lower_reductions
 from loopwright.lower.selections import split_selections
@@ -28,6 +29,7 @@ from loopwright.lower.vectors import use_vector_types
 from loopwright.poly.loopgen import generate
 
 PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
+    expand_powers,
     # The loops take their final shape. These still see all that the checker has proved parallel.
     unroll,
     restore_control,

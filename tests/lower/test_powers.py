@@ -1,0 +1,77 @@
+"""Under "fast" a constant power needs no call, and keeps the special values of `pow`."""
+
+import numpy as np
+import pytest
+
+import loopwright as lw
+from loopwright.ir.expr import Call, Const
+from loopwright.ir.intrinsics import INTRINSICS
+from loopwright.ir.intrinsics.powers import cheap_power
+
+
+def evaluated(expr):
+    if isinstance(expr, Const):
+        return expr.dtype(expr.value)
+    return INTRINSICS[expr.op](*map(evaluated, expr.args))
+
+
+def bases(dtype):
+    info = np.finfo(dtype.numpy)
+    sizes = [0, info.smallest_subnormal, info.tiny / 3, info.tiny, 0.3, 1, 7.7, info.max, np.inf]
+    # Their squares, cubes and so on overflow, and the reciprocals of those are subnormal.
+    sizes += [float(info.max) ** (1 / n) * 1.7 for n in (1.5, 2, 3, 6, 16)]
+    return dtype(np.array([*sizes, *(-each for each in sizes), np.nan]))
+
+
+def assert_like_pow(actual, xs, exponent):
+    expected = np.array([INTRINSICS["pow"](x, type(x)(exponent)) for x in xs])
+    info, ulps = np.finfo(xs.dtype), 2 * abs(exponent) + 1
+    np.testing.assert_allclose(actual, expected, ulps * info.eps, ulps * info.smallest_subnormal)
+    numbers = ~np.isnan(expected)
+    assert (np.signbit(actual) == np.signbit(expected))[numbers].all()
+
+
+@pytest.mark.parametrize("dtype", [lw.f32, lw.f64])
+def test_each_exponent_agrees_with_pow(dtype):
+    for exponent in np.arange(-32, 33) / 2:
+        xs = bases(dtype)
+        powers = [Call("pow", (Const(x, dtype), Const(exponent, dtype)), dtype) for x in xs]
+        assert cheap_power(powers[0]).op != "pow"
+        assert_like_pow(np.array([evaluated(cheap_power(e)) for e in powers]), xs, exponent)
+
+
+@pytest.mark.parametrize("exponent", [0.3, 16.5, -17, np.inf, np.nan])
+def test_other_exponents_stay(exponent):
+    power = Call("pow", (Const(2, lw.f64), Const(exponent, lw.f64)), lw.f64)
+    assert cheap_power(power) == power
+
+
+def powers(x: lw.f64[:], out: lw.f64[:, :]):
+    for i in range(len(x)):
+        out[0, i] = x[i] ** 7
+        out[1, i] = x[i] ** 0.5
+        out[2, i] = x[i] ** -6
+        out[3, i] = x[i] ** -1.5
+
+
+def test_python_has_vectors_and_no_call():
+    schedule, xs = lw.optimize(lw.kernel(powers), fp="fast"), bases(lw.f64)
+    assert "vectorize" in str(schedule.log) and " pow(" not in schedule.to_c()
+    schedule.compile()(xs, out := np.zeros((4, len(xs))))
+    for row, exponent in zip(out, (7, 0.5, -6, -1.5), strict=True):
+        assert_like_pow(row, xs, exponent)
+    assert " pow(" in lw.Schedule(lw.kernel(powers), fp="fma").to_c()
+
+
+def test_c_exponents_may_be_integers_and_quotients(tmp_path):
+    (path := tmp_path / "f.c").write_text(
+        "#include <math.h>\n"
+        "void f(int n, const float x[n], float a[n], float b[n]) {\n"
+        "  for (int i = 0; i < n; i++) { a[i] = powf(x[i], -3); b[i] = powf(x[i], 5.f / 2); }\n"
+        "}\n"
+    )
+    schedule, xs = lw.Schedule(lw.from_c(path, function="f"), fp="fast"), bases(lw.f32)
+    assert "powf(" not in schedule.to_c()
+    schedule.compile()(len(xs), xs, a := np.zeros_like(xs), b := np.zeros_like(xs))
+    assert_like_pow(a, xs, -3)
+    assert_like_pow(b, xs, 2.5)
