@@ -116,6 +116,17 @@ def test_an_offset_that_is_never_read_may_be_missing():
         assert outcome(jitted, *args) == outcome(sometimes, *args)
 
 
+def test_bounds_near_the_limit_cannot_overflow_the_test():
+    def strided(out, a, ends):
+        for p in range(ends[0], ends[1]):
+            out[0] += a[4 * p]
+
+    jitted = lw.jit(strided)
+    for stop in (2, 3, 2**62 + 1, 2**62 + 2, 2**63 - 1):
+        args = np.zeros(1), np.arange(8.0), np.array([0, stop])
+        assert outcome(jitted, *args) == outcome(strided, *args)
+
+
 def by_type(counts, x):
     for i in range(len(x)):
         counts[x[i]] += 1

@@ -37,6 +37,7 @@ from loopwright.ir.expr import (
     walk,
 )
 from loopwright.ir.intrinsics import INTRINSICS
+from loopwright.ir.program import Extent
 from loopwright.ir.types import DType, bool_, i64
 from loopwright.lower.bands import arrays_declared, arrays_written, integers_defined
 from loopwright.lower.job import Lowering
@@ -67,6 +68,7 @@ class LoopRanges:
         self._inner = integers_defined(loop.body)
         self._defined = {e.name: e.value for e in items(loop.body) if isinstance(e, Let)}
         self._changing = arrays_written(loop.body) | arrays_declared((loop,))
+        self._extents = {size.name for size in job.program.sizes if isinstance(size.value, Extent)}
         self._invariants: dict[Expr, Let] = {}
 
     def definitions(self, test: Condition, body: Code) -> list[Let]:
@@ -91,12 +93,21 @@ class LoopRanges:
         # A linear claim holds throughout if it does at both ends.
         loop, slope = self._loop, found.value.coefficient(self._loop.iterator)
         end = loop.start if slope * loop.step > 0 else loop.last
-        enough = (found.value >= 0).substitute({loop.iterator: end})
+        enough = self._not_negative(found.value.substitute({loop.iterator: end}))
         for fact in facts:
             if slope and fact.value.coefficient(loop.iterator) == slope:
-                follows = found.value >= fact.value
+                follows = self._not_negative(found.value - fact.value)
                 enough = fact.provided if follows == TRUE else enough | (fact.provided & follows)
         return found.provided & enough
+
+    def _not_negative(self, value: Affine) -> Condition:
+        """As a test that overflow cannot make pass. Only extents are known to be moderate."""
+        free = sorted(value.names - self._extents)
+        if not free or (len(free) == 1 and value.is_linear and abs(value.coefficient(*free)) == 1):
+            return value >= 0
+        if _weight(value) > _LARGEST_WEIGHT:
+            return FALSE
+        return all_of(_is_moderate(var(name)) for name in free) & (value >= 0)
 
     def facts(self, test: Expr, outcome: bool) -> Iterator[Exact]:
         """What follows where `test` has that outcome."""
@@ -266,9 +277,13 @@ def _widens(conversion: Cast) -> bool:
 
 
 def _moderate(found: Exact) -> Exact | None:
-    weight = sum(abs(weight) for _, weight in found.value.terms)
-    is_small = weight <= _LARGEST_WEIGHT and abs(found.value.constant) <= _LARGEST_VALUE
+    value = found.value
+    is_small = _weight(value) <= _LARGEST_WEIGHT and abs(value.constant) <= _LARGEST_VALUE
     return found if is_small and found.provided != FALSE else None
+
+
+def _weight(value: Affine) -> int:
+    return sum(abs(weight) for _, weight in value.terms)
 
 
 def _is_moderate(value: Affine) -> Condition:
