@@ -22,7 +22,7 @@ THREADS: ContextVar[int] = ContextVar("threads", default=0)
 # What `enter` gives for a call that suits no entry.
 DECLINED = object()
 # The places of PyArray_Zeros and PyArray_Scalar in NumPy's table of functions.
-_ZEROS, _SCALAR = 183, 60
+_EMPTY, _SCALAR = 184, 60
 _HANDLED = tuple(map(int, (signal.SIGINT, signal.SIGTERM, signal.SIGALRM)))
 
 
@@ -70,7 +70,7 @@ class _Python(Structure):
     _fields_ = (
         ("head", c_ssize_t),
         *_fields(py_object, "none declined threads"),
-        *_fields(c_void_p, "zeros scalar"),
+        *_fields(c_void_p, "empty scalar"),
     )
 
 
@@ -98,7 +98,7 @@ def bridge() -> Bridge:
     pointer = ctypes.PYFUNCTYPE(POINTER(c_void_p), py_object, c_void_p)
     capsule = import_module("numpy._core._multiarray_umath")._ARRAY_API
     numpy = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
-    python = object.__basicsize__, None, DECLINED, THREADS, numpy[_ZEROS], numpy[_SCALAR]
+    python = object.__basicsize__, None, DECLINED, THREADS, numpy[_EMPTY], numpy[_SCALAR]
     signals = threading.main_thread().ident, getsignal, signal.default_int_handler, *_HANDLED
     for name, value in (("python", _Python(*python)), ("signals", _Signals(*signals))):
         ctypes.pointer(type(value).in_dll(library, f"loopwright_{name}"))[0] = value

@@ -69,7 +69,7 @@ typedef struct {
 VISIBLE struct {
   ptrdiff_t head;
   Object none, declined, threads;
-  Object (*zeros)(int, const intptr_t *, Object, int);
+  Object (*empty)(int, const intptr_t *, Object, int);
   Object (*scalar)(void *, Object, Object);
 } loopwright_python;
 #define PYTHON loopwright_python
@@ -195,7 +195,7 @@ static Object attempt(const Entry *entry, Object values) {
   for (; count < entry->result_count; count++) {
     const Result *const each = &entry->results[count];
     cells[count] = (Cell){{0}};
-    made[count] = each->rank ? PYTHON.zeros((int)each->rank, shape, owned(each->dtype), 0) : 0;
+    made[count] = each->rank ? PYTHON.empty((int)each->rank, shape, owned(each->dtype), 0) : 0;
     if (each->rank && !made[count]) break;
     slots[each->slot].address = each->rank ? fields(made[count])->data : cells[count].bytes;
     shape += each->rank;

@@ -282,7 +282,7 @@ class Compiled:
         results = []
         for array in self._results:
             order, shape = placed[array.name].new, shapes[array.name]
-            make = functools.partial(np.zeros, shape, array.dtype.numpy)
+            make = functools.partial(np.empty if shape else np.zeros, shape, array.dtype.numpy)
             if order is not None and list(order) != sorted(order):
                 make = functools.partial(new_array, shape, array.dtype.numpy, order)
             results.append((self._slots[array.name], make))

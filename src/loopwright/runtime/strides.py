@@ -41,10 +41,10 @@ def dense_strides(shape: Sequence[int], order: Sequence[int]) -> tuple[int, ...]
 
 
 def new_array(shape: Sequence[int], dtype: np.dtype[Any], order: Sequence[int]) -> NDArray:
-    """Zeros whose axes lie in `order`."""
+    """Uninitialised cells whose axes lie in `order`."""
     if list(order) == sorted(order, reverse=True):
-        return np.zeros(shape, dtype, order="F")
-    return np.zeros([shape[axis] for axis in order], dtype).transpose(np.argsort(order))
+        return np.empty(shape, dtype, order="F")
+    return np.empty([shape[axis] for axis in order], dtype).transpose(np.argsort(order))
 
 
 def dense_copy(array: NDArray, order: Sequence[int]) -> NDArray:
