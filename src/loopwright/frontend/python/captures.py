@@ -62,7 +62,20 @@ def same(first: Any, second: Any) -> bool:
     return repr(first) == repr(second) if isinstance(first, Number) else bool(first == second)
 
 
-_HELPERS = {"MISSING": MISSING, "BUILTINS": vars(builtins), "contents": contents, "same": same}
+def _adopted(constants: dict[str, Any], name: str, value: object) -> bool:
+    """Whether `value` is like a finder's constant. If so it takes its place, since one that came
+    from the disk is never the very object, and comparing code takes longer than a call."""
+    if is_alike := same(value, constants[name]):
+        constants[name] = value
+    return is_alike
+
+
+_HELPERS = {
+    "MISSING": MISSING,
+    "BUILTINS": vars(builtins),
+    "contents": contents,
+    "adopted": _adopted,
+}
 
 
 @cache
@@ -138,7 +151,7 @@ class Captures:
         """Depend on its value."""
         if found.path is not None:
             now, then = found.variable, self.constant(found.value).variable
-            self._require(f"({now} is {then} or same({now}, {then}))")
+            self._require(f"({now} is {then} or adopted(globals(), {then!r}, {now}))")
 
     def _require(self, test: str) -> None:
         self._lines.append(f"if not {test}: return None")
