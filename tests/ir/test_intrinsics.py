@@ -20,7 +20,12 @@ from loopwright.normalise.predicate import predicated
 from loopwright.runtime.loader import load, load_all
 from tests.compilers import each_compiler  # noqa: F401
 
-BUILT_IN = [entry for entry in INTRINSICS.values() if entry.signature is None]
+# Vector versions have no bits of their own: see tests/lower/test_functions.py.
+BUILT_IN = [
+    entry
+    for entry in INTRINSICS.values()
+    if entry.signature is None and not entry.name.startswith("vector.")
+]
 PLACE = Place("made_up.py", 1)
 
 

@@ -9,9 +9,9 @@ from typing import Literal
 from loopwright.explain.control import control_reason, early_end, exits_of, is_control
 from loopwright.ir.affine import Affine, var
 from loopwright.ir.control import controls, is_dynamic
-from loopwright.ir.expr import Access, Expr, names_in
+from loopwright.ir.expr import Access, Expr, names_in, rewrite
 from loopwright.ir.frozen import cached_property
-from loopwright.ir.intrinsics.powers import with_cheap_powers
+from loopwright.ir.intrinsics.fast import fast_form
 from loopwright.ir.marks import SELECTED
 from loopwright.ir.program import Program
 from loopwright.ir.statement import Statement
@@ -213,7 +213,8 @@ class Work:
     @cached_property
     def computed(self) -> Expr:
         """The statement's value, with the operations that the C will have."""
-        return with_cheap_powers(self.statement.value, self.nest.fp)
+        value, language = self.statement.value, self.nest.program.language
+        return rewrite(value, lambda e: fast_form(e, language)) if self.nest.fp == "fast" else value
 
     @cached_property
     def placed(self) -> Statement:

@@ -30,6 +30,7 @@ _VECTOR_BYTES = [
     "#define {} 16",
     "#endif",
 ]
+_HAS_LIBMVEC = "#if defined(__x86_64__) && !defined(__clang__) && __GLIBC_MINOR__ + 0 >= {}"
 _SIMD_IS_A_PERMISSION = [
     "#ifdef __clang__",
     "/* `omp simd` permits vectors, but does not demand them. */",
@@ -108,6 +109,12 @@ class Dialect:
             number = self.type(dtype)
             declared = f"{number} {name}({', '.join([number] * arity)})"
             self._definitions[name] = [f"{declared} __attribute__((const));"]
+            if form.vectors_since is not None:
+                self._definitions[f"{name} in vectors"] = [
+                    _HAS_LIBMVEC.format(form.vectors_since),
+                    f'{declared} __attribute__((simd("notinbranch")));',
+                    "#endif",
+                ]
         elif dtype.is_complex:
             # <complex.h> would take the names `I` and `complex` from the kernel.
             return f"__builtin_{name}"

@@ -13,11 +13,11 @@ from loopwright.lower.checks import insert_checks
 from loopwright.lower.concurrency import choose_concurrency
 from loopwright.lower.control import restore_control
 from loopwright.lower.counters import narrow_counters
+from loopwright.lower.functions import use_fast_functions
 from loopwright.lower.hoisting import hold_cells
 from loopwright.lower.job import Destination, Lowering
 from loopwright.lower.pieces import cut_into_pieces
 from loopwright.lower.polls import insert_polls
-from loopwright.lower.powers import expand_powers
 from loopwright.lower.prefetch import insert_prefetches
 from loopwright.lower.reductions import lower_reductions
 from loopwright.lower.selections import split_selections
@@ -29,7 +29,7 @@ from loopwright.lower.vectors import use_vector_types
 from loopwright.poly.loopgen import generate
 
 PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
-    expand_powers,
+    use_fast_functions,
     # The loops take their final shape. These still see all that the checker has proved parallel.
     unroll,
     restore_control,

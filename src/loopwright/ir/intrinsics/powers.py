@@ -9,17 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from loopwright.ir.expr import Call, Cast, Const, Expr, rewrite
+from loopwright.ir.expr import Call, Cast, Const, Expr
 from loopwright.ir.intrinsics.registry import INTRINSICS, Formula, Intrinsic, register
-from loopwright.ir.types import FpMode
 
 # The rounding error grows in proportion to the exponent.
 _LARGEST_EXPONENT = 16
 _BITS = (16, 8, 4, 2, 1)
-
-
-def with_cheap_powers(expr: Expr, fp: FpMode) -> Expr:
-    return rewrite(expr, cheap_power) if fp == "fast" else expr
 
 
 def cheap_power(expr: Expr) -> Expr:

@@ -30,6 +30,8 @@ class Library:
 
     name: str
     exact: bool = False
+    # Compilers may call its vector versions, which glibc has from this minor version on.
+    vectors_since: int | None = None
 
 
 @dataclass(frozen=True)

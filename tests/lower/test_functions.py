@@ -1,4 +1,4 @@
-"""Under "fast" a constant power needs no call, and keeps the special values of `pow`."""
+"""Under "fast", constant powers and vector functions keep the special values of libm."""
 
 import numpy as np
 import pytest
@@ -75,3 +75,26 @@ def test_c_exponents_may_be_integers_and_quotients(tmp_path):
     schedule.compile()(len(xs), xs, a := np.zeros_like(xs), b := np.zeros_like(xs))
     assert_like_pow(a, xs, -3)
     assert_like_pow(b, xs, 2.5)
+
+
+def functions(x, out):
+    for i in range(len(x)):
+        out[0, i] = np.exp(x[i])
+        out[1, i] = np.log(x[i])
+        out[2, i] = np.sin(x[i])
+        out[3, i] = np.tanh(x[i])
+        out[4, i] = np.arctan2(x[i], x[i] - 1)
+        out[5, i] = x[i] ** x[i]
+
+
+@pytest.mark.parametrize("dtype", [lw.f32, lw.f64])
+def test_vector_functions_are_within_four_ulp(dtype):
+    xs = np.concatenate([bases(dtype), dtype(np.linspace(-120, 120, 333)), bases(dtype)])
+    fast, strict = (np.zeros((6, len(xs)), dtype.numpy) for _ in range(2))
+    jitted = lw.jit(functions, fp="fast")
+    jitted(xs, fast)
+    lw.jit(functions)(xs, strict)
+    assert "vectorize" in str(jitted.schedule(xs, fast).log)
+    info, numbers = np.finfo(dtype.numpy), ~np.isnan(strict)
+    np.testing.assert_allclose(fast, strict, 5 * info.eps, 5 * info.smallest_subnormal)
+    assert (np.signbit(fast) == np.signbit(strict))[numbers].all()

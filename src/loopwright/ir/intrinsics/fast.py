@@ -1,0 +1,32 @@
+"""The operations that take the place of calls of libm under "fast"."""
+
+from dataclasses import replace
+
+from loopwright.ir.expr import Call, Expr
+from loopwright.ir.intrinsics import real  # noqa: F401 (registers the scalar ones)
+from loopwright.ir.intrinsics.powers import cheap_power
+from loopwright.ir.intrinsics.registry import INTRINSICS, Intrinsic, Library, register
+
+# What glibc's libmvec has for x86-64, within 4 ulp, by the minor version that brought it.
+_IN_LIBMVEC = {
+    22: "cos exp log pow sin",
+    35: "acos acosh asin asinh atan atan2 atanh cbrt cosh erf erfc exp2 expm1 hypot log10 log1p"
+    " log2 sinh tan tanh",
+}
+
+
+def fast_form(expr: Expr, language: str) -> Expr:
+    """What the C computes for the outermost operation of `expr`."""
+    expr = cheap_power(expr)
+    # The user's own build decides what a C kernel links, and how it declares these functions.
+    if isinstance(expr, Call) and expr.dtype.is_float and language == "python":
+        form = INTRINSICS[expr.op].c.get(expr.args[0].dtype.kind) if expr.args else None
+        if isinstance(form, Library) and (op := f"vector.{form.name}") in INTRINSICS:
+            return replace(expr, op=op)
+    return expr
+
+
+for _since, _names in _IN_LIBMVEC.items():
+    for _name in _names.split():
+        _scalar, _forms = INTRINSICS[_name], {"float": Library(_name, vectors_since=_since)}
+        register(Intrinsic(f"vector.{_name}", _scalar.arity, _forms, _scalar.reference))
