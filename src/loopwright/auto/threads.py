@@ -4,7 +4,7 @@ from loopwright.auto.config import multiple
 from loopwright.auto.costs import latency
 from loopwright.auto.nest import Nest, Work
 from loopwright.auto.planner import Planner
-from loopwright.ir.affine import conjuncts
+from loopwright.ir.affine import Condition, Constraint, conjuncts
 from loopwright.ir.expr import Call, walk
 from loopwright.ir.tree import Address
 
@@ -48,7 +48,17 @@ def is_uneven(nest: Nest) -> bool:
         own = work.leaf.positions[nest.depth].names
         inner = set(work.statement.iterators) - own
         inner -= {name for at in work.leaf.positions[: nest.depth] for name in at.names}
-        for part in conjuncts(work.statement.domain):
+        parts = conjuncts(work.statement.domain)
+        if nest.trips is None:
+            # Of many blocks of a fixed length, only the last is short.
+            inner -= {name for name in inner if any(_caps(part, name) for part in parts)}
+        for part in parts:
             if part.names & own and part.names & inner:
                 return True
     return False
+
+
+def _caps(part: Condition, name: str) -> bool:
+    """Whether it bounds the iterator from above by a constant."""
+    is_upper = isinstance(part, Constraint) and part.value.coefficient(name) < 0
+    return is_upper and part.names == {name}

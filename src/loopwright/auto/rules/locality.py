@@ -130,8 +130,11 @@ def _staged(planner: Planner, array: str, strips: set[str]) -> bool:
         wanted = _STRIP_ROWS if len(program.array[array].shape) > 1 else _STRIP_CELLS
         if consumer.is_short or 4 * reach > wanted:
             return False
+        # An iteration may take a whole block, as that of a long sum does.
+        firsts = (each.indices[0] for each in consumer.accesses if each.array == array)
+        pace = max(abs(first.coefficient(outer_name(0))) for first in firsts) or 1
         name, _ = planner.schedule.split(
-            planner.name(consumer.address), multiple(planner.scaled("strip", wanted), 1)
+            planner.name(consumer.address), multiple(planner.scaled("strip", wanted / pace), 1)
         )
     planner.schedule.compute_at(array, name)
     if not planner.nest(planner.find(name)).is_independent:

@@ -38,6 +38,9 @@ _MOST_FLOATS = 256
 # A larger integer stays a constant, on which arithmetic is exact.
 _MODEST = "abs(int({})) < 2**31"
 
+_SHORT_ROW = 4
+_MANY_CELLS = 2**12
+
 
 @dataclass(frozen=True)
 class Tailoring:
@@ -116,6 +119,8 @@ class Environment:
             shape.append(b.sizes.declare(size, Extent(name, dimension)))
             if sizes is not None:
                 sizes[size] = example.shape[dimension]
+                if dimension == example.ndim - 1 and _has_short_rows(example):
+                    shape[-1] = affine(b.assumptions.pin(shape[-1]) or shape[-1])
                 shape[-1] = self._maybe_fixed(shape[-1], (source, dimension))
             if fixed is not None:
                 b.require(shape[-1].equals(fixed), ValueError, f"`{name}` must be a {kind}")
@@ -251,3 +256,8 @@ class Environment:
         """`first is second`, or `first == second`."""
         operands = map(self.captures.origin, (first, second))
         return bool(self.captures.read(f"bool({{}} {symbol} {{}})", *operands).value)
+
+
+def _has_short_rows(example: Any) -> bool:
+    """Whether it holds many pixels or points, whose few components are best written out."""
+    return bool(2 <= example.shape[-1] <= _SHORT_ROW and example.size >= _MANY_CELLS)

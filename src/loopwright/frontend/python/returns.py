@@ -1,5 +1,6 @@
 """What a kernel returns: results, and views of arguments or of other results."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -26,6 +27,9 @@ from loopwright.ir.complex import as_part, part_of
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Access, Expr, Holds, Index, Select, names_in, walk
 from loopwright.ir.returned import Reshaped, Returned, View
+
+# From so many cells on, a copy costs more than the Python that makes a view.
+_LONG_VIEW = 2**15
 
 
 class ResultBuilder:
@@ -137,13 +141,27 @@ class ResultBuilder:
         if self._has_data_shape(value):
             return True
         if not any(role == "argument" or self._showings[name] > 1 for name, role in roles.items()):
-            return False
+            return self._tailored and self._is_dear_to_copy(value)
         if self._tailored:
             return True
         read = arrays_in(
             *(part for each in self._sources(value) for part in _deciding(each.element))
         )
         return not read and "local" not in roles.values()
+
+    def _is_dear_to_copy(self, view: Tensor) -> bool:
+        """Whether it is long, and shows all of one local: reversed, say, or reshaped."""
+        b, (name, *others) = self._b, self._storage(view)
+        if others or _deciding(view.element) or not (extents := b.arrays[name].extents):
+            return False
+
+        def cells(shape: Sequence[Affine]) -> int:
+            return math.prod(b.assumptions.typical(each) or 0 for each in shape)
+
+        shown = self._sources(view)[-1] if self._whole(view) else view
+        is_all = 0 < cells(shown.shape) == cells(extents)
+        is_long = extents[0] * cells(extents[1:]) >= _LONG_VIEW
+        return is_all and bool(b.assumptions.decide(is_long, b.scope))
 
     def _view(self, value: Value) -> View:
         assert isinstance(value, Tensor)
