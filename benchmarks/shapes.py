@@ -1,0 +1,72 @@
+"""Tiny, thin, medium and large calls of a kernel, in the proportions of its own inputs."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from loopwright.frontend.kernel import program_of
+from loopwright.ir.code import For, items
+from loopwright.poly.loopgen import generate
+from loopwright.testing.interpreter import Machine
+from loopwright.testing.sizes import Sizer
+
+# In statement instances.
+_WORK = {"tiny": 100, "small": 10**4, "medium": 10**6, "large": 10**8}
+_THIN_WORK, _CONSIDERABLE = 2 * 10**6, 10**5
+_THIN = (1, 2, 3)
+_MOST_CELLS = 2 * 10**7
+_HALVINGS = 9
+
+
+class Shape(NamedTuple):
+    """`loops` has the sizes that bound loops, and `knobs` all that a caller chooses."""
+
+    kind: str
+    loops: dict[str, int]
+    knobs: dict[str, int]
+    arrays: dict[str, tuple[int, ...]]
+
+
+class Shaper:
+    def __init__(self, case):
+        self._program = program = program_of(case.kernel)
+        self._sizer, self._usual = Sizer(program), case.arguments()
+        loops = [item for item in items(generate(program)) if isinstance(item, For)]
+        bounding = {name for loop in loops for name in loop.start.names | loop.last.names}
+        sizes = Machine(program, self._usual).sizes
+        self._full = {name: sizes[name] for name in self._sizer.knobs if name in bounding}
+
+    def shapes(self):
+        found = [self._scaled(kind, work, {}) for kind, work in _WORK.items()]
+        found += [self._scaled("thin", _THIN_WORK, {n: size}) for n in self._full for size in _THIN]
+        return list({str(each.knobs): each for each in found if each}.values())
+
+    def arguments(self, shape):
+        """The usual ones, cut or repeated. A corner of a definite matrix is definite too."""
+        return [
+            _fitted(usual, shape.arrays[name]) if np.ndim(usual) else shape.knobs.get(name, usual)
+            for name, usual in zip(self._program.parameters, self._usual, strict=True)
+        ]
+
+    def _scaled(self, kind, work, cut):
+        """All sizes but those `cut` are raised to the one power that gives about that work."""
+        low, high, best = 0, 4 if cut else 2, None
+        for _ in range(_HALVINGS):
+            power = (low + high) / 2
+            found = self._sizing({n: round(size**power) for n, size in self._full.items()} | cut)
+            if found and found.work <= work and found.cells <= _MOST_CELLS:
+                low, best = power, found
+            else:
+                high = power
+        if best is None or best.work < (_CONSIDERABLE if cut else 1):
+            return None
+        return Shape(kind, {name: best.knobs[name] for name in self._full}, best.knobs, best.shapes)
+
+    def _sizing(self, loops):
+        return self._sizer.near(dict.fromkeys(self._sizer.knobs, 1), loops)
+
+
+def _fitted(array, shape):
+    corner = array[tuple(map(slice, shape))]
+    missing = [(0, wanted - had) for wanted, had in zip(shape, corner.shape, strict=True)]
+    return np.pad(corner, missing, "wrap")

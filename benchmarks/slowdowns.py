@@ -1,0 +1,184 @@
+"""Each kernel against its own loops as plain C, at every shape. One build serves them all."""
+
+import ctypes
+import math
+import time
+from dataclasses import dataclass
+from functools import cache, partial
+
+import numpy as np
+
+import loopwright as lw
+from benchmarks.plain_c import PlainC
+from benchmarks.shapes import Shaper
+from loopwright.auto.config import makes_versions
+from loopwright.emit.entries import CALL, SLOT, call_entry
+from loopwright.emit.signature import Parameter, parameters
+from loopwright.explain.versions import version_at
+from loopwright.frontend.kernel import program_of
+from loopwright.ir.types import i64
+from loopwright.runtime import cache as builds
+from loopwright.runtime.code import BuildOptions, build
+from loopwright.runtime.loader import load
+from loopwright.testing.interpreter import Machine
+from loopwright.testing.outcome import Outcome, difference, rounding_tolerance
+
+LEAST_RATIO = 0.9
+# In seconds.
+_FORGIVEN = {"c": 10e-9, "python": 1e-6}
+_BATCH, _TURN = 1e-4, 2e-3
+# A ratio that is too low gets the most, since noise is the likeliest cause.
+_FEWEST_ROUNDS, _MOST_ROUNDS = 2, 8
+_LONGEST_CHAIN = 10**7
+
+_REPEAT = """void repeat(int (*call)(const void *), const void *slots, long count) {
+  while (count--) call(slots);
+}
+"""
+
+
+@dataclass
+class Measurement:
+    """`seconds` has the best time of plain C, and of Loopwright's code from C and from Python."""
+
+    kernel: str
+    kind: str
+    sizes: dict[str, int]
+    version: str
+    seconds: dict[str, float]
+    fault: str | None = None
+
+    def ratio_from(self, caller):
+        """What is forgiven may make up for a loss, but makes no gain."""
+        plain, ours = self.seconds["plain"], self.seconds[caller]
+        return plain / max(ours - _FORGIVEN[caller], min(ours, plain))
+
+    @property
+    def ratio(self):
+        return min(map(self.ratio_from, _FORGIVEN))
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A function of C that takes its `parameters` as slots. `owner` keeps it loaded."""
+
+    address: int
+    parameters: list[Parameter]
+    owner: object
+
+    def bound(self, values):
+        """What makes a number of calls, with no Python between them."""
+        slots = np.zeros(len(self.parameters), np.int64)
+        for number, each in enumerate(self.parameters):
+            value = values[each.name]
+            if each.passed == "address":
+                slots[number] = value.ctypes.data
+            else:
+                slots.view(float if each.dtype.is_float else np.int64)[number] = value
+        return partial(_repeater(), self.address, slots)
+
+
+@cache
+def _repeater():
+    repeat = ctypes.CDLL(builds.build(_REPEAT, "strict")).repeat
+    repeat.argtypes = ctypes.c_void_p, np.ctypeslib.ndpointer(np.int64), ctypes.c_long
+    return repeat
+
+
+def plain_entry(case):
+    program = program_of(case.kernel)
+    passed = [Parameter(size.name, i64, "value") for size in program.sizes]
+    by_name = {each.name: each for each in parameters(program)}
+    passed += [by_name[array.name] for array in program.arrays if array.role != "local"]
+    source = PlainC(program, case.arguments(8), vla=True).source()
+    # The entry returns a status, which plain loops do not have.
+    lines = [source, SLOT, "#define kernel(...) (kernel(__VA_ARGS__), 0)"]
+    library = ctypes.CDLL(builds.build("\n".join(lines + call_entry("kernel", passed)), "fma"))
+    return Entry(ctypes.cast(library[f"kernel{CALL}"], ctypes.c_void_p).value, passed, library)
+
+
+def own_entry(program, fp):
+    (record,) = build([program], BuildOptions(fp))
+    return Entry(record.call, parameters(program), record)
+
+
+class Call:
+    """Arguments that every contestant gets in the same state, and at the same addresses."""
+
+    def __init__(self, program, arguments):
+        self.arguments, self.sizes = arguments, Machine(program, arguments).sizes
+        self.values = dict(zip(program.parameters, arguments, strict=True)) | self.sizes
+        for array in (each for each in program.arrays if each.role == "result"):
+            shape = [extent.evaluate(self.sizes) for extent in array.extents]
+            self.values[array.name] = np.zeros(shape, array.dtype.numpy)
+        written = (name for name in self.values if name in program.written)
+        self._pristine = {name: self.values[name].copy() for name in written}
+
+    def outcome(self, run, nudge=0):
+        self._reset()
+        for array in self.values.values() if nudge else ():
+            if np.ndim(array) and array.dtype.kind == "f":
+                array.flat[::3] *= 1 + nudge * np.finfo(array.dtype).eps
+        run(1)
+        return Outcome({name: self.values[name].copy() for name in self._pristine})
+
+    def seconds(self, run):
+        """The best time of a call in one turn. Short ones are timed in batches."""
+        best, count, end = math.inf, 1, time.perf_counter() + _TURN
+        while best == math.inf or time.perf_counter() < end:
+            self._reset()
+            start = time.perf_counter()
+            run(count)
+            spent = time.perf_counter() - start
+            best, count = min(best, spent / count), count * (4 if spent < _BATCH else 1)
+        return best
+
+    def _reset(self):
+        for name, array in self._pristine.items():
+            self.values[name][...] = array
+
+
+def optimised(case, fp):
+    """The optimiser's program, from the cache if it has it."""
+    key = ascii(("benchmark", program_of(case.kernel), fp, lw.Target.host(), makes_versions()))
+    return builds.remembered(key, lambda: lw.optimize(case.kernel, fp=fp)._program)
+
+
+class Duel:
+    """Making one builds all that it needs."""
+
+    def __init__(self, case, program, fp):
+        self._case, self._program = case, program
+        self._plain, self._ours = plain_entry(case), own_entry(program, fp)
+        self._compiled = load(program, fp)
+
+    def measurements(self, shapes=None):
+        shaper = Shaper(self._case)
+        for shape in shapes or shaper.shapes():
+            yield self._measured(shape, Call(self._program, shaper.arguments(shape)))
+
+    def _measured(self, shape, call):
+        def from_python(count, compiled=self._compiled, arguments=tuple(call.arguments)):
+            for _ in range(count):
+                compiled(*arguments)
+
+        runs = {
+            "plain": self._plain.bound(call.values),
+            "c": self._ours.bound(call.values),
+            "python": from_python,
+        }
+        version, best = version_at(self._program, call.sizes), dict.fromkeys(runs, math.inf)
+        found = Measurement(self._case.name, shape.kind, shape.loops, version, best)
+        for done in range(1, _MOST_ROUNDS + 1):
+            for name, run in runs.items():
+                best[name] = min(best[name], call.seconds(run))
+            if done >= _FEWEST_ROUNDS and not LEAST_RATIO / 3 < found.ratio < LEAST_RATIO:
+                break
+        found.fault = self._fault(call, runs["plain"], runs["c"])
+        return found
+
+    def _fault(self, call, plain, ours):
+        """None also where the last bits of the input decide, as with more columns than rows."""
+        expected, tolerance = call.outcome(plain), rounding_tolerance(self._program, _LONGEST_CHAIN)
+        fault = difference(expected, call.outcome(ours), tolerance)
+        return fault and (None if difference(expected, call.outcome(plain, 2), tolerance) else fault)
