@@ -5,7 +5,8 @@ from sample to sample; so tiles, triangles and tests are right on average. What 
 schedules of one kernel compare at small and thin sizes, so caches are all but left out.
 """
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from typing import TypeAlias
@@ -28,31 +29,52 @@ from loopwright.ir.affine import (
 from loopwright.ir.code import Code, For, Gemm, If, items, statements_in
 from loopwright.ir.control import INFINITY
 from loopwright.ir.expr import Access, Call, Expr, Holds, names_in, operands, walk
-from loopwright.ir.program import Program
+from loopwright.ir.program import Array, Program
 from loopwright.ir.statement import Statement
 from loopwright.ir.target import Target
-from loopwright.lower.bands import band, has_loops
+from loopwright.lower.bands import band, has_loops, map_all_bands, remarked, straight_line
 from loopwright.lower.unrolling import unrolled
+from loopwright.lower.work import trip_counts
 from loopwright.poly.loopgen import generate
 
 Samples: TypeAlias = np.ndarray[tuple[int], np.dtype[np.float64]]
+Mask: TypeAlias = np.ndarray[tuple[int], np.dtype[np.bool_]]
 _Values: TypeAlias = Mapping[str, Samples]
 
-# In cycles.
-TEAM = 6000
-IDLE_TEAM = 700
+# In cycles. `python -m benchmarks costs` measures these, and the short loops below.
+TEAM = 14000
+IDLE_TEAM = 2400
 ALLOCATION = 300
 BLAS_CALL = 1500
-_ITERATION = 0.5
-_LOOP = 3
-_VECTOR_LOOP = 6
-_LANES_SUMMED = 12
+# A block that is too large for the allocator's lists of free ones.
+_LARGE_ALLOCATION, _LARGE_BYTES = 1500, 2**15
 _CHUNK = 80
+# The rest were fitted to the times of the benchmark's kernels, in three versions, at 2,000 shapes.
+_STATEMENT = 0.7
+_ITERATION = 1.1
+_OUTER_ITERATION = 0.5
+_LOOP = 4
+# For each minimum, floor or comparison in a bound or a test.
+_BOUND = 2.3
+_VECTOR_LOOP = 14
+_UNASKED_VECTOR_LOOP = 12
+_LANES_SUMMED = 12
+# What a vector's statements take, in those of one iteration; and with its sums in registers.
+_VECTOR = 3
+_TILE_VECTOR = 0.8
+_GATHER = 1.0
+# For each vector that a tile's operands and sums are copied by.
+_COPIED_VECTOR = 4
 # A load or store that leaves its cache line at each iteration of a long loop.
-_FAR = 2.5
+_FAR = 1.4
 _LONG = 256
 # The processor runs ahead into the next short chain.
 _OVERLAPPED_TRIPS = 12
+_CHAIN = 0.9
+# Each thread of a team takes so much longer than it would alone.
+_SHARING = 1.2
+# Compilers write out a loop of constant length, up to so many statements.
+_WRITTEN_OUT = 32
 _BYTES_ON_THE_STACK = 2048
 # What `INFINITY` stands for.
 _FROM_DATA = 12
@@ -78,25 +100,29 @@ class Cycles:
 
 def cycles(program: Program, sizes: _Values, target: Target) -> Cycles:
     count = len(next(iter(sizes.values())))
-    code, values = (
-        unrolled(generate(program), {}),
-        {**sizes, INFINITY: np.full(count, _FROM_DATA, float)},
-    )
+    code = map_all_bands(unrolled(generate(program), {}), _written_out)
+    values = {**sizes, INFINITY: np.full(count, _FROM_DATA, float)}
     model = _Model(target, count)
     loops = (item for item in items(code) if isinstance(item, For))
     used = {name for statement in statements_in(code) for name in statement.arrays}
     own = [each for each in program.arrays if each.role == "local" and each.name in used]
     own += dict.fromkeys(array for loop in loops for array in loop.marks.private)
-    on_heap = sum(
-        not all(n.is_constant for n in each.extents)
-        or np.prod([n.constant for n in each.extents], dtype=float) * each.dtype.bytes
-        > _BYTES_ON_THE_STACK
-        for each in own
-    )
     zeros = np.zeros(count)
-    return model.code(code, values, threaded=False) + Cycles(
-        zeros, zeros + ALLOCATION * on_heap, zeros
-    )
+    allocations = sum((_allocation(each, values) for each in own), zeros)
+    return model.code(code, values, threaded=False) + Cycles(zeros, allocations, zeros)
+
+
+def _allocation(array: Array, values: _Values) -> Samples | float:
+    known = (each for each in array.extents if each.names <= values.keys())
+    size = math.prod((value(each, values) for each in known), start=array.dtype.bytes)
+    if all(each.is_constant for each in array.extents) and np.all(size <= _BYTES_ON_THE_STACK):
+        return 0
+    return np.where(size < _LARGE_BYTES, ALLOCATION, _LARGE_ALLOCATION)
+
+
+def _written_out(loop: For) -> Code:
+    body = straight_line(loop.body)
+    return unrolled((remarked(loop, unroll=_WRITTEN_OUT // len(body) or 1),), {}) if body else (loop,)
 
 
 class _Model:
@@ -110,9 +136,10 @@ class _Model:
         for item in code:
             match item:
                 case Statement():
-                    total += Cycles(zeros + issue_cycles(item), zeros, zeros + 1)
+                    total += Cycles(zeros + issue_cycles(item) * _STATEMENT, zeros, zeros + 1)
                 case If(Holds(condition), then, otherwise):
                     taken = zeros + holds(condition, values)
+                    total += Cycles(zeros + _BOUND * _operations(condition), zeros, zeros)
                     total += self.code(then, values, threaded=threaded).times(taken)
                     total += self.code(otherwise, values, threaded=threaded).times(1 - taken)
                 case For():
@@ -128,6 +155,7 @@ class _Model:
     def _loop(self, loop: For, values: _Values, threaded: bool) -> Cycles:
         how = None if threaded else loop.marks.threads
         loops, trips, depth = band(loop) if how else [loop], self._zeros + 1, self._depth
+        outer = values
         for each in loops:
             start = value(each.start, values)
             own = np.floor((value(each.last, values) - start) / each.step + 1).clip(0)
@@ -139,13 +167,14 @@ class _Model:
         self._depth = depth
         serial = body.times(trips)
         if has_loops(loops[-1].body):
-            work = serial.work + trips * _ITERATION + _LOOP
+            work = serial.work + trips * _OUTER_ITERATION + _LOOP
         else:
             work = self._innermost(loops[-1], body.work, trips)
+        work = work + _BOUND * (_operations(loop.start) + _operations(loop.last))
         if how is None:
             return Cycles(work, serial.overhead, serial.instances)
-        cores, is_started = self._target.cores, serial.instances >= (how.min_work or 0)
-        share = np.where(is_started, np.ceil(trips / cores) / trips.clip(1), 1)
+        cores, is_started = self._target.cores, _is_worth(loop, outer)
+        share = np.where(is_started, np.ceil(trips / cores) / trips.clip(1) * _SHARING, 1)
         chunks = trips * share * _CHUNK * (how.schedule == "dynamic" and has_loops(loop.body))
         idle = IDLE_TEAM * has_loops(loop.body)
         overhead = serial.overhead * share + np.where(is_started, TEAM + chunks, idle)
@@ -156,19 +185,45 @@ class _Model:
         accesses = {reference.access for s in statements for reference in s.references}
         far = sum(_is_far(access, loop) for access in accesses)
         scalar = each + _ITERATION + far * _FAR * (trips >= _LONG)
-        chain = max((_chain(s, loop) for s in statements), default=0)
-        if not statements or not (loop.marks.vector or _is_plainly_parallel(loop, statements)):
+        chains = _chains(statements, loop)
+        chain = max(chains.values(), default=0) * _CHAIN
+        if not statements or not (loop.marks.vector or _is_plainly_parallel(loop, chains)):
             waiting = (trips - _OVERLAPPED_TRIPS).clip(0) * chain
             return np.asarray(np.maximum(trips * scalar, waiting) + _LOOP)
         width = min(lanes(self._target, s.target.dtype) for s in statements)
         if loop.last.terms == loop.start.terms:
-            # Written out, with its sums in registers.
-            return np.asarray(np.ceil(trips / width) * each / 3)
+            is_sum = all(statement.update for statement in statements)
+            vector = each * _TILE_VECTOR if is_sum else each * _VECTOR + _COPIED_VECTOR
+            return np.asarray(np.ceil(trips / width) * (vector + far * width * _GATHER))
         vectors, rest = np.divmod(trips, width)
         rest = np.where(rest >= width / 2, rest - width / 2 + 1, rest)
-        vector = np.maximum(1.5 * scalar + far * width / 2, chain)
-        ends = rest * scalar + _VECTOR_LOOP + _LANES_SUMMED * bool(chain)
+        vector = np.maximum(_VECTOR * scalar + far * width * _GATHER, chain)
+        start = _VECTOR_LOOP if loop.marks.vector else _UNASKED_VECTOR_LOOP
+        ends = rest * scalar + start + _LANES_SUMMED * bool(chains)
         return np.asarray(vectors * vector + ends)
+
+
+def _is_worth(loop: For, values: _Values) -> Mask:
+    """As the generated code tests its `min_work`."""
+    assert loop.marks.threads is not None
+    work = reduce(np.multiply, (value(each, values) for each in trip_counts(loop)))
+    return np.asarray(work >= (loop.marks.threads.min_work or 0))
+
+
+def _operations(formula: Affine | Condition | Atom) -> int:
+    match formula:
+        case str():
+            return 0
+        case Affine():
+            return sum(_operations(atom) for atom, _ in formula.terms)
+        case Floor() | Mod() | Constraint():
+            return 1 + _operations(formula.value)
+        case Extremum(_, parts):
+            return len(parts) - 1 + sum(map(_operations, parts))
+        case Choice(condition, then, otherwise):
+            return sum(map(_operations, (condition, then, otherwise)))
+        case _:
+            return sum(map(_operations, formula.parts))
 
 
 def _is_far(access: Access, loop: For) -> bool:
@@ -180,43 +235,50 @@ def _is_far(access: Access, loop: For) -> bool:
     return moved or bool(access.lookups) or abs(last.coefficient(loop.iterator) * loop.step) > 2
 
 
-def _chain(statement: Statement, loop: For) -> int:
-    """The cycles from what the iteration before stored to what this one does."""
-    target = statement.target
+def _chains(statements: list[Statement], loop: For) -> dict[Access, int]:
+    """For each cell that waits for the iteration before, how many cycles it does."""
+    targets = dict.fromkeys(each.target for each in statements)
+    reads = {r.access for each in statements for r in each.references if not r.writes}
+    carried = (t for t in targets if any(_is_carried(read, t, loop) for read in reads))
+    return {target: n for target in carried if (n := _chain(target, statements, loop))}
 
-    def is_carried(read: Access) -> bool:
-        if read.array != target.array or read.lookups:
-            return False
-        gaps = [a - b for a, b in zip(read.indices, target.indices, strict=False)]
-        moves = [loop.iterator in each.names for each in target.indices]
-        near = all(
-            gap.is_constant and (moved or not gap.constant)
-            for gap, moved in zip(gaps, moves, strict=False)
-        )
-        return near and (not any(moves) or any(gap.constant for gap in gaps))
+
+def _is_carried(read: Access, target: Access, loop: For) -> bool:
+    """Whether it may be what an iteration shortly before stored there."""
+    if read.array != target.array or read.lookups:
+        return False
+    gaps = [a - b for a, b in zip(read.indices, target.indices, strict=False)]
+    moves = [each.coefficient(loop.iterator) * loop.step for each in target.indices]
+    if not all(gap.is_constant for gap in gaps):
+        return False
+    pairs = zip(gaps, moves, strict=False)
+    return all(gap.constant == -move for gap, move in pairs)
+
+
+def _chain(target: Access, statements: list[Statement], loop: For) -> int:
+    """The cycles from what the iteration before stored there to what this one does."""
+    # For what this iteration has stored, how long after that it is ready, if it waits for that.
+    ready: dict[Access, int | None] = {}
 
     def after(expr: Expr) -> int | None:
         if isinstance(expr, Access):
-            return 0 if is_carried(expr) else None
-        slowest = max(
-            (n for part in operands(expr) if (n := after(part)) is not None), default=None
-        )
-        return (
-            slowest + latency(expr) if slowest is not None and isinstance(expr, Call) else slowest
-        )
+            return ready.get(expr, 0 if _is_carried(expr, target, loop) else None)
+        waits = [n for part in operands(expr) if (n := after(part)) is not None]
+        return max(waits) + (latency(expr) if isinstance(expr, Call) else 0) if waits else None
 
-    return after(statement.value) or 0
+    for each in statements:
+        ready[each.target] = after(each.value)
+    return ready[target] or 0
 
 
-def _is_plainly_parallel(loop: For, statements: list[Statement]) -> bool:
+def _is_plainly_parallel(loop: For, chains: Iterable[Access]) -> bool:
     """Whether a compiler is likely to vectorise it unasked."""
+    statements = statements_in(loop.body)
     parts = [part for s in statements for part in (*walk(s.value), s.target)]
     return not (
         any(isinstance(part, Access) and _is_far(part, loop) for part in parts)
         or any(isinstance(part, Call) and latency(part) > 30 for part in parts)
-        or any(
-            _chain(s, loop) and (s.target.dtype.is_inexact or s.target.indices) for s in statements
-        )
+        or any(cell.dtype.is_inexact or loop.iterator in names_in(cell) for cell in chains)
         or any(s.guard is not None for s in statements)
     )
 
