@@ -57,13 +57,7 @@ def emit_unit(
     hosted: bool = True,
 ) -> OutputFile:
     """A C file that defines several kernels, under the given names; if `hosted`, for Python."""
-    lowered = [
-        [
-            lower(each, Destination(hosted, strided=_gapped(each, strides)), fp)
-            for each in program.variants
-        ]
-        for _, program in kernels
-    ]
+    lowered = [_lowered(program, fp, strides, hosted=hosted) for _, program in kernels]
     users = [name for variants in lowered for each in variants for name in each.names]
     users += [title for title, _ in kernels]
     # A C kernel is to behave like its source, whose calls the compiler is free to fold.
@@ -91,8 +85,13 @@ def emit_unit(
     return OutputFile(source, flags, dialect.uses_blas, has_threads)
 
 
-def _gapped(program: Program, strides: Strided) -> frozenset[str]:
-    return frozenset(name for name, k in strides if k == len(program.array[name].shape) - 1)
+def _lowered(program: Program, fp: FpMode, strides: Strided, *, hosted: bool) -> list[Lowered]:
+    gapped = frozenset(name for name, k in strides if k == len(program.array[name].shape) - 1)
+    sources = [*(each.is_source for each in program.versions), False]
+    return [
+        lower(each, Destination(hosted, strided=gapped, small_calls=is_source), fp)
+        for each, is_source in zip(program.variants, sources, strict=True)
+    ]
 
 
 def _in_text_order(condition: Condition) -> Condition:

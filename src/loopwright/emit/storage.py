@@ -19,10 +19,12 @@ _PADDED = Formula(f"(x / {CACHE_LINE} + 1) * {CACHE_LINE}")
 
 
 class _Reserved(NamedTuple):
-    """The variables that hold an allocation's address, and the bytes of one copy."""
+    """The variables that hold an allocation's address, and the bytes of one copy. Up to `room`
+    bytes lie on the stack."""
 
     memory: str
     size: str
+    room: int
 
 
 class Allocator:
@@ -49,7 +51,7 @@ class Allocator:
         context.spellings[array.name] = context.row_major(array.name, array.extents[1:])
         if (key := (array, local.per_thread)) not in self._reserved:
             self._reserved[key] = self._reserve(local)
-        memory, size = self._reserved[key]
+        memory, size, _ = self._reserved[key]
         address = context.variable(memory)
         if local.per_thread:
             thread = context.dialect.openmp_query("thread", "omp_get_thread_num", 0)
@@ -74,7 +76,10 @@ class Allocator:
 
     def releases(self) -> list[str]:
         free = self._context.dialect.standard("free")
-        return [f"{free}({memory});" for memory in self.allocated]
+        return [
+            f"if ({size} > {room}) " * bool(room) + f"{free}({memory});"
+            for memory, (_, size, room) in zip(self.allocated, self._reserved.values(), strict=True)
+        ]
 
     def _reserve(self, local: Alloc) -> _Reserved:
         context, dialect, array = self._context, self._context.dialect, local.array
@@ -90,14 +95,17 @@ class Allocator:
             copies = dialect.openmp_query("threads", "omp_get_max_threads", 1)
             total = called(times, size, copies)
         call = called(dialect.standard("aligned_alloc"), str(CACHE_LINE), total)
-        self.allocations += [
-            f"const {integer} {size} = {padded};",
-            f"{c_type} *const {memory} = {total} < {_TOO_MUCH} ? {call} : 0;",
-        ]
+        address = f"{total} < {_TOO_MUCH} ? {call} : 0"
+        self.allocations.append(f"const {integer} {size} = {padded};")
+        if local.reserved:
+            room, cells = context.names.fresh(f"{array.name}_room"), local.reserved // array.dtype.bytes
+            self.allocations.append(f"{_ALIGNED} {c_type} {room}[{cells}];")
+            address = f"{size} <= {local.reserved} ? {room} : {address}"
+        self.allocations.append(f"{c_type} *const {memory} = {address};")
         if array.zeroed:
             copy = context.names.fresh("copy")
             head = f"for ({integer} {copy} = 1; {memory} && {copy} <= {copies}; {copy}++)"
             self.allocations += braced(head, [f"((char *){memory})[{copy} * {size} - 1] = 0;"])
         context.as_parameter[size] = f"{integer} {size}"
         context.as_parameter[memory] = f"{c_type} *restrict {memory}"
-        return _Reserved(memory, size)
+        return _Reserved(memory, size, local.reserved)

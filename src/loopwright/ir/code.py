@@ -173,12 +173,14 @@ class Gemm(_Generated):
 @dataclass(frozen=True)
 class Alloc(_Generated):
     """Declares a local, up to the end of the code that it stands in. A scalar starts at `initial`
-    or zero. An array has the shape `on_stack`, or else lies on the heap."""
+    or zero. An array has the shape `on_stack`, or else lies on the heap; unless it
+    turns out to fit the bytes that are `reserved` for it on the stack."""
 
     array: Array
     initial: Expr | None = None
     on_stack: tuple[int, ...] | None = None
     per_thread: bool = False
+    reserved: int = 0
 
 
 @dataclass(frozen=True)

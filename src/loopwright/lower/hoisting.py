@@ -1,17 +1,18 @@
-"""Cells that a loop of conditional minima and maxima can keep in variables.
+"""Cells that a loop can keep in variables, where gcc would not.
 
 After a store that may not happen, gcc loads the array's other cells again. That keeps a running
-maximum in memory, and a SIMD loop scalar.
+maximum in memory, and a SIMD loop scalar. It also keeps a sum in memory if the loop reads other
+cells of that array, and then each term waits for a store and a load.
 """
 
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import combinations
 
-from loopwright.ir.affine import TRUE
+from loopwright.ir.affine import TRUE, Condition
 from loopwright.ir.code import Code, For, Item, only_if
 from loopwright.ir.expr import Access, Call, Expr, names_in
-from loopwright.ir.statement import Statement
+from loopwright.ir.statement import Reference, Statement
 from loopwright.lower.assignments import improved, named
 from loopwright.lower.bands import map_bands, straight_line
 from loopwright.lower.checks import has_checks
@@ -23,9 +24,50 @@ def hold_cells(code: Code, job: Lowering) -> Code:
         # A statement that takes part in a reduction has no cell of its own.
         if loop.marks.reductions or loop.marks.is_grouping:
             return (loop,)
-        return _with_cells_held(replace(loop, body=map_bands(loop.body, held)), job)
+        loop = replace(loop, body=map_bands(loop.body, held))
+        return _with_sums_held(loop, job) or _with_cells_held(loop, job)
 
     return map_bands(code, held)
+
+
+def _with_sums_held(loop: For, job: Lowering) -> Code | None:
+    """Each is still stored in every iteration, so the other reads may meet it or not."""
+    body = straight_line(loop.body)
+    if loop.marks.concurrent or loop.marks.private or not all(map(_is_plain, body)):
+        return None
+    reads = {each.access for s in body for each in s.references if not each.writes}
+    sure = {each.access for s in body for each in s.references if _is_sure_read(each)}
+    variables, before = dict[Expr, Access](), list[Item]()
+    for array in dict.fromkeys(each.target.array for each in body):
+        cells = list(dict.fromkeys(s.target for s in body if s.target.array == array))
+        if (
+            any(each.array == array and each not in cells for each in reads)
+            and all(cell in sure and _is_fixed(cell, loop) for cell in cells)
+            and all(_are_apart(*pair) for pair in combinations(cells, 2))
+        ):
+            for cell in cells:
+                declared, variables[cell] = named(f"{array}_held", cell, job)
+                before += declared
+    if not variables:
+        return None
+    changed: list[Item] = []
+    for each in body:
+        changed.append(each.rewritten(lambda part: variables.get(part, part)))
+        changed += [replace(each, value=variables[each.target])] if each.target in variables else []
+    return only_if(_runs(loop), (*before, replace(loop, body=tuple(changed))))
+
+
+def _is_plain(statement: Statement) -> bool:
+    is_checked = has_checks(statement.target, statement.value)
+    return statement.guard is None and not (statement.if_changed or is_checked)
+
+
+def _is_sure_read(reference: Reference) -> bool:
+    return reference.certain and reference.when == TRUE and not reference.writes
+
+
+def _runs(loop: For) -> Condition:
+    return loop.start <= loop.last if loop.step > 0 else loop.start >= loop.last
 
 
 def _with_cells_held(loop: For, job: Lowering) -> Code:
@@ -40,8 +82,7 @@ def _with_cells_held(loop: For, job: Lowering) -> Code:
         before += declared
         after += [improved(cell, op, variables[cell])] if op else []
     changed = tuple(each.rewritten(lambda part: variables.get(part, part)) for each in body)
-    runs = loop.start <= loop.last if loop.step > 0 else loop.start >= loop.last
-    return only_if(runs, (*before, replace(loop, body=changed), *after))
+    return only_if(_runs(loop), (*before, replace(loop, body=changed), *after))
 
 
 def _is_conditional_store(statement: Statement, job: Lowering) -> bool:

@@ -20,6 +20,8 @@ class Destination:
     embedded: bool = False
     # The arrays whose rows may have gaps between their cells.
     strided: frozenset[str] = frozenset()
+    # It takes the small calls, beside which an allocation is dear.
+    small_calls: bool = False
 
 
 class Lowering:

@@ -4,10 +4,10 @@ import math
 from dataclasses import replace
 
 from loopwright.ir.affine import TRUE
-from loopwright.ir.code import Alloc, Code, For, Item, Parallel, map_bodies
+from loopwright.ir.code import Alloc, Code, For, Item, Parallel, items, map_bodies
 from loopwright.ir.program import Array
-from loopwright.lower.bands import arrays_used, band, map_iteration
-from loopwright.lower.job import Lowering
+from loopwright.lower.bands import arrays_used, band, map_items, map_iteration
+from loopwright.lower.job import CACHE_LINE, Lowering
 from loopwright.poly.arithmetic import constant_bound
 
 # A thread may have only 16 KiB of stack. Unasked, it holds locals that might fit in registers, up
@@ -28,7 +28,25 @@ def place_locals(code: Code, job: Lowering) -> Code:
         if (array.role == "result" and not array.shape)
         or (array.role == "local" and array.name in used)
     )
-    return _Stack(job).code((*own, *code), threaded=False)
+    placed = _Stack(job).code((*own, *code), threaded=False)
+    return _with_room_reserved(placed) if job.destination.small_calls else placed
+
+
+def _with_room_reserved(code: Code) -> Code:
+    """The locals on the heap share as much of the stack as the kernel's own may take."""
+    on_heap = {
+        item.array
+        for item in items(code)
+        if isinstance(item, Alloc) and item.array.shape and not (item.on_stack or item.per_thread)
+    }
+    share = _KERNELS_BYTES // max(len(on_heap), 1) // CACHE_LINE * CACHE_LINE
+
+    def reserved(item: Item) -> Code:
+        if isinstance(item, Alloc) and item.array in on_heap and not item.per_thread:
+            return (replace(item, reserved=share),)
+        return (item,)
+
+    return map_items(code, reserved)
 
 
 class _Stack:
