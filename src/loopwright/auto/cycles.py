@@ -32,8 +32,8 @@ from loopwright.ir.expr import Access, Call, Expr, Holds, names_in, operands, wa
 from loopwright.ir.program import Array, Program
 from loopwright.ir.statement import Statement
 from loopwright.ir.target import Target
-from loopwright.lower.bands import band, has_loops, map_all_bands, remarked, straight_line
-from loopwright.lower.unrolling import unrolled
+from loopwright.lower.bands import band, has_loops
+from loopwright.lower.unrolling import short_loops_unrolled, unrolled
 from loopwright.lower.work import trip_counts
 from loopwright.poly.loopgen import generate
 
@@ -43,38 +43,37 @@ _Values: TypeAlias = Mapping[str, Samples]
 
 # In cycles. `python -m benchmarks costs` measures these, and the short loops below.
 TEAM = 14000
-IDLE_TEAM = 2400
-ALLOCATION = 300
+IDLE_TEAM = 2300
+ALLOCATION = 350
 BLAS_CALL = 1500
 # A block that is too large for the allocator's lists of free ones.
-_LARGE_ALLOCATION, _LARGE_BYTES = 1500, 2**15
+_LARGE_ALLOCATION, _LARGE_BYTES = 9000, 2**15
 _CHUNK = 80
 # The rest were fitted to the times of the benchmark's kernels, in three versions, at 2,000 shapes.
-_STATEMENT = 0.7
-_ITERATION = 1.1
+_STATEMENT = 0.6
+_ITERATION = 1.3
 _OUTER_ITERATION = 0.5
-_LOOP = 4
+_LOOP = 5.5
 # For each minimum, floor or comparison in a bound or a test.
-_BOUND = 2.3
-_VECTOR_LOOP = 14
-_UNASKED_VECTOR_LOOP = 12
+_BOUND = 2
+_VECTOR_LOOP = 11
+_UNASKED_VECTOR_LOOP = 8
 _LANES_SUMMED = 12
+# For the address of each access, before a vector loop.
+_ADDRESS = 1.3
 # What a vector's statements take, in those of one iteration; and with its sums in registers.
-_VECTOR = 3
-_TILE_VECTOR = 0.8
-_GATHER = 1.0
+_VECTOR = 2.7
+_TILE_VECTOR = 1.4
+_GATHER = 0.65
 # For each vector that a tile's operands and sums are copied by.
-_COPIED_VECTOR = 4
+_COPIED_VECTOR = 13
 # A load or store that leaves its cache line at each iteration of a long loop.
 _FAR = 1.4
 _LONG = 256
 # The processor runs ahead into the next short chain.
 _OVERLAPPED_TRIPS = 12
-_CHAIN = 0.9
 # Each thread of a team takes so much longer than it would alone.
 _SHARING = 1.2
-# Compilers write out a loop of constant length, up to so many statements.
-_WRITTEN_OUT = 32
 _BYTES_ON_THE_STACK = 2048
 # What `INFINITY` stands for.
 _FROM_DATA = 12
@@ -100,7 +99,7 @@ class Cycles:
 
 def cycles(program: Program, sizes: _Values, target: Target) -> Cycles:
     count = len(next(iter(sizes.values())))
-    code = map_all_bands(unrolled(generate(program), {}), _written_out)
+    code = short_loops_unrolled(unrolled(generate(program), {}))
     values = {**sizes, INFINITY: np.full(count, _FROM_DATA, float)}
     model = _Model(target, count)
     loops = (item for item in items(code) if isinstance(item, For))
@@ -118,11 +117,6 @@ def _allocation(array: Array, values: _Values) -> Samples | float:
     if all(each.is_constant for each in array.extents) and np.all(size <= _BYTES_ON_THE_STACK):
         return 0
     return np.where(size < _LARGE_BYTES, ALLOCATION, _LARGE_ALLOCATION)
-
-
-def _written_out(loop: For) -> Code:
-    body = straight_line(loop.body)
-    return unrolled((remarked(loop, unroll=_WRITTEN_OUT // len(body) or 1),), {}) if body else (loop,)
 
 
 class _Model:
@@ -186,7 +180,7 @@ class _Model:
         far = sum(_is_far(access, loop) for access in accesses)
         scalar = each + _ITERATION + far * _FAR * (trips >= _LONG)
         chains = _chains(statements, loop)
-        chain = max(chains.values(), default=0) * _CHAIN
+        chain = max(chains.values(), default=0)
         if not statements or not (loop.marks.vector or _is_plainly_parallel(loop, chains)):
             waiting = (trips - _OVERLAPPED_TRIPS).clip(0) * chain
             return np.asarray(np.maximum(trips * scalar, waiting) + _LOOP)
@@ -199,7 +193,7 @@ class _Model:
         rest = np.where(rest >= width / 2, rest - width / 2 + 1, rest)
         vector = np.maximum(_VECTOR * scalar + far * width * _GATHER, chain)
         start = _VECTOR_LOOP if loop.marks.vector else _UNASKED_VECTOR_LOOP
-        ends = rest * scalar + start + _LANES_SUMMED * bool(chains)
+        ends = rest * scalar + start + _ADDRESS * len(accesses) + _LANES_SUMMED * bool(chains)
         return np.asarray(vectors * vector + ends)
 
 
@@ -279,7 +273,17 @@ def _is_plainly_parallel(loop: For, chains: Iterable[Access]) -> bool:
         any(isinstance(part, Access) and _is_far(part, loop) for part in parts)
         or any(isinstance(part, Call) and latency(part) > 30 for part in parts)
         or any(cell.dtype.is_inexact or loop.iterator in names_in(cell) for cell in chains)
-        or any(s.guard is not None for s in statements)
+        or any(s.guard is not None or _reads_own_row(s, loop) for s in statements)
+    )
+
+
+def _reads_own_row(statement: Statement, loop: For) -> bool:
+    """Whether it reads a fixed cell of the row that it moves along, and so may overwrite."""
+    target = statement.target
+    own = (each.access for each in statement.references if each.access.array == target.array)
+    return loop.iterator in names_in(target) and any(
+        cell.indices[:-1] == target.indices[:-1] and loop.iterator not in names_in(cell)
+        for cell in own
     )
 
 

@@ -6,18 +6,18 @@ picked, one at a time, for as long as one brings the calls markedly nearer to th
 
 import math
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import combinations
 
 import numpy as np
 
 from loopwright.auto.builtin import planned
-from loopwright.auto.cycles import TEAM, Samples, cycles, value
+from loopwright.auto.cycles import TEAM, Mask, Samples, cycles, value
 from loopwright.auto.rules import LIGHT_RULES
 from loopwright.frontend.c.kernel import CKernel, region_of
-from loopwright.ir.affine import Affine
+from loopwright.ir.affine import Affine, var
 from loopwright.ir.choice import Amount, Comparison
 from loopwright.ir.code import Code, For, If, bodies, items
 from loopwright.ir.control import INFINITY
@@ -31,21 +31,26 @@ from loopwright.poly.loopgen import generate
 from loopwright.schedule.log import Log
 from loopwright.schedule.schedule import Schedule
 
-_SIZES = (1, 2, 3, 4, 6, 10, 17, 40, 100, 250, 700, 2000, 20_000, 500_000)
-_POINTS = 600
+_POINTS = 1200
 # Each point is estimated at so many iterations of its loops.
-_REPEATS = 6
-_LONGEST_CALL = 1e11
+_REPEATS = 4
+_LARGEST_SIZE, _MOST_WORK, _LONGEST_CALL = 2e6, 1e10, 1e11
+_THIN, _THIN_SHARE = (1, 1, 2, 3, 4, 6), 0.25
 # The rules were made for large sizes, where caches decide. There they are taken to gain this much.
-_LARGE_WORK, _TRUSTED_GAIN = 1e9, 1.2
+_TRUSTED_GAIN = 1.6
+# From where a call begins to count as large to where it does in full, in instances and in trips.
+_LARGE_WORK, _LARGE_TRIPS = (1e6, 2e7), (3, 16)
 # The cycles of a call that are not the loops'; and of the tests of one pair of C's arrays.
 _CALL, _GUARD, _ROW_GUARD = 30, 4, 60
 # Being slower than the source counts so much more than missing a gain.
-_SLOWER = 3
-_TOLERANCE = 1.08
+_SLOWER = 5
+# The logarithm of an estimate is often this far out, so a narrow gain may be a loss.
+_ERROR = 0.25
 # What a test must save over all points, in the logarithm of their times; and what a version must.
-_TEST_EARNS, _VERSION_EARNS = 1.5, 8
+_TEST_EARNS, _VERSION_EARNS = 3, 16
 _MOST_TESTS = 4
+# The estimates bear out no finer steps.
+_LIMITS = (2, 3, 4, 5, 6, 7, 8, *(n * 10**k for k in range(10) for n in (10, 15, 20, 25, 30, 40, 50, 70)))
 _MOST_AMOUNTS = 48
 _HEAVIEST_NESTS = 3
 # A larger kernel would take too long to plan, or to compile, once more.
@@ -100,53 +105,49 @@ class _Study:
 
     def tests(self, candidates: Sequence[Schedule], full: Schedule) -> list[str | None]:
         """For each candidate, when it should run. The first is the source."""
-        source, *lighter = costs = self._costs(candidates, full)
-        current, best = lighter.pop(), np.minimum.reduce(costs)
+        source, *lighter, current = self._costs(candidates, full)
 
         def loss(cost: Samples) -> Samples:
-            found: Samples = np.log(cost / best) + _SLOWER * np.log(
-                cost / source / _TOLERANCE
-            ).clip(0)
-            return found
+            risk = _ERROR * np.logaddexp(0, np.log(cost / source) / _ERROR)
+            return np.log(cost) + _SLOWER * risk * (cost != source)
+
+        def for_source(rival: Samples) -> tuple[str | None, Mask]:
+            # Only tests for overlap that grow with the sizes can spoil a large call.
+            grows = len(rival) and np.ptp(self._guards) > 0
+            return self._best_tests(loss(rival) - loss(source), 0, ("<", ">=") if grows else ("<",))
 
         tests: list[str | None] = []
-        # The source's test comes first in the code, so it is chosen last and knows the others.
-        for cost in (*lighter, source):
-            # What the source will take anyway is no merit of the light version.
-            rival = current if cost is source else np.where(self._work < TEAM, cost, current)
-            gains = loss(rival) - loss(cost)
-            if cost is source:
-                when, taken = self._best_tests(gains, 0, ("<", ">="))
-            else:
-                when, taken = self._best_tests(gains, _VERSION_EARNS, ("<",))
+        for cost in lighter:
+            # The source's test comes first in the code, and what it takes is no merit of this one.
+            _, small = for_source(np.minimum(cost, current))
+            gains = np.where(small, 0, loss(current) - loss(cost))
+            when, taken = self._best_tests(gains, _VERSION_EARNS, ("<",))
             current = np.where(taken, cost, current)
-            tests.insert(0, when)
-        return tests
+            tests.append(when)
+        return [for_source(current)[0], *tests]
 
     def _costs(self, candidates: Sequence[Schedule], full: Schedule) -> list[Samples]:
-        target, guards = self._start.target, self._guards()
+        target, guards = self._start.target, self._guards
         found = [cycles(each._program, self._sizes, target) for each in (*candidates[1:], full)]
-        works = [self._work, *(_by_point(each.work)[self._kept] for each in found)]
-        if (large := self._is_large()).any():
-            gain = np.median(np.minimum.reduce(works[:-1])[large] / works[-1][large])
-            works[-1] = works[-1] * min(gain / _TRUSTED_GAIN, 1) if full.log else works[-1]
-        overheads = [_by_point(each.overhead)[self._kept] + guards for each in found]
         source = self._work + _by_point(self._source.overhead)[self._kept]
         kernel = self._start.kernel
         if isinstance(kernel, CKernel) and region_of(kernel).teams:
             source = source / target.cores + TEAM / 2
-        ours = (work + overhead for work, overhead in zip(works[1:], overheads, strict=True))
-        return [cost + _CALL for cost in (source, *ours)]
+        ours = [_by_point(each.work + each.overhead)[self._kept] for each in found]
+        if full.log:
+            promised = np.minimum.reduce([source, *ours[:-1]]) / _TRUSTED_GAIN
+            ours[-1] = ours[-1] * np.minimum(promised / ours[-1], 1) ** self._largeness()
+        return [source + _CALL, *(cost + guards + _CALL for cost in ours)]
 
-    def _is_large(self) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
-        """The points with much work and no thin loop, as far as there are any."""
+    def _largeness(self) -> Samples:
+        """From 0 to 1, for a point with much work and no thin loop."""
         trips = [each for amount, each in self._amounts.items() if sum(map(len, amount)) == 1]
-        if not trips or not len(self._work):
-            return np.ones(len(self._work), bool)
-        merit = np.minimum.reduce(trips) * np.minimum(self._work, _LARGE_WORK) ** (1 / 8)
-        large: np.ndarray[tuple[int], np.dtype[np.bool_]] = merit >= np.quantile(merit, 0.97)
+        thinnest = np.minimum.reduce([*trips, np.full(len(self._work), math.inf)])
+        instances = _by_point(self._source.instances)[self._kept]
+        large: Samples = _between(instances, *_LARGE_WORK) * _between(thinnest, *_LARGE_TRIPS)
         return large
 
+    @cached_property
     def _guards(self) -> Samples:
         """What C's tests for overlap cost, which the source's own text is spared."""
         total, kernel = np.zeros(len(self._work)), self._start.kernel
@@ -175,7 +176,9 @@ class _Study:
         heaviest = tuple(deepest[:_HEAVIEST_NESTS])
         parts = (part for n in range(1, 4) for each in heaviest for part in combinations(each, n))
         amounts = [heaviest, *((each,) for each in (*heaviest, *parts))] if heaviest else []
-        return list(dict.fromkeys(amounts))[:_MOST_AMOUNTS]
+        # A power of one size tells no more than the size does.
+        plain = (e for e in amounts if len({f for p in e for f in p}) > 1 or e == ((e[0][0],),))
+        return list(dict.fromkeys(plain))[:_MOST_AMOUNTS]
 
     def _measure(self, amount: Amount) -> Samples:
         ones = np.ones(len(self._work))
@@ -186,42 +189,47 @@ class _Study:
 
     def _best_tests(
         self, gains: Samples, least: float, ops: Sequence[Comparison]
-    ) -> tuple[str | None, np.ndarray[tuple[int], np.dtype[np.bool_]]]:
+    ) -> tuple[str | None, Mask]:
         """Tests for the points that gain, and the points that they take."""
-        taken, tests, earned = np.zeros(len(gains), bool), list[str](), 0.0
+        taken, earned = np.zeros(len(gains), bool), 0.0
+        limits: dict[tuple[Amount, Comparison], int] = {}
         if len(gains) and (gains > 0).all():
             return "True", ~taken
-        while len(tests) < _MOST_TESTS and self._amounts:
+        while len(limits) < _MOST_TESTS and self._amounts:
             left = np.where(taken, 0, gains)
             found = {
                 (amount, op): _best_limit(each, left, op)
                 for amount, each in self._amounts.items()
                 for op in ops
             }
-            amount, op = max(found, key=lambda each: round(found[each][0], 1))
+            amount, op = max(found, key=lambda each: found[each][0] * _merit(each[0]))
             gain, limit = found[amount, op]
             if gain < _TEST_EARNS:
                 break
             taken |= (self._amounts[amount] < limit) == (op == "<")
-            tests.append(f"{_spelled(amount)} {op} {limit}")
+            limits[amount, op] = limit
             earned += gain
+        tests = [f"{_spelled(amount)} {op} {limit}" for (amount, op), limit in limits.items()]
         return (" or ".join(tests), taken) if tests and earned >= least else (None, taken & False)
 
 
+def _between(amounts: Samples, low: float, high: float) -> Samples:
+    return np.interp(np.log(amounts.clip(1)), np.log([low, high]), [0, 1])
+
+
+def _merit(amount: Amount) -> float:
+    """Of two tests that gain about as much, the shorter is the better."""
+    return 1 - sum(map(len, amount)) / 500
+
+
 def _best_limit(amounts: Samples, gains: Samples, op: Comparison) -> tuple[float, int]:
-    """The most that the points on one side of a limit gain, and a round limit in that gap."""
-    distinct, groups = np.unique(amounts, return_inverse=True)
-    totals = np.cumsum(np.bincount(groups, gains, len(distinct)))[:-1]
-    totals = totals if op == "<" else gains.sum() - totals
-    if not len(totals):
-        return 0, 0
-    at = int(np.argmax(totals.round(2)))
-    low, high = max(distinct[at], 0), distinct[at + 1]
-    middle = math.ceil(math.sqrt((low + 0.5) * max(high, 0)))
-    rounded = int(float(f"{middle:.1g}"))
-    return float(totals[at]), min(
-        max(rounded if low < rounded <= high else middle, int(low) + 1), 2**62
-    )
+    """The most that the points on one side of a round limit gain, and that limit."""
+    below = np.cumsum(np.bincount(np.searchsorted(_LIMITS, amounts, "right"), gains, len(_LIMITS)))
+    totals = below[: len(_LIMITS)] if op == "<" else gains.sum() - below[: len(_LIMITS)]
+    # Of the limits that take the same points, the one in the middle.
+    best = np.flatnonzero(totals >= totals.max() - 1e-6)
+    at = best[len(best) // 2]
+    return float(totals[at]), _LIMITS[at]
 
 
 def _sampled(source: Program, code: Code) -> dict[str, Samples]:
@@ -234,17 +242,23 @@ def _sampled(source: Program, code: Code) -> dict[str, Samples]:
             deciding |= names_in(item.test)
     # Of `random`'s methods, only this one is promised to repeat in every Python.
     draw = random.Random(0).random
-    # Where there are many sizes, few calls have large ones throughout.
-    reach = [len(_SIZES) * (0.4 + 0.6 * (point % 4) / 3) for point in range(_POINTS)]
-    sizes = {INFINITY: np.zeros(_POINTS)}
-    for size in source.sizes:
-        drawn = (
-            [_SIZES[int(draw() * each)] for each in reach]
-            if size.name in deciding
-            else [2**20] * _POINTS
-        )
-        sizes[size.name] = np.array(drawn, float)
+    names = [size.name for size in source.sizes if size.name in deciding]
+    depth = max(map(len, _nests(code, ())), default=1)
+    drawn = np.array([_point(draw, len(names), depth) for _ in range(_POINTS)], float)
+    sizes = {size.name: np.full(_POINTS, 2.0**20) for size in source.sizes}
+    sizes |= {INFINITY: np.zeros(_POINTS), **dict(zip(names, drawn.T, strict=True))}
     return {name: np.repeat(each, _REPEATS) for name, each in sizes.items()}
+
+
+def _point(draw: Callable[[], float], count: int, depth: int) -> list[float]:
+    """Some sizes are thin. The others share an amount of work, for a nest of that depth."""
+    weights = [(draw() > _THIN_SHARE) * (0.3 + draw()) for _ in range(count)]
+    total = max(sum(weights) * depth / max(count, 1), *weights, 0.3)
+    work = _MOST_WORK ** draw()
+    return [
+        min(work ** (weight / total) // 1, _LARGEST_SIZE) if weight else _THIN[int(draw() * len(_THIN))]
+        for weight in weights
+    ]
 
 
 def _by_point(samples: Samples) -> Samples:
@@ -258,9 +272,19 @@ def _nests(code: Code, around: tuple[For, ...]) -> Iterator[tuple[Affine, ...]]:
         inside = (*around, item) if isinstance(item, For) else around
         if isinstance(item, For):
             counts = (own_trips(loop, inside[:depth]) for depth, loop in enumerate(inside))
-            yield tuple(e for e in counts if e is not None and e.terms and INFINITY not in e.names)
+            known = (e for e in counts if e is not None and e.terms and INFINITY not in e.names)
+            yield tuple(map(_plainly, known))
         for body in bodies(item):
             yield from _nests(body, inside)
+
+
+def _plainly(trips: Affine) -> Affine:
+    """`n` reads better than `(n - 3) // 2 + 1`, and a limit can make up for the difference."""
+    if len(trips.names) == 1:
+        (name,) = trips.names
+        if trips.evaluate({name: 2**20}) > trips.evaluate({name: 2**10}):
+            return var(name)
+    return trips - trips.constant if len(trips.names) > 1 else trips
 
 
 def _is_within(part: tuple[Affine, ...], whole: tuple[Affine, ...]) -> bool:

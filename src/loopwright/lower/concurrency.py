@@ -76,7 +76,8 @@ def _shared_out(loop: For, around: _Around) -> For:
     if how := loop.marks.threads:
         locked = (each.statements for each in loop.marks.reductions if is_locked(loop, each))
         around = _Around(True, around.locked.union(*locked))
-        if how.schedule == "dynamic" and how.chunk is None and _is_irregular(loop.body):
+        is_open = how.schedule == "dynamic" and how.chunk is None
+        if is_open and (_is_irregular(loop.body) or _writes_columns(loop)):
             loop = remarked(loop, chunks=_CHUNKS_FOR_A_THREAD)
     return map_iteration(_collapsed([loop]), lambda body: _chosen(body, around))
 
@@ -91,6 +92,12 @@ def _is_irregular(code: Code) -> bool:
         isinstance(item, While | Exit) or (isinstance(item, Let) and type(item.value) is not Index)
         for item in items(code)
     )
+
+
+def _writes_columns(loop: For) -> bool:
+    """Threads that took single iterations would then write to the same cache lines all along."""
+    targets = (each.target.indices for each in statements_in(loop.body))
+    return any(len(at) > 1 and abs(at[-1].coefficient(loop.iterator)) == 1 for at in targets)
 
 
 def _is_worth_threads(loop: For) -> Expr | None:

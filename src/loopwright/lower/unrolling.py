@@ -5,11 +5,32 @@ from dataclasses import replace
 from loopwright.ir.affine import Substitution
 from loopwright.ir.code import Code, For, If, Item, only_if, substituted
 from loopwright.ir.expr import Holds
+from loopwright.lower.bands import map_all_bands, remarked, straight_line
 from loopwright.lower.job import Lowering
 
 
-def unroll(code: Code, _job: Lowering) -> Code:
-    return unrolled(code, {})
+# In statements.
+_LONGEST_WRITTEN_OUT = 32
+
+
+def unroll(code: Code, job: Lowering) -> Code:
+    code = unrolled(code, {})
+    # No rule has seen to the source's short loops, and a sum in one keeps the nest scalar.
+    is_due = job.destination.small_calls and not job.program.has_controls
+    return short_loops_unrolled(code) if is_due else code
+
+
+def short_loops_unrolled(code: Code) -> Code:
+    """As compilers do unasked with a small nest of constant length."""
+
+    def written_out(loop: For) -> Code:
+        body = straight_line(loop.body)
+        if not body or loop.marks.private:
+            return (loop,)
+        copies = unrolled((remarked(loop, unroll=_LONGEST_WRITTEN_OUT // len(body) or 1),), {})
+        return copies if straight_line(copies) else (loop,)
+
+    return map_all_bands(code, written_out)
 
 
 def unrolled(code: Code, values: Substitution, *, grouped: bool = False) -> Code:
