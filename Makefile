@@ -31,10 +31,12 @@ fuzz: $(READY)
 faults: $(READY)
 	$(BIN)/python tests/fuzz/faults.py
 
-## Loopwright against its peers, and against OpenBLAS. Tables, JSON and charts go to build/bench.
+## Loopwright against its peers, against OpenBLAS, and against plain C at every shape.
+## Tables, JSON and charts go to build/bench.
 bench: $(READY)
 	$(BIN)/python -m benchmarks suite
 	$(BIN)/python -m benchmarks sweep
+	$(BIN)/python -m benchmarks shapes
 
 $(READY): pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

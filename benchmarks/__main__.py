@@ -1,4 +1,4 @@
-"""`python -m benchmarks suite` and `python -m benchmarks sweep`."""
+"""`python -m benchmarks suite`, `sweep`, `shapes` and `costs`."""
 
 from contextlib import closing
 from enum import StrEnum
@@ -8,15 +8,18 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from benchmarks import tables
+from benchmarks import overheads, slowdowns, tables
 from benchmarks.contest import Contest
 from benchmarks.contestants import PEERS, REFERENCE, Loopwright, NumPy
 from benchmarks.kernels import CASES
 from benchmarks.products import PRODUCTS, SIZES
+from benchmarks.shapes import KINDS
 
 Mode = StrEnum("Mode", ["strict", "fma", "fast"])
 Peer = StrEnum("Peer", list(dict.fromkeys(peer.column for peer in PEERS)))
+Kind = StrEnum("Kind", KINDS)
 
+Kernels = Annotated[list[str] | None, typer.Argument(help="Kernels or families. Default: all.")]
 Modes = Annotated[list[Mode], Option("--fp", help="Loopwright's mode. May be repeated.")]
 Tune = Annotated[float, Option(min=0, metavar="SECONDS", help="Also tune each mode, this long.")]
 Repetitions = Annotated[int, Option("--repetitions", "-r", min=1, help="The best one counts.")]
@@ -28,9 +31,7 @@ app = typer.Typer(add_completion=False, help="Loopwright against its peers.")
 
 @app.command()
 def suite(
-    kernels: Annotated[
-        list[str] | None, typer.Argument(help="Kernels or families. Default: all.")
-    ] = None,
+    kernels: Kernels = None,
     peers: Annotated[
         list[Peer], Option("--peer", "-p", help="May be repeated. gcc always runs.")
     ] = tuple(Peer),
@@ -44,10 +45,7 @@ def suite(
     output: Output = Path("build/bench"),
 ):
     """Time the kernels under Loopwright and its peers."""
-    known = {name for case in CASES.values() for name in (case.name, case.family)}
-    if unknown := set(kernels or ()) - known:
-        raise typer.BadParameter(f"{min(unknown)} is none of {', '.join(sorted(known))}")
-    cases = [c for c in CASES.values() if not kernels or {c.name, c.family} & {*kernels}]
+    cases = _cases(kernels)
     rivals = [peer for peer in PEERS if peer.column in ("gcc", *peers)]
     contest = Contest(REFERENCE, rivals + _ours(modes, tune), repetitions, timeout)
     _hold(contest, [(case, size or case.size) for case in cases], output / "suite")
@@ -66,6 +64,40 @@ def sweep(
     # Plain loops would take minutes to give the expected result.
     contest = Contest(NumPy(), [NumPy(), *_ours(modes, tune)], repetitions, timeout)
     _hold(contest, [(case, n) for case in PRODUCTS for n in sizes], output / "sweep")
+
+
+@app.command()
+def shapes(
+    kernels: Kernels = None,
+    kinds: Annotated[list[Kind], Option("--kind", help="May be repeated. Default: all.")] = (),
+    fp: Annotated[Mode, Option(help="Loopwright's mode.")] = Mode.fma,
+    build_only: Annotated[bool, Option("--build-only", help="Only fill the cache.")] = False,
+    output: Output = Path("build/bench"),
+):
+    """Time the kernels against their plain loops at tiny, thin, medium and large shapes."""
+    duels = [slowdowns.Duel(c, slowdowns.optimised(c, str(fp)), str(fp)) for c in _cases(kernels)]
+    if build_only:
+        return
+    found = [each for duel in duels for each in duel.measurements(kinds)]
+    found.sort(key=lambda each: (not each.fault, each.ratio))
+    output.mkdir(parents=True, exist_ok=True)
+    (output / "shapes.json").write_text(tables.as_json(found))
+    (output / "shapes.md").write_text(tables.shapes(found, len(found)))
+    typer.echo(tables.shapes(found))
+    raise typer.Exit(any(each.fault for each in found))
+
+
+@app.command()
+def costs():
+    """Measure the overheads that the optimiser's cost model counts."""
+    typer.echo(tables.costs(overheads.measured()))
+
+
+def _cases(kernels):
+    known = {name for case in CASES.values() for name in (case.name, case.family)}
+    if unknown := set(kernels or ()) - known:
+        raise typer.BadParameter(f"{min(unknown)} is none of {', '.join(sorted(known))}")
+    return [c for c in CASES.values() if not kernels or {c.name, c.family} & {*kernels}]
 
 
 def _ours(modes, tune):

@@ -10,8 +10,9 @@ from loopwright.poly.loopgen import generate
 from loopwright.testing.interpreter import Machine
 from loopwright.testing.sizes import Sizer
 
-# In statement instances.
-_WORK = {"tiny": 100, "small": 10**4, "medium": 10**6, "large": 10**8}
+# In statement instances. The large call is first, so that new threads find their cores.
+_WORK = {"large": 10**8, "medium": 10**6, "small": 10**4, "tiny": 100}
+KINDS = (*_WORK, "thin")
 _THIN_WORK, _CONSIDERABLE = 2 * 10**6, 10**5
 _THIN = (1, 2, 3)
 _MOST_CELLS = 2 * 10**7

@@ -4,22 +4,22 @@ import ctypes
 import math
 import time
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 
 import loopwright as lw
 from benchmarks.plain_c import PlainC
 from benchmarks.shapes import Shaper
-from loopwright.auto.config import makes_versions
 from loopwright.emit.entries import CALL, SLOT, call_entry
-from loopwright.emit.signature import Parameter, parameters
+from loopwright.emit.signature import FormalParameter, parameters
 from loopwright.explain.versions import version_at
 from loopwright.frontend.kernel import program_of
 from loopwright.ir.types import i64
 from loopwright.runtime import cache as builds
 from loopwright.runtime.code import BuildOptions, build
 from loopwright.runtime.loader import load
+from loopwright.stored import key_of
 from loopwright.testing.interpreter import Machine
 from loopwright.testing.outcome import Outcome, difference, rounding_tolerance
 
@@ -59,11 +59,11 @@ class Measurement:
 
 
 @dataclass(frozen=True)
-class Entry:
+class CFunction:
     """A function of C that takes its `parameters` as slots. `owner` keeps it loaded."""
 
     address: int
-    parameters: list[Parameter]
+    parameters: list[FormalParameter]
     owner: object
 
     def bound(self, values):
@@ -75,7 +75,7 @@ class Entry:
                 slots[number] = value.ctypes.data
             else:
                 slots.view(float if each.dtype.is_float else np.int64)[number] = value
-        return partial(_repeater(), self.address, slots)
+        return lambda count: _repeater()(self.address, slots, count)
 
 
 @cache
@@ -85,24 +85,24 @@ def _repeater():
     return repeat
 
 
-def plain_entry(case):
+def _plain(case):
     program = program_of(case.kernel)
-    passed = [Parameter(size.name, i64, "value") for size in program.sizes]
+    passed = [FormalParameter(size.name, i64, "value") for size in program.sizes]
     by_name = {each.name: each for each in parameters(program)}
     passed += [by_name[array.name] for array in program.arrays if array.role != "local"]
     source = PlainC(program, case.arguments(8), vla=True).source()
     # The entry returns a status, which plain loops do not have.
     lines = [source, SLOT, "#define kernel(...) (kernel(__VA_ARGS__), 0)"]
     library = ctypes.CDLL(builds.build("\n".join(lines + call_entry("kernel", passed)), "fma"))
-    return Entry(ctypes.cast(library[f"kernel{CALL}"], ctypes.c_void_p).value, passed, library)
+    return CFunction(ctypes.cast(library[f"kernel{CALL}"], ctypes.c_void_p).value, passed, library)
 
 
-def own_entry(program, fp):
+def built(program, fp):
     (record,) = build([program], BuildOptions(fp))
-    return Entry(record.call, parameters(program), record)
+    return CFunction(record.call, parameters(program), record)
 
 
-class Call:
+class Operands:
     """Arguments that every contestant gets in the same state, and at the same addresses."""
 
     def __init__(self, program, arguments):
@@ -140,7 +140,7 @@ class Call:
 
 def optimised(case, fp):
     """The optimiser's program, from the cache if it has it."""
-    key = ascii(("benchmark", program_of(case.kernel), fp, lw.Target.host(), makes_versions()))
+    key = key_of("benchmark", program_of(case.kernel), fp)
     return builds.remembered(key, lambda: lw.optimize(case.kernel, fp=fp)._program)
 
 
@@ -149,13 +149,13 @@ class Duel:
 
     def __init__(self, case, program, fp):
         self._case, self._program = case, program
-        self._plain, self._ours = plain_entry(case), own_entry(program, fp)
+        self._plain, self._ours = _plain(case), built(program, fp)
         self._compiled = load(program, fp)
 
-    def measurements(self, shapes=None):
+    def measurements(self, kinds=()):
         shaper = Shaper(self._case)
-        for shape in shapes or shaper.shapes():
-            yield self._measured(shape, Call(self._program, shaper.arguments(shape)))
+        for shape in (each for each in shaper.shapes() if not kinds or each.kind in kinds):
+            yield self._measured(shape, Operands(self._program, shaper.arguments(shape)))
 
     def _measured(self, shape, call):
         def from_python(count, compiled=self._compiled, arguments=tuple(call.arguments)):
@@ -181,4 +181,6 @@ class Duel:
         """None also where the last bits of the input decide, as with more columns than rows."""
         expected, tolerance = call.outcome(plain), rounding_tolerance(self._program, _LONGEST_CHAIN)
         fault = difference(expected, call.outcome(ours), tolerance)
-        return fault and (None if difference(expected, call.outcome(plain, 2), tolerance) else fault)
+        return fault and (
+            None if difference(expected, call.outcome(plain, 2), tolerance) else fault
+        )

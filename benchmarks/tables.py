@@ -9,6 +9,10 @@ from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
 
+from benchmarks.shapes import KINDS
+from benchmarks.slowdowns import LEAST_RATIO
+from loopwright.ir.errors import bindings
+
 COMPILERS = ("gcc", "polly", "pluto")
 
 
@@ -45,6 +49,43 @@ def speedups(results, column, over):
     """For each kernel where both have a time, that of the best of `over` by that of `column`."""
     pairs = {result.kernel: (result.best(*over), result.best(column)) for result in results}
     return {kernel: slow / fast for kernel, (slow, fast) in pairs.items() if slow and fast}
+
+
+def shapes(found, most=30):
+    """The first rows of measurements that are sorted, and a summary of all."""
+    rows = [
+        [
+            f"{each.kernel}, {each.kind}: {bindings(each.sizes)}",
+            f"wrong: {each.fault}" if each.fault else each.version,
+            f"{each.seconds['plain'] * 1e6:.2f}",
+            *(f"{each.ratio_from(caller):.2f}" for caller in ("c", "python")),
+        ]
+        for each in found[:most]
+    ]
+    ratios = {kind: [] for kind in (*KINDS, "all")}
+    for each in found:
+        ratios[each.kind].append(each.ratio)
+        ratios["all"].append(each.ratio)
+    summary = [
+        [
+            kind,
+            str(len(own)),
+            str(sum(ratio < LEAST_RATIO for ratio in own)),
+            *(f"{measure(own):.2f}" for measure in (min, statistics.geometric_mean)),
+        ]
+        for kind, own in ratios.items()
+        if own
+    ]
+    return _document(
+        (),
+        _table(["call", "runs", "plain C, µs", "from C", "from Python"], rows),
+        _table(["shapes", "calls", f"below {LEAST_RATIO}", "worst", "geometric mean"], summary),
+    )
+
+
+def costs(found):
+    rows = [[each.title, f"{each.measured:.0f}", f"{each.modelled:.0f}"] for each in found]
+    return _document((), _table(["cycles", "measured", "in the model"], rows))
 
 
 def suite(results):

@@ -5,12 +5,13 @@ import functools
 import hashlib
 import inspect
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import CodeType, FunctionType, MethodType
 from typing import Any, overload
 
 from loopwright.auto.config import makes_versions
 from loopwright.auto.optimize import optimize
+from loopwright.explain.versions import call_report
 from loopwright.frontend.kernel import Kernel
 from loopwright.frontend.python.kernel import plain_function
 from loopwright.frontend.python.wrapper import Parcel, Wrapper
@@ -22,10 +23,11 @@ from loopwright.ir.types import FpMode
 from loopwright.runtime import cache
 from loopwright.runtime.bridge import DECLINED
 from loopwright.schedule.schedule import Schedule
-from loopwright.specialisations import Specialisations
+from loopwright.specialisations import Forecast, Specialisations
 
 _REMEMBERED_FUNCTIONS = 64
-_END = "\n# end\n"
+# In a stored log. Its notes are comments.
+_NOTE, _END = "# note: ", "\n# end of steps and notes\n"
 
 
 class Jitted(Wrapper):
@@ -56,6 +58,17 @@ class Jitted(Wrapper):
         """
         return self._specialisations.schedule(self._function, self._in_order(args, kwargs)).fork()
 
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        """For each nest, which version a call with these arguments runs, what was done to it and
+        what stopped more. Nothing is called."""
+        function = self._function
+        head = f"{function.__qualname__}, at {function.__code__.co_filename}"
+        try:
+            forecast = self._specialisations.forecast(function, self._in_order(args, kwargs))
+        except Unfit as reason:
+            return f"{head}\nThis call runs in CPython: {reason}"
+        return "\n".join([head, *_explained(forecast)])
+
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
         return self if instance is None else MethodType(self, instance)
 
@@ -75,6 +88,19 @@ class Jitted(Wrapper):
         binder.__defaults__, binder.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
         in_order: tuple[Any, ...] = binder(*args, **kwargs)
         return in_order
+
+
+def _explained(forecast: Forecast) -> Iterator[str]:
+    yield from call_report(forecast.schedule._program, forecast.sizes)
+    if forecast.overlaps:
+        yield "Its arguments overlap, so it has code of its own, for windows on one array."
+    for name, order in forecast.orders.items():
+        yield f"The loops suit the order in which the axes of `{name}` lie, {order}."
+    for name in forecast.copied:
+        yield f"It works on a contiguous copy of `{name}`."
+    if notes := forecast.schedule.notes:
+        yield "The optimiser's notes on the full version, and on when the others run:"
+        yield from (f"  {note}" for note in notes)
 
 
 def _received(parcel: Parcel, fp: FpMode, tune: bool) -> Jitted:
@@ -161,6 +187,8 @@ def _scheduled(program: Program, fp: FpMode, sizes: dict[str, int] | None) -> Sc
         schedule = Schedule(kernel, fp=fp)
         if (text := entry.read_text("utf-8")).endswith(_END):
             schedule.apply(text)
+            notes = (line for line in text.splitlines() if line.startswith(_NOTE))
+            schedule._notes = tuple(line.removeprefix(_NOTE) for line in notes)
             # The cache evicts what has not been used for longest.
             with contextlib.suppress(OSError):
                 entry.touch()
@@ -170,5 +198,6 @@ def _scheduled(program: Program, fp: FpMode, sizes: dict[str, int] | None) -> Sc
     with contextlib.suppress(OSError):
         entry.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         with safer.open(entry, "w", encoding="utf-8", temp_file=True) as file:
-            file.write(f"{schedule.log}{_END}")
+            notes = (f"{_NOTE}{' '.join(each.split())}\n" for each in schedule.notes)
+            file.write(f"{schedule.log}{''.join(notes)}{_END}")
     return schedule

@@ -29,7 +29,7 @@ from loopwright.runtime import cache
 from loopwright.runtime.arguments import overlapping
 from loopwright.runtime.bridge import DECLINED, bridge
 from loopwright.runtime.code import BuildOptions, MachineCode
-from loopwright.runtime.contract import Contract, predicate
+from loopwright.runtime.contract import Contract, Sizes, predicate
 from loopwright.runtime.entries import Entries, with_entry
 from loopwright.runtime.loader import Compiled, Prepared
 from loopwright.runtime.results import Order, order_of, result_orders, significant_strides
@@ -135,6 +135,16 @@ class _Recent(NamedTuple):
     calls: dict[object, Prepared]
 
 
+class Forecast(NamedTuple):
+    """How a call would run. `orders` has the arrays whose axes are not in row-major order."""
+
+    schedule: Schedule
+    sizes: Sizes
+    copied: list[str]
+    orders: dict[str, Order]
+    overlaps: bool
+
+
 class Specialisations:
     """All that has been compiled of one function. It refers to no argument, nor to the function."""
 
@@ -183,6 +193,22 @@ class Specialisations:
     def schedule(self, function: FunctionType, args: Sequence[Any]) -> Schedule:
         specialisation, values = self._specialisation(function, args, None)
         return self._schedule(specialisation.program, values)
+
+    @deep
+    def forecast(self, function: FunctionType, args: Sequence[Any]) -> Forecast:
+        """What `call` would do. It raises as that would before it runs anything."""
+        specialisation, values = self._specialisation(function, args, _APART)
+        if groups := specialisation.overlaps(values):
+            if not (sharing := as_windows(groups)):
+                raise Unfit("its arguments overlap, and are not windows on one array")
+            try:
+                specialisation, values = self._specialisation(function, args, sharing)
+            except SourceError as error:
+                raise Unfit(f"its arguments overlap, and then {error}") from None
+        orders = specialisation.orders(values)
+        sizes, copied = self._code_for(specialisation, values).foreseen(values)
+        schedule = self._arranged(specialisation.program, orders, values)
+        return Forecast(schedule, sizes, copied, orders, bool(groups))
 
     def _register(
         self, summaries: object, specialisation: _Specialisation, example: Sequence[Any]
@@ -304,25 +330,34 @@ class Specialisations:
     @deep
     def _prepared(self, specialisation: _Specialisation, example: Sequence[Any]) -> Prepared:
         """What runs the calls whose arguments have the same summaries as `example`."""
+        return self._code_for(specialisation, example).prepared(example)
+
+    def _code_for(self, specialisation: _Specialisation, example: Sequence[Any]) -> Compiled:
         orders = specialisation.orders(example)
         with self._lock:
             if (key := tuple(orders.items())) not in specialisation.compiled:
                 specialisation.compiled[key] = self._compiled(specialisation, orders, example)
-            return specialisation.compiled[key].prepared(example)
+            return specialisation.compiled[key]
 
-    def _compiled(
-        self, specialisation: _Specialisation, orders: dict[str, Order], values: Sequence[Any]
-    ) -> Compiled:
-        program = source = specialisation.program
-        if orders or source.returned.views:
+    def _arranged(
+        self, program: Program, orders: dict[str, Order], values: Sequence[Any]
+    ) -> Schedule:
+        """The schedule for arrays whose axes lie in these orders."""
+        if orders or program.returned.views:
             program = replace(program, returned=Returned())
         if orders:
             named = zip(program.parameters, values, strict=True)
             values = [each.transpose(orders[n]) if n in orders else each for n, each in named]
             program = transposed(program, orders)
+        return self._schedule(program, values)
+
+    def _compiled(
+        self, specialisation: _Specialisation, orders: dict[str, Order], values: Sequence[Any]
+    ) -> Compiled:
+        source = specialisation.program
 
         def scheduled() -> tuple[Contract, str]:
-            schedule = self._schedule(program, values)
+            schedule = self._arranged(source, orders, values)
             return Contract(source, schedule._program), str(schedule.log)
 
         # What is tuned follows its record, which may change.

@@ -12,7 +12,7 @@ import loopwright as lw
 from loopwright.frontend.kernel import program_of
 from loopwright.ir.affine import var
 from loopwright.ir.tree import map_leaves
-from loopwright.testing.bench import bench
+from loopwright.testing.bench import Bench
 from loopwright.testing.difftest import Original, difftest
 from loopwright.testing.sizes import largest_tile
 
@@ -152,11 +152,11 @@ def test_a_lost_term_is_beyond_rounding():
 
 def test_bench_keeps_the_sizes_it_is_given_and_checks_the_result():
     program = program_of(histogram)
-    timing = bench(histogram, program, "strict", {"margin": 7, "keys_0": 100})
+    timing = Bench(histogram, program, "strict").at({"margin": 7, "keys_0": 100})
     assert (timing.sizes["margin"], timing.sizes["keys_0"]) == (7, 100)
     holed = with_leaves(program, lambda leaf: replace(leaf, filter=var("i") > 7))
     with pytest.raises(lw.Mismatch):
-        bench(histogram, holed, "strict", {"margin": 7, "keys_0": 100})
+        Bench(histogram, holed, "strict").at({"margin": 7, "keys_0": 100})
 
 
 def test_a_crash_is_a_mismatch_that_the_caller_outlives():

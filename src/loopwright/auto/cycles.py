@@ -41,9 +41,10 @@ Samples: TypeAlias = np.ndarray[tuple[int], np.dtype[np.float64]]
 Mask: TypeAlias = np.ndarray[tuple[int], np.dtype[np.bool_]]
 _Values: TypeAlias = Mapping[str, Samples]
 
-# In cycles. `python -m benchmarks costs` measures these, and the short loops below.
+# In cycles. `python -m benchmarks costs` holds the model against a machine. A team costs more than
+# it shows there, since its data move between the cores.
 TEAM = 14000
-IDLE_TEAM = 2300
+IDLE_TEAM = 2800
 ALLOCATION = 350
 BLAS_CALL = 1500
 # A block that is too large for the allocator's lists of free ones.
@@ -111,11 +112,12 @@ def cycles(program: Program, sizes: _Values, target: Target) -> Cycles:
     return model.code(code, values, threaded=False) + Cycles(zeros, allocations, zeros)
 
 
-def _allocation(array: Array, values: _Values) -> Samples | float:
+def _allocation(array: Array, values: _Values) -> Samples:
     known = (each for each in array.extents if each.names <= values.keys())
     size = math.prod((value(each, values) for each in known), start=array.dtype.bytes)
-    if all(each.is_constant for each in array.extents) and np.all(size <= _BYTES_ON_THE_STACK):
-        return 0
+    is_fixed = all(each.is_constant for each in array.extents)
+    if is_fixed and array.memory != "heap" and np.all(size <= _BYTES_ON_THE_STACK):
+        return value(Affine(), values)
     return np.where(size < _LARGE_BYTES, ALLOCATION, _LARGE_ALLOCATION)
 
 

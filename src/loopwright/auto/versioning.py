@@ -1,7 +1,7 @@
 """Lighter versions for the sizes at which the rules' schedule would lose.
 
-The cost of each candidate is estimated at many sizes. Then tests of the source's trip counts are
-picked, one at a time, for as long as one brings the calls markedly nearer to their best.
+The cost of each candidate is estimated at many sizes. Then a few tests of the source's trip counts
+are found that bring the calls nearest to their best.
 """
 
 import math
@@ -15,6 +15,7 @@ import numpy as np
 
 from loopwright.auto.builtin import planned
 from loopwright.auto.cycles import TEAM, Mask, Samples, cycles, value
+from loopwright.auto.limits import LimitSearch, taken_by
 from loopwright.auto.rules import LIGHT_RULES
 from loopwright.frontend.c.kernel import CKernel, region_of
 from loopwright.ir.affine import Affine, var
@@ -39,18 +40,15 @@ _THIN, _THIN_SHARE = (1, 1, 2, 3, 4, 6), 0.25
 # The rules were made for large sizes, where caches decide. There they are taken to gain this much.
 _TRUSTED_GAIN = 1.6
 # From where a call begins to count as large to where it does in full, in instances and in trips.
-_LARGE_WORK, _LARGE_TRIPS = (1e6, 2e7), (3, 16)
+_LARGE_WORK, _LARGE_TRIPS = (2e6, 3e7), (3, 16)
 # The cycles of a call that are not the loops'; and of the tests of one pair of C's arrays.
-_CALL, _GUARD, _ROW_GUARD = 30, 4, 60
+_CALL, GUARD, _ROW_GUARD = 30, 4, 60
 # Being slower than the source counts so much more than missing a gain.
 _SLOWER = 5
 # The logarithm of an estimate is often this far out, so a narrow gain may be a loss.
 _ERROR = 0.25
-# What a test must save over all points, in the logarithm of their times; and what a version must.
-_TEST_EARNS, _VERSION_EARNS = 3, 16
-_MOST_TESTS = 4
-# The estimates bear out no finer steps.
-_LIMITS = (2, 3, 4, 5, 6, 7, 8, *(n * 10**k for k in range(10) for n in (10, 15, 20, 25, 30, 40, 50, 70)))
+# What a version must save over all points, in the logarithm of their times.
+_VERSION_EARNS = 16
 _MOST_AMOUNTS = 48
 _HEAVIEST_NESTS = 3
 # A larger kernel would take too long to plan, or to compile, once more.
@@ -109,7 +107,7 @@ class _Study:
 
         def loss(cost: Samples) -> Samples:
             risk = _ERROR * np.logaddexp(0, np.log(cost / source) / _ERROR)
-            return np.log(cost) + _SLOWER * risk * (cost != source)
+            return np.asarray(np.log(cost) + _SLOWER * risk * (cost != source))
 
         def for_source(rival: Samples) -> tuple[str | None, Mask]:
             # Only tests for overlap that grow with the sizes can spoil a large call.
@@ -155,7 +153,7 @@ class _Study:
             return total
         region = region_of(kernel)
         for footprint in (each for each in (region.footprint, region.surveyed) if each.conflicts):
-            total += _GUARD * (len(footprint.spans) + len(footprint.conflicts))
+            total += GUARD * (len(footprint.spans) + len(footprint.conflicts))
             if footprint.survey is not None:
                 survey = cycles(footprint.survey, self._sizes, self._start.target)
                 total += _by_point(survey.work)[self._kept]
@@ -191,45 +189,19 @@ class _Study:
         self, gains: Samples, least: float, ops: Sequence[Comparison]
     ) -> tuple[str | None, Mask]:
         """Tests for the points that gain, and the points that they take."""
-        taken, earned = np.zeros(len(gains), bool), 0.0
-        limits: dict[tuple[Amount, Comparison], int] = {}
         if len(gains) and (gains > 0).all():
-            return "True", ~taken
-        while len(limits) < _MOST_TESTS and self._amounts:
-            left = np.where(taken, 0, gains)
-            found = {
-                (amount, op): _best_limit(each, left, op)
-                for amount, each in self._amounts.items()
-                for op in ops
-            }
-            amount, op = max(found, key=lambda each: found[each][0] * _merit(each[0]))
-            gain, limit = found[amount, op]
-            if gain < _TEST_EARNS:
-                break
-            taken |= (self._amounts[amount] < limit) == (op == "<")
-            limits[amount, op] = limit
-            earned += gain
-        tests = [f"{_spelled(amount)} {op} {limit}" for (amount, op), limit in limits.items()]
-        return (" or ".join(tests), taken) if tests and earned >= least else (None, taken & False)
+            return "True", gains > 0
+        limits = LimitSearch(self._amounts, gains, ops).best()
+        taken = taken_by(limits, self._amounts, len(gains))
+        if not limits or gains[taken].sum() < least:
+            return None, taken & False
+        # The test of the work comes first, and those of thin sizes after it.
+        tests = sorted(limits.items(), key=lambda each: -sum(map(len, each[0][0])))
+        return " or ".join(f"{_spelled(amount)} {op} {n}" for (amount, op), n in tests), taken
 
 
 def _between(amounts: Samples, low: float, high: float) -> Samples:
-    return np.interp(np.log(amounts.clip(1)), np.log([low, high]), [0, 1])
-
-
-def _merit(amount: Amount) -> float:
-    """Of two tests that gain about as much, the shorter is the better."""
-    return 1 - sum(map(len, amount)) / 500
-
-
-def _best_limit(amounts: Samples, gains: Samples, op: Comparison) -> tuple[float, int]:
-    """The most that the points on one side of a round limit gain, and that limit."""
-    below = np.cumsum(np.bincount(np.searchsorted(_LIMITS, amounts, "right"), gains, len(_LIMITS)))
-    totals = below[: len(_LIMITS)] if op == "<" else gains.sum() - below[: len(_LIMITS)]
-    # Of the limits that take the same points, the one in the middle.
-    best = np.flatnonzero(totals >= totals.max() - 1e-6)
-    at = best[len(best) // 2]
-    return float(totals[at]), _LIMITS[at]
+    return np.asarray(np.interp(np.log(amounts.clip(1)), np.log([low, high]), [0, 1]))
 
 
 def _sampled(source: Program, code: Code) -> dict[str, Samples]:
@@ -256,7 +228,9 @@ def _point(draw: Callable[[], float], count: int, depth: int) -> list[float]:
     total = max(sum(weights) * depth / max(count, 1), *weights, 0.3)
     work = _MOST_WORK ** draw()
     return [
-        min(work ** (weight / total) // 1, _LARGEST_SIZE) if weight else _THIN[int(draw() * len(_THIN))]
+        min(work ** (weight / total) // 1, _LARGEST_SIZE)
+        if weight
+        else _THIN[int(draw() * len(_THIN))]
         for weight in weights
     ]
 

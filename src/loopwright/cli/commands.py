@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,17 +19,30 @@ from loopwright.cli.files import (
     write,
     write_report,
 )
-from loopwright.cli.options import Define, File, Fp, Include, Report, Script, Seconds, Sizes, Tune
+from loopwright.cli.options import (
+    Cores,
+    Define,
+    File,
+    Fp,
+    Include,
+    Report,
+    Script,
+    Seconds,
+    Sizes,
+    Tune,
+)
 from loopwright.cli.status import Status
 from loopwright.emit.region import rewrite
+from loopwright.explain.versions import SOURCE, guards, version_at, when_each_runs
 from loopwright.frontend.c.kernel import CKernel, region_of
 from loopwright.frontend.kernel import Kernel, program_of
 from loopwright.ir.errors import Place, SourceError, bindings
+from loopwright.ir.target import Target
 from loopwright.ir.types import FpMode
 from loopwright.schedule.history import story
 from loopwright.schedule.schedule import Schedule
 from loopwright.schedule.script import run_script
-from loopwright.testing import bench as timing
+from loopwright.testing.bench import Bench, Timing
 from loopwright.testing.c_programs import Printout
 from loopwright.testing.difftest import difftest
 from loopwright.testing.tally import TestReport
@@ -44,6 +58,7 @@ def opt(
     size: Sizes = None,
     seconds: Seconds = 60,
     report: Report = None,
+    cores: Cores = None,
     fp: Fp = "strict",
     include: Include = None,
     define: Define = None,
@@ -59,19 +74,30 @@ def opt(
     if not isinstance(kernels[0], CKernel):
         only(kernels, "`opt` emits one Python kernel")
     tuning = {"sizes": _sizes(size, kernels) or None, "seconds": seconds} if tune else None
-    schedules = _scheduled(kernels, script, fp, tuning)
+    schedules = _scheduled(kernels, script, fp, tuning, cores)
     if regions := [region_of(kernel) for kernel in kernels if isinstance(kernel, CKernel)]:
         pairs = list(zip(regions, schedules, strict=True))
         text = rewrite([(region, each._program, str(each.log)) for region, each in pairs], fp)
-        for region, schedule in pairs:
-            if region.obstacle:
-                note = f"note: the region is left as it is: {region.obstacle}"
-                typer.echo(f"{schedule._program.place}: {note}", err=True)
     else:
         text = schedules[0].to_c().encode()
     if report is not None:
         write_report(report, [story(each) for each in schedules])
     _put(output, text)
+    for schedule in schedules:
+        for line in _summary(schedule):
+            typer.echo(f"{schedule._program.place}: note: {line}", err=True)
+
+
+def _summary(schedule: Schedule) -> list[str]:
+    """Which calls run what."""
+    program, kernel = schedule._program, schedule.kernel
+    if not isinstance(kernel, CKernel):
+        return list(when_each_runs(program))
+    if (region := region_of(kernel)).obstacle:
+        return [f"the region is left as it is: {region.obstacle}"]
+    if program.versions and (first := program.versions[0]).is_source and first.when.is_always:
+        return list(when_each_runs(program))
+    return [*when_each_runs(program), *guards(region)]
 
 
 def _put(output: Path | None, text: bytes) -> None:
@@ -151,6 +177,7 @@ def bench(
     script: Script = None,
     tune: Tune = False,
     seconds: Seconds = 60,
+    cores: Cores = None,
     fp: Fp = "strict",
     include: Include = None,
     define: Define = None,
@@ -159,13 +186,31 @@ def bench(
     kernels = kernels_in(file, include, define, as_one=bool(script or size))
     sizes = _sizes(size, kernels)
     tuning = {"sizes": sizes, "seconds": seconds} if tune else None
-    for schedule in _scheduled(kernels, script, fp, tuning):
-        times = timing.bench(schedule.kernel, schedule._program, fp, sizes)
-        title = _title(schedule.kernel, kernels)
+    for schedule in _scheduled(kernels, script, fp, tuning, cores):
+        program = schedule._program
+        is_alone = sum(program_of(each).name == program.name for each in kernels) == 1
+        race = Bench(schedule.kernel, program, fp, str(schedule.log), whole=is_alone)
+        times, title = race.at(sizes), _title(schedule.kernel, kernels)
         typer.echo(" with ".join(filter(None, (title, bindings(times.sizes)))))
         typer.echo(f"  original  {times.original * 1e3:10.3f} ms")
         typer.echo(f"  optimised {times.scheduled * 1e3:10.3f} ms")
         typer.echo(f"  speed-up  {times.original / times.scheduled:10.2f}x")
+        typer.echo(f"  runs      {_what_ran(schedule, times)}")
+        if isinstance(schedule.kernel, CKernel):
+            part = "the whole function" if times.is_whole else "the region alone"
+            typer.echo(f"  timed     {part}, as `opt` emits it")
+        for each in () if sizes else race.sweep():
+            gain, ran = each.original / each.scheduled, _what_ran(schedule, each)
+            typer.echo(f"  {gain:8.2f}x with {bindings(each.sizes)}: {ran}")
+
+
+def _what_ran(schedule: Schedule, times: Timing) -> str:
+    if isinstance(schedule.kernel, CKernel) and (obstacle := region_of(schedule.kernel).obstacle):
+        return f"the source's loops, since {obstacle}"
+    version = version_at(schedule._program, times.all_sizes)
+    if times.fell_back and version != SOURCE:
+        return "the source's loops, since a guard failed; `opt` lists the guards"
+    return version
 
 
 def _title(kernel: Kernel, kernels: Sequence[Kernel]) -> str:
@@ -175,15 +220,20 @@ def _title(kernel: Kernel, kernels: Sequence[Kernel]) -> str:
 
 
 def _scheduled(
-    kernels: Sequence[Kernel], script: Path | None, fp: FpMode, tuning: dict[str, Any] | None = None
+    kernels: Sequence[Kernel],
+    script: Path | None,
+    fp: FpMode,
+    tuning: dict[str, Any] | None = None,
+    cores: int | None = None,
 ) -> list[Schedule]:
+    target = None if cores is None else replace(Target.host(), cores=cores)
     if tuning is not None:
         if script is not None:
             raise typer.BadParameter("give either --schedule or --tune", param_hint="--tune")
-        return [_tuned(kernel, fp, tuning) for kernel in kernels]
+        return [_tuned(kernel, fp, {**tuning, "target": target}) for kernel in kernels]
     if script is None:
-        return [optimize(kernel, fp=fp) for kernel in kernels]
-    schedule = Schedule(only(kernels, "a script is for one kernel"), fp=fp)
+        return [optimize(kernel, fp=fp, target=target) for kernel in kernels]
+    schedule = Schedule(only(kernels, "a script is for one kernel"), fp=fp, target=target)
     list(run_script(read_script(script), schedule._call))
     return [schedule]
 

@@ -19,6 +19,9 @@ Script = Annotated[
 ]
 Tune = Annotated[bool, Option("--tune", help="Time the optimiser's candidates, and take the best.")]
 Seconds = Annotated[float, Option(min=0, help="How long --tune may take for each kernel.")]
+Cores = Annotated[
+    int | None, Option(min=1, metavar="N", help="Plan for this many cores, not for this machine's.")
+]
 Sizes = Annotated[
     list[str] | None,
     Option("--size", metavar="NAME=N", help="Run at this size. Others are chosen."),

@@ -98,7 +98,10 @@ class Allocator:
         address = f"{total} < {_TOO_MUCH} ? {call} : 0"
         self.allocations.append(f"const {integer} {size} = {padded};")
         if local.reserved:
-            room, cells = context.names.fresh(f"{array.name}_room"), local.reserved // array.dtype.bytes
+            room, cells = (
+                context.names.fresh(f"{array.name}_room"),
+                local.reserved // array.dtype.bytes,
+            )
             self.allocations.append(f"{_ALIGNED} {c_type} {room}[{cells}];")
             address = f"{size} <= {local.reserved} ? {room} : {address}"
         self.allocations.append(f"{c_type} *const {memory} = {address};")

@@ -1,31 +1,110 @@
-"""Which of a kernel's versions a call runs, in words."""
+"""Which of a kernel's versions runs, and what each does, in words."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
 
+from loopwright.ir.affine import TRUE, conjuncts
+from loopwright.ir.code import For, items
+from loopwright.ir.errors import bindings
+from loopwright.ir.printer import format_condition
 from loopwright.ir.program import Program
+from loopwright.ir.region import Region
+from loopwright.ir.tree import Loop, loops
+from loopwright.lower.work import trip_counts
+from loopwright.poly.loopgen import generate
 
 SOURCE, FULL = "the source's order", "the full version"
 
 
 def titles(program: Program) -> list[str]:
     """One for each of its variants."""
-    lighter = [each for each in program.versions if not each.is_source]
-    names = [
-        SOURCE
-        if each.is_source
-        else "the light version"
-        if len(lighter) == 1
-        else f"version {number}"
-        for number, each in enumerate(program.versions, 1)
+    is_alone = sum(not each.is_source for each in program.versions) == 1
+    return [
+        *(
+            SOURCE if each.is_source else "the light version" if is_alone else f"version {number}"
+            for number, each in enumerate(program.versions, 1)
+        ),
+        FULL,
     ]
-    return [*names, FULL]
 
 
-def chosen(program: Program, sizes: Mapping[str, int]) -> int:
+def _chosen(program: Program, sizes: Mapping[str, int]) -> int:
     """The position among its variants of the one that runs."""
     taken = (n for n, each in enumerate(program.versions) if each.when.holds(sizes))
     return next(taken, len(program.versions))
 
 
 def version_at(program: Program, sizes: Mapping[str, int]) -> str:
-    return titles(program)[chosen(program, sizes)]
+    return titles(program)[_chosen(program, sizes)]
+
+
+def when_each_runs(program: Program) -> Iterator[str]:
+    *names, last = titles(program)
+    for name, version in zip(names, program.versions, strict=True):
+        if version.when.is_always:
+            yield f"{name} runs at all {'other ' * (name != names[0])}sizes"
+            return
+        yield f"{name} runs if {version.when.text}"
+    yield f"{last} runs at all {'other ' * bool(names)}sizes"
+
+
+def guards(region: Region) -> Iterator[str]:
+    """What sends a call to the source's loops, apart from its version and from sizes so large that
+    they might overflow."""
+    conditions = region.program.precondition, *(each.reachable for each in region.operands.values())
+    needed = dict.fromkeys(part for each in conditions for part in conjuncts(each) if part != TRUE)
+    if tests := [*map(format_condition, needed), *region.baked.checks]:
+        joined = (f"({each})" if " or " in each and len(tests) > 1 else each for each in tests)
+        yield f"the source's loops run unless {' and '.join(joined)}"
+    rivals: dict[str, dict[str, None]] = {}
+    for footprint in region.footprint, region.surveyed:
+        for pair in footprint.conflicts:
+            first, second = (region.operands[footprint.spans[n].operand].variable for n in pair)
+            rivals.setdefault(first, {})[second if second != first else "itself"] = None
+    if rivals:
+        pairs = (f"{name} overlaps {' or '.join(others)}" for name, others in rivals.items())
+        yield f"the source's loops run if {', or '.join(pairs)}"
+    if region.needs_openmp:
+        yield "the source's loops run in a build without OpenMP"
+
+
+def call_report(program: Program, sizes: Mapping[str, int]) -> Iterator[str]:
+    """The version that these sizes get and why, and then a line for each of its nests."""
+    number = _chosen(program, sizes)
+    tested = program.versions[: number + 1]
+    names = {name for each in tested for factor in each.when.factors for name in factor.names}
+    reason = ""
+    if names:
+        tests = [f"`{each.when.text}`" for each in tested]
+        reason = f"{tests[-1]} holds" if number < len(tested) else f"{' and '.join(tests)} fail"
+        reason += "s" * (number == len(tested) == 1)
+        reason = f", since {reason} with {bindings({n: v for n, v in sizes.items() if n in names})}"
+    yield f"This call runs {titles(program)[number]}{reason}."
+    variant = program.variants[number]
+    code = generate(variant)
+    teams = {
+        each.name: each for each in items(code) if isinstance(each, For) and each.marks.threads
+    }
+    for nest in (node for node in variant.body if isinstance(node, Loop)):
+        inside = [loop for _, loop in loops((nest,))]
+        done = [_team(teams[e.name], sizes) for e in inside if e.threads and e.name in teams]
+        lanes = ", ".join(dict.fromkeys(f'"{each.name}"' for each in inside if each.vector))
+        done += [f"SIMD lanes on {lanes}"] * bool(lanes)
+        done += ["a call of BLAS"] * any(each.blas for each in inside)
+        line = f"line {nest.place.line}, " if nest.place else ""
+        yield f'  {line}"{nest.name}": {"; ".join(dict.fromkeys(done)) or "no threads or lanes"}'
+
+
+def _team(loop: For, sizes: Mapping[str, int]) -> str:
+    assert loop.marks.threads is not None
+    least, counts, text = (
+        loop.marks.threads.min_work,
+        trip_counts(loop),
+        f'threads on "{loop.name}"',
+    )
+    if least is None:
+        return text
+    if not all(each.names <= sizes.keys() for each in counts):
+        return f"{text} where it has {least} instances"
+    work = math.prod(each.evaluate(sizes) for each in counts)
+    return text if work >= least else f"{text}, idle here, since {work} instances are under {least}"

@@ -40,6 +40,10 @@ class When:
     text: str
 
     @property
+    def is_always(self) -> bool:
+        return () in self.cases
+
+    @property
     def factors(self) -> list[Affine]:
         tests = (test for case in self.cases for test in case)
         return [factor for test in tests for product in test.amount for factor in product]

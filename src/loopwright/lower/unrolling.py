@@ -8,7 +8,6 @@ from loopwright.ir.expr import Holds
 from loopwright.lower.bands import map_all_bands, remarked, straight_line
 from loopwright.lower.job import Lowering
 
-
 # In statements.
 _LONGEST_WRITTEN_OUT = 32
 

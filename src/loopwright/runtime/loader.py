@@ -77,6 +77,7 @@ class _Argument(NamedTuple):
 class _Plan(NamedTuple):
     """What calls with the same sizes and strides have in common."""
 
+    sizes: Sizes
     viewer: Viewer
     slots: list[Any]
     forms: bytes
@@ -197,6 +198,12 @@ class Compiled:
             return Prepared(self._call, entry)
         return Prepared(functools.partial(self._repeat, plan), entry)
 
+    def foreseen(self, given: Sequence[Any]) -> tuple[Sizes, list[str]]:
+        """The sizes of a call, and the arguments that it would copy. It raises as that would."""
+        plan = self._plan_for(self._converted(given))
+        copied = [each.name for each in self._arrays if plan.placed[each.name].new is not None]
+        return plan.sizes, copied
+
     def _repeat(self, plan: _Plan, values: Sequence[Any]) -> Any:
         owners = set()
         for each in self._arrays:
@@ -287,6 +294,7 @@ class Compiled:
                 make = functools.partial(new_array, shape, array.dtype.numpy, order)
             results.append((self._slots[array.name], make))
         return _Plan(
+            sizes,
             Viewer(self._program, sizes),
             [*(sizes.get(parameter.name) for parameter in self._parameters), *strides.values()],
             b"".join(map(_form, self._parameters)) + b"i" * len(strides),

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import random
 import re
+import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -28,9 +29,9 @@ from loopwright.ir.types import FpMode
 from loopwright.runtime import toolchain
 from loopwright.testing import shapes, thresholds
 from loopwright.testing.apart import Death, run_forked
-from loopwright.testing.c_harness import Harness, is_plain
+from loopwright.testing.c_harness import Harness, Probe, is_plain
 from loopwright.testing.c_programs import Printout, compare_programs
-from loopwright.testing.c_reference import TRAPS
+from loopwright.testing.c_reference import TRAPS, libraries
 from loopwright.testing.difftest import COMPILED_WORK, Function, Original
 from loopwright.testing.inputs import Inputs
 from loopwright.testing.outcome import Outcome, computed
@@ -64,7 +65,7 @@ def compare_files(
         if sizes:
             raise NotApplicable("the region is in `main`, which chooses its own sizes", place)
         return compare_programs(_command(region, fp), place, other)
-    report = _WholeFunction(kernel, fp).against(other, sizes)
+    report = WholeFunction(kernel, fp).against(other, sizes)
     if report.doubt and not report.unfinished:
         even = _EvenFunction(kernel, fp).against(other, sizes)
         if not even.doubt:
@@ -72,7 +73,7 @@ def compare_files(
     return report
 
 
-class _WholeFunction(Original):
+class WholeFunction(Original):
     """The reference is the file as it is built, so its macros and extents have their values."""
 
     def __init__(self, kernel: CKernel, fp: FpMode) -> None:
@@ -89,7 +90,7 @@ class _WholeFunction(Original):
         # What the other file brings comes first, and what the small sizes pass anyway comes last.
         marks = sorted({*theirs, *own, _ROUND}, key=lambda n: (n < _ROUND, n in own, n))
         report = self.compare(self._load(other), self._fp, 1, marks, sizes)
-        if report.unfinished or self._reaches_region():
+        if report.unfinished or self.reaches_region():
             return report
         doubt = (
             f"`{self._source.name}` does not seem to reach its loops on generated inputs; "
@@ -107,7 +108,7 @@ class _WholeFunction(Original):
                     raise
                 raise error(f"it crashes as it is loaded ({death.how})", Place(str(path))) from None
 
-    def _reaches_region(self) -> bool:
+    def reaches_region(self) -> bool:
         """An early return, as after a check of the arguments, is the same in any two versions."""
         signature, operands = self._region.signature, self._region.operands
         passed = {each.name for each in signature.parameters}
@@ -133,25 +134,34 @@ class _WholeFunction(Original):
     def _load(self, path: Path, flags: Sequence[str] = ()) -> Function:
         return _function(self._region, path, self._fp, flags)
 
+    def timed(self, text: bytes | None, probe: Probe) -> Function:
+        """The function as it is in another text of the file, or in its own."""
+        if text is None:
+            return _function(self._region, self._own, self._fp, (), probe=probe)
+        with tempfile.TemporaryDirectory(prefix="loopwright-") as folder:
+            (path := Path(folder, self._own.name)).write_bytes(text)
+            flags = libraries(text.decode(errors="replace"))
+            return _function(self._region, path, self._fp, flags, probe=probe)
+
     @property
-    def _fixed(self) -> Mapping[str, int]:
+    def fixed(self) -> Mapping[str, int]:
         return self._region.defaults
 
     def _sizings(self, tile: int, marks: Sequence[int] | None) -> Iterator[Sizing]:
         rng = random.Random(0)
         for value in (0, 1):
-            if found := self.sizer.near(dict.fromkeys(self.sizer.knobs, value), self._fixed):
+            if found := self.sizer.near(dict.fromkeys(self.sizer.knobs, value), self.fixed):
                 yield found
         for scale in _SCALES:
-            found = self.sizer.around(rng, dict.fromkeys(self.sizer.knobs, scale), self._fixed)
+            found = self.sizer.around(rng, dict.fromkeys(self.sizer.knobs, scale), self.fixed)
             if found and found.within(COMPILED_WORK):
                 yield found
         yield from self._large(marks)
 
     def _large(self, marks: Sequence[int] | None) -> Iterator[Sizing]:
         """They are dear, so there are none if the small ones did not get as far as the loops."""
-        if marks is not None and self._reaches_region():
-            large = shapes.Shapes(self.sizer, self.size_names, self._fixed, shapes.FOR_ANY_C)
+        if marks is not None and self.reaches_region():
+            large = shapes.Shapes(self.sizer, self.size_names, self.fixed, shapes.FOR_ANY_C)
             yield from large.all(marks)
 
     def _expected(self, sizing: Sizing, inputs: Inputs) -> Outcome:
@@ -165,7 +175,7 @@ class _WholeFunction(Original):
         return outcome
 
 
-class _EvenFunction(_WholeFunction):
+class _EvenFunction(WholeFunction):
     """One value for all sizes and unused numbers passes most checks of shapes and flags."""
 
     def __init__(self, kernel: CKernel, fp: FpMode) -> None:
@@ -178,12 +188,12 @@ class _EvenFunction(_WholeFunction):
 
     def _sizings(self, tile: int, marks: Sequence[int] | None) -> Iterator[Sizing]:
         for value in chain(_EVEN_SIZES, map(self._common, self._large(marks))):
-            found = self.sizer.near(dict.fromkeys(self.sizer.knobs, value), self._fixed)
+            found = self.sizer.near(dict.fromkeys(self.sizer.knobs, value), self.fixed)
             if found and found.within(COMPILED_WORK):
                 yield found
 
     def _common(self, sizing: Sizing) -> int:
-        free = (value for name, value in self.named(sizing).items() if name not in self._fixed)
+        free = (value for name, value in self.named(sizing).items() if name not in self.fixed)
         return min(free, default=max(sizing.knobs.values(), default=1))
 
     def _expected(self, sizing: Sizing, inputs: Inputs) -> Outcome:
@@ -220,6 +230,7 @@ def _function(
     fp: FpMode,
     flags: Sequence[str],
     spare: NDArray[np.int64] | None = None,
+    probe: Probe | None = None,
 ) -> Function:
     """The function of the region's name in a file, called like the region's program.
 
@@ -247,7 +258,8 @@ def _function(
     result = None if signature.result is None else np.zeros((), signature.result.numpy)
     if result is not None:
         call = f"*(__typeof__({call[:-1]}) *){harness.address_of(result)} = {call}"
-    body += [call, *(line for name in copied for line in harness.read_back(name))]
+    body += harness.timed(probe, [call])
+    body += [line for name in copied for line in harness.read_back(name)]
     source = toolchain.run([*_command(region, fp), "-E", "-P", "-x", "c", str(path.absolute())])
     if not re.search(rf"\b{re.escape(program.name)}\s*\(", source):
         raise SourceError(f"the file has no function `{program.name}`", Place(str(path), 1))

@@ -29,6 +29,7 @@ from loopwright.testing.interpreter import Machine
 
 _ENTRY = "loopwright_harness"
 _EXPORTED = '__attribute__((visibility("default")))'
+_FENCE = '__asm__ __volatile__("" : : : "memory");'
 _ARENA = """\
 static void *lwh_new(void **arena, unsigned long long bytes) {
   void **block = __builtin_calloc(bytes + 256, 1);
@@ -50,6 +51,22 @@ _RELEASE = [
 _Measure = Callable[[dict[str, Any], Callable[[], dict[str, int]]], int]
 
 
+class Probe:
+    """What a harness notes of its last call: the seconds in the user's code, without the copies
+    round it, and whether a block of `opt` fell back on the original loops."""
+
+    def __init__(self) -> None:
+        self.cells = np.zeros(2)
+
+    @property
+    def seconds(self) -> float:
+        return float(self.cells[0])
+
+    @property
+    def fell_back(self) -> bool:
+        return bool(self.cells[1])
+
+
 class Harness:
     def __init__(self, region: Region) -> None:
         self._region, self._program = region, region.program
@@ -66,6 +83,18 @@ class Harness:
     def address_of(self, array: NDArray[Any]) -> str:
         """An integer that is the address of an array, which the harness keeps alive."""
         return self._measure(lambda *_: array.ctypes.data)
+
+    def timed(self, probe: Probe | None, lines: list[str]) -> list[str]:
+        if probe is None:
+            return lines
+        cells = f"((volatile double *){self.address_of(probe.cells)})"
+        # The clock is declared under a name of our own, since the user's file may declare it too.
+        clock = 'extern double lwh_clock(void) __asm__("omp_get_wtime");'
+        start = [clock, f"{cells}[1] = 0;", f"{cells}[0] = -lwh_clock();", _FENCE]
+        return [*start, *lines, _FENCE, f"{cells}[0] += lwh_clock();"]
+
+    def falling_back(self, probe: Probe | None) -> str:
+        return "" if probe is None else f"((double *){self.address_of(probe.cells)})[1] = 1;"
 
     def operands_of(self, variable: str) -> dict[str, Operand]:
         named = (*self._program.parameters, *self._program.array)

@@ -15,7 +15,7 @@ from loopwright.ir.program import Program
 from loopwright.ir.region import BakedFacts, Region, Subscript
 from loopwright.ir.types import FpMode
 from loopwright.runtime import blas
-from loopwright.testing.c_harness import Harness, is_plain
+from loopwright.testing.c_harness import Harness, Probe, is_plain
 
 # These need no library at run time.
 TRAPS = (
@@ -26,7 +26,12 @@ _CLAUSE = re.compile(r"(private|reduction) ?\(([^)]*)\)")
 
 
 def original(
-    kernel: Kernel, fp: FpMode, *, optimised: bool = False, flags: tuple[str, ...] = ()
+    kernel: Kernel,
+    fp: FpMode,
+    *,
+    optimised: bool = False,
+    flags: tuple[str, ...] = (),
+    probe: Probe | None = None,
 ) -> Callable[..., Any]:
     """The user's text, called like the kernel's compiled program.
 
@@ -35,7 +40,8 @@ def original(
     """
     assert isinstance(kernel, CKernel)
     region = region_of(kernel)
-    return _compiled(region, region.excerpt.text, fp, flags if optimised else ("-O1", *flags))
+    flags = flags if optimised else ("-O1", *flags)
+    return _compiled(region, Harness(region), region.excerpt.text, fp, flags, probe)
 
 
 def representable(kernel: Kernel) -> Condition:
@@ -59,22 +65,37 @@ def _clauses(text: str) -> list[tuple[str, str]]:
     return [clause for pragma in pragmas for clause in _CLAUSE.findall(pragma)]
 
 
-def spliced(kernel: Kernel, scheduled: Program, fp: FpMode) -> Callable[..., Any]:
+def spliced(
+    kernel: Kernel, scheduled: Program, fp: FpMode, probe: Probe | None = None
+) -> Callable[..., Any]:
     """The block that `opt` would put in the region's place, with its tests and the original."""
     assert isinstance(kernel, CKernel)
     region = region_of(kernel)
-    text = region.excerpt.text
+    harness = Harness(region)
+    text = f"{harness.falling_back(probe)}\n{region.excerpt.text}"
     if region.obstacle is None:
         # The harness gives the variables types that suit any size, and has no macros.
         # It has the block's own variables too, and must not be left.
         bare = replace(region, baked=BakedFacts(), results={}, departures=(), distances=())
         lines = replacement(bare, scheduled, fp=fp)
         text = "\n".join(text if line is None else line for line in lines)
-    return _compiled(region, text, fp, blas.wheel_flags() if "cblas_" in text else ())
+    return _compiled(region, harness, text, fp, libraries(text), probe)
 
 
-def _compiled(region: Region, text: str, fp: FpMode, flags: tuple[str, ...]) -> Callable[..., Any]:
-    harness, excerpt = Harness(region), region.excerpt
+def libraries(text: str) -> tuple[str, ...]:
+    """The flags that link what `opt`'s output calls."""
+    return blas.wheel_flags() if "cblas_" in text else ()
+
+
+def _compiled(
+    region: Region,
+    harness: Harness,
+    text: str,
+    fp: FpMode,
+    flags: tuple[str, ...],
+    probe: Probe | None,
+) -> Callable[..., Any]:
+    excerpt = region.excerpt
     before: list[str] = []
     body: list[str] = []
     copied = []
@@ -121,7 +142,16 @@ def _compiled(region: Region, text: str, fp: FpMode, flags: tuple[str, ...]) -> 
     after = [line for name in copied for line in harness.read_back(name)]
     return harness.load(
         before,
-        [*body, *braced("", [*constants, *braced("", [*opening, text, *closing, *after])])],
+        [
+            *body,
+            *braced(
+                "",
+                [
+                    *constants,
+                    *braced("", [*opening, *harness.timed(probe, [text]), *closing, *after]),
+                ],
+            ),
+        ],
         fp,
         flags,
     )

@@ -327,7 +327,7 @@ class Original:
             raise NotApplicable(message, place)
         sizes = {name: operator.index(value) for name, value in sizes.items()}
         fit = all(abs(value) <= sys.maxsize for value in sizes.values())
-        sizing = self.sizer.filling(work, {**self._fixed, **sizes}) if fit else None
+        sizing = self.sizer.filling(work, {**self.fixed, **sizes}) if fit else None
         if sizing is None:
             raise NotApplicable(f"the kernel cannot run with {bindings(sizes)}", place)
         # The inputs, the expected outcome and the copy that is being run are all held at once.
@@ -337,7 +337,7 @@ class Original:
         return sizing
 
     @property
-    def _fixed(self) -> Mapping[str, int]:
+    def fixed(self) -> Mapping[str, int]:
         """The sizes that a caller cannot choose."""
         return {}
 
@@ -352,9 +352,9 @@ class Original:
 
     def _pinned(self, sizes: Mapping[str, int]) -> Iterator[Sizing]:
         largest, rng = self.sized(sizes, COMPILED_WORK), random.Random(0)
-        for scale in (1, 9, 40) if {*self.size_names} - {*sizes, *self._fixed} else ():
+        for scale in (1, 9, 40) if {*self.size_names} - {*sizes, *self.fixed} else ():
             scales = dict.fromkeys(self.sizer.knobs, scale)
-            found = self.sizer.around(rng, scales, {**self._fixed, **sizes})
+            found = self.sizer.around(rng, scales, {**self.fixed, **sizes})
             if found and found.within(COMPILED_WORK):
                 yield found
         yield from (largest, largest)

@@ -1,0 +1,88 @@
+"""A few limits on amounts of work, such that the points which pass any of them gain the most."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from loopwright.auto.cycles import Mask, Samples
+from loopwright.ir.choice import Amount, Comparison
+
+_Test: TypeAlias = tuple[Amount, Comparison]
+Limits: TypeAlias = dict[_Test, int]
+
+_MOST_TESTS = 4
+# What a test must gain over all points; and each of its factors, so that the shorter one wins a tie.
+_TEST_EARNS, _FACTOR_EARNS = 2, 0.3
+_THIN = (2, 3, 4, 5, 6, 7, 8)
+# The estimates bear out no finer steps.
+_ROUND = (*_THIN, *(n * 10**k for k in range(10) for n in (10, 15, 20, 25, 30, 40, 50, 70)))
+
+
+def taken_by(limits: Limits, amounts: Mapping[Amount, Samples], count: int) -> Mask:
+    taken = np.zeros(count, bool)
+    for (amount, op), limit in limits.items():
+        taken |= (amounts[amount] < limit) == (op == "<")
+    return taken
+
+
+class LimitSearch:
+    """`amounts` and `gains` have a value for each point. The comparisons are `<` and `>=`."""
+
+    def __init__(
+        self, amounts: Mapping[Amount, Samples], gains: Samples, ops: Sequence[Comparison]
+    ) -> None:
+        self._amounts, self._gains = amounts, gains
+        self._tests = [(amount, op) for amount in amounts for op in ops]
+        self._ranks = {a: np.searchsorted(_ROUND, each, "right") for a, each in amounts.items()}
+
+    def best(self) -> Limits:
+        """A first test of the work would rise to take in the thin points too, and much else. So a
+        second search sees to those before."""
+        sizes = [test for test in self._tests if _factors(test) == 1 and test[1] == "<"]
+        thin = self._extended({}, sizes, len(_THIN), _MOST_TESTS - 1)
+        starts: list[Limits] = [{}, thin]
+        found = (self._extended(each, self._tests, len(_ROUND), _MOST_TESTS) for each in starts)
+        return max(map(self._refined, found), key=self._merit)
+
+    def _extended(self, limits: Limits, tests: list[_Test], reach: int, most: int) -> Limits:
+        """With the best further test, for as long as one earns its place."""
+        while len(limits) < most and (unused := [each for each in tests if each not in limits]):
+            left = self._left_by(limits)
+            found = {each: self._limit(each, left, reach) for each in unused}
+            test = max(found, key=lambda each: found[each][0])
+            if found[test][0] <= 0:
+                break
+            limits = {**limits, test: found[test][1]}
+        return limits
+
+    def _refined(self, limits: Limits) -> Limits:
+        """Each test is chosen again, now that the others are known."""
+        for test in list(limits):
+            others = {each: limit for each, limit in limits.items() if each != test}
+            limits = self._extended(others, self._tests, len(_ROUND), len(others) + 1)
+        return limits
+
+    def _left_by(self, limits: Limits) -> Samples:
+        return np.where(taken_by(limits, self._amounts, len(self._gains)), 0, self._gains)
+
+    def _merit(self, limits: Limits) -> float:
+        return float(self._gains.sum() - self._left_by(limits).sum() - sum(map(_price, limits)))
+
+    def _limit(self, test: _Test, gains: Samples, reach: int) -> tuple[float, int]:
+        """What the test nets with the best of the first `reach` limits, and that limit."""
+        amount, op = test
+        below = np.cumsum(np.bincount(self._ranks[amount], gains, len(_ROUND)))[:reach]
+        totals = below if op == "<" else gains.sum() - below
+        # Of the limits that take the same points, the one in the middle.
+        best = np.flatnonzero(totals >= totals.max() - 1e-6)
+        at = best[len(best) // 2]
+        return float(totals[at]) - _price(test), _ROUND[at]
+
+
+def _factors(test: _Test) -> int:
+    return sum(map(len, test[0]))
+
+
+def _price(test: _Test) -> float:
+    return _TEST_EARNS + _FACTOR_EARNS * _factors(test)
