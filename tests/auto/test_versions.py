@@ -7,8 +7,11 @@ import numpy as np
 import pytest
 
 import loopwright as lw
+from loopwright.auto.cycles import cycles
+from loopwright.auto.limits import LimitSearch
 from loopwright.emit.region import rewrite
 from loopwright.frontend.c.kernel import region_of
+from loopwright.ir.affine import var
 
 TARGET = lw.Target(cores=4)
 
@@ -149,3 +152,46 @@ def test_a_region_that_gains_nothing_runs_its_own_text(tmp_path):
         "void f(int n, double *a) { for (int i = 1; i < n; i++) a[i] *= a[i - 1]; }"
     )
     assert str(lw.optimize(lw.from_c(path, function="f")).log) == 'version("True")\n'
+
+
+def smoothed(u: lw.f32[:]):
+    t = np.zeros(len(u), np.float32)
+    for i in range(1, len(u) - 1):
+        for d in range(-1, 2):
+            t[i] += u[i + d]
+    for i in range(len(u)):
+        u[i] = t[len(u) - 1 - i]
+
+
+def test_the_sources_locals_lie_on_the_stack_while_they_fit():
+    schedule = lw.Schedule(lw.kernel(smoothed))
+    schedule.version("len(u) < 5000")
+    small, _, rest = schedule.to_c().partition("int smoothed(")[2].partition("return 0;")
+    assert "t_room[1024]" in small and "room" not in rest and "for (int64_t d" not in small
+    compiled = schedule.compile()
+    for length in 0, 1, 3, 1007, 1008, 1023, 1024, 1025, 4999, 5000:
+        expected = np.random.default_rng(0).random(length, np.float32)
+        compiled(actual := expected.copy())
+        smoothed(expected)
+        assert np.array_equal(actual, expected)
+
+
+def test_a_chain_through_a_temporary_is_seen_to_be_slow():
+    def relaxed(u: lw.f64[:, :]):
+        n, m = u.shape
+        for i in range(1, n - 1):
+            for j in range(1, m - 1):
+                mean = 0.25 * (u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1])
+                u[i, j] += 1.5 * (mean - u[i, j])
+
+    sizes = {"n": np.array([1002.0]), "m": np.array([1002.0])}
+    assert cycles(lw.Schedule(lw.kernel(relaxed))._program, sizes, TARGET).work > 12e6
+
+
+def test_thin_points_get_a_test_of_their_own_and_spare_the_large_ones():
+    n, m = (each.ravel() for each in np.meshgrid(*[np.geomspace(1, 4096, 37).round()] * 2))
+    rows, columns = (((var(name),),) for name in "nm")
+    area = ((var("n"), var("m")),)
+    gains = np.where((n * m < 500) | (m < 4), 1.0, -0.1)
+    limits = LimitSearch({area: n * m, rows: n, columns: m}, gains, ["<"]).best()
+    assert limits == {(area, "<"): 500, (columns, "<"): 4}

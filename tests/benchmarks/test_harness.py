@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,10 @@ from benchmarks import tables
 from benchmarks.contest import Contest, Entry, Result
 from benchmarks.contestants import REFERENCE, Compiler
 from benchmarks.kernels import CASES
+from benchmarks.shapes import Shaper
+from benchmarks.slowdowns import Duel, Measurement
+from loopwright.frontend.kernel import program_of
+from loopwright.ir.affine import var
 
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
@@ -92,3 +97,43 @@ def test_a_run_writes_a_table_json_and_a_chart(command, options, finishers, tmp_
     assert entries[-1]["facts"].keys() >= {"optimise_seconds", "peak_megabytes", "compile_seconds"}
     assert finishers[-1] in (tmp_path / f"{command}.md").read_text()
     assert (tmp_path / f"{command}.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_thin_shapes_cut_each_size_and_keep_their_work():
+    shaper = Shaper(CASES["fir"])
+    shapes = shaper.shapes()
+    assert [each.kind for each in shapes[:4]] == ["large", "medium", "small", "tiny"]
+    thin = [tuple(each.loops.values()) for each in shapes[4:]]
+    assert [n for n, _ in thin[:3]] == [taps for _, taps in thin[3:]] == [1, 2, 3]
+    assert all(n * taps > 10**5 for n, taps in thin)
+    y, x, taps = shaper.arguments(shapes[-1])
+    assert len(x) == len(y) + len(taps) - 1
+
+
+def test_the_shapes_sweep_notices_a_wrong_result():
+    case = CASES["polynomial_product"]
+    program = program_of(case.kernel)
+    halved = tuple(replace(s, domain=s.domain & (var("j") > 3)) for s in program.statements)
+    (right,), (wrong,) = (
+        Duel(case, each, "fma").measurements(["tiny"])
+        for each in (program, replace(program, statements=halved))
+    )
+    assert right.fault is None and wrong.fault.startswith("c[0] is")
+
+
+def test_a_fixed_cost_is_forgiven_but_is_no_gain():
+    def ratio(**seconds):
+        return Measurement("kernel", "tiny", {}, "", seconds).ratio
+
+    assert ratio(plain=20e-9, c=25e-9, python=900e-9) == 1
+    assert ratio(plain=1e-6, c=1e-6, python=3e-6) == pytest.approx(0.5)
+
+
+def test_the_shapes_sweep_prints_the_worst_ratio_first(tmp_path):
+    words = ["shapes", "fir", "--kind", "tiny", "--kind", "small", "-o", tmp_path]
+    root = Path(__file__).parents[2]
+    subprocess.run([sys.executable, "-m", "benchmarks", *words], cwd=root, check=True)
+    found = json.loads((tmp_path / "shapes.json").read_text())["results"]
+    first, second = (Measurement(**each) for each in found)
+    assert first.ratio <= second.ratio
+    assert f"fir, {first.kind}" in (tmp_path / "shapes.md").read_text().splitlines()[2]

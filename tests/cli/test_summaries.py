@@ -1,0 +1,73 @@
+"""`opt` and `bench` say which calls run what."""
+
+import re
+
+import pytest
+
+SCALE = """void f(int n, int m, double *b, const double *a) {
+  for (int i = 0; i < n; i++)
+    for (int j = 0; j < m; j++)
+      b[i * m + j] = 2 * a[i * m + j];
+}
+"""
+STEPS = 'version("n * m < 2000")\nreverse("j")\nversion("m < 3")\nparallelize("i")\n'
+
+
+@pytest.fixture(autouse=True)
+def little_work(monkeypatch):
+    monkeypatch.setattr("loopwright.testing.bench._WORK", 40_000)
+    monkeypatch.setattr("loopwright.testing.bench._LESSER_WORK", (1000,))
+    monkeypatch.setattr("loopwright.testing.bench._MOST_RUNS", 2)
+
+
+def test_opt_lists_versions_and_guards_apart_from_its_output(run):
+    result = run("opt k.c:f --schedule steps", k_c=SCALE, steps=STEPS)
+    assert result.status == 0 and "note:" not in result.out
+    assert [line.partition(": note: ")[2] for line in result.err.splitlines()] == [
+        "the source's order runs if n * m < 2000",
+        "the light version runs if m < 3",
+        "the full version runs at all other sizes",
+        "the source's loops run if b overlaps a",
+    ]
+
+
+def test_cores_decide_whether_there_are_threads(run):
+    assert "omp parallel" in run("opt k.c:f --cores 8", k_c=SCALE).out
+    assert "omp parallel" not in run("opt k.c:f --cores 1").out
+    assert run("opt k.c:f --cores 0").status == run("bench k.c:f --cores 0").status == 2
+
+
+def test_bench_sweeps_the_emitted_file_when_it_has_no_sizes(run):
+    result = run("bench k.c:f --schedule steps --cores 2", k_c=SCALE, steps=STEPS)
+    assert "runs      the full version\n  timed     the whole function" in result.out
+    swept = re.findall(r"x with n = (\d+), m = (\d+): (.*)", result.out)
+    assert {ran for *_, ran in swept} == {"the source's order"} and len(swept) == 3
+    result = run("bench k.c:f --schedule steps --size n=5000,m=2")
+    assert "runs      the light version" in result.out and "x with" not in result.out
+
+
+def test_bench_tells_when_a_guard_fails(run):
+    source = """void f(int n, double *a) {
+      #pragma omp parallel for num_threads(2)
+      for (int i = 0; i < n; i++) a[i] += 1;
+      #pragma omp parallel for num_threads(3)
+      for (int i = 0; i < n; i++) a[i] *= 2;
+    }"""
+    result = run("bench k.c:f --schedule steps --size n=50", k_c=source, steps="")
+    assert "runs      the source's loops, since a guard failed" in result.out
+
+
+def test_bench_names_the_guard_that_its_sizes_break(run):
+    source = """void f(int n, int m, int ld, double *a) {
+      for (int i = 0; i < n; i++)
+        for (int j = 0; j < m; j++) a[i * ld + j] += 1;
+    }"""
+    result = run("bench k.c:f --schedule steps --size n=5,m=9,ld=4", k_c=source, steps="")
+    assert result.status == 2 and re.search(r"the guard .*ld.* fails, so such a call", result.err)
+
+
+def test_bench_times_the_region_of_a_function_that_does_not_get_there(run):
+    source = SCALE.replace("{\n", "{\n  if (n != 77) return;\n#pragma scop\n", 1)
+    source = source.replace("j];\n}", "j];\n#pragma endscop\n}")
+    result = run("bench k.c --schedule steps --size n=20,m=20", k_c=source, steps="")
+    assert "timed     the region alone" in result.out
