@@ -24,7 +24,9 @@ def overwritten(x: lw.f64[:, :], at: int, stop: int):
         x[0, j] *= 3
 
 
-@pytest.mark.parametrize(("function", "held"), [(sums, True), (crossed, False), (overwritten, False)])
+@pytest.mark.parametrize(
+    ("function", "held"), [(sums, True), (crossed, False), (overwritten, False)]
+)
 def test_other_accesses_may_meet_the_sum(function, held):
     schedule = lw.Schedule(lw.kernel(function))
     assert ("x_held" in schedule.to_c()) == held

@@ -12,7 +12,7 @@ _Test: TypeAlias = tuple[Amount, Comparison]
 Limits: TypeAlias = dict[_Test, int]
 
 _MOST_TESTS = 4
-# What a test must gain over all points; and each of its factors, so that the shorter one wins a tie.
+# What a test must gain over all points; and each of its factors, so that shorter ones win.
 _TEST_EARNS, _FACTOR_EARNS = 2, 0.3
 _THIN = (2, 3, 4, 5, 6, 7, 8)
 # The estimates bear out no finer steps.
