@@ -51,7 +51,7 @@ def test_a_failure_is_shrunk_and_its_command_reproduces_it(tmp_path):
     [("__builtin_trap();", "survives"), ("for (volatile int on = 1; on;) {}", "ends")],
 )
 def test_the_fuzzer_outlives_compiled_code_that_crashes_or_hangs(tmp_path, statement, promise):
-    work = "lines += [*body.work,"
+    work = "return [*lines, *body.work,"
     fault = {"file": "emit/function.py", "right": work, "wrong": f"{work} {statement!r},"}
     faulty = plant(fault | {"name": promise}, tmp_path / "planted")
     limits = tmp_path / "planted" / SOURCE.name / "fuzz" / "isolation.py"
