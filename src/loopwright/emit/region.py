@@ -15,6 +15,7 @@ from loopwright.emit.names import comment_lines, identifiers, legal
 from loopwright.emit.overflow import size_limit
 from loopwright.emit.region_asserts import assertions
 from loopwright.emit.region_overlap import Overlap
+from loopwright.emit.region_strides import strides
 from loopwright.emit.region_team import in_users_team
 from loopwright.emit.text import Text, braced, branches
 from loopwright.ir.affine import TRUE, Affine, Condition, conjuncts, var
@@ -255,7 +256,12 @@ class _Writer:
                 replace(each, if_changed=False) if each.target.array in copied else each
                 for each in variant.statements
             )
-            return self._block(replace(variant, statements=statements), self._cells(bound))
+            variant, cells = replace(variant, statements=statements), self._cells(bound)
+            general = self._block(variant, cells)
+            if not (ones := strides(region.program)):
+                return general
+            test = " && ".join(f"{self._names[name]} == 1" for name in ones)
+            return branches(test, self._block(variant, cells, ones=ones), general)
 
         loops = block(program)
         for version in reversed(self._versions):
@@ -300,24 +306,30 @@ class _Writer:
                     operand, variable=bound[name], route=operand.route[steps:], ranks=ranks
                 )
             subscripts = [f"{{{number}}}" for number in range(len(array.shape))]
-            if max(operand.ranks, default=0) > 1:
+            if (rank := operand.flat_rank) > 1:
                 flat = subscripts[0]
                 for extent, subscript in zip(
-                    filter(None, array.shape), subscripts[1:], strict=True
+                    filter(None, array.shape[:rank]), subscripts[1:rank], strict=True
                 ):
                     flat = f"{_grouped(flat)} * {_grouped(self._template(extent))} + {subscript}"
-                subscripts = [
-                    f"{self._starts[operand.offset]} + {flat}" if operand.offset else flat
-                ]
+                flat = f"{self._starts[operand.offset]} + {flat}" if operand.offset else flat
+                subscripts[:rank] = [flat]
             cells[name] = operand.spelled(subscripts)
         return cells
 
     def _template(self, extent: Affine) -> str:
         return spell_affine(extent, {name: f"{{{name}}}" for name in extent.names})
 
-    def _block(self, program: Program, cells: Mapping[str, str], computes: str = "") -> list[str]:
+    def _block(
+        self,
+        program: Program,
+        cells: Mapping[str, str],
+        computes: str = "",
+        ones: Sequence[str] = (),
+    ) -> list[str]:
         sizes = tuple(each if each.name == computes else Size(each.name) for each in program.sizes)
         given = {each.name: self._names[each.name] for each in sizes if each.name != computes}
+        given |= dict.fromkeys(ones, "1")
         avoid = {*self._region.macros, self._ok}
         return emit_block(
             replace(program, sizes=sizes), cells, given, avoid, [f"{self._ok} = 0;"], self._fp

@@ -5,7 +5,7 @@ from string import Template
 
 from loopwright.emit.indices import spell_affine, spell_condition
 from loopwright.emit.text import braced
-from loopwright.ir.affine import TRUE, Affine
+from loopwright.ir.affine import TRUE, Affine, var
 from loopwright.ir.region import Footprint, MemoryRange, Region
 
 _ADDRESS = "__UINTPTR_TYPE__"
@@ -99,7 +99,10 @@ class Overlap:
     def _ends(self, span: MemoryRange) -> tuple[str, str]:
         """The address of its first byte, and of the one after its last."""
         operand = self._region.operands[span.operand]
-        whole = operand.spelled([self._names[row.name] for row in span.rows], span.steps)
+        rows = [self._names[row.name] for row in span.rows]
+        if rows and operand.flat_rank > 1:
+            rows = [f"(long long)({self._offset(span, tuple(var(r.name) for r in span.rows))})"]
+        whole = operand.spelled(rows, span.steps)
         # A table's entries are read only in rows that exist, and `sizeof` may evaluate its operand.
         typical = operand.spelled([], span.steps)
         if span.corners is None:
@@ -118,7 +121,7 @@ class Overlap:
         """In elements. A flat subscript's rows are multiplied out as addresses, which may wrap."""
         text = self._spell(corner[0])
         if len(corner) > 1:
-            extents = filter(None, self._region.program.array[span.operand].shape)
+            extents = filter(None, self._region.program.array[span.operand].shape[: len(corner)])
             for index, extent in zip(corner[1:], extents, strict=True):
                 rows = f"({_ADDRESS})({text}) * ({self._spell(extent)}) + " * (text != "0")
                 text = rows + (self._spell(index) if text == "0" else f"({self._spell(index)})")

@@ -34,7 +34,8 @@ class Operand:
 
     The route of `w->p[i].v` is `(POINTER, "p", POINTER, "v")`. `ranks` says how many of the
     program's dimensions each subscript stands for: 0 for that of `w`, which is always zero, and
-    more than 1 for a flat subscript. The route may be followed only where `reachable` holds.
+    more than 1 for a flat subscript, which only the first that varies can be. The route may be
+    followed only where `reachable` holds.
     """
 
     variable: str
@@ -47,6 +48,11 @@ class Operand:
     is_automatic: bool = False
     # A size that each flat subscript adds. The output moves the start by it, and takes it as zero.
     offset: str | None = None
+
+    @property
+    def flat_rank(self) -> int:
+        """How many dimensions the first subscript that varies stands for."""
+        return max(self.ranks, default=0)
 
     def spelled(self, subscripts: list[str], steps: int | None = None) -> str:
         """The C for the route, or for its first `steps`, given each subscript that is not zero."""

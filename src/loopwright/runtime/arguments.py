@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from loopwright.ir.program import Array, Program
+from loopwright.ir.program import Array, Extent, Program
 from loopwright.ir.types import DType, i64
 
 NDArray: TypeAlias = np.ndarray[Any, np.dtype[Any]]
@@ -84,10 +84,17 @@ def as_array(value: Any, array: Array, program: Program) -> NDArray:
     if not rank and plain.size == 1:
         return plain.reshape(())
     # C lets a matrix be passed as a pointer to its first element.
-    flat = program.language == "c" and plain.ndim == 1 and array.shape[:1] == (None,)
+    flat = program.language == "c" and array.shape[:1] == (None,)
+    flat = flat and plain.ndim == 1 + _measured(array, program)
     if plain.ndim != rank and not flat:
         raise TypeError(f"{who} must have {rank} dimension{'s' * (rank != 1)}, not {plain.ndim}")
     return plain
+
+
+def _measured(array: Array, program: Program) -> int:
+    """How many of its extents only its shape can tell."""
+    values = (size.value for size in program.sizes)
+    return sum(isinstance(each, Extent) and each.array == array.name for each in values)
 
 
 def overlaps_itself(value: NDArray) -> bool:

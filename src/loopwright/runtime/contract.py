@@ -20,7 +20,7 @@ from loopwright.ir.sizes import evaluate
 from loopwright.ir.statement import Statement
 from loopwright.poly.arithmetic import exists
 from loopwright.poly.loopgen import generate_all
-from loopwright.runtime.arguments import subject
+from loopwright.runtime.arguments import passed_rank, subject
 
 Shapes: TypeAlias = Mapping[str, tuple[int, ...]]
 Sizes: TypeAlias = Mapping[str, int]
@@ -61,7 +61,12 @@ class Contract:
             overflow.size_limit(self.program),
         )
         valued = [(size.name, size.value) for size in program.sizes if size.value is not None]
-        self._measured = [(name, value) for name, value in valued if isinstance(value, Extent)]
+        # Counted from the last dimension, since the first ones may be passed flat.
+        self._measured = [
+            (name, Extent(at.array, at.dimension - passed_rank(program.array[at.array])))
+            for name, at in valued
+            if isinstance(at, Extent)
+        ]
         self._formulas = [(name, value) for name, value in valued if not isinstance(value, Extent)]
         parts = (part for _, formula in self._formulas for part in walk(formula))
         self.read_by_sizes = sorted({part.array for part in parts if isinstance(part, Access)})

@@ -14,7 +14,7 @@ from loopwright.emit.signature import FormalParameter
 from loopwright.ir.program import Extent, Program
 from loopwright.ir.sizes import LARGEST_SIZE
 from loopwright.ir.types import bool_
-from loopwright.runtime.arguments import NDArray
+from loopwright.runtime.arguments import NDArray, passed_rank
 from loopwright.runtime.bridge import (
     ArgumentRecord,
     AxisRecord,
@@ -143,8 +143,9 @@ class EntryMaker:
             not placed.strides and value.flags.num & dense and min(value.shape, default=2) >= least
         )
         measures = {size.value: self._slots.get(size.name, -1) for size in program.sizes}
+        merged = passed_rank(program.array[name]) - value.ndim
         axes = tuple(
-            (measures.get(Extent(name, k), -1), *((-1, 0) if is_free else fixed))
+            (measures.get(Extent(name, k + merged), -1), *((-1, 0) if is_free else fixed))
             for k, fixed in enumerate(zip(value.shape, value.strides, strict=True))
         )
         written = name in program.written

@@ -63,8 +63,8 @@ def passed_strides(
     """The strides that the C function takes, by dimension. One that is left out is 1."""
     if len(shape) < len(array.shape):
         # A flat argument that the kernel sees as rows.
-        rows = [strides[0]]
-        for width in filter(None, reversed(array.shape)):
+        rows, flat = list(strides), array.shape[: len(array.shape) - len(shape) + 1]
+        for width in filter(None, reversed(flat)):
             rows.insert(0, (rows[0] * width.evaluate(sizes) + 2**63) % 2**64 - 2**63)
         return dict(enumerate(rows))
     found = dict(enumerate(strides))

@@ -104,7 +104,7 @@ class Harness:
     def pointer(self, name: str) -> tuple[str, str]:
         """A declaration and a value with which the user's variable points at a plain array."""
         operand, array = self._region.operands[name], self._program.array[name]
-        inner = () if max(operand.ranks) > 1 else array.shape[1:]
+        inner = array.shape[operand.flat_rank :]
         rows = "".join(f"[{self._size(extent)}]" for extent in filter(None, inner))
         declaration = f"{operand.c_type} (*{operand.variable}){rows}"
         if array.role != "local":
@@ -178,10 +178,8 @@ class Harness:
 
     def _lengths(self, name: str) -> list[str]:
         """Of each subscript that is not always zero."""
-        ranks = [rank for rank in self._region.operands[name].ranks if rank]
-        if max(ranks, default=0) > 1:
-            return [self._measure(lambda args, _: np.size(args[name]))]
-        return [self._measure(_length(name, dimension)) for dimension in range(len(ranks))]
+        count = sum(map(bool, self._region.operands[name].ranks))
+        return [self._measure(_length(name, number, count)) for number in range(count)]
 
     def _needed(self, array: Array, dimension: int, length: str) -> str:
         """How much of a dimension the program touches, or all of it if that is not known."""
@@ -227,7 +225,8 @@ class Harness:
                 if is_array and array is not None:
                     room = f"(long long)(sizeof {whole} / sizeof {whole}[0])"
                     test += f" && {at} < {room}"
-                    needed = length if rank > 1 else self._needed(array, dimension, length)
+                    own = sum(operand.ranks[:number])
+                    needed = length if rank > 1 else self._needed(array, own, length)
                     setup = [
                         f"if ({needed} > {room}) {{ lwh_status = 1; goto lwh_done; }}"
                     ] * inward
@@ -258,8 +257,14 @@ def _allocation(pointer: str, length: str) -> str:
     return f"if (!{pointer}) *(void **)&{pointer} = lwh_new(&lwh_arena, {size});"
 
 
-def _length(name: str, dimension: int) -> _Measure:
-    return lambda args, _: int(np.shape(args[name])[dimension])
+def _length(name: str, number: int, count: int) -> _Measure:
+    """Of one of `count` subscripts. The first may stand for several dimensions."""
+
+    def measure(args: dict[str, Any], _: object) -> int:
+        shape = np.shape(args[name])
+        return int(shape[number - count] if number else np.prod(shape[: len(shape) - count + 1]))
+
+    return measure
 
 
 def _c_type(dtype: DType) -> str:

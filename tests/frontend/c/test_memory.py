@@ -1,5 +1,6 @@
 """Flat arrays, pointers, structs and helper functions."""
 
+import numpy as np
 import pytest
 
 import loopwright as lw
@@ -302,3 +303,66 @@ def test_a_memset_before_a_functions_loops_stays_outside_its_region(tmp_path):
 void f(int n, double *a) { memset(a, 0, n * sizeof *a); for (int i = 0; i < n; i++) a[i] += i; }"""
     (only,) = lw.from_c(write(tmp_path, text), function="f")._program.statements
     assert only.iterators == ("i",)
+
+
+CELLS = """
+typedef struct { float f[3]; double rest; } cell;
+struct grid { cell *cells; };
+void f(int nx, int ny, int ld, struct grid *g, const cell *s) {
+  for (int j = 0; j < ny; j++)
+    for (int i = 0; i < nx; i++)
+      for (int k = 0; k < 2; k++)
+        g->cells[j * ld + i].f[k] += s[(j + 1) % ny * nx + (i + 1) % nx].f[k + 1];
+}"""
+
+
+def test_a_flat_array_of_structs_has_independent_rows(tmp_path):
+    text = f"""{CELLS}
+cell x[40];
+int main(void) {{
+  struct grid g = {{x}};
+  for (int i = 0; i < 120; i++) x[i / 3].f[i % 3] = i / 7.0f;
+  f(4, 3, 5, &g, x + 14); f(4, 3, 5, &g, x + 13); f(4, 3, 3, &g, x + 20); f(1, 1, 1, &g, x + 1);
+  SHOW(x);
+}}"""
+    script = 'reverse("i")\nparallelize("j")'
+    assert same_results(tmp_path, text, script, function="f") == "new old old new"
+
+
+@pytest.mark.parametrize("shape", [(12, 3), (3, 4, 3)])
+@pytest.mark.parametrize("step", [1, 2])
+def test_rows_of_structs_may_be_passed_flat(tmp_path, shape, step):
+    compiled = lw.Schedule(lw.from_c(write(tmp_path, CELLS), function="f")).compile()
+    source = np.arange(36 * step, dtype="f4")[::step].reshape(shape)
+    for _ in range(2):
+        cells = np.zeros(shape, "f4")
+        compiled(4, 3, 4, cells, source)
+        wanted = np.roll(source.reshape(3, 4, 3), (-1, -1), (0, 1))[..., 1:]
+        assert (cells.reshape(3, 4, 3)[..., :2] == wanted).all()
+
+
+def test_each_pointer_in_a_flat_array_is_tested(tmp_path):
+    text = """
+struct box { double v; };
+struct link { struct box *to; };
+void f(int n, int m, struct link *a) {
+  for (int i = 0; i < n; i++) for (int j = 0; j < m; j++) a[i * m + j].to->v = i + 2 * j;
+}
+struct box x[6];
+int main(void) {
+  struct link a[] = {{x}, {x + 1}, {x + 2}, {x + 3}, {x + 4}, {x + 5}};
+  f(2, 3, a); a[5].to = x + 4; f(2, 3, a); SHOW(x);
+}"""
+    assert same_results(tmp_path, text, 'reverse("j")', function="f") == "new old"
+
+
+@pytest.mark.parametrize("subscript", ["i * inc", "i * inc + at[0]", "i * inc + at[i / 9]"])
+def test_a_stride_of_one_has_loops_of_its_own(tmp_path, subscript):
+    text = f"""
+void f(int n, int inc, double *y, const double *x, const int *at) {{
+  for (int i = 0; i < n; i++) y[i] += x[{subscript}];
+}}
+double a[9], b[60];
+int main(void) {{ int at = 2; FILL(b); f(9, 1, a, b, &at); f(9, 3, a, b, &at); SHOW(a); }}"""
+    assert same_results(tmp_path, text, 'reverse("i")', function="f") == "new new"
+    assert "inc_ == 1" in (tmp_path / "output.c").read_text()

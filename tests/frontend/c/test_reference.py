@@ -33,6 +33,14 @@ void f(void) {
     for (int k = 0; k < AXES; k++) cloud.total += cloud.points[i].at[k] *= cloud.points[i].weight;
   ]]
 }""",
+    "rows of structs": """
+typedef struct { float f[3]; } cell;
+void f(int nx, int ny, cell *d, const double (*s)[2]) {
+  [[
+  for (int j = 0; j < ny; j++)
+    for (int i = 0; i < nx; i++) d[j * nx + i].f[2] += s[j * nx + (i + 1) % nx][1];
+  ]]
+}""",
     "rows and helpers": """
 static double table[8][8];
 static const int shift = 1;

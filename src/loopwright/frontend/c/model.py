@@ -88,14 +88,30 @@ class ProgramParts:
             groups.setdefault(self._analysis.uses[number].storage.name, []).append(number)
         for name, numbers in groups.items():
             uses = [self._analysis.uses[number] for number in numbers]
-            is_flat = len(uses[0].subscripts) == 1
-            if is_flat and (rows := self._delinearised(name, uses)):
+            leading: list[tuple[Affine, ...]] = [()] * len(uses)
+            if self._may_be_flat(uses[0].storage) and (rows := self._delinearised(name, uses)):
                 self._rows[name], self.offsets[name] = rows.extents, rows.offset
-                self.ranks[name] = tuple(r * (1 + len(rows.extents)) for r in self.ranks[name])
-                for number, indices in zip(numbers, rows.indices, strict=True):
-                    self._accesses[number] = Access(name, uses[0].storage.ctype.dtype, indices)
-            else:
-                self._accesses |= {n: self._access(u) for n, u in zip(numbers, uses, strict=True)}
+                ranks, leading = list(self.ranks[name]), rows.indices
+                ranks[ranks.index(1)] += len(rows.extents)
+                self.ranks[name] = tuple(ranks)
+            self._accesses.update(zip(numbers, map(self._access, uses, leading), strict=True))
+
+    def _varying(self, storage: Storage) -> list[Subscript]:
+        """The steps on its route whose subscripts are not always zero."""
+        steps = [step for step in storage.route if isinstance(step, Subscript)]
+        return [step for step, rank in zip(steps, self.ranks[storage.name], strict=True) if rank]
+
+    def _may_be_flat(self, storage: Storage) -> bool:
+        """Whether its first subscript may stand for rows: of numbers, or, in what can never be a
+        local, of arrays and structs, as in `cells[j * nx + i].speed[k]`."""
+        steps = self._varying(storage)
+        if len(steps) < 2:
+            return bool(steps)
+        is_callers = any(step is not Subscript.ARRAY for step in storage.route)
+        is_callers &= storage.variable.declaration is not None
+        subscripts = [step for step in storage.route if isinstance(step, Subscript)]
+        later = subscripts[self.ranks[storage.name].index(1) + 1 :]
+        return is_callers and Subscript.POINTER not in later
 
     def _delinearised(self, name: str, uses: list[SourceAccess]) -> Rows | None:
         views, assumed = self._analysis.indices, self._assumptions.parts
@@ -103,13 +119,15 @@ class ProgramParts:
         if len(flat) == len(uses) and (rows := delinearise(name, flat, views)):
             return rows
         self._assumptions.parts = assumed
-        views.pin([each for stride in strides_of(flat) for size in stride for each in size.names])
+        if len(uses[0].subscripts) == 1:
+            views.pin([n for stride in strides_of(flat) for size in stride for n in size.names])
         return None
 
-    def _access(self, use: SourceAccess) -> Access:
-        indices, reader = [], self._analysis.indices
+    def _access(self, use: SourceAccess, leading: tuple[Affine, ...]) -> Access:
+        """`leading` has the indices that the first subscript stands for, if it is flat."""
+        indices, reader = list(leading), self._analysis.indices
         lookups: list[Expr] = []
-        for view, value in zip(use.subscripts, use.values, strict=True):
+        for view, value in list(zip(use.subscripts, use.values, strict=True))[bool(leading) :]:
             if view and (known := reader.attempt(partial(reader.flatten, view, use.context))):
                 indices.append(known)
             else:
@@ -151,22 +169,26 @@ class ProgramParts:
         if is_local:
             shape = tuple(self._local_extent(storage, touches, at) for at in range(rank))
             return Array(name, dtype, shape, "local")
-        inner = self._rows.get(name) or [self._extent(storage, touches, d) for d in range(1, rank)]
-        return Array(name, dtype, (None, *inner)[:rank], "argument")
+        rows = self._rows.get(name, ())
+        inner = [self._extent(storage, touches, d) for d in range(1 + len(rows), rank)]
+        return Array(name, dtype, (None, *rows, *inner)[:rank], "argument")
+
+    def subscript_of(self, array: str, dimension: int) -> int:
+        """Which of the source's subscripts that vary stands for a dimension."""
+        return max(dimension - len(self._rows.get(array, ())), 0)
 
     def _extent(self, storage: Storage, touches: list[Occurrence], dimension: int) -> Affine:
         """A size for the length of an argument's rows, within which its subscripts must stay."""
-        name = fresh(f"{storage.name}_{dimension}", self._analysis.taken)
+        subscript = self.subscript_of(storage.name, dimension)
+        name = fresh(f"{storage.name}_{subscript}", self._analysis.taken)
         self._analysis.taken.add(name)
         self._extents.append(Size(name, Extent(storage.name, dimension)))
-        steps = [step for step in storage.route if isinstance(step, Subscript)]
-        kept = [step for step, rank in zip(steps, self.ranks[storage.name], strict=True) if rank]
-        is_pointer = kept[dimension] is Subscript.POINTER
+        is_pointer = self._varying(storage)[subscript] is Subscript.POINTER
         self._assume_within(var(name), touches, dimension, even_if_unsure=is_pointer)
         if is_pointer and (length := _reach(touches, dimension)) is not None:
             self.lengths[name] = length
         for at, extent, context, place in self._analysis.shapes.get(storage.variable, ()):
-            if is_pointer or at != dimension:
+            if is_pointer or at != subscript:
                 continue
             if extent is None or not self._analysis.indices.assume(
                 extent.equals(var(name)), context

@@ -267,7 +267,7 @@ class _RegionReader:
             if isinstance(size.value, Extent):
                 storage = self._storages[size.value.array]
                 ctype = storage.variable.ctype
-                for _ in range(size.value.dimension):
+                for _ in range(self._model.subscript_of(storage.name, size.value.dimension)):
                     ctype = ctype.target if isinstance(ctype, ArrayOf | PointerTo) else ctype
                 if isinstance(ctype, ArrayOf) and ctype.extent is not None:
                     with suppress(SourceError):
