@@ -9,5 +9,6 @@ reading → typeof → pointers → expressions → objects → control → depa
 build                             `normalise.propagation`, and then the next two rows
 analysis, headers, indices        iterators, sizes and subscripts, and what that assumes
 model                             arrays, with their shapes and roles
-footprint, survey, baked, excerpt what the rewritten file must check, and the original alone
+footprint, survey, intervals      the memory that the rewritten file must find apart
+baked, excerpt                    what else it must check, and the original alone
 """

@@ -269,7 +269,9 @@ class Footprints:
         program, doubt = self._program, Access(self._fresh("doubt"), i64)
         arguments = tuple(each for each in program.arrays if each.role == "argument")
         locals_ = program.array.keys() - {each.name for each in arguments}
-        survey = Survey(self._model.code, self._wanted, doubt, locals_)
+        survey = Survey(
+            self._model.code, self._wanted, doubt, locals_, lambda: Access(self._fresh("end"), i64)
+        )
         # An offset that the region may yet change through another name could send it anywhere.
         for own, other in (each for pair in pairs for each in (pair, pair[::-1])):
             if own.storage.name in survey.steering and other.is_written and _may_alias(own, other):
@@ -280,7 +282,9 @@ class Footprints:
         least = tuple(each.low.array for each in self._all_ranges)
         greatest = tuple(each.high.array for each in self._all_ranges)
         greatest += (doubt.array,) * (doubt.array in arrays_written(survey.code))
-        ends = (Array(name, i64, (), "argument") for name in least + greatest)
+        ends = [Array(name, i64, (), "argument") for name in least + greatest]
+        scratch = sorted(arrays_written(survey.code).difference(least, greatest))
+        ends += (Array(name, i64, (), "local") for name in scratch)
         made = predicated(replace(program, arrays=(*arguments, *ends)), self._known + survey.code)
         made = replace(made, body=tuple(_concurrent(made, node) for node in made.body))
         return replace(footprint, survey=made, least=least, greatest=greatest)

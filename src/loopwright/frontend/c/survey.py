@@ -2,7 +2,8 @@
 
 It is a slice of the region. For each such subscript there is a *probe*: the loops and tests that
 lead to it, without those that make no difference. A probe may visit more values than the region
-does, but it reads memory only where the region is sure to.
+does, but it reads memory only where the region is sure to. `intervals` then takes out the loops
+whose share of the range has a closed form.
 
     for t in range(steps):                          for p in range(first[0], first[n]):
         for r in range(n):                   ->         low, high = min(low, col[p]), ...
@@ -12,10 +13,11 @@ does, but it reads memory only where the region is sure to.
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import reduce
 from itertools import takewhile
 from typing import NamedTuple
 
+from loopwright.frontend.c.intervals import Interval, enclosed, narrows
 from loopwright.frontend.c.model import is_lookup
 from loopwright.ir.affine import TRUE, Constraint, conjuncts, var
 from loopwright.ir.code import (
@@ -31,15 +33,12 @@ from loopwright.ir.code import (
     expressions,
     items,
     labels_left,
-    map_bodies,
     rewritten,
-    substituted,
 )
 from loopwright.ir.control import INFINITY
 from loopwright.ir.expr import (
     Access,
     Call,
-    Cast,
     Const,
     Expr,
     Holds,
@@ -58,6 +57,7 @@ from loopwright.ir.types import bool_, i64
 
 # With this value, the original runs.
 _TOO_FAR = Const(2 * FARTHEST, i64)
+_NO_DOUBT: Expr = Const(0, i64)
 
 
 class Obstacle(Exception):
@@ -89,7 +89,7 @@ class _Probe(NamedTuple):
 
 class Survey:
     """`wanted` has the ranges that each access belongs to. `doubt` gets `_TOO_FAR` if the offsets
-    of some rows fall."""
+    of some rows fall, or a closed form does not hold. `variable` makes an i64 local."""
 
     def __init__(
         self,
@@ -97,18 +97,23 @@ class Survey:
         wanted: Mapping[Access, list[SubscriptRange]],
         doubt: Access,
         locals_: Collection[str],
+        variable: Callable[[], Access],
     ) -> None:
+        self._variable = variable
+        self._varying = {each.iterator for each in items(code) if isinstance(each, For)}
+        self._varying |= {each.name for each in items(code) if isinstance(each, Let)}
         self._wanted, self._doubt, self._written = wanted, doubt, arrays_written(code)
         # The arrays whose values decide where it reads.
         self.steering: set[str] = set()
-        parts: dict[Code, None] = {}
+        parts: dict[Code, Code] = {}
         for probe in dict.fromkeys(self._sequence(code)):
             if not _reads(probe.code).isdisjoint(locals_):
                 raise probe.fails()
             for part in self._shortened(probe.code):
-                self.steering |= _steering(part)
-                parts[self._updates(part, probe.range)] = None
-        self.code = tuple(item for part in parts for item in part)
+                if part not in parts:
+                    parts[part] = self._recorded(part, probe.range)
+                    self.steering |= _steering(parts[part])
+        self.code = tuple(item for part in parts.values() for item in part)
 
     def _sequence(self, code: Code) -> list[_Probe]:
         probes: list[_Probe] = []
@@ -160,7 +165,10 @@ class Survey:
             return probe.under(test)
         if isinstance(test, Select) and test.otherwise == Const(False, bool_):
             return self._if(test.condition, self._if(test.then, probe, sure), sure)
-        return probe
+        # One that costs nothing to keep may tighten the range, as at the border of an image.
+        is_free = not (arrays_read(test) or _risks((If(test, ()),)))
+        is_free &= names_in(test) & self._varying <= _names(probe.code)
+        return probe.under(test) if is_free and narrows(test, _last(probe.code).value) else probe
 
     def _loop(self, loop: For) -> Iterator[_Probe]:
         changed, first = arrays_written(loop.body), {loop.iterator: loop.start}
@@ -189,8 +197,6 @@ class Survey:
         match last:
             case For() if joined := self._rows_joined(last):
                 parts = [part for each in joined for part in self._shortened(each)]
-            case For(body=(Assign() as probe,)) if ends := _ends(last, probe):
-                parts = [ends]
             case For():
                 parts = [(replace(last, body=each),) for each in self._shortened(last.body)]
             case If(test, then):
@@ -215,7 +221,7 @@ class Survey:
             or not _has_last(rows)
         ):
             return []
-        falls = Select(Call("lt", (stop.value, start.value), bool_), _TOO_FAR, Const(0, i64))
+        falls = Select(Call("lt", (stop.value, start.value), bool_), _TOO_FAR, _NO_DOUBT)
         whole = (
             replace(start, value=substitute(start.value, {at: rows.start})),
             replace(stop, value=substitute(stop.value, {at: rows.last})),
@@ -224,19 +230,26 @@ class Survey:
         runs = Holds(rows.running.substitute({at: rows.start}))
         return [(replace(rows, body=(Assign(self._doubt, falls),)),), (If(runs, whole),)]
 
-    def _updates(self, code: Code, ends: SubscriptRange) -> Code:
-        result: list[Item] = []
-        for item in code:
-            if not isinstance(item, Assign):
-                result.append(map_bodies(item, partial(self._updates, ends=ends)))
-                continue
-            cells = (
-                {"max": self._doubt}
-                if item.target == self._doubt
-                else {"min": ends.low, "max": ends.high}
-            )
-            result += (Assign(end, Call(op, (end, item.value), i64)) for op, end in cells.items())
-        return tuple(result)
+    def _recorded(self, probe: Code, ends: SubscriptRange) -> Code:
+        def update(op: str, end: Access, value: Expr) -> Assign:
+            return Assign(end, Call(op, (end, value), i64))
+
+        def record(found: Interval, conditions: list[Expr]) -> Code:
+            if _last(probe).target == self._doubt:
+                return (update("max", self._doubt, found.high),)
+            code: Code = update("min", ends.low, found.low), update("max", ends.high, found.high)
+            if conditions:
+                doubt = reduce(
+                    lambda rest, test: Select(test, rest, _TOO_FAR), conditions, _NO_DOUBT
+                )
+                code += (update("max", self._doubt, doubt),)
+            return code
+
+        return enclosed(probe, record, self._variable)
+
+
+def _last(probe: Code) -> Assign:
+    return next(item for item in items(probe) if isinstance(item, Assign))
 
 
 def _after(item: Item, probe: _Probe, changed: set[str], may_exit: bool) -> _Probe:
@@ -305,7 +318,10 @@ def _steering(code: Code) -> set[str]:
 
 def _may_run_on(loop: For, probe: Code) -> bool:
     """Whether it is safe, and costs nothing, to probe the iterations that an exit skips."""
-    return not _risks(probe) and isinstance(probe[0], Assign) and bool(_ends(loop, probe[0]))
+    if _risks(probe):
+        return False
+    code = enclosed((replace(loop, body=probe),), lambda *_: (), lambda: _last(probe).target)
+    return not any(isinstance(item, For) for item in items(code))
 
 
 def _has_last(loop: For) -> bool:
@@ -316,37 +332,3 @@ def _has_last(loop: For) -> bool:
         and loop.iterator not in (part.value + at * sign).names
         for part in conjuncts(loop.running)
     )
-
-
-def _ends(loop: For, probe: Assign) -> Code:
-    """The probe in the first and the last iteration, if it lies between those in the others."""
-    narrowed: list[Cast] = []
-    is_exact = abs(loop.step) == 1 or isinstance(probe.value, Index)
-    if not (
-        is_exact and _has_last(loop) and _is_linear(probe.value, loop.iterator, narrowed.append)
-    ):
-        return ()
-    value = probe.value
-    for each in narrowed:
-        fits = Call("eq", (Cast(each, each.value.dtype), each.value), bool_)
-        value = Select(fits, value, _TOO_FAR)
-    code = (replace(probe, value=value),)
-    first, last = (substituted(code, {loop.iterator: at}) for at in (loop.start, loop.last))
-    return (If(Holds(loop.running.substitute({loop.iterator: loop.start})), first + last),)
-
-
-def _is_linear(expr: Expr, iterator: str, narrows: Callable[[Cast], None]) -> bool:
-    """As long as the conversions that `narrows` is told of change no value."""
-    if iterator not in names_in(expr):
-        return True
-    match expr:
-        case Index(value):
-            return iterator not in (value - var(iterator) * value.coefficient(iterator)).names
-        case Cast(value, dtype) if dtype.kind == value.dtype.kind == "int":
-            if dtype.bits < value.dtype.bits:
-                narrows(expr)
-            return _is_linear(value, iterator, narrows)
-        case Call("add" | "sub" | "mul" as op, args) if expr.dtype.kind == "int":
-            is_product = op == "mul" and all(iterator in names_in(each) for each in args)
-            return not is_product and all(_is_linear(each, iterator, narrows) for each in args)
-    return False
