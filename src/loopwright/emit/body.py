@@ -95,12 +95,20 @@ def emit_block(
     ]
     inside = [*dialect.definitions(), *copies, *derived, *body.setup]
     if body.starved is None:
-        return braced("", [*inside, *body.work, *dialect.undefinitions()])
+        return _scoped([*inside, *body.work, *dialect.undefinitions()], context.labels)
     # The original loops run outside the scope of our names, which might hide the user's.
     flag = f"{names.prefix}starved"
     attempt = [f"{flag} = {body.starved};", *branches(f"!{flag}", body.work, []), *body.cleanup]
-    ours = braced("", [*inside, *attempt, *dialect.undefinitions()])
+    ours = _scoped([*inside, *attempt, *dialect.undefinitions()], context.labels)
     return braced("", [f"int {flag};", *ours, *branches(flag, list(fallback), [])])
+
+
+def _scoped(lines: list[str], labels: list[str]) -> list[str]:
+    """A label is the whole function's, with its other blocks, unless it is declared."""
+    if not labels:
+        return braced("", lines)
+    declared = braced("", [f"__label__ {', '.join(dict.fromkeys(labels))};", *lines])
+    return ["{", "__extension__({", *declared[1:-1], "});", "}"]
 
 
 def _formatted(template: str, context: Context) -> Spelling:

@@ -48,6 +48,7 @@ class Context:
         }
         # The variables that have been spelled.
         self.used: set[str] = set()
+        self.labels: list[str] = []
 
     def variable(self, name: str) -> Text:
         self.used.add(name)

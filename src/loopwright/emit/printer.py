@@ -192,7 +192,10 @@ class Printer:
         lines = (
             self._code(item.body, inside) if isinstance(item, Block) else self._while(item, inside)
         )
-        return [*lines, f"{label.name}:;"] if label.name else lines
+        if not label.name:
+            return lines
+        self._context.labels.append(label.name)
+        return [*lines, f"{label.name}:;"]
 
     def _while(self, loop: While, scope: _Scope) -> list[str]:
         test, body = loop.test, loop.body

@@ -48,7 +48,7 @@ def test_every_cell_that_is_read_is_in_the_range(tmp_path):
     """The sum is kept in a register, so each overlap that is missed changes it."""
     functions = "".join(function(n, *each[:3]) for n, each in enumerate(SUBSCRIPTS))
     calls = "".join(
-        f"FILL(x); f{n}(5, s, t, x + to, x + 100, at); printf(\"%a\\n\", x[to]);"
+        f'FILL(x); f{n}(5, s, t, x + to, x + 100, at); printf("%a\\n", x[to]);'
         for n in range(len(SUBSCRIPTS))
     )
     text = f"""{BYTES}{functions}
