@@ -61,6 +61,10 @@ def replacement(
         *(f"{region.exports[name]} *const {out} = &{name};" for name, out in exported.items()),
         f"int {p}ok = {' && '.join(region.baked.checks) or 1};",
         *(line for each in region.distances for line in _distance(each, p)),
+        *(
+            f"_Bool {each.size} = {each.pointer} != 0; (void){each.size};"
+            for each in region.presences
+        ),
         *(f"{c_type} {name} = 0;" for name, c_type in region.results.items()),
         *in_users_team(region, p, writer.attempt()),
         *(f"if ({p}ok && {d.variable} == {d.number}) {d.statement}" for d in region.departures),

@@ -138,6 +138,14 @@ class Distance:
 
 
 @dataclass(frozen=True)
+class Presence:
+    """A size of the block's: whether `pointer`, which the region tests, is not null."""
+
+    size: str
+    pointer: str
+
+
+@dataclass(frozen=True)
 class Departure:
     """The user's `statement`, which leaves the region. It runs after the new loops if they have set
     `variable` to `number`."""
@@ -231,7 +239,7 @@ class Region:
     macros: frozenset[str]
     names: frozenset[str]
     operands: Mapping[str, Operand]
-    # The value that each macro size and declared extent has in the file.
+    # The value that each macro size and declared extent has in the file, and 1 for each presence.
     defaults: Mapping[str, int]
     # How long the rows behind a table of pointers are at least, which C cannot tell.
     lengths: Mapping[str, Affine]
@@ -257,6 +265,7 @@ class Region:
     pointers: tuple[FinalPointer, ...] = ()
     departures: tuple[Departure, ...] = ()
     distances: tuple[Distance, ...] = ()
+    presences: tuple[Presence, ...] = ()
     # Why new loops cannot be known to be right, so that the region must stay as it is.
     obstacle: str | None = None
 

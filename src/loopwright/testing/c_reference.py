@@ -181,6 +181,9 @@ def _pointers(region: Region, harness: Harness) -> tuple[list[str], list[str]]:
     for number, text in enumerate(dict.fromkeys(_first_pointers(region))):
         before.append(f"void *const lwh_kept{number} = (void *){text};")
         after.append(f"*(void **)&{text} = lwh_kept{number};")
+    for optional in region.presences:
+        if optional.size in region.program.parameters:
+            before.append(f"if (!{harness.given(optional.size)}) {optional.pointer} = 0;")
     return before, after
 
 

@@ -41,7 +41,7 @@ int main() { FILL(x); f(24, (double[12]){1}, ONE); f(9, nullptr, ONE); SHOW(x); 
 @pytest.mark.skipif(not CLANG, reason="no compiler for C23")
 def test_a_region_and_its_surroundings_may_be_c23(tmp_path, monkeypatch):
     monkeypatch.setenv("CC", f"{CLANG} -std=c23")
-    assert same_results(tmp_path, MODERN) == "new old"
+    assert same_results(tmp_path, MODERN) == "new new"
     assert lw.Schedule(lw.from_c(tmp_path / "input.c")).difftest()
 
 

@@ -239,12 +239,65 @@ int main(void) {
 
 
 @pytest.mark.parametrize("value", ["b != NULL ? b[i] : 1", "!b || i < 2 ? 1 : b[i]"])
-def test_a_missing_optional_array_takes_the_original(tmp_path, value):
+def test_an_optional_array_may_be_missing(tmp_path, value):
     text = f"""
 void f(int n, double *a, const double *b) {{ for (int i = 0; i < n; i++) a[i] += {value}; }}
 double x[9], y[9];
 int main(void) {{ FILL(y); f(9, x, y); f(9, x, NULL); SHOW(x); }}"""
-    assert same_results(tmp_path, text, 'reverse("i")', function="f") == "new old"
+    assert same_results(tmp_path, text, 'reverse("i")', function="f") == "new new"
+
+
+def test_what_is_behind_a_missing_pointer_is_not_touched(tmp_path):
+    text = """
+struct options { int n; double scale; };
+void f(int n, double *a, double *kept, const double *b, const int *shift, struct options *o) {
+  for (int i = 0; i < n; i++) {
+    double sum;
+    if (b) sum = b[i]; else sum = 2;
+    for (int j = 0; j < n; j++) sum += a[n + j + (shift ? *shift : 0)] * (b ? *b : 1);
+    if (kept != 0) kept[i] = sum;
+    if (o) for (int j = 0; j < o->n; j++) sum *= o->scale;
+    a[i] = sum;
+  }
+}
+double x[30], y[9], z[9];
+int main(void) {
+  int shift = 3;
+  struct options o = {2, 0.7};
+  FILL(x); FILL(y);
+  for (int k = 0; k < 8; k++) f(9, x, k & 1 ? z : 0, k & 2 ? y : 0, k & 4 ? &shift : 0, &o);
+  f(9, x, x, 0, 0, &o); f(9, x, 0, 0, 0, 0);
+  SHOW(x); SHOW(z);
+}"""
+    paths = same_results(tmp_path, text, None, function="f").split()
+    assert paths[:9] == ["new"] * 8 + ["old"]
+
+
+@pytest.mark.parametrize(
+    ("body", "paths"),
+    [
+        ("if (!b) a[i] = 2; else a[i] = b[i];", "new new"),
+        ("if (b) a[i] = b[i]; else a[0] += i;", "new old"),
+        ("a[i] = b ? b[i] : a[0] + 1;", "new old"),
+    ],
+)
+def test_the_case_of_a_missing_array_breaks_no_script(tmp_path, body, paths):
+    text = f"""
+void f(int n, double *a, const double *b) {{ for (int i = 0; i < n; i++) {body} }}
+double x[9], y[9];
+int main(void) {{ FILL(y); f(9, x, y); SHOW(x); f(9, x, NULL); SHOW(x); }}"""
+    assert same_results(tmp_path, text, 'parallelize("i")', function="f") == paths
+    assert [*lw.from_c(tmp_path / "input.c", function="f")._program.statement] == ["S0"]
+
+
+def test_from_python_an_optional_array_is_there_unless_the_call_says_otherwise(tmp_path):
+    body = "for (int i = 0; i < n; i++) a[i] = b ? b[i] : 7;"
+    compiled = lw.Schedule(kernel(tmp_path, "int n, double *a, const double *b", body)).compile()
+    a = np.zeros(2)
+    compiled(2, a, np.ones(2))
+    assert list(a) == [1, 1]
+    compiled(2, a, np.ones(0), b_given=0)
+    assert list(a) == [7, 7]
 
 
 @pytest.mark.parametrize(

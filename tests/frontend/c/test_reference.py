@@ -33,6 +33,12 @@ void f(void) {
     for (int k = 0; k < AXES; k++) cloud.total += cloud.points[i].at[k] *= cloud.points[i].weight;
   ]]
 }""",
+    "an optional array": """
+void f(int n, double *a, const double *b) {
+  [[
+  for (int i = 0; i < n; i++) a[i] = b ? b[i] : 7;
+  ]]
+}""",
     "rows of structs": """
 typedef struct { float f[3]; } cell;
 void f(int nx, int ny, cell *d, const double (*s)[2]) {

@@ -25,7 +25,7 @@ def baked(
     scope = location.site.scope
     types, constants = [], []
     facts: list[str] = []
-    checks = [f"{variable.name} != 0" for variable in code.present]
+    checks = [f"{each.name} != 0" for each in code.present if each not in code.given]
     for storage in (*storages, *code.inspected):
         variable, ctype = [storage.variable, *storage.variable.originals][-1], storage.ctype
         name, declaration = variable.name, variable.declaration

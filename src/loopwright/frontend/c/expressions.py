@@ -29,6 +29,7 @@ from loopwright.frontend.c.types import (
     Number,
     PointerTo,
     Struct,
+    number,
 )
 from loopwright.frontend.c.variables import Variable
 from loopwright.ir.code import (
@@ -39,7 +40,7 @@ from loopwright.ir.code import (
 )
 from loopwright.ir.complex import part_of, with_part
 from loopwright.ir.errors import Place, SourceError
-from loopwright.ir.expr import Const, Expr, arrays_read
+from loopwright.ir.expr import Access, Const, Expr, arrays_read, logical_not
 from loopwright.ir.region import Subscript
 from loopwright.ir.types import bool_, f64, i32, i64
 
@@ -57,8 +58,9 @@ class UnknownCall(SourceError):
 class ExpressionReader(PointerReader):
     def __init__(self, surroundings: Surroundings) -> None:
         super().__init__(surroundings)
-        # Pointers that a loop tests, and that are taken not to be null.
+        # The pointers that a loop tests. Those that may be null have a size that tells.
         self.present: dict[Variable, Place] = {}
+        self.given: dict[Variable, Access] = {}
 
     @abstractmethod
     def initialise(self, path: ObjectPath, value: Value, place: Place, numbered: bool) -> None:
@@ -75,14 +77,25 @@ class ExpressionReader(PointerReader):
         """The value of GNU C's `({ ... })`."""
 
     def test(self, node: Node) -> Expr:
-        """An optional array is taken to be there, which the output checks."""
-        value = self.value(node)
+        return self._truth(self.value(node), node.coord)
+
+    def is_about_presence(self, test: Expr) -> bool:
+        """Whether it only asks if one optional array is there."""
+        return any(test in (each, logical_not(each)) for each in self.given.values())
+
+    def _truth(self, value: Value, place: Place) -> Expr:
+        """Whether an optional array is there is a size, or else assumed and checked."""
         if isinstance(value, Pointer) and self.frame.loops:
             path = value.target
             if (path.route, path.subscripts) == ((Subscript.POINTER,), (_ZERO,)):
-                self.present.setdefault(path.variable, node.coord)
-                return Const(True, bool_)
-        return truth(self.as_number(value, node.coord))
+                self.present.setdefault(variable := path.variable, place)
+                if self.surroundings.assumes_present:
+                    return Const(True, bool_)
+                if variable not in self.given:
+                    name = f"{variable.name}_given"
+                    self.given[variable] = self.block_variable(name, number(bool_), place)
+                return self.given[variable]
+        return truth(self.as_number(value, place))
 
     def value(self, node: Node) -> Value:
         place = node.coord
@@ -255,6 +268,13 @@ class ExpressionReader(PointerReader):
         match left, right:
             case Pointer(), Pointer() if symbol == "-" or symbol in COMPARISONS:
                 return self.compared(symbol, left, right, place)
+            case (Pointer() as pointer, Const(0)) | (Const(0), Pointer() as pointer) if symbol in (
+                "==",
+                "!=",
+            ):
+                self.novelties += 1
+                test = self._truth(pointer, place)
+                return test if symbol == "!=" else operators.unary("!", test, place)
             case Pointer(), _ if symbol in ("+", "-"):
                 return self.moved(symbol, left, self.as_number(right, place), place)
             case _, Pointer() if symbol == "+":

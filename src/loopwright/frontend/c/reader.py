@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from loopwright.frontend.c.baked import baked
@@ -27,8 +28,9 @@ from loopwright.frontend.cases import within_budget
 from loopwright.ir.affine import FALSE
 from loopwright.ir.errors import SourceError, UnprovenSchedule
 from loopwright.ir.program import Extent, Program
-from loopwright.ir.region import Departure, Excerpt, Footprint, Operand, Region
+from loopwright.ir.region import Departure, Excerpt, Footprint, Operand, Presence, Region
 from loopwright.normalise.predicate import predicated
+from loopwright.poly.arithmetic import implies
 
 
 class Candidate(NamedTuple):
@@ -41,12 +43,20 @@ class Candidate(NamedTuple):
 def read_region(
     unit: TranslationUnit, scanner: Scanner, location: Location, allows_bulk: bool
 ) -> Candidate:
-    def read() -> Candidate:
-        reader = _RegionReader(unit, scanner, location, allows_bulk)
-        return Candidate(reader.region(), location, reader.is_novel)
+    def read(assumes_present: bool) -> tuple[Candidate, bool]:
+        reader = _RegionReader(unit, scanner, location, allows_bulk, assumes_present)
+        return Candidate(reader.region(), location, reader.is_novel), reader.tests_pointers
 
     try:
-        return within_budget(read)
+        first, tests_pointers = within_budget(partial(read, True))
+        if tests_pointers and first.region.obstacle is None:
+            with suppress(SourceError, UnprovenSchedule, RecursionError):
+                both = within_budget(partial(read, False))[0].region
+                if both.obstacle is None and (
+                    first.is_novel or _takes_same_steps(both.program, first.region.program)
+                ):
+                    return first._replace(region=both)
+        return first
     except UnprovenSchedule as error:
         raise SourceError(f"the region is too intricate: {error.message}", location.place) from None
     except RecursionError:
@@ -54,9 +64,31 @@ def read_region(
         raise SourceError(message, location.place) from None
 
 
+def _takes_same_steps(both: Program, present: Program) -> bool:
+    """Whether the case of a missing array adds no statement, instance or dependence. Stored scripts
+    were written for the program in which every optional array is there."""
+    if [each.name for each in both.statements] != [each.name for each in present.statements]:
+        return False
+    for new, old in zip(both.statements, present.statements, strict=True):
+        now, before = ({each.access for each in s.references} for s in (new, old))
+        if (
+            (new.iterators, new.target, new.guard) != (old.iterators, old.target, old.guard)
+            or any(each.array in both.written for each in now - before)
+            or any(not each.lookups for each in before - now)
+            or not implies(new.domain, old.domain)
+        ):
+            return False
+    return True
+
+
 class _RegionReader:
     def __init__(
-        self, unit: TranslationUnit, scanner: Scanner, location: Location, allows_bulk: bool
+        self,
+        unit: TranslationUnit,
+        scanner: Scanner,
+        location: Location,
+        allows_bulk: bool,
+        assumes_present: bool,
     ) -> None:
         self._unit, self._scanner, self._location = unit, scanner, location
         self._macros = unit.macros_at(location.tokens.start - 1)
@@ -75,8 +107,10 @@ class _RegionReader:
             allows_bulk,
             location.function,
             self._tokens,
+            assumes_present,
         )
         self._code, code = read_code(surroundings, tree)
+        self.tests_pointers = bool(self._code.present)
         self._storages = dict(self._code.storages.named)
         outermost = list(self._code.frame.blocks[0].values())
         self._exports = {v.name: v.ctype for v in outermost if self._lifetimes.is_read_later(v)}
@@ -142,11 +176,13 @@ class _RegionReader:
             pointers=tuple(code.final_pointers),
             departures=tuple(self._departures()),
             distances=tuple(code.distances.values()),
+            presences=tuple(Presence(given.array, v.name) for v, given in code.given.items()),
             obstacle=code.obstacle or self._confinement(operands.values()) or obstacle,
         )
 
     def _results(self) -> dict[str, str]:
         sizes = {each.size for each in self._code.distances.values()}
+        sizes |= {each.array for each in self._code.given.values()}
         own = (each for each in self._storages.values() if each.variable.is_the_blocks)
         return {each.name: each.ctype.spelling for each in own if each.name not in sizes}
 
@@ -262,7 +298,8 @@ class _RegionReader:
         )
 
     def _defaults(self) -> dict[str, int]:
-        found = {}
+        given = {each.array for each in self._code.given.values()}
+        found = {size.name: 1 for size in self._model.sizes if size.name in given}
         for size in self._model.sizes:
             if isinstance(size.value, Extent):
                 storage = self._storages[size.value.array]

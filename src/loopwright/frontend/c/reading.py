@@ -63,6 +63,8 @@ class Surroundings:
     function: Declaration
     # The region's own.
     tokens: Sequence[Token]
+    # Whether a pointer that a loop tests is taken not to be null.
+    assumes_present: bool
     # The names of the pointers that do not keep one value.
     moving: set[str] = field(default_factory=set)
     # For a pointer from outside that is compared with another: the array that both point into.

@@ -62,7 +62,10 @@ def with_parameters(
         elif declaration is not None and declaration.scope is code.scanner.file_scope:
             shared += [name] * ("const" not in code.types.tree(declaration).quals)
     listed = set(order)
-    order += sorted((name for name in inputs if name not in listed), key=values.__contains__)
+    given = [each.array for each in code.given.values() if each.array in inputs]
+    others = (name for name in inputs if name not in listed and name not in given)
+    order += [*sorted(others, key=values.__contains__), *given]
+    values |= dict.fromkeys(given, 1)
     returned = _type(code, function)
     result = returned.dtype if isinstance(returned, Number) else None
     allocated = frozenset(

@@ -18,7 +18,7 @@ from loopwright.frontend.c.types import VOID, ArrayOf, CType, Number, PointerTo,
 from loopwright.frontend.c.variables import AGES, Variable
 from loopwright.ir.code import Assign, Code, If, arrays_written, labels_left
 from loopwright.ir.errors import Place, SourceError
-from loopwright.ir.expr import Access, Const, Expr
+from loopwright.ir.expr import Access, Const, Expr, Select
 from loopwright.ir.region import Subscript
 from loopwright.ir.types import i32, i64
 from loopwright.normalise.parts import with_parts_joined
@@ -209,6 +209,11 @@ class StatementReader(DepartureReader):
             case [Assign(target, value) as only], [] if kept := extremum(test, value, target):
                 is_shared = self.lifetimes.is_shared(self.storages.named[target.array])
                 self.code.append(replace(only, value=kept, if_changed=is_shared))
+            case [Assign() as first], [Assign() as second] if (
+                first.target == second.target and self.is_about_presence(test)
+            ):
+                # One statement, as it is where the array is taken to be there.
+                self.code.append(replace(first, value=Select(test, first.value, second.value)))
             case _:
                 self.code.append(If(test, tuple(then), tuple(otherwise), node.coord))
 
