@@ -8,7 +8,8 @@ import math
 import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property, reduce
+from dataclasses import replace
+from functools import cached_property, partial, reduce
 from itertools import combinations
 
 import numpy as np
@@ -24,8 +25,10 @@ from loopwright.ir.code import Code, For, If, bodies, items
 from loopwright.ir.control import INFINITY
 from loopwright.ir.errors import ScheduleError
 from loopwright.ir.expr import names_in
+from loopwright.ir.intrinsics.fast import fast_form
 from loopwright.ir.printer import format_affine
 from loopwright.ir.program import Program
+from loopwright.ir.types import FpMode
 from loopwright.lower.work import own_trips
 from loopwright.poly.budget import job
 from loopwright.poly.loopgen import generate
@@ -94,7 +97,9 @@ class _Study:
         self._start, source = start, start._program
         code = generate(source)
         self._sizes = _sampled(source, code)
-        self._source = cycles(source, self._sizes, start.target)
+        self._source = cycles(
+            _computed(source, start.fp, is_source=True), self._sizes, start.target
+        )
         work = _by_point(self._source.work)
         self._kept = (work < _LONGEST_CALL) & (_by_point(self._source.instances) > 0)
         self._work = work[self._kept]
@@ -126,7 +131,8 @@ class _Study:
 
     def _costs(self, candidates: Sequence[Schedule], full: Schedule) -> list[Samples]:
         target, guards = self._start.target, self._guards
-        found = [cycles(each._program, self._sizes, target) for each in (*candidates[1:], full)]
+        programs = (_computed(each._program, each.fp) for each in (*candidates[1:], full))
+        found = [cycles(each, self._sizes, target) for each in programs]
         source = self._work + _by_point(self._source.overhead)[self._kept]
         kernel = self._start.kernel
         if isinstance(kernel, CKernel) and region_of(kernel).teams:
@@ -271,3 +277,11 @@ def _spelled(amount: Amount) -> str:
         return text if text.isidentifier() or amount == ((function,),) else f"({text})"
 
     return " + ".join(" * ".join(map(factor, product)) for product in amount)
+
+
+def _computed(program: Program, fp: FpMode, *, is_source: bool = False) -> Program:
+    """With the operations that its C will have. A C file's source version is the user's text."""
+    if fp != "fast" or (is_source and program.language != "python"):
+        return program
+    change = partial(fast_form, language=program.language)
+    return replace(program, statements=tuple(s.rewritten(change) for s in program.statements))
