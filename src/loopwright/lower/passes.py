@@ -23,7 +23,7 @@ from loopwright.lower.reductions import lower_reductions
 from loopwright.lower.selections import split_selections
 from loopwright.lower.storage import place_locals
 from loopwright.lower.teams import outline_iterations, start_teams
-from loopwright.lower.unrolling import unroll
+from loopwright.lower.unrolling import unroll, unroll_lookups
 from loopwright.lower.unswitching import unswitch_checks
 from loopwright.lower.vectors import use_vector_types
 from loopwright.poly.loopgen import generate
@@ -41,6 +41,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     insert_polls,
     split_selections,
     # Innermost loops, while their bodies are still plain statements.
+    unroll_lookups,
     narrow_counters,
     keep_chains_scalar,
     use_vector_types,

@@ -10,6 +10,8 @@ from loopwright.lower.job import Lowering
 
 # In statements.
 _LONGEST_WRITTEN_OUT = 32
+_FEW_STATEMENTS = 2
+_COPIES = 4
 
 
 def unroll(code: Code, job: Lowering) -> Code:
@@ -30,6 +32,21 @@ def short_loops_unrolled(code: Code) -> Code:
         return copies if straight_line(copies) else (loop,)
 
     return map_all_bands(code, written_out)
+
+
+def unroll_lookups(code: Code, job: Lowering) -> Code:
+    """A histogram or a gather has no vectors, and spends as long on its loop as on its body."""
+    sizes = {size.name for size in job.program.sizes}
+
+    def marked(loop: For) -> Code:
+        body, marks = straight_line(loop.body), loop.marks
+        is_plain = marks.unroll == 1 and not marks.concurrent and 0 < len(body) <= _FEW_STATEMENTS
+        # Bounds from data, as of sparse rows, mostly make short loops.
+        is_long = (span := loop.last - loop.start).terms and span.names <= sizes
+        looks_up = any(each.access.lookups for s in body for each in s.references)
+        return (remarked(loop, unroll=_COPIES) if is_plain and is_long and looks_up else loop,)
+
+    return map_all_bands(code, marked) if job.program.language == "python" else code
 
 
 def unrolled(code: Code, values: Substitution, *, grouped: bool = False) -> Code:
