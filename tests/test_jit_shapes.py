@@ -10,7 +10,7 @@ def test_short_rows_are_written_out_for_each_length():
         return (points - centre) * points[:, -1:]
 
     jitted = lw.jit(centred)
-    for shape in ((2000, 3), (2000, 4), (5, 3), (2000, 5), (0, 3)):
+    for shape in ((2000, 3), (2000, 4), (5, 3), (2000, 5), (0, 3), (1, 300), (2, 300), (300, 1)):
         args = np.arange(np.prod(shape), dtype=float).reshape(shape), np.arange(float(shape[1]))
         np.testing.assert_array_equal(jitted(*args), centred(*args))
     assert "unroll" in str(jitted.schedule(np.ones((2000, 3)), np.ones(3)).log)

@@ -38,7 +38,7 @@ _MOST_FLOATS = 256
 # A larger integer stays a constant, on which arithmetic is exact.
 _MODEST = "abs(int({})) < 2**31"
 
-_SHORT_ROW = 4
+_SHORT_ROW, _LONG_ROW = 4, 256
 _MANY_CELLS = 2**12
 
 
@@ -119,7 +119,7 @@ class Environment:
             shape.append(b.sizes.declare(size, Extent(name, dimension)))
             if sizes is not None:
                 sizes[size] = example.shape[dimension]
-                if dimension == example.ndim - 1 and _has_short_rows(example):
+                if _is_short_axis(example, dimension):
                     shape[-1] = affine(b.assumptions.pin(shape[-1]) or shape[-1])
                 shape[-1] = self._maybe_fixed(shape[-1], (source, dimension))
             if fixed is not None:
@@ -258,6 +258,10 @@ class Environment:
         return bool(self.captures.read(f"bool({{}} {symbol} {{}})", *operands).value)
 
 
-def _has_short_rows(example: Any) -> bool:
-    """Whether it holds many pixels or points, whose few components are best written out."""
-    return bool(2 <= example.shape[-1] <= _SHORT_ROW and example.size >= _MANY_CELLS)
+def _is_short_axis(example: Any, dimension: int) -> bool:
+    """Whether its loops are best written out: it is a batch of one, or the few components of many
+    pixels or points."""
+    length, is_last = example.shape[dimension], dimension == example.ndim - 1
+    if length == 1:
+        return bool(example.size >= _LONG_ROW)
+    return bool(is_last and length <= _SHORT_ROW and example.size >= _MANY_CELLS)
