@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from loopwright.auto.cycles import cycles
 from loopwright.frontend.kernel import program_of
 from loopwright.ir.code import For, items
+from loopwright.ir.target import Target
 from loopwright.poly.loopgen import generate
 from loopwright.testing.interpreter import Machine
 from loopwright.testing.sizes import Sizer
@@ -16,7 +18,7 @@ KINDS = (*_WORK, "thin")
 _THIN_WORK, _CONSIDERABLE = 2 * 10**6, 10**5
 _THIN = (1, 2, 3)
 _MOST_CELLS = 2 * 10**7
-_HALVINGS = 9
+_HALVINGS, _SAMPLES = 9, 64
 
 
 class Shape(NamedTuple):
@@ -55,13 +57,18 @@ class Shaper:
         for _ in range(_HALVINGS):
             power = (low + high) / 2
             found = self._sizing({n: round(size**power) for n, size in self._full.items()} | cut)
-            if found and found.work <= work and found.cells <= _MOST_CELLS:
+            if found and self._work(found) <= work and found.cells <= _MOST_CELLS:
                 low, best = power, found
             else:
                 high = power
-        if best is None or best.work < (_CONSIDERABLE if cut else 1):
+        if best is None or self._work(best) < (_CONSIDERABLE if cut else 1):
             return None
         return Shape(kind, {name: best.knobs[name] for name in self._full}, best.knobs, best.shapes)
+
+    def _work(self, sizing):
+        """A sizing's own is that of a box round each statement, far too much for a window."""
+        sizes = {name: np.full(_SAMPLES, n, float) for name, n in sizing.sizes.items()}
+        return cycles(self._program, sizes, Target()).instances.mean()
 
     def _sizing(self, loops):
         return self._sizer.near(dict.fromkeys(self._sizer.knobs, 1), loops)

@@ -33,6 +33,7 @@ from loopwright.ir.program import Array, Program
 from loopwright.ir.statement import Statement
 from loopwright.ir.target import Target
 from loopwright.lower.bands import band, has_loops
+from loopwright.lower.concurrency import column_stores
 from loopwright.lower.unrolling import short_loops_unrolled, unrolled
 from loopwright.lower.work import trip_counts
 from loopwright.poly.loopgen import generate
@@ -75,6 +76,8 @@ _LONG = 256
 _OVERLAPPED_TRIPS = 12
 # Each thread of a team takes so much longer than it would alone.
 _SHARING = 1.2
+# A store to a cache line that another thread writes too.
+_SHARED_LINE = 12
 _BYTES_ON_THE_STACK = 2048
 # What `INFINITY` stands for.
 _FROM_DATA = 12
@@ -124,7 +127,7 @@ def _allocation(array: Array, values: _Values) -> Samples:
 class _Model:
     def __init__(self, target: Target, count: int) -> None:
         self._target, self._zeros = target, np.zeros(count)
-        self._depth = 0
+        self._depth, self._contended = 0, list[Statement]()
 
     def code(self, code: Code, values: _Values, *, threaded: bool) -> Cycles:
         zeros = self._zeros
@@ -132,7 +135,8 @@ class _Model:
         for item in code:
             match item:
                 case Statement():
-                    total += Cycles(zeros + issue_cycles(item) * _STATEMENT, zeros, zeros + 1)
+                    waits = zeros + _SHARED_LINE * (threaded and item in self._contended)
+                    total += Cycles(zeros + issue_cycles(item) * _STATEMENT, waits, zeros + 1)
                 case If(Holds(condition), then, otherwise):
                     taken = zeros + holds(condition, values)
                     total += Cycles(zeros + _BOUND * _operations(condition), zeros, zeros)
@@ -152,6 +156,8 @@ class _Model:
         how = None if threaded else loop.marks.threads
         loops, trips, depth = band(loop) if how else [loop], self._zeros + 1, self._depth
         outer = values
+        if how is not None:
+            self._contended = column_stores(loop) if how.schedule == "dynamic" else []
         for each in loops:
             start = value(each.start, values)
             own = np.floor((value(each.last, values) - start) / each.step + 1).clip(0)

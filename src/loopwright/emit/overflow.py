@@ -66,7 +66,9 @@ def size_limit(
 
 def brief_limit(program: Program, code: Sequence[Code]) -> int:
     """A magnitude of sizes up to which a call is over before Ctrl-C could be missed, or -1."""
-    limits = (2**20, 2**12, 2**8, 2**6, 2**4)
+    limits = (2**20, 2**12, 2**8, 2**6, 2**4, 2**3, 2**2)
+    # The bounds on loops over tiles are loose, and every version does the source's work.
+    code = code[:1] if program.versions and program.versions[0].is_source else code
     return next((n for n in limits if _work(program, code, _up_to(program, n)) <= _BRIEF), -1)
 
 

@@ -23,6 +23,7 @@ from loopwright.ir.code import (
     statements_in,
 )
 from loopwright.ir.expr import Call, Cast, Const, Expr, Index
+from loopwright.ir.statement import Statement
 from loopwright.ir.types import bool_, f64
 from loopwright.lower.bands import has_loops, map_bands, map_iteration, remarked
 from loopwright.lower.job import Lowering
@@ -77,7 +78,7 @@ def _shared_out(loop: For, around: _Around) -> For:
         locked = (each.statements for each in loop.marks.reductions if is_locked(loop, each))
         around = _Around(True, around.locked.union(*locked))
         is_open = how.schedule == "dynamic" and how.chunk is None
-        if is_open and (_is_irregular(loop.body) or _writes_columns(loop)):
+        if is_open and (_is_irregular(loop.body) or column_stores(loop)):
             loop = remarked(loop, chunks=_CHUNKS_FOR_A_THREAD)
     return map_iteration(_collapsed([loop]), lambda body: _chosen(body, around))
 
@@ -94,10 +95,10 @@ def _is_irregular(code: Code) -> bool:
     )
 
 
-def _writes_columns(loop: For) -> bool:
-    """Threads that took single iterations would then write to the same cache lines all along."""
-    targets = (each.target.indices for each in statements_in(loop.body))
-    return any(len(at) > 1 and abs(at[-1].coefficient(loop.iterator)) == 1 for at in targets)
+def column_stores(loop: For) -> list[Statement]:
+    """Those by which threads that take neighbouring iterations write to the same cache lines."""
+    in_rows = (each for each in statements_in(loop.body) if len(each.target.indices) > 1)
+    return [s for s in in_rows if abs(s.target.indices[-1].coefficient(loop.iterator)) == 1]
 
 
 def _is_worth_threads(loop: For) -> Expr | None:
