@@ -186,12 +186,12 @@ class _Model:
         statements = statements_in(loop.body)
         accesses = {reference.access for s in statements for reference in s.references}
         far = sum(_is_far(access, loop) for access in accesses)
-        scalar = each + _ITERATION + far * _FAR * (trips >= _LONG)
+        scalar = each + _ITERATION / loop.marks.unroll + far * _FAR * (trips >= _LONG)
         chains = _chains(statements, loop)
         chain = max(chains.values(), default=0)
         if not statements or not (loop.marks.vector or _is_plainly_parallel(loop, chains)):
             waiting = (trips - _OVERLAPPED_TRIPS).clip(0) * chain
-            return np.asarray(np.maximum(trips * scalar, waiting) + _LOOP)
+            return np.asarray(np.maximum(trips * scalar, waiting) + _LOOP / loop.marks.unroll)
         width = min(lanes(self._target, s.target.dtype) for s in statements)
         if loop.last.terms == loop.start.terms:
             is_sum = all(statement.update for statement in statements)
