@@ -172,7 +172,7 @@ class Duel:
         for done in range(1, _MOST_ROUNDS + 1):
             for name, run in runs.items():
                 best[name] = min(best[name], call.seconds(run))
-            if done >= _FEWEST_ROUNDS and not LEAST_RATIO / 3 < found.ratio < LEAST_RATIO:
+            if done >= _FEWEST_ROUNDS and found.ratio >= LEAST_RATIO:
                 break
         found.fault = self._fault(call, runs["plain"], runs["c"])
         return found
