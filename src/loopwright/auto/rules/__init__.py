@@ -3,7 +3,7 @@
 from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.rules.blas import LibraryCalls
 from loopwright.auto.rules.borders import Borders
-from loopwright.auto.rules.contraction import Contractions, SmallProducts
+from loopwright.auto.rules.contraction import Contractions, HandTiled, SmallProducts
 from loopwright.auto.rules.irregular import Irregular
 from loopwright.auto.rules.lanes import Lanes
 from loopwright.auto.rules.locality import Forwarding, Fusion, Pipelines
@@ -19,6 +19,7 @@ BUILTIN_RULES: tuple[BuiltinRule, ...] = (
     Fusion(),
     LibraryCalls(),
     Diagonals(),
+    HandTiled(),
     SmallProducts(),
     Contractions(),
     Distribution(),
