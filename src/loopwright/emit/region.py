@@ -62,7 +62,7 @@ def replacement(
         f"int {p}ok = {' && '.join(region.baked.checks) or 1};",
         *(line for each in region.distances for line in _distance(each, p)),
         *(
-            f"_Bool {each.size} = {each.pointer} != 0; (void){each.size};"
+            f"int {each.size} = {each.pointer} != 0; (void){each.size};"
             for each in region.presences
         ),
         *(f"{c_type} {name} = 0;" for name, c_type in region.results.items()),

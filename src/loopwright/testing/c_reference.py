@@ -183,7 +183,7 @@ def _pointers(region: Region, harness: Harness) -> tuple[list[str], list[str]]:
         after.append(f"*(void **)&{text} = lwh_kept{number};")
     for optional in region.presences:
         if optional.size in region.program.parameters:
-            before.append(f"if (!{harness.given(optional.size)}) {optional.pointer} = 0;")
+            before.append(f"if ({harness.given(optional.size)} <= 0) {optional.pointer} = 0;")
     return before, after
 
 

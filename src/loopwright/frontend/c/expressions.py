@@ -81,7 +81,8 @@ class ExpressionReader(PointerReader):
 
     def is_about_presence(self, test: Expr) -> bool:
         """Whether it only asks if one optional array is there."""
-        return any(test in (each, logical_not(each)) for each in self.given.values())
+        tests = map(_is_given, self.given.values())
+        return any(test in (each, logical_not(each)) for each in tests)
 
     def _truth(self, value: Value, place: Place) -> Expr:
         """Whether an optional array is there is a size, or else assumed and checked."""
@@ -93,8 +94,8 @@ class ExpressionReader(PointerReader):
                     return Const(True, bool_)
                 if variable not in self.given:
                     name = f"{variable.name}_given"
-                    self.given[variable] = self.block_variable(name, number(bool_), place)
-                return self.given[variable]
+                    self.given[variable] = self.block_variable(name, number(i32), place)
+                return _is_given(self.given[variable])
         return truth(self.as_number(value, place))
 
     def value(self, node: Node) -> Value:
@@ -341,6 +342,10 @@ class ExpressionReader(PointerReader):
             raise UnknownCall(f"{message} not one of the known mathematical functions", place)
         values = zip(self.operands(arguments), arguments, strict=True)
         return known(*(self.as_number(value, each.coord) for value, each in values))
+
+
+def _is_given(size: Access) -> Expr:
+    return operators.call("gt", size, Const(0, i32))
 
 
 def is_null(node: Node) -> bool:
