@@ -154,6 +154,43 @@ def test_a_region_that_gains_nothing_runs_its_own_text(tmp_path):
     assert str(lw.optimize(lw.from_c(path, function="f")).log) == 'version("True")\n'
 
 
+def optimised_c(folder, body):
+    head = "void f(int n, int m, int k, float *c, const float *a, const float *b, const int *at)"
+    (path := folder / "input.c").write_text(f"{head} {{ {body} }}")
+    return lw.optimize(lw.from_c(path, function="f"))
+
+
+def test_a_loop_up_to_a_product_has_small_calls_too(tmp_path):
+    found = optimised_c(tmp_path, "for (int i = 0; i < n * m; i++) c[i] = a[i] / b[i];")
+    small = found._program.versions[0]
+    assert small.is_source
+    assert small.when.holds({"m_n": -4}) and not small.when.holds({"m_n": -(10**8)})
+
+
+def test_many_sparse_rows_are_worth_their_test_for_overlap(tmp_path):
+    body = """for (int r = 0; r < n; r++) {
+      float sum = 0;
+      for (int p = at[r]; p < at[r + 1]; p++) sum += a[p] * b[at[n + p]];
+      c[r] = sum;
+    }"""
+    when = optimised_c(tmp_path, body)._program.versions[0].when
+    assert when.holds({"n": 20}) and not when.holds({"n": 100_000})
+
+
+def test_a_product_that_is_tiled_by_hand_gets_only_threads(tmp_path):
+    body = """for (int i = 0; i < n; i += 8) for (int j = 0; j < m; j++) {
+      float sums[8];
+      for (int r = 0; r < 8; r++) sums[r] = 0;
+      for (int p = 0; p < k; p++) {
+        float w = b[j * k + p];
+        for (int r = 0; r < 8; r++) sums[r] += a[(i + r) * k + p] * w;
+      }
+      for (int r = 0; r < 8; r++) c[(i + r) * m + j] = sums[r];
+    }"""
+    steps = {call.step for call in optimised_c(tmp_path, body).log}
+    assert "parallelize" in steps and steps <= {"version", "merge", "parallelize"}
+
+
 def smoothed(u: lw.f32[:]):
     t = np.zeros(len(u), np.float32)
     for i in range(1, len(u) - 1):

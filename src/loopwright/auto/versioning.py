@@ -24,10 +24,11 @@ from loopwright.ir.choice import Amount, Comparison
 from loopwright.ir.code import Code, For, If, bodies, items
 from loopwright.ir.control import INFINITY
 from loopwright.ir.errors import ScheduleError
-from loopwright.ir.expr import names_in
+from loopwright.ir.expr import Call, arrays_read, names_in
 from loopwright.ir.intrinsics.fast import fast_form
 from loopwright.ir.printer import format_affine
-from loopwright.ir.program import Program
+from loopwright.ir.program import Program, Size
+from loopwright.ir.sizes import evaluate
 from loopwright.ir.types import FpMode
 from loopwright.lower.work import own_trips
 from loopwright.poly.budget import job
@@ -35,6 +36,7 @@ from loopwright.poly.loopgen import generate
 from loopwright.schedule.log import Log
 from loopwright.schedule.schedule import Schedule
 
+_LARGE_FACTOR = 100
 _POINTS = 1200
 # Each point is estimated at so many iterations of its loops.
 _REPEATS = 4
@@ -225,7 +227,16 @@ def _sampled(source: Program, code: Code) -> dict[str, Samples]:
     drawn = np.array([_point(draw, len(names), depth) for _ in range(_POINTS)], float)
     sizes = {size.name: np.full(_POINTS, 2.0**20) for size in source.sizes}
     sizes |= {INFINITY: np.zeros(_POINTS), **dict(zip(names, drawn.T, strict=True))}
+    sizes |= {size.name: -sizes[size.name] for size in source.sizes if _is_negative(size)}
     return {name: np.repeat(each, _REPEATS) for name, each in sizes.items()}
+
+
+def _is_negative(size: Size) -> bool:
+    """C's `i < n * m` has the size `n * -m`, at whose positive values no loop runs."""
+    formula = size.value
+    if not isinstance(formula, Call) or formula.op != "mul" or arrays_read(formula):
+        return False
+    return bool(evaluate(formula, dict.fromkeys(names_in(formula), _LARGE_FACTOR)) < 0)
 
 
 def _point(draw: Callable[[], float], count: int, depth: int) -> list[float]:

@@ -31,7 +31,7 @@ from loopwright.lower.reductions import fits_accumulators, is_locked
 from loopwright.lower.work import outer_bound, trip_counts
 
 # Few enough that taking one costs nothing beside its work, and enough to even the threads out.
-_CHUNKS_FOR_A_THREAD = 16
+CHUNKS_FOR_A_THREAD = 16
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def _shared_out(loop: For, around: _Around) -> For:
         around = _Around(True, around.locked.union(*locked))
         is_open = how.schedule == "dynamic" and how.chunk is None
         if is_open and (_is_irregular(loop.body) or column_stores(loop)):
-            loop = remarked(loop, chunks=_CHUNKS_FOR_A_THREAD)
+            loop = remarked(loop, chunks=CHUNKS_FOR_A_THREAD)
     return map_iteration(_collapsed([loop]), lambda body: _chosen(body, around))
 
 
