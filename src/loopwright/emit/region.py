@@ -262,9 +262,11 @@ class _Writer:
             )
             variant, cells = replace(variant, statements=statements), self._cells(bound)
             general = self._block(variant, cells)
-            if not (ones := strides(region.program)):
+            spelled = self._names | bound
+            if not (ones := [name for name in strides(region.program) if name in spelled]):
                 return general
-            test = " && ".join(f"{self._names[name]} == 1" for name in ones)
+            cells |= {n: f"(({region.operands[n].c_type})1)" for n in ones if n in cells}
+            test = " && ".join(f"{spelled[name]} == 1" for name in ones)
             return branches(test, self._block(variant, cells, ones=ones), general)
 
         loops = block(program)
@@ -333,7 +335,7 @@ class _Writer:
     ) -> list[str]:
         sizes = tuple(each if each.name == computes else Size(each.name) for each in program.sizes)
         given = {each.name: self._names[each.name] for each in sizes if each.name != computes}
-        given |= dict.fromkeys(ones, "1")
+        given |= {name: "1" for name in ones if name in given}
         avoid = {*self._region.macros, self._ok}
         return emit_block(
             replace(program, sizes=sizes), cells, given, avoid, [f"{self._ok} = 0;"], self._fp

@@ -1,4 +1,4 @@
-"""The sizes that are strides, as `inc` is in `y[i * inc]`, and so are nearly always 1.
+"""The integers that are strides, as `inc` is in `y[i * inc]`, and so are nearly always 1.
 
 Compilers give the user's loop a copy for a stride of 1, in vectors. They do not do so for ours.
 """
@@ -18,7 +18,9 @@ def strides(source: Program) -> list[str]:
         for reference in statement.references if statement.iterators else ():
             found.update(_factors(source, reference.access, statement.iterators))
     sizes = (each.name for each in source.sizes if not isinstance(each.value, Extent))
-    return [name for name in sizes if name in found - bounds]
+    # One that is only in lookups is an argument like any other number.
+    numbers = (each.name for each in source.arrays if each.role == "argument" and not each.shape)
+    return [name for name in (*sizes, *numbers) if name in found - bounds - source.written]
 
 
 def _factors(source: Program, access: Access, iterators: Sequence[str]) -> Iterator[str]:
@@ -39,5 +41,7 @@ def _size(expr: Expr) -> Iterator[str]:
     match expr:
         case Cast(value):
             yield from _size(value)
+        case Access(name, dtype, ()) if dtype.is_integer:
+            yield name
         case Index(value):
             yield from (name for name in value.names if value == var(name))
