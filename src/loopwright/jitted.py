@@ -2,14 +2,12 @@
 
 import contextlib
 import functools
-import hashlib
 import inspect
 import typing
 from collections.abc import Callable, Iterator, Sequence
 from types import CodeType, FunctionType, MethodType
 from typing import Any, overload
 
-from loopwright.auto.config import makes_versions
 from loopwright.auto.optimize import optimize
 from loopwright.explain.versions import call_report
 from loopwright.frontend.kernel import Kernel
@@ -18,12 +16,12 @@ from loopwright.frontend.python.wrapper import Parcel, Wrapper
 from loopwright.ir.errors import LoopwrightError, NotApplicable, Unfit
 from loopwright.ir.process import NO_FORK
 from loopwright.ir.program import Program
-from loopwright.ir.target import Target
 from loopwright.ir.types import FpMode
 from loopwright.runtime import cache
 from loopwright.runtime.bridge import DECLINED
 from loopwright.schedule.schedule import Schedule
 from loopwright.specialisations import Forecast, Specialisations
+from loopwright.stored import key_of
 
 _REMEMBERED_FUNCTIONS = 64
 # In a stored log. Its notes are comments.
@@ -175,14 +173,10 @@ def _scheduled(program: Program, fp: FpMode, sizes: dict[str, int] | None) -> Sc
     A log is proved again as it is applied, so a damaged one only costs the time to replace it.
     """
     with NO_FORK:
-        from importlib.metadata import version
-
         import safer
-
-        release = version("loopwright")
     kernel = Kernel(program)
-    key = ascii((program, fp, sizes, Target.host(), release, makes_versions())).encode()
-    entry = cache.directory() / f"{hashlib.sha256(key).hexdigest()[:40]}.steps"
+    key = key_of(program, fp, sizes, cache.installation())
+    entry = cache.directory() / f"{key[:40]}.steps"
     with contextlib.suppress(OSError, UnicodeError, LoopwrightError):
         schedule = Schedule(kernel, fp=fp)
         if (text := entry.read_text("utf-8")).endswith(_END):

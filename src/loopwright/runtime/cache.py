@@ -72,7 +72,7 @@ def remembered(key: str | None, make: Callable[[], _T]) -> _T:
     """What `make` gives, or gave for this key in any process with the same Loopwright."""
     if key is None:
         return make()
-    whole = f"{_installation()} {key}".encode()
+    whole = f"{installation()} {key}".encode()
     entry = directory() / f"{hashlib.sha256(whole).hexdigest()[:40]}.pickle"
     if (content := _intact(entry, whole)) is not None:
         with NO_FORK:
@@ -89,7 +89,7 @@ def remembered(key: str | None, make: Callable[[], _T]) -> _T:
 
 
 @functools.cache
-def _installation() -> str:
+def installation() -> str:
     """Changes whenever a file of the package does, as a version number need not."""
     package = Path(__file__).parents[1]
     found = []
