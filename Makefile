@@ -14,8 +14,10 @@ demo: $(READY)
 	$(BIN)/loopwright bench examples/gemm.c
 
 ## Everything that has to pass before a change goes in.
+## Many tests start a process, which would compile the source again under PYTHONDONTWRITEBYTECODE.
 test: lint
-	$(BIN)/pytest -n 2
+	$(BIN)/python -m compileall -q src benchmarks
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check .

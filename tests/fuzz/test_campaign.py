@@ -9,6 +9,7 @@ import loopwright as lw
 from loopwright.auto.rules import BUILTIN_RULES
 from loopwright.fuzz.campaign import run_campaign
 from loopwright.fuzz.dice import Dice
+from loopwright.fuzz.irregular import random_irregular_kernel
 from loopwright.fuzz.isolation import available_toolchains
 from loopwright.fuzz.judge import IRREGULAR_STEPS
 from loopwright.fuzz.kernels import random_kernel
@@ -72,11 +73,15 @@ def test_kernels_cover_the_constructs(language):
 
 
 def test_kernels_reach_every_rule_of_the_optimiser(tmp_path):
-    waiting = {type(rule).__name__ for rule in BUILTIN_RULES}
+    # No kernel has a register tile of its own. That rule takes no step but `parallelize`.
+    waiting = {type(rule).__name__ for rule in BUILTIN_RULES} - {"HandTiled"}
     for seed in range(400):
         fp = "strict" if seed % 4 else "fast"
-        kernel = random_kernel(Dice(Random(seed)), "python", affine=True, fp=fp).load(tmp_path)
-        waiting -= optimize_for_tiny_machine(kernel, fp)[1].keys()
+        drawn = [random_kernel(Dice(Random(seed)), "python", affine=True, fp=fp)]
+        if "Irregular" in waiting:
+            drawn.append(random_irregular_kernel(Dice(Random(seed)), "python", fp=fp))
+        for specimen in drawn:
+            waiting -= optimize_for_tiny_machine(specimen.load(tmp_path), fp)[1].keys()
         if not waiting:
             return
     pytest.fail(f"no kernel of fuzz/kernels.py suits {waiting}")
