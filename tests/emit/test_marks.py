@@ -53,6 +53,8 @@ GRIDS = [(whole(n, m), low) for n, m, low in [(0, 0, 0), (1, 1, -1), (3, 4, 9), 
         ('both = merge("i", "j")\nparallelize(both)', "collapse(2)"),
         ('outer, inner = split("j", nparts=5)\nparallelize(outer)\nvectorize(inner)', "_share"),
         ('outer, inner = split("i", nparts=4)', "_share"),
+        ('o, i = split("i", nparts=4)\nparallelize(o)\nparallelize(i)', "already at work"),
+        ('o, j = split("j", nparts=3)\nparallelize(j, min_work=4)', "_share_2"),
         ('outer, inner = split("i", 5)\nunroll(inner, 2)', "GCC unroll 2"),
     ],
 )
