@@ -344,3 +344,17 @@ def test_a_plain_sum_is_left_to_the_compiler():
             total[0] += square * 2.0
 
     assert "__asm__" not in lw.Schedule(dot).to_c()
+
+
+def test_a_selection_in_pieces_is_cut_once():
+    @lw.kernel
+    def last_best(scores: lw.i64[:]):
+        best, where = 0, -1
+        for i in range(len(scores)):
+            if scores[i] >= best:
+                where = i
+                best = scores[i]
+        return best, where
+
+    script = 'outer, _ = split("i", nparts=5)\nparallelize(outer)'
+    check(last_best, script, [(whole(n, dtype=np.int64),) for n in (0, 1, 6, 77, 300)])

@@ -6,7 +6,7 @@ from loopwright.ir.affine import maximum, minimum, var
 from loopwright.ir.code import Code, For, Let
 from loopwright.ir.expr import Call, Index
 from loopwright.ir.types import i64
-from loopwright.lower.bands import map_bands, map_items
+from loopwright.lower.bands import map_bands, map_items, remarked
 from loopwright.lower.job import Lowering
 
 
@@ -19,7 +19,7 @@ def _cut(loop: For, job: Lowering) -> For:
         return loop
     # Earlier passes may have put a remark before the child, or made versions of it.
     body = map_bands(loop.body, lambda child: _piece(child, loop.iterator, parts, job))
-    return replace(loop.between(loop.start, loop.last + parts - 1), body=body)
+    return remarked(replace(loop.between(loop.start, loop.last + parts - 1), body=body), parts=None)
 
 
 def _piece(child: For, number: str, parts: int, job: Lowering) -> Code:
