@@ -57,7 +57,7 @@ _VERSION_EARNS = 16
 _MOST_AMOUNTS = 48
 _HEAVIEST_NESTS = 3
 # A larger kernel would take too long to plan, or to compile, once more.
-_MOST_FOR_LIGHT, _MOST_FOR_SOURCE = 40, 150
+_MOST_FOR_LIGHT, _MOST_FOR_SOURCE = 40, 64
 
 
 def with_versions(start: Schedule, full: Schedule) -> Schedule:
