@@ -13,10 +13,19 @@ from loopwright.ir.expr import Expr
 from loopwright.ir.frozen import cached_property, frozen
 from loopwright.ir.returned import Returned
 from loopwright.ir.statement import Statement
-from loopwright.ir.tree import Body, Leaf
+from loopwright.ir.tree import Address, Body, Leaf, Node, named
 from loopwright.ir.types import DType
 
-_TABLES = ("array", "statement", "written", "has_controls", "facts", "frame", "labelled")
+_TABLES = (
+    "variables",
+    "array",
+    "statement",
+    "written",
+    "has_controls",
+    "facts",
+    "frame",
+    "labelled",
+)
 
 
 @frozen
@@ -193,6 +202,22 @@ class Program:
     def map_variants(self, change: Callable[[Program], Program]) -> Program:
         versions = tuple(replace(each, program=change(each.program)) for each in self.versions)
         return replace(change(self.variants[-1]), versions=versions)
+
+    @cached_property
+    def variables(self) -> frozenset[str]:
+        """The names of its arrays, sizes and iterators."""
+        iterators = (each.iterators for each in self.statements)
+        return frozenset((*self.array, *(size.name for size in self.sizes))).union(*iterators)
+
+    def named(self, names: frozenset[str]) -> tuple[tuple[Address, Node], ...]:
+        """As `tree.named`. A step asks again and again, and each search passes every nest."""
+        if names not in self._named:
+            self._named[names] = tuple(named(self.body, names))
+        return self._named[names]
+
+    @cached_property
+    def _named(self) -> dict[frozenset[str], tuple[tuple[Address, Node], ...]]:
+        return {}
 
     def with_body(self, body: Body) -> Program:
         """It shares the tables above, which in a large kernel cost more than a step does."""

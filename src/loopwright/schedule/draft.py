@@ -22,7 +22,6 @@ from loopwright.ir.tree import (
     loops,
     loops_along,
     map_leaves,
-    named,
     names_of,
     node_at,
     splice,
@@ -97,7 +96,7 @@ class Draft:
         outside: frozenset[str] = frozenset(),
     ) -> None:
         self.program, self.fp, self.retired, self._outside = program, fp, retired, outside
-        self._taken: set[str] | None = None
+        self._given: set[str] = set()
 
     def of(self, program: Program) -> Draft:
         """A draft of another program in this one's place, which has given out no names yet."""
@@ -105,13 +104,16 @@ class Draft:
 
     def fresh(self, wanted: str) -> str:
         """A name that no loop, array, size or statement has or had."""
-        if self._taken is None:
-            self._taken = {*self.retired, *self._outside, *names_in_use(self.program)}
         parts = NodeName.parse(wanted)
         names = (parts._replace(stem=stem).node for stem in variants(parts.stem))
-        name = next(name for name in names if name not in self._taken)
-        self._taken.add(name)
+        name = next(name for name in names if not self._is_taken(name))
+        self._given.add(name)
         return name
+
+    def _is_taken(self, name: str) -> bool:
+        program = self.program
+        tables = self._given, self.retired, self._outside, program.variables, program.labelled
+        return any(name in each for each in tables) or bool(program.named(frozenset((name,))))
 
     def derived(self, loop: str, suffix: str) -> str:
         """A fresh name such as `j_outer#1` from `j#1`."""
@@ -192,7 +194,7 @@ class Draft:
         """What sets a mask is one copy with the store after it. What is left over comes last."""
         copies: list[list[tuple[Address, Node]]] = []
         is_open = False
-        near = named(self.program.body, {name, *self.program.labelled.get(name, ())})
+        near = self.program.named(frozenset((name, *self.program.labelled.get(name, ()))))
         for address, node in sorted(near, key=self._is_left_over):
             if self.name_of(node) == name:
                 copies += [] if is_open else [[]]
@@ -269,9 +271,7 @@ class Draft:
 
 
 def names_in_use(program: Program) -> set[str]:
-    names = {*program.array, *(size.name for size in program.sizes)}
-    names.update(names_of(program.body), *[each.iterators for each in program.statements])
-    return names | program.labelled.keys()
+    return {*program.variables, *names_of(program.body), *program.labelled}
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -19,7 +19,7 @@ def neighbours(draft: Draft, firsts: list[Site], seconds: list[Site]) -> list[tu
     pairs: list[tuple[Site, Site]] = []
     for site in firsts:
         *above, number = site.address
-        later = list(enumerate(body_at(draft.program.body, tuple(above))))[number + 1 :]
+        later = enumerate(body_at(draft.program.body, tuple(above))[number + 1 :], number + 1)
         stops = (n for n, node in later if (*above, n) in following or not draft.is_auxiliary(node))
         other = following.get((*above, next(stops, number)))
         if (
