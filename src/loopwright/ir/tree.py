@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import replace
+from itertools import compress, count
+from operator import attrgetter, not_
 from typing import Literal, TypeAlias
 
 from loopwright.ir.affine import TRUE, Affine, Condition
@@ -112,7 +114,9 @@ def names_of(body: Body) -> frozenset[str]:
 
 def named(body: Body, names: Set[str], above: Address = ()) -> Iterator[tuple[Address, Node]]:
     """The loops and the statements' leaves that have one of `names`, in text order."""
-    for number in [at for at, node in enumerate(body) if not node.names.isdisjoint(names)]:
+    # With no Python in the loop, since every step makes several such passes over all the nests.
+    is_apart = map(frozenset(names).isdisjoint, map(attrgetter("names"), body))
+    for number in compress(count(), map(not_, is_apart)):
         node, address = body[number], (*above, number)
         if isinstance(node, Leaf) or node.name in names:
             yield address, node

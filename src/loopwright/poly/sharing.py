@@ -10,6 +10,7 @@ from loopwright.ir.control import entered
 from loopwright.ir.marks import SELECTED, Reduction
 from loopwright.ir.program import Array, Program
 from loopwright.ir.selection import selections
+from loopwright.ir.statement import Statement
 from loopwright.ir.tree import Address, Body, Leaf, Loop, loops_along, map_leaves, placed_leaves
 from loopwright.ir.types import FpMode
 from loopwright.poly.arithmetic import exists, greatest, implies
@@ -106,14 +107,22 @@ def _is_impossible(pairs: Pairs, frame: Program) -> bool:
     return found is None or is_infeasible(found.wrap().flatten(), frame)
 
 
-@lru_cache(64)
 def _users(
     program: Program, address: Address, fp: FpMode | None
 ) -> dict[str, tuple[tuple[Placed, Usage], ...]]:
     """By array, the leaves of the loop that use it."""
+    loop = loops_along(program.body, address)[-1]
+    statements = tuple(program.statement[leaf.statement] for leaf in loop.leaves)
+    return _users_in(loop, statements, len(address), fp)
+
+
+@lru_cache(64)
+def _users_in(
+    loop: Loop, statements: tuple[Statement, ...], depth: int, fp: FpMode | None
+) -> dict[str, tuple[tuple[Placed, Usage], ...]]:
     found = defaultdict(list)
-    for placed in placed_leaves(loops_along(program.body, address)[-1].body, (0,) * len(address)):
-        for array, usage in usages(program.statement[placed[1].statement], fp).items():
+    for placed, statement in zip(placed_leaves(loop.body, (0,) * depth), statements, strict=True):
+        for array, usage in usages(statement, fp).items():
             found[array].append((placed, usage))
     return {array: tuple(users) for array, users in found.items()}
 
