@@ -66,6 +66,7 @@ if TYPE_CHECKING:
     from loopwright.frontend.python.script import minimum as min
     from loopwright.ir.errors import (
         CompileError,
+        FallbackWarning,
         IllegalSchedule,
         LoopwrightError,
         Mismatch,
@@ -117,6 +118,7 @@ _SHARED_HOMES = (".ir.errors", ".ir.types", ".frontend.python.script", "numpy")
 
 __all__ = [
     "CompileError",
+    "FallbackWarning",
     "IllegalSchedule",
     "LoopwrightError",
     "Mismatch",

@@ -1,9 +1,9 @@
 """Places in the user's source, witnesses, and the errors that carry them."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 from loopwright.ir.excerpt import underlined
 from loopwright.ir.frozen import cached_property, frozen
@@ -94,6 +94,17 @@ def bindings(values: dict[str, int]) -> str:
     return ", ".join(f"{name} = {value}" for name, value in values.items())
 
 
+@frozen
+class Blocker:
+    """Something in the source that cannot be compiled."""
+
+    place: Place | None
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.reason}" if self.place else self.reason
+
+
 class LoopwrightError(Exception):
     """The base of every error that Loopwright raises."""
 
@@ -107,7 +118,32 @@ class LoopwrightError(Exception):
 
 
 class SourceError(LoopwrightError):
-    """The input is malformed, or uses a construct that is not supported."""
+    """The input is malformed, or uses a construct that is not supported.
+
+    `message` and `place` are those of the first of its `blockers`. It prints one on each line.
+    """
+
+    _others: tuple[Blocker, ...] = ()
+
+    @property
+    def blockers(self) -> tuple[Blocker, ...]:
+        return tuple(dict.fromkeys((Blocker(self.place, self.message), *self._others)))
+
+    def also(self, others: Iterable[Blocker]) -> Self:
+        """List these too. It keeps its class, which may be that of an error of NumPy's."""
+        self._others = (*self._others, *others)
+        return self
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.blockers))
+
+
+class FallbackWarning(UserWarning):
+    """Some statements of a jitted function run in CPython. `blockers` says which, and why."""
+
+    def __init__(self, message: str, blockers: Iterable[Blocker] = ()) -> None:
+        super().__init__(message)
+        self.blockers = tuple(blockers)
 
 
 class ScheduleError(LoopwrightError):
