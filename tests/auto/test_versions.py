@@ -78,7 +78,7 @@ def test_the_versions_compute_the_same_and_replay(optimised):
 
 def test_a_small_call_allocates_nothing(optimised):
     small, _, rest = optimised.to_c().partition("int product(")[2].partition("return 0;")
-    assert "alloc" not in small and "omp" not in small and "aligned_alloc" in rest
+    assert "alloc" not in small and "omp" not in small and "allocate" in rest
 
 
 @pytest.mark.parametrize("length", [2, 5, 9])

@@ -31,6 +31,16 @@ _VECTOR_BYTES = [
     "#endif",
 ]
 _HAS_LIBMVEC = "#if defined(__x86_64__) && !defined(__clang__) && __GLIBC_MINOR__ + 0 >= {}"
+# Advice 14 is MADV_HUGEPAGE, which the headers leave out under -std=c99.
+_ALLOCATE = """/* Large blocks are fresh from the system each time, and huge pages take fewer faults. */
+static inline void *$allocate(size_t bytes) {
+  void *const block = malloc(bytes);
+#ifdef __linux__
+  extern int madvise(void *, size_t, int);
+  if (block && bytes >= 1 << 22) madvise((void *)((uintptr_t)block & -(uintptr_t)4096), bytes, 14);
+#endif
+  return block;
+}"""
 _SIMD_IS_A_PERMISSION = [
     "#ifdef __clang__",
     "/* `omp simd` permits vectors, but does not demand them. */",
@@ -94,10 +104,11 @@ class Dialect:
 
     def standard(self, function: str) -> str:
         """The name by which to call a function of the C library."""
-        if function == "aligned_alloc":
-            # The headers leave it out under -std=c99, and its address would be cut to an int.
-            self._definitions[function] = [f"extern void *{function}(size_t, size_t);"]
         return function
+
+    def allocator(self) -> str:
+        """The name of what works as `malloc` does."""
+        return self.macro("allocate", _ALLOCATE.splitlines())
 
     def library(self, form: Library, dtype: DType, arguments: Sequence[Text]) -> Text:
         return called(self._libm(form, dtype, len(arguments)), *arguments)
@@ -230,15 +241,10 @@ class EmbeddedDialect(Dialect):
         return sign + _INTEGERS[dtype.bits]
 
     def standard(self, function: str) -> str:
-        if function != "aligned_alloc":
-            return f"__builtin_{function}"
-        # clang has no built-in for this one.
-        name = self.prefix + function
-        self._definitions[name] = [
-            f"extern void *{function}(__SIZE_TYPE__, __SIZE_TYPE__);",
-            f"#define {name} {function}",
-        ]
-        return name
+        return f"__builtin_{function}"
+
+    def allocator(self) -> str:
+        return self.standard("malloc")
 
     def index_helper(self, title: str, value: str) -> str:
         name = self.prefix + title

@@ -18,7 +18,7 @@ _KEYWORDS = """
 """
 # What the compilers and the included headers define as plain macros, and what the body calls.
 _TAKEN = """
-    linux unix i386 NULL NAN INFINITY MAXFLOAT math_errhandling free aligned_alloc FD_SETSIZE
+    linux unix i386 NULL NAN INFINITY MAXFLOAT math_errhandling free FD_SETSIZE
     NFDBITS WNOHANG WUNTRACED WSTOPPED WEXITED WCONTINUED WNOWAIT cblas_sgemm cblas_dgemm
     scipy_cblas_sgemm scipy_cblas_dgemm
 """

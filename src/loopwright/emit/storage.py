@@ -16,6 +16,8 @@ _TOO_MUCH = "(1LL << 62)"
 _TIMES = Formula(f"y <= 0 ? 0 : x > {_TOO_MUCH} / y ? {_TOO_MUCH} : x * y")
 # Whole cache lines, so that threads share none; and never 0, for which NULL is no failure.
 _PADDED = Formula(f"(x / {CACHE_LINE} + 1) * {CACHE_LINE}")
+# glibc's `aligned_alloc` does not reuse the block that the call before has freed.
+_ALIGN = f"#define $aligned(p) ((void *)((char *)(p) + (-(__UINTPTR_TYPE__)(p) & {CACHE_LINE - 1})))"
 
 
 class _Reserved(NamedTuple):
@@ -52,11 +54,11 @@ class Allocator:
         if (key := (array, local.per_thread)) not in self._reserved:
             self._reserved[key] = self._reserve(local)
         memory, size, _ = self._reserved[key]
-        address = context.variable(memory)
+        address = self._aligned(context.variable(memory).code)
         if local.per_thread:
             thread = context.dialect.openmp_query("thread", "omp_get_thread_num", 0)
             cells = infix(context.variable(size), "/", Text(str(array.dtype.bytes)))
-            address = infix(address, "+", infix(thread, "*", cells))
+            address = infix(Text(f"({c_type} *){address}"), "+", infix(thread, "*", cells))
         lines = [f"{c_type} *restrict {name} = {address};"]
         if not array.zeroed:
             return lines
@@ -81,6 +83,9 @@ class Allocator:
             for memory, (_, size, room) in zip(self.allocated, self._reserved.values(), strict=True)
         ]
 
+    def _aligned(self, memory: str) -> Text:
+        return called(self._context.dialect.macro("aligned", [_ALIGN]), memory)
+
     def _reserve(self, local: Alloc) -> _Reserved:
         context, dialect, array = self._context, self._context.dialect, local.array
         c_type, integer = dialect.type(array.dtype), context.index_type
@@ -94,7 +99,7 @@ class Allocator:
         if local.per_thread:
             copies = dialect.openmp_query("threads", "omp_get_max_threads", 1)
             total = called(times, size, copies)
-        call = called(dialect.standard("aligned_alloc"), str(CACHE_LINE), total)
+        call = called(dialect.allocator(), infix(total, "+", Text(str(CACHE_LINE))))
         address = f"{total} < {_TOO_MUCH} ? {call} : 0"
         self.allocations.append(f"const {integer} {size} = {padded};")
         if local.reserved:
@@ -104,11 +109,12 @@ class Allocator:
             )
             self.allocations.append(f"{_ALIGNED} {c_type} {room}[{cells}];")
             address = f"{size} <= {local.reserved} ? {room} : {address}"
-        self.allocations.append(f"{c_type} *const {memory} = {address};")
+        self.allocations.append(f"void *const {memory} = {address};")
         if array.zeroed:
             copy = context.names.fresh("copy")
             head = f"for ({integer} {copy} = 1; {memory} && {copy} <= {copies}; {copy}++)"
-            self.allocations += braced(head, [f"((char *){memory})[{copy} * {size} - 1] = 0;"])
+            flag = f"((char *){self._aligned(memory)})[{copy} * {size} - 1]"
+            self.allocations += braced(head, [f"{flag} = 0;"])
         context.as_parameter[size] = f"{integer} {size}"
-        context.as_parameter[memory] = f"{c_type} *restrict {memory}"
+        context.as_parameter[memory] = f"void *{memory}"
         return _Reserved(memory, size, local.reserved)
