@@ -54,6 +54,7 @@ if TYPE_CHECKING:
         max_value,
         min_value,
         opaque_axis,
+        prange,
         ramp,
         reduce_axis,
         rsqrt,
@@ -95,7 +96,7 @@ if TYPE_CHECKING:
         u32,
         u64,
     )
-    from loopwright.jitted import jit
+    from loopwright.jitted import jit, njit
     from loopwright.schedule.schedule import Schedule
 
 # Each name is imported when it is first used, so that the command starts at once. One that is not
@@ -110,6 +111,7 @@ _HOMES = {
     "intrinsic": "ir.intrinsics:intrinsic",
     "Target": "ir.target:Target",
     "jit": "jitted:jit",
+    "njit": "jitted:njit",
     "Schedule": "schedule.schedule:Schedule",
     # It needs Hypothesis, which is optional and slow to import, so `*` leaves it out.
     "strategies": "strategies:",
@@ -179,9 +181,11 @@ __all__ = [
     "max_value",
     "min",
     "min_value",
+    "njit",
     "opaque_axis",
     "optimize",
     "pow",
+    "prange",
     "ramp",
     "reduce_axis",
     "round",

@@ -6,12 +6,14 @@ import inspect
 import typing
 from collections.abc import Callable, Iterator, Sequence
 from types import CodeType, FunctionType, MethodType
-from typing import Any, overload
+from typing import Any, NamedTuple, TypeAlias, overload
 
 from loopwright.auto.optimize import optimize
 from loopwright.explain.versions import call_report
 from loopwright.frontend.kernel import Kernel
 from loopwright.frontend.python.kernel import plain_function
+from loopwright.frontend.python.numba.options import Semantics, fp_of, semantics_of
+from loopwright.frontend.python.numba.signatures import is_signature
 from loopwright.frontend.python.wrapper import Parcel, Wrapper
 from loopwright.ir.errors import LoopwrightError, NotApplicable, Unfit
 from loopwright.ir.process import NO_FORK
@@ -28,13 +30,20 @@ _REMEMBERED_FUNCTIONS = 64
 _NOTE, _END = "# note: ", "\n# end of steps and notes\n"
 
 
+class JitOptions(NamedTuple):
+    fp: FpMode
+    tune: bool
+    semantics: Semantics
+
+
 class Jitted(Wrapper):
     """A function that compiles itself for the arguments that it is called with."""
 
-    def __init__(self, function: FunctionType, fp: FpMode, tune: bool) -> None:
+    def __init__(self, function: FunctionType, options: JitOptions) -> None:
         super().__init__(function)
-        self.fp, self.tune = fp, tune
-        self._specialisations = _new_specialisations(fp, tune)
+        self._options, self._semantics = options, options.semantics
+        self.fp, self.tune = options.fp, options.tune
+        self._specialisations = _new_specialisations(options)
         self._binder: tuple[CodeType, Any] | None = None
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -71,7 +80,7 @@ class Jitted(Wrapper):
         return self if instance is None else MethodType(self, instance)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _received, (Parcel.of(self), self.fp, self.tune)
+        return _received, (Parcel.of(self), self._options)
 
     def __repr__(self) -> str:
         return f"<jit function {self._function.__qualname__}>"
@@ -101,30 +110,37 @@ def _explained(forecast: Forecast) -> Iterator[str]:
         yield from (f"  {note}" for note in notes)
 
 
-def _received(parcel: Parcel, fp: FpMode, tune: bool) -> Jitted:
+def _received(parcel: Parcel, options: JitOptions) -> Jitted:
     function, sent = parcel.open()
-    if isinstance(sent, Jitted) and (sent.fp, sent.tune) == (fp, tune):
+    if isinstance(sent, Jitted) and sent._options == options:
         return sent
-    jitted = Jitted(function, fp, tune)
+    jitted = Jitted(function, options)
     jitted._specialisations = _shared_specialisations(
-        function.__code__, function.__code__.co_filename, fp, tune
+        function.__code__, function.__code__.co_filename, options
     )
     return jitted
 
 
 @functools.lru_cache(_REMEMBERED_FUNCTIONS)
-def _shared_specialisations(code: CodeType, file: str, fp: FpMode, tune: bool) -> Specialisations:
+def _shared_specialisations(code: CodeType, file: str, options: JitOptions) -> Specialisations:
     """A worker gets the function anew with each task."""
-    return _new_specialisations(fp, tune)
+    return _new_specialisations(options)
+
+
+_Decorator: TypeAlias = Callable[[Callable[..., Any]], Jitted]
 
 
 @overload
-def jit(function: Callable[..., Any], /, *, fp: FpMode = ..., tune: bool = ...) -> Jitted: ...
-@overload
-def jit(*, fp: FpMode = ..., tune: bool = ...) -> Callable[[Callable[..., Any]], Jitted]: ...
 def jit(
-    function: Callable[..., Any] | None = None, /, *, fp: FpMode = "strict", tune: bool = False
-) -> Jitted | Callable[[Callable[..., Any]], Jitted]:
+    function: Callable[..., Any], /, *, fp: FpMode = ..., tune: bool = ..., **options: Any
+) -> Jitted: ...
+@overload
+def jit(
+    signatures: Any = ..., /, *, fp: FpMode = ..., tune: bool = ..., **options: Any
+) -> _Decorator: ...
+def jit(
+    function: Any = None, /, *, fp: FpMode = "strict", tune: bool = False, **options: Any
+) -> Jitted | _Decorator:
     """Specialise, optimise and compile a function at its first call. It needs no annotations.
 
         @lw.jit
@@ -132,13 +148,29 @@ def jit(
             u[1:-1] = (u[:-2] + u[2:]) / 2
 
     `fp` and `tune` are those of `lw.optimize`; it tunes at the sizes of that first call. The result
-    is kept on disk for later processes.
+    is kept on disk for later processes. The other `options` are Numba's, and as there a signature
+    or a list of them may stand in the place of the function.
     """
     if fp not in typing.get_args(FpMode):
         raise NotApplicable(f'`fp` is "strict", "fma" or "fast", not {fp!r}')
-    if function is None:
-        return functools.partial(jit, fp=fp, tune=tune)
-    return Jitted(plain_function(function), fp, tune)
+    function = options.pop("signature_or_function", function)
+    signatures, function = (function, None) if is_signature(function) else (None, function)
+    fp = fp_of(options.get("fastmath")) if fp == "strict" else fp
+    chosen = JitOptions(fp, tune, semantics_of(signatures, options))
+
+    def decorate(function: Callable[..., Any]) -> Jitted:
+        return Jitted(plain_function(function), chosen)
+
+    return decorate if function is None else decorate(function)
+
+
+@overload
+def njit(function: Callable[..., Any], /, **options: Any) -> Jitted: ...
+@overload
+def njit(signatures: Any = ..., /, **options: Any) -> _Decorator: ...
+def njit(function: Any = None, /, **options: Any) -> Any:
+    """`jit` with Numba's results: narrow integers widen, and `0.0` is a float64."""
+    return jit(function, **{**options, "nopython": True, "forceobj": False})
 
 
 def _binder(function: FunctionType) -> Any:
@@ -150,11 +182,13 @@ def _binder(function: FunctionType) -> Any:
     return binder
 
 
-def _new_specialisations(fp: FpMode, tune: bool) -> Specialisations:
+def _new_specialisations(options: JitOptions) -> Specialisations:
+    fp, tune = options.fp, options.tune
+
     def scheduler(program: Program, args: Sequence[Any]) -> Schedule:
         return _scheduled(program, fp, _sizes_to_tune_at(program, args) if tune else None)
 
-    return Specialisations(scheduler, fp, tunes=tune)
+    return Specialisations(scheduler, fp, tunes=tune, semantics=options.semantics)
 
 
 def _sizes_to_tune_at(program: Program, args: Sequence[Any]) -> dict[str, int] | None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from loopwright.frontend.kernel import Kernel
 from loopwright.frontend.python.kinds import Kind, kind_of
+from loopwright.frontend.python.numba.options import CPYTHON, Semantics
 from loopwright.frontend.python.source import read
 from loopwright.frontend.python.translate import Translation, tailored, translate
 from loopwright.frontend.python.transposed import crossings, transposed
@@ -149,9 +150,15 @@ class Specialisations:
     """All that has been compiled of one function. It refers to no argument, nor to the function."""
 
     def __init__(
-        self, scheduler: Callable[[Program, Sequence[Any]], Schedule], fp: FpMode, *, tunes: bool
+        self,
+        scheduler: Callable[[Program, Sequence[Any]], Schedule],
+        fp: FpMode,
+        *,
+        tunes: bool,
+        semantics: Semantics = CPYTHON,
     ) -> None:
         self._scheduler, self._fp, self._tunes = scheduler, fp, tunes
+        self._semantics = semantics
         self._specialisations: list[_Specialisation] = []
         self._schedules: dict[Program, Schedule] = {}
         self._recent: dict[object, list[_Recent]] = {}
@@ -280,10 +287,14 @@ class Specialisations:
             earlier = [each.translation for each in self._specialisations]
 
             def make() -> Translation:
-                return tailored(*call, sharing, earlier) if sharing else translate(*call)
+                if sharing:
+                    return tailored(*call, sharing, earlier, self._semantics)
+                return translate(*call, semantics=self._semantics)
 
             # A later process is likely to meet the same calls in the same order.
-            made = stored_translation(function, (key, self._fp, len(earlier)), make)
+            made = stored_translation(
+                function, (key, self._fp, self._semantics, len(earlier)), make
+            )
             if (
                 made is None
                 or (

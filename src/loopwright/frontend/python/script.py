@@ -161,6 +161,11 @@ def opaque_axis(begin: int, end: int | None = None) -> range:
     return iter_var(begin, end, "opaque")
 
 
+def prange(*args: int) -> range:
+    """`range`, for a loop that is meant to get threads. It gets them where that is proved safe."""
+    return range(*args)
+
+
 def rsqrt(x: Any) -> Any:
     """`1 / sqrt(x)`."""
     return 1 / np.sqrt(x)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from types import CodeType, FunctionType
 
+from loopwright.frontend.python.numba.options import CPYTHON, Semantics
 from loopwright.ir.errors import Place, SourceError
 from loopwright.ir.process import deep
 
@@ -25,6 +26,7 @@ class Source:
     tree: ast.FunctionDef | ast.Lambda
     lines: tuple[str, ...]
     file: str
+    semantics: Semantics = CPYTHON
 
     def place(self, node: ast.AST) -> Place:
         line, offset = getattr(node, "lineno", 0), getattr(node, "col_offset", 0)

@@ -16,6 +16,7 @@ from loopwright.frontend.python.findings import Findings
 from loopwright.frontend.python.finish import finish
 from loopwright.frontend.python.frame import Frame
 from loopwright.frontend.python.kinds import Kind
+from loopwright.frontend.python.numba.options import CPYTHON, Semantics
 from loopwright.frontend.python.outside import Environment, Tailoring
 from loopwright.frontend.python.returns import ResultBuilder
 from loopwright.frontend.python.source import Source, read
@@ -66,12 +67,13 @@ def translate(
     tailoring: Tailoring | None = None,
     *,
     accurate: bool = True,
+    semantics: Semantics = CPYTHON,
 ) -> Translation:
     """With the arguments of an `example`, the program need only serve calls that are like it.
 
     If that call is bound to fail, its error is raised here.
     """
-    source = read(function)
+    source = replace(read(function), semantics=semantics)
     begin = partial(
         _Pass, source, kinds=kinds, example=example, fp=fp, tailoring=tailoring, accurate=accurate
     )
@@ -112,10 +114,11 @@ def tailored(
     fp: FpMode,
     sharing: Overlaps,
     earlier: Sequence[Translation],
+    semantics: Semantics = CPYTHON,
 ) -> Translation:
     """A translation whose parameters include the captured floats, and the integers that keep
     changing from one of the `earlier` translations to the next."""
-    attempt = partial(translate, function, kinds, example, fp)
+    attempt = partial(translate, function, kinds, example, fp, semantics=semantics)
     best, tailoring = _with_floats(attempt, sharing)
     changing = {
         path

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from loopwright.frontend.python.captures import contents
+from loopwright.frontend.python.numba.options import CPYTHON, Semantics
 from loopwright.frontend.python.source import read, receive
 from loopwright.ir.errors import SourceError
 from loopwright.ir.intrinsics import for_callable
@@ -19,6 +20,8 @@ _COPIED = ("__code__", "__defaults__", "__kwdefaults__", "__annotations__", "__m
 
 class Wrapper:
     """A decorated function, which kernels call by inlining `py_func`."""
+
+    _semantics: Semantics = CPYTHON
 
     def __init__(self, function: FunctionType) -> None:
         functools.update_wrapper(self, function, updated=())  # type: ignore[arg-type]

@@ -104,7 +104,7 @@ def element_of(b: Builder, parts: tuple[Value, ...], index: Value) -> Value:
     return chosen
 
 
-@lowers(range)
+@lowers(range, script.prange)
 def _range(b: Builder, first: Value, stop: Value = NONE, step: Value = UNIT, /) -> Items:
     ends = (literal(0), first) if stop == NONE else (first, stop)
     role = "a bound of the loop"

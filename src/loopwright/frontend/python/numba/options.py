@@ -1,0 +1,85 @@
+"""Numba's options, and what they make a function mean."""
+
+from collections.abc import Mapping
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from loopwright.frontend.python.numba.signatures import (
+    DeclaredSignature,
+    declared_type,
+    signature_of,
+)
+from loopwright.ir.errors import NotApplicable
+from loopwright.ir.frozen import frozen
+from loopwright.ir.types import DType, FpMode
+
+_HEEDED = ("nopython", "forceobj", "parallel", "fastmath", "error_model", "locals")
+_IDLE = (
+    *("cache", "nogil", "boundscheck", "inline", "forceinline", "debug", "looplift", "_nrt"),
+    *("no_rewrites", "no_cpython_wrapper", "no_cfunc_wrapper", "writable_args"),
+    *("_dbg_extend_lifetimes", "_dbg_optnone"),
+)
+
+
+@frozen
+class Semantics:
+    """What a decorator says of its function's meaning. By default that is CPython's."""
+
+    numba_types: bool = False
+    # A number that is divided by zero raises ZeroDivisionError.
+    checks_division: bool = False
+    # The sums over a `prange` may be reordered, and it is expected to get threads.
+    parallel: bool = False
+    signatures: tuple[DeclaredSignature, ...] = ()
+    # The variables whose every value is converted to a type.
+    locals: tuple[tuple[str, DType], ...] = ()
+
+    @property
+    def inherited(self) -> "Semantics":
+        """That of a function with no decorator, which this one defines or calls."""
+        return Semantics(self.numba_types, self.checks_division)
+
+
+CPYTHON = Semantics()
+
+_OF_DISPATCHERS: WeakKeyDictionary[Any, Semantics] = WeakKeyDictionary()
+
+
+def semantics_of(signatures: object, options: Mapping[str, Any]) -> Semantics:
+    """`signatures` is None, one, or a list. Whoever states types in Numba's terms gets them."""
+    if unknown := [name for name in options if name not in (*_HEEDED, *_IDLE)]:
+        raise TypeError(f"jit() got an unexpected keyword argument {unknown[0]!r}")
+    if (model := options.get("error_model", "python")) not in ("python", "numpy"):
+        raise NotApplicable(f'`error_model` is "python" or "numpy", not {model!r}')
+    if options.get("nopython") and options.get("forceobj"):
+        raise NotApplicable("only one of `nopython` and `forceobj` can be true")
+    listed = signatures if isinstance(signatures, list) else [signatures] * (signatures is not None)
+    declared = {name: declared_type(each) for name, each in (options.get("locals") or {}).items()}
+    typed = bool(options.get("nopython") or listed or declared) and not options.get("forceobj")
+    parallel = options.get("parallel", False)
+    return Semantics(
+        typed,
+        typed and model == "python",
+        bool(parallel.get("prange", True) if isinstance(parallel, dict) else parallel),
+        tuple(map(signature_of, listed)),
+        tuple((name, each) for name, each in declared.items() if isinstance(each, DType)),
+    )
+
+
+def fp_of(fastmath: object) -> FpMode:
+    """`fastmath` is a truth value, or LLVM's flags in a set or a dict."""
+    if not isinstance(fastmath, set | frozenset | dict):
+        return "fast" if fastmath else "strict"
+    flags = {flag for flag in fastmath if not isinstance(fastmath, dict) or fastmath[flag]}
+    return "fast" if flags & {"fast", "reassoc"} else "fma" if "contract" in flags else "strict"
+
+
+def dispatcher_semantics(dispatcher: Any) -> Semantics:
+    """That of a function under one of Numba's own decorators. Each call asks, so it is kept."""
+    if (found := _OF_DISPATCHERS.get(dispatcher)) is None:
+        options = {name: each for name, each in dispatcher.targetoptions.items() if name in _HEEDED}
+        # Signatures that were only met in calls bind no later call.
+        signatures = [] if dispatcher._can_compile else dispatcher.nopython_signatures
+        found = semantics_of(signatures, {**options, "locals": dispatcher.locals})
+        _OF_DISPATCHERS[dispatcher] = found
+    return found
