@@ -77,7 +77,7 @@ def test_the_versions_compute_the_same_and_replay(optimised):
 
 
 def test_a_small_call_allocates_nothing(optimised):
-    small, _, rest = optimised.to_c().partition("int product(")[2].partition("return 0;")
+    small, _, rest = optimised.to_c().partition("_version_1(")[2].partition("return 0;")
     assert "alloc" not in small and "omp" not in small and "allocate" in rest
 
 
@@ -203,7 +203,7 @@ def smoothed(u: lw.f32[:]):
 def test_the_sources_locals_lie_on_the_stack_while_they_fit():
     schedule = lw.Schedule(lw.kernel(smoothed))
     schedule.version("len(u) < 5000")
-    small, _, rest = schedule.to_c().partition("int smoothed(")[2].partition("return 0;")
+    small, _, rest = schedule.to_c().partition("_version_1(")[2].partition("return 0;")
     assert "t_room[1024]" in small and "room" not in rest and "for (int64_t d" not in small
     compiled = schedule.compile()
     for length in 0, 1, 3, 1007, 1008, 1023, 1024, 1025, 4999, 5000:

@@ -169,7 +169,10 @@ class _Model:
         self._depth = depth
         serial = body.times(trips)
         if has_loops(loops[-1].body):
-            work = serial.work + trips * _OUTER_ITERATION + _LOOP
+            # However few trips the loops inside have, an iteration waits for the one before.
+            chain = max(_chains(statements_in(loop.body), loops[-1]).values(), default=0)
+            waiting = (trips - _OVERLAPPED_TRIPS).clip(0) * chain * (body.instances > 0)
+            work = np.maximum(serial.work + trips * _OUTER_ITERATION, waiting) + _LOOP
         else:
             work = self._innermost(loops[-1], body.work, trips)
         work = work + _BOUND * (_operations(loop.start) + _operations(loop.last))

@@ -26,10 +26,10 @@ def share_out(planner: Planner, address: Address, loops: int = 1, *, uneven: boo
 
 
 def outer_loops(nest: Nest) -> int:
-    """How many loops to share out as one, since the outermost may have a single iteration. Two
-    stay inside, to make up for what that costs in each."""
+    """How many loops to share out as one, since the outermost may have a single iteration. A long
+    one stays inside, to make up for what that costs in each."""
     inner = nest.only_child
-    is_whole = inner is not None and inner.height > 2 and not inner.has_control
+    is_whole = inner is not None and inner.height > 1 and not inner.has_control
     if inner is None or not (is_whole and inner.is_independent) or is_uneven(nest):
         return 1
     return 1 + outer_loops(inner)

@@ -50,6 +50,8 @@ _LARGE_WORK, _LARGE_TRIPS = (2e6, 3e7), (3, 16)
 _CALL, GUARD, _ROW_GUARD = 30, 4, 60
 # Being slower than the source counts so much more than missing a gain.
 _SLOWER = 5
+# No gain at some sizes makes up for a loss at as many others.
+_MOST_GAIN, _NO_GAIN = 12, 2
 # The logarithm of an estimate is often this far out, so a narrow gain may be a loss.
 _ERROR = 0.25
 # What a version must save over all points, in the logarithm of their times.
@@ -114,7 +116,8 @@ class _Study:
 
         def loss(cost: Samples) -> Samples:
             risk = _ERROR * np.logaddexp(0, np.log(cost / source) / _ERROR)
-            return np.asarray(np.log(cost) + _SLOWER * risk * (cost != source))
+            dangers = _SLOWER * risk + _NO_GAIN * (cost > source)
+            return np.asarray(np.log(cost.clip(source / _MOST_GAIN)) + dangers * (cost != source))
 
         def for_source(rival: Samples) -> tuple[str | None, Mask]:
             # Only tests for overlap that grow with the sizes can spoil a large call.

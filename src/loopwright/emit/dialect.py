@@ -32,7 +32,7 @@ _VECTOR_BYTES = [
 ]
 _HAS_LIBMVEC = "#if defined(__x86_64__) && !defined(__clang__) && __GLIBC_MINOR__ + 0 >= {}"
 # Advice 14 is MADV_HUGEPAGE, which the headers leave out under -std=c99.
-_ALLOCATE = """/* Large blocks are fresh from the system each time, and huge pages take fewer faults. */
+_ALLOCATE = """/* Large blocks are fresh at each call, and huge pages take fewer faults. */
 static inline void *$allocate(size_t bytes) {
   void *const block = malloc(bytes);
 #ifdef __linux__

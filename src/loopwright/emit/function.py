@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from loopwright.emit.body import Body, derived_sizes, emit_body
 from loopwright.emit.choice import spell_when
@@ -11,7 +12,7 @@ from loopwright.emit.dialect import Dialect
 from loopwright.emit.entries import SLOT, admit_entry, call_entry
 from loopwright.emit.names import Names, comment_lines, function_name
 from loopwright.emit.signature import Strided, parameters, stride_name
-from loopwright.emit.text import LINE_LENGTH, braced, function_head
+from loopwright.emit.text import LINE_LENGTH, braced, called, function_head
 from loopwright.ir.affine import TRUE, Condition, Junction
 from loopwright.ir.code import Parallel, items
 from loopwright.ir.printer import format_condition
@@ -23,6 +24,8 @@ from loopwright.lower.passes import Lowered, lower
 OUT_OF_MEMORY = -1
 
 _INCLUDES = [f"#include <{header}.h>" for header in ("math", "stdbool", "stdint", "stdlib")]
+# In one function, versions compete for registers, and gcc takes the early ones for seldom run.
+_APART = "static __attribute__((noinline))"
 _NOT_STRICT = [
     "#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || __FINITE_MATH_ONLY__",
     '#pragma GCC warning "-ffast-math and its kin change the results of this strict kernel"',
@@ -150,11 +153,22 @@ def _function(
         constant = array.role == "argument" and array.name not in program.written
         declared[parameter.name] = f"{'const ' * constant}{c_type} *restrict {name}"
     context.as_parameter.update(declared)
-    bodies, lines, before = [emit_body(context, each, results) for each in lowered], [], 0
-    for version, body in zip(program.versions, bodies, strict=False):
-        lines += braced(f"if ({spell_when(version.when, context.indices)})", _run(body, before))
-        before += len(version.program.statements)
-    lines = [*derived_sizes(context), *lines, *_run(bodies[-1], before)]
+    shared, bodies, before = dict(context.as_parameter), list[Body](), 0
+    lines, functions = list[str](), list[str]()
+    for variant, version, code in zip_longest(program.variants, program.versions, lowered):
+        with context.watching() as used:
+            bodies.append(emit_body(context, code, results))
+        own, before = _run(bodies[-1], before), before + len(variant.statements)
+        if program.versions:
+            name = f"{dialect.prefix}{title}_version_{len(bodies)}"
+            taken = [each for each in shared if each in used or each in results]
+            head = function_head(f"{_APART} int {name}", [shared[each] for each in taken])
+            functions += [*braced(head, own), ""]
+            own = [f"return {called(name, *(results.get(e) or names.of(e) for e in taken))};"]
+        lines += (
+            braced(f"if ({spell_when(version.when, context.indices)})", own) if version else own
+        )
+    lines = [*derived_sizes(context), *lines]
 
     which = "Arrays that have no strides, which count cells," if strides else "Arrays"
     contract = [f"{which} are contiguous and row-major, and one that is written overlaps no other."]
@@ -167,7 +181,7 @@ def _function(
         contract.append("Returns a positive number if a subscript was out of bounds.")
     rows = [textwrap.fill(sentence, LINE_LENGTH - len(" * ")) for sentence in contract]
     head = function_head(f"int {title}", list(declared.values()))
-    lines = [*comment_lines("\n".join(rows)), *braced(head, lines)]
+    lines = [*functions, *comment_lines("\n".join(rows)), *braced(head, lines)]
     if hosted:
         lines += ["", *call_entry(title, parameters(program, strides))]
     if hosted and program.language == "python":

@@ -33,12 +33,13 @@ from loopwright.ir.code import (
     Prefetch,
     Remark,
     While,
+    arrays_written,
 )
 from loopwright.ir.expr import Const, Index, logical_not
 from loopwright.ir.intrinsics import INTRINSICS, Operator
 from loopwright.ir.statement import Statement
 from loopwright.ir.types import bool_
-from loopwright.lower.bands import arrays_needed, arrays_written
+from loopwright.lower.bands import arrays_needed
 from loopwright.lower.job import CACHE_LINE
 from loopwright.lower.passes import Lowered
 
@@ -105,7 +106,8 @@ class Printer:
         context, spell = self._context, self._spell
         match item:
             case Assign(target, value):
-                return [Expressions(context, spell.wraps or item.wraps).assignment(target, value)]
+                wraps = (spell.wraps or item.wraps) and not item.fits
+                return [Expressions(context, wraps).assignment(target, value)]
             case Let(name, Index(value)):
                 return [self._integer(name, context.indices.affine(value))]
             case Let(name, value):

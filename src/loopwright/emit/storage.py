@@ -17,7 +17,9 @@ _TIMES = Formula(f"y <= 0 ? 0 : x > {_TOO_MUCH} / y ? {_TOO_MUCH} : x * y")
 # Whole cache lines, so that threads share none; and never 0, for which NULL is no failure.
 _PADDED = Formula(f"(x / {CACHE_LINE} + 1) * {CACHE_LINE}")
 # glibc's `aligned_alloc` does not reuse the block that the call before has freed.
-_ALIGN = f"#define $aligned(p) ((void *)((char *)(p) + (-(__UINTPTR_TYPE__)(p) & {CACHE_LINE - 1})))"
+_ALIGN = (
+    f"#define $aligned(p) ((void *)((char *)(p) + (-(__UINTPTR_TYPE__)(p) & {CACHE_LINE - 1})))"
+)
 
 
 class _Reserved(NamedTuple):

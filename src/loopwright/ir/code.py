@@ -51,6 +51,8 @@ class Assign:
     series: Series = field(default=Series.IMPLIED, kw_only=True)
     # Signed overflow wraps even in a C kernel, since steps may have reordered the terms.
     wraps: bool = field(default=False, kw_only=True)
+    # Nothing in it can overflow.
+    fits: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -367,7 +369,8 @@ def statements_in(code: Code) -> list[Statement]:
 
 
 def arrays_written(code: Code) -> set[str]:
-    return {item.target.array for item in items(code) if isinstance(item, Assign)}
+    stores = {item.target.array for item in items(code) if isinstance(item, Assign | Statement)}
+    return stores | {item.cell.array for item in items(code) if isinstance(item, Atomic)}
 
 
 def labels_left(code: Code) -> set[str]:

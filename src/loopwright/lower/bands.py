@@ -11,7 +11,6 @@ from loopwright.ir.code import (
     Alignment,
     Alloc,
     Assign,
-    Atomic,
     Code,
     For,
     Item,
@@ -95,11 +94,6 @@ def arrays_needed(code: Code) -> set[str]:
         own = {item.target.array} if isinstance(item, Assign | Statement) else set()
         found |= arrays_read(*expressions(item)) - own
     return found
-
-
-def arrays_written(code: Code) -> set[str]:
-    stores = {item.target.array for item in items(code) if isinstance(item, Assign | Statement)}
-    return stores | {item.cell.array for item in items(code) if isinstance(item, Atomic)}
 
 
 def arrays_declared(code: Code) -> set[str]:

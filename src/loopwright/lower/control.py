@@ -24,6 +24,7 @@ from loopwright.ir.code import (
     Item,
     Let,
     While,
+    arrays_written,
     exits_to,
     map_bodies,
     statements_in,
@@ -45,7 +46,6 @@ from loopwright.ir.types import bool_
 from loopwright.lower.bands import (
     arrays_declared,
     arrays_needed,
-    arrays_written,
     integers_defined,
     map_items,
 )

@@ -16,6 +16,7 @@ from loopwright.lower.counters import narrow_counters
 from loopwright.lower.functions import use_fast_functions
 from loopwright.lower.hoisting import hold_cells
 from loopwright.lower.job import Destination, Lowering
+from loopwright.lower.narrow_sums import spare_wrapping
 from loopwright.lower.pieces import cut_into_pieces
 from loopwright.lower.polls import insert_polls
 from loopwright.lower.prefetch import insert_prefetches
@@ -51,6 +52,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     start_teams,
     lower_reductions,
     make_assignments,
+    spare_wrapping,
     # Storage, once it is known what is used.
     place_locals,
     outline_iterations,

@@ -21,7 +21,7 @@ from loopwright.ir.affine import (
     conjuncts,
     var,
 )
-from loopwright.ir.code import Code, For, Let, expressions, items
+from loopwright.ir.code import Code, For, Let, arrays_written, expressions, items
 from loopwright.ir.expr import (
     Access,
     Call,
@@ -39,7 +39,7 @@ from loopwright.ir.expr import (
 from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.program import Extent
 from loopwright.ir.types import DType, bool_, i64
-from loopwright.lower.bands import arrays_declared, arrays_written, integers_defined
+from loopwright.lower.bands import arrays_declared, integers_defined
 from loopwright.lower.job import Lowering
 
 # Within these, no sum of terms comes near to overflow.

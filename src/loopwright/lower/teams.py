@@ -1,10 +1,9 @@
 """The teams of threads round loops, and what keeps the code in them as fast as outside."""
 
-from loopwright.ir.code import Code, For, Outlined, Parallel, expressions, items
+from loopwright.ir.code import Code, For, Outlined, Parallel, arrays_written, expressions, items
 from loopwright.ir.expr import Access, walk
 from loopwright.lower.bands import (
     arrays_declared,
-    arrays_written,
     band,
     has_loops,
     map_all_bands,

@@ -74,14 +74,16 @@ def _cases(bound: Affine) -> list[Affine]:
     return [bound]
 
 
-def _bulk(counts: list[Affine]) -> tuple[int, int]:
-    """For comparing nests, with a guess for what is not known."""
+def _bulk(counts: list[Affine]) -> tuple[int, int, int]:
+    """For comparing nests, with a guess for what is not known. Of two alike, the one that is
+    longer at small sizes counts, since the other may then be empty."""
     product = 1
     for count in counts:
         product *= min(
             (case.constant for case in _cases(count) if case.is_constant), default=_UNKNOWN_TRIPS
         )
-    return product, len(counts)
+    small = sum(count.evaluate(dict.fromkeys(count.names, 1)) for count in counts)
+    return product, len(counts), small
 
 
 def _outermost(code: Code) -> list[For | While]:
