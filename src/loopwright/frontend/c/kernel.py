@@ -1,7 +1,8 @@
 """Kernels that are regions of C files."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from loopwright.frontend.kernel import Kernel
@@ -83,11 +84,16 @@ def read_file(
     *,
     line: int | None = None,
     splits: bool = True,
+    command: Sequence[str] | None = None,
 ) -> Kernels:
-    """Unless it `splits`, each marked region or named function must be one kernel."""
+    """Unless it `splits`, each marked region or named function must be one kernel.
+
+    `command` is as for `find_kernels`. By default it is `CC`, with OpenMP.
+    """
     # pycparser is slow to import, and Python kernels do without it.
     with NO_FORK:
         from loopwright.frontend.c.parts import read_selections
+        from loopwright.frontend.c.preprocess import preprocess
 
     name = os.fspath(path)
     listed = [include] if isinstance(include, str | os.PathLike) else include
@@ -95,13 +101,11 @@ def read_file(
     if isinstance(define, Mapping):
         define = [key if value is None else f"{key}={value}" for key, value in define.items()]
     macros = [define] if isinstance(define, str) else list(define)
-    try:
-        found = read_selections(name, function, folders, macros, splits=splits)
-    except RecursionError:
-        raise SourceError("the code is nested too deeply", Place(name, 1)) from None
+    with _shallow(name):
+        found = read_selections(preprocess(name, folders, macros, command), function, splits=splits)
     for each in found:
-        if not splits and isinstance(each.whole, SourceError):
-            raise each.whole
+        if not splits and each.refusal:
+            raise each.refusal
     regions = [region for each in found for region in each.parts]
     if line is None:
         return Kernels(tuple(map(CKernel, regions)), tuple(e for each in found for e in each.left))
@@ -111,6 +115,32 @@ def read_file(
     starts = ", ".join(str(_lines(each).start) for each in regions)
     hint = f"; they start at line{'s' * (len(regions) > 1)} {starts}" if regions else ""
     raise SourceError(f"no region holds this line{hint}", Place(name, line))
+
+
+@deep
+def find_kernels(path: _Path, command: Sequence[str]) -> dict[str, Kernels]:
+    """For each function of the file that has loops, the parts of it that are regions.
+
+    `command` is the compiler with the user's flags, whose paths are absolute. Unless those turn
+    OpenMP on, its directives are not read.
+    """
+    with NO_FORK:
+        from loopwright.frontend.c.parts import find_regions
+        from loopwright.frontend.c.preprocess import preprocess
+
+    with _shallow(name := os.fspath(path)):
+        return {
+            function: Kernels(tuple(map(CKernel, found.parts)), tuple(found.left))
+            for function, found in find_regions(preprocess(name, (), (), command))
+        }
+
+
+@contextmanager
+def _shallow(name: str) -> Iterator[None]:
+    try:
+        yield
+    except RecursionError:
+        raise SourceError("the code is nested too deeply", Place(name, 1)) from None
 
 
 def _lines(region: Region) -> range:

@@ -30,7 +30,7 @@ def locate(unit: TranslationUnit, scanner: Scanner, function: str | None) -> lis
     marked = [*_marked(unit, scanner, function)] or [*_generated(unit, scanner, function)]
     if marked:
         return [[each] for each in marked]
-    here = [each for each in scanner.functions if _file(unit, each) == unit.source.name]
+    here = own_functions(unit, scanner)
     if function is None:
         message = "no region: put `#pragma scop` and `#pragma endscop` around the loops"
         raise SourceError(
@@ -46,9 +46,10 @@ def locate(unit: TranslationUnit, scanner: Scanner, function: str | None) -> lis
     )
 
 
-def _file(unit: TranslationUnit, function: Declaration) -> str:
-    assert function.body is not None
-    return unit.tokens[function.body.start - 1].file
+def own_functions(unit: TranslationUnit, scanner: Scanner) -> list[Declaration]:
+    """Those that the file itself defines."""
+    bodies = ((each, each.body) for each in scanner.functions if each.body is not None)
+    return [each for each, body in bodies if unit.tokens[body.start - 1].file == unit.source.name]
 
 
 def _marked(unit: TranslationUnit, scanner: Scanner, name: str | None) -> Iterator[Location]:
@@ -101,7 +102,7 @@ def _directive(unit: TranslationUnit, at: int) -> Directive:
     source, token = unit.source, unit.tokens[at]
     for each in source.directives:
         is_here = source.line_of(each.start) <= token.line <= source.line_of(each.stop - 1)
-        if is_here and each.words == tuple(token.text[1:].split()):
+        if is_here and each.words[:2] == tuple(token.text[1:].split()[:2]):
             return each
     raise SourceError(f"write `{token.text}` on a line of its own", unit.place(unit.tokens, at))
 

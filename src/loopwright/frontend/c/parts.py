@@ -11,13 +11,14 @@ from itertools import product
 
 from loopwright.frontend.c.declarations import Declaration, Scanner
 from loopwright.frontend.c.expressions import UnknownCall
-from loopwright.frontend.c.locate import Location, is_loop, locate, parts_at
-from loopwright.frontend.c.preprocess import TranslationUnit, preprocess
+from loopwright.frontend.c.locate import Location, is_loop, locate, own_functions, parts_at
+from loopwright.frontend.c.preprocess import TranslationUnit
 from loopwright.frontend.c.reader import Candidate, read_region
 from loopwright.frontend.c.tokens import after
 from loopwright.ir.errors import SourceError
 from loopwright.ir.region import Region
 
+_MARKS = ("#pragma scop", "#pragma endscop")
 # What the first releases refused: most of C23, and OpenMP other than plain parallel loops.
 _RECENT_C = re.compile(r"alignas|auto|constexpr|nullptr|static_assert|typeof_unqual|.*'.*")
 _RECENT_OPENMP = re.compile(
@@ -29,8 +30,8 @@ _RECENT_OPENMP = re.compile(
 class FoundRegions:
     """What has become of one marked region or named function."""
 
-    # It as one region, or why it is none. Of a function, this may be only the loops in the middle.
-    whole: Region | SourceError
+    # Why it is not one region, if it is not.
+    refusal: SourceError | None = None
     # All that `opt` replaces, in the order of the file.
     parts: list[Region] = field(default_factory=list)
     # Why other loops stay as they are.
@@ -38,18 +39,28 @@ class FoundRegions:
 
 
 def read_selections(
-    path: str, function: str | None, include: list[str], define: list[str], *, splits: bool
+    unit: TranslationUnit, function: str | None, *, splits: bool
 ) -> list[FoundRegions]:
     """Unless it `splits`, the only part is the whole."""
-    unit = preprocess(path, include, define)
     scanner = Scanner(unit.tokens)
     finder = _Finder(unit, scanner)
     return [finder.selection(each, splits) for each in locate(unit, scanner, function)]
 
 
+def find_regions(unit: TranslationUnit) -> Iterator[tuple[str, FoundRegions]]:
+    """Those of each function that has loops of its own, whatever is marked."""
+    scanner = Scanner(unit.tokens)
+    finder = _Finder(unit, scanner, is_asked=False)
+    for each in own_functions(unit, scanner):
+        if any(is_loop(scanner, at) for at in each.body or ()):
+            yield each.name, finder.search(each)
+
+
 class _Finder:
-    def __init__(self, unit: TranslationUnit, scanner: Scanner) -> None:
-        self._unit, self._scanner = unit, scanner
+    """If the user `is_asked` for a region, one with an obstacle is a part too."""
+
+    def __init__(self, unit: TranslationUnit, scanner: Scanner, is_asked: bool = True) -> None:
+        self._unit, self._scanner, self._is_asked = unit, scanner, is_asked
         self._depths: dict[range, int] = {}
         self._has_bulk = any(token.text.endswith(("memset", "memcpy")) for token in unit.tokens)
 
@@ -62,7 +73,7 @@ class _Finder:
             if splits:
                 self._split(found, all_of_it.function, all_of_it.tokens, depth=1, tried=True)
             return found if found.left else FoundRegions(error, found.parts, [error])
-        found = FoundRegions(region)
+        found = FoundRegions()
         if splits and region.obstacle and is_novel:
             # Inside a loop that the data end, a nest may be tested each time that it starts.
             self._split(found, location.function, location.tokens, depth=2, tried=True)
@@ -73,6 +84,11 @@ class _Finder:
             for rest in (before, range(location.tokens.stop, all_of_it.tokens.stop)):
                 self._split(found, location.function, rest, depth=1)
         found.parts.sort(key=lambda each: each.start)
+        return found
+
+    def search(self, function: Declaration) -> FoundRegions:
+        assert function.body is not None
+        self._split(found := FoundRegions(), function, function.body, depth=1)
         return found
 
     def _best(self, locations: list[Location]) -> Candidate:
@@ -135,6 +151,8 @@ class _Finder:
     ) -> Region | None:
         try:
             region = self._best(parts_at(self._unit, self._scanner, function, span)).region
+            if region.obstacle and not self._is_asked:
+                raise SourceError(region.obstacle, region.program.place)
         except SourceError as error:
             if found and all(each.place != error.place for each in found.left):
                 found.left.append(error)
@@ -142,9 +160,10 @@ class _Finder:
         return None if region.obstacle and (depth > 1 or not found) else region
 
     def _statements(self, span: range) -> list[range]:
-        """Each with the pragmas before it. Labels are left out."""
+        """Each with the pragmas before it. Labels and marks of regions are left out."""
         scanner, at, found = self._scanner, span.start, []
         while (first := scanner.past_pragmas(at)) < span.stop:
+            at = max((n + 1 for n in range(at, first) if scanner.text(n) in _MARKS), default=at)
             end = scanner.statement_end(first)
             found += [range(at, end)] * (scanner.text(end - 1) != ":")
             at = end

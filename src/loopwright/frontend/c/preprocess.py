@@ -11,7 +11,7 @@ from pathlib import Path
 
 from loopwright.frontend.c.c23 import has_keywords, in_older_c
 from loopwright.frontend.c.generated import Generated, generated_blocks
-from loopwright.frontend.c.tokens import NEWLINE, TOKEN, SourceFile, Token, Word
+from loopwright.frontend.c.tokens import NEWLINE, OPENMP, TOKEN, SourceFile, Token, Word, words_of
 from loopwright.ir.compiler import compiler_command
 from loopwright.ir.errors import Place, SourceError
 from loopwright.ir.frozen import cached_property
@@ -22,6 +22,7 @@ _DEFINITION = re.compile(r"#define ([^\s(]+)(?:\(([^)]*)\))? ?(.*)")
 _DIAGNOSTIC = re.compile(r"^(.+?):(\d+):(?:(\d+):)? (?:fatal )?error: (.*)", re.MULTILINE)
 _UNIVERSAL_NAME = re.compile(r"\\u([0-9a-fA-F]{4})|\\U([0-9a-fA-F]{8})")
 _STDIN = "<stdin>"
+_OPENMP_FLAG = re.compile(r"-f(no-)?openmp(=.*)?")
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,9 @@ class TranslationUnit:
     """A translation unit."""
 
     source: SourceFile
-    flags: tuple[str, ...]
+    # The compiler with the flags that it was given, and then the -I and -D that were added.
+    command: tuple[str, ...]
+    flags: tuple[str, ...] = ()
     tokens: list[Token] = field(default_factory=list)
     # The user's own files, by name; each is read when it is first needed.
     files: dict[str, SourceFile | None] = field(default_factory=dict)
@@ -60,6 +63,16 @@ class TranslationUnit:
     @cached_property
     def is_c23(self) -> bool:
         return has_keywords({name: each.body for name, each in self.macros_at(0).items()})
+
+    @cached_property
+    def has_openmp(self) -> bool:
+        flags = [found for each in self.command if (found := _OPENMP_FLAG.fullmatch(each))]
+        return bool(flags) and not flags[-1][1]
+
+    def is_asleep(self, pragma: str) -> bool:
+        """Whether it is an OpenMP directive that the compiler will ignore."""
+        is_simd = "-fopenmp-simd" in self.command and "simd" in words_of(pragma)
+        return pragma.startswith(OPENMP) and not (self.has_openmp or is_simd)
 
     def respell(self) -> None:
         """Put older C for C23, and keep each macro's place among the tokens."""
@@ -119,18 +132,34 @@ class TranslationUnit:
         """A piece of the main file, preprocessed alone after `definitions`."""
         line = f"#line {self.source.line_of(start)}"
         text = "\n".join([*definitions, line, _without_line_directives(self.source, start, stop)])
-        tokens = _read(TranslationUnit(self.source, ()), _run(self.source, text, ())).tokens
-        return list(in_older_c(tokens, self.is_c23))
+        piece = TranslationUnit(self.source, self.command)
+        _read(piece, _run(self.source, text, self.command))
+        # The command may have an `-include`.
+        own = [each for each in piece.tokens if each.file == self.source.name]
+        return list(in_older_c(own, self.is_c23))
+
+    def with_text(self, text: str) -> "TranslationUnit":
+        """The unit that the file would be with this text."""
+        return _preprocessed(SourceFile(self.source.name, text), self.command, self.flags)
 
 
-def preprocess(path: str, include: Sequence[str], define: Sequence[str]) -> TranslationUnit:
-    source = SourceFile(path)
+def preprocess(
+    path: str, include: Sequence[str], define: Sequence[str], command: Sequence[str] | None = None
+) -> TranslationUnit:
+    """`command` is the compiler with its flags. It runs in the file's folder."""
+    flags = (*(f"-I{Path(each).absolute()}" for each in include), *(f"-D{d}" for d in define))
+    command = (*compiler_command(), "-fopenmp") if command is None else tuple(command)
+    return _preprocessed(SourceFile(path), command, flags)
+
+
+def _preprocessed(
+    source: SourceFile, command: tuple[str, ...], flags: tuple[str, ...]
+) -> TranslationUnit:
     generated = list(generated_blocks(source))
     source.hide(span for block in generated for span in block.additions)
-    flags = (*(f"-I{Path(each).absolute()}" for each in include), *(f"-D{d}" for d in define))
     text = _without_line_directives(source, 0, len(source.text))
-    unit = TranslationUnit(source, flags, files={path: source}, generated=generated)
-    _read(unit, _run(source, text, (*flags, "-dD")))
+    unit = TranslationUnit(source, command, flags, files={source.name: source}, generated=generated)
+    _read(unit, _run(source, text, (*command, *flags, "-dD")))
     unit.respell()
     return unit
 
@@ -146,10 +175,10 @@ def _without_line_directives(source: SourceFile, start: int, stop: int) -> str:
     return "".join([*parts, source.text[start:stop]]).removeprefix("\ufeff")
 
 
-def _run(source: SourceFile, text: str, flags: Sequence[str]) -> str:
+def _run(source: SourceFile, text: str, command: Sequence[str]) -> str:
     # Standard input looks for "headers" in the current folder first, as a file does in its own.
     done = run_command(
-        [*compiler_command(), "-E", "-w", "-fopenmp", *flags, "-x", "c", "-"],
+        [*command, "-E", "-w", "-x", "c", "-"],
         text.encode(errors="surrogateescape") + b"\n",
         cwd=Path(source.name).parent,
         env=os.environ | {"LC_ALL": "C"},
@@ -196,7 +225,7 @@ def _read(unit: TranslationUnit, output: str) -> TranslationUnit:
             unit.history.append((len(unit.tokens), macro.name, macro))
         elif text.startswith("#undef "):
             unit.history.append((len(unit.tokens), text.split()[1], None))
-        else:
-            unit.tokens.append(Token(" ".join(text.split()), file, line))
+        elif not unit.is_asleep(pragma := " ".join(text.split())):
+            unit.tokens.append(Token(pragma, file, line))
         line += 1
     return unit

@@ -112,19 +112,9 @@ def pieces(tokens: Sequence[Token], start: int, stop: int, separator: str) -> li
 class SourceFile:
     """A file. Its `saved` text encodes back to the very same bytes, and `text` is what is read."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, text: str | None = None) -> None:
         self.name = name
-        try:
-            with Path(name).open("rb") as file:
-                content = file.read(MOST_BYTES + 1)
-        except OSError as error:
-            raise SourceError(f"cannot read the file: {error.strerror}", Place(name)) from None
-        if len(content) > MOST_BYTES:
-            raise SourceError(f"the file is over the limit of {MOST_BYTES >> 20} MB", Place(name))
-        if b"\0" in content:
-            message = "the file has NUL bytes, as UTF-16 does, which compilers cannot read"
-            raise SourceError(f"{message}: save it as UTF-8", Place(name, 1, 1))
-        self.saved = self.text = content.decode(errors="surrogateescape")
+        self.saved = self.text = _contents(name) if text is None else text
         self.words, self.directives = _lex(self.text)
         first = int(self.text.startswith("\ufeff"))
         self._starts = [first, *(found.end() for found in NEWLINE.finditer(self.text))]
@@ -163,6 +153,20 @@ class SourceFile:
 
     def directives_between(self, start: int, stop: int) -> list[Directive]:
         return [each for each in self.directives if start <= each.start < stop]
+
+
+def _contents(name: str) -> str:
+    try:
+        with Path(name).open("rb") as file:
+            content = file.read(MOST_BYTES + 1)
+    except OSError as error:
+        raise SourceError(f"cannot read the file: {error.strerror}", Place(name)) from None
+    if len(content) > MOST_BYTES:
+        raise SourceError(f"the file is over the limit of {MOST_BYTES >> 20} MB", Place(name))
+    if b"\0" in content:
+        message = "the file has NUL bytes, as UTF-16 does, which compilers cannot read"
+        raise SourceError(f"{message}: save it as UTF-8", Place(name, 1, 1))
+    return content.decode(errors="surrogateescape")
 
 
 def _lex(text: str) -> tuple[list[Word], list[Directive]]:
