@@ -39,7 +39,7 @@ NOWHERE = Place("")
 class Assign:
     """`value` has the target's type. One that the user did not write is not `numbered`.
 
-    `if_changed` is as in `Statement`.
+    `if_changed` and `reorders` are as in `Statement`.
     """
 
     target: Access
@@ -47,6 +47,7 @@ class Assign:
     place: Place = NOWHERE
     numbered: bool = True
     if_changed: bool = field(default=False, kw_only=True)
+    reorders: bool = field(default=False, kw_only=True)
     # The one that it is named in, if it is not `numbered`.
     series: Series = field(default=Series.IMPLIED, kw_only=True)
     # Signed overflow wraps even in a C kernel, since steps may have reordered the terms.

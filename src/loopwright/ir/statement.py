@@ -134,6 +134,8 @@ class Statement:
     ancestors: tuple[str, ...] = ()
     purpose: Purpose = Purpose.VALUE
     is_masked: bool = False
+    # The user lets this update trade places with others of its kind, whatever `fp` says.
+    reorders: bool = False
 
     @property
     def label(self) -> str:

@@ -137,6 +137,7 @@ class _Converter:
                 discards,
                 if_changed=item.if_changed,
                 series=series,
+                reorders=item.reorders,
             )
         )
         return Leaf(name, context.positions)

@@ -52,9 +52,10 @@ def pooled(usages: Iterable[Usage]) -> Usage:
 
 
 def reorderable_op(statement: Statement, fp: FpMode) -> str | None:
-    """The operator of the statement's update, if `fp` lets such updates trade places."""
+    """The operator of the statement's update, if `fp` or the user lets it trade places."""
     exact = not statement.target.dtype.is_inexact or statement.has_no_ties
-    return statement.update.op if statement.update and (exact or fp == "fast") else None
+    is_free = exact or fp == "fast" or statement.reorders
+    return statement.update.op if statement.update and is_free else None
 
 
 def access_relation(

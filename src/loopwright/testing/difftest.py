@@ -122,6 +122,7 @@ class Original:
         self._source = program_of(kernel)
         self._is_c = self._source.language == "c"
         self._may_reorder = self._is_c and c_reference.has_reduction(kernel)
+        self._may_reorder |= any(each.reorders for each in self._source.statements)
         self._hangs = itertools.count(1)
         self._endless: Counter[Family] = Counter()
         self.program = defensive(self._source)
