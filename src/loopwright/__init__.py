@@ -1,7 +1,5 @@
 """Loopwright makes loop nests fast, and proves that it did not change what they compute."""
 
-import importlib
-import pkgutil
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -220,6 +218,9 @@ def _imported(name: str) -> object:
     from loopwright.ir.process import NO_FORK
 
     with NO_FORK:
+        import importlib
+        import pkgutil
+
         if name in _HOMES:
             return pkgutil.resolve_name(f"{__name__}.{_HOMES[name]}")
         homes = (importlib.import_module(home, __name__) for home in _SHARED_HOMES)

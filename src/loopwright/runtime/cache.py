@@ -7,29 +7,27 @@ of modification is that of its last use.
 
 import contextlib
 import fcntl
-import functools
 import hashlib
 import os
 import pickle
 import re
 import shutil
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-import platformdirs
-
 from loopwright.ir.errors import CompileError
 from loopwright.ir.process import NO_FORK
 from loopwright.ir.types import FpMode
 from loopwright.runtime import toolchain
+from loopwright.runtime.lookup import checksum, entry_for, intact, recalled
+from loopwright.runtime.lookup import directory as directory
+from loopwright.runtime.lookup import installation as installation
 
 _T = TypeVar("_T")
 
-_CHECKSUM_BYTES = hashlib.sha256().digest_size
 _MEGABYTES = 256
 # Only these are ever deleted: the folder may hold the user's files, and tuning records are dear.
 _ENTRY = re.compile(r"[0-9a-f]{40}\.(so|steps|pickle)")
@@ -39,17 +37,12 @@ _IN_USE_SECONDS = 10
 _LONGEST_BUILD_SECONDS = 3600
 
 
-def directory() -> Path:
-    chosen = os.environ.get("LOOPWRIGHT_CACHE_DIR")
-    return Path(os.path.expanduser(chosen or platformdirs.user_cache_dir("loopwright"))).absolute()
-
-
 def build(source: str, fp: FpMode, extra_flags: Sequence[str] = ()) -> Path:
     """The shared library made of `source`, which is compiled unless it has been before."""
     compiler, options = toolchain.compiler(), toolchain.flags(fp, extra_flags)
     key = ascii((source, compiler.command, compiler.fingerprint, options)).encode()
     entry = directory() / f"{hashlib.sha256(key).hexdigest()[:40]}.so"
-    if _intact(entry, key) is not None:
+    if intact(entry, key) is not None:
         return entry
     limit = _limit()
     try:
@@ -60,7 +53,7 @@ def build(source: str, fp: FpMode, extra_flags: Sequence[str] = ()) -> Path:
             toolchain.require_exact(fp)
             # The dynamic loader ignores what follows the last section.
             library = made.read_bytes()
-            made.write_bytes(library + _checksum(key, library))
+            made.write_bytes(library + checksum(key, library))
             made.replace(entry)
     except OSError as error:
         raise unwritable(error) from None
@@ -72,32 +65,26 @@ def remembered(key: str | None, make: Callable[[], _T]) -> _T:
     """What `make` gives, or gave for this key in any process with the same Loopwright."""
     if key is None:
         return make()
-    whole = f"{installation()} {key}".encode()
-    entry = directory() / f"{hashlib.sha256(whole).hexdigest()[:40]}.pickle"
-    if (content := _intact(entry, whole)) is not None:
+    if (content := recalled(key)) is not None:
         with NO_FORK:
             found: _T = pickle.loads(content)
         return found
-    content = pickle.dumps(made := make())
-    # If the cache cannot be written, compiling says so.
-    with contextlib.suppress(OSError):
-        entry.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with _scratch(entry.parent) as scratch:
-            (scratch / entry.name).write_bytes(content + _checksum(whole, content))
-            (scratch / entry.name).replace(entry)
+    keep(key, pickle.dumps(made := make()))
     return made
 
 
-@functools.cache
-def installation() -> str:
-    """Changes whenever a file of the package does, as a version number need not."""
-    package = Path(__file__).parents[1]
-    found = []
-    for folder, folders, files in os.walk(package):
-        folders[:] = (name for name in folders if name != "__pycache__")
-        stats = ((name, os.stat(f"{folder}/{name}")) for name in files)
-        found += [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats]
-    return hashlib.sha256(ascii((sys.version, sorted(found))).encode()).hexdigest()
+def keep(key: str, content: bytes) -> None:
+    """For `recalled`. If the cache cannot be written, compiling says so."""
+    entry, whole = entry_for(key)
+    with contextlib.suppress(OSError):
+        entry.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with _scratch(entry.parent) as scratch:
+            (scratch / entry.name).write_bytes(content + checksum(whole, content))
+            (scratch / entry.name).replace(entry)
+
+
+def tidy() -> None:
+    _tidy(directory(), _limit())
 
 
 def unwritable(error: OSError) -> CompileError:
@@ -153,20 +140,3 @@ def _tidy(folder: Path, limit: float) -> None:
         with contextlib.suppress(OSError):
             path.unlink()
         total -= size
-
-
-def _checksum(key: bytes, library: bytes) -> bytes:
-    return hashlib.sha256(key + library).digest()
-
-
-def _intact(entry: Path, key: bytes) -> bytes | None:
-    """Its content, if it is there and whole. That counts as a use."""
-    try:
-        whole = entry.read_bytes()
-    except OSError:
-        return None
-    if whole[-_CHECKSUM_BYTES:] != _checksum(key, content := whole[:-_CHECKSUM_BYTES]):
-        return None
-    with contextlib.suppress(OSError):
-        os.utime(entry)
-    return content

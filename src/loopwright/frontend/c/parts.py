@@ -43,20 +43,20 @@ def read_selections(
 ) -> list[FoundRegions]:
     """Unless it `splits`, the only part is the whole."""
     scanner = Scanner(unit.tokens)
-    finder = _Finder(unit, scanner)
+    finder = Finder(unit, scanner)
     return [finder.selection(each, splits) for each in locate(unit, scanner, function)]
 
 
 def find_regions(unit: TranslationUnit) -> Iterator[tuple[str, FoundRegions]]:
     """Those of each function that has loops of its own, whatever is marked."""
     scanner = Scanner(unit.tokens)
-    finder = _Finder(unit, scanner, is_asked=False)
+    finder = Finder(unit, scanner, is_asked=False)
     for each in own_functions(unit, scanner):
         if any(is_loop(scanner, at) for at in each.body or ()):
             yield each.name, finder.search(each)
 
 
-class _Finder:
+class Finder:
     """If the user `is_asked` for a region, one with an obstacle is a part too."""
 
     def __init__(self, unit: TranslationUnit, scanner: Scanner, is_asked: bool = True) -> None:
@@ -90,6 +90,14 @@ class _Finder:
         assert function.body is not None
         self._split(found := FoundRegions(), function, function.body, depth=1)
         return found
+
+    def may_hold_gain(self, statement: range) -> bool:
+        """A subclass may spare itself a statement and all that is in it."""
+        return True
+
+    def is_worth_reading(self, span: range) -> bool:
+        """Or only the attempt to make one region of some statements."""
+        return True
 
     def _best(self, locations: list[Location]) -> Candidate:
         """Readings that need only the oldest constructs come first: scripts rely on their names."""
@@ -128,6 +136,7 @@ class _Finder:
         """Add the longest runs of statements that are regions, and that nest `depth` loops."""
         statements = self._statements(span)
         nests = [at for at, each in enumerate(statements) if self._depth(each) >= depth]
+        nests = [at for at in nests if self.may_hold_gain(statements[at])]
         while nests:
             first = statements[nests.pop(0)]
             is_whole = tried and len(statements) == 1
@@ -149,6 +158,8 @@ class _Finder:
     def _part(
         self, found: FoundRegions | None, function: Declaration, span: range, depth: int
     ) -> Region | None:
+        if not self.is_worth_reading(span):
+            return None
         try:
             region = self._best(parts_at(self._unit, self._scanner, function, span)).region
             if region.obstacle and not self._is_asked:
