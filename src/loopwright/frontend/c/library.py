@@ -41,6 +41,11 @@ def function(name: str, arity: int, integer: Integers) -> Callable[..., Expr] | 
     return None
 
 
+def is_pure(name: str) -> bool:
+    """Whether the function is known, with some number of arguments."""
+    return name in CONSTANTS or any(function(name, n, lambda *_: i32) for n in (1, 2, 3))
+
+
 def _taking(dtype: DType, op: str) -> Callable[..., Expr]:
     return lambda *values: call(op, *(convert(each, dtype) for each in values))
 

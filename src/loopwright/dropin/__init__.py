@@ -1,0 +1,12 @@
+"""`loopwright cc` and `loopwright scan`: the loops of a project that was not written for us.
+
+command, database   a compiler's command line, and those of `compile_commands.json`
+listing, settings   what the preprocessor made of a source, and what its flags allow
+sketch, planning    which loops may gain, from their tokens; and their schedules, within a budget
+building, threads   the new object, whose calls of OpenMP need not be linked
+wrapper, linking    `cc` itself
+scan                the same plans, in words
+
+`cc` runs once for each file of a build. So `wrapper` imports the optimiser only when a source has
+loops and is not in the cache, and the modules that it always needs keep to light imports.
+"""

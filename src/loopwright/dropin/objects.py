@@ -1,0 +1,119 @@
+"""What we make of a source, from the cache or else from a process of its own."""
+
+import hashlib
+import os
+import pickle
+import shutil
+from collections.abc import Callable
+
+from loopwright.dropin.command import Command, Role
+from loopwright.dropin.listing import Listing
+from loopwright.dropin.settings import cores
+from loopwright.dropin.tools import Built, Untouched, output_of
+from loopwright.runtime.lookup import recalled
+
+# The budget is in counted work, so that builds repeat. This is only for what that does not foresee.
+_MOST_CPU_SECONDS = 120
+
+
+def improved(command: Command, listing: Listing) -> Built:
+    """It raises `Untouched` if no loop gains."""
+
+    def make(scratch: str) -> Built:
+        from pathlib import Path
+
+        from loopwright.dropin.building import build
+
+        return build(command, listing, Path(scratch))
+
+    setting = command.stops_at == "-S", cores(), os.environ.get("LOOPWRIGHT_VERSIONS")
+    return _cached(_key(command, listing, setting), make)
+
+
+def plain(command: Command, source: str, listing: Listing) -> bytes:
+    """The compiler's own object, which a command that also links does not leave behind."""
+
+    def make(scratch: str) -> Built:
+        flags, made = command.words(Role.CODE, Role.PREPROCESSOR), f"{scratch}/plain.o"
+        named = [source] if source.endswith(".c") else ["-x", "c", source]
+        output_of([*command.compiler, *flags, "-w", "-c", *named, "-o", made], "compile it")
+        with open(made, "rb") as file:
+            return Built(file.read())
+
+    return _cached(_key(command, listing, "plain"), make).content
+
+
+def _key(command: Command, listing: Listing, setting: object) -> str:
+    """The listing has the compiler's version and the CPU's features, among its macros."""
+    program = os.stat(shutil.which(command.compiler[-1]) or command.compiler[-1])
+    compiler = command.compiler, program.st_size, program.st_mtime_ns
+    # Debugging information names the folder.
+    folder = command.last("-g.*") and os.getcwd()
+    text = hashlib.sha256(listing.text.encode(errors="surrogateescape")).hexdigest()
+    return ascii(("cc", compiler, command.words(Role.CODE), folder, text, setting))
+
+
+def _cached(key: str, make: Callable[[str], Built]) -> Built:
+    outcome: Built | Untouched = pickle.loads(recalled(key) or _made_apart(key, make))
+    if isinstance(outcome, Untouched):
+        raise outcome
+    return outcome
+
+
+def _made_apart(key: str, make: Callable[[str], Built]) -> bytes:
+    """Pickled. Not even a crash of isl may fail the build."""
+    import multiprocessing
+    import tempfile
+    from pathlib import Path
+
+    with tempfile.TemporaryDirectory(prefix="loopwright-") as scratch:
+        result = Path(scratch, "outcome")
+        worker = multiprocessing.get_context("fork").Process(
+            target=lambda: result.write_bytes(_outcome(key, make, scratch))
+        )
+        worker.start()
+        try:
+            worker.join()
+        finally:
+            worker.terminate()
+            worker.join()
+        if worker.exitcode:
+            raise Untouched(f"the optimiser ended with status {worker.exitcode}")
+        return result.read_bytes()
+
+
+def _outcome(key: str, make: Callable[[str], Built], scratch: str) -> bytes:
+    import contextlib
+    import gc
+    import signal
+    import traceback
+
+    def give_up(*_: object) -> None:
+        raise TimeIsUp
+
+    for stream in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+    # NumPy would start a thread for each core, in each of a build's jobs.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    gc.set_threshold(50_000)
+    signal.signal(signal.SIGPROF, give_up)
+    signal.setitimer(signal.ITIMER_PROF, _MOST_CPU_SECONDS)
+    try:
+        content = pickle.dumps(make(scratch))
+    except Untouched as reason:
+        content = pickle.dumps(reason)
+    except TimeIsUp:
+        content = pickle.dumps(Untouched(f"it took over {_MOST_CPU_SECONDS} seconds"))
+    except Exception:
+        # It may be a full disk, so it is not remembered.
+        return pickle.dumps(Untouched(f"internal error\n{traceback.format_exc()}"))
+    from loopwright.runtime import cache
+
+    cache.keep(key, content)
+    with contextlib.suppress(Exception):
+        cache.tidy()
+    return content
+
+
+class TimeIsUp(BaseException):
+    """No handler of the optimiser's takes it for an error of its own."""

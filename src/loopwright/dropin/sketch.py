@@ -1,0 +1,153 @@
+"""What a loop may gain, judged from its tokens alone, since reading it properly costs far more."""
+
+import math
+import re
+from collections import Counter
+from typing import NamedTuple
+
+from loopwright.frontend.c.declarations import Declaration, Scanner
+from loopwright.frontend.c.library import is_pure
+from loopwright.frontend.c.locate import is_loop
+from loopwright.frontend.c.tokens import after, is_name, pieces
+from loopwright.ir.frozen import cached_property
+
+# The trips of a loop whose bound is no number; and the operations in a function of libm.
+_TRIPS, _LIBM = 100, 20
+# Fewer operations than this pay for no threads or tiles.
+_LEAST_WORK = 50_000
+_ARITHMETIC = frozenset(("+", "-", "*", "/", "+=", "-=", "*=", "/=", "^", "^=", "<<", ">>", "?"))
+_COUNTING = frozenset(("<", "<=", ">", ">=", "!=", "--"))
+_EXITS = frozenset(("break", "return", "goto"))
+_NOT_CALLS = re.compile(
+    r"if|for|while|do|else|switch|case|return|sizeof|_*typeof_*|_*attribute_*|__extension__"
+    r"|void|char|short|int|long|float|double|unsigned|signed|const|(__builtin_)?mem(set|cpy)"
+)
+
+
+class Sketch(NamedTuple):
+    """Some statements, with the functions that they call."""
+
+    # How many counted loops they nest, and how many of those are in one called function.
+    depth: int = 0
+    called_depth: int = 0
+    # Their operations, if each loop with a variable bound has `_TRIPS` trips.
+    work: float = 0
+    has_variable_bound: bool = False
+    tokens: int = 0
+    # A function that is sure to be called, and that may have any effect.
+    unknown_call: str | None = None
+
+
+class Sketcher:
+    def __init__(self, scanner: Scanner) -> None:
+        self._scanner = scanner
+        self._sketches: dict[range, Sketch] = {}
+
+    def loops(self, span: range) -> list[range]:
+        starts = (at for at in span if is_loop(self._scanner, at))
+        return [range(at, self._scanner.statement_end(at)) for at in starts]
+
+    def promise(self, span: range, function: Declaration) -> float:
+        """The work of the heaviest loop in it that may gain, or 0."""
+        hopeful = (each for each in self.loops(span) if not self.objection(each, function))
+        return max((self.of(each).work for each in hopeful), default=0)
+
+    def objection(self, loop: range, function: Declaration) -> str | None:
+        """Why a loop cannot gain, though those inside it may."""
+        sketch, words = self.of(loop), set(map(self._scanner.text, loop))
+        if sketch.unknown_call:
+            return f"it calls `{sketch.unknown_call}`, which may have any effect"
+        if sketch.called_depth > 1:
+            return "it calls a function that has nests of its own"
+        if not sketch.depth or (sketch.depth == 1 and words & _EXITS):
+            return "the data decide when it ends"
+        if not sketch.has_variable_bound and sketch.work < _LEAST_WORK:
+            return "it has too few iterations"
+        if sketch.depth == 1 and sketch.work < _TRIPS:
+            return "it only moves data"
+        if sketch.depth == 1 and self._may_be_inlined(function):
+            return "more code would keep the compiler from inlining its function"
+        return None
+
+    def is_used(self, function: Declaration) -> bool:
+        return "static" not in function.storage or self._mentions[function.name] > 1
+
+    def of(self, span: range) -> Sketch:
+        if span not in self._sketches:
+            # This is what a function that calls itself sees.
+            self._sketches[span] = Sketch(unknown_call="itself")
+            self._sketches[span] = self._drawn(span)
+        return self._sketches[span]
+
+    def _drawn(self, span: range) -> Sketch:
+        scanner, text = self._scanner, self._scanner.text
+        depth, called_depth, work, is_variable, tokens, unknown = Sketch(tokens=len(span))
+        # Where each open loop ends, with its trips; and where the open subscript and `if` end.
+        around: list[tuple[int, int]] = []
+        addressing = conditional = 0
+        for at in span:
+            while around and around[-1][0] <= at:
+                around.pop()
+            word, callee = text(at), Sketch()
+            if is_loop(scanner, at) and (trips := self._trips(at)) != 0:
+                around.append((scanner.statement_end(at), trips or _TRIPS))
+                is_variable |= trips is None
+                addressing = after(scanner.tokens, at + 1)
+            elif word == "[":
+                addressing = max(addressing, after(scanner.tokens, at))
+            elif word == "if" and at >= conditional:
+                conditional = scanner.statement_end(at)
+                callee = Sketch(work=1)
+            elif word in _ARITHMETIC and at >= addressing and _ends_operand(text(at - 1)):
+                callee = Sketch(work=1)
+            elif text(at + 1) == "(" and is_name(word):
+                callee = self._called(word)
+            depth = max(depth, len(around) + callee.depth)
+            called_depth = max(called_depth, callee.depth)
+            work += callee.work and callee.work * math.prod(float(each) for _, each in around)
+            is_variable |= callee.has_variable_bound
+            tokens += callee.tokens
+            # Under a test, it may be on the way out of the loop.
+            unknown = unknown or (callee.unknown_call if at >= conditional else None)
+        return Sketch(depth, called_depth, work, is_variable, tokens, unknown)
+
+    def _called(self, name: str) -> Sketch:
+        found = self._scanner.file_scope.find(name)
+        if _NOT_CALLS.fullmatch(name) or (found and found.kind == "typedef"):
+            return Sketch()
+        if found and found.body is not None:
+            return self.of(found.body)
+        return Sketch(work=_LIBM) if is_pure(name) else Sketch(unknown_call=name)
+
+    def _trips(self, at: int) -> int | None:
+        """At most how many a loop has, or None for a variable number. 0 if it does not count."""
+        tokens, text = self._scanner.tokens, self._scanner.text
+        if text(at) == "do":
+            return 0
+        parts = pieces(tokens, at + 2, after(tokens, at + 1) - 1, ";")
+        test = next((part for part in parts if _COUNTING.intersection(map(text, part))), None)
+        if test is None:
+            return 0
+        start, rising = (
+            " ".join(w for w in map(text, p) if w not in "()") for p in (parts[0], test)
+        )
+        bound = re.fullmatch(r"\w+ <=? ([1-9]\d{0,8})", rising)
+        return int(bound[1]) if bound and re.fullmatch(r"[\w ]+ = \d+", start) else None
+
+    def _may_be_inlined(self, function: Declaration) -> bool:
+        is_inline = any("inline" in self._scanner.text(at) for at in function.specifiers)
+        return is_inline or ("static" in function.storage and function.name in self._in_loops)
+
+    @cached_property
+    def _mentions(self) -> Counter[str]:
+        return Counter(token.text for token in self._scanner.tokens)
+
+    @cached_property
+    def _in_loops(self) -> set[str]:
+        bodies = (each.body for each in self._scanner.functions if each.body)
+        return {self._scanner.text(at) for b in bodies for loop in self.loops(b) for at in loop}
+
+
+def _ends_operand(word: str) -> bool:
+    """Whether an operator after it is binary."""
+    return word in (")", "]", "++", "--") or word[-1:].isalnum() or word.endswith(("_", "."))

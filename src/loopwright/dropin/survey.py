@@ -1,0 +1,81 @@
+"""A source as the C front end sees it, and which of its functions may gain."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from loopwright.dropin.command import Command, Role
+from loopwright.dropin.listing import Line, Listing, Origin
+from loopwright.dropin.settings import Settings
+from loopwright.dropin.sketch import Sketcher
+from loopwright.dropin.tools import Untouched
+from loopwright.frontend.c.declarations import Declaration, Scanner
+from loopwright.frontend.c.preprocess import preprocess
+from loopwright.ir.errors import Place
+
+# It ends each line that the front end gets, and so tells the user's lines from added ones.
+TAG = re.compile(r"/\*@(\d+)\*/")
+_PRAGMA = re.compile(r"\s*#\s*pragma\s+(omp|acc|scop|endscop)\b(.*)")
+_SIMD = re.compile(r"\s*(simd|declare\s+(simd|reduction))\b")
+
+
+class Function(NamedTuple):
+    """One of the user's that has loops."""
+
+    declaration: Declaration
+    origin: Origin
+    # The work of its best loop, as a sketch has it. It is 0 if none can gain.
+    promise: float
+
+
+class Survey:
+    """The front end reads `lines`, from a file in `scratch`."""
+
+    def __init__(
+        self, command: Command, listing: Listing, settings: Settings, scratch: Path
+    ) -> None:
+        self.settings, self.main = settings, listing.main
+        # What is put before the first line is then not said to come from some header.
+        self.lines = [Line("struct loopwright_start;", self.main), *_awake(listing, settings)]
+        text = "".join(f"{line.text} /*@{n}*/\n" for n, line in enumerate(self.lines))
+        (path := scratch / "source.c").write_bytes(text.encode(errors="surrogateescape"))
+        # These are the only predefined macros whose names a program may take for its own.
+        self.compiler = [*command.compiler, *command.words(Role.CODE), "-Ulinux", "-Uunix", "-w"]
+        self.unit = preprocess(str(path), (), (), self.compiler)
+        self.scanner = Scanner(self.unit.tokens)
+        self.sketcher = Sketcher(self.scanner)
+
+    def functions(self) -> Iterator[Function]:
+        for each in self.scanner.functions:
+            body, origin = each.body or range(0), self.origin_of(each.position)
+            if not origin.is_system and self.sketcher.is_used(each) and self.sketcher.loops(body):
+                yield Function(each, origin, self.sketcher.promise(body, each))
+
+    def origin_of(self, token: int) -> Origin:
+        return self.origin_at(self.unit.tokens[token].line)
+
+    def origin_at(self, line: int) -> Origin:
+        return self.lines[line - 1].origin
+
+    def place(self, place: Place) -> Place:
+        """In the user's files."""
+        origin = self.origin_at(max(place.line, 1))
+        return Place(origin.path, origin.line)
+
+    def retold(self, message: str) -> str:
+        """With the lines of the user's files."""
+        return re.sub(r"(?<=\bline )\d+", lambda n: str(self.origin_at(int(n[0])).line), message)
+
+
+def _awake(listing: Listing, settings: Settings) -> Iterator[Line]:
+    """Without the pragmas that the compiler ignores, which our `-fopenmp` would wake."""
+    for line in listing.lines():
+        pragma = _PRAGMA.match(line.text)
+        if pragma is None or (pragma[1] == "omp" and settings.has_openmp):
+            yield line
+        elif pragma[1] == "omp" and settings.has_simd:
+            if _SIMD.match(pragma[2]):
+                yield line
+            elif re.search(r"\b(simd|scan|loop)\b", pragma[2]):
+                raise Untouched(f"`-fopenmp-simd` wakes only a part of `{line.text.strip()}`")

@@ -1,0 +1,154 @@
+"""`loopwright cc`: the user's command runs as it was given, and then we better what it made.
+
+So diagnostics, dependency files and the exit status are the compiler's own, and whatever goes wrong
+on our side leaves the compiler's output in place.
+"""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+
+from loopwright.dropin.command import Argument, Command, Role
+from loopwright.dropin.linking import runtime_flags
+from loopwright.dropin.listing import Listing
+from loopwright.dropin.settings import includes_files, require_plain_flags
+from loopwright.dropin.tools import Untouched, log, quietly
+
+# What a shell says of a command that it cannot find, or cannot run.
+_NOT_FOUND, _NOT_RUNNABLE = 127, 126
+
+
+def cc(words: Sequence[str]) -> int:
+    """Do what the compiler's command does, and give its exit status."""
+    _restore_locale()
+    # So that children and temporary files go too.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    command, listings, runtime = Command((words[0],), ()), dict[Argument, Listing](), list[str]()
+    with _never_failing(words[0]):
+        command = Command.of(words)
+        if not (command.stops_at or command.words(Role.OTHER)):
+            runtime = runtime_flags(command)
+        if runtime and not command.sources and _links_silently([*words, *runtime]):
+            return 0
+    try:
+        compiler = subprocess.Popen(words, close_fds=False)
+    except OSError as error:
+        print(f"loopwright cc: cannot run {words[0]}: {error.strerror}", file=sys.stderr)
+        return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE
+    try:
+        for source in command.sources:
+            with _never_failing(source.words[0]):
+                listings[source] = _listing(command, source)
+        status = compiler.wait()
+    finally:
+        compiler.terminate()
+    if status:
+        return status if status > 0 else 128 - status
+    if command.stops_at:
+        for source, listing in listings.items():
+            with _never_failing(source.words[0]):
+                _replace(command, source, listing)
+    elif listings or runtime:
+        with _never_failing(words[0]):
+            return _link_again(words, command, listings)
+    return 0
+
+
+@contextlib.contextmanager
+def _never_failing(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except Untouched as reason:
+        log(f"{subject}: untouched: {reason}")
+    except Exception:
+        import traceback
+
+        log(f"{subject}: untouched: internal error\n{traceback.format_exc()}")
+
+
+def _restore_locale() -> None:
+    """Python makes a C locale a UTF-8 one, in which the compiler would quote differently."""
+    with contextlib.suppress(OSError), open("/proc/self/environ", "rb") as file:
+        given = dict(each.partition(b"=")[::2] for each in file.read().split(b"\0"))
+        os.environb.pop(b"LC_CTYPE", None)
+        os.environb.update({name: given[name] for name in given.keys() & {b"LC_CTYPE"}})
+
+
+def _links_silently(words: Sequence[str]) -> bool:
+    done = quietly(words)
+    return not (done.returncode or done.stdout or done.stderr)
+
+
+def _listing(command: Command, source: Argument) -> Listing:
+    require_plain_flags(command)
+    if not os.path.isfile(source.words[0]) or source.words[0].startswith(("/dev/", "/proc/")):
+        raise Untouched("it can be read only once")
+    return Listing.of(command, source.words[0])
+
+
+def _replace(command: Command, source: Argument, listing: Listing) -> None:
+    output = os.path.realpath(command.output(source))
+    is_file = os.path.isfile(output) and not command.output(source).startswith(("/dev/", "/proc/"))
+    if not (is_file and listing.has_loops()):
+        return
+    from loopwright.dropin.objects import improved
+
+    built = improved(command, listing)
+    with open(output, "rb") as file:
+        original = file.read()
+    # Such a program may be linked without `-lm`. An object for `-flto` does not say what it calls.
+    is_lto = command.last(r"-f(no-)?lto.*").startswith("-flto")
+    if built.libm and not is_lto and not any(name.encode() in original for name in built.libm):
+        raise Untouched(f"only the new loops would call `{min(built.libm)}`")
+    draft = f"{output}.{os.getpid()}.tmp"
+    try:
+        with open(draft, "wb") as file:
+            file.write(built.content)
+        os.replace(draft, output)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(draft)
+
+
+def _link_again(words: Sequence[str], command: Command, listings: dict[Argument, Listing]) -> int:
+    """With our objects in place of its sources, and the runtime that they and its others need."""
+    contents: dict[Argument, bytes] = {}
+    if looping := {source: each for source, each in listings.items() if each.has_loops()}:
+        from loopwright.dropin.objects import improved
+    for source, listing in looping.items():
+        with _never_failing(source.words[0]):
+            contents[source] = improved(command, listing).content
+    if not (contents or runtime_flags(command)):
+        return 0
+    import tempfile
+
+    from loopwright.dropin.objects import plain
+
+    for source, listing in listings.items():
+        if source not in contents and not includes_files(listing):
+            contents[source] = plain(command, source.words[0], listing)
+    with tempfile.TemporaryDirectory(prefix="loopwright-") as scratch:
+        paths = {source: os.path.join(scratch, f"{n}.o") for n, source in enumerate(contents)}
+        for source, path in paths.items():
+            with open(path, "wb") as file:
+                file.write(contents[source])
+        again = [*command.compiler, "-w"]
+        for each in command.arguments:
+            if each in paths:
+                again += ["-x", "none", paths[each]]
+            elif each.role is Role.INPUT:
+                again += ["-x", each.language, *each.words]
+            elif each.role not in (Role.REPORT, Role.MODE):
+                again += each.words
+        # Standard input and pipes have been read.
+        inputs = command.words(Role.INPUT)
+        if all(os.path.isfile(each) and not each.startswith("/dev/") for each in inputs):
+            done = quietly([*again, *runtime_flags(command, paths.values())])
+            if done.returncode:
+                log(f"{words[0]}: linked without our code: {done.stderr.decode(errors='replace')}")
+                # A link that fails removes its output.
+                return quietly(words).returncode
+    return 0
