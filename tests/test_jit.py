@@ -154,7 +154,7 @@ def test_a_damaged_entry_is_replaced(optimised, tmp_path, damage):
             a[i] += a[i - 1]
 
     lw.jit(scan)(np.ones(3))
-    for entry in [*tmp_path.glob("cache/*.steps"), *tmp_path.glob("cache/*.pickle")]:
+    for entry in tmp_path.glob("cache/*.pickle"):
         entry.write_bytes(damage)
     lw.jit(scan)(a := np.ones(3))
     assert (a.tolist(), len(optimised)) == ([1, 2, 3], 2)
@@ -204,7 +204,7 @@ def test_a_method_reads_the_attributes_of_its_object():
 )
 def test_an_argument_that_cannot_be_compiled_is_named(argument, reason):
     with pytest.raises(lw.SourceError, match=f"argument `x`: .*{reason}"):
-        axpy(np.ones(2), argument)
+        lw.jit(axpy, fallback=False)(np.ones(2), argument)
 
 
 def test_scheduling_a_jit_function_points_to_its_schedule_method():

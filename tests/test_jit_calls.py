@@ -155,7 +155,7 @@ def test_floats_are_not_compiled_in(translated, monkeypatch):
 
 
 def test_a_float_is_compiled_in_only_if_its_value_is_needed(translated):
-    @lw.jit
+    @lw.jit(fallback=False)
     def advance(x, settings, mask=None):
         if settings.damping > 0:
             x = x * mask

@@ -4,36 +4,42 @@ import contextlib
 import functools
 import inspect
 import typing
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from types import CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple, TypeAlias, overload
 
 from loopwright.auto.optimize import optimize
 from loopwright.explain.versions import call_report
+from loopwright.fallback import report
+from loopwright.fallback.mixture import Mixtures, follows
 from loopwright.frontend.kernel import Kernel
 from loopwright.frontend.python.kernel import plain_function
 from loopwright.frontend.python.numba.options import Semantics, fp_of, semantics_of
 from loopwright.frontend.python.numba.signatures import is_signature
+from loopwright.frontend.python.source import read
 from loopwright.frontend.python.wrapper import Parcel, Wrapper
-from loopwright.ir.errors import LoopwrightError, NotApplicable, Unfit
+from loopwright.ir.errors import Blocker, NotApplicable, SourceError, Unfit
 from loopwright.ir.process import NO_FORK
 from loopwright.ir.program import Program
 from loopwright.ir.types import FpMode
 from loopwright.runtime import cache
 from loopwright.runtime.bridge import DECLINED
 from loopwright.schedule.schedule import Schedule
-from loopwright.specialisations import Forecast, Specialisations
+from loopwright.specialisations import Forecast, Refused, Specialisations
 from loopwright.stored import key_of
 
 _REMEMBERED_FUNCTIONS = 64
-# In a stored log. Its notes are comments.
-_NOTE, _END = "# note: ", "\n# end of steps and notes\n"
+_GATHERS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+# To find that a call is refused again takes microseconds. After so many, most are not looked at.
+_PATIENCE, _MOST_SKIPS = 8, 1024
 
 
 class JitOptions(NamedTuple):
     fp: FpMode
     tune: bool
     semantics: Semantics
+    fallback: bool
 
 
 class Jitted(Wrapper):
@@ -43,20 +49,46 @@ class Jitted(Wrapper):
         super().__init__(function)
         self._options, self._semantics = options, options.semantics
         self.fp, self.tune = options.fp, options.tune
-        self._specialisations = _new_specialisations(options)
+        self._specialisations, self._mixtures = _compilations(options)
         self._binder: tuple[CodeType, Any] | None = None
+        self._driver: tuple[CodeType, FunctionType] | None = None
+        # Calls in a row that machine code could not make, and how many more are not offered to it.
+        self._misses = self._skips = 0
+        self._has_warned = False
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self._skips > 0:
+            self._skips -= 1
+            return self._in_cpython()(*args, **kwargs)
         function, specialisations = self._function, self._specialisations
         code = function.__code__
-        is_plain = not kwargs and len(args) == code.co_argcount and not code.co_kwonlyargcount
-        in_order = args if is_plain else self._in_order(args, kwargs)
+        is_plain = not (kwargs or code.co_kwonlyargcount or code.co_flags & _GATHERS)
+        in_order = (
+            args if is_plain and len(args) == code.co_argcount else self._in_order(args, kwargs)
+        )
+        blockers: Sequence[Blocker] = ()
         try:
             result = specialisations.enter(specialisations.entries, function, in_order)
-            return specialisations.call(function, in_order) if result is DECLINED else result
-        except Unfit:
-            pass
-        return function(*args, **kwargs)
+            if result is DECLINED:
+                result = specialisations.call(function, in_order)
+            self._misses = 0
+            return result
+        except Unfit as reason:
+            blockers = reason.blockers if isinstance(reason, Refused) else ()
+        if blockers and not self._has_warned:
+            warnings.warn(report.warning(function.__qualname__, blockers), stacklevel=2)
+            self._has_warned = True
+        self._misses += 1
+        self._skips = min(max(self._misses - _PATIENCE, 0) * 8, _MOST_SKIPS) if blockers else 0
+        return self._in_cpython()(*args, **kwargs)
+
+    def _in_cpython(self) -> FunctionType:
+        function, known = self._function, self._driver
+        if known is None or known[0] is not function.__code__ or not follows(known[1], function):
+            mixture = self._mixtures.of(function) if self._options.fallback else None
+            driver = mixture.bound(function, self) if mixture else function
+            known = self._driver = function.__code__, driver
+        return known[1]
 
     def schedule(self, /, *args: Any, **kwargs: Any) -> Schedule:
         """The schedule for a call with these arguments, as a kernel with the function's signature.
@@ -72,9 +104,14 @@ class Jitted(Wrapper):
         head = f"{function.__qualname__}, at {function.__code__.co_filename}"
         try:
             forecast = self._specialisations.forecast(function, self._in_order(args, kwargs))
+        except Refused as reason:
+            lines = ["These parts run in CPython:", *(f"  {each}" for each in reason.blockers)]
         except Unfit as reason:
-            return f"{head}\nThis call runs in CPython: {reason}"
-        return "\n".join([head, *_explained(forecast)])
+            lines = [f"This call runs in CPython: {reason}"]
+        else:
+            return "\n".join([head, *_explained(forecast)])
+        self._in_cpython()
+        return "\n".join([head, *lines, *report.nest_reports(self._mixtures)])
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
         return self if instance is None else MethodType(self, instance)
@@ -115,16 +152,18 @@ def _received(parcel: Parcel, options: JitOptions) -> Jitted:
     if isinstance(sent, Jitted) and sent._options == options:
         return sent
     jitted = Jitted(function, options)
-    jitted._specialisations = _shared_specialisations(
+    jitted._specialisations, jitted._mixtures = _shared_compilations(
         function.__code__, function.__code__.co_filename, options
     )
     return jitted
 
 
 @functools.lru_cache(_REMEMBERED_FUNCTIONS)
-def _shared_specialisations(code: CodeType, file: str, options: JitOptions) -> Specialisations:
+def _shared_compilations(
+    code: CodeType, file: str, options: JitOptions
+) -> tuple[Specialisations, Mixtures]:
     """A worker gets the function anew with each task."""
-    return _new_specialisations(options)
+    return _compilations(options)
 
 
 _Decorator: TypeAlias = Callable[[Callable[..., Any]], Jitted]
@@ -132,14 +171,32 @@ _Decorator: TypeAlias = Callable[[Callable[..., Any]], Jitted]
 
 @overload
 def jit(
-    function: Callable[..., Any], /, *, fp: FpMode = ..., tune: bool = ..., **options: Any
+    function: Callable[..., Any],
+    /,
+    *,
+    fp: FpMode = ...,
+    tune: bool = ...,
+    fallback: bool = ...,
+    **options: Any,
 ) -> Jitted: ...
 @overload
 def jit(
-    signatures: Any = ..., /, *, fp: FpMode = ..., tune: bool = ..., **options: Any
+    signatures: Any = ...,
+    /,
+    *,
+    fp: FpMode = ...,
+    tune: bool = ...,
+    fallback: bool = ...,
+    **options: Any,
 ) -> _Decorator: ...
 def jit(
-    function: Any = None, /, *, fp: FpMode = "strict", tune: bool = False, **options: Any
+    function: Any = None,
+    /,
+    *,
+    fp: FpMode = "strict",
+    tune: bool = False,
+    fallback: bool = True,
+    **options: Any,
 ) -> Jitted | _Decorator:
     """Specialise, optimise and compile a function at its first call. It needs no annotations.
 
@@ -148,18 +205,23 @@ def jit(
             u[1:-1] = (u[:-2] + u[2:]) / 2
 
     `fp` and `tune` are those of `lw.optimize`; it tunes at the sizes of that first call. The result
-    is kept on disk for later processes. The other `options` are Numba's, and as there a signature
-    or a list of them may stand in the place of the function.
+    is kept on disk for later processes. Statements that cannot be compiled run in CPython, with one
+    `FallbackWarning`, or without `fallback` raise `SourceError`. The other `options` are Numba's,
+    and as there a signature or a list of them may stand in the place of the function.
     """
     if fp not in typing.get_args(FpMode):
         raise NotApplicable(f'`fp` is "strict", "fma" or "fast", not {fp!r}')
     function = options.pop("signature_or_function", function)
     signatures, function = (function, None) if is_signature(function) else (None, function)
     fp = fp_of(options.get("fastmath")) if fp == "strict" else fp
-    chosen = JitOptions(fp, tune, semantics_of(signatures, options))
+    chosen = JitOptions(fp, tune, semantics_of(signatures, options), fallback)
 
     def decorate(function: Callable[..., Any]) -> Jitted:
-        return Jitted(plain_function(function), chosen)
+        plain = plain_function(function)
+        # Now, since its file may change before the first call.
+        with contextlib.suppress(*[SourceError] * fallback):
+            read(plain)
+        return Jitted(plain, chosen)
 
     return decorate if function is None else decorate(function)
 
@@ -177,18 +239,27 @@ def _binder(function: FunctionType) -> Any:
     """A function with the same parameters that returns them. `Signature.bind` is too slow."""
     parameters = inspect.signature(function, follow_wrapped=False).parameters.values()
     bare = inspect.Signature([inspect.Parameter(each.name, each.kind) for each in parameters])
-    binder = eval(f"lambda {str(bare)[1:-1]}: ({''.join(f'{name},' for name in bare.parameters)})")
+    names = function.__code__.co_varnames[: len(parameters)]
+    binder = eval(f"lambda {str(bare)[1:-1]}: ({''.join(f'{name},' for name in names)})")
     binder.__qualname__ = function.__qualname__
     return binder
 
 
-def _new_specialisations(options: JitOptions) -> Specialisations:
+def _compilations(options: JitOptions) -> tuple[Specialisations, Mixtures]:
+    """Where to keep what is compiled of the whole function, and of its parts."""
+    new = functools.partial(_new_specialisations, options)
+    return new(options.semantics), Mixtures(new, options.semantics)
+
+
+def _new_specialisations(options: JitOptions, semantics: Semantics) -> Specialisations:
     fp, tune = options.fp, options.tune
 
     def scheduler(program: Program, args: Sequence[Any]) -> Schedule:
         return _scheduled(program, fp, _sizes_to_tune_at(program, args) if tune else None)
 
-    return Specialisations(scheduler, fp, tunes=tune, semantics=options.semantics)
+    return Specialisations(
+        scheduler, fp, tunes=tune, semantics=semantics, falls_back=options.fallback
+    )
 
 
 def _sizes_to_tune_at(program: Program, args: Sequence[Any]) -> dict[str, int] | None:
@@ -202,30 +273,17 @@ def _sizes_to_tune_at(program: Program, args: Sequence[Any]) -> dict[str, int] |
 
 
 def _scheduled(program: Program, fp: FpMode, sizes: dict[str, int] | None) -> Schedule:
-    """The optimiser's schedule, from its log on disk if this very program has been seen before.
+    """The optimiser's schedule, from its log on disk if this very program has been seen before."""
+    kernel, made = Kernel(program), list[Schedule]()
 
-    A log is proved again as it is applied, so a damaged one only costs the time to replace it.
-    """
-    with NO_FORK:
-        import safer
-    kernel = Kernel(program)
-    key = key_of(program, fp, sizes, cache.installation())
-    entry = cache.directory() / f"{key[:40]}.steps"
-    with contextlib.suppress(OSError, UnicodeError, LoopwrightError):
-        schedule = Schedule(kernel, fp=fp)
-        if (text := entry.read_text("utf-8")).endswith(_END):
-            schedule.apply(text)
-            notes = (line for line in text.splitlines() if line.startswith(_NOTE))
-            schedule._notes = tuple(line.removeprefix(_NOTE) for line in notes)
-            # The cache evicts what has not been used for longest.
-            with contextlib.suppress(OSError):
-                entry.touch()
-            return schedule
-    schedule = optimize(kernel, fp=fp, tune=sizes is not None, sizes=sizes)
-    # If the cache cannot be written, compiling says so.
-    with contextlib.suppress(OSError):
-        entry.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with safer.open(entry, "w", encoding="utf-8", temp_file=True) as file:
-            notes = (f"{_NOTE}{' '.join(each.split())}\n" for each in schedule.notes)
-            file.write(f"{schedule.log}{''.join(notes)}{_END}")
+    def optimised() -> tuple[str, tuple[str, ...]]:
+        made.append(optimize(kernel, fp=fp, tune=sizes is not None, sizes=sizes))
+        return str(made[0].log), tuple(made[0].notes)
+
+    log, notes = cache.remembered(key_of("log", program, fp, sizes), optimised)
+    if made:
+        return made[0]
+    schedule = Schedule(kernel, fp=fp)
+    schedule.apply(log)
+    schedule._notes = notes
     return schedule

@@ -1,26 +1,30 @@
 """A jitted function as translated for each kind of call, and the choice among those."""
 
+import ast
 import contextlib
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 from types import FunctionType
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from loopwright.frontend.kernel import Kernel
+from loopwright.frontend.python.faults import SourceFault
 from loopwright.frontend.python.kinds import Kind, kind_of
 from loopwright.frontend.python.numba.options import CPYTHON, Semantics
 from loopwright.frontend.python.source import read
-from loopwright.frontend.python.translate import Translation, tailored, translate
+from loopwright.frontend.python.translate import Refusal, Translation, surveyed, tailored, translate
 from loopwright.frontend.python.transposed import crossings, transposed
-from loopwright.frontend.python.values import Static, arrays_in
+from loopwright.frontend.python.values import UNBOUND, Static, arrays_in
 from loopwright.frontend.python.windows import Overlaps, as_windows
 from loopwright.ir.affine import all_of, conjuncts
-from loopwright.ir.errors import ScheduleError, SourceError, Unfit
+from loopwright.ir.errors import Blocker, ScheduleError, SourceError, Unfit
 from loopwright.ir.process import deep
 from loopwright.ir.program import Extent, Program
 from loopwright.ir.returned import Returned
@@ -41,10 +45,15 @@ _REMEMBERED_CALLS = 1024
 _REMEMBERED_SPECIALISATIONS = 64
 # Calls that differ only in their objects' attributes are told apart by trying each in turn.
 _REMEMBERED_RIVALS = 8
+# After so many kinds of call have been refused, no further kind is translated.
+_MOST_REFUSALS = 8
 
 _APART = Overlaps({}, {})
 
 _Call: TypeAlias = Callable[[Sequence[Any]], Any]
+_Listener: TypeAlias = Callable[[Translation, Sequence[Any]], None]
+# The kinds of the arguments, how they overlap, and why some cannot be passed.
+_Key: TypeAlias = tuple[object, object, tuple[Blocker, ...]]
 _K = TypeVar("_K")
 _V = TypeVar("_V")
 
@@ -136,6 +145,14 @@ class _Recent(NamedTuple):
     calls: dict[object, Prepared]
 
 
+class Refused(Unfit):
+    """The function cannot be translated whole for this call."""
+
+    def __init__(self, blockers: tuple[Blocker, ...]) -> None:
+        super().__init__(blockers)
+        self.blockers = blockers
+
+
 class Forecast(NamedTuple):
     """How a call would run. `orders` has the arrays whose axes are not in row-major order."""
 
@@ -156,23 +173,34 @@ class Specialisations:
         *,
         tunes: bool,
         semantics: Semantics = CPYTHON,
+        falls_back: bool = False,
     ) -> None:
+        """If it `falls_back`, a call that cannot be translated raises `Refused`."""
         self._scheduler, self._fp, self._tunes = scheduler, fp, tunes
-        self._semantics = semantics
+        self._semantics, self._falls_back = semantics, falls_back
+        self._refusals: list[tuple[_Key, Refusal]] = []
+        self._translations, self.most_translations = 0, sys.maxsize
+        # Of the latest call that C could not make at once.
+        self._latest: tuple[Program, dict[str, Order], Sizes, list[str]] | None = None
         self._specialisations: list[_Specialisation] = []
         self._schedules: dict[Program, Schedule] = {}
         self._recent: dict[object, list[_Recent]] = {}
         self._overlapping: dict[object, tuple[_Specialisation, _Call] | None] = {}
         # The calls that translation has left to CPython.
-        self._unfit: dict[object, None] = {}
+        self._unfit: dict[object, str] = {}
         # `enter(entries, function, args)` makes most calls, and gives DECLINED for the others.
         self.entries = Entries()
         self.enter: Callable[[Entries, FunctionType, tuple[Any, ...]], Any] = lambda *_: DECLINED
         self._lock = threading.RLock()
         _ALL_SPECIALISATIONS.add(self)
 
-    def call(self, function: FunctionType, args: Sequence[Any]) -> Any:
-        """This raises `Unfit`, having written nothing, if only CPython can make the call."""
+    def call(
+        self, function: FunctionType, args: Sequence[Any], before: _Listener = lambda *_: None
+    ) -> Any:
+        """This raises `Unfit`, having written nothing, if only CPython can make the call.
+
+        `before` is given what is about to run, and its arguments.
+        """
         summaries = tuple(map(_summary, args))
         for specialisation, own, summary, calls in self._recent.get(summaries, ()):
             values: Sequence[Any] | None = specialisation.find(function, args)
@@ -180,14 +208,16 @@ class Specialisations:
                 break
         else:
             if (like := (function.__code__, summaries)) in self._unfit:
-                raise Unfit
+                raise Unfit(self._unfit.get(like))
             try:
                 specialisation, values = self._specialisation(function, args, _APART)
-            except Unfit:
-                _remember(self._unfit, like, None)
+            except Unfit as reason:
+                if not isinstance(reason, Refused) and self._translations < self.most_translations:
+                    _remember(self._unfit, like, str(reason))
                 raise
             ready = self._register(summaries, specialisation, values)
         try:
+            before(specialisation.translation, values)
             return self._start(ready, values)
         except Unfit:
             if not (groups := specialisation.overlaps(values)) or not (
@@ -195,7 +225,7 @@ class Specialisations:
             ):
                 raise
         kind = specialisation, *map(specialisation.summary, values)
-        return self._call_overlapping(function, args, sharing, kind)
+        return self._call_overlapping(function, args, sharing, kind, before)
 
     def schedule(self, function: FunctionType, args: Sequence[Any]) -> Schedule:
         specialisation, values = self._specialisation(function, args, None)
@@ -216,6 +246,14 @@ class Specialisations:
         sizes, copied = self._code_for(specialisation, values).foreseen(values)
         schedule = self._arranged(specialisation.program, orders, values)
         return Forecast(schedule, sizes, copied, orders, bool(groups))
+
+    @deep
+    def latest(self) -> Forecast | None:
+        """How a recent call ran."""
+        if self._latest is None:
+            return None
+        program, orders, sizes, copied = self._latest
+        return Forecast(self._arranged(program, orders, ()), sizes, copied, orders, False)
 
     def _register(
         self, summaries: object, specialisation: _Specialisation, example: Sequence[Any]
@@ -245,7 +283,12 @@ class Specialisations:
         return ready.call(values)
 
     def _call_overlapping(
-        self, function: FunctionType, args: Sequence[Any], sharing: Overlaps, like: object
+        self,
+        function: FunctionType,
+        args: Sequence[Any],
+        sharing: Overlaps,
+        like: object,
+        before: _Listener,
     ) -> Any:
         key = like, *sharing.windows.items(), *map(_summary, sharing.values.values())
         known = self._overlapping.get(key, ())
@@ -264,18 +307,24 @@ class Specialisations:
             )
             found = specialisation.find(function, args) or ()
         specialisation, call = known
-        return specialisation.echoed(call(specialisation.arguments(found, sharing)), found)
+        before(specialisation.translation, values := specialisation.arguments(found, sharing))
+        return specialisation.echoed(call(values), found)
 
     @deep
     def _specialisation(
         self, function: FunctionType, args: Sequence[Any], sharing: Overlaps | None
     ) -> tuple[_Specialisation, Sequence[Any]]:
         """One for this call, and its arguments. With no `sharing` it keeps the signature."""
-        kinds = _kinds(function, args)
+        try:
+            kinds, unsupported = _kinds(function, args)
+        except SourceError as error:
+            if self._falls_back and sharing is _APART:
+                raise Refused(error.blockers) from None
+            raise
         passed = [None if isinstance(kind, Static) else kind for kind in kinds.values()]
-        key = passed, sharing and sharing.windows
+        key = passed, sharing and sharing.windows, unsupported
         with self._lock:
-            for specialisation in self._specialisations:
+            for specialisation in () if unsupported else self._specialisations:
                 values = (
                     specialisation.suited(function, args, sharing)
                     if specialisation.key == key
@@ -283,33 +332,11 @@ class Specialisations:
                 )
                 if values is not None:
                     return specialisation, values
-            call = function, kinds, dict(zip(kinds, args, strict=True)), self._fp
-            earlier = [each.translation for each in self._specialisations]
-
-            def make() -> Translation:
-                if sharing:
-                    return tailored(*call, sharing, earlier, self._semantics)
-                return translate(*call, semantics=self._semantics)
-
-            # A later process is likely to meet the same calls in the same order.
-            made = stored_translation(
-                function, (key, self._fp, self._semantics, len(earlier)), make
-            )
-            if (
-                made is None
-                or (
-                    values := (specialisation := _Specialisation(key, made)).suited(
-                        function, args, sharing
-                    )
-                )
-                is None
-            ):
-                specialisation = _Specialisation(key, make())
-                if (found := specialisation.find(function, args)) is None:
-                    raise Unfit(
-                        f"what {function.__name__}() captures changed while it was translated"
-                    )
-                values = specialisation.arguments(found, sharing)
+            example = {
+                name: kind.value if isinstance(kind, Static) else value
+                for (name, kind), value in zip(kinds.items(), args, strict=True)
+            }
+            specialisation, values = self._translated(function, key, kinds, example, sharing)
             self._specialisations = [
                 specialisation,
                 *self._specialisations[: _REMEMBERED_SPECIALISATIONS - 1],
@@ -319,6 +346,58 @@ class Specialisations:
                     specialisation.program, *self._specialisation(function, args, None)
                 )
             return specialisation, values
+
+    def _translated(
+        self,
+        function: FunctionType,
+        key: _Key,
+        kinds: dict[str, Kind],
+        example: dict[str, Any],
+        sharing: Overlaps | None,
+    ) -> tuple[_Specialisation, Sequence[Any]]:
+        args, unsupported = tuple(example.values()), key[-1]
+        falls_back = self._falls_back and sharing is _APART
+        for known, refusal in self._refusals if falls_back else ():
+            if known == key and refusal.find(function, args) is not None:
+                raise Refused(refusal.blockers)
+        if falls_back and len(self._refusals) >= _MOST_REFUSALS:
+            raise Refused(self._refusals[-1][1].blockers)
+        if self._translations >= self.most_translations:
+            raise Unfit("its types, or the values that are compiled in, keep changing")
+        self._translations += 1
+        call = function, kinds, example, self._fp
+        earlier = [each.translation for each in self._specialisations]
+
+        def make() -> Translation | Refusal:
+            try:
+                if unsupported:
+                    raise SourceError(unsupported[0].reason, unsupported[0].place).also(unsupported)
+                if sharing:
+                    return tailored(*call, sharing, earlier, self._semantics)
+                return translate(*call, semantics=self._semantics)
+            except SourceError as error:
+                refusal = surveyed(function, kinds, example, error.blockers, self._semantics)
+                # CPython would only raise the same, and later.
+                if falls_back and not (isinstance(error, SourceFault) and error.is_reached):
+                    return refusal
+                error.also(refusal.blockers)
+                raise
+
+        # A later process is likely to meet the same calls in the same order.
+        occasion = key, self._fp, self._semantics, falls_back, len(earlier), len(self._refusals)
+        for attempt in (partial(stored_translation, function, occasion, make), make):
+            if isinstance(made := attempt(), Refusal):
+                if attempt is make or made.find(function, args) is not None:
+                    self._refusals.append((key, made))
+                    raise Refused(made.blockers)
+            elif made is not None:
+                specialisation = _Specialisation(key, made)
+                found = specialisation.find(function, args)
+                if attempt is make and found is not None:
+                    return specialisation, specialisation.arguments(found, sharing)
+                if (values := specialisation.suited(function, args, sharing)) is not None:
+                    return specialisation, values
+        raise Unfit(f"what {function.__name__}() captures changed while it was translated")
 
     def _adopt_tuning(
         self, program: Program, plain: _Specialisation, values: Sequence[Any]
@@ -341,7 +420,9 @@ class Specialisations:
     @deep
     def _prepared(self, specialisation: _Specialisation, example: Sequence[Any]) -> Prepared:
         """What runs the calls whose arguments have the same summaries as `example`."""
-        return self._code_for(specialisation, example).prepared(example)
+        code, orders = self._code_for(specialisation, example), specialisation.orders(example)
+        self._latest = specialisation.program, orders, *code.foreseen(example)
+        return code.prepared(example)
 
     def _code_for(self, specialisation: _Specialisation, example: Sequence[Any]) -> Compiled:
         orders = specialisation.orders(example)
@@ -357,7 +438,7 @@ class Specialisations:
         if orders or program.returned.views:
             program = replace(program, returned=Returned())
         if orders:
-            named = zip(program.parameters, values, strict=True)
+            named = zip(program.parameters, values, strict=False)
             values = [each.transpose(orders[n]) if n in orders else each for n, each in named]
             program = transposed(program, orders)
         return self._schedule(program, values)
@@ -409,16 +490,23 @@ def _summary_with_floats(value: Any) -> object:
     return repr(value) if isinstance(value, float | complex | np.inexact) else _summary(value)
 
 
-def _kinds(function: FunctionType, args: Sequence[Any]) -> dict[str, Kind]:
-    kinds = {}
+def _kinds(
+    function: FunctionType, args: Sequence[Any]
+) -> tuple[dict[str, Kind], tuple[Blocker, ...]]:
+    """With the reasons why some cannot be passed. Those count as having no value.
+
+    This raises if the function has no source."""
+    kinds, unsupported, source = {}, [], read(function)
     for name, value in zip(function.__code__.co_varnames, args, strict=False):
         try:
             kinds[name] = kind_of(value)
         except SourceError as error:
-            source = read(function)
-            message = f"argument `{name}`: {error.message}"
-            raise SourceError(message, source.place(source.tree)) from None
-    return kinds
+            kinds[name] = Static(UNBOUND)
+            declared = (n for n in ast.walk(source.tree.args) if getattr(n, "arg", "") == name)
+            place = source.place(next(declared, source.tree))
+            what = "argument" if source.outputs is None else "variable"
+            unsupported.append(Blocker(place, f"{what} `{name}`: {error.message}"))
+    return kinds, tuple(unsupported)
 
 
 def _remember(table: dict[_K, _V], key: _K, value: _V, most: int = _REMEMBERED_CALLS) -> None:

@@ -20,7 +20,7 @@ import numpy as np
 
 from loopwright.auto.config import makes_versions
 from loopwright.frontend.python.captures import MISSING, compiled_finder
-from loopwright.frontend.python.translate import Translation
+from loopwright.frontend.python.translate import Refusal, Translation
 from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.process import NO_FORK
 from loopwright.ir.target import Target
@@ -35,10 +35,10 @@ def key_of(*parts: object) -> str:
 
 
 def stored_translation(
-    function: FunctionType, occasion: object, translate: Callable[[], Translation]
-) -> Translation | None:
+    function: FunctionType, occasion: object, translate: Callable[[], Translation | Refusal]
+) -> Translation | Refusal | None:
     """What `translate` gives, now or in another process. None if that no longer loads."""
-    code, made = function.__code__, list[Translation]()
+    code, made = function.__code__, list[Translation | Refusal]()
 
     def pickled() -> bytes:
         made.append(translate())
@@ -53,7 +53,7 @@ def stored_translation(
     if made:
         return made[0]
     with contextlib.suppress(Exception), NO_FORK:
-        found: Translation = _Unpickler(io.BytesIO(content)).load()
+        found: Translation | Refusal = _Unpickler(io.BytesIO(content)).load()
         return found
     return None
 

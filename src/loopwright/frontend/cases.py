@@ -20,7 +20,7 @@ _MOST_DIVISORS = 3
 _MOST_DIVISIONS = 8
 # In operations of isl.
 _LIGHT_WORK = 50_000
-_FAIR_WORK = 600_000
+FAIR_WORK = 600_000
 
 _T = TypeVar("_T")
 _COARSE = ContextVar("coarse", default=False)
@@ -28,7 +28,7 @@ _COARSE = ContextVar("coarse", default=False)
 
 def within_budget(read: Callable[[], _T]) -> _T:
     """What `read` makes of a kernel; if that is hard for isl, with only convex tests as affine."""
-    with suppress(OutOfBudget), per_question(_FAIR_WORK):
+    with suppress(OutOfBudget), per_question(FAIR_WORK):
         return read()
     before = _COARSE.set(True)
     try:

@@ -118,7 +118,10 @@ class ContiguousCopy:
         self._original, self._copy, self._before = original, copy, copy.copy("K")
 
     def write_back(self) -> None:
-        """Store only the cells that changed: the others may be another thread's."""
-        bits = np.dtype(f"{'u' if self._copy.itemsize <= 8 else 'V'}{self._copy.itemsize}")
-        changed = self._copy.view(bits) != self._before.view(bits)
-        np.copyto(self._original, self._copy, where=changed)
+        store_changes(self._original, self._copy, self._before)
+
+
+def store_changes(target: NDArray, new: NDArray, old: NDArray) -> None:
+    """Store only the cells in which `new` differs from `old`: others may be another thread's."""
+    bits = np.dtype(f"{'u' if new.itemsize <= 8 else 'V'}{new.itemsize}")
+    np.copyto(target, new, where=new.view(bits) != old.view(bits))

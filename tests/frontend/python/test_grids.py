@@ -64,7 +64,7 @@ def test_a_short_loop_whose_shapes_are_not_affine_is_written_out(agrees, reals):
 
 
 def test_each_length_gets_its_own_version(reals):
-    compiled = lw.jit(butterflies)
+    compiled = lw.jit(butterflies, fallback=False)
     for n in (4, 2):
         expected = reals(n)
         compiled(actual := expected.copy())

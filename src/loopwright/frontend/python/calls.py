@@ -10,13 +10,17 @@ from types import FunctionType, MethodType
 
 from loopwright.frontend.python.arrays import settle
 from loopwright.frontend.python.expressions import ExpressionTranslator, written_by
+from loopwright.frontend.python.fragments import encoded
 from loopwright.frontend.python.frame import Frame, Unassigned
 from loopwright.frontend.python.outside import Environment
 from loopwright.frontend.python.source import Source, read
 from loopwright.frontend.python.statements import StatementTranslator
+from loopwright.frontend.python.survey import Survey
 from loopwright.frontend.python.syntax import assigned_names, function_body, own_nodes, unsupported
 from loopwright.frontend.python.values import (
     Function,
+    Static,
+    Unbound,
     Value,
     arrays_in,
     expressions,
@@ -32,8 +36,8 @@ _LARGEST_SUBSTITUTION = 64
 
 
 class Inliner:
-    def __init__(self, outside: Environment) -> None:
-        self._outside = outside
+    def __init__(self, outside: Environment, survey: Survey | None = None) -> None:
+        self._outside, self._survey = outside, survey
         self.postponed: list[Unassigned] = []
         self._frames: list[Frame] = []
 
@@ -59,11 +63,16 @@ class Inliner:
                 arguments = {name: settle(b, value) for name, value in arguments.items()}
             substituted = self._substitutable(frame, arguments)
             for name, value in arguments.items():
-                frame.bind(name, value, "substituted" if name in substituted else "passed")
+                if not (isinstance(value, Static) and isinstance(value.value, Unbound)):
+                    frame.bind(name, value, "substituted" if name in substituted else "passed")
             evaluator = ExpressionTranslator(frame, self._outside, self.callable)
             with b.collect() as code:
-                StatementTranslator(evaluator, self.postponed).function(body)
-                value = evaluator.value(result)
+                survey = None if frame.caller else self._survey
+                StatementTranslator(evaluator, self.postponed, survey).function(body)
+                if frame.caller is None and frame.source.outputs:
+                    value = encoded(frame, frame.source.outputs, arguments)
+                else:
+                    value = evaluator.value(result)
             b.code += code
         if written_by(code) & arrays_in(*expressions(tuple(arguments[n] for n in substituted))):
             b.findings.note("changes its arguments", frame.path)

@@ -5,10 +5,11 @@ identity. So one translation serves every object with the same attributes, and k
 """
 
 import builtins
+import inspect
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from numbers import Number
-from types import CellType, CodeType, FunctionType, ModuleType, NoneType
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType, NoneType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -135,6 +136,10 @@ class Captures:
         known = id(value) in FUNCTIONS or for_callable(value) or isinstance(value, _BY_IDENTITY)
         if known or value is MISSING:
             self._require(f"{found.variable} is {self.constant(value).variable}")
+        elif inspect.isroutine(value) and not isinstance(value, FunctionType | MethodType):
+            # It cannot be translated, and its type has no name by which to store it.
+            name = self.constant(getattr(value, "__qualname__", "")).variable
+            self._require(f"getattr({found.variable}, '__qualname__', '') == {name}")
         else:
             self._require(f"type({found.variable}) is {self.constant(type(value)).variable}")
         if isinstance(value, np.ndarray):

@@ -11,6 +11,7 @@ from itertools import count
 from loopwright.frontend.cases import is_too_fine
 from loopwright.frontend.python.assumptions import Assumptions, Reach
 from loopwright.frontend.python.copies import CopyTracker
+from loopwright.frontend.python.faults import SourceFault
 from loopwright.frontend.python.findings import Findings
 from loopwright.frontend.python.names import NameTable
 from loopwright.frontend.python.sizes import Sizes
@@ -110,6 +111,10 @@ class CodeBuilder:
         return self.source is self._kernel
 
     @property
+    def is_fragment(self) -> bool:
+        return self._kernel.outputs is not None
+
+    @property
     def subject(self) -> str:
         """The text that is being translated, for messages."""
         text = ast.unparse(self.node).splitlines()[0]
@@ -123,6 +128,8 @@ class CodeBuilder:
         try:
             yield
         except SourceError as error:
+            if isinstance(error, SourceFault) and error.place is None and self.scope.certain:
+                error.is_reached = self.assumptions.foresee(FALSE, self.scope) is False
             error.place = error.place or self.place
             raise
         finally:

@@ -71,6 +71,13 @@ class CopyTracker:
         self._moves.append((source, target))
         self._originals[target] = self.originals((source, target))
 
+    def moved_to(self, arrays: set[str]) -> set[str]:
+        """The other arrays that these take over from, at one or more removes."""
+        found = set(arrays)
+        for _ in self._moves:
+            found.update(source for source, target in self._moves if target in found)
+        return found - arrays
+
     def check(self) -> None:
         for _ in self._moves:
             for source, target in self._moves:

@@ -20,6 +20,7 @@ from loopwright.frontend.python.frame import Frame
 from loopwright.frontend.python.indexing import subscript
 from loopwright.frontend.python.library.sequences import element_of
 from loopwright.frontend.python.outside import Environment
+from loopwright.frontend.python.python_errors import check_operator
 from loopwright.frontend.python.scalars import literal, operate, positive, truth
 from loopwright.frontend.python.syntax import unsupported
 from loopwright.frontend.python.values import (
@@ -204,6 +205,11 @@ class ExpressionTranslator:
         return value
 
     def binary(self, op: ast.AST, left: Value, right: Value) -> Value:
+        result = self._binary(op, left, right)
+        check_operator(self.b, op, left, right, result)
+        return result
+
+    def _binary(self, op: ast.AST, left: Value, right: Value) -> Value:
         if isinstance(op, ast.MatMult):
             return library.matmul(self.b, left, right)
         if not isinstance(left, Tensor) and not isinstance(right, Tensor):

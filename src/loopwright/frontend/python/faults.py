@@ -3,13 +3,18 @@
 from loopwright.ir.errors import SourceError
 
 
-class SourceOverflowError(SourceError, OverflowError):
+class SourceFault(SourceError):
+    # Whether the call that is being translated is sure to get there.
+    is_reached = False
+
+
+class SourceOverflowError(SourceFault, OverflowError):
     pass
 
 
-class SourceTypeError(SourceError, TypeError):
+class SourceTypeError(SourceFault, TypeError):
     pass
 
 
-class SourceValueError(SourceError, ValueError):
+class SourceValueError(SourceFault, ValueError):
     pass

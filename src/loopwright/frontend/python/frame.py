@@ -92,6 +92,12 @@ class Unassigned(SourceError):
     """A variable is read that nothing seen so far assigns, though the rest of a loop still may."""
 
 
+class Unavailable(SourceError):
+    """A variable is read that is `Unusable`."""
+
+    name = ""
+
+
 @dataclass
 class LazyArray:
     """An array expression with a name, which is computed where it is read while that is safe."""
@@ -168,7 +174,9 @@ class Frame:
                 return whole
             case Unusable(reason):
                 what = "the result" if name.startswith("$") else f"`{name}`"
-                raise SourceError(f"{what} cannot be used here: {reason}")
+                error = Unavailable(f"{what} cannot be used here: {reason}")
+                error.name = name
+                raise error
             case UnstoredArray(findings, tensor):
                 for key in findings:
                     self.b.findings.note(*key)

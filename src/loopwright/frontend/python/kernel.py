@@ -12,7 +12,7 @@ import cloudpickle
 from loopwright.frontend.kernel import Kernel
 from loopwright.frontend.python.kinds import Kind, ScalarType, annotated_kinds
 from loopwright.frontend.python.source import read
-from loopwright.frontend.python.translate import translate
+from loopwright.frontend.python.translate import Translation, surveyed, translate
 from loopwright.frontend.python.wrapper import Parcel, Wrapper
 from loopwright.ir.errors import SourceError
 from loopwright.ir.program import Program
@@ -63,7 +63,7 @@ class PythonKernel(_CallableKernel):
 
     def __init__(self, function: FunctionType) -> None:
         super().__init__(function, annotated_kinds(function))
-        self._translation = translate(function, self._kinds)
+        self._translation = self._translated()
         parameters = inspect.signature(function, follow_wrapped=False).parameters.values()
         self._defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
 
@@ -71,8 +71,15 @@ class PythonKernel(_CallableKernel):
     def _program(self) -> Program:  # type: ignore[override]
         """The function as it is now: what it captures may have been given a new value."""
         if self._translation.find(self._function, [None] * len(self._kinds)) is None:
-            self._translation = translate(self._function, self._kinds)
+            self._translation = self._translated()
         return self._translation.program
+
+    def _translated(self) -> Translation:
+        try:
+            return translate(self._function, self._kinds)
+        except SourceError as error:
+            error.also(surveyed(self._function, self._kinds, None, error.blockers).blockers)
+            raise
 
     def _with_plain_sums(self) -> Kernel:
         return Kernel(translate(self._function, self._kinds, accurate=False).program)
@@ -86,7 +93,10 @@ def kernel(function: Callable[..., Any]) -> PythonKernel:
         for i in range(len(x)):
             y[i] = factor * x[i]
     """
-    return PythonKernel(plain_function(function))
+    source = read(plain := plain_function(function))
+    if rest := source.tree.args.vararg or source.tree.args.kwarg:
+        raise SourceError(f"a kernel cannot gather arguments in `{rest.arg}`", source.place(rest))
+    return PythonKernel(plain)
 
 
 def plain_function(function: Callable[..., Any]) -> FunctionType:
@@ -94,7 +104,4 @@ def plain_function(function: Callable[..., Any]) -> FunctionType:
     plain = function.py_func if isinstance(function, Wrapper) else function
     if not isinstance(plain, FunctionType):
         raise TypeError(f"expected a Python function, not {function!r}")
-    source = read(plain)
-    if rest := source.tree.args.vararg or source.tree.args.kwarg:
-        raise SourceError(f"a kernel cannot gather arguments in `{rest.arg}`", source.place(rest))
     return plain

@@ -43,7 +43,7 @@ def kind_of(value: Any) -> Kind:
         return ScalarType(f64 if isinstance(value, float) else c128, weakness(value))
     if isinstance(value, int) and not isinstance(value, bool) and -(2**63) <= value < 2**63:
         return ScalarType(i64, weakness(value), size=_is_size(value))
-    if isinstance(value, list | dict | set):
+    if isinstance(value, list | set):
         raise SourceError(f"a {type(value).__name__} is not supported; pass an array or a tuple")
     return Static(value)
 

@@ -238,7 +238,9 @@ def convert(number: Number, dtype: DType) -> Expr:
             case Scalar(Const(int(value)), True) if dtype.is_integer and not _in_range(
                 value, dtype
             ):
-                raise SourceOverflowError(f"the integer {value} does not fit in {dtype}")
+                # Among Python's own integers that is a limit of ours, and no error of NumPy's.
+                error = SourceError if dtype == i64 else SourceOverflowError
+                raise error(f"the integer {value} does not fit in {dtype}")
             case Scalar(weak=True) if scalar.dtype == c128 and dtype.kind not in (
                 "complex",
                 "bool",

@@ -5,7 +5,7 @@ import dis
 import inspect
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from types import CodeType, FunctionType
 
@@ -27,6 +27,8 @@ class Source:
     lines: tuple[str, ...]
     file: str
     semantics: Semantics = CPYTHON
+    # If the statements are a fragment of a function, the variables that the rest of it needs.
+    outputs: tuple[str, ...] | None = None
 
     def place(self, node: ast.AST) -> Place:
         line, offset = getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
@@ -35,6 +37,9 @@ class Source:
 
 
 def read(function: FunctionType) -> Source:
+    """A fragment has no text of its own, and brings its source along."""
+    if isinstance(given := vars(function).get("__source__"), Source):
+        return replace(given, function=function)
     code = function.__code__
     return Source(function, *_definition(code, code.co_filename))
 
@@ -86,7 +91,7 @@ def _functions(text: str) -> _Functions:
     except SyntaxError:
         return {}
     codes: dict[tuple[str, int], list[CodeType]] = {}
-    for code in _nested(module):
+    for code in nested_code(module):
         codes.setdefault((code.co_name, code.co_firstlineno), []).append(code)
     found: _Functions = {}
     for node in ast.walk(tree):
@@ -101,11 +106,11 @@ def _functions(text: str) -> _Functions:
     return found
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
+def nested_code(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _nested(constant)
+            yield from nested_code(constant)
 
 
 def _is_code_of(code: CodeType, node: ast.FunctionDef | ast.Lambda) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from loopwright.frontend.python.arrays import as_value, settle
 from loopwright.frontend.python.expressions import ExpressionTranslator, written_by
@@ -14,6 +15,7 @@ from loopwright.frontend.python.library.results import check_in_place
 from loopwright.frontend.python.library.sequences import unpack
 from loopwright.frontend.python.loops import LoopTranslator
 from loopwright.frontend.python.stores import store
+from loopwright.frontend.python.survey import Survey
 from loopwright.frontend.python.syntax import RESULT, own_nodes, unsupported
 from loopwright.frontend.python.values import (
     NONE,
@@ -40,6 +42,7 @@ class StatementTranslator:
     evaluator: ExpressionTranslator
     # Reads in loops of variables that a later statement of the loop may turn out to assign.
     postponed: list[Unassigned] = field(default_factory=list)
+    survey: Survey | None = None
 
     def __post_init__(self) -> None:
         self.frame, self.b = self.evaluator.frame, self.evaluator.b
@@ -56,13 +59,19 @@ class StatementTranslator:
             if not self.frame.reachable:
                 return
             try:
-                with self.b.at(statement):
-                    self._statement(statement)
+                if self.survey is None:
+                    self._placed(statement)
+                else:
+                    self.survey.attempt(self.frame, statement, partial(self._placed, statement))
             except Unassigned as error:
                 if not self.b.scope.iterators:
                     raise
                 self.postponed.append(error)
                 self.frame.reachable = True
+
+    def _placed(self, node: ast.stmt) -> None:
+        with self.b.at(node):
+            self._statement(node)
 
     def _statement(self, node: ast.stmt) -> None:
         evaluator = self.evaluator

@@ -8,7 +8,7 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
-from loopwright.frontend.cases import within_budget
+from loopwright.frontend.cases import FAIR_WORK, within_budget
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.calls import Inliner
 from loopwright.frontend.python.captures import Captures, Finder, Path
@@ -17,17 +17,20 @@ from loopwright.frontend.python.finish import finish
 from loopwright.frontend.python.frame import Frame
 from loopwright.frontend.python.kinds import Kind
 from loopwright.frontend.python.numba.options import CPYTHON, Semantics
+from loopwright.frontend.python.obstacles import body_of
 from loopwright.frontend.python.outside import Environment, Tailoring
 from loopwright.frontend.python.returns import ResultBuilder
 from loopwright.frontend.python.source import Source, read
+from loopwright.frontend.python.survey import Survey
 from loopwright.frontend.python.syntax import function_body
 from loopwright.frontend.python.values import NONE, Static, Tensor, Value, as_tuple
 from loopwright.frontend.python.windows import Overlaps
-from loopwright.ir.errors import SourceError, UnprovenSchedule
+from loopwright.ir.errors import Blocker, LoopwrightError, Place, SourceError, UnprovenSchedule
 from loopwright.ir.expr import Call, Const, Expr, walk
 from loopwright.ir.process import deep
 from loopwright.ir.program import Extent, Program
 from loopwright.ir.types import ArrayType, FpMode, i64
+from loopwright.poly.budget import per_question
 
 # Each costs a translation, to see whether it can be a parameter though some other cannot.
 _MOST_FLOATS_TRIED = 16
@@ -56,6 +59,15 @@ class Translation:
     foreseen: frozenset[str]
     # For each returned value, the path of the argument that it is, if any.
     echoes: tuple[Path, ...]
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Why calls like an example cannot be translated."""
+
+    blockers: tuple[Blocker, ...]
+    # Gives None once the function captures something else.
+    find: Finder
 
 
 @deep
@@ -105,6 +117,33 @@ def _settled(begin: Callable[[Findings], "_Pass"]) -> Translation:
                 # Only the finished code shows which subscripts it leaves unchecked.
                 if not findings.outdated:
                     return translation
+
+
+@deep
+def surveyed(
+    function: FunctionType,
+    kinds: Mapping[str, Kind],
+    example: Mapping[str, Any] | None,
+    known: Sequence[Blocker],
+    semantics: Semantics = CPYTHON,
+) -> Refusal:
+    """What is `known` to stand in the way of a translation, and all else that does."""
+    source = replace(read(function), semantics=semantics)
+    survey, findings = Survey(source), Findings()
+    tailoring = None if example is None else Tailoring()
+    while True:
+        findings.begin_pass()
+        attempt = _Pass(source, findings, kinds, example, "strict", tailoring, False)
+        attempt.survey(survey)
+        if not findings.outdated:
+            break
+    found = {each.place: each for each in (*survey.blockers, *known)}
+    in_order = sorted(found.values(), key=lambda each: _order(each.place, source.file))
+    return Refusal(tuple(in_order), attempt.finder())
+
+
+def _order(place: Place | None, file: str) -> tuple[object, ...]:
+    return () if place is None else (place.file != file, place.file, place.line, place.column)
 
 
 def tailored(
@@ -188,8 +227,29 @@ class _Pass:
         self._outside = Environment(self._b, Captures(source.function, args), tailoring)
         self._source, self._kinds, self._tailored = source, kinds, tailoring is not None
 
-    def run(self) -> None:
-        b, inliner = self._b, Inliner(self._outside)
+    def survey(self, survey: Survey) -> None:
+        survey.begin_pass(self._outside)
+        source = self._source
+        try:
+            with per_question(FAIR_WORK):
+                self.run(survey)
+        except SourceError as error:
+            if survey.has_begun or not function_body(source.tree)[0]:
+                survey.note(error, ast.Expr(function_body(source.tree)[1]))
+                return
+        # With statements left out, the rest may not add up. The refusal stands anyway.
+        except (LoopwrightError, ArithmeticError, AssertionError, LookupError, RecursionError):
+            pass
+        else:
+            return
+        for statement in body_of(source.tree):
+            survey.note(None, statement)
+
+    def finder(self) -> Finder:
+        return self._outside.captures.finder([])
+
+    def run(self, survey: Survey | None = None) -> None:
+        b, inliner = self._b, Inliner(self._outside, survey)
         self._outside.captures.definition(self._source.function)
         with b.at(self._source.tree):
             # Where two sizes must be equal the later gives way, so those with names come first.

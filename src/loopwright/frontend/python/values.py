@@ -221,7 +221,13 @@ Value: TypeAlias = (
     Number | Tensor | Masked | Items | Grid | Slice | Static | Function | tuple["Value", ...]
 )
 
+
+class Unbound:
+    """Is passed for a variable that has no value, or none that can be passed."""
+
+
 NONE = Static(None)
+UNBOUND = Unbound()
 
 
 def axis(number: int) -> Affine:

@@ -53,7 +53,10 @@ def try_program(case: Case, cabin: Cabin, events: Counter[str]) -> None:
     if specimen.language == "python":
         function = runpy.run_path(str(path))["f"]
         # Any call may be the first of its kind, and so compile.
-        source, ours = _python_runner(function), _python_runner(partial(timed, jit(function)))
+        source, ours = (
+            _python_runner(function),
+            _python_runner(partial(timed, jit(function, fallback=False))),
+        )
     else:
         # Unoptimised, the compiler makes every store of the source.
         source = _c_runner(specimen.source, "-O0")

@@ -15,6 +15,7 @@ from loopwright.frontend.python.library import (
 )
 from loopwright.frontend.python.library.grids import grid
 from loopwright.frontend.python.library.numbers import (
+    is_scalar_function,
     power,
     remainder,
     scalar_function,
@@ -39,6 +40,7 @@ __all__ = [
     "creation",
     "function",
     "grid",
+    "has",
     "histograms",
     "layout",
     "matmul",
@@ -49,6 +51,10 @@ __all__ = [
     "solvers",
     "vectors",
 ]
+
+
+def has(callee: object) -> bool:
+    return id(callee) in FUNCTIONS or is_scalar_function(callee)
 
 
 def function(b: Builder, callee: object) -> Function | None:

@@ -22,6 +22,7 @@ from loopwright.frontend.python.faults import SourceTypeError, SourceValueError
 from loopwright.frontend.python.library.complex_numbers import by_parts, python_complex
 from loopwright.frontend.python.library.registry import YES, ZERO, bound, dtype_of, lowers
 from loopwright.frontend.python.library.results import delivered
+from loopwright.frontend.python.python_errors import check_whole_part, checked_function
 from loopwright.frontend.python.scalars import (
     call,
     common_type,
@@ -65,6 +66,11 @@ _MOST_DECIMALS = 22
 _SHORT_CUTS = {-1.0: "reciprocal", 0.5: "sqrt", 2.0: "square"}
 
 
+def is_scalar_function(callee: object) -> bool:
+    is_cast = isinstance(callee, type) and issubclass(callee, np.generic)
+    return is_cast or isinstance(callee, DType) or for_callable(callee) is not None
+
+
 def scalar_function(b: Builder, callee: object) -> Function | None:
     """A cast, or a function of the intrinsic registry."""
     if isinstance(callee, DType):
@@ -85,9 +91,10 @@ def _count(b: Builder, entry: Intrinsic, operands: tuple[Value, ...]) -> None:
 
 def _math(b: Builder, entry: Intrinsic, *operands: Value) -> Value:
     if entry.name == "log" and len(operands) == 2:
-        return operate("div", *(real_function("log", as_number(each)) for each in operands))
+        return operate("div", *(as_number(_math(b, entry, each)) for each in operands))
     _count(b, entry, operands)
-    return real_function(entry.name, *map(as_number, operands))
+    numbers = [*map(as_number, operands)]
+    return checked_function(b, real_function(entry.name, *numbers), numbers)
 
 
 def _ufunc(
@@ -149,6 +156,7 @@ def _int(b: Builder, value: Value) -> Value:
     match real_number("int", as_number(value)):
         case Scalar(Const(constant)) if not isinstance(constant, float) or math.isfinite(constant):
             return literal(int(constant))
+    check_whole_part(b, as_number(value))
     return Scalar(_cast(i64, as_number(value)).expr, weak=True)
 
 
@@ -181,7 +189,12 @@ def _rounding(op: str) -> Callable[[Builder, Value], Value]:
         case = real_function(op, case) if case.dtype.is_inexact else case
         return Scalar(wrapped(case, i64), weak=True)
 
-    return lambda b, value, /: each(whole, as_number(value))
+    def lowering(b: Builder, value: Value, /) -> Value:
+        result = each(whole, as_number(value))
+        check_whole_part(b, as_number(value))
+        return result
+
+    return lowering
 
 
 for _function, _op in ((math.floor, "floor"), (math.ceil, "ceil"), (math.trunc, "trunc")):

@@ -1,0 +1,1 @@
+"""Functions that cannot be compiled whole. CPython runs them, and hands nests to machine code."""

@@ -1,0 +1,79 @@
+"""What is not worth a crossing stays in CPython. The clock is the test's own."""
+
+import numpy as np
+import pytest
+
+from loopwright.fallback import crossing, pacing
+
+
+def test_a_tiny_nest_is_not_compiled_until_it_is_large(trial, paced):
+    def f(a, n):
+        sums = []
+        for _ in range(50):
+            s = 0.0
+            for k in range(n):
+                s += a[k]
+            sums.append(s)
+        return sums
+
+    tried = trial(f)(np.ones(999), 3)
+    assert all(not each.specialisations._translations for each in tried.crossings)
+    assert tried(np.ones(999), 999).compiled[4] > 3
+
+
+def test_types_that_keep_changing_are_compiled_only_so_often(trial, monkeypatch):
+    def f(arrays):
+        for a in arrays:
+            for i in range(len(a)):
+                a[i] = i % 5
+        return str(len(arrays))
+
+    monkeypatch.setattr(crossing, "_TRANSLATIONS", 1)
+    tried = trial(f)([np.zeros(300, dtype) for dtype in "fdif"])
+    assert tried.compiled == {2: 2}
+
+
+@pytest.fixture
+def run(monkeypatch):
+    """Drives a pacer as a function would, and tells how many of the runs were offered."""
+    now = [0.0]
+    monkeypatch.setattr(pacing.time, "perf_counter", lambda: now[0])
+
+    def run(pacer, count, size, compiled, interpreted, is_declined=False):
+        offered = 0
+        for _ in range(count):
+            crosses = (size >= pacer.floor or next(pacer.ticks)) and pacer.allows(size)
+            offered += crosses
+            if crosses and not is_declined:
+                pacer.succeeded(compiled, is_doubtful=True)
+                continue
+            if crosses:
+                pacer.declined(size, compiled)
+            now[0] += interpreted
+            if pacer.is_timed:
+                pacer.stop()
+        return offered
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("compiled", "interpreted", "is_declined", "least", "most"),
+    [
+        (3e-6, 1e-6, False, 1, 5),
+        (2e-3, 1e-3, False, 1, 20),
+        (3e-6, 1e-5, False, 9990, 9999),
+        (5e-5, 1e-6, True, 1, 5),
+        (5e-5, 1e-4, True, 1, 400),
+        (5e-5, 1.0, True, 10000, 10000),
+    ],
+)
+def test_the_faster_way_is_taken(run, compiled, interpreted, is_declined, least, most):
+    assert least <= run(pacing.Pacer(1, 256), 10000, 4, compiled, interpreted, is_declined) <= most
+
+
+def test_a_nest_that_has_lost_is_offered_again_once_it_is_larger_or_longer(run):
+    pacer = pacing.Pacer(1, 256)
+    run(pacer, 100, 4, 3e-6, 1e-6)
+    assert run(pacer, 1, 400, 3e-6, 1e-4) == 1
+    assert run(pacer, 2000, 4, 3e-6, 1e-4) > 1400
