@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 
 from loopwright.auto.builtin import planned
 from loopwright.auto.config import makes_versions
 from loopwright.auto.rule import ScheduleRule
 from loopwright.auto.rules import BUILTIN_RULES, SIMPLE_RULES
 from loopwright.auto.versioning import with_versions
+from loopwright.frontend.c.kernel import CKernel, region_of
 from loopwright.frontend.kernel import Kernel
 from loopwright.ir.errors import ScheduleError
 from loopwright.ir.process import NO_FORK, deep
@@ -34,6 +36,8 @@ def optimize(
     rules' candidates are timed at `sizes` for about `seconds`, on `executor` if one is given.
     """
     start = Schedule(kernel, fp=fp, target=target)
+    if isinstance(kernel, CKernel) and region_of(kernel).is_in_team and not tune:
+        start = Schedule(kernel, fp=fp, target=replace(start.target, cores=1))
     for rule in (rules := list(rules or ())):
         if not isinstance(rule, ScheduleRule):
             raise TypeError(f"`rules` holds lw.ScheduleRule objects, not {rule!r}")

@@ -18,6 +18,7 @@ from loopwright.auto.builtin import planned
 from loopwright.auto.cycles import TEAM, Mask, Samples, cycles, value
 from loopwright.auto.limits import LimitSearch, taken_by
 from loopwright.auto.rules import LIGHT_RULES
+from loopwright.auto.users_threads import does_no_better
 from loopwright.frontend.c.kernel import CKernel, region_of
 from loopwright.ir.affine import Affine, var
 from loopwright.ir.choice import Amount, Comparison
@@ -64,6 +65,8 @@ _MOST_FOR_LIGHT, _MOST_FOR_SOURCE = 40, 64
 
 def with_versions(start: Schedule, full: Schedule) -> Schedule:
     """`full`, after whichever of the source's loops and a light schedule earn their place."""
+    if does_no_better(start, full):
+        return _joined(start, [(start, "True")], full)
     if len(start._program.statements) > _MOST_FOR_SOURCE:
         return full
     if isinstance(start.kernel, CKernel) and all(call.step == "inline" for call in full.log):

@@ -8,6 +8,7 @@ from enum import Enum
 from typing import TypeAlias
 
 from loopwright.ir.affine import TRUE, Affine, Condition
+from loopwright.ir.errors import Place
 from loopwright.ir.program import Program
 from loopwright.ir.types import DType
 
@@ -164,6 +165,17 @@ class Team:
 
 
 @dataclass(frozen=True)
+class SharedWork:
+    """A loop whose iterations the user's threads share, or with no `loop` a section."""
+
+    loop: Place | None
+    # Its innermost ones.
+    statements: frozenset[str]
+    # It has `critical`, `atomic` or `ordered`.
+    locks: bool
+
+
+@dataclass(frozen=True)
 class BakedFacts:
     """What the program took from macros and types, which other flags could change."""
 
@@ -258,6 +270,11 @@ class Region:
     flags: tuple[str, ...]
     # What the user's parallel loops ask for, each once.
     teams: tuple[Team, ...] = ()
+    shared: tuple[SharedWork, ...] = ()
+    # A team runs it, so that there are no cores to spare.
+    is_in_team: bool = False
+    # The lines before and after its block, if it is one thread's share of a loop.
+    around: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
     # The program is what the region means only in a build with OpenMP, as of `private(t)`.
     needs_openmp: bool = False
     # The variables in which the program leaves what the next two need, each with its type.

@@ -68,10 +68,10 @@ def test_new_loops_keep_what_the_clauses_mean(tmp_path, region):
         (f"{FOR}\n{EACH} a[i] = ++mine;", "its own `mine`"),
         (f"{FOR}\n{EACH} a[i] = local;", "its own `local`"),
         (f"{FOR} num_threads(k++)\n{EACH} a[i] = 0;", "`num_threads` clause"),
-        (f"for (k = 1; k < 3; k++)\n{FOR} num_threads(k)\n{EACH} a[i]++;", "number of threads"),
+        (f"{FOR} num_threads(k)\n{EACH} {{ a[i]++; if (i == 20) k = 2; }}", "number of threads"),
         (f"#pragma omp for nowait\n{EACH} a[i]++;", "`#pragma omp for`"),
         (f"{FOR}\n{EACH}\n#pragma omp atomic\nh[at[i]]++;", "`#pragma omp atomic`"),
-        ("#pragma omp parallel\n{\n#pragma omp critical(x)\ns++;\n#pragma omp barrier\n}", "team"),
+        ("#pragma omp parallel\n{\n#pragma omp critical(x)\ns++;\n#pragma omp barrier\n}", "every"),
     ],
     ids=range(14),
 )

@@ -1,20 +1,26 @@
 """Regions that nobody has marked."""
 
-from loopwright.frontend.c.kernel import find_kernels, region_of
+import pytest
+
+import loopwright as lw
+from loopwright.frontend.c.declarations import Scanner
+from loopwright.frontend.c.parts import Finder
+from loopwright.frontend.c.preprocess import preprocess
 from loopwright.ir.compiler import compiler_command
 from tests.frontend.c.programs import write
 
 
 def found(folder, text, *flags):
-    """For each function, the first lines of its regions and the lines of what was left."""
-    functions = find_kernels(write(folder, text), [*compiler_command(), *flags])
-    return {
-        name: (
-            [region_of(each).program.place.line for each in kernels],
-            [each.place.line for each in left],
-        )
-        for name, (kernels, left) in functions.items()
-    }
+    unit = preprocess(str(write(folder, text)), (), (), [*compiler_command(), *flags])
+    scanner = Scanner(unit.tokens)
+    finder = Finder(unit, scanner, is_asked=False)
+    return {each.name: finder.search(each) for each in scanner.functions}
+
+
+def lines(function):
+    """The first ones of its regions, and those of what was left."""
+    places = [each.program.place for each in function.parts], [each.place for each in function.left]
+    return tuple([place.line for place in each] for each in places)
 
 
 def test_any_blocker_cuts_a_function_into_parts(tmp_path):
@@ -28,9 +34,9 @@ void f(int n, double *a, volatile int *v) {
 }
 void g(char *to, const char *from) { while (*from) *to++ = *from++; }"""
     parts = found(tmp_path, text)
-    assert list(parts) == ["f", "g"]
-    assert parts["f"] == ([4, 6], [5])
-    assert parts["g"] == ([], [9])
+    assert lines(parts["none"]) == ([], [])
+    assert lines(parts["f"]) == ([4, 6], [5])
+    assert lines(parts["g"]) == ([], [9])
 
 
 def test_directives_count_only_if_the_flags_wake_them(tmp_path):
@@ -39,7 +45,30 @@ def test_directives_count_only_if_the_flags_wake_them(tmp_path):
 #pragma omp parallel for num_threads(2)
   for (int i = 0; i < N; i++) a[i] = 1;
 }"""
-    command = [*compiler_command(), "-include", str(tmp_path / "forced.h")]
+    forced = "-include", str(tmp_path / "forced.h")
     for flags, teams in ([], 0), (["-fopenmp"], 1), (["-fopenmp", "-fno-openmp"], 0):
-        (kernel,) = find_kernels(write(tmp_path, text), [*command, *flags])["f"].kernels
-        assert len(region_of(kernel).teams) == teams
+        (region,) = found(tmp_path, text, *forced, *flags)["f"].parts
+        assert len(region.teams) == teams
+
+
+def test_a_refusal_lists_every_blocker(tmp_path):
+    text = """int next(void);
+void f(int n, double *a, volatile int *v) {
+  [[
+  static int calls;
+  for (int i = 0; i < *v; i++) {
+    calls++;
+    if (next())
+      a[i] = (long double)n;
+    else
+      __asm__ volatile("");
+  }
+  ]]
+  [[
+  do { again: n--;
+    goto again; } while (*v);
+  ]]
+}"""
+    with pytest.raises(lw.SourceError) as caught:
+        lw.from_c(write(tmp_path, text))
+    assert [each.place.line for each in caught.value.blockers] == [4, 5, 7, 8, 10, 15, 15]

@@ -1,6 +1,7 @@
 """What the user's OpenMP means: the code that one thread would run, with its private copies.
 
-Where more threads could give another result, the region is noted as one to leave in place.
+Where a clause could give more threads another result, the region is noted as one to leave in place.
+`teamwork` judges the rest.
 """
 
 from __future__ import annotations
@@ -12,18 +13,20 @@ from itertools import pairwise
 
 from pycparser import c_ast
 
+from loopwright.frontend.c.expressions import StaysInPlace
 from loopwright.frontend.c.names import ObjectPath
-from loopwright.frontend.c.openmp import HINTS, LOOPS, STANDALONE, Clause, Construct
+from loopwright.frontend.c.openmp import HINTS, Clause, Construct, is_standalone
 from loopwright.frontend.c.operators import binary, call, convert, select, truth
 from loopwright.frontend.c.reading import Reread, Surroundings
-from loopwright.frontend.c.sharing import OPERATIONS, clobbered, only_accumulates
+from loopwright.frontend.c.sharing import OPERATIONS, clobbered, only_accumulates, with_leave_to_reorder
 from loopwright.frontend.c.statements import StatementReader
 from loopwright.frontend.c.syntax import Node
+from loopwright.frontend.c.teamwork import Directed, Teamwork, teamwork
 from loopwright.frontend.c.tokens import OPENMP, Token, is_name, names_in, words_of
 from loopwright.frontend.c.types import ArrayOf, Number
-from loopwright.frontend.c.variables import Variable
-from loopwright.ir.code import Assign, Code, Item, While, arrays_written, expressions, items
-from loopwright.ir.errors import Place, SourceError
+from loopwright.frontend.c.variables import AGES, Variable
+from loopwright.ir.code import Assign, Block, Code, Item, While, arrays_written, expressions, items
+from loopwright.ir.errors import Blocker, Place, SourceError
 from loopwright.ir.expr import Const, Expr, arrays_read
 from loopwright.ir.region import Subscript, Team
 from loopwright.ir.statement import identity
@@ -32,16 +35,18 @@ from loopwright.normalise.induction import closing_step, step_of
 from loopwright.normalise.liveness import live_before
 
 _SHARING = ("private", "firstprivate", "lastprivate", "linear", "reduction", "shared")
-_UNDERSTOOD = (*_SHARING, *HINTS, "default", "collapse", "ordered", "if", "num_threads")
+_OF_SHARES = ("collapse", "ordered", "nowait", "copyprivate")
+# The name of a `critical` is a clause with none.
+_OF_LOCKS = ("", "hint", "read", "write", "update", "capture", "compare", "relaxed")
+_UNDERSTOOD = (*_SHARING, *_OF_SHARES, *_OF_LOCKS, *HINTS, "default", "if", "num_threads")
 
 
-def read_code(surroundings: Surroundings, tree: Node) -> tuple[OpenMpReader, Code]:
+def read_code(surroundings: Surroundings, tree: Node) -> tuple[OpenMpReader, Teamwork]:
     """A private variable gets a copy only where that shows, so that it keeps its name."""
     reader, code = _read(surroundings, tree, None)
     if reader.copies:
         reader, code = _read(surroundings, tree, reader.needing_copies(code))
-    reader.require_fixed_teams(code)
-    return reader, code
+    return reader, reader.finished(code)
 
 
 def _read(
@@ -69,19 +74,33 @@ class OpenMpReader(StatementReader):
         # The threads that each parallel loop asks for, and where it does.
         self.teams: dict[Team, Place] = {}
         # Why the region must stay as the user wrote it.
-        self.obstacle: str | None = None
+        self._obstacles: list[Blocker] = []
+        # By the label of its block.
+        self._directed: dict[str, Directed] = {}
 
     def needing_copies(self, code: Code) -> dict[str, bool]:
         storages, lifetimes = self.storages.named, self.lifetimes
         needed = clobbered(code, storages, lifetimes.repeats)
         for each in self.copies:
             is_seen = lifetimes.is_read_later(each) or lifetimes.is_the_teams(each)
+            is_seen |= lifetimes.escapes(each)
             if is_seen or each in self.pointed or each in self.inherited:
                 needed.add(each.name)
         used = {each.variable for each in storages.values()}
         return {each.name: each in used for each in self.copies if each.name in needed}
 
-    def require_fixed_teams(self, code: Code) -> None:
+    def finished(self, code: Code) -> Teamwork:
+        self._require_fixed_teams(code)
+        for variable in self.variables.values():
+            op = self.lifetimes.reduced.get(variable.name)
+            if op and self._reduces(variable, op, code):
+                code = with_leave_to_reorder(code, self._reached(variable), op)
+        storages = self.storages.named
+        found = teamwork(code, self._directed, storages, self.lifetimes, self._is_thread_local)
+        found.obstacles[:0] = self._obstacles
+        return found
+
+    def _require_fixed_teams(self, code: Code) -> None:
         """The block counts its threads once, before any of its loops."""
         changing = {self.storages.named[name].variable.name for name in arrays_written(code)}
         changing |= {variable.name for variable in self.pointed}
@@ -93,13 +112,18 @@ class OpenMpReader(StatementReader):
         text, place = f"#pragma {pragma.string}", pragma.coord
         construct = Construct.of(text)
         if not construct.name:
-            raise SourceError(f"`{text}` is not supported in a region", place)
-        if construct.name not in STANDALONE and not construct.having("depend", "doacross"):
+            raise StaysInPlace(f"`{text}` is not supported in a region", place)
+        start, directed = len(self.code), Directed(construct, place, next(AGES))
+        if not is_standalone(text):
             if not (nodes := _next_statement(rest)):
                 raise SourceError(f"`{text}` applies to a statement outside the region", place)
-            self._construct(construct, nodes, place)
-        if construct.name not in LOOPS:
-            self._leave(f"`#pragma omp {construct.name}` speaks to a team of threads", place)
+            if "sections" in construct:
+                self._name_sections(nodes[-1])
+            directed = self._construct(directed, nodes)
+        self._directed[label := self.label("omp")] = directed
+        self.code[start:] = [Block(label, tuple(self.code[start:]), place)]
+        if "flush" in construct:
+            self._leave("`#pragma omp flush` speaks to other threads", place)
         for clause in construct.clauses:
             if clause.name not in _UNDERSTOOD or clause.has_effects:
                 self._leave(f"new loops cannot keep its `{clause.name}` clause", place)
@@ -107,24 +131,33 @@ class OpenMpReader(StatementReader):
             self._count_threads(construct, place)
 
     def _leave(self, reason: str, place: Place) -> None:
-        self.obstacle = self.obstacle or f"{reason} (line {place.line})"
+        self._obstacles.append(Blocker(place, reason))
 
-    def _construct(self, construct: Construct, nodes: list[Node], place: Place) -> None:
+    def _name_sections(self, block: Node) -> None:
+        """The first needs no directive."""
+        inside = getattr(block, "block_items", None) or []
+        if inside and getattr(inside[0], "string", "") != "omp section":
+            inside.insert(0, c_ast.Pragma("omp section", inside[0].coord))
+        rest = iter(inside)
+        for each in rest:
+            if getattr(each, "string", "") != "omp section" or not _next_statement(rest):
+                self._leave("a section has several statements and no braces", each.coord)
+
+    def _construct(self, directed: Directed, nodes: list[Node]) -> Directed:
+        construct, place = directed.construct, directed.place
         iterators = self._iterators(construct, nodes[-1], place)
         private, first = self._privatised(construct, iterators, nodes[-1], place)
         last = [self.variable(name, place) for name in construct.variables("lastprivate")]
-        private = [v for v in private if self._copied is None or v.name in self._copied]
-        reduced = {
-            self.variable(name, place): clause.parts[0][-1]
-            for clause in construct.having("reduction")
-            for name in clause.variables
-        }
+        # These stand for their own copies.
+        uncopied = [v for v in private if self._copied is not None and v.name not in self._copied]
+        private = [v for v in private if v not in uncopied]
+        reduced = {self.variable(name, place): op for name, op in construct.reductions.items()}
         code = self._under(private, nodes)
         if self.surroundings.moving:
             for variable in (*first, *last, *reduced):
                 if not isinstance(variable.ctype, Number):
                     message = f"a clause for `{variable.name}` is not supported where pointers move"
-                    raise SourceError(message, place)
+                    raise StaysInPlace(message, place)
         # These two need a copy only in rare cases, which the code has now shown.
         changed = [v for v in first if self._own(v) & arrays_written(code)]
         irregular = {v: op for v, op in reduced.items() if not self._reduces(v, op, code)}
@@ -139,7 +172,9 @@ class OpenMpReader(StatementReader):
             self.initialise(self._private_path(variable, place), start, place, numbered=False)
         if started or combined:
             code = self._under([*private, *started, *combined], nodes)
-        for variable in changed:
+        for variable in reduced.keys() - irregular.keys():
+            code = with_leave_to_reorder(code, self._reached(variable), reduced[variable])
+        for variable in changed if iterators or "sections" in construct else ():
             self._require_fresh(variable, code, variable in last, place)
         for clause in construct.having("linear"):
             for name in (name for name in clause.variables if name not in iterators):
@@ -152,6 +187,17 @@ class OpenMpReader(StatementReader):
             self.initialise(_path(variable), _combined(op, old, part, place), place, numbered=False)
         if "parallel" in construct:
             self._require_no_thread_local(code, place)
+        merged = construct.variables("lastprivate", "linear", "reduction")
+        merged += filter(None, iterators) if "simd" in construct else ()
+        broadcast = construct.variables("copyprivate")
+        return replace(
+            directed,
+            private=(*uncopied, *(self.copies[v] for v in (*private, *started, *combined))),
+            combined=tuple(self._meant(self.variable(name, place)) for name in merged),
+            broadcast=tuple(self.variable(name, place) for name in broadcast),
+            loop=nodes[-1].coord if iterators else None,
+            chunk=_chunk(construct),
+        )
 
     def _iterators(self, construct: Construct, loop: Node, place: Place) -> list[str | None]:
         """Those of the loops that it applies to; None where the loop declares its own."""
@@ -216,11 +262,16 @@ class OpenMpReader(StatementReader):
         storages = (each for each in self.storages.named.values() if each.variable is variable)
         return {each.name for each in storages if Subscript.POINTER not in each.route}
 
+    def _meant(self, variable: Variable) -> Variable:
+        """An array section in a clause may be reached through a pointer."""
+        return self.pointers[variable].target.variable if variable in self.pointers else variable
+
+    def _reached(self, variable: Variable) -> set[str]:
+        meant = self._meant(variable)
+        return {name for name, each in self.storages.named.items() if each.variable is meant}
+
     def _reduces(self, variable: Variable, op: str, code: Code) -> bool:
-        if variable in self.pointers:
-            variable = self.pointers[variable].target.variable
-        names = {name for name, each in self.storages.named.items() if each.variable is variable}
-        return op in OPERATIONS and only_accumulates(code, names, OPERATIONS[op])
+        return op in OPERATIONS and only_accumulates(code, self._reached(variable), OPERATIONS[op])
 
     def _require_fresh(self, variable: Variable, code: Code, is_last: bool, place: Place) -> None:
         """A `firstprivate` variable that changes may pass values on within each thread's share."""
@@ -254,9 +305,12 @@ class OpenMpReader(StatementReader):
 
     def _require_no_thread_local(self, code: Code, place: Place) -> None:
         for name in sorted(arrays_read(*(e for item in items(code) for e in expressions(item)))):
-            declaration = self.storages.named[name].variable.declaration
-            if declaration is not None and self.scanner.is_thread_local(declaration):
-                self._leave(f"each thread has its own `{declaration.name}`", place)
+            if self._is_thread_local(variable := self.storages.named[name].variable):
+                self._leave(f"each thread has its own `{variable.name}`", place)
+
+    def _is_thread_local(self, variable: Variable) -> bool:
+        declaration = variable.declaration
+        return declaration is not None and self.scanner.is_thread_local(declaration)
 
     def _count_threads(self, construct: Construct, place: Place) -> None:
         tests = [c.parts[-1] for c in construct.having("if") if c.parts[:-1] != (("simd",),)]
@@ -275,6 +329,15 @@ class OpenMpReader(StatementReader):
 
 def _path(variable: Variable) -> ObjectPath:
     return ObjectPath(variable, variable.ctype)
+
+
+def _chunk(construct: Construct) -> int | None:
+    match [each.parts[-1] for each in construct.having("schedule") if each.parts]:
+        case [] | [("static" | "dynamic" | "guided" | "auto" | "runtime",)]:
+            return 1
+        case [("static" | "dynamic", ",", size)] if size.isdigit():
+            return int(size)
+    return None
 
 
 def _next_statement(nodes: Iterable[Node]) -> list[Node]:

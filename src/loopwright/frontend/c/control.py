@@ -18,7 +18,7 @@ from loopwright.frontend.c.operators import (
     promoted,
     select,
 )
-from loopwright.frontend.c.reading import Surroundings
+from loopwright.frontend.c.reading import Failures, Surroundings
 from loopwright.frontend.c.syntax import Node
 from loopwright.frontend.c.variables import Variable
 from loopwright.ir.code import (
@@ -86,10 +86,11 @@ class ControlReader(ObjectReader):
         flat = [each for node in nodes for each in _unlabelled(node)]
         ahead = {n.name: self.label(n.name) for n in flat if isinstance(n, c_ast.Label)}
         rest, start = iter(flat), len(self.code)
-        with self.leading(ahead):
+        with self.leading(ahead), Failures() as failures:
             for node in rest:
                 if isinstance(node, c_ast.Pragma) and str(node.string).startswith("omp "):
-                    self.directed(node, rest)
+                    with failures.noted():
+                        self.directed(node, rest)
                 elif isinstance(node, c_ast.Label):
                     self.novelties += 1
                     label = self.frame.targets.pop(node.name, "")
@@ -97,7 +98,8 @@ class ControlReader(ObjectReader):
                     for skipped in self.pointers.keys() - self._arriving.get(label, self.pointers):
                         del self.pointers[skipped]
                 else:
-                    self.statement(node)
+                    with failures.noted():
+                        self.statement(node)
 
     def _iteration(self, body: Node, label: str) -> Code:
         following = self.label("continue")
@@ -111,13 +113,15 @@ class ControlReader(ObjectReader):
 
     def do_loop(self, node: Node) -> None:
         label, place = self.label("do"), node.coord
-        body = self._iteration(node.stmt, label)
+        with Failures() as failures:
+            with failures.noted():
+                body = self._iteration(node.stmt, label)
+            with self.nested() as testing:
+                test = self.test(node.cond)
         if isinstance(node.cond, c_ast.Constant) and node.cond.value == "0":
             self.code += self.structured(label, body, place)
             return
         self.novelties += 1
-        with self.nested() as testing:
-            test = self.test(node.cond)
         body += (*testing, *_unless(test, label, place))
         self.code.append(While("do", label, label, _ALWAYS, body, place))
 
@@ -125,14 +129,17 @@ class ControlReader(ObjectReader):
         """A `for` or a `while`."""
         is_for, place = isinstance(node, c_ast.For), node.coord
         label = self.label(name := "for" if is_for else "while")
-        with self.nested() as start:
-            self.statement(node.init if is_for else None)
-            pointers = self.pointers
-        self.pointers = pointers
-        with self.nested() as testing:
-            test = _ALWAYS if node.cond is None else self.test(node.cond)
-        with self.nested() as stepping:
-            self.statement(node.next if is_for else None)
+        with Failures() as failures:
+            with self.nested() as start, failures.noted():
+                pointers = self.pointers
+                self.statement(node.init if is_for else None)
+                pointers = self.pointers
+            self.pointers = pointers
+            with self.nested() as testing, failures.noted():
+                test = _ALWAYS if node.cond is None else self.test(node.cond)
+            with self.nested() as stepping, failures.noted():
+                self.statement(node.next if is_for else None)
+            iteration = self._iteration(node.stmt, label)
         first: Code = ()
         if self.only_claims(testing):
             start, first, testing = start + testing, tuple(testing), []
@@ -145,7 +152,7 @@ class ControlReader(ObjectReader):
             start = [_unnumbered(each, counter.target) for each in start]
             stepping = _closed_by(counter, stepping)
         self.code += start
-        body = (*first, *self._iteration(node.stmt, label), *stepping)
+        body = (*first, *iteration, *stepping)
         if testing:
             test, body = _ALWAYS, (*testing, *_unless(test, label, place), *body)
         if test == _ALWAYS and not labels_left(body):
@@ -187,12 +194,12 @@ class ControlReader(ObjectReader):
         default = reduce(_both, (_negated(each) for each in tests.values()), _ALWAYS)
         arms: list[Item] = []
         reached = _NEVER
-        with self.block(), self.leading({"break": label}):
+        with self.block(), self.leading({"break": label}), Failures() as failures:
             for case in cases:
                 is_case = isinstance(case, c_ast.Case | c_ast.Default)
                 if is_case:
                     reached = _either(reached, tests.get(id(case), default))
-                with self.nested() as code:
+                with self.nested() as code, failures.noted():
                     self.sequence(_statements(case) if is_case else [case])
                 if code and reached != _NEVER:
                     arms += (

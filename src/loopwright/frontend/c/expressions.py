@@ -51,7 +51,11 @@ _ZERO = Const(0, i64)
 _CONSTRUCTS = {"CompoundLiteral": "a compound literal", "GenericSelection": "`_Generic`"}
 
 
-class UnknownCall(SourceError):
+class StaysInPlace(SourceError):
+    """Code that cuts a region into parts, and does not make it an error."""
+
+
+class UnknownCall(StaysInPlace):
     """It may read and write anything, so no region can hold it."""
 
 

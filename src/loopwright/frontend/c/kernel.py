@@ -1,8 +1,7 @@
 """Kernels that are regions of C files."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from loopwright.frontend.kernel import Kernel
@@ -88,7 +87,8 @@ def read_file(
 ) -> Kernels:
     """Unless it `splits`, each marked region or named function must be one kernel.
 
-    `command` is as for `find_kernels`. By default it is `CC`, with OpenMP.
+    `command` is the compiler with its flags, whose paths are absolute. By default it is `CC`, with
+    OpenMP.
     """
     # pycparser is slow to import, and Python kernels do without it.
     with NO_FORK:
@@ -101,8 +101,10 @@ def read_file(
     if isinstance(define, Mapping):
         define = [key if value is None else f"{key}={value}" for key, value in define.items()]
     macros = [define] if isinstance(define, str) else list(define)
-    with _shallow(name):
+    try:
         found = read_selections(preprocess(name, folders, macros, command), function, splits=splits)
+    except RecursionError:
+        raise SourceError("the code is nested too deeply", Place(name, 1)) from None
     for each in found:
         if not splits and each.refusal:
             raise each.refusal
@@ -115,32 +117,6 @@ def read_file(
     starts = ", ".join(str(_lines(each).start) for each in regions)
     hint = f"; they start at line{'s' * (len(regions) > 1)} {starts}" if regions else ""
     raise SourceError(f"no region holds this line{hint}", Place(name, line))
-
-
-@deep
-def find_kernels(path: _Path, command: Sequence[str]) -> dict[str, Kernels]:
-    """For each function of the file that has loops, the parts of it that are regions.
-
-    `command` is the compiler with the user's flags, whose paths are absolute. Unless those turn
-    OpenMP on, its directives are not read.
-    """
-    with NO_FORK:
-        from loopwright.frontend.c.parts import find_regions
-        from loopwright.frontend.c.preprocess import preprocess
-
-    with _shallow(name := os.fspath(path)):
-        return {
-            function: Kernels(tuple(map(CKernel, found.parts)), tuple(found.left))
-            for function, found in find_regions(preprocess(name, (), (), command))
-        }
-
-
-@contextmanager
-def _shallow(name: str) -> Iterator[None]:
-    try:
-        yield
-    except RecursionError:
-        raise SourceError("the code is nested too deeply", Place(name, 1)) from None
 
 
 def _lines(region: Region) -> range:

@@ -9,9 +9,10 @@ from itertools import pairwise
 
 from loopwright.frontend.c.declarations import PART_OPERATORS, Scanner
 from loopwright.frontend.c.locate import Location
-from loopwright.frontend.c.openmp import privatised, starts_team, words_read
+from loopwright.frontend.c.openmp import Construct, privatised, starts_team, words_read
 from loopwright.frontend.c.preprocess import TranslationUnit
 from loopwright.frontend.c.tokens import CHANGES, Directive, words_of
+from loopwright.frontend.c.types import ArrayOf
 from loopwright.frontend.c.variables import Storage, Variable
 from loopwright.ir.frozen import cached_property
 from loopwright.ir.region import Subscript
@@ -38,9 +39,10 @@ class Lifetimes:
         # The innermost construct that starts threads, and what is private to each of them.
         constructs = location.site.constructs
         self._team = max((at for at in constructs if starts_team(scanner.text(at))), default=0)
-        self._private = {
-            name for at in constructs if at >= self._team for name in privatised(scanner.text(at))
-        }
+        pragmas = [scanner.text(at) for at in constructs if at >= self._team]
+        self._private = {name for each in pragmas for name in privatised(each)}
+        # What those reduce, and by which operator.
+        self.reduced = {n: op for each in pragmas for n, op in Construct.of(each).reductions.items()}
 
     @property
     def repeats(self) -> bool:
@@ -67,6 +69,26 @@ class Lifetimes:
             return self.is_exposed(variable) or self.is_the_teams(variable)
         is_plain = all(step is Subscript.ARRAY for step in storage.route)
         return not (is_plain and self.is_scratch(variable))
+
+    def is_surely_shared(self, storage: Storage) -> bool:
+        """Whether all the threads of a team that runs the region mean the same cells by it."""
+        variable, declaration = storage.variable, storage.variable.declaration
+        if declaration is None or variable.name in self._private:
+            return False
+        return not declaration.is_automatic or self.is_the_teams(variable)
+
+    def is_unseen(self, storage: Storage) -> bool:
+        """Whether only the region's own threads can reach the cells."""
+        variable = storage.variable
+        is_seen = self.escapes(variable) or self.is_the_teams(variable)
+        return Subscript.POINTER not in storage.route and not is_seen
+
+    def escapes(self, variable: Variable) -> bool:
+        """Whether a pointer may lead into a variable. An array's name is one."""
+        if variable.declaration is None or not isinstance(variable.ctype, ArrayOf):
+            return self.is_exposed(variable)
+        is_bare = any(a == variable.name and b != "[" for a, b in self._pairs)
+        return is_bare or self.is_exposed(variable)
 
     def is_read_later(self, variable: Variable) -> bool:
         """Whether code outside the region may read what the region leaves in it."""

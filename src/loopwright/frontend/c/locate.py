@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 from loopwright.frontend.c.declarations import Declaration, Scanner, SourcePosition
+from loopwright.frontend.c.openmp import is_standalone, takes_any_statement
 from loopwright.frontend.c.preprocess import TranslationUnit
 from loopwright.frontend.c.tokens import Directive, after
 from loopwright.ir.errors import Place, SourceError
+
+_APPLYING = ("#pragma omp", "#pragma acc", "#pragma GCC ivdep", "#pragma GCC unroll")
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +121,8 @@ def _site(scanner: Scanner, function: Declaration, span: range, place: Place) ->
     if site is None or at < span.stop or (site.is_controlled and statements != 1):
         raise SourceError("a region must be a row of whole statements in one block", place)
     before = scanner.text(span.start - 1)
-    if before.startswith(("#pragma omp", "#pragma acc", "#pragma GCC ivdep", "#pragma GCC unroll")):
+    is_harmless = is_standalone(before) or (takes_any_statement(before) and statements == 1)
+    if before.startswith(_APPLYING) and not is_harmless:
         raise SourceError(f"`{before}` would apply to the generated code", place)
     return site
 

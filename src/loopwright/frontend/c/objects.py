@@ -27,6 +27,10 @@ class ObjectReader(ExpressionReader):
         is_table = "static" in node.storage and "const" in node.quals
         if node.name is None or (set(node.storage) - {"auto", "register"} and not is_table):
             what = f"`{node.storage[0]}` variable" if node.storage else "type"
+            if node.name is not None:
+                # So that its uses are no further blockers.
+                ctype = self.types.read(node.type, self.frame.scope)
+                self.frame.blocks[-1][node.name] = Variable(node.name, ctype)
             raise SourceError(f"declaring a {what} is not supported in a region", place)
         ctype = self.types.read(node.type, self.frame.scope)
         if ctype == Opaque(f"`{AUTO_TYPE}`"):

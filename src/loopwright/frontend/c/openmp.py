@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -17,12 +18,19 @@ from loopwright.frontend.c.tokens import (
     words_of,
 )
 
-# Loops whose threads or lanes end with them. New loops can stand for these.
-LOOPS = ("parallel for simd", "parallel for", "simd")
-# These speak to a team, so they are read as one thread would run them and then left in place.
-STANDALONE = ("barrier", "flush")
-_WORKSHARING = ("for simd", "for", "parallel sections", "sections", "section", "single")
-_TEAMWORK = (*_WORKSHARING, "parallel", "master", "critical", "atomic", "ordered", *STANDALONE)
+# The directives that a region may hold. No name comes after one that starts with it.
+_LOOPS = ("parallel for simd", "parallel for", "for simd", "for", "simd")
+_BLOCKS = ("parallel sections", "parallel", "sections", "section", "single", "master")
+_EXCLUSIVE = ("critical", "atomic", "ordered")
+_READ = (*_LOOPS, *_BLOCKS, *_EXCLUSIVE, "barrier", "flush")
+# These apply to no statement.
+_STANDALONE = re.compile(
+    r"(barrier|flush|taskwait|taskyield|cancel|cancellation|threadprivate|declare|scan|depobj|error"
+    r"|nothing|interop|target (update|enter|exit)|ordered .*\b(depend|doacross))\b"
+)
+# A block can be the statement of one of these.
+_OVER_A_BLOCK = frozenset(("parallel", "section", "single", "master", "masked", "critical", "ordered", "task", "taskgroup"))
+_FORMS = frozenset(("for", "loop", "taskloop", "sections", "simd"))
 # These run their statement on other threads.
 _SPAWNING = frozenset(("parallel", "teams", "target", "task", "taskloop"))
 # No `omp parallel` or call of the runtime may stand inside these.
@@ -31,6 +39,7 @@ _CONFINING = frozenset(("simd", "loop", "order", "target", "teams", "distribute"
 _COMBINING = frozenset(("loop", "taskloop", "master", "masked"))
 # Clauses that change no result.
 HINTS = ("schedule", "safelen", "simdlen", "aligned", "nontemporal", "order", "proc_bind")
+_FLUSHING = ("seq_cst", "acq_rel", "acquire", "release")
 _PURE = ("sizeof", "omp_get_max_threads", "omp_get_num_procs", "omp_in_parallel")
 
 
@@ -68,7 +77,7 @@ class Construct:
     def of(pragma: str) -> Construct:
         words = words_of(pragma)
         spaced = " ".join([*words, ""])
-        name = next((each for each in (*LOOPS, *_TEAMWORK) if spaced.startswith(f"{each} ")), "")
+        name = next((each for each in _READ if spaced.startswith(f"{each} ")), "")
         clauses = tuple(_clauses(words[len(name.split()) :]))
         is_other = any(clause.name in _COMBINING for clause in clauses)
         return Construct("" if is_other else name, clauses)
@@ -82,6 +91,50 @@ class Construct:
     def __contains__(self, word: str) -> bool:
         """Whether its name has this word."""
         return word in self.name.split()
+
+    @property
+    def reductions(self) -> dict[str, str]:
+        """The operator of each variable that it reduces."""
+        clauses = (each for each in self.having("reduction") if each.parts[1:])
+        return {name: each.parts[0][-1] for each in clauses for name in each.variables}
+
+    @property
+    def is_share(self) -> bool:
+        """Whether one thread runs its block, or each of its iterations."""
+        return any(word in self for word in ("for", "section", "single", "master"))
+
+    @property
+    def is_exclusive(self) -> bool:
+        return self.name in _EXCLUSIVE
+
+    @property
+    def signals(self) -> bool:
+        """Whether it may order what two threads do outside it."""
+        return self.name in ("flush", "ordered") or bool(self.having(*_FLUSHING))
+
+    @property
+    def waits(self) -> bool:
+        """Whether the team meets at its end."""
+        meets = any(word in self for word in ("for", "sections", "single", "barrier"))
+        return meets and not self.having("nowait")
+
+
+def is_standalone(pragma: str) -> bool:
+    return pragma.startswith(OPENMP) and bool(_STANDALONE.match(pragma, len(OPENMP)))
+
+
+def takes_any_statement(pragma: str) -> bool:
+    """Whether it is a directive that needs no loop, and gives its statement no special form."""
+    names = [clause.name for clause in _clauses(words_of(pragma))]
+    needs_form = not _FORMS.isdisjoint(names)
+    return pragma.startswith(OPENMP) and names[0] in _OVER_A_BLOCK and not needs_form
+
+
+def confines(pragma: str) -> bool:
+    """Whether nothing inside it can be a region."""
+    is_ours = pragma.startswith(OPENMP)
+    words = (clause.name for clause in _clauses(words_of(pragma)))
+    return not _CONFINING.isdisjoint(words) if is_ours else pragma.startswith("#pragma acc")
 
 
 def starts_team(pragma: str) -> bool:

@@ -1,21 +1,26 @@
 """Which text becomes a region: all that the user marked if it can, and else the nests in it.
 
 A call with unknown effects, and the control above it, stay as the user wrote them. Each run of
-loops between such calls is a region of its own, with its own tests at run time.
+loops between such calls is a region of its own, with its own tests at run time. So too
+for OpenMP whose meaning depends on the team: its directives stay, and the loops under them are regions.
 """
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from itertools import product
 
+from loopwright.frontend.c.callers import Callers
 from loopwright.frontend.c.declarations import Declaration, Scanner
-from loopwright.frontend.c.expressions import UnknownCall
-from loopwright.frontend.c.locate import Location, is_loop, locate, own_functions, parts_at
+from loopwright.frontend.c.expressions import StaysInPlace
+from loopwright.frontend.c.locate import Location, is_loop, locate, parts_at
+from loopwright.frontend.c.openmp import Construct, confines, is_standalone, takes_any_statement
 from loopwright.frontend.c.preprocess import TranslationUnit
 from loopwright.frontend.c.reader import Candidate, read_region
-from loopwright.frontend.c.tokens import after
-from loopwright.ir.errors import SourceError
+from loopwright.frontend.c.shares import Shares
+from loopwright.frontend.c.tokens import OPENMP, after
+from loopwright.ir.errors import Blocker, Place, SourceError
+from loopwright.ir.frozen import cached_property
 from loopwright.ir.region import Region
 
 _MARKS = ("#pragma scop", "#pragma endscop")
@@ -37,23 +42,35 @@ class FoundRegions:
     # Why other loops stay as they are.
     left: list[SourceError] = field(default_factory=list)
 
+    def leave(self, blockers: Iterable[Blocker]) -> None:
+        for each in blockers:
+            if all(other.place != each.place for other in self.left):
+                self.left.append(SourceError(each.reason, each.place))
+
 
 def read_selections(
     unit: TranslationUnit, function: str | None, *, splits: bool
 ) -> list[FoundRegions]:
     """Unless it `splits`, the only part is the whole."""
     scanner = Scanner(unit.tokens)
-    finder = Finder(unit, scanner)
-    return [finder.selection(each, splits) for each in locate(unit, scanner, function)]
+    finder, found, errors = Finder(unit, scanner), [], []
+    for each in locate(unit, scanner, function):
+        try:
+            found.append(finder.selection(each, splits))
+        except SourceError as error:
+            errors.append(error)
+    if errors:
+        raise errors[0].also(each for error in errors[1:] for each in error.blockers)
+    return found
 
 
-def find_regions(unit: TranslationUnit) -> Iterator[tuple[str, FoundRegions]]:
-    """Those of each function that has loops of its own, whatever is marked."""
-    scanner = Scanner(unit.tokens)
-    finder = Finder(unit, scanner, is_asked=False)
-    for each in own_functions(unit, scanner):
-        if any(is_loop(scanner, at) for at in each.body or ()):
-            yield each.name, finder.search(each)
+@dataclass(frozen=True)
+class _Search:
+    """It takes statements that nest `depth` loops."""
+
+    found: FoundRegions
+    function: Declaration
+    depth: int = 1
 
 
 class Finder:
@@ -63,32 +80,40 @@ class Finder:
         self._unit, self._scanner, self._is_asked = unit, scanner, is_asked
         self._depths: dict[range, int] = {}
         self._has_bulk = any(token.text.endswith(("memset", "memcpy")) for token in unit.tokens)
+        self._callers = Callers(scanner)
+        # The shared loops whose own iterations race. Nothing in those is changed.
+        self._racing: set[Place] = set()
 
     def selection(self, locations: list[Location], splits: bool) -> FoundRegions:
-        all_of_it = locations[0]
+        all_of_it, found = locations[0], FoundRegions()
+        search = _Search(found, all_of_it.function)
         try:
-            region, location, is_novel = self._best(locations)
-        except UnknownCall as error:
-            found = FoundRegions(error)
+            region, location, is_novel, openmp, _ = self._read(locations)
+        except StaysInPlace as error:
+            found.refusal = error
             if splits:
-                self._split(found, all_of_it.function, all_of_it.tokens, depth=1, tried=True)
-            return found if found.left else FoundRegions(error, found.parts, [error])
-        found = FoundRegions()
-        if splits and region.obstacle and is_novel:
+                self._split(search, all_of_it.tokens, tried=True)
+            found.leave(() if found.left else error.blockers)
+            return found
+        if splits and openmp:
+            self._split(search, location.tokens, tried=True)
+            found.leave(openmp[:1])
+        elif splits and region.obstacle and is_novel:
             # Inside a loop that the data end, a nest may be tested each time that it starts.
-            self._split(found, location.function, location.tokens, depth=2, tried=True)
-            found.left = [SourceError(region.obstacle, location.place)] if found.parts else []
-        found.parts = found.parts or [region]
+            self._split(replace(search, depth=2), location.tokens, tried=True)
+            found.left = [SourceError(region.obstacle, location.place)]
+        if not found.parts:
+            found.parts, found.left = [region], []
         if splits and location is not all_of_it:
-            before = range(all_of_it.tokens.start, location.tokens.start)
-            for rest in (before, range(location.tokens.stop, all_of_it.tokens.stop)):
-                self._split(found, location.function, rest, depth=1)
+            self._split(search, range(all_of_it.tokens.start, location.tokens.start))
+            self._split(search, range(location.tokens.stop, all_of_it.tokens.stop))
         found.parts.sort(key=lambda each: each.start)
         return found
 
     def search(self, function: Declaration) -> FoundRegions:
+        """Whatever is marked."""
         assert function.body is not None
-        self._split(found := FoundRegions(), function, function.body, depth=1)
+        self._split(_Search(found := FoundRegions(), function), function.body)
         return found
 
     def may_hold_gain(self, statement: range) -> bool:
@@ -98,6 +123,14 @@ class Finder:
     def is_worth_reading(self, span: range) -> bool:
         """Or only the attempt to make one region of some statements."""
         return True
+
+    def _read(self, locations: list[Location]) -> Candidate:
+        best = self._best(locations)
+        region, location = best.region, best.location
+        if best.race and best.race.share:
+            self._racing.add(best.race.share.place)
+        is_in_team = self._callers.is_in_team(location.function, location.tokens.start)
+        return best._replace(region=replace(region, is_in_team=is_in_team and not region.teams))
 
     def _best(self, locations: list[Location]) -> Candidate:
         """Readings that need only the oldest constructs come first: scripts rely on their names."""
@@ -125,68 +158,94 @@ class Finder:
             )
         raise errors[self._has_bulk, locations[-1]]
 
-    def _split(
-        self,
-        found: FoundRegions,
-        function: Declaration,
-        span: range,
-        depth: int,
-        tried: bool = False,
-    ) -> None:
-        """Add the longest runs of statements that are regions, and that nest `depth` loops."""
+    def _split(self, search: _Search, span: range, tried: bool = False) -> None:
+        """Add the longest runs of statements that are regions."""
         statements = self._statements(span)
-        nests = [at for at, each in enumerate(statements) if self._depth(each) >= depth]
+        nests = [at for at, each in enumerate(statements) if self._depth(each) >= search.depth]
         nests = [at for at in nests if self.may_hold_gain(statements[at])]
         while nests:
             first = statements[nests.pop(0)]
-            is_whole = tried and len(statements) == 1
-            best = None if is_whole else self._part(found, function, first, depth)
+            best = None if tried and len(statements) == 1 else self._part(search, first)
             if best is None:
-                for inner in self._blocks(first):
-                    self._split(found, function, inner, depth)
+                self._enter(search, first)
                 continue
             # It grows up to the next statement that it cannot hold.
-            while nests and (
-                longer := self._part(
-                    None, function, range(first.start, statements[nests[0]].stop), depth
-                )
-            ):
+            while nests:
+                aside = replace(search, found=FoundRegions())
+                longer = self._part(aside, range(first.start, statements[nests[0]].stop))
+                if longer is None or longer.obstacle:
+                    break
                 best = longer
                 nests.pop(0)
-            found.parts.append(best)
+            search.found.parts.append(best)
 
-    def _part(
-        self, found: FoundRegions | None, function: Declaration, span: range, depth: int
-    ) -> Region | None:
+    def _part(self, search: _Search, span: range) -> Region | None:
         if not self.is_worth_reading(span):
             return None
         try:
-            region = self._best(parts_at(self._unit, self._scanner, function, span)).region
-            if region.obstacle and not self._is_asked:
-                raise SourceError(region.obstacle, region.program.place)
+            read = self._read(parts_at(self._unit, self._scanner, search.function, span))
         except SourceError as error:
-            if found and all(each.place != error.place for each in found.left):
-                found.left.append(error)
+            search.found.leave(error.blockers)
             return None
-        return None if region.obstacle and (depth > 1 or not found) else region
+        if read.openmp:
+            search.found.leave(read.openmp[:1])
+        elif not (obstacle := read.region.obstacle) or (self._is_asked and search.depth == 1):
+            return read.region
+        elif not self._is_asked:
+            search.found.leave([Blocker(read.location.place, obstacle)])
+        return None
+
+    def _enter(self, search: _Search, statement: range) -> None:
+        """Look for regions inside a statement that is none."""
+        scanner, start = self._scanner, self._scanner.past_pragmas(statement.start)
+        pragmas = range(statement.start, start)
+        if any(confines(scanner.text(at)) for at in pragmas):
+            return
+        if directives := [at for at in pragmas if scanner.text(at).startswith(OPENMP)]:
+            at, place = directives[0], self._unit.place(self._unit.tokens, directives[0])
+            if place in self._racing:
+                return
+            if takes_any_statement(scanner.text(at)):
+                self._split(search, range(at + 1, statement.stop))
+                return
+            is_nest = self._depth(statement) > 1 and self.is_worth_reading(statement)
+            if is_nest and (share := self._share(search.function, at)):
+                search.found.parts.append(share)
+                search.found.left = [each for each in search.found.left if each.place != place]
+                return
+        for inner in self._blocks(range(start, statement.stop)):
+            self._split(search, inner)
+
+    def _share(self, function: Declaration, directive: int) -> Region | None:
+        """The iterations that one thread gets of the loop under a directive."""
+        if Construct.of(self._scanner.text(directive)).name != "for":
+            return None
+        shares, finder = self._shares
+        if (span := shares.loop(directive)) is None:
+            return None
+        same = next(each for each in shares.scanner.functions if each.name == function.name)
+        region = finder._part(_Search(FoundRegions(), same), span)
+        return region and shares.placed(directive, region)
+
+    @cached_property
+    def _shares(self) -> "tuple[Shares, Finder]":
+        shares = Shares(self._unit, self._scanner)
+        return shares, Finder(shares.unit, shares.scanner, is_asked=False)
 
     def _statements(self, span: range) -> list[range]:
-        """Each with the pragmas before it. Labels and marks of regions are left out."""
+        """Each with the pragmas that apply to it. Labels are left out."""
         scanner, at, found = self._scanner, span.start, []
         while (first := scanner.past_pragmas(at)) < span.stop:
-            at = max((n + 1 for n in range(at, first) if scanner.text(n) in _MARKS), default=at)
+            pragmas = ((n, scanner.text(n)) for n in range(at, first))
+            at = max((n + 1 for n, e in pragmas if e in _MARKS or is_standalone(e)), default=at)
             end = scanner.statement_end(first)
             found += [range(at, end)] * (scanner.text(end - 1) != ":")
             at = end
         return found
 
     def _blocks(self, statement: range) -> Iterator[range]:
-        """The rows of statements directly inside it, unless the user has shared it out."""
-        scanner, tokens = self._scanner, self._unit.tokens
-        at = scanner.past_pragmas(statement.start)
-        pragmas = map(scanner.text, range(statement.start, at))
-        if any(each.startswith(("#pragma omp", "#pragma acc")) for each in pragmas):
-            return
+        """The rows of statements directly inside it."""
+        scanner, tokens, at = self._scanner, self._unit.tokens, statement.start
         if (word := scanner.text(at)) == "{":
             yield range(at + 1, statement.stop - 1)
         elif word in ("for", "while", "do", "if", "switch"):

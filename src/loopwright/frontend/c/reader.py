@@ -17,6 +17,7 @@ from loopwright.frontend.c.locate import Location
 from loopwright.frontend.c.macros import marked_tokens, unmarked
 from loopwright.frontend.c.openmp import why_confined
 from loopwright.frontend.c.preprocess import TranslationUnit
+from loopwright.frontend.c.races import DataRace, first_race, left_over, shared_work
 from loopwright.frontend.c.reading import Surroundings
 from loopwright.frontend.c.signature import with_parameters
 from loopwright.frontend.c.survey import Obstacle
@@ -26,7 +27,7 @@ from loopwright.frontend.c.types import ArrayOf, Number, PointerTo
 from loopwright.frontend.c.variables import Storage
 from loopwright.frontend.cases import within_budget
 from loopwright.ir.affine import FALSE
-from loopwright.ir.errors import SourceError, UnprovenSchedule
+from loopwright.ir.errors import Blocker, SourceError, UnprovenSchedule
 from loopwright.ir.program import Extent, Program
 from loopwright.ir.region import Departure, Excerpt, Footprint, Operand, Presence, Region
 from loopwright.normalise.predicate import predicated
@@ -38,6 +39,9 @@ class Candidate(NamedTuple):
     location: Location
     # Whether it needs what the first releases refused.
     is_novel: bool
+    # What of the user's OpenMP is its obstacle, if anything is, and the first race.
+    openmp: tuple[Blocker, ...] = ()
+    race: DataRace | None = None
 
 
 def read_region(
@@ -45,7 +49,7 @@ def read_region(
 ) -> Candidate:
     def read(assumes_present: bool) -> tuple[Candidate, bool]:
         reader = _RegionReader(unit, scanner, location, allows_bulk, assumes_present)
-        return Candidate(reader.region(), location, reader.is_novel), reader.tests_pointers
+        return reader.candidate(), reader.tests_pointers
 
     try:
         first, tests_pointers = within_budget(partial(read, True))
@@ -109,15 +113,29 @@ class _RegionReader:
             self._tokens,
             assumes_present,
         )
-        self._code, code = read_code(surroundings, tree)
+        self._code, self._work = read_code(surroundings, tree)
         self.tests_pointers = bool(self._code.present)
         self._storages = dict(self._code.storages.named)
         outermost = list(self._code.frame.blocks[0].values())
         self._exports = {v.name: v.ctype for v in outermost if self._lifetimes.is_read_later(v)}
         self._require_no_escape()
-        self._model, self._pinned, self.is_novel = build(code, self._storages, self._code)
+        self._model, self._pinned, self._is_novel = build(
+            self._work.code, self._storages, self._code
+        )
 
-    def region(self) -> Region:
+    def candidate(self) -> Candidate:
+        region, work = self._region(), self._work
+        race = first_race(region.program, self._model.code, work)
+        blockers = [*work.obstacles, *left_over(region.program, work)]
+        if reason := self._confinement(region.operands.values()):
+            blockers.append(Blocker(self._location.place, reason))
+        if blockers := [race.blocker, *blockers] if race else blockers:
+            place, reason = blockers[0].place, blockers[0].reason
+            obstacle = reason if race or not place else f"{reason} (line {place.line})"
+            region = replace(region, obstacle=obstacle)
+        return Candidate(region, self._location, self._is_novel, tuple(blockers), race)
+
+    def _region(self) -> Region:
         location, model, unit, code = self._location, self._model, self._unit, self._code
         kept = baked(
             unit, location, self._macros, code, self._storages.values(), self._pinned, self._dropped
@@ -171,13 +189,14 @@ class _RegionReader:
             signature=signature,
             flags=unit.flags,
             teams=tuple(code.teams),
+            shared=tuple(shared_work(program, self._work)),
             needs_openmp=bool(code.copies),
             results=self._results(),
             pointers=tuple(code.final_pointers),
             departures=tuple(self._departures()),
             distances=tuple(code.distances.values()),
             presences=tuple(Presence(given.array, v.name) for v, given in code.given.items()),
-            obstacle=code.obstacle or self._confinement(operands.values()) or obstacle,
+            obstacle=obstacle,
         )
 
     def _results(self) -> dict[str, str]:

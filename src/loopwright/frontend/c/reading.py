@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import count
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 from pycparser import c_ast
 
@@ -47,6 +47,29 @@ Value: TypeAlias = Expr | Pointer | StructValue | None
 
 class Reread(Exception):
     """`Surroundings` has learnt something that changes the meaning of code that was read."""
+
+
+class Failures:
+    """The errors in some parts of a statement or block, each of which is read whatever the others
+    hold. On leaving, it raises the first, which lists them all."""
+
+    def __init__(self) -> None:
+        self._errors: list[SourceError] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if self._errors and (error is None or isinstance(error, SourceError)):
+            first, *others = (*self._errors, *([error] if isinstance(error, SourceError) else []))
+            raise first.also(each for other in others for each in other.blockers) from None
+
+    @contextmanager
+    def noted(self) -> Iterator[None]:
+        try:
+            yield
+        except SourceError as error:
+            self._errors.append(error)
 
 
 @dataclass(frozen=True)

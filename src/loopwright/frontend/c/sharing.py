@@ -1,9 +1,11 @@
 """What code does with the variables that OpenMP's clauses name."""
 
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from types import MappingProxyType
 
 from loopwright.frontend.c.variables import Storage
-from loopwright.ir.code import Assign, Block, Code, If, Item, While, bodies, expressions
+from loopwright.ir.code import Assign, Block, Code, If, Item, While, bodies, expressions, map_bodies
 from loopwright.ir.expr import Call, Cast, Expr, Select, arrays_read, rewrite
 from loopwright.normalise.liveness import Live, live_before
 
@@ -57,6 +59,17 @@ def only_accumulates(code: Code, names: set[str], operations: Collection[str]) -
     return all(map(conforms, code))
 
 
+def with_leave_to_reorder(code: Code, names: set[str], op: str) -> Code:
+    """For a `reduction` clause. Minima, maxima and integers can be split without that leave."""
+
+    def marked(item: Item) -> Item:
+        if isinstance(item, Assign) and item.target.array in names:
+            return replace(item, reorders=item.target.dtype.is_inexact)
+        return map_bodies(item, lambda body: tuple(map(marked, body)))
+
+    return tuple(map(marked, code)) if op in ("+", "-", "*") else code
+
+
 def _uncast(expr: Expr) -> Expr:
     return rewrite(expr, lambda part: part.value if isinstance(part, Cast) else part)
 
@@ -65,20 +78,22 @@ def clobbered(code: Code, storages: Mapping[str, Storage], repeats: bool) -> set
     """The variables whose values are still needed where one of their private copies is written."""
     copied = {each.variable.name for each in storages.values() if each.variable.original}
     found = set()
-    for name, live in _stores(code, live_before(code, frozenset()) if repeats else frozenset(), {}):
-        if (variable := storages[name].variable).name in copied:
+    at_end = live_before(code, frozenset()) if repeats else frozenset()
+    for item, live in with_live_after(code, at_end):
+        if isinstance(item, Assign) and (variable := storages[item.target.array].variable).name in copied:
             needed = {storages[each].variable for each in live}
             found |= {each.name for each in needed.intersection(variable.originals)}
     return found
 
 
-def _stores(code: Code, live: Live, exits: Mapping[str, Live]) -> Iterator[tuple[str, Live]]:
-    """The storage that each assignment writes, with those that are live after it."""
+def with_live_after(
+    code: Code, live: Live = frozenset(), exits: Mapping[str, Live] = MappingProxyType({})
+) -> Iterator[tuple[Item, Live]]:
+    """Each item, with the storages that are live after it."""
     for item in reversed(code):
         before = live_before((item,), live, exits)
-        if isinstance(item, Assign):
-            yield item.target.array, live
+        yield item, live
         inner = {**exits, item.label: live} if isinstance(item, Block | While) else exits
         for body in bodies(item):
-            yield from _stores(body, before if isinstance(item, While) else live, inner)
+            yield from with_live_after(body, before if isinstance(item, While) else live, inner)
         live = before

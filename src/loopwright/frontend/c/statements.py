@@ -12,11 +12,11 @@ from loopwright.frontend.c.departures import DepartureReader
 from loopwright.frontend.c.expressions import UnknownCall
 from loopwright.frontend.c.names import Activation, ObjectPath, Pointer
 from loopwright.frontend.c.operators import binary, elements, extremum, select
-from loopwright.frontend.c.reading import Surroundings, Value
-from loopwright.frontend.c.syntax import Node
+from loopwright.frontend.c.reading import Failures, Surroundings, Value
+from loopwright.frontend.c.syntax import ASSEMBLY, Node
 from loopwright.frontend.c.types import VOID, ArrayOf, CType, Number, PointerTo, Struct
 from loopwright.frontend.c.variables import AGES, Variable
-from loopwright.ir.code import Assign, Code, If, arrays_written, labels_left
+from loopwright.ir.code import Assign, Code, If, Item, arrays_written, labels_left
 from loopwright.ir.errors import Place, SourceError
 from loopwright.ir.expr import Access, Const, Expr, Select
 from loopwright.ir.region import Subscript
@@ -44,6 +44,8 @@ class StatementReader(DepartureReader):
         self.helpers: dict[Declaration, Node] = {}
         self._bulk_names = ("memset", "memcpy") if surroundings.allows_bulk else ()
         self._count = 0
+        # Where it passed the limit, which is one blocker however much follows.
+        self._limit: Place | None = None
 
     def region(self, tree: Node) -> Code:
         self.sequence(tree.block_items or ())
@@ -58,7 +60,8 @@ class StatementReader(DepartureReader):
         self._count += 1
         if self._count > MOST_STATEMENTS:
             message = f"the region is over the limit of {MOST_STATEMENTS} statements"
-            raise SourceError(message, node.coord)
+            self._limit = self._limit or node.coord
+            raise SourceError(message, self._limit)
         match node:
             case c_ast.EmptyStatement():
                 pass
@@ -66,6 +69,8 @@ class StatementReader(DepartureReader):
                 if not _HINT.fullmatch(str(node.string)):
                     message = f"`#pragma {node.string}` is not supported in a region"
                     raise SourceError(message, node.coord)
+            case c_ast.ID(name=name) if name == ASSEMBLY:
+                raise SourceError("inline assembly is not supported in a region", node.coord)
             case c_ast.Compound():
                 self._compound(node)
             case _ if self.always_leaves(node):
@@ -184,17 +189,21 @@ class StatementReader(DepartureReader):
         return value
 
     def _if(self, node: Node) -> None:
-        test = self.test(node.cond)
+        try:
+            test = self.test(node.cond)
+        except SourceError as error:
+            try:
+                self._arms(node)
+            except SourceError as inside:
+                error.also(inside.blockers)
+            raise
         if isinstance(test, Const):
             self.statement(node.iftrue if test.value else node.iffalse)
             return
         # `if (VERBOSE) printf(...)` does no harm as long as the macro stays zero.
         usual, before = self.usual(test), (self.novelties, len(self.leavings))
         try:
-            with self.nested() as then:
-                self.statement(node.iftrue)
-            with self.nested() as otherwise:
-                self.statement(node.iffalse)
+            then, otherwise = self._arms(node)
             is_plain = self.novelties == before[0]
         except SourceError:
             if usual is None:
@@ -216,6 +225,14 @@ class StatementReader(DepartureReader):
                 self.code.append(replace(first, value=Select(test, first.value, second.value)))
             case _:
                 self.code.append(If(test, tuple(then), tuple(otherwise), node.coord))
+
+    def _arms(self, branch: Node) -> tuple[list[Item], list[Item]]:
+        with Failures() as failures:
+            with self.nested() as then, failures.noted():
+                self.statement(branch.iftrue)
+            with self.nested() as otherwise:
+                self.statement(branch.iffalse)
+        return then, otherwise
 
     def _bulk(self, name: str, node: Node) -> None:
         """`memset` to zero, or `memcpy`, as a loop over whole numbers."""

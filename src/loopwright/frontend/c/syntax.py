@@ -24,6 +24,8 @@ from loopwright.ir.errors import Place, SourceError
 Node: TypeAlias = Any
 
 AUTO_TYPE = "__auto_type"
+# A statement of inline assembly is parsed as this name.
+ASSEMBLY = "$asm"
 # Before C23 these need a header. Where it is missing, they can mean nothing else.
 _BOOLEAN = {"bool": "_Bool", "true": "1", "false": "0"}
 _IMAGINARY = re.compile(r"(\.?\d.*?)(?:[ij]([fl]?)|([fl])[ij])", re.IGNORECASE)
@@ -91,7 +93,11 @@ class Parser:
         at = span.start
         while at < span.stop:
             word, end = SYNONYMS.get(tokens[at].text, tokens[at].text), at + 1
-            if word in ANNOTATIONS:
+            if word in ANNOTATIONS and "asm" in word and _starts_statement(tokens, at, span):
+                end = next((n for n in range(end, span.stop) if tokens[n].text == "("), end)
+                end = after(tokens, end)
+                yield ASSEMBLY, at
+            elif word in ANNOTATIONS:
                 end = after(tokens, end)
                 self._refuse_changing(tokens, range(at, end), span)
             elif word == "_Static_assert":
@@ -163,6 +169,12 @@ class Parser:
             lines = _annotate(tree, functools.cache(place))
             self._positions |= {id(node): (node, position(line)) for node, line in lines}
         return tree
+
+
+def _starts_statement(tokens: Sequence[Token], at: int, span: range) -> bool:
+    return tokens[span.stop - 1].text in (";", "}") and (
+        at == span.start or tokens[at - 1].text in (";", "{", "}", ")", ":", "else", "do")
+    )
 
 
 def _is_built_in(word: str) -> bool:
