@@ -74,6 +74,7 @@ def test_a_wrong_version_breaks_its_promise(body, stand_in, promise, tmp_path, m
         (("c", "guarded"), ["->v = 1", "].v", "] = 1;"]),
         (("c", "openmp"), [" private(t)", "firstprivate", "lastprivate", "collapse", "linear"]),
         (("c", "openmp"), ["reduction(max", "omp simd", "omp for", "atomic", "for (i = 0"]),
+        (("c", "openmp"), ["omp parallel f", "copyprivate", "master", "nowait", "section", "part"]),
     ],
 )
 def test_programs_cover_the_constructs(family, wanted):

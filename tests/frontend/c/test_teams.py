@@ -80,7 +80,10 @@ def test_a_block_that_no_team_changes_is_one_region(tmp_path, name):
         (f"@parallel firstprivate(t)@ {{ @single@ t = 1; @for@ {EACH} c[i] = t; }}", "`t` depends"),
         (f"@parallel@ {{ int m = 0; @master@ m = 1; @for@ {EACH} c[i] = m; }}", "`m` depends"),
         (f"@parallel@ {{ int m[1] = {{0}}; @for@ {EACH} c[i] = m[0]++; }}", "`m` depends"),
-        (f"@parallel@ {{ int m[1] = {{0}}; @for@ {EACH} m[0] = i; @single@ s = m[0]; }}", "`m` dep"),
+        (
+            f"@parallel@ {{ int m[1] = {{0}}; @for@ {EACH} m[0] = i; @single@ s = m[0]; }}",
+            "`m` dep",
+        ),
         (f"@parallel@ {{ double *p = a; @for@ {EACH} c[i] = *p++; }}", "depends on how"),
         ("@parallel sections firstprivate(t)@ { t = 1; @section@ c[0] = t; }", "`t` depends"),
         (f"@parallel for private(k)@ {EACH} {{ @atomic capture@ k = s++; c[k] = i; }}", "tells"),

@@ -31,9 +31,9 @@ class Callers:
     def is_in_team(self, function: Declaration, at: int) -> bool:
         if function not in self._known:
             self._known[function], calls = False, self._calls[function.name]
-            self._known[function] = any(each in (function.body or ()) for each in self._orphans) or (
-                bool(calls) and all(self.is_in_team(*each) for each in calls)
-            )
+            self._known[function] = any(
+                each in (function.body or ()) for each in self._orphans
+            ) or (bool(calls) and all(self.is_in_team(*each) for each in calls))
         return self._known[function] or self._is_in_construct(at)
 
     def _is_in_construct(self, at: int) -> bool:

@@ -18,7 +18,12 @@ from loopwright.frontend.c.names import ObjectPath
 from loopwright.frontend.c.openmp import HINTS, Clause, Construct, is_standalone
 from loopwright.frontend.c.operators import binary, call, convert, select, truth
 from loopwright.frontend.c.reading import Reread, Surroundings
-from loopwright.frontend.c.sharing import OPERATIONS, clobbered, only_accumulates, with_leave_to_reorder
+from loopwright.frontend.c.sharing import (
+    OPERATIONS,
+    clobbered,
+    only_accumulates,
+    with_leave_to_reorder,
+)
 from loopwright.frontend.c.statements import StatementReader
 from loopwright.frontend.c.syntax import Node
 from loopwright.frontend.c.teamwork import Directed, Teamwork, teamwork

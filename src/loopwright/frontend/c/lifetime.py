@@ -42,7 +42,9 @@ class Lifetimes:
         pragmas = [scanner.text(at) for at in constructs if at >= self._team]
         self._private = {name for each in pragmas for name in privatised(each)}
         # What those reduce, and by which operator.
-        self.reduced = {n: op for each in pragmas for n, op in Construct.of(each).reductions.items()}
+        self.reduced = {
+            n: op for each in pragmas for n, op in Construct.of(each).reductions.items()
+        }
 
     @property
     def repeats(self) -> bool:

@@ -29,7 +29,19 @@ _STANDALONE = re.compile(
     r"|nothing|interop|target (update|enter|exit)|ordered .*\b(depend|doacross))\b"
 )
 # A block can be the statement of one of these.
-_OVER_A_BLOCK = frozenset(("parallel", "section", "single", "master", "masked", "critical", "ordered", "task", "taskgroup"))
+_OVER_A_BLOCK = frozenset(
+    (
+        "parallel",
+        "section",
+        "single",
+        "master",
+        "masked",
+        "critical",
+        "ordered",
+        "task",
+        "taskgroup",
+    )
+)
 _FORMS = frozenset(("for", "loop", "taskloop", "sections", "simd"))
 # These run their statement on other threads.
 _SPAWNING = frozenset(("parallel", "teams", "target", "task", "taskloop"))

@@ -1,8 +1,8 @@
 """Which text becomes a region: all that the user marked if it can, and else the nests in it.
 
 A call with unknown effects, and the control above it, stay as the user wrote them. Each run of
-loops between such calls is a region of its own, with its own tests at run time. So too
-for OpenMP whose meaning depends on the team: its directives stay, and the loops under them are regions.
+loops between such calls is a region of its own, with its own tests at run time. So too for
+OpenMP whose meaning depends on the team: the directives stay, and the loops under them are regions.
 """
 
 import re

@@ -89,7 +89,9 @@ class _Visit:
 
     def told(self, cell: str, at: tuple[int, ...]) -> str:
         share, names = self.turn.share, self.statement.iterators
-        action = f"line {self.statement.place.line} {'writes' if self.reference.writes else 'reads'}"
+        action = (
+            f"line {self.statement.place.line} {'writes' if self.reference.writes else 'reads'}"
+        )
         where = f" at {bindings(dict(zip(names, at, strict=True)))}" if at else ""
         who = " in every thread" if share is None else "" if share.loop else f" in {share}"
         return f"{action} {cell}{where}{who}"
@@ -114,7 +116,10 @@ def _eliminated(program: Program, certain: list[Statement], work: Teamwork) -> I
     for store, followers in work.followers.items():
         turns = [(each.phase, each.share) for each in work.turns.get(store, ())]
         for other in followers if store.array not in program.written else ():
-            if other in by_store and [(t.phase, t.share) for t in work.turns.get(other, ())] == turns:
+            if (
+                other in by_store
+                and [(t.phase, t.share) for t in work.turns.get(other, ())] == turns
+            ):
                 target, value = Access(store.array, i64), Const(0, i64)
                 yield replace(
                     by_store[other], target=target, value=value, place=store.place, if_changed=False

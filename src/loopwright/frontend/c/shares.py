@@ -118,7 +118,9 @@ def _rewrite(unit: TranslationUnit, scanner: Scanner, at: int, taken: set[str]) 
     first, final, walker = (fresh(f"{name}_{each}", taken) for each in ("first", "last", "at"))
     past, within, empty = (">", "<=", (1, 0)) if counter.rises else ("<", ">=", (0, 1))
     is_private = counter.ctype or name in construct.variables("private", "lastprivate")
-    clauses = [f"private({name})"] * (not is_private) + [_STATIC] * (not construct.having("schedule"))
+    clauses = [f"private({name})"] * (not is_private) + [_STATIC] * (
+        not construct.having("schedule")
+    )
     walking = counter.header(walker, ctype)
     lines = (
         "{",
@@ -184,4 +186,4 @@ def _spelled(words: Iterable[str]) -> str:
 
 
 def _inline(line: str) -> str:
-    return re.sub(r'#pragma (.*)', r'_Pragma("\1")', line)
+    return re.sub(r"#pragma (.*)", r'_Pragma("\1")', line)

@@ -80,7 +80,10 @@ def clobbered(code: Code, storages: Mapping[str, Storage], repeats: bool) -> set
     found = set()
     at_end = live_before(code, frozenset()) if repeats else frozenset()
     for item, live in with_live_after(code, at_end):
-        if isinstance(item, Assign) and (variable := storages[item.target.array].variable).name in copied:
+        if (
+            isinstance(item, Assign)
+            and (variable := storages[item.target.array].variable).name in copied
+        ):
             needed = {storages[each].variable for each in live}
             found |= {each.name for each in needed.intersection(variable.originals)}
     return found

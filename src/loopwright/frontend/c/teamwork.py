@@ -117,15 +117,12 @@ def teamwork(
     found = Teamwork(_without_blocks(code, directed))
     if not directed:
         return found
-    lives = {
-        item.label: live for item, live in with_live_after(code) if isinstance(item, Block)
-    }
+    lives = {item.label: live for item, live in with_live_after(code) if isinstance(item, Block)}
     facts = _Facts(directed, storages, lifetimes, is_thread_local, lives)
     _Team(None, facts, found).check(code)
-    for item in items(code):
-        if isinstance(item, Block) and (each := directed.get(item.label)):
-            if "parallel" in each.construct:
-                _Team(each, facts, found).check((item,))
+    for block in (item for item in items(code) if isinstance(item, Block)):
+        if (each := directed.get(block.label)) and "parallel" in each.construct:
+            _Team(each, facts, found).check((block,))
     return found
 
 

@@ -6,9 +6,9 @@ from loopwright.fuzz.programs.writer import Writer
 from loopwright.ir.types import f64
 
 _DIRECTIVES = {"parallel for": 6, "parallel for simd": 1, "simd": 2}
-_HINTS = ("schedule(static)", "schedule(dynamic, 2)", "num_threads(2)", "default(shared)")
-# Clauses that `omp for` cannot have.
-_OF_THE_TEAM = ("num_threads", "default", "if")
+_SCHEDULES = ("schedule(static)", "schedule(dynamic, 2)")
+_OF_THE_TEAM = ("num_threads(2)", "default(shared)", "if(n > 2)")
+_SHARED = {"for": 6, "for simd": 1}
 
 
 def openmp_loops(say: Writer) -> Lines:
@@ -24,12 +24,56 @@ def openmp_loops(say: Writer) -> Lines:
         return [f"{say.cell(seen, str(at))} += {v};" for at, v in values if dice.chance(percent)]
 
     dialect.after = looks(0, 60)
-    return [line for _ in range(dice.between(1, 2)) for line in (*_loop(say), *looks(1, 30))]
+    if dice.chance(50):
+        loops = (_loop(say, dice.weighted(_DIRECTIVES)) for _ in range(dice.between(1, 2)))
+        return [line for loop in loops for line in (*loop, *looks(1, 30))]
+    # `v` is the same in every thread, and `u1` is for scratch.
+    dialect.before.append(f"{element} v = 2, u1[2];")
+    opening = ["#pragma omp parallel firstprivate(v) private(u1)", "{"]
+    body = [line for _ in range(dice.between(1, 3)) for line in _teamwork(say)]
+    match dice.weighted({"inside": 6, "around": 2, "none": 1}):
+        case "inside":
+            return [*opening, *body, "}"]
+        case "around":
+            dialect.before, dialect.after = [*dialect.before, *opening], ["}", *dialect.after]
+    return body
 
 
-def _loop(say: Writer) -> Lines:
+def _teamwork(say: Writer) -> Lines:
+    """Code for every thread of a team. It ends in a barrier if it touches what they share."""
     dice = say.dice
-    directive, names = dice.weighted(_DIRECTIVES), dice.pick(("i", "ij"))
+
+    def shared(clauses: str, statement: str) -> Lines:
+        names = dice.pick(("i", "ij"))
+        source, target = (say.cell(name, *names) for name in ("ab", "AB")[len(names) - 1])
+        body = [statement.replace("SOURCE", source).replace("TARGET", target)]
+        return [f"#pragma omp for {clauses}".strip(), *say.nest(names, body)]
+
+    barrier, lock = "#pragma omp barrier", dice.pick(("atomic", "critical"))
+    match dice.weighted({"loop": 5, "own": 3, "once": 3, "parts": 2, "repeat": 1}):
+        case "loop":
+            return _loop(say, dice.weighted(_SHARED))
+        case "own":
+            statement = dice.pick(("TARGET += v;", "u1[0] = SOURCE; TARGET = u1[0] * v;"))
+            waits = dice.chance(60)
+            loop = shared(dice.pick(("", "schedule(static) ")) + "nowait" * (not waits), statement)
+            return ["v += 1;", *loop, *[barrier] * (not waits)]
+        case "once":
+            return dice.pick((
+                ["#pragma omp single", "t += v;"],
+                ["#pragma omp single copyprivate(v)", "v = t;"],
+                ["#pragma omp master", "s += 3;", barrier],
+                ["#pragma omp sections", '{ s ^= 5; _Pragma("omp section") t -= 1; }'],
+            ))  # fmt: skip
+        case "parts":
+            loop = shared("nowait", "part += SOURCE > 1;")
+            return ["{ unsigned part = 0;", *loop, f"#pragma omp {lock}", "s += part; }", barrier]
+    return ["for (int r = 0; r < 2; r++) {", *shared("", "TARGET += SOURCE + r;"), "}"]
+
+
+def _loop(say: Writer, directive: str) -> Lines:
+    dice = say.dice
+    names = dice.pick(("i", "ij"))
     source, target = (say.cell(name, *names) for name in ("ab", "AB")[len(names) - 1])
     clauses, statement = _sharing(say, directive, source, target)
     if len(names) == 1 and dice.chance(15):
@@ -37,18 +81,15 @@ def _loop(say: Writer) -> Lines:
         clauses, statement = ["linear(s: 2)"], f"{target} = {source} + s; s += 2;"
     if len(names) == 2:
         clauses.append(dice.pick(("collapse(2)", "private(j)", "lastprivate(j)")))
-    if directive == "parallel for" and dice.chance(15):
+    if directive.endswith("for") and dice.chance(15):
         clauses.append("lastprivate(i)")
     if directive != "simd" and dice.chance(30):
-        clauses.append(dice.pick((*_HINTS, "if(n > 2)")))
+        clauses.append(dice.pick(_SCHEDULES + _OF_THE_TEAM * ("parallel" in directive)))
     # The iterator is often the outer variable of that name, which the directive makes private.
     loops = say.nest(names, [statement])
     if dice.chance(75) or any("private(i)" in each or "private(j)" in each for each in clauses):
         loops = [line.replace("for (int ", "for (") for line in loops]
     pragma = " ".join(("#pragma omp", directive, *dice.shuffled(clauses)))
-    is_plain = not any(each.startswith(_OF_THE_TEAM) for each in clauses)
-    if directive == "parallel for" and is_plain and dice.chance(10):
-        return ["#pragma omp parallel", pragma.replace(" parallel", ""), *loops]
     return [pragma, *loops]
 
 
@@ -71,7 +112,7 @@ def _sharing(say: Writer, directive: str, source: str, target: str) -> tuple[lis
             (["firstprivate(t)"], f"{target} = {source} + t;"),
             (["firstprivate(u0)"], f"u0[1] = {source}; {target} = u0[0] + u0[1];"),
         ]
-    if directive == "parallel for":
+    if directive.endswith("for"):
         alone = say.dice.pick(("atomic", "critical"))
         options.append(([], f'_Pragma("omp {alone}") s += {source} > 1;'))
     return say.dice.pick(options)

@@ -85,15 +85,16 @@ def _timed(
 def _optimized(path: Path, events: Counter[str]) -> str:
     """The file as `opt` writes it."""
     try:
-        # A call with unknown effects parts the region, and may leave none of it.
-        kernels = read_file(path, splits="nudge_" in path.read_text()).kernels
+        # A call with unknown effects parts the region, and may leave none of it. So may OpenMP.
+        text = path.read_text()
+        kernels = read_file(path, splits="nudge_" in text or "pragma omp" in text).kernels
     except SourceError as error:
         raise Broken("runs", f"the compiler takes it, and we do not: {error.message}") from None
     made = [(region_of(kernel), optimize(kernel)) for kernel in kernels]
     if all(region.obstacle for region, _ in made):
         events["programs that opt left as they were"] += 1
     changes = [(region, schedule._program, str(schedule.log)) for region, schedule in made]
-    return rewrite(changes, "strict").decode() if changes else path.read_text()
+    return rewrite(changes, "strict").decode() if changes else text
 
 
 def _python_runner(function: Callable[..., Any]) -> _Runner:
