@@ -43,7 +43,9 @@ def rewrite(regions: Sequence[tuple[Region, Program, str]], fp: FpMode = "strict
     newline = found[0] if (found := re.search(r"\r\n|\r|\n", text)) else "\n"
     for region, program, log in sorted(regions, key=lambda each: -each[0].start):
         if region.obstacle is None:
-            block = _indented(replacement(region, program, log, fp), region, newline)
+            opening, closing = region.around
+            lines = [*opening, *replacement(region, program, log, fp), *closing]
+            block = _indented(lines, region, newline)
             text = text[: region.start] + block + text[region.stop :]
     return text.encode(errors="surrogateescape")
 
