@@ -48,7 +48,14 @@ _UNDERSTOOD = (*_SHARING, *_OF_SHARES, *_OF_LOCKS, *HINTS, "default", "if", "num
 
 def read_code(surroundings: Surroundings, tree: Node) -> tuple[OpenMpReader, Teamwork]:
     """A private variable gets a copy only where that shows, so that it keeps its name."""
-    reader, code = _read(surroundings, tree, None)
+    try:
+        reader, code = _read(surroundings, tree, None)
+    except SourceError as first:
+        try:
+            _read(replace(surroundings, goes_on=True), tree, None)
+        except SourceError as error:
+            first.also(error.blockers)
+        raise
     if reader.copies:
         reader, code = _read(surroundings, tree, reader.needing_copies(code))
     return reader, reader.finished(code)

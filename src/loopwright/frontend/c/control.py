@@ -18,7 +18,7 @@ from loopwright.frontend.c.operators import (
     promoted,
     select,
 )
-from loopwright.frontend.c.reading import Failures, Surroundings
+from loopwright.frontend.c.reading import Surroundings
 from loopwright.frontend.c.syntax import Node
 from loopwright.frontend.c.variables import Variable
 from loopwright.ir.code import (
@@ -86,7 +86,7 @@ class ControlReader(ObjectReader):
         flat = [each for node in nodes for each in _unlabelled(node)]
         ahead = {n.name: self.label(n.name) for n in flat if isinstance(n, c_ast.Label)}
         rest, start = iter(flat), len(self.code)
-        with self.leading(ahead), Failures() as failures:
+        with self.leading(ahead), self.failures() as failures:
             for node in rest:
                 if isinstance(node, c_ast.Pragma) and str(node.string).startswith("omp "):
                     with failures.noted():
@@ -113,7 +113,7 @@ class ControlReader(ObjectReader):
 
     def do_loop(self, node: Node) -> None:
         label, place = self.label("do"), node.coord
-        with Failures() as failures:
+        with self.failures() as failures:
             with failures.noted():
                 body = self._iteration(node.stmt, label)
             with self.nested() as testing:
@@ -129,7 +129,7 @@ class ControlReader(ObjectReader):
         """A `for` or a `while`."""
         is_for, place = isinstance(node, c_ast.For), node.coord
         label = self.label(name := "for" if is_for else "while")
-        with Failures() as failures:
+        with self.failures() as failures:
             with self.nested() as start, failures.noted():
                 pointers = self.pointers
                 self.statement(node.init if is_for else None)
@@ -194,7 +194,7 @@ class ControlReader(ObjectReader):
         default = reduce(_both, (_negated(each) for each in tests.values()), _ALWAYS)
         arms: list[Item] = []
         reached = _NEVER
-        with self.block(), self.leading({"break": label}), Failures() as failures:
+        with self.block(), self.leading({"break": label}), self.failures() as failures:
             for case in cases:
                 is_case = isinstance(case, c_ast.Case | c_ast.Default)
                 if is_case:

@@ -50,10 +50,11 @@ class Reread(Exception):
 
 
 class Failures:
-    """The errors in some parts of a statement or block, each of which is read whatever the others
-    hold. On leaving, it raises the first, which lists them all."""
+    """The errors in some parts of a statement or block, if reading `goes_on` past them. On leaving,
+    it raises the first, which lists them all."""
 
-    def __init__(self) -> None:
+    def __init__(self, goes_on: bool) -> None:
+        self._goes_on = goes_on
         self._errors: list[SourceError] = []
 
     def __enter__(self) -> Self:
@@ -69,6 +70,8 @@ class Failures:
         try:
             yield
         except SourceError as error:
+            if not self._goes_on:
+                raise
             self._errors.append(error)
 
 
@@ -88,6 +91,8 @@ class Surroundings:
     tokens: Sequence[Token]
     # Whether a pointer that a loop tests is taken not to be null.
     assumes_present: bool
+    # Whether the region is known to fail, and is read to list all its blockers.
+    goes_on: bool = False
     # The names of the pointers that do not keep one value.
     moving: set[str] = field(default_factory=set)
     # For a pointer from outside that is compared with another: the array that both point into.
@@ -140,6 +145,9 @@ class ReaderState(ABC):
             yield
         finally:
             self.frame = outer
+
+    def failures(self) -> Failures:
+        return Failures(self.surroundings.goes_on)
 
     def label(self, hint: str) -> str:
         return f"{hint} {next(self._labels)}"

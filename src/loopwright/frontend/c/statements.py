@@ -12,7 +12,7 @@ from loopwright.frontend.c.departures import DepartureReader
 from loopwright.frontend.c.expressions import UnknownCall
 from loopwright.frontend.c.names import Activation, ObjectPath, Pointer
 from loopwright.frontend.c.operators import binary, elements, extremum, select
-from loopwright.frontend.c.reading import Failures, Surroundings, Value
+from loopwright.frontend.c.reading import Surroundings, Value
 from loopwright.frontend.c.syntax import ASSEMBLY, Node
 from loopwright.frontend.c.types import VOID, ArrayOf, CType, Number, PointerTo, Struct
 from loopwright.frontend.c.variables import AGES, Variable
@@ -189,14 +189,13 @@ class StatementReader(DepartureReader):
         return value
 
     def _if(self, node: Node) -> None:
-        try:
-            test = self.test(node.cond)
-        except SourceError as error:
-            try:
+        with self.failures() as failures:
+            test = None
+            with failures.noted():
+                test = self.test(node.cond)
+            if test is None:
                 self._arms(node)
-            except SourceError as inside:
-                error.also(inside.blockers)
-            raise
+        assert test is not None
         if isinstance(test, Const):
             self.statement(node.iftrue if test.value else node.iffalse)
             return
@@ -227,7 +226,7 @@ class StatementReader(DepartureReader):
                 self.code.append(If(test, tuple(then), tuple(otherwise), node.coord))
 
     def _arms(self, branch: Node) -> tuple[list[Item], list[Item]]:
-        with Failures() as failures:
+        with self.failures() as failures:
             with self.nested() as then, failures.noted():
                 self.statement(branch.iftrue)
             with self.nested() as otherwise:
