@@ -61,7 +61,7 @@ def test_opt_takes_macros_and_one_function(run):
     line = "opt two.c:down -I headers -DSIZE=2 --schedule steps"
     result = run(line, two_c=source, steps='parallelize("i")')
     assert result.status == 0
-    assert result.out.startswith(source[: source.index("void down")])
+    assert source[: source.index("void down")] in result.out
     assert "omp parallel" in result.out
 
 

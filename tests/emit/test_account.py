@@ -11,8 +11,12 @@ from loopwright.runtime import cache
 CLOCK = """
 int readings;
 double tick;
-double own_clock(void) { return 1 + tick * readings++; }
-#define omp_get_wtime own_clock
+int own_clock(int clock, long *now) {
+  const double seconds = clock == 1 ? 1 + tick * readings++ : 0;
+  now[0] = (long)seconds;
+  now[1] = (long)(1e9 * (seconds - (double)now[0]));
+  return 0;
+}
 """
 STEPS = 200
 
@@ -25,11 +29,16 @@ def sweeps(a: lw.f64[:], steps: int):
 
 
 @pytest.mark.usefixtures("each_compiler")
-@pytest.mark.parametrize(("tick", "least", "most"), [(0, STEPS, STEPS), (0.005, 2, 5)])
-def test_a_team_rests_while_it_loses(tick, least, most):
+@pytest.mark.parametrize(
+    ("min_work", "tick", "least", "most"),
+    [(2, 0, STEPS, STEPS), (2, 0.005, 2, 5), (None, 0.005, -STEPS, -STEPS)],
+    ids=["gaining", "losing", "asked for outright, so that no clock is read"],
+)
+def test_a_team_rests_while_it_loses(min_work, tick, least, most):
     schedule = lw.Schedule(sweeps)
-    schedule.parallelize("i", min_work=2)
-    library = ctypes.CDLL(cache.build(f"{CLOCK}{schedule.to_c()}/* {tick} */", "strict"))
+    schedule.parallelize("i", min_work=min_work)
+    text = schedule.to_c().replace('"clock_gettime"', '"own_clock"')
+    library = ctypes.CDLL(cache.build(f"{CLOCK}{text}/* {tick} */", "strict"))
     ctypes.c_double.in_dll(library, "tick").value = tick
     a = np.zeros(8)
     library.sweeps(ctypes.c_void_p(a.ctypes.data), ctypes.c_int64(8), ctypes.c_int64(STEPS))
@@ -37,9 +46,3 @@ def test_a_team_rests_while_it_loses(tick, least, most):
     started = ctypes.c_int.in_dll(library, "readings").value - STEPS
     assert least <= started <= most
     assert a.tolist() == [STEPS] * 8
-
-
-def test_threads_that_were_asked_for_outright_never_rest():
-    schedule = lw.Schedule(sweeps)
-    schedule.parallelize("i")
-    assert "omp_get_wtime" not in schedule.to_c()

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import loopwright as lw
-from loopwright.emit.body import emit_block
+from loopwright.emit.body import Surroundings
+from loopwright.emit.dialect import EmbeddedDialect
 from loopwright.runtime import cache, toolchain
 
 
@@ -24,17 +25,15 @@ def mirror(a: lw.f64[:], top: lw.f64[:], n: int, m: int):
 
 # No header, macros named like our variables, and a name in the way of ours.
 HOST = """
+{helpers}
 #define x )
-#define rest )
+#define block )
 #define row )
 struct cell {{ int tag; double v; }};
-int host(struct cell *lw_min, double *best, int n, long i) {{
-  int fell_back = 0;
-  {block}
-#if defined(lw2_min) || defined(lw2_times) || defined(lw2_thread)
-#error a macro outlived the block
-#endif
-  return fell_back;
+int host(struct cell *lw_min, double *best, long long n, long long i) {{
+  int ok = 1;
+  {{ {block} }}
+  return !ok;
 }}
 """
 
@@ -46,8 +45,9 @@ def source():
     program = replace(schedule._program, language="c")
     cells = {"a": "lw_min[{0}].v", "top": "best[{0} * 1]"}
     sizes = {"n": "n", "m": "i"}
-    block = emit_block(program, cells, sizes, {"x", "rest", "row"}, ["fell_back = i > 0;"])
-    return HOST.format(block="\n".join(block))
+    dialect = EmbeddedDialect("lw2_")
+    block = Surroundings(dialect, cells, sizes, {"x", "block", "row", "ok"}).loops(program, "ok")
+    return HOST.format(helpers="\n".join(dialect.definitions()), block="\n".join(block))
 
 
 def check(library):
@@ -56,7 +56,7 @@ def check(library):
     expected, best = np.zeros(1), np.zeros(1)
     mirror.py_func(cells["v"], expected, 11, 37)
     host = ctypes.CDLL(library).host
-    host.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int, ctypes.c_long]
+    host.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_long, ctypes.c_long]
     assert host(cells.ctypes.data, best.ctypes.data, 11, 2**61) == 1
     assert best[0] == 0
     assert host(cells.ctypes.data, best.ctypes.data, 11, 37) == 0
@@ -64,8 +64,8 @@ def check(library):
 
 
 @pytest.mark.usefixtures("each_compiler")
-def test_a_block_needs_nothing_and_leaves_nothing(source):
-    check(cache.build(source, "strict", ["-std=c99"]))
+def test_a_block_needs_no_header(source):
+    check(cache.build(source, "strict", ["-std=c99", "-Wshadow"]))
 
 
 def test_a_block_is_right_without_openmp(source, tmp_path):

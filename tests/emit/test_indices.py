@@ -37,10 +37,10 @@ CONDITIONS = [condition(random.Random(seed), 2) for seed in range(60)]
 
 
 @pytest.mark.usefixtures("each_compiler")
-@pytest.mark.parametrize("kind", [Dialect, EmbeddedDialect, None])
+@pytest.mark.parametrize("kind", [Dialect, EmbeddedDialect])
 def test_in_c(kind):
-    dialect = (kind or Dialect)("lw_")
-    indices = Indices(Text, kind and dialect.index_helper)
+    dialect = kind("lw_")
+    indices = Indices(Text, dialect.use)
     texts = [*map(indices.affine, FUNCTIONS), *map(indices.condition, CONDITIONS)]
     lines = [
         "#include <stdint.h>",

@@ -283,7 +283,7 @@ def smooth(a: lw.f64[:], b: lw.f64[:]):
 def test_a_repeated_sweep_is_peeled_to_align_its_stores(length):
     schedule = lw.Schedule(smooth)
     schedule.vectorize("i")
-    assert "i_peeled" in schedule.to_c()
+    assert "peeled" in schedule.to_c()
     for start in range(8):
         a, memory = whole(length), whole(length + 8)
         expected = memory.copy()

@@ -5,6 +5,7 @@ import codecs
 import pytest
 
 from loopwright.frontend.c.kernel import from_c, region_of
+from loopwright.ir.region import HELPERS
 from tests.frontend.c.programs import PRELUDE, rewritten, run, same_results, traced, write
 
 
@@ -210,7 +211,10 @@ def test_bytes_outside_the_region_are_kept(tmp_path, newline):
     path.parent.mkdir()
     path.write_bytes(head + loop.join(pragmas) + tail)
     output = rewritten(path, 'parallelize("i")')
-    assert output.startswith(head) and output.endswith(tail) and loop in output
+    rest = (
+        HELPERS.sub("", output.decode("latin-1")).encode("latin-1").replace(newline * 2, newline, 1)
+    )
+    assert rest.startswith(head) and rest.endswith(tail) and loop in rest
     assert set(output.replace(newline, b"")).isdisjoint(b"\r\n")
     path.write_bytes(output)
     assert run(path).warnings == 0
@@ -219,13 +223,13 @@ def test_bytes_outside_the_region_are_kept(tmp_path, newline):
 def test_generated_names_capture_none_of_the_users(tmp_path):
     text = """
 #define j_ 3
-#define LW_KEPT 4
+#define LW_ASSERT 4
 int lw_ok = 5, n_ = 2, a_[9], \u03b1 = 7;
 int main(void) {
   int n = 9, a[9] = {0};
   if (n)
   [[
-    for (int j = 0; j < n; j++) a[j] = a_[j] = lw_ok + n_ * j + j_ + LW_KEPT + \u03b1;
+    for (int j = 0; j < n; j++) a[j] = a_[j] = lw_ok + n_ * j + j_ + LW_ASSERT + \u03b1;
   ]]
   else
     puts("never");

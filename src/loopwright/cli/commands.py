@@ -1,5 +1,6 @@
 """`loopwright opt`, `show`, `test` and `bench`."""
 
+import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -32,8 +33,9 @@ from loopwright.cli.options import (
     Tune,
 )
 from loopwright.cli.status import Status
-from loopwright.emit.region import rewrite
-from loopwright.explain.versions import SOURCE, guards, version_at, when_each_runs
+from loopwright.emit.choice import SOURCE
+from loopwright.emit.region import rewrite, stays_as_written
+from loopwright.explain.versions import guards, version_at, when_each_runs
 from loopwright.frontend.c.kernel import CKernel, region_of
 from loopwright.frontend.kernel import Kernel, program_of
 from loopwright.ir.errors import Place, SourceError, bindings
@@ -77,7 +79,9 @@ def opt(
     schedules = _scheduled(kernels, script, fp, tuning, cores)
     if regions := [region_of(kernel) for kernel in kernels if isinstance(kernel, CKernel)]:
         pairs = list(zip(regions, schedules, strict=True))
-        text = rewrite([(region, each._program, str(each.log)) for region, each in pairs], fp)
+        # Steps that the user chose or paid for are worth a record. Others can be had again.
+        told = (lambda each: str(each.log)) if script or tune else _notes
+        text = rewrite([(region, each._program, told(each)) for region, each in pairs], fp)
     else:
         text = schedules[0].to_c().encode()
     if report is not None:
@@ -88,6 +92,13 @@ def opt(
             typer.echo(f"{schedule._program.place}: note: {line}", err=True)
 
 
+def _notes(schedule: Schedule) -> str:
+    """The tiles that the rules have given the nests."""
+    found = (re.fullmatch(r'line \d+, "[^"]*": has (.*)', note) for note in schedule.notes)
+    features = "; ".join(dict.fromkeys(each[1] for each in found if each))
+    return features and f"It has {features}."
+
+
 def _summary(schedule: Schedule) -> list[str]:
     """Which calls run what."""
     program, kernel = schedule._program, schedule.kernel
@@ -95,8 +106,8 @@ def _summary(schedule: Schedule) -> list[str]:
         return list(when_each_runs(program))
     if (region := region_of(kernel)).obstacle:
         return [f"the region is left as it is: {region.obstacle}"]
-    if program.versions and (first := program.versions[0]).is_source and first.when.is_always:
-        return list(when_each_runs(program))
+    if stays_as_written(region, program):
+        return ["the region is left as it is: new loops would gain nothing"]
     return [*when_each_runs(program), *guards(region)]
 
 

@@ -5,13 +5,14 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from loopwright.emit.context import Context, Spelling
-from loopwright.emit.dialect import EmbeddedDialect
+from loopwright.emit.dialect import Dialect
 from loopwright.emit.expressions import Expressions
 from loopwright.emit.names import Names, identifiers
 from loopwright.emit.printer import Printer
 from loopwright.emit.storage import Allocator
-from loopwright.emit.text import PRIMARY, Text, braced, branches
+from loopwright.emit.text import PRIMARY, Text, braced
 from loopwright.ir.affine import TRUE
+from loopwright.ir.code import Alloc, items
 from loopwright.ir.expr import Access, Const, Expr, Holds, Select, rewrite
 from loopwright.ir.program import Extent, Program
 from loopwright.ir.types import FpMode
@@ -21,14 +22,35 @@ from loopwright.lower.passes import Lowered, lower
 
 @dataclass(frozen=True)
 class Body:
-    """`work` may run once `setup` has, unless `starved` holds. `cleanup` follows in either case."""
+    """`work` may run once `setup` has, unless one of the pointers that it has `allocated` is null.
+    `cleanup` follows in either case."""
 
     setup: list[str]
-    starved: str | None
+    allocated: list[str]
     work: list[str]
     cleanup: list[str]
     # The variable that tells which statement failed a check, if any can.
     status: str | None
+
+
+def names_for(
+    program: Program,
+    variants: Sequence[Lowered],
+    avoid: Collection[str] = (),
+    given: Mapping[str, str] | None = None,
+) -> Names:
+    """Where a local is only ever private, each iteration's own copy takes its name."""
+    names = Names((*program.parameters, *(size.name for size in program.sizes)), avoid, given)
+    declared = (item for each in variants for item in items(each.code) if isinstance(item, Alloc))
+    own = dict.fromkeys(item.array.name for item in declared)
+    for name in (
+        name for name in program.array if name in own or program.array[name].role != "local"
+    ):
+        names.of(name)
+    for name in own:
+        original = name.rpartition("_own")[0]
+        names.of(name, original if original in program.array and original not in own else name)
+    return names
 
 
 def emit_body(context: Context, lowered: Lowered, results: Mapping[str, str]) -> Body:
@@ -36,9 +58,8 @@ def emit_body(context: Context, lowered: Lowered, results: Mapping[str, str]) ->
     storage = Allocator(context)
     work = Printer(context, storage, lowered).lines()
     work += [f"*{pointer} = {context.cell(name, ())};" for name, pointer in results.items()]
-    starved = " || ".join(f"!{memory}" for memory in storage.allocated) or None
     status = lowered.status and context.names.of(lowered.status)
-    return Body(storage.allocations, starved, work, storage.releases(), status)
+    return Body(storage.allocations, storage.allocated, work, storage.releases, status)
 
 
 def derived_sizes(context: Context) -> list[str]:
@@ -47,10 +68,13 @@ def derived_sizes(context: Context) -> list[str]:
     for size in reversed(context.program.sizes):
         name = context.names.of(size.name)
         if size.name in context.used and not isinstance(size.value, Extent | None):
-            value = rewrite(size.value, lambda part: _harmless(part, context.program))
-            text = Expressions(context, wraps=True).value(value)
-            lines.insert(0, f"const {context.index_type} {name} = {text};")
+            lines.insert(0, f"const {context.index_type} {name} = {_formula(context, size.value)};")
     return lines
+
+
+def _formula(context: Context, value: Expr) -> Text:
+    safe = rewrite(value, lambda part: _harmless(part, context.program))
+    return Expressions(context, wraps=True).value(safe)
 
 
 def _harmless(part: Expr, program: Program) -> Expr:
@@ -62,53 +86,40 @@ def _harmless(part: Expr, program: Program) -> Expr:
     return plain if inside == TRUE else Select(Holds(inside), plain, Const(0, part.dtype))
 
 
-def emit_block(
-    program: Program,
-    cells: Mapping[str, str],
-    sizes: Mapping[str, str],
-    avoid: Collection[str] = (),
-    fallback: Sequence[str] = (),
-    fp: FpMode = "strict",
-) -> list[str]:
-    """The loops of a C kernel as one block that needs no header and leaves no name behind.
+@dataclass(frozen=True)
+class Surroundings:
+    """What code in the middle of the user's function may rely on, and must not hide.
 
     `cells` spells each argument as a format string over its subscripts and the sizes, such as
-    `c[{0} * {m} + {1}]`, and `sizes` spells those that the program does not compute. The block
-    hides no name that these mention, nor one in `avoid`. `fallback` runs instead of the loops if
-    there is no memory for the locals, and then nothing has been written.
+    `c[{0} * {m} + {1}]`, and `sizes` spells the sizes.
     """
-    lowered = lower(program, Destination(embedded=True, strided=frozenset(cells)), fp)
-    literal = (text for cell in cells.values() for text, *_ in string.Formatter().parse(cell))
-    mentioned = identifiers(" ".join((*literal, *sizes.values())))
-    variables = [name for name in lowered.names if name not in cells]
-    names = Names(variables, {*avoid, *mentioned})
-    dialect = EmbeddedDialect(names.prefix)
-    context = Context(program, names, dialect)
-    context.spellings.update({name: _formatted(cell, context) for name, cell in cells.items()})
-    body = emit_body(context, lowered, {})
-    derived = derived_sizes(context)
-    assert body.status is None, "only Python kernels have checks"
-    copies = [
-        f"const {context.index_type} {names.of(name)} = {value};"
-        for name, value in sizes.items()
-        if name in context.used
-    ]
-    inside = [*dialect.definitions(), *copies, *derived, *body.setup]
-    if body.starved is None:
-        return _scoped([*inside, *body.work, *dialect.undefinitions()], context.labels)
-    # The original loops run outside the scope of our names, which might hide the user's.
-    flag = f"{names.prefix}starved"
-    attempt = [f"{flag} = {body.starved};", *branches(f"!{flag}", body.work, []), *body.cleanup]
-    ours = _scoped([*inside, *attempt, *dialect.undefinitions()], context.labels)
-    return braced("", [f"int {flag};", *ours, *branches(flag, list(fallback), [])])
 
+    dialect: Dialect
+    cells: Mapping[str, str]
+    sizes: Mapping[str, str]
+    visible: Collection[str]
 
-def _scoped(lines: list[str], labels: list[str]) -> list[str]:
-    """A label is the whole function's, with its other blocks, unless it is declared."""
-    if not labels:
-        return braced("", lines)
-    declared = braced("", [f"__label__ {', '.join(dict.fromkeys(labels))};", *lines])
-    return ["{", "__extension__({", *declared[1:-1], "});", "}"]
+    def formula(self, program: Program, value: Expr) -> Text:
+        """The value of a size."""
+        return _formula(self._context(program, ()), value)
+
+    def loops(self, program: Program, ok: str, fp: FpMode = "strict") -> list[str]:
+        """If there is no memory for the locals, they write nothing and clear the variable `ok`."""
+        lowered = lower(program, Destination(embedded=True, strided=frozenset(self.cells)), fp)
+        body = emit_body(self._context(program, (lowered,)), lowered, {})
+        assert body.status is None, "only Python kernels have checks"
+        if not body.allocated:
+            return body.work
+        has_memory = f"{ok} = {' && '.join(body.allocated)}{' != 0' * (len(body.allocated) == 1)};"
+        return [*body.setup, has_memory, *braced(f"if ({ok})", body.work), *body.cleanup]
+
+    def _context(self, program: Program, variants: Sequence[Lowered]) -> Context:
+        literal = (text for e in self.cells.values() for text, *_ in string.Formatter().parse(e))
+        avoid = {*self.visible, *identifiers(" ".join((*literal, *self.sizes.values())))}
+        names = names_for(program, variants, avoid, {**self.cells, **self.sizes})
+        context = Context(program, names, self.dialect)
+        context.spellings |= {name: _formatted(each, context) for name, each in self.cells.items()}
+        return context
 
 
 def _formatted(template: str, context: Context) -> Spelling:

@@ -9,6 +9,7 @@ from loopwright.emit.dialect import Dialect
 from loopwright.emit.fusing import Fusing
 from loopwright.emit.indices import Indices
 from loopwright.emit.names import Names
+from loopwright.emit.short_names import ShortNames
 from loopwright.emit.text import Text, infix
 from loopwright.emit.values import Values
 from loopwright.ir.affine import Affine
@@ -40,7 +41,7 @@ class Context:
         self.values = Values(dialect, from_c=program.language == "c", widens=_widens(program))
         self.fusing = Fusing(program)
         self.index_type = dialect.type(i64)
-        self.indices = Indices(self.variable, dialect.index_helper, self.index_type)
+        self.indices = Indices(self.variable, dialect.use, self.index_type)
         self.spellings: dict[str, Spelling] = {}
         # How a function would take each of the variables that are in scope throughout.
         self.as_parameter = {
@@ -48,7 +49,7 @@ class Context:
         }
         # The variables that have been spelled.
         self.used: set[str] = set()
-        self.labels: list[str] = []
+        self.short_names = ShortNames(program)
 
     def variable(self, name: str) -> Text:
         self.used.add(name)

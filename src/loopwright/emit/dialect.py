@@ -1,12 +1,12 @@
-"""The two ways to spell types, libm and helpers: for a file of our own, and inside the user's."""
+"""The two ways to spell types, libm and helpers: for a file of our own, and for the user's."""
 
 import re
 from collections.abc import Mapping, Sequence
 from string import Template
 
-from loopwright.emit.fusing import ROUNDED
-from loopwright.emit.names import IDENTIFIER, without_keywords
-from loopwright.emit.text import LINE_LENGTH, Text, braced, called, function_head
+from loopwright.emit.helpers import paragraphs, prefixed
+from loopwright.emit.names import IDENTIFIER, legal, without_keywords
+from loopwright.emit.text import LINE_LENGTH, Text, braced, called, function_head, spaced
 from loopwright.ir.intrinsics import (
     INTRINSIC_CALL,
     INTRINSICS,
@@ -21,29 +21,9 @@ from loopwright.ir.types import DType, f32, u64, unsigned
 _ROUNDED = re.compile(r"\$rounded\((.*?)\)")
 _FLOATS = {8: "unsigned char", 16: "_Float16", 32: "float", 64: "double"}
 _INTEGERS = {8: "char", 16: "short", 32: "int", 64: "long long"}
-_VECTOR_BYTES = [
-    "#if defined(__AVX512F__)",
-    "#define {} 64",
-    "#elif defined(__AVX__)",
-    "#define {} 32",
-    "#else",
-    "#define {} 16",
-    "#endif",
-]
 _HAS_LIBMVEC = "#if defined(__x86_64__) && !defined(__clang__) && __GLIBC_MINOR__ + 0 >= {}"
-# Advice 14 is MADV_HUGEPAGE, which the headers leave out under -std=c99.
-_ALLOCATE = """/* Large blocks are fresh at each call, and huge pages take fewer faults. */
-static inline void *$allocate(size_t bytes) {
-  void *const block = malloc(bytes);
-#ifdef __linux__
-  extern int madvise(void *, size_t, int);
-  if (block && bytes >= 1 << 22) madvise((void *)((uintptr_t)block & -(uintptr_t)4096), bytes, 14);
-#endif
-  return block;
-}"""
 _SIMD_IS_A_PERMISSION = [
-    "#ifdef __clang__",
-    "/* `omp simd` permits vectors, but does not demand them. */",
+    "#ifdef __clang__ /* `omp simd` permits vectors, but does not demand them. */",
     '#pragma clang diagnostic ignored "-Wpass-failed"',
     "#endif",
 ]
@@ -55,24 +35,44 @@ class Dialect:
     It remembers which helpers the body asked for, and `definitions` holds only those.
     """
 
+    # The file is all ours.
+    is_standalone = True
+
     def __init__(self, prefix: str, *, opaque_libm: bool = False, may_fuse: bool = False) -> None:
         self.prefix = prefix
         # Whether functions that libm may round differently from a compiler must be real calls.
         self._opaque_libm = opaque_libm
         self._may_fuse = may_fuse
         self.opaque: set[str] = set()
-        self._has_simd = False
         self.uses_blas = False
+        # A label is the whole function's, with its other regions.
+        self.labels: set[str] = set()
         self._definitions: dict[str, list[str]] = {}
 
-    def definitions(self) -> list[str]:
-        rows = [row for each in self._definitions.values() for row in each]
-        return _SIMD_IS_A_PERMISSION * self._has_simd + rows
+    def paragraphs(self) -> list[list[str]]:
+        """The definitions: those of helpers.c in its order, and then those made for this code."""
+        order = {name: number for number, name in enumerate(paragraphs())}
+        names = sorted(self._definitions, key=lambda name: order.get(name, len(order)))
+        return [self._definitions[name] for name in names]
 
-    def simd(self, directive: str, *, dispensable: bool) -> list[str]:
-        """A SIMD directive. It is `dispensable` if it has no clauses and no threads around it."""
-        self._has_simd = True
-        return [directive]
+    def definitions(self) -> list[str]:
+        return spaced(self.paragraphs())
+
+    def use(self, name: str) -> str:
+        """What helpers.c defines under this name, after its prefix."""
+        paragraph = paragraphs()[name]
+        for each in paragraph.needs:
+            self.use(each)
+        first = next(each for each, other in paragraphs().items() if other is paragraph)
+        self._definitions[first] = paragraph.rows(self.prefix)
+        return prefixed(self.prefix, name)
+
+    def label(self, wanted: str) -> str:
+        self.labels.add(name := fresh(self.prefix + legal(wanted), self.labels))
+        return name
+
+    def permit_simd(self) -> None:
+        self._definitions["simd"] = _SIMD_IS_A_PERMISSION
 
     def macro(self, title: str, rows: Sequence[str]) -> str:
         """The name of the macro that `rows` define. In them, `$` is the prefix."""
@@ -82,20 +82,12 @@ class Dialect:
 
     def rounded(self, product: Text) -> Text:
         """`product`, which no compiler fuses with an addition unless `fp` lets it."""
-        return product if self._may_fuse else called(self.macro("rounded", ROUNDED), product)
+        return product if self._may_fuse else called(self.use("ROUNDED"), product)
 
     def vector(self, dtype: DType) -> tuple[str, str]:
-        """Macros for the machine's vector that starts at a cell, and for its number of lanes."""
-        size, element = f"{self.prefix}vector_bytes", self.type(dtype)
-        self._definitions[size] = [row.format(size) for row in _VECTOR_BYTES]
-        at, lanes = (f"{self.prefix}{word}_{dtype}" for word in ("vector", "lanes"))
-        self._definitions[lanes] = [f"#define {lanes} ({size} / {dtype.bytes})"]
-        shape = f"vector_size({size}), aligned({dtype.bytes})"
-        self._definitions[at] = [
-            f"typedef {element} {at}_t __attribute__(({shape}));",
-            f"#define {at}(cell) (*({at}_t *)&(cell))",
-        ]
-        return at, lanes
+        """The macro for the machine's vector that starts at a cell, and its number of lanes."""
+        at = self.use("FLOATS" if dtype == f32 else "DOUBLES")
+        return at, f"{self.use('VECTOR_BYTES')} / {dtype.bytes}"
 
     def type(self, dtype: DType) -> str:
         if dtype.is_inexact:
@@ -105,10 +97,6 @@ class Dialect:
     def standard(self, function: str) -> str:
         """The name by which to call a function of the C library."""
         return function
-
-    def allocator(self) -> str:
-        """The name of what works as `malloc` does."""
-        return self.macro("allocate", _ALLOCATE.splitlines())
 
     def library(self, form: Library, dtype: DType, arguments: Sequence[Text]) -> Text:
         return called(self._libm(form, dtype, len(arguments)), *arguments)
@@ -152,28 +140,8 @@ class Dialect:
         name = fresh(f"{self.prefix}each_{title}", self._definitions)
         head = function_head(f"static inline void {name}", list(variables.values()))
         note = "/* A function of its own, since OpenMP makes compilers forget `restrict`. */"
-        self._definitions[name] = ["", note, *braced(head, lines)]
+        self._definitions[name] = [note, *braced(head, lines)]
         return [f"{called(name, *variables)};"]
-
-    def index_helper(self, title: str, value: str) -> str:
-        """The name of a helper for loop bounds, where OpenMP wants plain expressions."""
-        name = self.prefix + title
-        head = f"static inline int64_t {name}(int64_t x, int64_t y)"
-        self._definitions[name] = [f"{head} {{ return {value}; }}"]
-        return name
-
-    def openmp_query(self, title: str, function: str, serial: int) -> Text:
-        """What a function of the OpenMP runtime says, or `serial` in a build without it."""
-        name = self.prefix + title
-        self._definitions[name] = [
-            "#ifdef _OPENMP",
-            f"extern int {function}(void);",
-            f"#define {name} {function}()",
-            "#else",
-            f"#define {name} {serial}",
-            "#endif",
-        ]
-        return Text(name)
 
     def _define(
         self, name: str, form: Formula, operands: Sequence[DType], result: DType
@@ -222,17 +190,9 @@ class Dialect:
 
 
 class EmbeddedDialect(Dialect):
-    """C for the middle of the user's function: no headers, and macros for helpers."""
+    """C for the user's file, with no headers."""
 
-    def undefinitions(self) -> list[str]:
-        return [f"#undef {name}" for name in self._definitions]
-
-    def simd(self, directive: str, *, dispensable: bool) -> list[str]:
-        # Outside threads, clang reports a loop that it cannot vectorise at the head of the user's
-        # function, where no pragma of ours can silence it. Its own vectoriser still gets the loop.
-        if dispensable:
-            return ["#ifndef __clang__", directive, "#endif"]
-        return super().simd(directive, dispensable=False)
+    is_standalone = False
 
     def type(self, dtype: DType) -> str:
         if not dtype.is_integer:
@@ -242,30 +202,3 @@ class EmbeddedDialect(Dialect):
 
     def standard(self, function: str) -> str:
         return f"__builtin_{function}"
-
-    def allocator(self) -> str:
-        return self.standard("malloc")
-
-    def index_helper(self, title: str, value: str) -> str:
-        name = self.prefix + title
-        wrapped = re.sub(r"\b[xy]\b", r"(\g<0>)", value)
-        self._definitions[name] = [f"#define {name}(x, y) ((long long)({wrapped}))"]
-        return name
-
-    def _define(
-        self, name: str, form: Formula, operands: Sequence[DType], result: DType
-    ) -> list[str]:
-        # The user's macros reach into ours, so even their variables have our prefix.
-        declared = re.findall(r"(\w+) = ", " ".join(form.setup))
-        names = {each: self.prefix + each for each in (*form.operands, *declared)}
-        parameters = form.operands[: len(operands)]
-        copies = [
-            f"{self.type(dtype)} {names[each]} = ({each});"
-            for dtype, each in zip(operands, parameters, strict=True)
-        ]
-        *setup, value = self._filled(form, operands, names)
-        return [
-            f"#define {name}({', '.join(parameters)}) __extension__({{ \\",
-            *(f"  {row} \\" for row in (" ".join(copies), *setup)),
-            f"  ({self.type(result)})({value}); }})",
-        ]

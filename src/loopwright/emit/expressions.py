@@ -19,7 +19,7 @@ from loopwright.ir.expr import (
     names_in,
 )
 from loopwright.ir.intrinsics import INTRINSICS, Operator
-from loopwright.ir.types import DType, bool_, i64, u64
+from loopwright.ir.types import DType, bool_, f64, i64, u64
 
 _COMPOUND = ("add", "sub", "mul", "div", "bitand", "bitor", "bitxor")
 
@@ -52,6 +52,9 @@ class Expressions:
                 return infix(self.value(left), "/" if op == "truncdiv" else "%", self.value(right))
             case Call("sub", (left, right)) if self.context.fusing.threatens(left):
                 return infix(self.context.dialect.rounded(self.value(left)), "-", self.value(right))
+            case Call("mul", (left, Cast(Index() as count))) if expr.dtype == f64:
+                # C converts it.
+                return infix(self.value(left), "*", self.value(count))
             case Call(op, args):
                 operands = [self.value(each) for each in args]
                 dtype = args[0].dtype if args else expr.dtype
@@ -62,13 +65,17 @@ class Expressions:
     def assignment(self, target: Access, value: Expr) -> str:
         if value == target:
             return f"(void){self.value(target)};"
-        symbol = ""
+        symbol, value = self.compound(target, value)
+        return f"{self.value(target)} {symbol}= {self.value(value)};"
+
+    def compound(self, target: Access, value: Expr) -> tuple[str, Expr]:
+        """The operator before the `=` of an assignment, if any, and what follows the `=`."""
         if isinstance(value, Call) and value.op in _COMPOUND and value.args[0] == target:
             form = INTRINSICS[value.op].c[target.dtype.kind]
             plain = self.context.values.is_plain(value.op, target.dtype, wraps=self.wraps)
             if isinstance(form, Operator) and plain:
-                symbol, value = form.symbol, value.args[1]
-        return f"{self.value(target)} {symbol}= {self.value(value)};"
+                return form.symbol, value.args[1]
+        return "", value
 
     def lanewise(self, expr: Expr, lane: str, macro: str) -> Text:
         """For a whole vector of values of `lane`. `macro` makes a cell the vector from there."""

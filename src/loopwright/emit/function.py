@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
-from loopwright.emit.body import Body, derived_sizes, emit_body
-from loopwright.emit.choice import spell_when
+from loopwright.emit.body import Body, derived_sizes, emit_body, names_for
+from loopwright.emit.choice import described, spell_when
 from loopwright.emit.context import Context
 from loopwright.emit.dialect import Dialect
 from loopwright.emit.entries import SLOT, admit_entry, call_entry
-from loopwright.emit.names import Names, comment_lines, function_name
+from loopwright.emit.layout import wrapped
+from loopwright.emit.names import comment_lines, function_name, prefixes
 from loopwright.emit.signature import Strided, parameters, stride_name
 from loopwright.emit.text import LINE_LENGTH, braced, called, function_head
 from loopwright.ir.affine import TRUE, Condition, Junction
@@ -65,7 +66,7 @@ def emit_unit(
     users += [title for title, _ in kernels]
     # A C kernel is to behave like its source, whose calls the compiler is free to fold.
     opaque_libm = all(program.language == "python" for _, program in kernels)
-    dialect = Dialect(Names(users).prefix, opaque_libm=opaque_libm, may_fuse=fp != "strict")
+    dialect = Dialect(next(prefixes(users)), opaque_libm=opaque_libm, may_fuse=fp != "strict")
     functions = [
         _function(*kernel, code, dialect, strides, hosted=hosted)
         for kernel, code in zip(kernels, lowered, strict=True)
@@ -82,7 +83,7 @@ def emit_unit(
         [SLOT] * hosted,
         *functions,
     ]
-    source = "\n\n".join("\n".join(part).lstrip() for part in parts if part) + "\n"
+    source = "\n\n".join("\n".join(wrapped(part)).lstrip() for part in parts if part) + "\n"
     whole = tuple(item for variants in lowered for each in variants for item in each.code)
     has_threads = any(isinstance(item, Parallel) for item in items(whole))
     return OutputFile(source, flags, dialect.uses_blas, has_threads)
@@ -120,8 +121,8 @@ def _spell_cells(context: Context, array: Array, passed: set[int]) -> None:
 def _run(body: Body, before: int) -> list[str]:
     """A status counts the statements of the versions `before` too."""
     lines, status = list(body.setup), body.status or "0"
-    if body.starved is not None:
-        lines += braced(f"if ({body.starved})", [*body.cleanup, f"return {OUT_OF_MEMORY};"])
+    if starved := " || ".join(f"!{each}" for each in body.allocated):
+        lines += braced(f"if ({starved})", [*body.cleanup, f"return {OUT_OF_MEMORY};"])
     if body.status and before:
         status = f"{status} ? {status} + {before} : 0"
     return [*lines, *body.work, *body.cleanup, f"return {status};"]
@@ -136,7 +137,7 @@ def _function(
     *,
     hosted: bool,
 ) -> list[str]:
-    names = Names((name for each in lowered for name in each.names), prefix=dialect.prefix)
+    names = names_for(program, lowered)
     context = Context(program, names, dialect)
     declared, results = {}, {}
     for parameter in parameters(program, strides):
@@ -163,7 +164,11 @@ def _function(
             name = f"{dialect.prefix}{title}_version_{len(bodies)}"
             taken = [each for each in shared if each in used or each in results]
             head = function_head(f"{_APART} int {name}", [shared[each] for each in taken])
-            functions += [*braced(head, own), ""]
+            functions += [
+                *comment_lines(described(program)[len(bodies) - 1]),
+                *braced(head, own),
+                "",
+            ]
             own = [f"return {called(name, *(results.get(e) or names.of(e) for e in taken))};"]
         lines += (
             braced(f"if ({spell_when(version.when, context.indices)})", own) if version else own
@@ -175,7 +180,7 @@ def _function(
     if program.precondition != TRUE:
         needed = format_condition(_in_text_order(program.precondition))
         contract.append(f"The caller sees to it that {needed}.")
-    if any(body.starved for body in bodies):
+    if any(body.allocated for body in bodies):
         contract.append(f"Returns {OUT_OF_MEMORY}, having written nothing, if memory runs out.")
     if any(body.status for body in bodies):
         contract.append("Returns a positive number if a subscript was out of bounds.")

@@ -7,14 +7,6 @@ fused multiply-add of both, in spite of `-ffp-contract=off` (its bug 107647).
 from loopwright.ir.expr import Access, Call, Expr, walk
 from loopwright.ir.program import Program
 
-ROUNDED = [
-    "#if __GNUC__ == 12 && __GNUC_MINOR__ < 3 /* These ignore -ffp-contract=off in vectors. */",
-    "#define $rounded(x) __builtin_assoc_barrier(x)",
-    "#else",
-    "#define $rounded(x) (x)",
-    "#endif",
-]
-
 
 class Fusing:
     def __init__(self, program: Program) -> None:

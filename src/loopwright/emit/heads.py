@@ -27,7 +27,7 @@ def counting(context: Context, loop: For, narrow_counter: str | None = None) -> 
         limit = converted(c_type, limit)
     elif unrolled and not end.is_constant:
         # gcc drops the pragma of a loop whose test has a branch in it.
-        end_name = context.names.fresh(f"{name}_end")
+        end_name = context.names.fresh(f"{name.rstrip('_')}_end")
         start, limit = f"{start}, {end_name} = {limit}", Text(end_name)
     sign = "+" if loop.step > 0 else "-"
     advance = f"{name}{sign * 2}" if abs(loop.step) == 1 else f"{name} {sign}= {abs(loop.step)}"
@@ -37,6 +37,6 @@ def counting(context: Context, loop: For, narrow_counter: str | None = None) -> 
 
 def by_vectors(context: Context, loop: For, lanes: str) -> list[str]:
     name = context.names.of(loop.iterator)
-    first, last = map(context.indices.affine, (loop.start, loop.last))
-    head = f"for ({context.index_type} {name} = {first}; {name} <= {last}; {name} += {lanes})"
+    first, end = map(context.indices.affine, (loop.start, loop.last + 1))
+    head = f"for ({context.index_type} {name} = {first}; {name} < {end}; {name} += {lanes})"
     return ["#pragma GCC unroll 32", head]

@@ -1,11 +1,9 @@
 """Affine functions and conditions as signed 64-bit C."""
 
 from collections.abc import Callable, Mapping, Sequence, Set
+from functools import reduce
 
 from loopwright.emit.text import (
-    CHOICE,
-    COMPARISON,
-    LOGIC,
     PRODUCT,
     SUM,
     UNARY,
@@ -29,13 +27,6 @@ from loopwright.ir.affine import (
     minimum,
 )
 from loopwright.ir.printer import sides, signed_sum
-
-_HELPERS = {
-    "min": "x < y ? x : y",
-    "max": "x > y ? x : y",
-    "floordiv": "x < 0 ? ~(~x / y) : x / y",
-    "floormod": "x % y + (x % y < 0 ? y : 0)",
-}
 
 
 def shifted(value: Affine, amount: int) -> Affine:
@@ -68,12 +59,12 @@ def _as_int64(number: int) -> int:
 
 
 class Indices:
-    """Spells affine functions. Without a way to define a `helper`, it writes helpers out."""
+    """Spells affine functions. `helper` gives the name of one of helpers.c."""
 
     def __init__(
         self,
         name: Callable[[str], Text],
-        helper: Callable[[str, str], str] | None = None,
+        helper: Callable[[str], str],
         c_type: str = "long long",
     ) -> None:
         self._name = name
@@ -89,7 +80,9 @@ class Indices:
         match value:
             case Affine(((atom, 1),), 0):
                 return self._atom(atom)
-        terms = [(self._atom(atom).within(UNARY), _as_int64(w)) for atom, w in value.terms]
+        # The tile comes before the point in it.
+        ordered = sorted(value.terms, key=lambda term: -abs(term[1]))
+        terms = [(self._atom(atom).within(UNARY), _as_int64(w)) for atom, w in ordered]
         code = signed_sum(terms, _as_int64(value.constant))
         # C has no literal for the least integer.
         code = code.replace(str(2**63), f"({2**63 - 1} + 1ULL)")
@@ -113,8 +106,8 @@ class Indices:
             return infix(self.affine(left), symbol, self.affine(right))
         if not condition.parts:
             return Text("1" if condition == TRUE else "0")
-        parts = (self.condition(part).within(COMPARISON) for part in condition.parts)
-        return Text((" && " if condition.op == "and" else " || ").join(parts), LOGIC)
+        symbol = "&&" if condition.op == "and" else "||"
+        return reduce(lambda a, b: infix(a, symbol, b), map(self.condition, condition.parts))
 
     def _atom(self, atom: Atom) -> Text:
         match atom:
@@ -136,23 +129,10 @@ class Indices:
                 return choice(self.condition(condition), first, self.affine(otherwise))
 
     def _extremum(self, op: str, values: Sequence[Text]) -> Text:
-        # Balanced, since a macro spells each operand twice.
         half = len(values) // 2
         if not half:
             return values[0]
         return self._apply(op, self._extremum(op, values[:half]), self._extremum(op, values[half:]))
 
     def _apply(self, title: str, x: Text, y: Text) -> Text:
-        if self._helper is not None:
-            return called(self._helper(title, _HELPERS[title]), x, y)
-        template = _HELPERS[title].replace("x", "{0}").replace("y", "{1}")
-        return Text(template.format(x.within(UNARY), y.within(UNARY)), CHOICE)
-
-
-def spell_affine(value: Affine, names: Mapping[str, str]) -> str:
-    """C that needs no helper. Each of `names` is a signed 64-bit operand."""
-    return Indices(lambda name: Text(names[name])).affine(value).within(SUM)
-
-
-def spell_condition(condition: Condition, names: Mapping[str, str]) -> str:
-    return Indices(lambda name: Text(names[name])).condition(condition).code
+        return called(self._helper(title), x, y)

@@ -1,8 +1,9 @@
 """C names for a program's names and for generated ones, and comments that stay comments."""
 
+import contextlib
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 
 from loopwright.ir.intrinsics import INTRINSICS, Formula, Library
@@ -88,35 +89,68 @@ def without_keywords(form: Formula) -> dict[str, str]:
     return {each: fresh(legal(each), taken - {each}) for each in form.operands}
 
 
-class Names:
-    """Gives out C names, no two alike. The user's come first, so they are kept where C allows."""
+def prefixes(taken: Iterable[str]) -> Iterator[str]:
+    """Those with which none of the names starts, so that helpers can be named freely."""
+    names = {f"{name.lower()}_" for name in taken if name.lower().startswith("lw")}
+    candidates = (f"lw{number or ''}_" for number in count())
+    return (each for each in candidates if not any(name.startswith(each) for name in names))
 
-    def __init__(self, users: Iterable[str], avoid: Iterable[str] = (), prefix: str = "") -> None:
-        self._taken = set(avoid)
-        self._given: dict[str, str] = {}
+
+class Names:
+    """Gives out C names, of which none hides another or one to `avoid`.
+
+    The user's come first, so they are kept where C allows. Those that are `given` are spelled so.
+    """
+
+    def __init__(
+        self,
+        users: Iterable[str],
+        avoid: Iterable[str] = (),
+        given: Mapping[str, str] | None = None,
+    ) -> None:
+        self._avoided = frozenset(avoid)
+        self._taken = set(self._avoided)
+        # What has been the name of a variable in some scope, so that an outer one cannot have it.
+        self._local: set[str] = set()
+        self._given = dict(given or {})
         for name in sorted(dict.fromkeys(users), key=lambda n: legal(n) != n or n in self._taken):
             self.of(name)
-        self._taken.update(self._given)
-        prefixes = (f"lw{number or ''}_" for number in count())
-        free = (p for p in prefixes if not any(f"{n}_".startswith(p) for n in self._taken))
-        # No other name starts with this, so helpers can be named freely.
-        self.prefix = prefix or next(free)
 
-    def of(self, name: str) -> str:
+    def of(self, name: str, wanted: str = "") -> str:
         if name not in self._given:
-            self._given[name] = self.fresh(name)
+            self._given[name] = self.fresh(wanted or name)
         return self._given[name]
 
     def define(self, wanted: str) -> str:
         """A fresh name that can also stand in an affine function, where it means itself."""
         name = self.fresh(wanted)
+        while name in self._given:
+            name = self.fresh(wanted)
         self._given[name] = name
         return name
 
     def fresh(self, wanted: str) -> str:
-        name = fresh(legal(wanted), self._taken)
-        self._taken.add(name)
+        self._taken.add(name := self._free(wanted, self._taken | self._local))
         return name
+
+    @contextlib.contextmanager
+    def scoped(self, name: str, wanted: str) -> Iterator[str]:
+        """A C name for `name`, which is free again afterwards."""
+        outer = self._given.get(name)
+        self._given[name] = spelt = self._free(wanted, self._taken)
+        self._taken.add(spelt)
+        self._local.add(spelt)
+        yield spelt
+        self._taken.remove(spelt)
+        del self._given[name]
+        self._given |= {name: outer} if outer else {}
+
+    def _free(self, wanted: str, taken: set[str]) -> str:
+        """Our own copy of the user's `n` is `n_`."""
+        name = legal(wanted)
+        return (
+            f"{name}_" if name in self._avoided and f"{name}_" not in taken else fresh(name, taken)
+        )
 
 
 def comment_lines(text: str) -> list[str]:
@@ -126,4 +160,6 @@ def comment_lines(text: str) -> list[str]:
         for row in text.splitlines()
     ]
     safe = [re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", row) for row in rows]
+    if len(safe) == 1:
+        return [f"/* {safe[0]} */"]
     return ["/*", *(f" * {row}".rstrip() for row in safe), " */"] if safe else []

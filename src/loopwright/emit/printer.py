@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
 from loopwright.emit import heads
@@ -12,7 +13,8 @@ from loopwright.emit.directives import CRITICAL, concurrently, in_a_team
 from loopwright.emit.expressions import Expressions
 from loopwright.emit.polls import Polls
 from loopwright.emit.storage import Allocator
-from loopwright.emit.text import PRODUCT, Text, braced, branches, choice
+from loopwright.emit.text import Text, braced, branches, called, choice, headed
+from loopwright.ir.affine import TRUE
 from loopwright.ir.code import (
     Alignment,
     Alloc,
@@ -34,16 +36,17 @@ from loopwright.ir.code import (
     Remark,
     While,
     arrays_written,
+    items,
 )
 from loopwright.ir.expr import Const, Index, logical_not
 from loopwright.ir.intrinsics import INTRINSICS, Operator
 from loopwright.ir.statement import Statement
 from loopwright.ir.types import bool_
 from loopwright.lower.bands import arrays_needed
-from loopwright.lower.job import CACHE_LINE
 from loopwright.lower.passes import Lowered
 
-_DIAGNOSTIC = "#pragma GCC diagnostic"
+# A longer arm of a branch has braces, though it is one statement.
+_SHORT_ARM = 6
 
 
 @dataclass
@@ -63,7 +66,6 @@ class _Scope:
     # The labels that stand right after this code, and whether the loop's next iteration does.
     following: tuple[str, ...] = ()
     ends_iteration: bool = False
-    in_team: bool = False
 
     def declaring(self, name: str, declaration: str) -> _Scope:
         return replace(self, variables={**self.variables, name: declaration})
@@ -91,12 +93,15 @@ class Printer:
 
     def _code(self, code: Code, scope: _Scope) -> list[str]:
         lines: list[str] = []
-        for number, item in enumerate(code, 1):
-            lines += self._item(item, scope if number == len(code) else scope.followed())
-            if isinstance(item, Alloc):
-                scope = scope.declaring(item.array.name, self._storage.as_parameter(item))
-            elif isinstance(item, Let | Alignment):
-                scope = self._counting(item.name, scope)
+        with ExitStack() as declared:
+            for number, item in enumerate(code, 1):
+                if isinstance(item, Let | Alignment):
+                    declared.enter_context(self._context.names.scoped(item.name, _title(item)))
+                lines += self._item(item, scope if number == len(code) else scope.followed())
+                if isinstance(item, Alloc):
+                    scope = scope.declaring(item.array.name, self._storage.as_parameter(item))
+                elif isinstance(item, Let | Alignment):
+                    scope = self._counting(item.name, scope)
         return lines
 
     def _counting(self, name: str, scope: _Scope) -> _Scope:
@@ -117,12 +122,11 @@ class Printer:
                 return self._alloc(item)
             case If(test, [Exit(label)], []):
                 return [f"if ({spell.value(test)}) {self._jump(label, scope)}"]
-            case If(test, then, otherwise):
-                return branches(
-                    spell.value(test), self._code(then, scope), self._code(otherwise, scope)
-                )
+            case If():
+                return self._if(item, scope)
             case For():
-                return self._for(item, scope)
+                with context.names.scoped(item.iterator, context.short_names.of(item.iterator)):
+                    return self._for(item, scope)
             case While():
                 return self._labelled(item, scope)
             case Block():
@@ -148,19 +152,24 @@ class Printer:
             case Gemm():
                 return emit_gemm(context, item, self._code(item.body, scope.followed()))
             case Prefetch(cell):
-                # Where an array is too small for a next tile, gcc sees the subscript but no guard.
-                quiet = [f"{_DIAGNOSTIC} push", f'{_DIAGNOSTIC} ignored "-Warray-bounds"']
-                return [*quiet, f"__builtin_prefetch(&{spell.value(cell)});", f"{_DIAGNOSTIC} pop"]
+                return [f"__builtin_prefetch(&{spell.value(cell)});"]
             case Alignment(name, cell, when):
-                gap = f"(-(__UINTPTR_TYPE__)&{spell.value(cell)} % {CACHE_LINE})"
-                cells = Text(f"({context.index_type}){gap} / {cell.dtype.bytes}", PRODUCT)
-                return [
-                    self._integer(name, choice(context.indices.condition(when), cells, Text("0")))
-                ]
+                cells = called(context.dialect.use("CELLS_TO_LINE"), spell.value(cell))
+                gap = choice(context.indices.condition(when), cells, Text("0"))
+                return [self._integer(name, cells if when == TRUE else gap)]
             case Remark(text, barrier):
                 return ['__asm__(""); ' * barrier + f"/* {text} */"]
             case Statement():
                 raise AssertionError("lowering leaves no statement")
+
+    def _if(self, branch: If, scope: _Scope) -> list[str]:
+        test, arms = self._spell.value(branch.test), (branch.then, branch.otherwise)
+        then, otherwise = (self._code(arm, scope) for arm in arms)
+        is_plain = all(_is_statement(arm) and not _has_branch(arm) for arm in arms if arm)
+        if not (then and is_plain) or max(len(then), len(otherwise)) > _SHORT_ARM:
+            return branches(test, then, otherwise)
+        rest = headed("else", otherwise, is_statement=True) if otherwise else []
+        return headed(f"if ({test})", then, is_statement=True) + rest
 
     def _integer(self, name: str, value: Text) -> str:
         return f"const {self._context.index_type} {self._context.names.of(name)} = {value};"
@@ -177,7 +186,7 @@ class Printer:
         if label in scope.keywords:
             return f"{scope.keywords[label]};"
         target = scope.labels[label]
-        target.name = target.name or self._context.names.fresh(label)
+        target.name = target.name or self._context.dialect.label(label)
         return f"goto {target.name};"
 
     def _labelled(self, item: Block | While, scope: _Scope) -> list[str]:
@@ -194,10 +203,7 @@ class Printer:
         lines = (
             self._code(item.body, inside) if isinstance(item, Block) else self._while(item, inside)
         )
-        if not label.name:
-            return lines
-        self._context.labels.append(label.name)
-        return [*lines, f"{label.name}:;"]
+        return [*lines, f"{label.name}:;"] if label.name else lines
 
     def _while(self, loop: While, scope: _Scope) -> list[str]:
         test, body = loop.test, loop.body
@@ -221,30 +227,45 @@ class Printer:
             assert isinstance(only, Assign)
             macro, lanes = context.dialect.vector(only.target.dtype)
             spell = Expressions(context, wraps=True)
-            left, right = (
-                spell.lanewise(e, loop.iterator, macro) for e in (only.target, only.value)
-            )
+            symbol, value = spell.compound(only.target, only.value)
+            left, right = (spell.lanewise(e, loop.iterator, macro) for e in (only.target, value))
             pragma, head = heads.by_vectors(context, loop, lanes)
-            return [pragma, *braced(head, [f"{left} = {right};"])]
-        counter = context.names.fresh(f"{loop.iterator}_32") if marks.narrow else None
+            return [pragma, *headed(head, [f"{left} {symbol}= {right};"], is_statement=True)]
+        stem = context.names.of(loop.iterator).rstrip("_")
+        counter = context.names.fresh(f"{stem}_32") if marks.narrow else None
         *pragmas, head = heads.counting(context, loop, counter)
         lines = [self._integer(loop.iterator, Text(counter))] if counter else []
         lines += self._code(loop.body, self._counting(loop.iterator, scope.in_loop()))
-        lines = pragmas + braced(head, lines)
-        return (
-            concurrently(context, loop, lines, in_team=scope.in_team) if marks.concurrent else lines
-        )
+        lines = pragmas + headed(head, lines, is_statement=_is_statement(loop.body) and not counter)
+        return concurrently(context, loop, lines) if marks.concurrent else lines
 
     def _team(self, team: Parallel, scope: _Scope) -> list[str]:
         (shared,) = (item for item in team.body if isinstance(item, For) and item.marks.threads)
         worth = None if shared.marks.worth is None else self._spell.value(shared.marks.worth)
-        lines = self._code(team.body, _Scope(scope.variables, in_team=True))
+        lines = self._code(team.body, _Scope(scope.variables))
         return in_a_team(self._context, team, worth, lines)
 
     def _outlined(self, function: Outlined, scope: _Scope) -> list[str]:
         context = self._context
         with context.watching() as used:
-            lines = self._code(function.body, _Scope(scope.variables, in_team=scope.in_team))
+            lines = self._code(function.body, _Scope(scope.variables))
         known = {**context.as_parameter, **scope.variables}
         variables = {context.names.of(name): each for name, each in known.items() if name in used}
         return context.dialect.outlined(context.names.of(function.name), variables, lines)
+
+
+def _title(item: Let | Alignment) -> str:
+    return "peeled" if isinstance(item, Alignment) else item.name
+
+
+def _is_statement(code: Code) -> bool:
+    """Whether C has one statement for it, which declares nothing and has no `else`."""
+    match code:
+        case [Assign() | For() | Exit() | Poll() | Prefetch() | Outlined() | If(otherwise=[])]:
+            return True
+    return False
+
+
+def _has_branch(code: Code) -> bool:
+    """An `else` after it could be taken for its own."""
+    return any(isinstance(item, If | Poll | Gemm) for item in items(code))

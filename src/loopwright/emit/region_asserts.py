@@ -1,31 +1,16 @@
 """Static assertions that the types and macros of a rewritten region are still what they were."""
 
+from loopwright.emit.dialect import Dialect
 from loopwright.ir.region import BakedFacts, Operand, Subscript
 
-# `$` is the prefix of generated names.
-_MACROS = {
-    "KEPT": '(...) _Static_assert(__VA_ARGS__, "this has changed: run loopwright again")',
-    "TYPE": "(x, type) _Generic((x), type: 1, default: 0)",
-    "POINTER": "(x) __builtin_types_compatible_p(__typeof__(x), __typeof__(&(x)[0]))",
-    "RESTRICT": "(x) __builtin_types_compatible_p(__typeof__(&x), __typeof__(x) __restrict *)",
-    "SAME": "(x, y) !__builtin_strcmp($TEXT(x), $TEXT(y))",
-    "TEXT": "(...) #__VA_ARGS__",
-    # `-DN=10+5` does not mean in `2 * N` what the size 15 would.
-    "OPERAND": "(x) (~x == ~(x) && 2ull * x == 2ull * (x))",
-}
 
-
-def assertions(baked: BakedFacts, prefix: str) -> list[str]:
-    own = prefix.upper()
-    claims = [_typed(each, baked, own) for each in baked.types]
+def assertions(baked: BakedFacts, dialect: Dialect) -> list[str]:
+    use = dialect.use
+    types = sorted(baked.types, key=lambda each: len(each.route))
+    claims = [claim for each in types for claim in _typed(each, baked, dialect)]
     claims += baked.facts
-    claims += [f"{own}SAME(({use}), ({text}))" for use, text in baked.expansions]
-    lines = [f"{own}KEPT({claim});" for claim in dict.fromkeys(claims)]
-    definitions: dict[str, str] = {}
-    for name, rest in _MACROS.items():
-        if any(f"{own}{name}(" in line for line in (*lines, *definitions.values())):
-            definitions[own + name] = f"#define {own}{name}{rest.replace('$', own)}"
-    lines = [*definitions.values(), *lines, *(f"#undef {name}" for name in definitions)]
+    claims += [f"{use('SAME')}(({macro}), ({text}))" for macro, text in baked.expansions]
+    lines = [f"{use('ASSERT')}({' && '.join(dict.fromkeys(claims))});"] if claims else []
     for name, is_defined in baked.defined:
         change = "is no longer" if is_defined else "is now"
         message = f'#error "{name} {change} defined: run loopwright again"'
@@ -33,14 +18,16 @@ def assertions(baked: BakedFacts, prefix: str) -> list[str]:
     return lines
 
 
-def _typed(operand: Operand, baked: BakedFacts, own: str) -> str:
-    parts = [f"{own}TYPE({operand.spelled([])}, {operand.c_type})"]
+def _typed(operand: Operand, baked: BakedFacts, dialect: Dialect) -> list[str]:
+    use = dialect.use
+    parts = [f"{use('IS')}({operand.spelled([])}, {operand.c_type})"]
     for number, step in enumerate(operand.route):
-        if isinstance(step, Subscript):
+        # What holds for any pointer still does if the variable becomes an array.
+        if step is Subscript.ARRAY or (step is Subscript.POINTER and number):
             negation = "!" * (step is Subscript.ARRAY)
-            parts.append(f"{negation}{own}POINTER({operand.spelled([], number)})")
+            parts.append(f"{negation}{use('IS_POINTER')}({operand.spelled([], number)})")
     if operand.variable in baked.restricted:
-        parts.append(f"{own}RESTRICT({operand.variable})")
+        parts.append(f"{use('IS_RESTRICT')}({operand.variable})")
     if operand.variable in baked.operands:
-        parts.append(f"{own}OPERAND({operand.variable})")
-    return " && ".join(parts)
+        parts.append(f"{use('IS_OPERAND')}({operand.variable})")
+    return parts

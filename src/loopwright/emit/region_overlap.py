@@ -1,131 +1,118 @@
 """The run-time test that the memory which a region writes is not also reached in another way."""
 
-from collections.abc import Mapping
-from string import Template
+from collections.abc import Callable
 
-from loopwright.emit.indices import spell_affine, spell_condition
-from loopwright.emit.text import braced
-from loopwright.ir.affine import TRUE, Affine, var
-from loopwright.ir.region import Footprint, MemoryRange, Region
-
-_ADDRESS = "__UINTPTR_TYPE__"
-
-# Shell's sort by address, then a sweep that keeps how far each kind of span has reached.
-_SWEEP = Template("""\
-for (long long ${p}gap = ${p}count; ${p}gap > 1;) {
-  ${p}gap = ${p}gap < 5 ? 1 : ${p}gap * 5 / 11;
-  for (long long ${p}k = ${p}gap, ${p}at; ${p}k < ${p}count; ${p}k++) {
-    const struct ${p}span ${p}next = ${p}spans[${p}k];
-    for (${p}at = ${p}k; ${p}at >= ${p}gap; ${p}at -= ${p}gap) {
-      if (${p}spans[${p}at - ${p}gap].${p}begin <= ${p}next.${p}begin) break;
-      ${p}spans[${p}at] = ${p}spans[${p}at - ${p}gap];
-    }
-    ${p}spans[${p}at] = ${p}next;
-  }
-}
-static const char ${p}conflict[$kinds][$kinds] = {$conflicts};
-$address ${p}reach[$kinds] = {0};
-for (long long ${p}k = 0; ${p}k < ${p}count; ${p}k++) {
-  const struct ${p}span ${p}next = ${p}spans[${p}k];
-  ${p}ok &= ${p}next.${p}begin <= ${p}next.${p}end;
-  for (int ${p}kind = 0; ${p}kind < $kinds; ${p}kind++)
-    if (${p}conflict[${p}next.${p}kind][${p}kind] && ${p}reach[${p}kind] > ${p}next.${p}begin)
-      ${p}ok = 0;
-  if (${p}next.${p}end > ${p}reach[${p}next.${p}kind])
-    ${p}reach[${p}next.${p}kind] = ${p}next.${p}end;
-}""")
+from loopwright.emit.dialect import Dialect
+from loopwright.emit.indices import Indices
+from loopwright.emit.region_guards import Guard, Guards
+from loopwright.emit.text import Text, braced, called, choice, converted, infix, prefix
+from loopwright.ir.affine import TRUE, Affine, Condition, Constraint, all_of, conjuncts, var
+from loopwright.ir.region import Footprint, MemoryRange, Region, Subscript
 
 
 class Overlap:
-    """`names` spells each size. Addresses are compared as integers, so none need be valid."""
+    """Addresses are compared as integers, so none need be valid."""
 
     def __init__(
-        self, region: Region, footprint: Footprint, names: Mapping[str, str], prefix: str
+        self,
+        region: Region,
+        footprint: Footprint,
+        indices: Indices,
+        dialect: Dialect,
+        fresh: Callable[[str], str],
     ) -> None:
-        self._region, self._prefix = region, prefix
+        self._region, self._use, self._fresh = region, dialect.use, fresh
         self._spans, self._conflicts = footprint.spans, footprint.conflicts
-        rows = (row.name for span in self._spans for row in span.rows)
-        self._names = {**names, **{name: prefix + name for name in rows}}
+        rows = dict.fromkeys(row.name for span in self._spans for row in span.rows)
+        self._indices = indices.knowing({name: Text(fresh(name)) for name in rows})
 
-    def lines(self) -> list[str]:
-        """They clear the variable `ok` if two spans that conflict have a byte in common."""
-        return self._sorted() if any(span.rows for span in self._spans) else self._pairwise()
-
-    def _pairwise(self) -> list[str]:
-        p, lines = self._prefix, []
-        for number, span in enumerate(self._spans):
-            begin, end = self._ends(span)
-            if span.touched != TRUE:
-                end = f"{spell_condition(span.touched, self._names)} ? {end} : 0"
-            lines.append(f"const {_ADDRESS} {p}begin{number} = {begin};")
-            lines.append(f"const {_ADDRESS} {p}end{number} = {end};")
-            if span.corners and any(index != Affine() for index in span.corners[0]):
-                # An access that data prevent may be so far below its array that addresses wrap.
-                lines.append(f"{p}ok &= {p}begin{number} <= {p}end{number} || !{p}end{number};")
+    def require(self, guards: Guards) -> None:
+        """That no two spans which conflict have a byte in common."""
+        if any(span.rows for span in self._spans):
+            self._by_sorting(guards)
+            return
+        c_type, names = self._use("span"), []
+        for span in self._spans:
+            names.append(name := self._fresh(f"{span.operand}_span"))
+            value, nothing = self._span(span), f"({c_type}){{0, 0}}"
+            if (touched := self._touched(span)) != TRUE:
+                value = choice(self._indices.condition(touched), value, Text(nothing))
+            route = self._region.operands[span.operand].route[: span.steps]
+            may_trap = Subscript.POINTER in route or guards.has(Guard.SIZES)
+            text = guards.if_so_far(value, nothing) if may_trap else value.code
+            guards.constant(c_type, name, text)
         for a, b in self._conflicts:
-            lines.append(f"{p}ok &= {p}end{a} <= {p}begin{b} || {p}end{b} <= {p}begin{a};")
-        return lines
+            guards.require(Guard.APART, called(self._use("apart"), names[a], names[b]))
 
-    def _sorted(self) -> list[str]:
-        p, kinds = self._prefix, range(len(self._spans))
-        counts, filling = [], []
-        for kind, span in enumerate(self._spans):
-            begin, end = self._ends(span)
-            lines = [f"{p}spans[{p}count++] = (struct {p}span){{{begin}, {end}, {kind}}};"]
-            if span.touched != TRUE:
-                lines = braced(f"if ({spell_condition(span.touched, self._names)})", lines)
-            for row in reversed(span.rows):
-                name, first, last = self._names[row.name], *map(self._spell, (row.first, row.last))
-                lines = braced(
-                    f"for (long long {name} = {first}; {name} <= {last}; {name}++)", lines
-                )
-            filling += lines
-            counts.append(" * ".join(f"({self._spell(r.last - r.first + 1)})" for r in span.rows))
-        pairs = {pair for a, b in self._conflicts for pair in ((a, b), (b, a))}
-        table = ", ".join(
-            "{" + ", ".join(str(int((a, b) in pairs)) for b in kinds) + "}" for a in kinds
+    def _touched(self, span: MemoryRange) -> Condition:
+        """Where a loop has no iterations, it is no loss if a span that is not touched overlaps."""
+        if span.corners and any(index != Affine() for index in span.corners[0]):
+            return span.touched  # It would end before it begins.
+        bounds = {
+            name
+            for each in self._region.program.statements
+            for part in conjuncts(each.domain)
+            if not part.names.isdisjoint(each.iterators)
+            for name in part.names
+        }
+        return all_of(
+            part
+            for part in conjuncts(span.touched)
+            if not (isinstance(part, Constraint) and part.op == ">=" and part.names <= bounds)
         )
-        sweep = _SWEEP.substitute(p=p, kinds=len(kinds), conflicts=table, address=_ADDRESS)
-        most = " + ".join(count or "1" for count in counts)
-        return [
-            f"struct {p}span {{ {_ADDRESS} {p}begin, {p}end; int {p}kind; }};",
-            f"struct {p}span *{p}spans = __builtin_calloc(1 + {most}, sizeof *{p}spans);",
-            f"long long {p}count = 0;",
-            f"{p}ok = {p}spans != 0;",
-            *braced(f"if ({p}ok)", [*filling, *sweep.splitlines()]),
-            f"__builtin_free({p}spans);",
-        ]
 
-    def _ends(self, span: MemoryRange) -> tuple[str, str]:
-        """The address of its first byte, and of the one after its last."""
+    def _by_sorting(self, guards: Guards) -> None:
+        """Rows behind a table of pointers may lie anywhere."""
+        kinds, spell = range(len(self._spans)), self._indices.affine
+        rows, count, apart = map(self._fresh, ("rows", "row_count", "rows_apart"))
+        counts, filling, row_type = [], [], self._use("row")
+        for kind, span in enumerate(self._spans):
+            lines = [f"{rows}[{count}++] = ({row_type}){{{self._span(span)}, {kind}}};"]
+            if span.touched != TRUE:
+                lines = braced(f"if ({self._indices.condition(span.touched)})", lines)
+            for row in reversed(span.rows):
+                name, first, last = map(spell, (var(row.name), row.first, row.last))
+                test = infix(name, "<=", last)
+                lines = braced(f"for (long long {name} = {first}; {test}; {name}++)", lines)
+            filling += lines
+            counts.append(" * ".join(f"({spell(r.last - r.first + 1)})" for r in span.rows) or "1")
+        pairs = {pair for a, b in self._conflicts for pair in ((a, b), (b, a))}
+        table = ", ".join(str(int((a, b) in pairs)) for a in kinds for b in kinds)
+        sweep = called(
+            self._use("rows_apart"), rows, count, str(len(kinds)), f"(const char[]){{{table}}}"
+        )
+        memory = called("__builtin_calloc", f"1 + {' + '.join(counts)}", f"sizeof *{rows}")
+        guards.add([f"{row_type} *const {rows} = {guards.if_so_far(memory, '0')};"])
+        guards.add([f"long long {count} = 0;", *braced(f"if ({rows})", filling)])
+        guards.add([f"const int {apart} = {rows} && {sweep};", f"__builtin_free({rows});"])
+        guards.require(Guard.APART, Text(apart))
+
+    def _span(self, span: MemoryRange) -> Text:
         operand = self._region.operands[span.operand]
-        rows = [self._names[row.name] for row in span.rows]
+        corner = tuple(var(row.name) for row in span.rows)
+        rows = [self._indices.affine(each).code for each in corner]
         if rows and operand.flat_rank > 1:
-            rows = [f"(long long)({self._offset(span, tuple(var(r.name) for r in span.rows))})"]
+            rows = [converted("long long", self._offset(span, corner)).code]
         whole = operand.spelled(rows, span.steps)
-        # A table's entries are read only in rows that exist, and `sizeof` may evaluate its operand.
-        typical = operand.spelled([], span.steps)
         if span.corners is None:
-            if whole.endswith("[0]"):
-                start = f"({_ADDRESS}){whole[:-3]}"
-            else:
-                start = f"({_ADDRESS})&{whole}"
-            return start, f"{start} + sizeof {typical}"
+            start = whole[:-3] if whole.endswith("[0]") else prefix("&", Text(whole))
+            return called(self._use("SPAN"), start, "0", "1")
         first, last = span.corners
-        start, size = f"({_ADDRESS}){whole}", f"sizeof {typical}[0]"
-        before = self._offset(span, first)
-        begin = start if before == "0" else f"{start} + ({before}) * {size}"
-        return begin, f"{start} + ({self._offset(span, (*last[:-1], last[-1] + 1))}) * {size}"
+        ends = (self._offset(span, each) for each in (first, (*last[:-1], last[-1] + 1)))
+        return called(self._use("SPAN"), whole, *ends)
 
-    def _offset(self, span: MemoryRange, corner: tuple[Affine, ...]) -> str:
+    def _offset(self, span: MemoryRange, corner: tuple[Affine, ...]) -> Text:
         """In elements. A flat subscript's rows are multiplied out as addresses, which may wrap."""
-        text = self._spell(corner[0])
+        spell = self._indices.affine
+        text = spell(corner[0])
         if len(corner) > 1:
             extents = filter(None, self._region.program.array[span.operand].shape[: len(corner)])
+            is_wide = False
             for index, extent in zip(corner[1:], extents, strict=True):
-                rows = f"({_ADDRESS})({text}) * ({self._spell(extent)}) + " * (text != "0")
-                text = rows + (self._spell(index) if text == "0" else f"({self._spell(index)})")
+                if text.code == "0":
+                    text = spell(index)
+                    continue
+                wide = text if is_wide else converted("unsigned long long", text)
+                text, is_wide = infix(wide, "*", spell(extent)), True
+                text = text if index == Affine() else infix(text, "+", spell(index))
         return text
-
-    def _spell(self, value: Affine) -> str:
-        return spell_affine(value, self._names)

@@ -5,7 +5,7 @@ from loopwright.ir.region import Region, Team
 
 def in_users_team(region: Region, prefix: str, attempt: list[str]) -> list[str]:
     """`attempt` with that many threads. `ok` is cleared if the user's loops do not agree."""
-    ok, usual, size = (f"{prefix}{name}" for name in ("ok", "usual", "team"))
+    ok, usual, size = (f"{prefix}{name}" for name in ("ok", "usual", "asked"))
     before = ["#ifndef _OPENMP", f"{ok} = 0;", "#endif"] * region.needs_openmp
     if all(team == Team() for team in region.teams):
         return [*before, *attempt]

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 LINE_LENGTH = 100
-CHOICE, LOGIC, BITWISE, COMPARISON, SUM, PRODUCT, UNARY, PRIMARY = range(8)
+CHOICE, LOGIC, CONJUNCTION, BITWISE, COMPARISON, SUM, PRODUCT, UNARY, PRIMARY = range(9)
 
 _STRENGTH = {
-    **dict.fromkeys(("&&", "||"), LOGIC),
+    "||": LOGIC,
+    "&&": CONJUNCTION,
     **dict.fromkeys(("&", "|", "^", "<<", ">>"), BITWISE),
     **dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), COMPARISON),
     **dict.fromkeys("+-", SUM),
@@ -31,8 +32,11 @@ def infix(left: Text, symbol: str, right: Text) -> Text:
     strength = _STRENGTH[symbol]
     if strength in (SUM, PRODUCT):
         return Text(f"{left.within(strength)} {symbol} {right.within(strength + 1)}", strength)
-    least = {LOGIC: COMPARISON, BITWISE: UNARY, COMPARISON: SUM}[strength]
-    first = f"({left})" if left.code[0] == "!" and strength != LOGIC else left.within(least)
+    if strength in (LOGIC, CONJUNCTION):
+        parts = (e.code if e.strength == strength else e.within(COMPARISON) for e in (left, right))
+        return Text(f" {symbol} ".join(parts), strength)
+    least = UNARY if strength == BITWISE else SUM
+    first = f"({left})" if left.code[0] == "!" else left.within(least)
     return Text(f"{first} {symbol} {right.within(least)}", strength)
 
 
@@ -72,6 +76,24 @@ def function_head(start: str, parameters: Sequence[str]) -> str:
     return "\n".join(rows).removesuffix(", ") + ")"
 
 
+def headed(head: str, body: list[str], *, is_statement: bool) -> list[str]:
+    """The body of a loop or a branch needs no braces if it is one statement."""
+    return [head, *indented(body)] if is_statement else braced(head, body)
+
+
 def branches(test: Text | str, then: list[str], otherwise: list[str]) -> list[str]:
     first = braced(f"if ({test})", then)
     return first[:-1] + braced("} else", otherwise) if otherwise else first
+
+
+def else_if(test: Text | str, then: list[str], branch: list[str]) -> list[str]:
+    """As `branches`, where the other arm is one `if` with braces."""
+    return [*braced(f"if ({test})", then)[:-1], f"}} else {branch[0]}", *branch[1:]]
+
+
+def spaced(paragraphs: Iterable[Sequence[str]]) -> list[str]:
+    """With an empty line before each that opens with a comment."""
+    rows: list[str] = []
+    for each in paragraphs:
+        rows += [""] * (bool(rows) and each[0].startswith("/*")) + list(each)
+    return rows

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 
+from loopwright.emit.choice import titles
 from loopwright.ir.affine import TRUE, conjuncts
 from loopwright.ir.code import For, items
 from loopwright.ir.errors import bindings
@@ -12,20 +13,6 @@ from loopwright.ir.region import Region
 from loopwright.ir.tree import Loop, loops
 from loopwright.lower.work import trip_counts
 from loopwright.poly.loopgen import generate
-
-SOURCE, FULL = "the source's order", "the full version"
-
-
-def titles(program: Program) -> list[str]:
-    """One for each of its variants."""
-    is_alone = sum(not each.is_source for each in program.versions) == 1
-    return [
-        *(
-            SOURCE if each.is_source else "the light version" if is_alone else f"version {number}"
-            for number, each in enumerate(program.versions, 1)
-        ),
-        FULL,
-    ]
 
 
 def _chosen(program: Program, sizes: Mapping[str, int]) -> int:

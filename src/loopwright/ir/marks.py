@@ -60,6 +60,8 @@ class Marks:
     worth: Expr | None = None
     # Threads take its iterations in about so many chunks each.
     chunks: int | None = None
+    # The compiler unrolls it.
+    stays_rolled: bool = False
     # It counts in 32 bits.
     narrow: bool = False
     # Its one assignment is written with vector types.

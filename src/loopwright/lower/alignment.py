@@ -6,9 +6,10 @@ A store that straddles two lines costs as much as two, and compilers seldom peel
 from dataclasses import replace
 from functools import partial
 
-from loopwright.ir.affine import TRUE, var
+from loopwright.ir.affine import TRUE, Affine, var
 from loopwright.ir.code import Alignment, Code, For, Item, While, map_bodies
 from loopwright.ir.expr import Access
+from loopwright.ir.program import Array
 from loopwright.lower.bands import remarked, straight_line
 from loopwright.lower.job import CACHE_LINE, Lowering
 from loopwright.lower.work import most_trips
@@ -44,11 +45,20 @@ def _peeled(loop: For, job: Lowering) -> Code:
     if lanes > _WIDEST_PEEL or (trips is not None and trips < lanes * _FEWEST_LINES):
         return (loop,)
     first = tuple(index.substitute({loop.iterator: loop.start}) for index in target.indices)
+    if _is_aligned(job.arrays[target.array], first, lanes):
+        return (loop,)
     is_long = loop.last - loop.start >= lanes * _FEWEST_LINES - 1
     gap = Alignment(job.fresh(f"{loop.iterator}_peeled"), replace(target, indices=first), is_long)
     start = loop.start + var(gap.name)
     peeled = remarked(loop.between(loop.start, start - 1), vector=False, unroll=1)
     return gap, peeled, loop.between(start, loop.last)
+
+
+def _is_aligned(array: Array, cell: tuple[Affine, ...], lanes: int) -> bool:
+    """Locals start on a cache line."""
+    width = array.shape[-1]
+    is_whole = array.role == "local" and width is not None and width % lanes == Affine()
+    return is_whole and cell[-1] % lanes == Affine()
 
 
 def _swept(loop: For) -> Access | None:

@@ -110,7 +110,8 @@ def _is_worth_threads(loop: For) -> Expr | None:
         math.prod(max(each.constant, 1) for each in counts if each.is_constant), f64
     )
     factors = (Cast(Index(count), f64) for count in counts if count.terms)
-    work = reduce(lambda *pair: Call("mul", pair, f64), factors, known)
+    terms = [known] * (known != Const(1, f64)) + list(factors)
+    work = reduce(lambda *pair: Call("mul", pair, f64), terms or [known])
     return Call("ge", (work, Const(loop.marks.threads.min_work, f64)), bool_)
 
 

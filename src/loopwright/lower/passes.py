@@ -8,11 +8,13 @@ from loopwright.ir.program import Program
 from loopwright.ir.types import FpMode
 from loopwright.lower.alignment import align_stores
 from loopwright.lower.assignments import make_assignments
+from loopwright.lower.branches import join_branches
 from loopwright.lower.chains import keep_chains_scalar
 from loopwright.lower.checks import insert_checks
 from loopwright.lower.concurrency import choose_concurrency
 from loopwright.lower.control import restore_control
 from loopwright.lower.counters import narrow_counters
+from loopwright.lower.declarations import declare_at_first_use
 from loopwright.lower.functions import use_fast_functions
 from loopwright.lower.hoisting import hold_cells
 from loopwright.lower.job import Destination, Lowering
@@ -36,6 +38,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     restore_control,
     hold_cells,
     insert_prefetches,
+    join_branches,
     choose_concurrency,
     cut_into_pieces,
     unswitch_checks,
@@ -56,6 +59,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     # Storage, once it is known what is used.
     place_locals,
     outline_iterations,
+    declare_at_first_use,
 )
 
 

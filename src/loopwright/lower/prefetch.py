@@ -7,10 +7,12 @@ changes no value, and each address is one that a copy goes on to read.
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import permutations
 
-from loopwright.ir.affine import TRUE, Affine, Condition, all_of, conjuncts, var
+from loopwright.ir.affine import TRUE, Affine, Condition, Constraint, Mod, all_of, conjuncts, var
 from loopwright.ir.code import (
     Code,
     For,
@@ -23,6 +25,7 @@ from loopwright.ir.code import (
     only_if,
     statements_in,
 )
+from loopwright.ir.errors import UnprovenSchedule
 from loopwright.ir.expr import Access, Holds, Index
 from loopwright.ir.statement import Statement
 from loopwright.lower.job import CACHE_LINE, Lowering
@@ -169,10 +172,31 @@ def _fetch(job: Lowering, stream: _Stream, around: Sequence[For], period: int) -
     for loop in stream.copy.loops:
         values[loop.iterator] = loop.start.substitute(values) + offsets[loop.iterator]
     is_read = all_of((var(own.iterator) <= own.last, stream.copy.runs)).substitute(values)
-    known = (var(line) >= 0) & (var(line) < stream.lines)
-    is_read = all_of(
-        part for part in conjuncts(is_read) if part.names != {line} or not implies(known, part)
-    )
-    at = tuple(index.substitute(values) for index in stream.access.indices)
-    fetch = only_if(is_read, (Prefetch(replace(stream.access, indices=at)),))
-    return only_if(turn < stream.lines * period, (Let(line, Index(turn // period)), *fetch))
+    is_due = var(line) < stream.lines
+    known = all_of(map(_spans, around)) & (var(line) >= 0) & is_due
+    at = (_simpler(index.substitute(values)) for index in stream.access.indices)
+    fetch = Prefetch(replace(stream.access, indices=tuple(at)))
+    return Let(line, Index(turn // period)), *only_if(is_due & _briefly(is_read, known), (fetch,))
+
+
+def _briefly(condition: Condition, known: Condition) -> Condition:
+    """Without the parts that follow from the others."""
+    parts = [
+        Constraint(_simpler(each.value), each.op) if isinstance(each, Constraint) else each
+        for each in conjuncts(condition)
+    ]
+    for part in parts[:]:
+        with suppress(UnprovenSchedule):
+            others = [each for each in parts if each is not part]
+            parts = others if implies(known & all_of(others), part) else parts
+    return all_of(parts)
+
+
+def _simpler(value: Affine) -> Affine:
+    """With two digits of one number, as in `x % 4 + 4 * (x // 4 % 6)`, made one: `x % 24`."""
+    remainders = {atom: weight for atom, weight in value.terms if isinstance(atom, Mod)}
+    for (low, weight), (high, scale) in permutations(remainders.items(), 2):
+        if high.value == low.value // low.divisor and scale == weight * low.divisor:
+            both = low.value % (low.divisor * high.divisor) * weight
+            return _simpler(value - Affine(((low, weight),)) - Affine(((high, scale),)) + both)
+    return value

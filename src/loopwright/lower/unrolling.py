@@ -7,6 +7,7 @@ from loopwright.ir.code import Code, For, If, Item, only_if, substituted
 from loopwright.ir.expr import Holds
 from loopwright.lower.bands import map_all_bands, remarked, straight_line
 from loopwright.lower.job import Lowering
+from loopwright.lower.vectors import is_whole_vectors
 
 # In statements.
 _LONGEST_WRITTEN_OUT = 32
@@ -15,10 +16,18 @@ _COPIES = 4
 
 
 def unroll(code: Code, job: Lowering) -> Code:
-    code = unrolled(code, {})
+    code = unrolled(map_all_bands(code, lambda loop: (_left_to_the_compiler(loop, job),)), {})
     # No rule has seen to the source's short loops, and a sum in one keeps the nest scalar.
     is_due = job.destination.small_calls and not job.program.has_controls
     return short_loops_unrolled(code) if is_due else code
+
+
+def _left_to_the_compiler(loop: For, job: Lowering) -> For:
+    """The rows of a register tile differ only in a number, and a pragma does as well as copies."""
+    match loop.body:
+        case [For() as row] if row.marks.vector and is_whole_vectors(row, job):
+            return remarked(loop, stays_rolled=True)
+    return loop
 
 
 def short_loops_unrolled(code: Code) -> Code:
@@ -69,7 +78,7 @@ def _loop(item: For, values: Substitution, grouped: bool) -> Code:
     span = last - first
     trips = max(span.constant // item.step + 1, 0)
     stays = grouped or marks.is_grouping or marks.concurrent or marks.unroll == 1
-    if stays or not span.is_constant or trips > marks.unroll:
+    if stays or marks.stays_rolled or not span.is_constant or trips > marks.unroll:
         body = unrolled(item.body, values, grouped=marks.parts is not None)
         return (replace(item.between(first, last), body=body),)
     copies = ({**values, item.iterator: first + trip * item.step} for trip in range(trips))

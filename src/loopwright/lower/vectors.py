@@ -21,14 +21,14 @@ def use_vector_types(code: Code, job: Lowering) -> Code:
     def typed(loop: For) -> Code:
         if loop.marks.reductions:
             return (loop,)
-        if loop.marks.vector and loop.marks.threads is None and _is_whole_vectors(loop, job):
+        if loop.marks.vector and loop.marks.threads is None and is_whole_vectors(loop, job):
             return (remarked(loop, whole_vectors=True),)
         return (map_iteration(loop, lambda body: map_bands(body, typed)),)
 
     return map_bands(code, typed)
 
 
-def _is_whole_vectors(loop: For, job: Lowering) -> bool:
+def is_whole_vectors(loop: For, job: Lowering) -> bool:
     """Whether the loop is a whole number of vectors of plain arithmetic."""
     span = loop.last - loop.start
     if len(loop.body) != 1 or not isinstance(statement := loop.body[0], Statement):

@@ -7,7 +7,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from loopwright.emit.region import replacement
+from loopwright.emit.dialect import EmbeddedDialect
+from loopwright.emit.helpers import PREFIX
+from loopwright.emit.layout import wrapped
+from loopwright.emit.region_block import replacement
 from loopwright.frontend.c.kernel import CKernel, region_of
 from loopwright.frontend.kernel import Kernel, program_of
 from loopwright.ir.errors import ScheduleError
@@ -83,7 +86,7 @@ def _output(schedule: Schedule) -> ShownCode:
     region = region_of(schedule.kernel)
     if region.obstacle:
         return ShownCode(f"/* The region is left as it is: {region.obstacle} */")
-    lines = replacement(region, schedule._program, fp=schedule.fp)
-    return ShownCode(
-        "\n".join("  /* the original loops */" if row is None else row for row in lines)
-    )
+    dialect = EmbeddedDialect(PREFIX, may_fuse=schedule.fp != "strict")
+    lines = replacement(region, schedule._program, dialect, fp=schedule.fp)
+    rows = ("  /* the original loops */" if row is None else row for row in lines)
+    return ShownCode("\n".join(wrapped(rows)))

@@ -1,11 +1,13 @@
 """A C region's own text, compiled: the reference that owes nothing to our reading of it."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from loopwright.emit.region import replacement
+from loopwright.emit.dialect import EmbeddedDialect
+from loopwright.emit.names import prefixes
+from loopwright.emit.region_block import replacement
 from loopwright.emit.text import braced
 from loopwright.frontend.c.kernel import CKernel, region_of
 from loopwright.frontend.c.operators import limits
@@ -73,13 +75,14 @@ def spliced(
     region = region_of(kernel)
     harness = Harness(region)
     text = f"{harness.falling_back(probe)}\n{region.excerpt.text}"
+    dialect = EmbeddedDialect(next(prefixes(region.reserved)), may_fuse=fp != "strict")
     if region.obstacle is None:
         # The harness gives the variables types that suit any size, and has no macros.
         # It has the block's own variables too, and must not be left.
         bare = replace(region, baked=BakedFacts(), results={}, departures=(), distances=())
-        lines = replacement(bare, scheduled, fp=fp)
+        lines = replacement(bare, scheduled, dialect, fp=fp)
         text = "\n".join(text if line is None else line for line in lines)
-    return _compiled(region, harness, text, fp, libraries(text), probe)
+    return _compiled(region, harness, text, fp, libraries(text), probe, dialect.definitions())
 
 
 def libraries(text: str) -> tuple[str, ...]:
@@ -94,9 +97,10 @@ def _compiled(
     fp: FpMode,
     flags: tuple[str, ...],
     probe: Probe | None,
+    helpers: Sequence[str] = (),
 ) -> Callable[..., Any]:
     excerpt = region.excerpt
-    before: list[str] = []
+    before = list(helpers)
     body: list[str] = []
     copied = []
     private = {name for _, names in _clauses(excerpt.text) for name in re.findall(r"\w+", names)}

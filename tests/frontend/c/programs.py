@@ -21,8 +21,12 @@ PRELUDE = r"""#include <math.h>
 #define SHOW(a) do { for (size_t q_ = 0; q_ < sizeof(a); q_++) \
     printf("%02x", ((const unsigned char *)&(a))[q_]); puts(""); } while (0)
 """
-_FLAGS = ["-O1", "-fopenmp", "-ffp-contract=off", "-Wall", "-Wno-unknown-pragmas"]
-_FLAGS += ["-Wno-misleading-indentation", *os.environ.get("LOOPWRIGHT_TEST_CFLAGS", "").split()]
+_FLAGS = ["-O1", "-fopenmp", "-ffp-contract=off", "-Wall", "-Wextra", "-Wshadow"]
+_FLAGS += [
+    "-Wno-unknown-pragmas",
+    "-Wno-misleading-indentation",
+    *os.environ.get("LOOPWRIGHT_TEST_CFLAGS", "").split(),
+]
 
 
 def write(folder, text, name="input.c"):

@@ -1,5 +1,7 @@
 """Flat arrays, pointers, structs and helper functions."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -418,4 +420,4 @@ void f(int n, int inc, double *y, const double *x, const int *at) {{
 double a[9], b[60];
 int main(void) {{ int at = 2; FILL(b); f(9, 1, a, b, &at); f(9, 3, a, b, &at); SHOW(a); }}"""
     assert same_results(tmp_path, text, 'reverse("i")', function="f") == "new new"
-    assert "inc_ == 1" in (tmp_path / "output.c").read_text()
+    assert re.search("inc_? == 1", (tmp_path / "output.c").read_text())

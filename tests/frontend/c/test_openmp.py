@@ -153,8 +153,8 @@ void f(int n, int p, int q) {
 }
 int main(void) { f(9, 2, 2); f(64, 2, 2); f(64, 2, 4); printf("%d\\n", omp_get_max_threads()); }"""
     output = rewritten(write(tmp_path, PRELUDE + text), 'parallelize("i")')
-    report = b'if (!i) printf("%d ", omp_get_num_threads()); a_[i] +='
-    done = run(traced(tmp_path, output.replace(b"a_[i] +=", report)))
+    report = b'a[i] += !i && !printf("%d ", omp_get_num_threads()), a[i] +='
+    done = run(traced(tmp_path, output.replace(b"a[i] +=", report, 1)))
     assert (done.output, done.paths) == ("1 2 3\n", ["new", "new", "old"])
 
 

@@ -84,7 +84,7 @@ int main(void) {
 }"""
     assert same_results(tmp_path, text, 'vectorize("j")', function="f") == "new"
     held = re.findall(r"int \w+_held\w* = (.*);", (tmp_path / "output.c").read_text())
-    assert held == ["p_[i][k]", "top_[2]", "none_[0]"]
+    assert held == ["p[i][k]", "top[2]", "none[0]"]
 
 
 def test_a_zero_that_changes_its_sign_is_stored(tmp_path):

@@ -92,6 +92,11 @@ class Scope:
             scope = scope.outer
         return None if scope is None else scope.names[name]
 
+    def variables(self) -> frozenset[str]:
+        """The names in scope that compilers warn of hiding: all but those of functions."""
+        own = frozenset(name for name, each in self.names.items() if each.kind != "function")
+        return own | self.outer.variables() if self.outer else own
+
     def is_type(self, name: str) -> bool:
         found = self.find(name)
         return found is not None and found.kind == "typedef"

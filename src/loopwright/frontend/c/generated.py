@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from loopwright.frontend.c.declarations import ARITHMETIC
 from loopwright.frontend.c.tokens import SourceFile, after
-from loopwright.ir.region import TITLE
+from loopwright.ir.region import HELPERS, TITLE
 
-_OPENING = re.compile(rf"\{{\s*/\*\s*\* {re.escape(TITLE)}")
+_OPENING = re.compile(rf"\{{\s*/\*(?:\s*\*)? {re.escape(TITLE)}")
 _FALLBACK = re.compile(r"if \( ! (lw\d*_)ok \) \{")
 
 
@@ -36,20 +36,29 @@ def generated_blocks(source: SourceFile) -> Iterator[Generated]:
             yield block
 
 
+def helper_sections(source: SourceFile) -> Iterator[tuple[int, int]]:
+    """Where the definitions are that those blocks share."""
+    return (found.span() for found in HELPERS.finditer(source.text))
+
+
 def _block(source: SourceFile, opening: int) -> Generated | None:
     words, end = source.words, after(source.words, opening)
-    texts = [word.text for word in words[:end]]
+    texts = [word.text for word in words]
     at = inner = opening + 1
     while at < end - 1:
         inner, at = at, after(words, at)
     if not (fallback := _FALLBACK.fullmatch(" ".join(texts[inner - 5 : inner + 1]))):
         return None
-    # A variable that later code uses is declared before the block, and set at the end of it.
-    first, last = opening, end - 2
-    while texts[last - 5] == "*" and texts[last - 4].startswith(f"{fallback[1]}out_"):
-        first, last = first - 4, last - 5
+    # A variable that later code uses is set at the end of the block, by way of one before it.
+    first, last, final = opening, end - 2, end - 1
+    while texts[last - 4].startswith(f"{fallback[1]}out_"):
+        # The first releases declared the variable itself there, and set it through a pointer.
+        is_pointer = texts[last - 5] == "*"
+        first, last = first - 4, last - 4 - is_pointer
         while texts[first - 1] in ARITHMETIC:
             first -= 1
+        if not is_pointer and ";" in texts[final + 1 :]:
+            final = texts.index(";", final + 1)
     start, head, tail = (words[at].offset for at in (first, inner, last))
     line = source.line_start(source.line_of(start))
     code = source.line_start(source.line_of(head) + 1), source.line_start(source.line_of(tail))
@@ -60,7 +69,7 @@ def _block(source: SourceFile, opening: int) -> Generated | None:
         indent := _indent(source, words[end - 1].offset), code[0]
     ):
         code = code[0] + len(indent), code[1]
-    return Generated(start if is_inline else line, words[end - 1].offset + 1, code)
+    return Generated(start if is_inline else line, words[final].offset + 1, code)
 
 
 def _indent(source: SourceFile, offset: int) -> str:

@@ -311,6 +311,10 @@ class _Enclosure:
     def _within(self, ends: Interval, least: int, most: int) -> Interval:
         ends = self._named(ends)
         for op, end, limit in (("ge", ends.low, least), ("le", ends.high, most)):
+            source = end.value.dtype if isinstance(end, Cast) else i64
+            low, high = limits(source if source.is_integer else i64)
+            if low >= limit if op == "ge" else high <= limit:
+                continue  # compilers warn of a test that its type decides
             if (test := call(op, end, Const(limit, i64))) != Const(True, bool_):
                 self._conditions[test] = None
         return ends

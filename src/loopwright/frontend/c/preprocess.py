@@ -10,7 +10,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from loopwright.frontend.c.c23 import has_keywords, in_older_c
-from loopwright.frontend.c.generated import Generated, generated_blocks
+from loopwright.frontend.c.generated import Generated, generated_blocks, helper_sections
 from loopwright.frontend.c.tokens import NEWLINE, OPENMP, TOKEN, SourceFile, Token, Word, words_of
 from loopwright.ir.compiler import compiler_command
 from loopwright.ir.errors import Place, SourceError
@@ -113,6 +113,12 @@ class TranslationUnit:
                     bodies.setdefault(name, set()).update(set(rest) - set(parameters))
         return bodies
 
+    @cached_property
+    def like_ours(self) -> frozenset[str]:
+        """The names that begin as those of generated code do."""
+        names = {*(token.text for token in self.tokens), *(name for _, name, _ in self.history)}
+        return frozenset(name for name in names if name[:2] in ("lw", "LW"))
+
     def word(self, tokens: Sequence[Token], at: int) -> Word | None:
         """What the user typed for a token. One from a macro gets the first word of its line."""
         token, source = tokens[at], self.file(tokens[at].file)
@@ -156,7 +162,8 @@ def _preprocessed(
     source: SourceFile, command: tuple[str, ...], flags: tuple[str, ...]
 ) -> TranslationUnit:
     generated = list(generated_blocks(source))
-    source.hide(span for block in generated for span in block.additions)
+    additions = (span for block in generated for span in block.additions)
+    source.hide((*helper_sections(source), *additions))
     text = _without_line_directives(source, 0, len(source.text))
     unit = TranslationUnit(source, command, flags, files={source.name: source}, generated=generated)
     _read(unit, _run(source, text, (*command, *flags, "-dD")))

@@ -176,6 +176,8 @@ class _RegionReader:
             original=self._original(),
             macros=frozenset(self._macros),
             names=frozenset(self._names()),
+            visible=self._location.site.scope.variables(),
+            reserved=unit.like_ours,
             operands=operands,
             defaults=self._defaults(),
             lengths=model.lengths,

@@ -45,6 +45,7 @@ from loopwright.ir.expr import (
     Index,
     Select,
     arrays_read,
+    logical_and,
     logical_not,
     names_in,
     operands,
@@ -239,9 +240,7 @@ class Survey:
                 return (update("max", self._doubt, found.high),)
             code: Code = update("min", ends.low, found.low), update("max", ends.high, found.high)
             if conditions:
-                doubt = reduce(
-                    lambda rest, test: Select(test, rest, _TOO_FAR), conditions, _NO_DOUBT
-                )
+                doubt = Select(reduce(logical_and, conditions), _NO_DOUBT, _TOO_FAR)
                 code += (update("max", self._doubt, doubt),)
             return code
 

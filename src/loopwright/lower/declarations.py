@@ -1,0 +1,28 @@
+"""A scalar is declared where it first gets a value, as people write C."""
+
+from dataclasses import replace
+
+from loopwright.ir.code import Alloc, Assign, Code, Item, map_bodies
+from loopwright.ir.expr import arrays_read
+from loopwright.lower.bands import arrays_used
+from loopwright.lower.job import Lowering
+
+
+def declare_at_first_use(code: Code, job: Lowering) -> Code:
+    made: list[Item | None] = []
+    # The scalars that nothing has used yet, each with the position of its declaration.
+    unused: dict[str, int] = {}
+    for item in code:
+        match item:
+            case Alloc(array, None) if not array.shape and array.role == "local":
+                unused[array.name] = len(made)
+            case Assign(target, value, wraps=False, fits=False) if (
+                target.array in unused and target.array not in arrays_read(value)
+            ):
+                declaration = made[at := unused.pop(target.array)]
+                assert isinstance(declaration, Alloc)
+                made[at], item = None, replace(declaration, initial=value)
+        for name in arrays_used((item,)) & unused.keys() if unused else ():
+            del unused[name]
+        made.append(map_bodies(item, lambda body: declare_at_first_use(body, job)))
+    return tuple(item for item in made if item is not None)
