@@ -150,20 +150,28 @@ class TranslationUnit:
 
 
 def preprocess(
-    path: str, include: Sequence[str], define: Sequence[str], command: Sequence[str] | None = None
+    path: str,
+    include: Sequence[str],
+    define: Sequence[str],
+    command: Sequence[str] | None = None,
+    *,
+    as_built: bool = False,
 ) -> TranslationUnit:
-    """`command` is the compiler with its flags. It runs in the file's folder."""
+    """`command` is the compiler with its flags. It runs in the file's folder.
+
+    Of a block that an earlier run wrote only the original is read, unless the file is `as_built`.
+    """
     flags = (*(f"-I{Path(each).absolute()}" for each in include), *(f"-D{d}" for d in define))
     command = (*compiler_command(), "-fopenmp") if command is None else tuple(command)
-    return _preprocessed(SourceFile(path), command, flags)
+    return _preprocessed(SourceFile(path), command, flags, as_built)
 
 
 def _preprocessed(
-    source: SourceFile, command: tuple[str, ...], flags: tuple[str, ...]
+    source: SourceFile, command: tuple[str, ...], flags: tuple[str, ...], as_built: bool = False
 ) -> TranslationUnit:
-    generated = list(generated_blocks(source))
+    generated = [] if as_built else list(generated_blocks(source))
     additions = (span for block in generated for span in block.additions)
-    source.hide((*helper_sections(source), *additions))
+    source.hide(() if as_built else (*helper_sections(source), *additions))
     text = _without_line_directives(source, 0, len(source.text))
     unit = TranslationUnit(source, command, flags, files={source.name: source}, generated=generated)
     _read(unit, _run(source, text, (*command, *flags, "-dD")))
