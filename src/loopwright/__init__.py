@@ -70,10 +70,12 @@ if TYPE_CHECKING:
         LoopwrightError,
         Mismatch,
         NotApplicable,
+        ParallelWarning,
         ScheduleError,
         SourceError,
         UnprovenSchedule,
         Witness,
+        WrapWarning,
     )
     from loopwright.ir.intrinsics import intrinsic
     from loopwright.ir.target import Target
@@ -123,6 +125,7 @@ __all__ = [
     "LoopwrightError",
     "Mismatch",
     "NotApplicable",
+    "ParallelWarning",
     "Schedule",
     "ScheduleError",
     "ScheduleRule",
@@ -130,6 +133,7 @@ __all__ = [
     "Target",
     "UnprovenSchedule",
     "Witness",
+    "WrapWarning",
     "abs",
     "acos",
     "asin",

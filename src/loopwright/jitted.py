@@ -15,6 +15,7 @@ from loopwright.fallback import report
 from loopwright.fallback.mixture import Mixtures, follows
 from loopwright.frontend.kernel import Kernel
 from loopwright.frontend.python.kernel import plain_function
+from loopwright.frontend.python.numba.objects import for_numba
 from loopwright.frontend.python.numba.options import Semantics, fp_of, semantics_of
 from loopwright.frontend.python.numba.signatures import is_signature
 from loopwright.frontend.python.source import read
@@ -50,6 +51,7 @@ class Jitted(Wrapper):
         self._options, self._semantics = options, options.semantics
         self.fp, self.tune = options.fp, options.tune
         self._specialisations, self._mixtures = _compilations(options)
+        self._under_numba: Any = None
         self._binder: tuple[CodeType, Any] | None = None
         self._driver: tuple[CodeType, FunctionType] | None = None
         # Calls in a row that machine code could not make, and how many more are not offered to it.
@@ -76,7 +78,9 @@ class Jitted(Wrapper):
         except Unfit as reason:
             blockers = reason.blockers if isinstance(reason, Refused) else ()
         if blockers and not self._has_warned:
-            warnings.warn(report.warning(function.__qualname__, blockers), stacklevel=2)
+            warnings.warn(
+                report.warning(function.__qualname__, blockers, self._semantics), stacklevel=2
+            )
             self._has_warned = True
         self._misses += 1
         self._skips = min(max(self._misses - _PATIENCE, 0) * 8, _MOST_SKIPS) if blockers else 0
@@ -85,7 +89,8 @@ class Jitted(Wrapper):
     def _in_cpython(self) -> FunctionType:
         function, known = self._function, self._driver
         if known is None or known[0] is not function.__code__ or not follows(known[1], function):
-            mixture = self._mixtures.of(function) if self._options.fallback else None
+            is_mixed = self._options.fallback or self._semantics.numba_types
+            mixture = self._mixtures.of(function) if is_mixed else None
             driver = mixture.bound(function, self) if mixture else function
             known = self._driver = function.__code__, driver
         return known[1]
@@ -112,6 +117,13 @@ class Jitted(Wrapper):
             return "\n".join([head, *_explained(forecast)])
         self._in_cpython()
         return "\n".join([head, *lines, *report.nest_reports(self._mixtures)])
+
+    @property
+    def _numba_type_(self) -> Any:
+        """Numba asks for this when a function that it still compiles calls this one."""
+        if self._under_numba is None:
+            self._under_numba = for_numba(self._function, self._semantics, self.fp)
+        return self._under_numba._numba_type_
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
         return self if instance is None else MethodType(self, instance)

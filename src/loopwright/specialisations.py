@@ -24,12 +24,13 @@ from loopwright.frontend.python.transposed import crossings, transposed
 from loopwright.frontend.python.values import UNBOUND, Static, arrays_in
 from loopwright.frontend.python.windows import Overlaps, as_windows
 from loopwright.ir.affine import all_of, conjuncts
-from loopwright.ir.errors import Blocker, ScheduleError, SourceError, Unfit
+from loopwright.ir.errors import Blocker, Place, ScheduleError, SourceError, Unfit
 from loopwright.ir.process import deep
 from loopwright.ir.program import Extent, Program
 from loopwright.ir.returned import Returned
 from loopwright.ir.sizes import evaluate
 from loopwright.ir.types import FpMode
+from loopwright.notices import issue, notices
 from loopwright.runtime import cache
 from loopwright.runtime.arguments import overlapping
 from loopwright.runtime.bridge import DECLINED, bridge
@@ -182,6 +183,7 @@ class Specialisations:
         self._translations, self.most_translations = 0, sys.maxsize
         # Of the latest call that C could not make at once.
         self._latest: tuple[Program, dict[str, Order], Sizes, list[str]] | None = None
+        self._warned: set[Place] = set()
         self._specialisations: list[_Specialisation] = []
         self._schedules: dict[Program, Schedule] = {}
         self._recent: dict[object, list[_Recent]] = {}
@@ -455,8 +457,14 @@ class Specialisations:
         # What is tuned follows its record, which may change.
         key = None if self._tunes else key_of(source, orders, self._fp)
         contract, log = cache.remembered(key, scheduled)
+        translation, schedule = (
+            specialisation.translation,
+            partial(self._arranged, source, orders, values),
+        )
+        of_pranges = key and f"{key} {translation.pranges}" if translation.pranges else None
+        issue(cache.remembered(of_pranges, partial(notices, translation, schedule)), self._warned)
         code = MachineCode(BuildOptions(self._fp, log, key=key))
-        return Compiled(source, contract, code, orders, specialisation.find)
+        return Compiled(source, contract, code, orders, specialisation.find, translation.packing)
 
 
 _ALL_SPECIALISATIONS: weakref.WeakSet[Specialisations] = weakref.WeakSet()

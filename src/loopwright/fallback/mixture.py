@@ -18,6 +18,7 @@ from weakref import WeakKeyDictionary
 from loopwright.fallback.crossing import Crossing
 from loopwright.fallback.helpers import HelperCalls
 from loopwright.fallback.liveness import read_names
+from loopwright.fallback.numba_types import with_numba_types
 from loopwright.fallback.outlining import placed
 from loopwright.fallback.rewriting import DRIVER, GLOBALS, ITSELF, Rewriter
 from loopwright.frontend.python.numba.options import Semantics
@@ -63,7 +64,7 @@ class Mixtures:
     @deep
     def _add(self, function: FunctionType, semantics: Semantics) -> Mixture:
         of_helper = functools.partial(self._of_helper, function.__module__)
-        of_fragments = replace(semantics, signatures=())
+        of_fragments = replace(semantics, python_numbers=False, signatures=())
         mixture = Mixture(function.__code__)
         # CPython limits the depth of blocks, and we have added some.
         with suppress(SourceError, SyntaxError, RecursionError):
@@ -91,14 +92,17 @@ class Mixture:
         self._drivers: WeakKeyDictionary[FunctionType, FunctionType] = WeakKeyDictionary()
 
     def adopt(self, source: Source, rewriter: Rewriter) -> None:
-        if not rewriter.has_changed:
+        body, names = rewriter.body, rewriter.names
+        if source.semantics.numba_types:
+            body, names = with_numba_types(source, body, names)
+        elif not rewriter.has_changed:
             return
-        added = [*rewriter.names, GLOBALS, ITSELF, DRIVER]
-        code = _compiled(source, rewriter.body, added)
+        added = [*names, GLOBALS, ITSELF, DRIVER]
+        code = _compiled(source, body, added)
         if {*code.co_freevars} - {*added} == {*self.original.co_freevars}:
             self._code, self.crossings = code, rewriter.crossings
             self._calls = [v for v in rewriter.names.values() if isinstance(v, HelperCalls)]
-            self._cells = {name: CellType(value) for name, value in rewriter.names.items()}
+            self._cells = {name: CellType(value) for name, value in names.items()}
 
     @property
     def is_rewritten(self) -> bool:

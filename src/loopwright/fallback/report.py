@@ -6,16 +6,22 @@ from collections.abc import Iterator, Sequence
 from loopwright.explain.versions import call_report
 from loopwright.fallback.crossing import Crossing, FormulaCrossing
 from loopwright.fallback.mixture import Mixtures
+from loopwright.frontend.python.numba.options import Semantics
 from loopwright.ir.errors import Blocker, FallbackWarning
 
 
-def warning(name: str, blockers: Sequence[Blocker]) -> FallbackWarning:
+def warning(name: str, blockers: Sequence[Blocker], semantics: Semantics) -> FallbackWarning:
     lines = [
         f"`{name}` cannot be compiled whole. These parts run in CPython:",
         *(f"  {each}" for each in blockers),
         f"The nests between them are compiled where that pays. After a call, `{name}.explain(...)` "
         "tells which were.",
     ]
+    if semantics.numba_types:
+        lines.append(
+            "In CPython, operators follow Numba's rules. Functions such as `np.sqrt` follow their "
+            "own, and a variable does not widen to the type that another path gives it."
+        )
     return FallbackWarning("\n".join(lines), blockers)
 
 

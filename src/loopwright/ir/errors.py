@@ -197,6 +197,14 @@ class CompileError(LoopwrightError):
     """The C toolchain failed or is missing."""
 
 
+class ParallelWarning(UserWarning):
+    """A `prange` under `parallel=True` runs on one thread."""
+
+
+class WrapWarning(UserWarning):
+    """A running total is kept in a narrow integer, as in CPython, and may wrap."""
+
+
 class Unfit(ValueError):
     """Machine code cannot make this call, though the source might. Nothing has been written."""
 

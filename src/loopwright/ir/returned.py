@@ -5,7 +5,8 @@ None of this concerns a schedule. The loader applies it once the kernel has run.
 
 from __future__ import annotations
 
-from typing import Literal, TypeAlias
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias
 
 from loopwright.ir.affine import Affine
 from loopwright.ir.expr import Expr
@@ -71,3 +72,38 @@ class Returned:
     layouts: tuple[tuple[str, Steps], ...] = ()
     # The integers from data that views mention as they do sizes, and the results that hold them.
     integers: tuple[tuple[str, str], ...] = ()
+
+
+@frozen
+class Packed:
+    """A `tuple`, a `list` or a named tuple. Its parts are others, results by their numbers, or
+    constants."""
+
+    kind: type
+    parts: tuple[Packed | NoneIf | int | str | None, ...]
+
+    def __call__(self, results: Sequence[Any]) -> Any:
+        parts = [
+            results[part] if isinstance(part, int) else part(results) if callable(part) else part
+            for part in self.parts
+        ]
+        return parts if self.kind is list else tuple.__new__(self.kind, parts)
+
+
+@frozen
+class NoneIf:
+    """None if the result numbered `flag` is true, and else the result after that."""
+
+    flag: int
+
+    def __call__(self, results: Sequence[Any]) -> Any:
+        return None if results[self.flag] else results[self.flag + 1]
+
+
+@frozen
+class Packing:
+    """What a caller of `lw.jit` gets in the place of a tuple of results."""
+
+    shape: Packed | NoneIf | None = None
+    # Numbers come as Python's own, and not as NumPy's.
+    python_numbers: bool = False

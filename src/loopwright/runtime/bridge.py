@@ -50,13 +50,13 @@ class ArgumentRecord(Structure):
 
 
 class ResultRecord(Structure):
-    _fields_ = (("dtype", py_object), *_fields(c_int64, "slot rank"))
+    _fields_ = (("dtype", py_object), *_fields(c_int64, "slot rank form"))
 
 
 class EntryRecord(Structure):
     _fields_ = (
         ("kernel", POINTER(KernelRecord)),
-        *_fields(py_object, "find fail"),
+        *_fields(py_object, "find fail pack"),
         *_fields(c_int64, "slot_count argument_count result_count extent_count"),
         *_fields(c_int64, "return_count returns_tuple"),
         ("slots", POINTER(c_int64)),

@@ -19,6 +19,8 @@ extern char *PyBytes_AsString(Object);
 extern long long PyLong_AsLongLong(Object);
 extern unsigned long long PyLong_AsUnsignedLongLongMask(Object);
 extern double PyFloat_AsDouble(Object);
+extern Object PyFloat_FromDouble(double), PyComplex_FromDoubles(double, double);
+extern Object PyBool_FromLong(long), PyLong_FromUnsignedLong(unsigned long);
 enum { METH_FASTCALL = 0x80 };
 
 /* What follows the head of an ndarray: `PyArrayObject_fields`, which is part of NumPy's ABI. */
@@ -53,11 +55,12 @@ typedef struct {
   const Axis *axes;
 } Argument;
 
-typedef struct { Object dtype; int64_t slot, rank; } Result;
+/* A number with a `form` is returned as one of Python's own. */
+typedef struct { Object dtype; int64_t slot, rank, form; } Result;
 
 typedef struct {
   const Kernel *kernel;
-  Object find, fail;
+  Object find, fail, pack;
   int64_t slot_count, argument_count, result_count, extent_count, return_count, returns_tuple;
   const Slot *slots;
   const Argument *arguments;
@@ -162,12 +165,23 @@ static int takes_all(const Entry *entry, Object values, Slot *slots) {
 }
 
 /* Room for a scalar of any type. */
-typedef struct { _Alignas(16) char bytes[16]; } Cell;
+typedef union { _Alignas(16) char bytes[16]; long integer; double parts[2]; } Cell;
+
+static Object number(const Result *result, Cell *cell) {
+  switch (result->form) {
+    case 'b': return PyBool_FromLong(cell->bytes[0]);
+    case 'i': return PyLong_FromLong(cell->integer);
+    case 'u': return PyLong_FromUnsignedLong((unsigned long)cell->integer);
+    case 'f': return PyFloat_FromDouble(cell->parts[0]);
+    case 'c': return PyComplex_FromDoubles(cell->parts[0], cell->parts[1]);
+  }
+  return PYTHON.scalar(cell, result->dtype, 0);
+}
 
 static Object output(const Entry *entry, int64_t at, Object values, Object *made, Cell *cells) {
   if (at < entry->argument_count) return owned(PyTuple_GetItem(values, at));
   at -= entry->argument_count;
-  return made[at] ? owned(made[at]) : PYTHON.scalar(&cells[at], entry->results[at].dtype, 0);
+  return made[at] ? owned(made[at]) : number(&entry->results[at], &cells[at]);
 }
 
 static Object returned(const Entry *entry, Object values, Object *made, Cell *cells) {
@@ -180,7 +194,9 @@ static Object returned(const Entry *entry, Object values, Object *made, Cell *ce
     if (!part) return Py_DecRef(all), (Object)0;
     PyTuple_SetItem(all, n, part);
   }
-  return all;
+  if (!all || !entry->pack) return all;
+  const Object packed = PyObject_CallFunctionObjArgs(entry->pack, all, (Object)0);
+  return Py_DecRef(all), packed;
 }
 
 /* What the call returns, or NULL if it raises. `declined` comes without a reference. */

@@ -12,6 +12,7 @@ import numpy as np
 
 from loopwright.emit.signature import FormalParameter
 from loopwright.ir.program import Extent, Program
+from loopwright.ir.returned import Packing
 from loopwright.ir.sizes import LARGEST_SIZE
 from loopwright.ir.types import bool_
 from loopwright.runtime.arguments import NDArray, passed_rank
@@ -69,6 +70,7 @@ class EntryMaker:
         parameters: Sequence[FormalParameter],
         failure: Callable[[int], Exception],
         find: Callable[..., Any] | None,
+        packing: Packing,
     ) -> None:
         """`find` gives the program's arguments, from a function and its own."""
         self._program, self._parameters, self._failure, self._find = (
@@ -77,6 +79,7 @@ class EntryMaker:
             failure,
             find,
         )
+        self._packing = packing
         self._slots = {parameter.name: slot for slot, parameter in enumerate(parameters)}
         self._results = [array for array in program.arrays if array.role == "result"]
         self._made: dict[object, Entry] = {}
@@ -170,7 +173,11 @@ class EntryMaker:
         returns = (program.returns,) if isinstance(program.returns, str) else program.returns
         slots = [*[0] * len(self._parameters), *strides]
         arguments = (ArgumentRecord(*e[:-1], _table(AxisRecord, e.axes)) for e in wanted)
-        made = ((a.dtype.numpy, self._slots[a.name], len(a.shape)) for a in results)
+        is_plain = self._packing.python_numbers
+        made = (
+            (a.dtype.numpy, self._slots[a.name], len(a.shape), ord(a.dtype.numpy.kind) * is_plain)
+            for a in results
+        )
         failure = self._failure
 
         def fail(status: int) -> None:
@@ -192,6 +199,8 @@ class EntryMaker:
         )
         if self._find is not None:
             record.find = self._find
+        if self._packing.shape is not None:
+            record.pack = self._packing.shape
         return Entry(ctypes.addressof(record), record)
 
 

@@ -17,6 +17,7 @@ from loopwright.ir.affine import FALSE, affine
 from loopwright.ir.errors import Unfit
 from loopwright.ir.printer import format_statement
 from loopwright.ir.program import Program
+from loopwright.ir.returned import Packing
 from loopwright.ir.types import DType, FpMode, i64
 from loopwright.poly.arithmetic import implies
 from loopwright.runtime.arguments import (
@@ -38,6 +39,7 @@ from loopwright.runtime.results import Order, Viewer
 from loopwright.runtime.strides import ContiguousCopy, dense_copy, new_array
 
 _REMEMBERED_SHAPES = 256
+_UNPACKED = Packing()
 
 
 def load(program: Program, fp: FpMode, comment: str = "", *, flags: Sequence[str] = ()) -> Compiled:
@@ -107,6 +109,7 @@ class Compiled:
         code: MachineCode,
         orders: Mapping[str, Order] = {},
         find: Callable[..., Any] | None = None,
+        packing: Packing = _UNPACKED,
     ) -> None:
         self.__name__ = program.name
         # For parameters that a call may leave out.
@@ -120,7 +123,8 @@ class Compiled:
         self._plans: dict[object, _Plan] = {}
         failure = functools.partial(_failure, program, contract.program)
         self._failure, self._entries = failure, Entries()
-        self._entry_maker = EntryMaker(program, self._parameters, failure, find)
+        self._entry_maker = EntryMaker(program, self._parameters, failure, find, packing)
+        self._packing = packing
         arguments = [self._argument(*each) for each in enumerate(program.parameters)]
         self._arrays = [each for each in arguments if each.rank is not None]
         self._numbers = [each for each in arguments if each.rank is None]
@@ -331,11 +335,15 @@ class Compiled:
         returned = []
         for at in self._returned:
             value = outputs[at]
-            returned.append(value if at < len(values) or value.ndim else value[()])
+            if at >= len(values) and not value.ndim:
+                value = value.item() if self._packing.python_numbers else value[()]
+            returned.append(value)
         if views := self._program.returned.views:
             arrays = dict(zip(self._outputs, outputs, strict=True))
             viewer, pairs = plan.viewer.after(arrays), zip(views, returned, strict=True)
             returned = [viewer.view(view, arrays) if view else value for view, value in pairs]
+        if self._packing.shape is not None:
+            return self._packing.shape(returned)
         return returned[0] if isinstance(self._program.returns, str) else tuple(returned)
 
 

@@ -188,14 +188,14 @@ def test_a_bare_return_skips_later_stores(agrees):
     agrees(f, (A([1, -1, 2]),), (A([1, 2]),))
 
 
-def test_falling_off_the_end_beside_a_number_is_refused(translation):
+def test_a_kernel_cannot_return_a_number_or_none(translation):
     def f(a):
         for x in a:
             if x:
                 return x
         return None
 
-    with pytest.raises(SourceError, match="None on"):
+    with pytest.raises(SourceError, match="a number or None"):
         translation(f, A([1]))
 
 

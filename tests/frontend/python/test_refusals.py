@@ -25,7 +25,7 @@ def module_of(path):
     ("body", "reason"),
     [
         ("«yield a", "`yield` is not supported"),
-        ("a[0] = sum(«[x for x in a])", "a list comprehension"),
+        ("a[0] = sum(«[x for x in a])", "64 items or fewer"),
         ("«print(a)", "calling `print` is not supported"),
         ("a[:] = «np.sort(a)", "calling `np.sort` is not supported"),
         ("a[0] = «random.random()", "calling `random.random`"),
@@ -47,7 +47,7 @@ def module_of(path):
         ("for x in a:\n  a[0] = «t", "`t` is not defined"),
         ("for x in a:\n  t = «t + x", "`t` is read before it is assigned"),
         ("t = «a if k else 0.0", "on one path and a number"),
-        ("t = None\nfor x in a:\n  if «t is None: t = x", "changes from None to a number"),
+        ("t = ()\nfor x in a:\n  t = len(«t)", "changes from a sequence of 0 to a number"),
         ("t = g[0]\nfor x in a:\n  t = «t * x", "changes from a 1-dimensional array of f32"),
         ("s = 0.0\nfor x in a: s += x\nreturn «g * s", "may be f32 or f64"),
         ("for i in range(k):\n  «a[0] = 1.0\n  a = a + 1", "another name shares its memory"),

@@ -17,9 +17,11 @@ from loopwright.frontend.python.scalars import (
 )
 from loopwright.frontend.python.sizes import is_unwieldy, names_in
 from loopwright.frontend.python.values import (
+    NONE,
     Either,
     Function,
     Masked,
+    Maybe,
     Number,
     Scalar,
     Shape,
@@ -354,8 +356,14 @@ def settle_number(b: Builder, number: Number) -> Number:
 
 def pick(b: Builder, test: Expr, then: Value, otherwise: Value) -> Value:
     """`then if test else otherwise`. If the two are views, `test` must keep its value."""
+    if NONE in (then, otherwise) or isinstance(then, Maybe) != isinstance(otherwise, Maybe):
+        given = (each[1] if isinstance(each, Maybe) else each for each in (then, otherwise))
+        if number := next((each for each in given if isinstance(each, Scalar | Either)), None):
+            then, otherwise = (Maybe.of(each, next(leaves(number))) for each in (then, otherwise))
     match then, otherwise:
-        case tuple(), tuple() if len(then) == len(otherwise):
+        case tuple(), tuple() if len(then) == len(otherwise) and (
+            isinstance(then, Maybe) == isinstance(otherwise, Maybe)
+        ):
             kind = joined_kind(type(then), type(otherwise))
             return kind(map(partial(pick, b, test), then, otherwise))
         case _ if then == otherwise:

@@ -1,22 +1,46 @@
 """Calls of Python functions, which are inlined."""
 
 import ast
+import contextlib
 import inspect
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from types import FunctionType, MethodType
+from typing import Any
 
 from loopwright.frontend.python.arrays import settle
 from loopwright.frontend.python.expressions import ExpressionTranslator, written_by
 from loopwright.frontend.python.fragments import encoded
 from loopwright.frontend.python.frame import Frame, Unassigned
+from loopwright.frontend.python.lists import unshared_lists
+from loopwright.frontend.python.numba.declared import (
+    as_declared,
+    chosen_signature,
+    for_python,
+    require_one_type,
+)
+from loopwright.frontend.python.numba.kernels import stencil, vectorized
+from loopwright.frontend.python.numba.objects import (
+    numba_class,
+    numba_name,
+    numba_type,
+    overloads_of,
+)
+from loopwright.frontend.python.numba.options import Semantics
+from loopwright.frontend.python.numba.scalars import typed
 from loopwright.frontend.python.outside import Environment
 from loopwright.frontend.python.source import Source, read
 from loopwright.frontend.python.statements import StatementTranslator
 from loopwright.frontend.python.survey import Survey
-from loopwright.frontend.python.syntax import assigned_names, function_body, own_nodes, unsupported
+from loopwright.frontend.python.syntax import (
+    assigned_names,
+    function_body,
+    own_nodes,
+    parameter_names,
+    unsupported,
+)
 from loopwright.frontend.python.values import (
     Function,
     Static,
@@ -53,7 +77,17 @@ class Inliner:
         b, tree = frame.b, frame.source.tree
         body, result = function_body(tree)
         frame.own_names = frozenset((*arguments, *assigned_names(*body)))
+        frame.lists = {n: e for n, e in unshared_lists(body, result).items() if n not in arguments}
+        semantics, declared = frame.source.semantics, None
         with b.at(tree, frame.source):
+            if semantics.signatures:
+                given = tuple(arguments[name] for name in parameter_names(tree))
+                declared = chosen_signature(
+                    semantics.signatures, given, frame.source.function.__name__
+                )
+                pairs = zip(parameter_names(tree), declared.parameters, strict=True)
+                converted = {name: as_declared(b, arguments[name], each) for name, each in pairs}
+                arguments = {**arguments, **converted}
             for node in own_nodes(*body, result):
                 if isinstance(node, ast.Yield | ast.YieldFrom | ast.Global | ast.Nonlocal):
                     with b.at(node):
@@ -62,6 +96,7 @@ class Inliner:
                 # That function may read them after the caller has gone on.
                 arguments = {name: settle(b, value) for name, value in arguments.items()}
             substituted = self._substitutable(frame, arguments)
+            frame.clear_doubtful()
             for name, value in arguments.items():
                 if not (isinstance(value, Static) and isinstance(value.value, Unbound)):
                     frame.bind(name, value, "substituted" if name in substituted else "passed")
@@ -72,7 +107,8 @@ class Inliner:
                 if frame.caller is None and frame.source.outputs:
                     value = encoded(frame, frame.source.outputs, arguments)
                 else:
-                    value = evaluator.value(result)
+                    value = evaluator.value_or_none(result)
+                value = as_declared(b, value, declared.result) if declared else value
             b.code += code
         if written_by(code) & arrays_in(*expressions(tuple(arguments[n] for n in substituted))):
             b.findings.note("changes its arguments", frame.path)
@@ -104,15 +140,58 @@ class Inliner:
             return method and Function(
                 method.call, (self._outside.attribute(function, "__self__"),)
             )
+        member = self._outside.member
         if isinstance(function, Wrapper):
-            function = self._outside.member(function, "py_func")
-        if not isinstance(function, FunctionType):
+            return self._outer(member(function, "py_func"), member(function, "_semantics"))
+        if numba_class(function) is not None:
+            return self._under_numba(caller, function)
+        if not isinstance(function, FunctionType) or numba_name(function):
             return None
         if (function.__module__ or "").partition(".")[0] == "numpy":
             return None
+        inherited = caller.source.semantics.inherited
+        if inherited.numba_types and (overloads := [*overloads_of(function)]):
+            return Function(partial(self._call_overloaded, overloads, inherited))
+        return self._outer(function, inherited)
+
+    def _outer(self, function: FunctionType, semantics: Semantics) -> Function:
         self._outside.captures.definition(function)
         signature = inspect.signature(function, follow_wrapped=False)
-        return Function(partial(self._call_outside, function, signature))
+        return Function(partial(self._call_outside, function, semantics, signature))
+
+    def _under_numba(self, caller: Frame, helper: Any) -> Function | None:
+        """One that has a decorator of Numba's."""
+        b, captures, member = caller.b, self._outside.captures, self._outside.member
+        match numba_class(helper):
+            case "CPUDispatcher":
+                semantics = captures.read("dispatcher_semantics({})", captures.origin(helper)).value
+                return self._outer(member(helper, "py_func"), semantics)
+            case "DUFunc":
+                semantics = captures.read("ufunc_semantics({})", captures.origin(helper)).value
+                each = self._outer(member(member(helper, "_dispatcher"), "py_func"), semantics)
+                return Function(partial(vectorized, b, each.call, semantics.signatures))
+            case "StencilFunc":
+                function = member(member(member(helper, "kernel_ir"), "func_id"), "func")
+                captures.read("repr({}.options)", captures.origin(helper))
+                each = self._outer(function, Semantics(numba_types=True))
+                parts = b, each.call, inspect.signature(function), helper.options
+                return Function(partial(stencil, *parts, lambda: (caller.path, b.node)))
+        return None
+
+    def _call_overloaded(
+        self, overloads: list[FunctionType], semantics: Semantics, /, *args: Value, **named: Value
+    ) -> Value:
+        """Its own code may be a stub. Each overload gives the code for some types, or None."""
+        types = {name: numba_type(typed(value)) for name, value in named.items()}
+        for overload in overloads:
+            self._outside.captures.definition(overload)
+            with contextlib.suppress(Exception):
+                found = overload(*(numba_type(typed(each)) for each in args), **types)
+                if isinstance(found, FunctionType):
+                    break
+        else:
+            raise SourceError(f"no overload takes the arguments of {self._frames[-1].b.subject}")
+        return self._outer(found, semantics).call(*args, **named)
 
     def _nested(self, enclosing: Frame, tree: ast.FunctionDef | ast.Lambda) -> Function:
         given = tree.args
@@ -120,15 +199,28 @@ class Inliner:
             raise SourceError("a function inside a kernel can only have plain parameters")
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
         listed = [inspect.Parameter(each.arg, kind) for each in given.posonlyargs + given.args]
-        source = replace(enclosing.source, tree=tree)
+        source = replace(
+            enclosing.source, tree=tree, semantics=enclosing.source.semantics.inherited
+        )
         return Function(partial(self._call, source, inspect.Signature(listed), enclosing))
 
     def _call_outside(
-        self, function: FunctionType, signature: inspect.Signature, /, *args: Value, **named: Value
+        self,
+        function: FunctionType,
+        semantics: Semantics,
+        signature: inspect.Signature,
+        /,
+        *args: Value,
+        **named: Value,
     ) -> Value:
         b = self._frames[-1].b
+        is_from_python = semantics.numba_types and not b.source.semantics.numba_types
+        if is_from_python:
+            require_one_type(b, (*args, *named.values()))
         try:
-            return self._call(read(function), signature, None, *args, **named)
+            source = replace(read(function), semantics=semantics)
+            result = self._call(source, signature, None, *args, **named)
+            return for_python(result) if is_from_python else result
         except SourceError as error:
             if error.place is None or error.place.file == b.source.file:
                 raise

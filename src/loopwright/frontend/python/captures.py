@@ -15,6 +15,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from loopwright.frontend.python.library.registry import FUNCTIONS
+from loopwright.frontend.python.numba.options import (
+    Semantics,
+    dispatcher_semantics,
+    ufunc_semantics,
+)
 from loopwright.ir.errors import SourceError
 from loopwright.ir.intrinsics import for_callable
 from loopwright.ir.types import DType
@@ -26,7 +31,7 @@ Path: TypeAlias = Hashable
 Finder: TypeAlias = Callable[[FunctionType, Sequence[Any]], tuple[Any, ...] | None]
 
 _GLOBAL = "{0}.__globals__[{1}] if {1} in {0}.__globals__ else BUILTINS.get({1}, MISSING)"
-_BY_VALUE = Number, np.generic, str, range, CodeType, NoneType
+_BY_VALUE = Number, np.generic, str, range, CodeType, NoneType, Semantics
 _BY_IDENTITY = ModuleType | type | np.dtype | DType | np.ufunc
 
 
@@ -76,6 +81,8 @@ _HELPERS = {
     "BUILTINS": vars(builtins),
     "contents": contents,
     "adopted": _adopted,
+    "dispatcher_semantics": dispatcher_semantics,
+    "ufunc_semantics": ufunc_semantics,
 }
 
 

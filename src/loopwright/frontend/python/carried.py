@@ -24,7 +24,13 @@ from loopwright.frontend.python.frame import (
     sort_of,
 )
 from loopwright.frontend.python.stores import overwrite
-from loopwright.frontend.python.syntax import assigned_names, exchanges, updated_names
+from loopwright.frontend.python.syntax import (
+    assigned_names,
+    changed_list,
+    exchanges,
+    own_nodes,
+    updated_names,
+)
 from loopwright.frontend.python.values import Function, Items, Tensor, arms, arrays_in, joined_kind
 from loopwright.ir import code as ir
 from loopwright.ir.affine import FALSE, Affine, var
@@ -46,6 +52,8 @@ class CarriedVariables:
         self._frame, self._b = frame, frame.b
         self._loop, self._items, self._iterator = loop, items, iterator
         self._roots = [name for name in assigned_names(loop) if not self._only_updated(name)]
+        changed = dict.fromkeys(filter(None, map(changed_list, own_nodes(loop))))
+        self._roots += [name for name in changed if frame.holds_list(name)]
         self._site = frame.path, loop, inner
         self._exchanges = {} if inner else exchanges(loop)
         self._entry = dict(frame.variables)
@@ -67,7 +75,13 @@ class CarriedVariables:
         return list(dict.fromkeys((*self._roots, *parts)))
 
     def _key(self, what: str, name: str) -> tuple[Hashable, ...]:
-        return what, self._site, name
+        # What was found while None and numbers were kept apart no longer holds.
+        return what, self._site, name, self._frame.maybe_like(name)
+
+    def _unusable(self, reason: str, state: State | None) -> Unusable:
+        """An array may have its last type after one iteration, and a list may stay short."""
+        remedy = "unrolled" if isinstance(state, CompoundState) else "peeled"
+        return Unusable(reason, ((remedy, self._site[:2]),))
 
     @property
     def _first(self) -> Holds:
@@ -133,7 +147,8 @@ class CarriedVariables:
         later = later if b.findings.get(*self._key("unbound", name)) else FALSE
         if entry is None or isinstance(entry.state, NumberState):
             if others:
-                return Binding(Unusable(f"the previous iteration leaves {others[0]} in it"))
+                reason = f"the previous iteration leaves {others[0]} in it"
+                return Binding(self._unusable(reason, entry.state) if entry else Unusable(reason))
             if forms:
                 return self._frame.joined(
                     name, self._first, entry, Binding(NumberState.of(forms), later)
@@ -144,7 +159,8 @@ class CarriedVariables:
         others = [other for other in others if other != sort_of(entry.state)]
         if forms or others:
             now = others[0] if not forms else "a number"
-            return Binding(Unusable(f"it changes from {sort_of(entry.state)} to {now} in a loop"))
+            reason = f"it changes from {sort_of(entry.state)} to {now} in a loop"
+            return Binding(self._unusable(reason, entry.state))
         if name in self._homes:
             return replace(entry, state=self._homes[name])
         if isinstance(entry.state, Tensor | UnstoredArray):
@@ -273,7 +289,10 @@ class CarriedVariables:
             left = frame.outliving(binding, last, gone)
             if entry and isinstance(state, Items | Function) and entry.state == state:
                 left = replace(left, state=state)
-            frame.variables[name] = frame.joined(name, ran, left, entry)
+            joined = frame.joined(name, ran, left, entry)
+            if entry and isinstance(joined.state, Unusable):
+                joined = Binding(self._unusable(joined.state.reason, entry.state), joined.unbound)
+            frame.variables[name] = joined
 
     def _left_over(self, array: UnstoredArray) -> State:
         """An array that the last iteration made."""

@@ -14,6 +14,8 @@ from functools import partial
 
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.code_builder import OptionalStore
+from loopwright.frontend.python.numba.conversions import unified
+from loopwright.frontend.python.numba.scalars import as_type
 from loopwright.frontend.python.scalars import (
     call,
     common_type,
@@ -94,10 +96,14 @@ def _direct(forms: tuple[NumberType, ...], known: Expr | None) -> Scalar | None:
 
 
 class NumberStorage:
-    """The storage of one variable."""
+    """The storage of one variable. If it `unifies`, as Numba's do, then where paths meet it has one
+    type for the values of all of them."""
 
-    def __init__(self, b: Builder, key: Hashable, name: str, *, users: bool) -> None:
+    def __init__(
+        self, b: Builder, key: Hashable, name: str, *, users: bool, unifies: bool = False
+    ) -> None:
         self._b, self._key, self._name, self._users = b, key, name, users
+        self._unifies = unifies
         self._cells: dict[DType | None, Cell] = {}
 
     @property
@@ -132,6 +138,8 @@ class NumberStorage:
 
     def read(self, held: NumberState) -> Value:
         number = self._number(held)
+        if self._unifies:
+            return as_type(number, unified(form.dtype for form in held.forms))
         return boxed(number) if self._b.findings.get("boxed", self._key) else number
 
     def _number(self, held: NumberState) -> Number:
@@ -165,6 +173,9 @@ class NumberStorage:
         if len(held.forms) > 1:
             for form in held.forms:
                 self._b.findings.note("types", self._key, item=NumberType(form.dtype, form.weak))
+            if self._unifies:
+                common = NumberType(unified(form.dtype for form in held.forms), False)
+                self._b.findings.note("types", self._key, item=common)
         return held
 
     def _partners(self) -> list[NumberType]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Container, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from itertools import count
@@ -31,7 +31,7 @@ from loopwright.ir.affine import (
     all_of,
     var,
 )
-from loopwright.ir.code import Assign, Block, Exit, For, If, Item, Let, While
+from loopwright.ir.code import Assign, Block, Code, Exit, For, If, Item, Let, While, map_bodies
 from loopwright.ir.errors import Place, SourceError
 from loopwright.ir.expr import Access, Const, Expr, Holds, arrays_read
 from loopwright.ir.program import Array, Raises
@@ -64,6 +64,17 @@ class OptionalStore(Assign):
     kept: bool = False
 
 
+def reordering(code: Code, totals: Container[str] | None) -> Code:
+    """`code` with leave to reorder its updates of `totals`, or for None all of them."""
+
+    def marked(item: Item) -> Item:
+        if isinstance(item, Assign) and (totals is None or item.target.array in totals):
+            return replace(item, reorders=True)
+        return map_bodies(item, lambda body: reordering(body, totals))
+
+    return tuple(map(marked, code))
+
+
 class CodeBuilder:
     def __init__(
         self,
@@ -92,6 +103,13 @@ class CodeBuilder:
         self.fp: FpMode = "strict"
         # Whether long sums get a wider total or blocks.
         self.accurate = True
+        # The loops that are meant to get threads, and whether the code is inside one.
+        self.pranges: dict[Place, None] = {}
+        self.in_prange = False
+        # See `numba/division.py`.
+        self.divided_by_zero: Cell | None = None
+        # The running totals that may wrap, each with what to say of it.
+        self.narrow_totals: dict[Place, str] = {}
         # The block round the whole kernel, which a `raise` leaves.
         self.whole = BlockLabel("kernel", 0)
         self._labels, self._label_numbers = [self.whole], count()
@@ -292,6 +310,7 @@ class CodeBuilder:
         """A loop that only an exit ends."""
         scope = self.scope.within(var(iterator) >= 0, iterator).opened(iterator)
         label = self._new_label()
+        self.findings.note("endless")
         with self._repeated(scope) as body, self._open(label):
             yield label
         always = Const(True, bool_)

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 
-from loopwright.frontend.python import library
+import numpy as np
+
+from loopwright.frontend.python import comprehensions, library
 from loopwright.frontend.python.arrays import (
     arithmetic,
     as_value,
@@ -19,15 +22,24 @@ from loopwright.frontend.python.arrays import (
 from loopwright.frontend.python.frame import Frame
 from loopwright.frontend.python.indexing import subscript
 from loopwright.frontend.python.library.sequences import element_of
+from loopwright.frontend.python.lists import ListVariable, repeated
+from loopwright.frontend.python.numba.arithmetic import NumbaArithmetic
+from loopwright.frontend.python.numba.conversions import unified
+from loopwright.frontend.python.numba.kernels import Relative
+from loopwright.frontend.python.numba.options import CPYTHON
+from loopwright.frontend.python.numba.scalars import as_type, truncated, typed
 from loopwright.frontend.python.outside import Environment
 from loopwright.frontend.python.python_errors import check_operator
+from loopwright.frontend.python.records import field_of, record_maker
 from loopwright.frontend.python.scalars import literal, operate, positive, truth
-from loopwright.frontend.python.syntax import unsupported
+from loopwright.frontend.python.syntax import changed_list, is_literal, unsupported
 from loopwright.frontend.python.values import (
     Either,
     Function,
     List,
     Masked,
+    Maybe,
+    Record,
     Scalar,
     Slice,
     Static,
@@ -39,6 +51,7 @@ from loopwright.frontend.python.values import (
     expressions,
     has_array,
     is_list,
+    is_named_tuple,
     members,
 )
 from loopwright.ir.code import Assign, Item, items
@@ -48,12 +61,15 @@ from loopwright.ir.types import bool_
 
 DEEPEST_EXPRESSION = 200
 
-_OPERATORS: dict[type[ast.AST], str] = {
+OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add",
     ast.Sub: "sub",
     ast.Mult: "mul",
     ast.Div: "div",
     ast.FloorDiv: "floordiv",
+    ast.Mod: "floormod",
+    ast.Pow: "pow",
+    ast.UAdd: "pos",
     ast.LShift: "shl",
     ast.RShift: "shr",
     ast.BitAnd: "bitand",
@@ -68,6 +84,8 @@ _OPERATORS: dict[type[ast.AST], str] = {
     ast.USub: "neg",
     ast.Invert: "invert",
 }
+
+_MAKE_ARRAYS = Static(np.array), Static(np.asarray)
 
 Thunk = Callable[[], Value]
 
@@ -85,8 +103,29 @@ class ExpressionTranslator:
 
     def __post_init__(self) -> None:
         self.b = self.frame.b
+        self.numba = NumbaArithmetic(self.b) if self.frame.source.semantics.numba_types else None
 
     def value(self, node: ast.expr) -> Value:
+        if not isinstance(found := self.value_or_none(node), Maybe):
+            return found
+        with self.b.at(node), self.b.only_if(self._truth(found[0])):
+            self.b.fail(TypeError, "{} is None")
+        return found[1]
+
+    def value_or_none(self, node: ast.expr) -> Value:
+        """It may be a `Maybe`."""
+        if self.numba is None:
+            return self._value(node)
+        with self.b.at(node):
+            if not is_literal(node):
+                return typed(self._value(node))
+            plain = Frame(self.b, replace(self.frame.source, semantics=CPYTHON))
+            return typed(self._in(plain, node))
+
+    def _in(self, frame: Frame, node: ast.expr) -> Value:
+        return replace(self, frame=frame).value(node)
+
+    def _value(self, node: ast.expr) -> Value:
         with self.b.at(node):
             match node:
                 case ast.Constant(constant):
@@ -95,12 +134,13 @@ class ExpressionTranslator:
                     return self._variable(name)
                 case ast.Tuple(parts):
                     return self._unpacked(parts, self.values(parts))
+                case ast.ListComp():
+                    return comprehensions.as_list(self.frame, node, self._in)
                 case ast.List(parts):
                     return List(self._unpacked(parts, self.values(parts)))
                 case ast.Slice(start, stop, step):
-                    return Slice(
-                        *self.values([p or ast.Constant(None) for p in (start, stop, step)])
-                    )
+                    ends = self.values([p or ast.Constant(None) for p in (start, stop, step)])
+                    return Slice(*map(truncated, ends)) if self.numba else Slice(*ends)
                 case ast.Attribute(owner, name):
                     return self._attribute(self.value(owner), name)
                 case ast.Subscript(owner, index):
@@ -112,9 +152,11 @@ class ExpressionTranslator:
                 case ast.BoolOp(op, [first, *rest]):
                     return self._logical(op, self.value(first), [*map(self._later, rest)])
                 case ast.Compare(left, ops, rights):
-                    return self._comparison(self.value(left), ops, rights)
-                case ast.IfExp(test, then, otherwise):
-                    return self._choice(self.test(test), self._later(then), self._later(otherwise))
+                    is_identity = len(ops) == 1 and isinstance(ops[0], ast.Is | ast.IsNot)
+                    first_value = self.value_or_none(left) if is_identity else self.value(left)
+                    return self._comparison(first_value, ops, rights)
+                case ast.IfExp():
+                    return self._conditional(node)
                 case ast.Call():
                     return bounded(self.b, self._call(node))
                 case ast.Lambda() if function := self.inlined(self, node):
@@ -124,6 +166,13 @@ class ExpressionTranslator:
     def test(self, node: ast.expr) -> Expr:
         with self.b.at(node):
             return self._truth(self.value(node))
+
+    def as_array(self, node: ast.expr) -> Value:
+        """The value of an expression that is to be an array. A comprehension may then be long."""
+        with self.b.at(node):
+            if isinstance(node, ast.ListComp):
+                return comprehensions.as_array(self.frame, node, self._in)
+            return self.value(node)
 
     def values(self, nodes: Sequence[ast.expr], after: Sequence[Value] = ()) -> list[Value]:
         """`after`, then the values of `nodes` from left to right. One with a star gives a tuple."""
@@ -173,7 +222,13 @@ class ExpressionTranslator:
 
     def _attribute(self, owner: Value, name: str) -> Value:
         if (found := library.attribute(self.b, owner, name)) is not None:
-            return found
+            return (
+                self.numba.method(name, found)
+                if self.numba and isinstance(found, Function)
+                else found
+            )
+        if isinstance(owner, Record):
+            return field_of(owner, name)
         if isinstance(owner, Static):
             return self.outside.attribute(owner.value, name)
         raise SourceError(f"`.{name}` of {describe(owner)} is not supported")
@@ -185,6 +240,8 @@ class ExpressionTranslator:
                 return found if isinstance(found, Masked) else as_value(found)
             case tuple(), _:
                 return element_of(self.b, owner, index)
+            case Static(Relative() as neighbours), _:
+                return neighbours.item(self.b, index)
             case Static(maker), _ if (grid := library.grid(self.b, maker, index)) is not None:
                 return grid
             case Static(table), Static(key) | Scalar(Const(key)):
@@ -194,8 +251,10 @@ class ExpressionTranslator:
     def _chain(self, node: ast.BinOp) -> Value:
         """`a + b + c + ...`, whose tree is as deep as it is long."""
         chain = [node]
-        while isinstance(chain[-1].left, ast.BinOp):
-            chain.append(chain[-1].left)
+        while isinstance(left := chain[-1].left, ast.BinOp):
+            if self.numba and is_literal(left):
+                break
+            chain.append(left)
         if len(chain) > DEEPEST_EXPRESSION:
             raise SourceError(f"an expression is nested more than {DEEPEST_EXPRESSION} deep")
         value = self.value(chain[-1].left)
@@ -215,22 +274,36 @@ class ExpressionTranslator:
         if not isinstance(left, Tensor) and not isinstance(right, Tensor):
             match op, left, right:
                 case ast.Add(), tuple(), tuple():
-                    return type(left)(left + right)
+                    return (tuple if isinstance(left, Record) else type(left))(left + right)
+                case ast.Mult(), tuple(), Scalar():
+                    return repeated(self.b, left, right)
+                case ast.Mult(), Scalar(), tuple():
+                    return repeated(self.b, right, left)
                 case (_, tuple(), _) | (_, _, tuple()):
                     raise SourceError(f"{self.b.subject}, on a tuple or a list, is not supported")
+        if self.numba is not None:
+            return self.numba.operator(OPERATORS[type(op)], left, right)
         if isinstance(op, ast.Pow):
             return library.power(self.b, left, right)
         if isinstance(op, ast.Mod):
             return library.remainder(self.b, left, right)
-        return arithmetic(self.b, partial(operate, _OPERATORS[type(op)]), left, right)
+        return arithmetic(self.b, partial(operate, OPERATORS[type(op)]), left, right)
+
+    def updated(self, op: ast.AST, old: Value, operand: Value) -> Value:
+        """What `old op= operand` assigns."""
+        if self.numba and isinstance(old, Tensor | Masked) and not isinstance(op, ast.MatMult):
+            return self.numba.update(OPERATORS[type(op)], old, operand)
+        return self.binary(op, old, operand)
 
     def _unary(self, op: ast.unaryop, operand: Value) -> Value:
         if isinstance(op, ast.Not):
             test = self._truth(operand)
             return literal(not test.value) if isinstance(test, Const) else _flag(logical_not(test))
+        if self.numba is not None:
+            return self.numba.operator(OPERATORS[type(op)], operand)
         if isinstance(op, ast.UAdd):
             return elementwise(self.b, positive, operand)
-        return elementwise(self.b, partial(operate, _OPERATORS[type(op)]), operand)
+        return elementwise(self.b, partial(operate, OPERATORS[type(op)]), operand)
 
     def _truth(self, value: Value) -> Expr:
         match value:
@@ -249,6 +322,32 @@ class ExpressionTranslator:
             first = Scalar(Const(decided, bool_), first.weak)
         arms = [lambda: self._logical(op, rest[0](), rest[1:]), lambda: first]
         return self._choice(test, *(reversed(arms) if decided else arms))
+
+    def _conditional(self, node: ast.IfExp) -> Value:
+        test, arms = self.test(node.test), (node.body, node.orelse)
+        chosen = self._choice(test, *(partial(self.value_or_none, arm) for arm in arms))
+        if isinstance(test, Const) and isinstance(chosen, Scalar) and self.types_both(node.test):
+            with self.never():
+                other = self.value(arms[bool(test.value)])
+                if isinstance(other, Scalar):
+                    return as_type(chosen, unified((chosen.dtype, other.dtype)))
+        return chosen
+
+    def types_both(self, test: ast.expr) -> bool:
+        """Whether Numba takes types from both arms of a branch, which a flag decides here."""
+        nodes = [*ast.walk(test)]
+        is_pruned = any(
+            isinstance(node, ast.Is | ast.IsNot) or getattr(node, "attr", "") == "ndim"
+            for node in nodes
+        )
+        names = {node.id for node in nodes if isinstance(node, ast.Name)}
+        return self.numba is not None and not is_pruned and bool(names & self.frame.own_names)
+
+    @contextmanager
+    def never(self) -> Iterator[None]:
+        """For code that cannot run, and is only looked at for its types."""
+        with suppress(SourceError), self.b.collect(self.b.under(Const(False, bool_))):
+            yield
 
     def _choice(self, test: Expr, then: Thunk, otherwise: Thunk) -> Value:
         b = self.b
@@ -281,6 +380,8 @@ class ExpressionTranslator:
         match op, left, right:
             case ast.Is() | ast.IsNot(), Static(first), Static(second):
                 test = Const(self.outside.compare(first, "is", second), bool_)
+            case ast.Is() | ast.IsNot(), Maybe(), Static(None):
+                test = self._truth(left[0])
             case (ast.Is() | ast.IsNot(), Static(), _) | (ast.Is() | ast.IsNot(), _, Static()):
                 test = Const(False, bool_)
             case ast.In() | ast.NotIn(), _, tuple():
@@ -311,17 +412,40 @@ class ExpressionTranslator:
     def _call(self, node: ast.Call) -> Value:
         if any(keyword.arg is None for keyword in node.keywords):
             raise SourceError("unpacking with `**` is not supported")
-        function = self.value(node.func)
-        if isinstance(function, Static):
-            found = library.function(self.b, function.value) or self.inlined(self, function.value)
-            function = found or function
+        callee = self._callee(node)
+        function = self._function(callee.value) if isinstance(callee, Static) else callee
         if not isinstance(function, Function):
             raise SourceError(f"calling `{ast.unparse(node.func)}` is not supported")
         given = [*node.args, *(keyword.value for keyword in node.keywords)]
-        receiver, *values = self.values(given, after=[function.receiver])
+        ready: list[Value] = [function.receiver]
+        if node.args and isinstance(node.args[0], ast.ListComp) and callee in _MAKE_ARRAYS:
+            ready.append(self.as_array(given.pop(0)))
+        receiver, *values = self.values(given, after=ready)
         positional = *as_tuple(receiver), *self._unpacked(node.args, values[: len(node.args)])
         named = zip(node.keywords, values[len(node.args) :], strict=True)
-        return function.call(*positional, **{str(keyword.arg): value for keyword, value in named})
+        result = function.call(*positional, **{str(each.arg): value for each, value in named})
+        if callee != Static(list) and _may_hold_list(result):
+            for name in (part.id for part in given if isinstance(part, ast.Name)):
+                self.frame.share(name)
+        return result
+
+    def _callee(self, node: ast.Call) -> Value:
+        name = changed_list(node)
+        if name and self.frame.holds_list(name) and isinstance(node.func, ast.Attribute):
+            return ListVariable(self.frame, name).method(node.func.attr)
+        return self.value(node.func)
+
+    def _function(self, callee: object) -> Function | None:
+        if (found := library.function(self.b, callee)) is not None:
+            return self.numba.function(callee, found) if self.numba else found
+        if is_named_tuple(callee):
+            return record_maker(self.outside, callee)
+        return self.inlined(self, callee)
+
+
+def _may_hold_list(value: Value) -> bool:
+    is_holder = isinstance(value, List | Function)
+    return is_holder or (isinstance(value, tuple) and any(map(_may_hold_list, value)))
 
 
 def _flag(test: Expr) -> Scalar:

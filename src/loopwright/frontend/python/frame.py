@@ -9,16 +9,21 @@ from typing import Any, Literal, TypeAlias
 from loopwright.frontend.python.arrays import each_arm_once, in_memory, materialise, pick, settle
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.cells import NumberState, NumberStorage
+from loopwright.frontend.python.numba.declared import as_declared
+from loopwright.frontend.python.numba.scalars import typed
 from loopwright.frontend.python.scalars import literal, select
 from loopwright.frontend.python.sizes import is_intricate, is_unwieldy
 from loopwright.frontend.python.source import Source
 from loopwright.frontend.python.syntax import RESULT
 from loopwright.frontend.python.values import (
+    NONE,
     Either,
     Function,
     Grid,
     Items,
+    List,
     Masked,
+    Maybe,
     Narrowed,
     Number,
     Scalar,
@@ -33,6 +38,7 @@ from loopwright.frontend.python.values import (
     describe,
     expressions,
     joined_kind,
+    leaves,
 )
 from loopwright.ir.affine import FALSE, TRUE, Condition, Substitution
 from loopwright.ir.errors import SourceError, Unfit
@@ -53,9 +59,13 @@ class CompoundState:
 
 @dataclass(frozen=True)
 class Unusable:
-    """What a variable holds cannot be expressed, which only matters if it is read."""
+    """What a variable holds cannot be expressed, which only matters if it is read.
+
+    Then the `findings` ask the next pass for what may mend it.
+    """
 
     reason: str
+    findings: tuple[tuple[Hashable, ...], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -125,6 +135,8 @@ class Frame:
     reachable: bool = True
     # The variables that become the iterators of `while` loops.
     counters: frozenset[str] = frozenset()
+    # See `lists.unshared_lists`.
+    lists: dict[str, bool] = field(default_factory=dict)
     _cells: dict[str, NumberStorage] = field(default_factory=dict)
     _deferred: dict[Hashable, LazyArray] = field(default_factory=dict)
 
@@ -146,9 +158,31 @@ class Frame:
         if name not in self._cells:
             key = self._identity, name
             self._cells[name] = NumberStorage(
-                self.b, key, name.lstrip("$"), users=self.is_users(name)
+                self.b,
+                key,
+                name.lstrip("$"),
+                users=self.is_users(name),
+                unifies=self.source.semantics.numba_types,
             )
         return self._cells[name]
+
+    def clear_doubtful(self) -> None:
+        """Numba has zero in a variable that only the data may have assigned, and never raises."""
+        for found in self.b.findings.get("zeroed", self._identity):
+            match found:
+                case str(name), Scalar() as zero:
+                    self.bind(name, zero, "passed")
+
+    def holds_list(self, name: str) -> bool:
+        binding = self.variables.get(name)
+        return binding is not None and getattr(binding.state, "kind", None) is List
+
+    def share(self, name: str) -> None:
+        """Record that if the variable is a list, that may have got another name."""
+        self.b.findings.note("shared", self._identity, name)
+
+    def owns_list(self, name: str) -> bool:
+        return name in self.lists and not self.b.findings.get("shared", self._identity, name)
 
     # Reading
 
@@ -159,6 +193,10 @@ class Frame:
         # Every path that returns assigns the result, whatever its flags look like.
         if not name.startswith(RESULT) and not self.b.holds(~binding.unbound):
             if self.b.holds(binding.unbound):
+                if self.source.semantics.numba_types and isinstance(binding.state, NumberState):
+                    dtype = binding.state.forms[0].dtype
+                    zero = name, Scalar(Const(0, dtype))
+                    self.b.findings.note("zeroed", self._identity, item=zero)
                 raise Unassigned(f"`{name}` may be read before it is assigned")
             self._require_assigned(~binding.unbound)
         match state := binding.state:
@@ -172,7 +210,10 @@ class Frame:
                 parts = tuple(self.read(f"{name}[{number}]") for number in range(count))
                 whole: Value = kind(parts) if issubclass(kind, tuple) else kind(*parts)
                 return whole
-            case Unusable(reason):
+            case Unusable(reason, findings):
+                for key in findings:
+                    self.b.findings.note(*key)
+                self._suggest_maybe(name)
                 what = "the result" if name.startswith("$") else f"`{name}`"
                 error = Unavailable(f"{what} cannot be used here: {reason}")
                 error.name = name
@@ -186,6 +227,18 @@ class Frame:
             case Tensor() if state.origin in self._deferred:
                 return self._used(state)
         return state
+
+    def _suggest_maybe(self, name: str) -> None:
+        """A variable that has been given both None and a number may do as a `Maybe`."""
+        findings = self.b.findings
+        given = findings.get("given", self._identity, name)
+        if NONE in given and (number := next((each for each in given if each != NONE), None)):
+            findings.note("maybe", self._identity, name, item=number)
+
+    def maybe_like(self, name: str) -> Scalar | None:
+        """A zero of the type of its numbers, if the variable is kept as a `Maybe`."""
+        found = self.b.findings.get("maybe", self._identity, name)
+        return next((each for each in found if isinstance(each, Scalar)), None)
 
     def _require_assigned(self, claim: Condition) -> None:
         """After `for k in range(n)` with a `break`, it is enough that the loop is not empty."""
@@ -207,6 +260,7 @@ class Frame:
 
     def bind(self, name: str, value: Value, manner: Manner) -> None:
         state: State
+        value = self._as_held(name, value)
         match value:
             case Scalar() | Either():
                 state = self._hold(name, value, manner)
@@ -227,6 +281,18 @@ class Frame:
             case _:
                 state = value
         self.variables[name] = Binding(state)
+
+    def _as_held(self, name: str, value: Value) -> Value:
+        if (semantics := self.source.semantics).numba_types:
+            value = as_declared(self.b, typed(value), dict(semantics.locals).get(name))
+        given = value[1] if isinstance(value, Maybe) else value
+        if isinstance(given, Scalar | Either):
+            first = next(leaves(given))
+            zero = Scalar(Const(0, first.dtype), first.weak)
+            self.b.findings.note("given", self._identity, name, item=zero)
+        if value == NONE or isinstance(value, Maybe):
+            self.b.findings.note("given", self._identity, name, item=NONE)
+        return Maybe.of(value, like) if (like := self.maybe_like(name)) else value
 
     def _parts(
         self, name: str, kind: type, parts: tuple[Value, ...], manner: Manner
@@ -376,9 +442,13 @@ class Frame:
         return held
 
     def joined(self, name: str, test: Expr, then: Binding | None, other: Binding | None) -> Binding:
-        if then is not None and (then is other or test == Holds(TRUE)):
+        # Numba's type is for both paths, even if one cannot be taken.
+        unifies = self.source.semantics.numba_types and all(
+            each and isinstance(each.state, NumberState) for each in (then, other)
+        )
+        if then is not None and (then is other or (test == Holds(TRUE) and not unifies)):
             return then
-        if other is not None and test == Holds(FALSE):
+        if other is not None and test == Holds(FALSE) and not unifies:
             return other
         yes, no = (test.condition, ~test.condition) if isinstance(test, Holds) else (TRUE, TRUE)
         unbound = (yes & (then.unbound if then else TRUE)) | (
@@ -433,6 +503,8 @@ def sort_of(state: State) -> str:
     match state:
         case NumberState():
             return "a number"
+        case CompoundState(kind) if kind is Maybe:
+            return "a number or None"
         case CompoundState(kind, count) if issubclass(kind, tuple):
             return f"a sequence of {count}"
         case CompoundState():

@@ -3,39 +3,47 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Protocol
 
+from loopwright.frontend.python import script
 from loopwright.frontend.python.arrays import settle
 from loopwright.frontend.python.builder import NotAffine
 from loopwright.frontend.python.carried import CarriedVariables
-from loopwright.frontend.python.code_builder import OptionalStore
+from loopwright.frontend.python.code_builder import OptionalStore, reordering
 from loopwright.frontend.python.counters import CountedWhile, as_counted
 from loopwright.frontend.python.exits import ExitTarget
 from loopwright.frontend.python.expressions import ExpressionTranslator, written_by
 from loopwright.frontend.python.frame import Manner, Unassigned, Unusable
 from loopwright.frontend.python.library.sequences import items_of
 from loopwright.frontend.python.scalars import call
-from loopwright.frontend.python.syntax import own_nodes
+from loopwright.frontend.python.syntax import assigned_names, own_nodes, summed_names
 from loopwright.frontend.python.values import (
     Grid,
     Items,
     Scalar,
     Shape,
+    Static,
+    Tensor,
     Value,
     arrays_in,
     as_tuple,
+    axes,
     expressions,
+    indices,
     integer,
 )
 from loopwright.ir import code as ir
 from loopwright.ir.affine import Affine, affine, var
 from loopwright.ir.expr import Const, Index, logical_not
+from loopwright.ir.statement import outcomes
 from loopwright.ir.types import bool_, i64, u64
 
 _MOST_UNROLLED = 32
+_MOST_PEELED = 3
 
 
 class BodyTranslator(Protocol):
@@ -79,10 +87,26 @@ class LoopTranslator:
         with target.block():
             with self._leading(ast.Break, target):
                 if isinstance(node, ast.For):
-                    self._for(node)
-                elif not ((counted := self._as_counted(node)) and self._counted(node, counted)):
-                    self._while(node)
+                    with self._prange(node) if self._is_prange(node) else nullcontext():
+                        self._for(node)
+                else:
+                    self._any_while(node)
             self._statements.block(node.orelse)
+
+    def _peels(self, node: ast.For | ast.While) -> bool:
+        """Whether its first iteration is to stand apart, since it changes the type of an array."""
+        path = self._frame.path
+        return path.count(node) < _MOST_PEELED and bool(
+            self._b.findings.get("peeled", (path, node))
+        )
+
+    def _peeled(self, node: ast.stmt, first: Callable[[], None], rest: Callable[[], None]) -> None:
+        frame, path = self._frame, self._frame.path
+        for number, part in enumerate((first, rest)):
+            frame.path = (*path, node, number)
+            if frame.reachable:
+                part()
+        frame.path = path
 
     def _body(self, node: ast.For | ast.While) -> None:
         with self.target_of(ast.Continue):
@@ -100,13 +124,39 @@ class LoopTranslator:
 
     # for
 
+    def _is_prange(self, node: ast.For) -> bool:
+        match node.iter:
+            case ast.Call(ast.Name() | ast.Attribute(ast.Name() | ast.Attribute()) as callee):
+                is_parallel = self._frame.source.semantics.parallel
+                return is_parallel and self._evaluator.value(callee) == Static(script.prange)
+        return False
+
+    @contextmanager
+    def _prange(self, node: ast.For) -> Iterator[None]:
+        """Under `parallel=True` it is leave to reorder the updates of its totals."""
+        b, frame, outer = self._b, self._frame, self._b.in_prange
+        if not outer:
+            b.pranges[b.place] = None
+        b.in_prange = True
+        with b.collect() as code:
+            yield
+        b.in_prange = outer
+        totals: set[str] = set()
+        for name in summed_names(node) & frame.variables.keys():
+            state = frame.variables[name].state
+            totals |= arrays_in(state.element) if isinstance(state, Tensor) else set()
+            totals.update(frame.cells(name).arrays)
+        b.code += reordering(tuple(code), totals)
+
     def _for(self, node: ast.For) -> None:
         b, frame, outer = self._b, self._frame, self._frame.iterated
         with b.at(node.iter):
             value = self._evaluator.outside.as_sequence(self._evaluator.value(node.iter))
             items = value if isinstance(value, Grid) else items_of(b, value)
         if isinstance(items, Grid):
-            self._nest(node, items.shape, ())
+            frame.iterated |= arrays_in(*expressions(items.item(axes(len(items.shape)))))
+            self._nest(node, items, ())
+            frame.iterated = outer
             return
         sample = settle(b, items) if isinstance(items, tuple) else items.item(items.start)
         frame.iterated |= arrays_in(*expressions(sample))
@@ -128,6 +178,12 @@ class LoopTranslator:
             positions = (items.start + k * items.step for k in range(count.constant))
             self._unrolled(node, map(items.item, positions))
             return
+        if self._peels(node) and b.assume(count <= 0):
+            return
+        if self._peels(node) and b.assume(count > 0):
+            rest = partial(self._over, node, replace(items, start=items.start + items.step))
+            self._peeled(node, partial(self._with_item, node, items.item(items.start)), rest)
+            return
         with self._repeated(node, node.target, items) as at:
             try:
                 self._with_item(node, items.item(at))
@@ -141,19 +197,23 @@ class LoopTranslator:
         self._statements.assign([(node.target, item)], "passed")
         self._body(node)
 
-    def _nest(self, node: ast.For, shape: Shape, outer: tuple[Value, ...]) -> None:
-        """The loops over the dimensions of `shape` that have no index in `outer` yet."""
-        if (level := len(outer)) == len(shape):
-            self._with_item(node, outer)
+    def _nest(self, node: ast.For, grid: Grid, outer: Shape) -> None:
+        """The loops over the dimensions of `grid` that have no index in `outer` yet."""
+        if (level := len(outer)) == len(shape := grid.shape):
+            self._with_item(node, grid.item(outer))
             return
         target = node.target
-        if isinstance(target, ast.Tuple) and len(target.elts) == len(shape):
+        if (
+            grid.item is indices
+            and isinstance(target, ast.Tuple)
+            and len(target.elts) == len(shape)
+        ):
             target = target.elts[level]
-        elif isinstance(target, ast.Name):
-            target = ast.Name(self._b.names.loop(f"{target.id}_{level}"))
+        elif stem := next(iter(assigned_names(target)), None):
+            target = ast.Name(self._b.names.loop(f"{stem}_{level}"))
         items = Items(affine(0), shape[level], 1, integer)
         with self._repeated(node, target, items, inner=len(shape) - level - 1) as at:
-            self._nest(node, shape, (*outer, integer(at)))
+            self._nest(node, grid, (*outer, at))
 
     @contextmanager
     def _repeated(
@@ -197,6 +257,21 @@ class LoopTranslator:
         frame.path = path
 
     # while
+
+    def _any_while(self, node: ast.While) -> None:
+        if self._peels(node) and self._is_entered(node):
+            self._peeled(node, partial(self._body, node), partial(self._any_while, node))
+        elif not ((counted := self._as_counted(node)) and self._counted(node, counted)):
+            self._while(node)
+
+    def _is_entered(self, node: ast.While) -> bool:
+        """Whether it is sure to run once. If so, its test has been made."""
+        b = self._b
+        with b.collect() as code:
+            test = self._evaluator.test(node.test)
+        if is_sure := b.assume(~outcomes(test)[1]):
+            b.code += code
+        return is_sure
 
     def _while(self, node: ast.While) -> None:
         """The failing test leaves the variables as a `for` loop of that many iterations would."""

@@ -14,8 +14,9 @@ import numpy as np
 from loopwright.frontend.python import library
 from loopwright.frontend.python.captures import MISSING, contents
 from loopwright.frontend.python.library.registry import METHODS
+from loopwright.frontend.python.numba.objects import stand_in
 from loopwright.frontend.python.source import Source, read
-from loopwright.frontend.python.syntax import unsupported
+from loopwright.frontend.python.syntax import changed_list, unsupported
 from loopwright.frontend.python.wrapper import Wrapper
 from loopwright.ir.errors import Blocker, SourceError
 
@@ -79,6 +80,13 @@ class _Scan:
     ) -> None:
         self._source, self._surely, self._meet, self._seen = source, surely, meet, seen
 
+    @functools.cached_property
+    def _queues(self) -> set[str]:
+        """The lists that both gain and lose items, and so may keep their length."""
+        calls = [node for node in ast.walk(self._source.tree) if isinstance(node, ast.Call)]
+        pops = (each for each in calls if getattr(each.func, "attr", "") == "pop")
+        return set(filter(None, map(changed_list, pops)))
+
     def under(self, root: ast.AST) -> Iterator[Blocker]:
         waiting = [root]
         while waiting:
@@ -87,8 +95,7 @@ class _Scan:
                 yield Blocker(self._source.place(node), unsupported(node).message)
             elif isinstance(node, ast.Call):
                 yield from self._of_call(node)
-            elif isinstance(value := getattr(node, "value", None), ast.ListComp | ast.GeneratorExp):
-                # As an argument, it may only spell out an array.
+            elif isinstance(value := getattr(node, "value", None), ast.GeneratorExp):
                 yield Blocker(self._source.place(value), unsupported(value).message)
             waiting += reversed(self._parts(node))
 
@@ -112,7 +119,7 @@ class _Scan:
             yield Blocker(place, "recursion is not supported")
         elif callee is MISSING:
             yield from [refusal] * self._is_unknown_method(node.func)
-        elif library.has(callee):
+        elif library.has(callee) or stand_in(callee) is not None:
             return
         elif _is_opaque(callee):
             yield refusal
@@ -125,6 +132,8 @@ class _Scan:
         if not isinstance(node, ast.Attribute) or node.attr in METHODS:
             return False
         is_own = isinstance(node.value, ast.Name) and node.value.id == "self"
+        if isinstance(node.value, ast.Name) and node.value.id in self._queues:
+            return False
         is_likely = not self._surely and node.attr in _OTHER_METHODS
         return not is_own and (is_likely or node.attr in CONTAINER_METHODS)
 

@@ -13,6 +13,7 @@ from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.captures import MISSING, CapturedObject, Captures, Path
 from loopwright.frontend.python.kinds import ScalarType, array_type, kind_of
 from loopwright.frontend.python.layouts import of_argument
+from loopwright.frontend.python.numba.objects import stand_in
 from loopwright.frontend.python.scalars import literal
 from loopwright.frontend.python.values import (
     Items,
@@ -181,6 +182,9 @@ class Environment:
                 return Slice(*map(self.lift, parts))
             case np.ndarray():
                 return self._captured_array(found)
+        if (ours := stand_in(value)) is not None:
+            captures.fix(found)
+            return Static(ours)
         return Static(value)
 
     def _float(self, found: CapturedObject, name: str) -> Value:

@@ -76,7 +76,14 @@ def _surviving(code: Code, alive: set[int], numbered: set[int]) -> Code:
         if isinstance(item, OptionalStore):
             first = item.numbered and item.group not in numbered
             numbered.update([item.group] * first)
-            item = Assign(item.target, item.value, item.place, first, series=item.series)
+            item = Assign(
+                item.target,
+                item.value,
+                item.place,
+                first,
+                series=item.series,
+                reorders=item.reorders,
+            )
         item = map_bodies(item, lambda body: _surviving(body, alive, numbered))
         if not bodies(item) or any(bodies(item)) or isinstance(item, While):
             kept.append(item)

@@ -7,34 +7,44 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from loopwright.frontend.python.arrays import as_value, settle
+from loopwright.frontend.python.arrays import as_value, settle, type_of
 from loopwright.frontend.python.expressions import ExpressionTranslator, written_by
 from loopwright.frontend.python.frame import Manner, Unassigned
 from loopwright.frontend.python.indexing import subscript
+from loopwright.frontend.python.library.creation import full
 from loopwright.frontend.python.library.results import check_in_place
-from loopwright.frontend.python.library.sequences import unpack
+from loopwright.frontend.python.library.sequences import element_of, unpack
+from loopwright.frontend.python.lists import ListVariable, repeated
 from loopwright.frontend.python.loops import LoopTranslator
 from loopwright.frontend.python.stores import store
 from loopwright.frontend.python.survey import Survey
 from loopwright.frontend.python.syntax import RESULT, own_nodes, unsupported
 from loopwright.frontend.python.values import (
     NONE,
+    Either,
+    List,
     Masked,
+    Scalar,
     Static,
     Tensor,
     Value,
     arms,
     arrays_in,
     as_number,
+    as_tuple,
     describe,
     has_array,
+    integer,
     leaves,
 )
-from loopwright.ir.affine import FALSE
+from loopwright.frontend.python.wrapping import note_total
+from loopwright.ir.affine import FALSE, TRUE
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Const, Expr, Holds, logical_not
 from loopwright.ir.statement import outcomes
 from loopwright.ir.types import bool_
+
+_JUMPS = ast.Break, ast.Continue, ast.Return, ast.Raise, ast.Assert
 
 
 @dataclass
@@ -79,7 +89,7 @@ class StatementTranslator:
             case ast.Pass() | ast.AnnAssign(value=None):
                 pass
             case ast.Expr(value):
-                evaluator.value(value)
+                evaluator.value_or_none(value)
             case ast.Assign(targets, value):
                 self._assignment(targets, value)
             case ast.AnnAssign(target, _, ast.expr() as value):
@@ -87,7 +97,12 @@ class StatementTranslator:
             case ast.AugAssign():
                 self._update(node)
             case ast.If(test, then, otherwise):
-                self._branch(evaluator.test(test), then, otherwise)
+                if isinstance(outcome := evaluator.test(test), Const):
+                    self._decided(
+                        test, *((then, otherwise) if outcome.value else (otherwise, then))
+                    )
+                else:
+                    self._branch(outcome, then, otherwise)
             case ast.For() | ast.While():
                 self._loops.loop(node)
             case ast.Break() | ast.Continue():
@@ -101,7 +116,8 @@ class StatementTranslator:
             ):
                 self.frame.bind(name, f, "statement")
             case ast.Return(result):
-                self.frame.bind(RESULT, evaluator.value(result) if result else NONE, "statement")
+                returned = evaluator.value_or_none(result) if result else NONE
+                self.frame.bind(RESULT, returned, "statement")
                 self._loops.leave(ast.Return)
             case _:
                 raise unsupported(node)
@@ -109,12 +125,40 @@ class StatementTranslator:
     # Assignment
 
     def _assignment(self, targets: list[ast.expr], node: ast.expr) -> None:
-        value = self.evaluator.value(node)
+        match targets:
+            case [ast.Name(name)]:
+                value = self._long_list(name, node) or self.evaluator.value_or_none(node)
+                note_total(self.b, name, value)
+            case _:
+                value = self.evaluator.value(node)
         literal = not any(isinstance(part, ast.Name) for part in own_nodes(node))
         named = not all(isinstance(target, ast.Subscript) for target in targets)
         if len(targets) > 1 and named and has_array(value):
             value = settle(self.b, value)  # the names share one array
         self.assign([(target, value) for target in targets], "statement" if literal else "size")
+
+    def _long_list(self, name: str, node: ast.expr) -> Value | None:
+        """Numba's lists have one type, so one of which only the items are used is an array."""
+        if not (self.evaluator.numba and self.frame.lists.get(name)):
+            return None
+        match node:
+            case ast.ListComp(ast.ListComp() | ast.List() | ast.Tuple()):
+                return None
+            case ast.ListComp():
+                with self.b.collect() as code:
+                    items = self.evaluator.as_array(node)
+                if isinstance(items, Tensor) and items.ndim == 1:
+                    self.b.code += code
+                    return items
+            case ast.BinOp(ast.List([item]), ast.Mult(), count) | ast.BinOp(
+                count, ast.Mult(), ast.List([item])
+            ):
+                first, length = self.evaluator.values((item, count))
+                if isinstance(first, Scalar):
+                    whole = self.b.length(self.b.size(length, "the count"))
+                    return full(self.b, integer(whole), first)
+                return repeated(self.b, List((first,)), length)
+        return None
 
     def assign(self, pairs: list[tuple[ast.expr, Value]], manner: Manner) -> None:
         """Assign values, all of which were computed before the first assignment."""
@@ -137,6 +181,9 @@ class StatementTranslator:
                 if isinstance(value, tuple) and name in self.frame.variables:
                     value = settle(self.b, value)  # it may be made of its own parts
                 self.frame.bind(name, value, manner)
+            case ast.Subscript(ast.Name(name), index) if self.frame.holds_list(name):
+                value, position = self.evaluator.values((index,), after=[value])
+                ListVariable(self.frame, name).store(position, value)
             case ast.Subscript() | ast.Attribute(attr="real" | "imag"):
                 with self.b.collect() as code:
                     cells = self._cells(target)
@@ -162,6 +209,22 @@ class StatementTranslator:
 
     def _update(self, node: ast.AugAssign) -> None:
         b, target = self.b, node.target
+        match target:
+            case ast.Subscript(ast.Name(name), index) if self.frame.holds_list(name):
+                position = settle(b, self.evaluator.value(index))
+                item = element_of(b, as_tuple(self.frame.read(name)), position)
+                if not isinstance(item, Scalar | Either):
+                    raise SourceError(f"{b.subject} is not supported for {describe(item)}")
+                pair = self.evaluator.values((node.value,), after=[item])
+                ListVariable(self.frame, name).store(
+                    position, self.evaluator.binary(node.op, *pair)
+                )
+                return
+            case ast.Name(name) if self.frame.holds_list(name) and isinstance(node.op, ast.Add):
+                ListVariable(self.frame, name).method("extend").call(
+                    self.evaluator.value(node.value)
+                )
+                return
         cells: Value
         with b.at(target):
             if isinstance(target, ast.Subscript | ast.Attribute):
@@ -175,27 +238,43 @@ class StatementTranslator:
             operand = self.evaluator.value(node.value)
         if isinstance(cells, Tensor | Masked) and written_by(code) & _deciding(cells):
             raise SourceError(f"the right side of {b.subject} changes which elements it updates")
-        new = self.evaluator.binary(node.op, self.evaluator.outlast((old,), code)[0], operand)
+        new = self.evaluator.updated(node.op, self.evaluator.outlast((old,), code)[0], operand)
         if isinstance(target, ast.Name) and not isinstance(cells, Tensor):
             if isinstance(cells, Masked | tuple):
                 raise SourceError(f"{b.subject} is not supported for {describe(cells)}")
+            note_total(b, target.id, new)
             if any(case.boxed for case in leaves(as_number(cells))):
                 raise SourceError(f"{b.subject} may update an array with no dimensions; use `=`")
             self.frame.bind(target.id, new, "size")
             return
         assert isinstance(cells, Tensor | Masked)
-        if isinstance(old, Tensor | Masked) and isinstance(new, Tensor | Masked):
-            have, want = ((v.values if isinstance(v, Masked) else v).dtype for v in (new, old))
+        is_array = isinstance(old, Tensor | Masked) and isinstance(new, Tensor | Masked)
+        if is_array and not self.evaluator.numba:
+            have, want = (type_of(each) or bool_ for each in (new, old))
             check_in_place(b, have, want)
         store(b, cells, new)
 
     # Control
 
+    def _decided(self, test: ast.expr, taken: list[ast.stmt], other: list[ast.stmt]) -> None:
+        """A branch that goes one way in every call. Numba's variables have the types of both."""
+        frame, before, untaken = self.frame, self.frame.variables, {}
+        jumps = any(isinstance(node, _JUMPS) for node in own_nodes(*other))
+        if not jumps and self.evaluator.types_both(test):
+            frame.variables = dict(before)
+            with self.evaluator.never():
+                StatementTranslator(self.evaluator).block(other)
+                untaken = frame.variables
+            frame.variables, frame.reachable = before, True
+        self.block(taken)
+        for name, binding in untaken.items() if frame.reachable else ():
+            if name in frame.variables:
+                frame.variables[name] = frame.joined(
+                    name, Holds(TRUE), frame.variables[name], binding
+                )
+
     def _branch(self, test: Expr, then: list[ast.stmt], otherwise: list[ast.stmt]) -> None:
         b, frame = self.b, self.frame
-        if isinstance(test, Const):
-            self.block(then if test.value else otherwise)
-            return
         outcome = b.remember(test)
         before, blocks, afterwards = frame.variables, [], []
         scopes = b.under(test, True), b.under(test, False)

@@ -10,6 +10,7 @@ from loopwright.ir.errors import SourceError
 
 RESULT = "$result"
 _SKIPPED = "$skipped"
+_LIST_CHANGES = frozenset(("append", "extend", "insert", "pop", "reverse", "clear"))
 
 _CONSTRUCTS: dict[type[ast.AST], str] = {
     ast.Try: "`try`",
@@ -21,7 +22,6 @@ _CONSTRUCTS: dict[type[ast.AST], str] = {
     ast.Import: "`import` in a kernel",
     ast.ImportFrom: "`import` in a kernel",
     ast.ClassDef: "a class definition",
-    ast.ListComp: "a list comprehension",
     ast.SetComp: "a set comprehension",
     ast.DictComp: "a dictionary comprehension",
     ast.GeneratorExp: "a generator expression",
@@ -49,6 +49,12 @@ def own_nodes(*roots: ast.AST) -> Iterator[ast.AST]:
             waiting += reversed([*ast.iter_child_nodes(node)])
 
 
+def parameter_names(tree: ast.FunctionDef | ast.Lambda) -> list[str]:
+    given = tree.args
+    listed = *given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs
+    return [each.arg for each in listed if each is not None]
+
+
 def assigned_names(*roots: ast.AST) -> Counter[str]:
     """How often each variable is assigned under `roots`."""
     found: Counter[str] = Counter()
@@ -63,6 +69,39 @@ def updated_names(root: ast.AST) -> Counter[str]:
     """How many of those assignments are like `x += y`, which leaves an array the same array."""
     targets = (node.target for node in own_nodes(root) if isinstance(node, ast.AugAssign))
     return Counter(target.id for target in targets if isinstance(target, ast.Name))
+
+
+def changed_list(node: ast.AST) -> str | None:
+    """The variable that `node` changes, if that is a list."""
+    match node:
+        case ast.Subscript(ast.Name(name), _, ast.Store()):
+            return name
+        case ast.Call(ast.Attribute(ast.Name(name), method)) if method in _LIST_CHANGES:
+            return name
+    return None
+
+
+def summed_names(loop: ast.For) -> set[str]:
+    """The variables that `loop` only ever updates, as by `s += x` or `s = max(s, x)`."""
+    updates = updated_names(loop)
+    for node in own_nodes(loop):
+        match node:
+            case ast.Assign([ast.Name(name)], value) if name in _names(value):
+                updates[name] += 1
+    return set(updates) - set(assigned_names(loop) - updates)
+
+
+def _names(node: ast.AST) -> set[str]:
+    return {part.id for part in own_nodes(node) if isinstance(part, ast.Name)}
+
+
+def is_literal(node: ast.expr) -> bool:
+    """Whether CPython's compiler computes it."""
+    while isinstance(node, ast.BinOp | ast.UnaryOp):
+        if isinstance(node, ast.BinOp) and not is_literal(node.right):
+            return False
+        node = node.left if isinstance(node, ast.BinOp) else node.operand
+    return isinstance(node, ast.Constant)
 
 
 def exchanges(loop: ast.For | ast.While) -> dict[str, list[str]]:

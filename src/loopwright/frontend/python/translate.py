@@ -16,19 +16,22 @@ from loopwright.frontend.python.findings import Findings
 from loopwright.frontend.python.finish import finish
 from loopwright.frontend.python.frame import Frame
 from loopwright.frontend.python.kinds import Kind
+from loopwright.frontend.python.numba.division import raise_if_divided_by_zero
 from loopwright.frontend.python.numba.options import CPYTHON, Semantics
 from loopwright.frontend.python.obstacles import body_of
 from loopwright.frontend.python.outside import Environment, Tailoring
+from loopwright.frontend.python.records import unpacked
 from loopwright.frontend.python.returns import ResultBuilder
 from loopwright.frontend.python.source import Source, read
 from loopwright.frontend.python.survey import Survey
 from loopwright.frontend.python.syntax import function_body
-from loopwright.frontend.python.values import NONE, Static, Tensor, Value, as_tuple
+from loopwright.frontend.python.values import Static, Tensor, Value
 from loopwright.frontend.python.windows import Overlaps
 from loopwright.ir.errors import Blocker, LoopwrightError, Place, SourceError, UnprovenSchedule
 from loopwright.ir.expr import Call, Const, Expr, walk
 from loopwright.ir.process import deep
 from loopwright.ir.program import Extent, Program
+from loopwright.ir.returned import Packing
 from loopwright.ir.types import ArrayType, FpMode, i64
 from loopwright.poly.budget import per_question
 
@@ -59,6 +62,11 @@ class Translation:
     foreseen: frozenset[str]
     # For each returned value, the path of the argument that it is, if any.
     echoes: tuple[Path, ...]
+    # How `lw.jit` makes what it returns of the program's results.
+    packing: Packing
+    # The loops that are meant to get threads, and the running totals that may wrap.
+    pranges: tuple[Place, ...]
+    narrow_totals: tuple[tuple[Place, str], ...]
 
 
 @dataclass(frozen=True)
@@ -261,9 +269,11 @@ class _Pass:
             if inliner.postponed:
                 raise inliner.postponed[0]
         b.copies.check()
-        self._values = () if self._result == NONE else as_tuple(self._result)
         with b.at(function_body(self._source.tree)[1]):
+            self._values, self._packing = unpacked(self._outside, b, self._result)
             self._results = ResultBuilder(b, self._values, tailored=self._tailored)
+        with b.at(self._source.tree):
+            raise_if_divided_by_zero(b)
 
     def _argument(self, name: str) -> Value:
         outside, position = self._outside, [*self._kinds].index(name)
@@ -285,7 +295,11 @@ class _Pass:
             self._b,
             title if title.isidentifier() else "kernel",
             parameters,
-            names if isinstance(self._result, tuple) else names[0] if names else None,
+            names
+            if isinstance(self._result, tuple) or self._packing.shape
+            else names[0]
+            if names
+            else None,
             self._results.returned,
         )
         origins = {id(v): path for path, (_, v) in outside.passed.items() if isinstance(v, Tensor)}
@@ -298,5 +312,8 @@ class _Pass:
             tuple(outside.floats),
             outside.integers,
             frozenset(final.get(name, name) for name in self._b.assumptions.example or ()),
-            tuple(origins.get(id(value)) for value in self._values),
+            () if self._packing.shape else tuple(origins.get(id(each)) for each in self._values),
+            self._packing,
+            tuple(self._b.pranges),
+            tuple(self._b.narrow_totals.items()),
         )

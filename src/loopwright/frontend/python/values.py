@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import TypeAlias
+from functools import cache
+from typing import Any, ClassVar, TypeAlias
 
 from loopwright.frontend.python.layouts import Layout, new_layout
 from loopwright.ir.affine import Affine, Substitution, affine, var
@@ -15,7 +16,7 @@ from loopwright.ir.expr import Access, Const, Expr, Index, Select, substitute, w
 from loopwright.ir.frozen import frozen
 from loopwright.ir.returned import axis_name as axis_name
 from loopwright.ir.tree import Axis
-from loopwright.ir.types import DType, i64
+from loopwright.ir.types import DType, bool_, i64
 
 Shape: TypeAlias = tuple[Affine, ...]
 
@@ -159,11 +160,16 @@ class Items:
         return self.start + (self.count - 1) * self.step
 
 
+def indices(at: Shape) -> Value:
+    return tuple(map(integer, at))
+
+
 @dataclass(frozen=True)
 class Grid:
-    """An iterator over every index of an array of `shape`, which becomes a nest of loops."""
+    """An iterator with an `item` for every index of `shape`, which becomes a nest of loops."""
 
     shape: Shape
+    item: Callable[[Shape], Value] = indices
 
 
 @dataclass(frozen=True)
@@ -198,7 +204,7 @@ class Function:
 
 
 class List(tuple["Value", ...]):
-    """A list. It cannot be changed, but as a subscript it is one array of indices."""
+    """A list. As a subscript it is one array of indices. `lists.py` has the changes to one."""
 
 
 class ListOrTuple(tuple["Value", ...]):
@@ -207,6 +213,35 @@ class ListOrTuple(tuple["Value", ...]):
 
 class Unrolled(tuple["Value", ...]):
     """The items of an iterator over tuples, which its first use uses up."""
+
+
+class Record(tuple["Value", ...]):
+    """A named tuple that the kernel makes. Each class of those has a subclass of this."""
+
+    named: ClassVar[Any]
+
+
+@cache
+def record_kind(named: type) -> type[Record]:
+    return type(named.__name__, (Record,), {"named": named})
+
+
+def is_named_tuple(kind: object) -> bool:
+    return isinstance(kind, type) and issubclass(kind, tuple) and hasattr(kind, "_fields")
+
+
+class Maybe(tuple["Value", ...]):
+    """A number or None: whether it is None, and then the number. It is only ever assigned,
+    returned, or tested with `is`. Any other use takes the number."""
+
+    @staticmethod
+    def of(value: Value, like: Scalar) -> Value:
+        """`value` as one, if it is a number or None. For None it has a zero `like` that number."""
+        if value != NONE and not isinstance(value, Scalar | Either):
+            return value
+        zero = Scalar(Const(0, like.dtype), like.weak)
+        flag = Scalar(Const(value == NONE, bool_), weak=True)
+        return Maybe((flag, zero if value == NONE else value))
 
 
 def joined_kind(
@@ -322,6 +357,8 @@ def describe(value: Value) -> str:
             return "an iterator"
         case ListOrTuple():
             return "a list on one path and a tuple on another"
+        case Maybe():
+            return "a number or None"
         case Static(None):
             return "None"
         case Static(constant):

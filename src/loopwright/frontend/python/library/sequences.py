@@ -11,7 +11,7 @@ from loopwright.frontend.python.assumptions import Reach
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.indexing import counted, subscript
 from loopwright.frontend.python.library.creation import shape_of
-from loopwright.frontend.python.library.registry import NO, UNIT, ZERO, flag_of, lowers
+from loopwright.frontend.python.library.registry import NO, UNIT, ZERO, array_of, flag_of, lowers
 from loopwright.frontend.python.scalars import call, convert, either, literal, truth
 from loopwright.frontend.python.slices import step_of, stepped, steps_between
 from loopwright.frontend.python.values import (
@@ -19,6 +19,7 @@ from loopwright.frontend.python.values import (
     Grid,
     Items,
     List,
+    Record,
     Scalar,
     Slice,
     Static,
@@ -29,6 +30,7 @@ from loopwright.frontend.python.values import (
     as_number,
     axes,
     describe,
+    indices,
     integer,
 )
 from loopwright.ir.affine import Affine, affine, minimum
@@ -43,7 +45,9 @@ def items_of(b: Builder, value: Value) -> Items | tuple[Value, ...]:
     if isinstance(value, Items | tuple):
         return value
     if isinstance(value, Grid):
-        raise SourceError("`np.ndindex` can only be used directly in a `for` loop")
+        raise SourceError(
+            "an iterator over several dimensions can only be used directly in a `for` loop"
+        )
     if not isinstance(value, Tensor):
         raise SourceError(f"a loop over {describe(value)} is not supported")
     return Items(affine(0), value.shape[0], 1, partial(_row, in_memory(b, value)))
@@ -70,7 +74,7 @@ def element_of(b: Builder, parts: tuple[Value, ...], index: Value) -> Value:
         bounds = [None if v == NONE else b.constant(v, "a bound of a slice") for v in given]
         if bounds[2] == 0:
             raise SourceError("the step of a slice is zero")
-        return type(parts)(parts[slice(*bounds)])
+        return (tuple if isinstance(parts, Record) else type(parts))(parts[slice(*bounds)])
     at = b.affine(index)
     if at is not None and at.is_constant:
         if not -len(parts) <= at.constant < len(parts):
@@ -92,10 +96,10 @@ def element_of(b: Builder, parts: tuple[Value, ...], index: Value) -> Value:
         position = element_of(b, tuple(map(literal, range(len(parts)))), index)
         which = b.remember(convert(as_number(position), i64))
         tests = [call("eq", which, Const(number, i64)) for number in range(len(parts))]
-    elif at is None or not parts:
-        raise SourceError(f"the subscript of the tuple in {b.subject} depends on data")
+    elif not parts:
+        raise SourceError(f"{b.subject} is out of bounds for an empty tuple")
     else:
-        at = counted(b, at, affine(len(parts)), b.scope)
+        at = counted(b, at or b.bound(index, "a subscript", "which"), affine(len(parts)), b.scope)
         b.require((at >= 0) & (at < len(parts)), IndexError, "{} is out of bounds")
         tests = [Holds(at.equals(number)) for number in range(len(parts))]
     chosen = parts[-1]
@@ -122,6 +126,20 @@ def _range(b: Builder, first: Value, stop: Value = NONE, step: Value = UNIT, /) 
 @lowers(np.ndindex)
 def _ndindex(b: Builder, *shape: Value) -> Grid:
     return Grid(shape_of(b, shape[0] if len(shape) == 1 else shape))
+
+
+@lowers(np.ndenumerate)
+def _ndenumerate(b: Builder, arr: Value) -> Grid:
+    tensor = in_memory(b, array_of(b, arr))
+    return Grid(tensor.shape, lambda at: (indices(at), Scalar(tensor.at(at))))
+
+
+@lowers(attribute="flat")
+def _flat(b: Builder, a: Value) -> Value:
+    tensor = in_memory(b, array_of(b, a))
+    if tensor.ndim == 1:
+        return items_of(b, tensor)
+    return Grid(tensor.shape, lambda at: Scalar(tensor.at(at)))
 
 
 @lowers(script.iter_var)

@@ -30,6 +30,8 @@ class Semantics:
     checks_division: bool = False
     # The sums over a `prange` may be reordered, and it is expected to get threads.
     parallel: bool = False
+    # The numbers that it returns are Python's own.
+    python_numbers: bool = False
     signatures: tuple[DeclaredSignature, ...] = ()
     # The variables whose every value is converted to a type.
     locals: tuple[tuple[str, DType], ...] = ()
@@ -61,6 +63,7 @@ def semantics_of(signatures: object, options: Mapping[str, Any]) -> Semantics:
         typed,
         typed and model == "python",
         bool(parallel.get("prange", True) if isinstance(parallel, dict) else parallel),
+        typed,
         tuple(map(signature_of, listed)),
         tuple((name, each) for name, each in declared.items() if isinstance(each, DType)),
     )
@@ -82,4 +85,14 @@ def dispatcher_semantics(dispatcher: Any) -> Semantics:
         signatures = [] if dispatcher._can_compile else dispatcher.nopython_signatures
         found = semantics_of(signatures, {**options, "locals": dispatcher.locals})
         _OF_DISPATCHERS[dispatcher] = found
+    return found
+
+
+def ufunc_semantics(ufunc: Any) -> Semantics:
+    """That of the function under `numba.vectorize`, which has NumPy's error model."""
+    if (found := _OF_DISPATCHERS.get(ufunc._dispatcher)) is None:
+        loops = ufunc._dispatcher.overloads.values() if ufunc._frozen else ()
+        options = {"nopython": True, "error_model": "numpy"}
+        found = semantics_of([each.signature for each in loops], options)
+        _OF_DISPATCHERS[ufunc._dispatcher] = found
     return found

@@ -37,7 +37,7 @@ _NAMES = {
     u16: "uint16 u2 ushort",
     u32: "uint32 u4 uintc",
     u64: "uint64 u8 uintp uint ulong ulonglong size_t",
-    f32: "float32 f4 float_",
+    f32: "float32 f4",
     f64: "float64 f8 double",
     c64: "complex64 c8",
     c128: "complex128 c16",

@@ -1,0 +1,121 @@
+"""Numba's own objects, where a function mentions one. They are known by their modules and names,
+so nothing here imports Numba: whoever has such an object has done that."""
+
+import sys
+from collections.abc import Iterator
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from loopwright.frontend.python import script
+from loopwright.frontend.python.numba.options import Semantics
+from loopwright.frontend.python.numba.signatures import NUMBER_TYPES, DeclaredType, is_from_numba
+from loopwright.frontend.python.values import Record, Scalar, Static, Tensor, Value, describe
+from loopwright.ir.errors import SourceError
+from loopwright.ir.types import ArrayType, DType, FpMode
+
+
+def _unchanged(value: Any) -> Any:
+    return value
+
+
+def _first_thread() -> int:
+    """What is proved gives the results of one thread doing it all."""
+    return 0
+
+
+_STAND_INS: dict[str, object] = {
+    "prange": script.prange,
+    "pndindex": np.ndindex,
+    "literally": _unchanged,
+    "literal_unroll": _unchanged,
+    "get_thread_id": _first_thread,
+}
+
+
+def numba_name(value: object) -> str | None:
+    """The name of one of Numba's functions or classes."""
+    if isinstance(value, type | FunctionType) and f"{value.__module__}".startswith("numba."):
+        return value.__name__
+    return None
+
+
+def stand_in(value: object) -> object:
+    """What means the same as `numba.prange`, `numba.float32` and the like, or None."""
+    if is_from_numba(value) and hasattr(value, "cast_python_value"):
+        return NUMBER_TYPES.get(str(value))
+    return _STAND_INS.get(numba_name(value) or "")
+
+
+def numba_class(value: object) -> str | None:
+    return type(value).__name__ if is_from_numba(value) else None
+
+
+def for_numba(function: FunctionType, semantics: Semantics, fp: FpMode) -> Any:
+    """The function under Numba's own decorator."""
+    if (numba := sys.modules.get("numba")) is None:
+        raise AttributeError("Numba is not loaded")
+
+    def declared(kind: DeclaredType) -> Any:
+        if isinstance(kind, tuple):
+            return numba.types.BaseTuple.from_types([*map(declared, kind)])
+        if isinstance(kind, ArrayType):
+            return numba.types.Array(declared(kind.dtype), len(kind.extents), "A")
+        return kind and numba.from_dtype(kind.numpy)
+
+    known = [each for each in semantics.signatures if None not in each.parameters]
+    signatures = [
+        declared(each.result)(*given) if each.result else given
+        for each, given in ((each, tuple(map(declared, each.parameters))) for each in known)
+    ]
+    return numba.njit(
+        signatures if signatures and len(known) == len(semantics.signatures) else None,
+        locals={name: declared(dtype) for name, dtype in semantics.locals},
+        error_model="python" if semantics.checks_division else "numpy",
+        parallel=semantics.parallel,
+        fastmath=fp == "fast",
+    )(function)
+
+
+def for_cpython(value: object) -> object:
+    """What CPython must use in the place of `value`, or None if that will do.
+
+    An `@intrinsic`, or the stub under an `@overload`, means something only to Numba.
+    """
+    if isinstance(ours := stand_in(value), DType):
+        return ours
+    overloads = (
+        overloads_of(value) if isinstance(value, FunctionType) and not numba_name(value) else ()
+    )
+    is_stub = any(not f"{each.__module__}".startswith("numba.") for each in overloads)
+    if callable(value) and (is_stub or numba_class(value) == "_Intrinsic"):
+        return sys.modules["numba"].njit(lambda *args: value(*args))
+    return None
+
+
+def overloads_of(function: FunctionType) -> Iterator[FunctionType]:
+    """What `@overload` and `@register_jitable` have put in its place. Each takes Numba's types."""
+    if (templates := sys.modules.get("numba.core.typing.templates")) is not None:
+        for known, kind in templates.builtin_registry.globals:
+            if known is function:
+                yield from (
+                    t._overload_func for t in kind.templates if hasattr(t, "_overload_func")
+                )
+
+
+def numba_type(value: Value) -> object:
+    """For one of the `overloads_of` a function."""
+    numba = sys.modules["numba"]
+    match value:
+        case Scalar():
+            return numba.from_dtype(value.dtype.numpy)
+        case Tensor():
+            return numba.types.Array(numba.from_dtype(value.dtype.numpy), value.ndim, "A")
+        case Record():
+            return numba.types.BaseTuple.from_types([*map(numba_type, value)], value.named)
+        case tuple():
+            return numba.types.BaseTuple.from_types([*map(numba_type, value)])
+        case Static(None | str() as constant):
+            return numba.typeof(constant)
+    raise SourceError(f"{describe(value)} cannot be passed to a function under `@overload`")
