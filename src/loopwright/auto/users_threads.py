@@ -1,15 +1,20 @@
 """The user's own OpenMP threads stay wherever a schedule does no better."""
 
-from contextlib import suppress
-
 from loopwright.frontend.c.kernel import CKernel, region_of
-from loopwright.ir.errors import UnprovenSchedule
-from loopwright.ir.region import SharedWork
 from loopwright.ir.tree import loops
-from loopwright.poly.sharing import sharing
 from loopwright.schedule.schedule import Schedule
 
 _ONLY_THREADS = ("inline", "merge", "parallelize")
+_SAME_ORDER = (*_ONLY_THREADS, "vectorize", "unroll")
+
+
+def keeps_order(schedule: Schedule) -> bool:
+    """Whether the user's threads run the same loops in the same order, so caches gain nothing."""
+    if not isinstance(schedule.kernel, CKernel):
+        return False
+    region = region_of(schedule.kernel)
+    has_threads = bool(region.teams) or region.is_in_team
+    return has_threads and all(call.step in _SAME_ORDER for call in schedule.log)
 
 
 def does_no_better(start: Schedule, schedule: Schedule) -> bool:
@@ -26,13 +31,5 @@ def does_no_better(start: Schedule, schedule: Schedule) -> bool:
         return True
     is_same = all(call.step in _ONLY_THREADS for call in schedule.log)
     is_same &= all(each & theirs for each in ours) and not any(each.locks for each in works)
-    return is_same or not all(_is_proved(start, each) for each in works)
-
-
-def _is_proved(start: Schedule, work: SharedWork) -> bool:
-    """If the user knows more than can be proved, our threads are those of some shorter loop."""
-    source = start._program
-    with suppress(UnprovenSchedule):
-        own = (at for at, loop in loops(source.body) if loop.place == work.loop)
-        return not any(sharing(source, address, start.fp).races for address in own)
-    return False
+    # Where the user knows more than can be proved, our threads are those of some shorter loop.
+    return is_same or not all(each.is_proved for each in works)

@@ -174,11 +174,14 @@ class Team:
 
 @dataclass(frozen=True)
 class SharedWork:
-    """A loop whose iterations the user's threads share, or with no `loop` a section."""
+    """A loop whose iterations the user's threads share, or a section."""
 
-    loop: Place | None
+    # That of its directive.
+    place: Place
     # Its innermost ones.
     statements: frozenset[str]
+    # Its iterations can be proved to be independent.
+    is_proved: bool
     # It has `critical`, `atomic` or `ordered`.
     locks: bool
 

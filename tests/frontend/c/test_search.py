@@ -72,3 +72,12 @@ void f(int n, double *a, volatile int *v) {
     with pytest.raises(lw.SourceError) as caught:
         lw.from_c(write(tmp_path, text))
     assert [each.place.line for each in caught.value.blockers] == [4, 5, 7, 8, 10, 15, 15]
+
+
+def test_a_size_may_come_from_a_helper_that_moves_a_pointer(tmp_path):
+    text = """static int second(int *p) { p++; return *p; }
+void f(int *sizes, double *a) {
+  int n = second(sizes);
+  for (int i = 0; i < n; i++) a[i] = 1;
+}"""
+    assert lines(found(tmp_path, text)["f"]) == ([4], [])

@@ -157,6 +157,10 @@ KEPT = {
     f" @for schedule(static, 2)@ {EACH} {ROW} b[i][j] = me; }}",
     "tasks": f"@parallel@ @single@ {{ @task private(i)@ {EACH} c[i] = i; @taskwait@"
     f" {EACH} a[i] += c[i]; }}",
+    "default-none": "@parallel default(none) shared(a, b, n) private(j)@ { int me ="
+    f" omp_get_thread_num(); @for@ {EACH} {ROW} b[i][j] = me + a[j]; }}",
+    "not-proved-parallel": f"@parallel for private(j)@ for (i = 0; i < 3; i++) {ROW}"
+    " b[at[i]][j] += a[j];",
     "collapse": f"@parallel for collapse(2) private(k)@ {EACH} {ROW} {{"
     " for (k = 0; k < n; k++) b[i][j] += a[k]; d[i][j] = omp_get_thread_num(); }",
 }

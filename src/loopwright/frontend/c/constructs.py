@@ -15,7 +15,7 @@ from pycparser import c_ast
 
 from loopwright.frontend.c.expressions import StaysInPlace
 from loopwright.frontend.c.names import ObjectPath
-from loopwright.frontend.c.openmp import HINTS, Clause, Construct, is_standalone
+from loopwright.frontend.c.openmp import HINTS, Clause, Construct, has_effects, is_standalone
 from loopwright.frontend.c.operators import binary, call, convert, select, truth
 from loopwright.frontend.c.reading import Reread, Surroundings
 from loopwright.frontend.c.sharing import (
@@ -137,7 +137,7 @@ class OpenMpReader(StatementReader):
         if "flush" in construct:
             self._leave("`#pragma omp flush` speaks to other threads", place)
         for clause in construct.clauses:
-            if clause.name not in _UNDERSTOOD or clause.has_effects:
+            if clause.name not in _UNDERSTOOD or has_effects(clause.words):
                 self._leave(f"new loops cannot keep its `{clause.name}` clause", place)
         if "parallel" in construct:
             self._count_threads(construct, place)

@@ -215,7 +215,10 @@ class ProgramParts:
         self, extent: Affine, touches: list[Occurrence], dimension: int, *, even_if_unsure: bool
     ) -> None:
         """Where data decide, C's own rule that a subscript stays within its array has to do."""
+        alike: dict[tuple[Affine, Instances], Occurrence] = {}
         for touch in touches:
+            alike.setdefault((touch.access.indices[dimension], touch.use.context), touch)
+        for touch in alike.values():
             index, use = touch.access.indices[dimension], touch.use
             may_run_on = use.storage.variable.is_spanned and dimension > 0 and not even_if_unsure
             if may_run_on and touch.is_data(dimension):

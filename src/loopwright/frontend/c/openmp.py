@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -72,11 +72,6 @@ class Clause:
         listed = self.parts[0 if self.name == "linear" else -1] if self.parts else ()
         return [item[0] for item in _split(listed, ",") if item]
 
-    @property
-    def has_effects(self) -> bool:
-        is_called = (is_name(a) and a not in _PURE and b == "(" for a, b in pairwise(self.words))
-        return any(is_called) or any(word in CHANGES for word in self.words)
-
 
 @dataclass(frozen=True)
 class Construct:
@@ -129,6 +124,11 @@ class Construct:
         """Whether the team meets at its end."""
         meets = any(word in self for word in ("for", "sections", "single", "barrier"))
         return meets and not self.having("nowait")
+
+
+def has_effects(words: Sequence[str]) -> bool:
+    is_called = (is_name(a) and a not in _PURE and b == "(" for a, b in pairwise(words))
+    return any(is_called) or any(word in CHANGES for word in words)
 
 
 def is_standalone(pragma: str) -> bool:

@@ -22,6 +22,7 @@ from loopwright.poly.counterexamples import smallest_point, with_cell
 from loopwright.poly.flow import receives_value
 from loopwright.poly.order import Pairs, Placed, relation, relative_order
 from loopwright.poly.points import Point
+from loopwright.poly.sharing import sharing
 from loopwright.poly.usage import Usage, access_relation, cells
 
 
@@ -41,7 +42,15 @@ def shared_work(program: Program, work: Teamwork) -> Iterator[SharedWork]:
     for share, inside in shares.items():
         depth = max(len(each.iterators) for each, _ in inside)
         names = frozenset(each.name for each, _ in inside if 0 < len(each.iterators) == depth)
-        yield SharedWork(share.loop, names, any(turn.is_exclusive for _, turn in inside))
+        locks = any(turn.is_exclusive for _, turn in inside)
+        yield SharedWork(share.place, names, _is_parallel(program, share.loop), locks)
+
+
+def _is_parallel(program: Program, place: Place | None) -> bool:
+    with suppress(UnprovenSchedule):
+        own = (address for address, loop in loops(program.body) if loop.place == place)
+        return not any(sharing(program, address, "strict").races for address in own)
+    return False
 
 
 def left_over(program: Program, work: Teamwork) -> Iterator[Blocker]:

@@ -39,7 +39,7 @@ class Candidate(NamedTuple):
     location: Location
     # Whether it needs what the first releases refused.
     is_novel: bool
-    # What of the user's OpenMP is its obstacle, if anything is, and the first race.
+    # Why the user's directives had better stay, with regions under them; and the first race.
     openmp: tuple[Blocker, ...] = ()
     race: DataRace | None = None
 
@@ -133,6 +133,10 @@ class _RegionReader:
             place, reason = blockers[0].place, blockers[0].reason
             obstacle = reason if race or not place else f"{reason} (line {place.line})"
             region = replace(region, obstacle=obstacle)
+        else:
+            region = replace(region, shared=tuple(shared_work(region.program, work)))
+            reason = "it cannot be proved parallel, so it keeps your threads"
+            blockers = [Blocker(each.place, reason) for each in region.shared if not each.is_proved]
         return Candidate(region, self._location, self._is_novel, tuple(blockers), race)
 
     def _region(self) -> Region:
@@ -191,7 +195,6 @@ class _RegionReader:
             signature=signature,
             flags=unit.flags,
             teams=tuple(code.teams),
-            shared=tuple(shared_work(program, self._work)),
             needs_openmp=bool(code.copies),
             results=self._results(),
             pointers=tuple(code.final_pointers),

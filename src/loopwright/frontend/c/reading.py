@@ -267,7 +267,7 @@ class ReaderState(ABC):
             return None
         try:
             value = self._scanned_constant(declaration.initializer, declaration.scope)
-        except SourceError:
+        except (SourceError, Reread):
             return None
         return value and self.usual(convert(value, ctype.dtype))
 
@@ -276,7 +276,7 @@ class ReaderState(ABC):
         if (declaration := variable.declaration) is None or not declaration.initializer:
             return None
         span, scope = declaration.initializer, declaration.scope
-        with suppress(SourceError), self.nested(), self.within(Activation(scope)):
+        with suppress(SourceError, Reread), self.nested(), self.within(Activation(scope)):
             node = self.parser.expression(self.scanner.tokens, span, scope)
             return self.path(node.expr if isinstance(node, c_ast.Cast) else node)
         return None

@@ -20,7 +20,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from loopwright.frontend.c.declarations import Scanner
-from loopwright.frontend.c.openmp import Construct
+from loopwright.frontend.c.openmp import Construct, has_effects
 from loopwright.frontend.c.preprocess import TranslationUnit
 from loopwright.frontend.c.tokens import NEWLINE, OPENMP, Token, after, is_name, pieces, texts
 from loopwright.ir.errors import SourceError
@@ -29,6 +29,7 @@ from loopwright.ir.region import Region
 
 _KEPT = ("private", "firstprivate", "lastprivate", "reduction", "nowait")
 _STATIC = "schedule(static)"
+_MARGIN = re.compile(r"[ \t]*")
 _CLOSING = ("  }", "}")
 
 
@@ -44,6 +45,8 @@ class _Rewrite:
     opening: tuple[str, ...]
     header: str
     first: str
+    # What the user's loop is indented by.
+    margin: str
 
 
 class Shares:
@@ -92,7 +95,8 @@ class Shares:
         if rewrite.first not in region.operands:
             return None
         text, around = self._users.source.saved, (rewrite.opening, _CLOSING)
-        return replace(region, text=text, start=rewrite.start, stop=rewrite.stop, around=around)
+        region = replace(region, original=rewrite.margin + region.original, around=around)
+        return replace(region, text=text, start=rewrite.start, stop=rewrite.stop)
 
 
 def _rewrite(unit: TranslationUnit, scanner: Scanner, at: int, taken: set[str]) -> _Rewrite | None:
@@ -114,6 +118,10 @@ def _rewrite(unit: TranslationUnit, scanner: Scanner, at: int, taken: set[str]) 
     construct, counter = Construct.of(pragma), _Counter.of([word.text for word in header[1:-1]])
     if is_generated or not counter or not _is_static(construct, Construct.of(tokens[at].text)):
         return None
+    # The bounds will be evaluated twice.
+    expanded = _Counter.of(texts(tokens[at + 3 : after(tokens, at + 2) - 1]))
+    if not expanded or has_effects((*expanded.start, *expanded.test, *expanded.step[1:])):
+        return None
     name, ctype = counter.name, counter.ctype or f"__typeof__({counter.name})"
     first, final, walker = (fresh(f"{name}_{each}", taken) for each in ("first", "last", "at"))
     past, within, empty = (">", "<=", (1, 0)) if counter.rises else ("<", ">=", (0, 1))
@@ -121,7 +129,8 @@ def _rewrite(unit: TranslationUnit, scanner: Scanner, at: int, taken: set[str]) 
     clauses = [f"private({name})"] * (not is_private) + [_STATIC] * (
         not construct.having("schedule")
     )
-    walking = counter.header(walker, ctype)
+    # Under `default(none)`, clang takes the user's variable for one that the loop uses.
+    walking = counter.header(walker, counter.ctype or f"__typeof__({first})")
     lines = (
         "{",
         "  /* Each thread finds its share of the loop, and then runs all of that at once. */",
@@ -137,7 +146,10 @@ def _rewrite(unit: TranslationUnit, scanner: Scanner, at: int, taken: set[str]) 
     )
     own = replace(counter, start=(first,), test=(within, final)).header(name, counter.ctype)
     tokens_of_body = range(after(tokens, at + 2), end)
-    return _Rewrite(directive.start, body, stop, tokens_of_body, lines, own, first)
+    start, line = (source.line_start(source.line_of(e)) for e in (directive.start, keyword.offset))
+    margin = _MARGIN.findall(source.text[line : keyword.offset])[0]
+    start = directive.start if source.text[start : directive.start].strip() else start
+    return _Rewrite(start, body, stop, tokens_of_body, lines, own, first, margin)
 
 
 def _is_static(typed: Construct, expanded: Construct) -> bool:
