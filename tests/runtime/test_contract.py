@@ -36,6 +36,14 @@ def test_a_pointer_is_checked_against_the_range_that_is_accessed(compiled):
     assert a.tolist() == [-1, 0, 1, 2]
 
 
+def test_a_loop_that_is_left_early_needs_only_the_cells_that_it_reaches(compiled):
+    f = compiled("int n, double *a", "for (int i = 0; i < n; i++) { if (!a[i]) break; a[i]++; }")
+    f(n=100, a=(a := np.array([1.0, 2, 0])))
+    assert a.tolist() == [2, 3, 0]
+    with pytest.raises(IndexError):
+        f(n=100, a=np.ones(3))
+
+
 def test_a_flat_matrix_may_end_within_its_last_row(compiled):
     loops = "for (int i = 0; i < n; i++) for (int j = 0; j < 2; j++) c[i * m + j] = 1;"
     f = compiled("int n, int m, double *c", loops)

@@ -138,3 +138,16 @@ def test_a_difftest_makes_offsets_that_fit_and_names_the_exits_that_it_never_too
 def test_a_difftest_that_never_enters_a_while_loop_proves_nothing():
     with pytest.warns(UserWarning, match="no loop that the data end ran more than once"):
         lw.Schedule(unreached).difftest(sizes={"a_0": 9})
+
+
+def test_a_piece_that_is_empty_needs_no_bounds_from_data():
+    @lw.kernel
+    def rows(sums: lw.i64[:], first: lw.i64[:], a: lw.i64[:]):
+        for i in range(len(sums)):
+            for j in range(first[i], first[i + 1]):
+                sums[i] += a[j]
+
+    schedule = lw.Schedule(rows)
+    schedule.apply('split("i", 1)\ncut("i_inner", "1")\nfission("i_outer", after="T3")')
+    interpret(schedule._program, sums := np.zeros(2, int), np.array([0, 1, 3]), np.arange(1, 4))
+    assert sums.tolist() == [1, 5]

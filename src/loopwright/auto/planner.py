@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
 
 from loopwright.auto import calls
@@ -15,7 +16,7 @@ from loopwright.auto.nest import Nest
 from loopwright.ir.affine import Affine
 from loopwright.ir.errors import NotApplicable, ScheduleError, UnprovenSchedule
 from loopwright.ir.program import Program
-from loopwright.ir.tree import Address, Body, Loop, leaves_of, loops, loops_along, node_at
+from loopwright.ir.tree import Address, Body, Loop, loops, loops_along, node_at
 from loopwright.poly.budget import OutOfBudget, is_spent, query
 from loopwright.poly.loopgen import generate_nest
 from loopwright.poly.written import is_as_written
@@ -130,9 +131,9 @@ class Planner:
 
         `waiting` statements come before these.
         """
+        counts = list(accumulate((len(e.leaves) for e in self._body(address)), initial=waiting))
         for number, scop in self._parts(address):
-            body = self._body(address)
-            before = waiting + len(leaves_of(body[:number]))
+            body, before = self._body(address), counts[number]
             if scop is not None:
                 with self._entered(scop):
                     self._prepare()

@@ -135,10 +135,15 @@ def is_harmful(before: Run, after: Run) -> bool:
 
 
 def is_private(run: Run, array: str) -> bool:
-    """Whether values in a local array never enter or leave an iteration of a concurrent loop."""
+    """Whether values in a local array never enter or leave an iteration of a concurrent loop.
+
+    Arrays are privatised whole, so no value may wait in another of its cells meanwhile.
+    """
     writers: dict[MemoryCell, tuple[Lane, ...]] = {}
     for event, cell, writes, _ in run.trace:
         if cell.array == array and writes:
+            if event.lanes:
+                writers = {each: lanes for each, lanes in writers.items() if lanes}
             writers[cell] = event.lanes
         elif cell.array == array and writers.get(cell) != event.lanes:
             return False

@@ -25,6 +25,7 @@ _TABLES = (
     "facts",
     "frame",
     "labelled",
+    "users",
 )
 
 
@@ -191,6 +192,15 @@ class Program:
         found: dict[str, list[str]] = {}
         for statement in self.statements:
             found.setdefault(statement.label, []).append(statement.name)
+        return found
+
+    @cached_property
+    def users(self) -> dict[str, set[str]]:
+        """By array, the names of the statements that read or write it."""
+        found: dict[str, set[str]] = {name: set() for name in self.array}
+        for statement in self.statements:
+            for name in statement.arrays:
+                found.setdefault(name, set()).add(statement.name)
         return found
 
     @property

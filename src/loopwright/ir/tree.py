@@ -112,11 +112,16 @@ def names_of(body: Body) -> frozenset[str]:
     return frozenset().union(*[node.names for node in body])
 
 
+def holding(body: Body, names: Set[str]) -> Iterator[int]:
+    """The numbers of the nodes that have one of `names`, or hold something that does."""
+    # With no Python in the loop, since a long body is searched again and again.
+    is_apart = map(frozenset(names).isdisjoint, map(attrgetter("names"), body))
+    return compress(count(), map(not_, is_apart))
+
+
 def named(body: Body, names: Set[str], above: Address = ()) -> Iterator[tuple[Address, Node]]:
     """The loops and the statements' leaves that have one of `names`, in text order."""
-    # With no Python in the loop, since every step makes several such passes over all the nests.
-    is_apart = map(frozenset(names).isdisjoint, map(attrgetter("names"), body))
-    for number in compress(count(), map(not_, is_apart)):
+    for number in holding(body, names):
         node, address = body[number], (*above, number)
         if isinstance(node, Leaf) or node.name in names:
             yield address, node

@@ -18,7 +18,7 @@ from loopwright.ir.affine import TRUE, Affine, Condition, all_of, var
 from loopwright.ir.frozen import frozen
 from loopwright.ir.program import Program
 from loopwright.ir.statement import Path
-from loopwright.ir.tree import Address, Body, Leaf
+from loopwright.ir.tree import Address, Body, Leaf, holding
 from loopwright.ir.types import FpMode
 from loopwright.poly.budget import query
 from loopwright.poly.convert import space, to_map, to_set
@@ -82,10 +82,8 @@ def flow_problem(
 ) -> FlowProblem:
     """`body` lies in `depth` loops. With `group`, updates by that operator have no order."""
 
-    def site(leaf: Leaf) -> _LeafAccesses | None:
+    def site(leaf: Leaf) -> _LeafAccesses:
         statement = program.statement[leaf.statement]
-        if array not in statement.arrays:
-            return None
         fp = group[1] if group and reorderable_op(statement, group[1]) == group[0] else None
         accesses = tuple(
             (
@@ -99,7 +97,8 @@ def flow_problem(
         return _LeafAccesses(leaf.statement, leaf.positions[depth:], where, accesses)
 
     def pruned(nodes: Body) -> _Tree:
-        parts = (site(node) if isinstance(node, Leaf) else pruned(node.body) for node in nodes)
+        using = (nodes[number] for number in holding(nodes, program.users[array]))
+        parts = (site(node) if isinstance(node, Leaf) else pruned(node.body) for node in using)
         return tuple(part for part in parts if part)
 
     return FlowProblem(array, len(program.array[array].shape), pruned(body))

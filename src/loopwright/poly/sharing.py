@@ -107,6 +107,7 @@ def _is_impossible(pairs: Pairs, frame: Program) -> bool:
     return found is None or is_infeasible(found.wrap().flatten(), frame)
 
 
+@lru_cache(8)
 def _users(
     program: Program, address: Address, fp: FpMode | None
 ) -> dict[str, tuple[tuple[Placed, Usage], ...]]:

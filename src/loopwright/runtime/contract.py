@@ -11,7 +11,7 @@ import numpy as np
 from loopwright.emit import overflow
 from loopwright.ir.affine import FALSE, Affine, Condition, any_of, conjuncts, var
 from loopwright.ir.code import Code
-from loopwright.ir.control import finite, open_ends
+from loopwright.ir.control import controls, finite, open_ends
 from loopwright.ir.errors import bindings
 from loopwright.ir.expr import Access, Expr, names_in, walk
 from loopwright.ir.printer import format_condition
@@ -197,7 +197,8 @@ def _overruns(program: Program) -> dict[str, Condition]:
     for statement in program.statements:
         for reference in statement.references:
             access, array = reference.access, program.array[reference.access.array]
-            if array.role == "argument" and array.shape and not _follows_data(access, statement):
+            is_passed = array.role == "argument" and array.shape
+            if is_passed and not _follows_data(access, statement, program):
                 where = finite(statement.domain) & reference.when
                 strays = where & ~_inside(array, access.indices)
                 strays = exists(statement.iterators, strays & access.check)
@@ -205,17 +206,21 @@ def _overruns(program: Program) -> dict[str, Condition]:
     return {name: any_of(parts) for name, parts in found.items()}
 
 
-def _follows_data(access: Access, statement: Statement) -> bool:
-    """Whether only the data bound its subscripts."""
+def _follows_data(access: Access, statement: Statement, program: Program) -> bool:
+    """Whether the data pick its cell, or may end its loops before they reach one."""
+    if access.lookups:
+        return True
+    is_passed = program.array[access.array].role == "argument" and bool(access.indices)
     open_ = {name for end in open_ends(statement) for name in end.names}
-    return bool(access.lookups) or not open_.isdisjoint(names_in(access))
+    may_end = is_passed and bool(controls(statement, program.array))
+    return may_end or not open_.isdisjoint(names_in(access))
 
 
 def _with_checked_lookups(program: Program) -> Program:
     ends: dict[str, None] = {}
 
     def checked(variant: Program, statement: Statement, part: Expr) -> Expr:
-        if not isinstance(part, Access) or not _follows_data(part, statement):
+        if not isinstance(part, Access) or not _follows_data(part, statement, variant):
             return part
         array = variant.array[part.array]
         ends.update(dict.fromkeys(_end_names(array) if None in array.shape else ()))

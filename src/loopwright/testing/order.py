@@ -6,6 +6,7 @@ from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from loopwright.ir.affine import TRUE, Affine, Condition, var
+from loopwright.ir.control import INFINITY
 from loopwright.ir.program import Program
 from loopwright.ir.statement import Statement
 from loopwright.ir.tree import Address, Leaf, placed_leaves
@@ -43,6 +44,9 @@ def leaf_executions(
     time = [0] * (2 * len(address) - 1)
     time[::2], positions = address, evaluator(leaf.positions)
     domain = statement.domain if only == TRUE else statement.domain & only
+    if INFINITY in domain.names:
+        # Where the leaf does not run, the data have set no bounds.
+        domain &= leaf.filter
     for point, values in _instances(statement.iterators, domain, tuple(known.items())):
         if leaf.filter is TRUE or leaf.filter.evaluate(values):
             time[1::2] = positions(values)

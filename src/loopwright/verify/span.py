@@ -1,11 +1,12 @@
 """The smallest part of a program that a proposal changes. The checks look only there."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import compress, count
+from operator import is_not
 
 from loopwright.ir.affine import Affine
 from loopwright.ir.program import Program
-from loopwright.ir.tree import Address, Body, Loop, Node, body_at, leaves_of
+from loopwright.ir.tree import Address, Body, Loop, body_at, leaves_of
 
 
 @dataclass(frozen=True)
@@ -67,17 +68,18 @@ def changed_span(before: Program, after: Program) -> Span:
 def _trimmed(span: Span, changed: frozenset[str]) -> Span:
     """Without the siblings at either end that are as they were."""
 
-    def same(pairs: Iterable[tuple[Node, Node]]) -> int:
-        count = 0
-        for one, other in pairs:
-            if not (one is other or one == other) or (changed and changed & one.names):
-                break
-            count += 1
-        return count
+    def same(old: Body, new: Body) -> int:
+        most = min(len(old), len(new))
+        # Steps share the nests that they leave alone, and this skips those with no Python.
+        suspects = range(most) if changed else compress(count(), map(is_not, old, new))
+        for n in suspects:
+            if not (old[n] is new[n] or old[n] == new[n]) or changed & old[n].names:
+                return n
+        return most
 
-    start = same(zip(span.old, span.new, strict=False))
+    start = same(span.old, span.new)
     old, new = span.old[start:], span.new[start:]
-    end = same(zip(reversed(old), reversed(new), strict=False))
+    end = same(old[::-1], new[::-1])
     return Span(span.above, old[: len(old) - end], new[: len(new) - end], start)
 
 
