@@ -22,7 +22,6 @@ from loopwright.ir.tree import (
     loops,
     loops_along,
     map_leaves,
-    names_of,
     node_at,
     splice,
 )
@@ -86,14 +85,14 @@ def replaced(program: Program, changes: Iterable[tuple[Address, Body]], count: i
 
 class Draft:
     """`retired` maps each name that a step consumed to its successors. If the program is a scop,
-    `outside` has the names of the code round it."""
+    it lies in the programs `outside`."""
 
     def __init__(
         self,
         program: Program,
         fp: FpMode,
         retired: dict[str, tuple[str, ...]],
-        outside: frozenset[str] = frozenset(),
+        outside: tuple[Program, ...] = (),
     ) -> None:
         self.program, self.fp, self.retired, self._outside = program, fp, retired, outside
         self._given: set[str] = set()
@@ -111,9 +110,11 @@ class Draft:
         return name
 
     def _is_taken(self, name: str) -> bool:
-        program = self.program
-        tables = self._given, self.retired, self._outside, program.variables, program.labelled
-        return any(name in each for each in tables) or bool(program.named(frozenset((name,))))
+        is_reserved = name in self._given or name in self.retired
+        return is_reserved or any(
+            name in each.variables or name in each.labelled or each.named(frozenset((name,)))
+            for each in (self.program, *self._outside)
+        )
 
     def derived(self, loop: str, suffix: str) -> str:
         """A fresh name such as `j_outer#1` from `j#1`."""
@@ -268,10 +269,6 @@ class Draft:
         return list(
             {successor: 0 for next_ in self.retired[name] for successor in self._successors(next_)}
         )
-
-
-def names_in_use(program: Program) -> set[str]:
-    return {*program.variables, *names_of(program.body), *program.labelled}
 
 
 def _listed(names: Iterable[str]) -> str:

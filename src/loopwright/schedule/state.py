@@ -14,10 +14,10 @@ from loopwright.ir.errors import (
 from loopwright.ir.frozen import frozen
 from loopwright.ir.names import NodeName
 from loopwright.ir.program import Program
-from loopwright.ir.tree import Address, Loop, leaves_of, named, names_of
+from loopwright.ir.tree import Address, Loop, leaves_of, loops_along, named, names_of
 from loopwright.ir.types import FpMode
 from loopwright.poly.budget import OutOfBudget, charge, query
-from loopwright.schedule.draft import Draft, names_in_use
+from loopwright.schedule.draft import Draft
 from loopwright.schedule.expansion import expanded_within
 from loopwright.schedule.log import StepCall, strings_in
 from loopwright.schedule.registry import Proposal, Value
@@ -25,7 +25,7 @@ from loopwright.schedule.repair import find_repair
 from loopwright.schedule.unrolled import with_copies_written_out
 from loopwright.verify.checker import Proven, check, enter, leave
 from loopwright.verify.scops import Scop, scop_at
-from loopwright.verify.span import changed_nests, changed_span
+from loopwright.verify.span import changed_span
 
 # A step looks through the whole program. It is charged ten times what that costs, so that under a
 # budget which grows with the statements, the time for all steps does not grow with their square.
@@ -38,16 +38,15 @@ class State:
 
     proven: Proven
     retired: tuple[tuple[str, tuple[str, ...]], ...] = ()
-    # For a scop, the names in the code round it.
-    outside: frozenset[str] = frozenset()
+    # For a scop, the programs that it lies in.
+    outside: tuple[Program, ...] = ()
 
     @property
     def draft(self) -> Draft:
         return Draft(self.proven.program, self.proven.fp, dict(self.retired), self.outside)
 
     def inside(self, scop: Scop) -> "State":
-        names = self.outside | names_in_use(self.proven.program)
-        return State(enter(self.proven, scop), self.retired, names)
+        return State(enter(self.proven, scop), self.retired, (*self.outside, self.proven.program))
 
 
 def checked(proven: Proven, after: Program) -> Proven:
@@ -130,7 +129,7 @@ def scop_named(draft: Draft, call: StepCall) -> Scop | None:
     for name in names:
         with suppress(NotApplicable):
             addresses += (address for address, _ in draft.nodes(NodeName.parse(name).node))
-    users = {each.name for each in program.statements if not each.arrays.isdisjoint(names)}
+    users = {user for name in names for user in program.users.get(name, ())}
     addresses = addresses or [address for address, _ in named(program.body, users)]
     scop = scop_at(program, addresses[0]) if addresses else None
     return scop if scop and all(map(scop.holds, addresses)) else None
@@ -183,8 +182,9 @@ def _retired(before: Program, after: Program) -> tuple[tuple[str, tuple[str, ...
         return {node.name: node for _, node in found if isinstance(node, Loop)}
 
     # Most steps consume no loop, which the nests that they changed show at less cost.
-    span = changed_nests(before, after)
-    if names_of(span.old) <= names_of(span.new):
+    span = changed_span(before, after)
+    was, now = ({loop.name for loop in loops_along(e.body, span.above)} for e in (before, after))
+    if was | names_of(span.old) <= now | names_of(span.new):
         return ()
     old, new = names_of(before.body), names_of(after.body)
     successors = tuple(name for name, loop in loops_in(after, new - old).items() if not loop.hidden)

@@ -64,7 +64,7 @@ def _affected(
     for (first, *deeper), loop in loops(span.new):
         found[(*span.above, span.start + first, *deeper)] = loop
     if privatised:
-        users = {each.name for each in program.statements if not privatised.isdisjoint(each.arrays)}
+        users = {name for array in privatised for name in program.users.get(array, ())}
         found |= {at: loop for at, loop in loops(program.body) if not users.isdisjoint(loop.names)}
     return sorted(found.items(), key=lambda each: each[0])
 

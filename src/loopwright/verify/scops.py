@@ -5,9 +5,8 @@ is an ordinary affine program: the iterators round it are its sizes, and what it
 code is its arguments. A step that is proved there holds for each run of it.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby
+from functools import lru_cache
 
 from loopwright.ir.affine import Affine, Condition, all_of, conjuncts
 from loopwright.ir.control import assuming, conjunction, entry_tests, finite
@@ -60,18 +59,26 @@ class Scop:
 
 def scop_at(program: Program, address: Address) -> Scop | None:
     """The outermost one that holds the node."""
-    levels = range(len(address) if program.has_controls else 0)
-    found = (scop for depth in levels for scop in _scops_in(program, address[:depth]))
-    return next((scop for scop in found if scop.holds(address)), None)
+    levels = range(1, len(address) + 1 if program.has_controls else 0)
+    return next(filter(None, (_scop_among_siblings(program, address[:n]) for n in levels)), None)
 
 
-def _scops_in(program: Program, above: Address) -> Iterator[Scop]:
-    depth, numbered = len(above), enumerate(body_at(program.body, above))
-    for first, run in groupby(numbered, lambda each: entry_tests(program, each[1:], depth)[:1]):
-        numbers, nodes = zip(*run, strict=True)
-        has_loop = any(isinstance(node, Loop) for node in nodes)
-        if first and has_loop and (scop := _scop(program, (*above, numbers[0]), nodes)):
-            yield scop
+@lru_cache(16)
+def _scop_among_siblings(program: Program, address: Address) -> Scop | None:
+    *above, start = address
+    body, stop = body_at(program.body, tuple(above)), start + 1
+
+    def first_test(number: int) -> tuple[Expr, ...]:
+        return entry_tests(program, body[number : number + 1], len(above))[:1]
+
+    if not (test := first_test(start)):
+        return None
+    while start and first_test(start - 1) == test:
+        start -= 1
+    while stop < len(body) and first_test(stop) == test:
+        stop += 1
+    has_loop = any(isinstance(node, Loop) for node in body[start:stop])
+    return _scop(program, (*above, start), body[start:stop]) if has_loop else None
 
 
 def _scop(program: Program, address: Address, nodes: Body) -> Scop | None:
@@ -119,28 +126,28 @@ def isolated(program: Program, scop: Scop) -> Program:
         returns=None,
     )
     used = _arrays_of(statements)
-    shared = _arrays_of(tuple(each for each in program.statements if each.name not in inside))
     last = (*scop.address[:-1], scop.address[-1] + scop.count - 1)
 
     def is_own(array: Array) -> bool:
-        if array.role != "local" or array.name not in used:
+        if array.role != "local":
             return False
-        if array.name in shared and (array.shape or is_live_out(program, last, array.name)):
+        is_shared = not program.users[array.name] <= inside
+        if is_shared and (array.shape or is_live_out(program, last, array.name)):
             return False
         return not is_live_in(alone, alone.body, 0, array.name)
 
-    arrays = (each if is_own(each) else replace(each, role="argument") for each in program.arrays)
-    return replace(alone, arrays=tuple(arrays))
+    own = {name: array for name in used if is_own(array := program.array[name])}
+    return replace(alone, arrays=tuple((_as_arguments(program.arrays) | own).values()))
+
+
+@lru_cache(4)
+def _as_arguments(arrays: tuple[Array, ...]) -> dict[str, Array]:
+    return {each.name: replace(each, role="argument") for each in arrays}
 
 
 def embedded(program: Program, scop: Scop, old: Program, new: Program) -> Program:
     """With `new` in the place of the scop, which `old` was."""
     own = {array.name: array for array in new.arrays if array.role == "local"}
-    others = tuple(each for each in program.statements if each.name not in old.statement)
-    needed = _arrays_of(others)
-    for array in old.arrays:
-        if array.role == "local" and array.name in needed and own.get(array.name, array) != array:
-            raise Defect(Flaw.SHARED_LOCAL, array=array.name)
 
     def guarded(each: Statement) -> Statement:
         if each == old.statement.get(each.name) and each.target.array not in own:
@@ -155,12 +162,20 @@ def embedded(program: Program, scop: Scop, old: Program, new: Program) -> Progra
             discards=each.target.array in own and (each.discards or each.guard is None),
         )
 
+    nodes = map_leaves(new.body, lambda e: replace(e, positions=(*scop.positions, *e.positions)))
+    body, inside = splice(program.body, scop.address, nodes, scop.count), new.statements
+    is_reordered = (new.arrays, inside) == (old.arrays, old.statements)
+    if is_reordered and all(guarded(each) == program.statement[each.name] for each in inside):
+        return program.with_body(body)
+    others = tuple(each for each in program.statements if each.name not in old.statement)
+    needed = _arrays_of(others)
+    for array in old.arrays:
+        if array.role == "local" and array.name in needed and own.get(array.name, array) != array:
+            raise Defect(Flaw.SHARED_LOCAL, array=array.name)
     first = next(at for at, each in enumerate(program.statements) if each.name in old.statement)
-    statements = (*others[:first], *map(guarded, new.statements), *others[first:])
+    statements = (*others[:first], *map(guarded, inside), *others[first:])
     kept = (a for a in program.arrays if a.name in new.array or a.name in needed)
     arrays = {array.name: array for array in kept} | own
-    nodes = map_leaves(new.body, lambda e: replace(e, positions=(*scop.positions, *e.positions)))
-    body = splice(program.body, scop.address, nodes, scop.count)
     return replace(program, arrays=tuple(arrays.values()), statements=statements, body=body)
 
 
