@@ -111,6 +111,10 @@ static inline __attribute__((always_inline)) lw_buffer lw_allocate(double bytes,
   return (lw_buffer){block, start, padded};
 }
 
+/* An array that is small enough lies in `room`, which needs no `free`. */
+#define LW_ALLOCATE_IN(room, bytes) \
+  ((bytes) <= sizeof(room) ? (lw_buffer){0, (char *)(room), 0} : lw_allocate(bytes, 1))
+
 /* Large blocks are fresh from the system each time, and huge pages take fewer faults. */
 static inline void lw_advise(lw_buffer buffer, int copies) {
 #ifdef __linux__

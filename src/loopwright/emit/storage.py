@@ -1,5 +1,6 @@
 """Declarations of locals. All heap memory is allocated up front, before anything is written."""
 
+import math
 from functools import reduce
 
 from loopwright.emit.context import Context
@@ -10,6 +11,8 @@ from loopwright.ir.program import Array
 from loopwright.lower.job import CACHE_LINE
 
 _ALIGNED = f"__attribute__((__aligned__({CACHE_LINE})))"
+# In cells. C has no type for what could not be allocated.
+_LONGEST_ROW = 2**32
 
 
 class Allocator:
@@ -35,13 +38,14 @@ class Allocator:
         if local.on_stack is not None:
             extents = "".join(f"[{n}]" for n in local.on_stack)
             return [f"{_ALIGNED} {c_type} {name}{extents}{' = {0}' * array.zeroed};"]
-        context.spellings[array.name] = context.row_major(array.name, array.extents[1:])
+        if not _has_fixed_rows(array):
+            context.spellings[array.name] = context.row_major(array.name, array.extents[1:])
         if (key := (array, local.per_thread)) not in self._buffers:
             self._buffers[key] = self._reserve(local)
         dialect, buffer = context.dialect, context.variable(self._buffers[key])
         number = dialect.use("THREAD") if local.per_thread else "0"
         address = called(dialect.use("cleared_copy" if array.zeroed else "copy"), buffer, number)
-        return [f"{c_type} *restrict {name} = {address};"]
+        return [f"{self.as_parameter(local)} = {address};"]
 
     def as_parameter(self, local: Alloc) -> str:
         """How a function would take a local that has been declared."""
@@ -49,7 +53,8 @@ class Allocator:
         name, c_type = context.names.of(array.name), context.dialect.type(array.dtype)
         if not array.shape:
             return f"{c_type} {name}"
-        rows = "".join(f"[{n}]" for n in (local.on_stack or ())[1:])
+        fixed = [each.constant for each in array.extents] if _has_fixed_rows(array) else ()
+        rows = "".join(f"[{n}]" for n in (local.on_stack or fixed)[1:])
         return f"{c_type} (*restrict {name}){rows}" if rows else f"{c_type} *restrict {name}"
 
     def _reserve(self, local: Alloc) -> str:
@@ -68,7 +73,7 @@ class Allocator:
         if local.reserved and not array.zeroed:
             room, cells = context.names.fresh(f"{own}_room"), local.reserved // array.dtype.bytes
             self.allocations.append(f"{_ALIGNED} {dialect.type(array.dtype)} {room}[{cells}];")
-            value = f"{size} <= {local.reserved} ? ({c_type}){{0, (char *){room}, 0}} : {value}"
+            value = called(dialect.use("ALLOCATE_IN"), room, size).code
             release = f"if ({block}) {release}"
         self.allocations.append(f"const {c_type} {name} = {value};")
         if dialect.is_standalone:
@@ -76,3 +81,10 @@ class Allocator:
         self.releases.append(release)
         context.as_parameter[name] = f"{c_type} {name}"
         return name
+
+
+def _has_fixed_rows(array: Array) -> bool:
+    """C can then do the arithmetic of its subscripts."""
+    rows = array.extents[1:]
+    is_fixed = all(each.is_constant and each.constant > 0 for each in rows)
+    return is_fixed and math.prod(each.constant for each in rows) < _LONGEST_ROW

@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from loopwright.ir.affine import var
+from loopwright.ir.affine import affine, var
 from loopwright.ir.code import (
     Block,
     Code,
@@ -22,7 +22,7 @@ from loopwright.ir.code import (
     only_if,
     statements_in,
 )
-from loopwright.ir.expr import Call, Cast, Const, Expr, Index
+from loopwright.ir.expr import Call, Cast, Const, Expr, Holds, Index
 from loopwright.ir.statement import Statement
 from loopwright.ir.types import bool_, f64
 from loopwright.lower.bands import has_loops, map_bands, map_iteration, remarked
@@ -106,12 +106,13 @@ def _is_worth_threads(loop: For) -> Expr | None:
     if loop.marks.threads is None or loop.marks.threads.min_work is None:
         return None
     counts = trip_counts(loop)
-    known: Expr = Const(
-        math.prod(max(each.constant, 1) for each in counts if each.is_constant), f64
-    )
-    factors = (Cast(Index(count), f64) for count in counts if count.terms)
-    terms = [known] * (known != Const(1, f64)) + list(factors)
-    work = reduce(lambda *pair: Call("mul", pair, f64), terms or [known])
+    known = math.prod(max(each.constant, 1) for each in counts if each.is_constant)
+    unknown = [each for each in counts if each.terms] or [affine(1)]
+    if len(unknown) == 1:
+        return Holds(unknown[0] >= -(-loop.marks.threads.min_work // known))
+    # A product of integers might overflow.
+    factors: list[Expr] = [Cast(Index(count), f64) for count in unknown]
+    work = reduce(lambda *pair: Call("mul", pair, f64), [Const(known, f64)] * (known > 1) + factors)
     return Call("ge", (work, Const(loop.marks.threads.min_work, f64)), bool_)
 
 
