@@ -59,14 +59,14 @@ class _Scene:
 def page(stories: Sequence[Story]) -> str:
     """A whole document, which loads nothing from elsewhere."""
     told = [(story, list(_scenes(story.stages))) for story in stories]
-    return _templates().get_template("page.html").render(stories=told)
+    return templates().get_template("page.html").render(stories=told)
 
 
 def card(source: Program, stage: Stage) -> str:
     """A nest and its plot, with no script, to stand in a notebook."""
     lead = lead_after(source, source, stage.program) or deepest(drawable(source))
     plots = views(source, stage.program, lead)[:1] if lead else []
-    return _templates().get_template("card.html").render(stage=stage, views=plots)
+    return templates().get_template("card.html").render(stage=stage, views=plots)
 
 
 def _scenes(stages: Sequence[Stage]) -> Iterator[_Scene]:
@@ -103,7 +103,7 @@ def _highlighted(text: str, language: str) -> list[tuple[int, Markup]]:
 
 
 @functools.cache
-def _templates() -> jinja2.Environment:
+def templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("loopwright.report"),
         autoescape=True,

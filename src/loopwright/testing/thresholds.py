@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from loopwright.frontend.c.preprocess import preprocess
+from loopwright.frontend.c.preprocess import TranslationUnit, preprocess
 from loopwright.ir.affine import Affine, Floor, Mod
 from loopwright.ir.expr import Call, Const
 from loopwright.ir.program import Program
@@ -30,7 +30,10 @@ def in_file(path: Path, flags: Sequence[str]) -> list[int]:
     `flags` are -I and -D. Nothing is parsed, since the file may hold any C.
     """
     folders, macros = ([f[2:] for f in flags if f.startswith(kind)] for kind in ("-I", "-D"))
-    unit = preprocess(str(path), folders, macros)
+    return in_unit(preprocess(str(path), folders, macros))
+
+
+def in_unit(unit: TranslationUnit) -> list[int]:
     words = (token.text for token in unit.tokens if token.file in unit.files)
     return _in_range(_folded(word.lower() for word in words if word not in "()"))
 

@@ -1,0 +1,93 @@
+"""One spelling for expressions that have the same bits, but for the sign and payload of a NaN."""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+from loopwright.ir.affine import Affine, affine
+from loopwright.ir.expr import Call, Cast, Const, Expr, Index, Select
+from loopwright.ir.intrinsics import INTRINSICS
+from loopwright.ir.statement import Statement
+from loopwright.ir.types import FpMode
+
+_COMMUTING = frozenset(("add", "mul", "eq", "ne", "bitand", "bitor", "bitxor"))
+_MIRRORED = {"gt": "lt", "ge": "le"}
+_SYNONYMS = {"fabs": "abs", "float_power": "pow"}
+_ROUNDED_ONCE = ("add", "mul", "div", "neg", "sqrt", "abs")
+
+
+def commutes(call: Call) -> bool:
+    is_extremum = call.op in ("min", "max") and not call.dtype.is_inexact
+    return (call.op in _COMMUTING or is_extremum) and not call.dtype.is_complex
+
+
+def canonical(statement: Statement, fp: FpMode) -> Statement:
+    return replace(statement.rewritten(partial(_canonical, fp=fp)), if_changed=False)
+
+
+def integer_value(expr: Expr) -> Affine | None:
+    """The integer that it is, converted to its type."""
+    match expr:
+        case Index(value) | Cast(Index(value)):
+            return value
+        case Const(value, dtype) if dtype.is_integer or (dtype.is_float and value.is_integer()):
+            return None if expr.text == "-0.0" else affine(int(value))
+    return None
+
+
+def _canonical(expr: Expr, fp: FpMode) -> Expr:
+    def made(op: str, *args: Expr) -> Expr:
+        return _canonical(Call(op, args, expr.dtype), fp)
+
+    dtype = expr.dtype
+    if dtype.is_complex:
+        return expr
+    match expr:
+        case Cast(inner) if inner.dtype == dtype:
+            return inner
+        case Cast(Const(value) as inner) if dtype.is_float and not inner.dtype.is_complex:
+            return Const(dtype(inner.dtype(value)), dtype)
+        case Cast(Cast(inner, wide)) if (
+            inner.dtype.kind == wide.kind and inner.dtype.bits < wide.bits
+        ):
+            return _canonical(Cast(inner, dtype), fp)
+        case Select(Call("not", (test,)), then, otherwise):
+            return _canonical(Select(test, otherwise, then), fp)
+        case Select(Call("lt", (low, high)), then, otherwise) if {then, otherwise} == {low, high}:
+            return Call("min" if then == low else "max", (otherwise, then), dtype)
+        case Select(Call("le", (low, high)), then, otherwise) if not low.dtype.is_inexact:
+            return _canonical(
+                Select(Call("lt", (high, low), expr.condition.dtype), otherwise, then), fp
+            )
+        case Call(op, args) if op in _SYNONYMS:
+            return made(_SYNONYMS[op], *args)
+        case Call(op, (left, right)) if op in _MIRRORED:
+            return Call(_MIRRORED[op], (right, left), dtype)
+        case Call("sub", (left, right)):
+            return made("add", left, made("neg", right))
+        case Call("neg", (Call("neg", (inner,)),)):
+            return inner
+        case Call("square", (inner,)):
+            return made("mul", inner, inner)
+        case Call("fma", (x, y, z)) if fp != "strict":
+            return made("add", made("mul", x, y), z)
+        case Call(op, args) if op in _ROUNDED_ONCE and all(isinstance(e, Const) for e in args):
+            return Const(INTRINSICS[op](*(e.dtype(e.value) for e in args)), dtype)  # type: ignore[union-attr]
+        case Call("add", (left, right)) if left == right:
+            return made("mul", left, Const(2, dtype))
+        case Call("shl", (inner, Const(by))) if 0 <= by < dtype.bits - 1:
+            return made("mul", inner, Const(2**by, dtype))
+        case Call("div", (inner, Const(by))) if (
+            abs(math.frexp(by)[0]) == 0.5 and 2**-100 < abs(by) < 2**100
+        ):
+            return made("mul", inner, Const(1 / by, dtype))
+        case Call("mul", (inner, Const(1)) | (Const(1), inner)):
+            return inner
+        case Call("mul", (Call("neg", (left,)), right) | (left, Call("neg", (right,)))):
+            return made("neg", made("mul", left, right))
+        case Call("add", (inner, Const() as zero) | (Const() as zero, inner)) if zero.text in (
+            "0",
+            "-0.0",
+        ):
+            return inner
+    return expr
