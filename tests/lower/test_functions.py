@@ -1,12 +1,19 @@
 """Under "fast", constant powers and vector functions keep the special values of libm."""
 
+import platform
+import re
+import shutil
+
 import numpy as np
 import pytest
 
 import loopwright as lw
+from loopwright.emit.region import rewrite
+from loopwright.frontend.c.kernel import region_of
 from loopwright.ir.expr import Call, Const
 from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.intrinsics.powers import cheap_power
+from tests.frontend.c.programs import PRELUDE, run, write
 
 
 def evaluated(expr):
@@ -98,3 +105,37 @@ def test_vector_functions_are_within_four_ulp(dtype):
     info, numbers = np.finfo(dtype.numpy), ~np.isnan(strict)
     np.testing.assert_allclose(fast, strict, 5 * info.eps, 5 * info.smallest_subnormal)
     assert (np.signbit(fast) == np.signbit(strict))[numbers].all()
+
+
+_IN_C = """#include <errno.h>
+void f(int n, float *y, double *z, const float *x) {
+  [[
+  for (int i = 0; i < n; i++) { y[i] = tanhf(x[i]) + sqrtf(x[i]); z[i] = sqrt(pow(z[i], x[i])); }
+  ]]
+}
+int main(void) {
+  float x[99], y[99];
+  double z[99];
+  FILL(x); FILL(z);
+  x[0] = -1, x[1] = -0.0f, x[2] = INFINITY;
+  f(99, y, z, x);
+  for (int i = 0; i < 99; i++) printf("%.9g %.17g\\n", y[i], z[i]);
+  volatile float negative = errno = 0;
+  negative = sqrtf(negative - 1);
+  return errno != EDOM;
+}"""
+
+
+@pytest.mark.parametrize("compiler", ["gcc", shutil.which("clang") or shutil.which("clang-19")])
+def test_c_has_vector_functions_under_the_users_flags(tmp_path, monkeypatch, compiler):
+    monkeypatch.setenv("CC", compiler or pytest.skip("no clang"))
+    source = write(tmp_path, PRELUDE + _IN_C)
+    schedule = lw.optimize(kernel := lw.from_c(source), fp="fast")
+    text = rewrite([(region_of(kernel), schedule._program, "")], "fast")
+    (output := tmp_path / "output.c").write_bytes(text)
+    before, after = (run(each, "-O3", "-pedantic") for each in (source, output))
+    assert after.warnings <= before.warnings
+    numbers = (np.array(each.output.split(), float) for each in (before, after))
+    np.testing.assert_allclose(*numbers, rtol=1e-6)
+    if compiler == "gcc" and platform.machine() == "x86_64":
+        assert re.search(rb"_ZGV.N\d+vv_pow", output.with_suffix(".out").read_bytes())

@@ -2,7 +2,7 @@
 
 from loopwright.auto.nest import Nest
 from loopwright.ir.expr import Access, Call, Expr, operands, walk
-from loopwright.ir.intrinsics import INTRINSICS, Library
+from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.statement import Statement
 
 _SLOW = {"whole_pow": 7, "div": 13, "sqrt": 18, "half_pow": 21}
@@ -10,19 +10,12 @@ _SLOW |= dict.fromkeys(("numpy.div", "python.div", "c.div"), 35)
 _LIBRARY_CALL = 50
 
 
-def _has_vectors(call: Call) -> bool:
-    form = INTRINSICS[call.op].c.get(call.dtype.kind)
-    return isinstance(form, Library) and form.vectors_since is not None
-
-
 def _is_library(call: Call) -> bool:
-    """Whether it is a function of libm that compilers do not vectorise."""
-    calls = bool(call.args) and INTRINSICS[call.op].calls_libm(call.args[0].dtype)
-    return calls and not _has_vectors(call)
+    return bool(call.args) and INTRINSICS[call.op].is_scalar_call(call.args[0].dtype)
 
 
 def latency(call: Call) -> int:
-    if _is_library(call) or _has_vectors(call):
+    if call.args and INTRINSICS[call.op].calls_libm(call.args[0].dtype):
         return _LIBRARY_CALL
     return _SLOW.get(call.op, 3 if call.dtype.is_inexact else 1)
 

@@ -66,6 +66,11 @@ class Nest:
     def only_child(self) -> Nest | None:
         return self.children[0] if len(self.loop.body) == len(self.children) == 1 else None
 
+    @property
+    def chain(self) -> list[Nest]:
+        """This loop, and those that each lie alone inside the one before."""
+        return [self, *(self.only_child.chain if self.only_child else ())]
+
     @cached_property
     def works(self) -> list[Work]:
         return [Work(self, *placed) for placed in placed_leaves(self.loop.body, self.address)]
@@ -213,8 +218,8 @@ class Work:
     @cached_property
     def computed(self) -> Expr:
         """The statement's value, with the operations that the C will have."""
-        value, language = self.statement.value, self.nest.program.language
-        return rewrite(value, lambda e: fast_form(e, language)) if self.nest.fp == "fast" else value
+        value = self.statement.value
+        return rewrite(value, fast_form) if self.nest.fp == "fast" else value
 
     @cached_property
     def placed(self) -> Statement:

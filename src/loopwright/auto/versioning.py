@@ -9,7 +9,7 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 from itertools import combinations
 
 import numpy as np
@@ -300,5 +300,4 @@ def _computed(program: Program, fp: FpMode, *, is_source: bool = False) -> Progr
     """With the operations that its C will have. A C file's source version is the user's text."""
     if fp != "fast" or (is_source and program.language != "python"):
         return program
-    change = partial(fast_form, language=program.language)
-    return replace(program, statements=tuple(s.rewritten(change) for s in program.statements))
+    return replace(program, statements=tuple(s.rewritten(fast_form) for s in program.statements))

@@ -117,12 +117,31 @@ class Dialect:
         elif dtype.is_complex:
             # <complex.h> would take the names `I` and `complex` from the kernel.
             return f"__builtin_{name}"
+        elif form.vectors_since is not None:
+            return self._in_vectors(name, form.vectors_since, [self.type(dtype)] * arity)
+        elif form.name == "sqrt" and not self.is_standalone:
+            return self.use(name)
         return self.standard(name)
+
+    def _in_vectors(self, name: str, since: int, operands: list[str]) -> str:
+        """A second name for a function of libm, so that the user's own calls stay as they are."""
+        own, scalar = f"{self.prefix}vector_{name}", f"__builtin_{name}"
+        rows = [
+            f"#if {self.use('HAS_LIBMVEC')}",
+            f'extern {operands[0]} {own}({", ".join(operands)}) __asm__("{name}")',
+            '  __attribute__((const, nothrow, simd("notinbranch")));',
+            f"#define ${name}(...) \\",
+            f"  (__GLIBC_MINOR__ >= {since} ? {own}(__VA_ARGS__) : {scalar}(__VA_ARGS__))",
+            "#else",
+            f"#define ${name} {scalar}",
+            "#endif",
+        ]
+        return self.macro(name, rows)
 
     def intrinsic(self, op: str, form: Formula, dtype: DType) -> str:
         """The name of the helper for a built-in intrinsic on operands of `dtype`."""
         entry, title = INTRINSICS[op], f"{op.replace('.', '_')}_{dtype}"
-        return self.helper(title, form, [dtype] * entry.arity, entry.result_type(dtype))
+        return self.helper(title, form, entry.operand_types(dtype), entry.result_type(dtype))
 
     def declare_blas(self, name: str, declaration: str) -> None:
         self.uses_blas = True

@@ -73,6 +73,29 @@ static inline long long lw_floormod(long long x, long long y) { return x % y + (
 #define LW_ROUNDED(x) (x)
 #endif
 
+/* Square roots that set no errno, and so have vector instructions. Your own calls still set it. */
+#if __clang_major__ >= 18
+#define lw_sqrt(x) __builtin_elementwise_sqrt((double)(x))
+#define lw_sqrtf(x) __builtin_elementwise_sqrt((float)(x))
+#elif __GNUC__ >= 8 && defined(__OPTIMIZE__) && (defined(__x86_64__) || defined(__aarch64__))
+__extension__ extern _Float64 __builtin_sqrtf64(_Float64) __attribute__((const));
+__extension__ extern _Float32 __builtin_sqrtf32(_Float32) __attribute__((const));
+#define lw_sqrt(x) ((double)__builtin_sqrtf64(x))
+#define lw_sqrtf(x) ((float)__builtin_sqrtf32(x))
+#else
+#define lw_sqrt __builtin_sqrt
+#define lw_sqrtf __builtin_sqrtf
+#endif
+
+#if defined(__x86_64__) && defined(__linux__) && !defined(__clang__)
+#define LW_HAS_LIBMVEC 1
+#ifndef __GLIBC_MINOR__
+enum { __GLIBC_MINOR__ }; /* Until a header of glibc defines it. */
+#endif
+#else
+#define LW_HAS_LIBMVEC 0
+#endif
+
 #if defined(__AVX512F__)
 #define LW_VECTOR_BYTES 64
 #elif defined(__AVX__)

@@ -326,6 +326,8 @@ def map_expressions(item: Item, change: Callable[[Expr], Expr]) -> Item:
             return replace(item, test=rewrite(item.test, change))
         case Statement():
             return item.rewritten(change)
+        case Alloc(initial=value) if value is not None:
+            return replace(item, initial=rewrite(value, change))
         case Gemm():
             target, left, right = (_cell(e, change) for e in (item.target, item.left, item.right))
             alpha = rewrite(item.alpha, change)

@@ -4,7 +4,7 @@ No built-in entry raises or is undefined: division by zero, oversize shifts and 
 NumPy's values. None takes f8 or f16, whose arithmetic front ends do in f32.
 """
 
-from loopwright.ir.intrinsics import complex_numpy, complex_python, fast, numba, real
+from loopwright.ir.intrinsics import complex_numpy, complex_python, fast, numba, pick, real
 from loopwright.ir.intrinsics.registry import (
     INTRINSIC_CALL,
     INTRINSICS,
@@ -35,6 +35,7 @@ __all__ = [
     "for_callable",
     "intrinsic",
     "numba",
+    "pick",
     "real",
     "register",
 ]

@@ -15,11 +15,10 @@ _IN_LIBMVEC = {
 }
 
 
-def fast_form(expr: Expr, language: str) -> Expr:
+def fast_form(expr: Expr) -> Expr:
     """What the C computes for the outermost operation of `expr`."""
     expr = cheap_power(expr)
-    # The user's own build decides what a C kernel links, and how it declares these functions.
-    if isinstance(expr, Call) and expr.dtype.is_float and language == "python":
+    if isinstance(expr, Call) and expr.dtype.is_float:
         form = INTRINSICS[expr.op].c.get(expr.args[0].dtype.kind) if expr.args else None
         if isinstance(form, Library) and (op := f"vector.{form.name}") in INTRINSICS:
             return replace(expr, op=op)

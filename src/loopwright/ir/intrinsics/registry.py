@@ -77,6 +77,8 @@ class Intrinsic:
     results: Mapping[DType, DType] = field(default_factory=dict)
     # The one type of its kind that it takes, if it does not take all.
     only: DType | None = None
+    # Its last operand is a truth value, whatever the others are.
+    tests: bool = False
 
     @property
     def kinds(self) -> frozenset[str]:
@@ -85,6 +87,9 @@ class Intrinsic:
     def accepts(self, operand: DType) -> bool:
         narrow = operand.is_float and operand.bits < 32
         return operand.kind in self.c and not narrow and self.only in (None, operand)
+
+    def operand_types(self, first: DType) -> list[DType]:
+        return [first] * (self.arity - self.tests) + [bool_] * self.tests
 
     def result_type(self, operand: DType) -> DType:
         return self.result or self.results.get(operand, operand)
@@ -98,6 +103,11 @@ class Intrinsic:
                 called = (_BY_C_NAME[name] for name in LIBM_CALL.findall(" ".join((*setup, value))))
                 return any(entry.calls_libm(dtype) for entry, dtype in called)
         return False
+
+    def is_scalar_call(self, operand: DType) -> bool:
+        """Whether it needs a function of libm that compilers do not vectorise."""
+        form = self.c.get(operand.kind)
+        return self.calls_libm(operand) and not (isinstance(form, Library) and form.vectors_since)
 
     def __call__(self, *operands: Any) -> Any:
         """Its value on NumPy scalars of the types that it takes."""

@@ -1,0 +1,25 @@
+"""`x if z else y` with both at hand, by masks, so that a compiler makes no branch of it."""
+
+from loopwright.ir.expr import Call, Expr
+from loopwright.ir.intrinsics.registry import Formula, Intrinsic, register
+
+# gcc 12 finds the branch again in the other spelling of each.
+_INTEGER = Formula("(($U)x & mask) | (($U)y & ~mask)", ("$U mask = -($U)z;",))
+_REAL = Formula(
+    "y",
+    (
+        "$U a = 0;",
+        "$U b = 0;",
+        "__builtin_memcpy(&a, &x, sizeof x);",
+        "__builtin_memcpy(&b, &y, sizeof y);",
+        "b ^= (a ^ b) & -($U)z;",
+        "__builtin_memcpy(&y, &b, sizeof y);",
+    ),
+)
+_FORMS = {"bool": Formula("(z & x) | (!z & y)"), "int": _INTEGER, "uint": _INTEGER, "float": _REAL}
+
+register(Intrinsic("pick", 3, _FORMS, lambda x, y, z: x if z else y, tests=True))
+
+
+def pick(test: Expr, then: Expr, otherwise: Expr) -> Expr:
+    return Call("pick", (then, otherwise, test), then.dtype)
