@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from loopwright.ir.affine import Condition
 from loopwright.ir.code import (
     Alignment,
     Alloc,
@@ -65,6 +66,11 @@ def map_all_bands(code: Code, change: Callable[[For], Code]) -> Code:
 
 def remarked(loop: For, **marks: Any) -> For:
     return replace(loop, marks=replace(loop.marks, **marks))
+
+
+def runs(loop: For) -> Condition:
+    """Under which it has an iteration."""
+    return loop.start <= loop.last if loop.step > 0 else loop.start >= loop.last
 
 
 def has_loops(code: Code) -> bool:

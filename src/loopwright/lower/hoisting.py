@@ -9,12 +9,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from itertools import combinations
 
-from loopwright.ir.affine import TRUE, Condition
+from loopwright.ir.affine import TRUE
 from loopwright.ir.code import Code, For, Item, only_if
 from loopwright.ir.expr import Access, Call, Expr, names_in
 from loopwright.ir.statement import Reference, Statement
 from loopwright.lower.assignments import improved, named
-from loopwright.lower.bands import map_bands, straight_line
+from loopwright.lower.bands import map_bands, runs, straight_line
 from loopwright.lower.checks import has_checks
 from loopwright.lower.job import Lowering
 
@@ -54,7 +54,7 @@ def _with_sums_held(loop: For, job: Lowering) -> Code | None:
     for each in body:
         changed.append(each.rewritten(lambda part: variables.get(part, part)))
         changed += [replace(each, value=variables[each.target])] if each.target in variables else []
-    return only_if(_runs(loop), (*before, replace(loop, body=tuple(changed))))
+    return only_if(runs(loop), (*before, replace(loop, body=tuple(changed))))
 
 
 def _is_plain(statement: Statement) -> bool:
@@ -64,10 +64,6 @@ def _is_plain(statement: Statement) -> bool:
 
 def _is_sure_read(reference: Reference) -> bool:
     return reference.certain and reference.when == TRUE and not reference.writes
-
-
-def _runs(loop: For) -> Condition:
-    return loop.start <= loop.last if loop.step > 0 else loop.start >= loop.last
 
 
 def _with_cells_held(loop: For, job: Lowering) -> Code:
@@ -82,7 +78,7 @@ def _with_cells_held(loop: For, job: Lowering) -> Code:
         before += declared
         after += [improved(cell, op, variables[cell])] if op else []
     changed = tuple(each.rewritten(lambda part: variables.get(part, part)) for each in body)
-    return only_if(_runs(loop), (*before, replace(loop, body=changed), *after))
+    return only_if(runs(loop), (*before, replace(loop, body=changed), *after))
 
 
 def _is_conditional_store(statement: Statement, job: Lowering) -> bool:

@@ -9,16 +9,22 @@ from loopwright.ir.types import FpMode
 from loopwright.lower.alignment import align_stores
 from loopwright.lower.assignments import make_assignments
 from loopwright.lower.branches import join_branches
+from loopwright.lower.cases import unswitch_cases
 from loopwright.lower.chains import keep_chains_scalar
 from loopwright.lower.checks import insert_checks
+from loopwright.lower.commoning import pass_cells_on
 from loopwright.lower.concurrency import choose_concurrency
 from loopwright.lower.control import restore_control
 from loopwright.lower.counters import narrow_counters
 from loopwright.lower.declarations import declare_at_first_use
+from loopwright.lower.divisions import hoist_divisions
 from loopwright.lower.functions import use_fast_functions
+from loopwright.lower.guards import join_guards
 from loopwright.lower.hoisting import hold_cells
 from loopwright.lower.job import Destination, Lowering
+from loopwright.lower.lockstep import run_in_lockstep
 from loopwright.lower.narrow_sums import spare_wrapping
+from loopwright.lower.picks import pick_without_branches
 from loopwright.lower.pieces import cut_into_pieces
 from loopwright.lower.polls import insert_polls
 from loopwright.lower.prefetch import insert_prefetches
@@ -36,6 +42,8 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     # The loops take their final shape. These still see all that the checker has proved parallel.
     unroll,
     restore_control,
+    run_in_lockstep,
+    unswitch_cases,
     hold_cells,
     insert_prefetches,
     join_branches,
@@ -50,11 +58,15 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     keep_chains_scalar,
     use_vector_types,
     align_stores,
+    pass_cells_on,
     # Statements come apart. A reduction's terms are checked before they take a lock.
     insert_checks,
+    hoist_divisions,
     start_teams,
     lower_reductions,
     make_assignments,
+    join_guards,
+    pick_without_branches,
     spare_wrapping,
     # Storage, once it is known what is used.
     place_locals,

@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 from loopwright.ir.affine import Affine, maximum, minimum, var
 from loopwright.ir.code import (
+    Assign,
     Block,
     Code,
     For,
@@ -114,12 +115,12 @@ def _strip_length(loop: For, *, polled: bool) -> int:
 
 
 def _instances(code: Code, around: _Loops) -> Iterator[tuple[Statement | None, _Loops]]:
-    """Each statement with the loops round it. None stands for the test of an empty `while`."""
+    """Each statement with the loops round it. None is an assignment or an empty `while`."""
     for item in code:
         inside = (*around, item) if isinstance(item, For | While) else around
         if isinstance(item, Statement):
             yield item, around
-        elif isinstance(item, While) and not statements_in(item.body):
+        elif isinstance(item, Assign) or (isinstance(item, While) and not statements_in(item.body)):
             yield None, inside
         for body in bodies(item):
             yield from _instances(body, inside)

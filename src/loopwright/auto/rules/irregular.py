@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from loopwright.auto.builtin import BuiltinRule
-from loopwright.auto.nest import Nest
+from loopwright.auto.nest import Nest, far_rows
 from loopwright.auto.planner import Planner, Setting
 from loopwright.auto.rules.lanes import mark_innermost
 from loopwright.auto.threads import share_out
+from loopwright.lower.lockstep import suits_idle_lanes
 
 
 class Irregular(BuiltinRule):
@@ -22,6 +23,13 @@ class Irregular(BuiltinRule):
             mark_innermost(planner, nest, setting)
             return True
         obstacle = _obstacle(nest)
+        if _suits_lockstep(nest):
+            planner.schedule.vectorize(planner.name(nest.address))
+            planner.note(nest, "has SIMD lanes, which leave the loop inside one by one")
+            if not setting.threaded:
+                planner.note(nest, "has threads")
+                share_out(planner, nest.address, uneven=True)
+            return True
         if obstacle or nest.is_short or setting.threaded:
             if obstacle and not setting.threaded:
                 planner.note(nest, f"runs in order, since {obstacle}")
@@ -43,6 +51,21 @@ def _obstacle(nest: Nest) -> str | None:
         if not each.isolated or (is_array and (each.shape is None or nest.depth)):
             return f"its iterations may update the same cells of {each.array}"
     return None
+
+
+def _suits_lockstep(nest: Nest) -> bool:
+    """Whether it holds one loop, which the data end, and which only computes on variables."""
+    if len(nest.children) != 1 or nest.is_short or nest.is_dynamic or nest.sign < 0:
+        return False
+    (inner,) = nest.children
+    if inner.children or not inner.has_exit or inner.is_short or not nest.is_independent:
+        return False
+    roots = (root for work in inner.works for root in (work.computed, work.statement.guard) if root)
+    return (
+        not any(nest.program.array[name].shape for name in inner.written)
+        and not far_rows(inner, nest)
+        and all(map(suits_idle_lanes, roots))
+    )
 
 
 def _has_irregular_loops(nest: Nest) -> bool:
