@@ -233,6 +233,19 @@ def axes_swapped(b: f64[:, :, :], a: f64[:, :, :]):
                 b[k, j, i] = a[i, j, k]
 
 
+def alignment(d: i32[:, :], a: i32[:], b: i32[:]):
+    for i in range(1, len(a)):
+        for j in range(1, len(b)):
+            d[i, j] = min(min(d[i - 1, j], d[i, j - 1]) + 1, d[i - 1, j - 1] + (a[i] != b[j]))
+
+
+def warping_backwards(d: f64[:, :], a: f64[:]):
+    n, m = d.shape
+    for i in range(n - 2, -1, -1):
+        for j in range(m - 2, 0, -1):
+            d[i, j] = a[i] + min(d[i + 1, j - 1], d[i, j + 1], d[i + 1, j + 1])
+
+
 @pytest.mark.parametrize(
     ("function", "notes"),
     [
@@ -245,6 +258,8 @@ def axes_swapped(b: f64[:, :, :], a: f64[:, :, :]):
         (diffusion, ["skewed"]),
         (two_colours, ["skewed"]),
         (in_place_recurrence, ["run in waves", "interleaved"]),
+        (alignment, ["run in waves", "4 skewed rows"]),
+        (warping_backwards, ["8 skewed rows"]),
         (closure, ["cut around k", "has threads"]),
         (down_the_columns, ["for rows", "has threads"]),
         (convolution, ["its outer loop is parallel", "for registers"]),

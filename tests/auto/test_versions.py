@@ -177,20 +177,6 @@ def test_many_sparse_rows_are_worth_their_test_for_overlap(tmp_path):
     assert when.holds({"n": 20}) and not when.holds({"n": 100_000})
 
 
-def test_a_product_that_is_tiled_by_hand_gets_only_threads(tmp_path):
-    body = """for (int i = 0; i < n; i += 8) for (int j = 0; j < m; j++) {
-      float sums[8];
-      for (int r = 0; r < 8; r++) sums[r] = 0;
-      for (int p = 0; p < k; p++) {
-        float w = b[j * k + p];
-        for (int r = 0; r < 8; r++) sums[r] += a[(i + r) * k + p] * w;
-      }
-      for (int r = 0; r < 8; r++) c[(i + r) * m + j] = sums[r];
-    }"""
-    steps = {call.step for call in optimised_c(tmp_path, body).log}
-    assert "parallelize" in steps and steps <= {"version", "merge", "parallelize"}
-
-
 def smoothed(u: lw.f32[:]):
     t = np.zeros(len(u), np.float32)
     for i in range(1, len(u) - 1):

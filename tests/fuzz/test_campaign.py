@@ -73,8 +73,8 @@ def test_kernels_cover_the_constructs(language):
 
 
 def test_kernels_reach_every_rule_of_the_optimiser(tmp_path):
-    # No kernel has a register tile of its own. That rule takes no step but `parallelize`.
-    waiting = {type(rule).__name__ for rule in BUILTIN_RULES} - {"HandTiled"}
+    # No kernel has a register tile of its own, and calls are moved only in C.
+    waiting = {type(rule).__name__ for rule in BUILTIN_RULES} - {"HandTiled", "Invariants"}
     for seed in range(400):
         fp = "strict" if seed % 4 else "fast"
         drawn = [random_kernel(Dice(Random(seed)), "python", affine=True, fp=fp)]

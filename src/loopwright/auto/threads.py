@@ -5,11 +5,13 @@ from loopwright.auto.costs import latency
 from loopwright.auto.nest import Nest, Work
 from loopwright.auto.planner import Planner
 from loopwright.ir.affine import Condition, Constraint, conjuncts
-from loopwright.ir.expr import Call, walk
+from loopwright.ir.expr import Call, Expr, Holds, Select, operands
 from loopwright.ir.tree import Address
 
 # Threads pay for waking and joining them from about this many cycles of work.
 _LEAST_CYCLES = 150_000
+# These have iterations enough, and in a further one the compiler would compute each address anew.
+_MOST_MERGED = 3
 
 
 def share_out(planner: Planner, address: Address, loops: int = 1, *, uneven: bool = False) -> None:
@@ -32,14 +34,20 @@ def outer_loops(nest: Nest) -> int:
     is_whole = inner is not None and inner.height > 1 and not inner.has_control
     if inner is None or not (is_whole and inner.is_independent) or is_uneven(nest):
         return 1
-    return 1 + outer_loops(inner)
+    return min(1 + outer_loops(inner), _MOST_MERGED)
 
 
 def _cycles(work: Work) -> float:
     """Roughly what one instance costs."""
-    calls = [part for part in walk(work.computed) if isinstance(part, Call)]
-    each = 1 + sum(latency(call) for call in calls) / 3
+    each = 1 + _latencies(work.computed) / 3
     return each / 4 if any(loop.loop.vector for loop in work.loops) else each
+
+
+def _latencies(expr: Expr) -> int:
+    """Of its operations. Where sizes choose among some, the cheapest must pay for threads too."""
+    if isinstance(expr, Select) and isinstance(expr.condition, Holds):
+        return min(_latencies(expr.then), _latencies(expr.otherwise))
+    return sum(map(_latencies, operands(expr)), latency(expr) if isinstance(expr, Call) else 0)
 
 
 def is_uneven(nest: Nest) -> bool:

@@ -151,10 +151,21 @@ def _listed_range(parts: _Placements, depth: int, given: Condition) -> LoopRange
 
 
 @query
+def iterators_at(statement: Statement, leaf: Leaf) -> tuple[Affine, ...]:
+    """The statement's iterators as functions of the leaf's positions."""
+    return tuple(from_map(_inverse(statement, leaf), position_names(len(leaf.positions))))
+
+
+def _inverse(statement: Statement, leaf: Leaf) -> isl.Map:
+    instances = finite(statement.domain) & leaf.filter
+    return placement(statement.iterators, instances, leaf.positions).reverse()
+
+
+@query
 def by_position(statement: Statement, leaf: Leaf) -> Statement:
     """The statement in terms of the leaf's positions, simplified by what is known of them."""
     names, iterators = position_names(len(leaf.positions)), statement.iterators
-    inverse = placement(iterators, finite(statement.domain) & leaf.filter, leaf.positions).reverse()
+    inverse = _inverse(statement, leaf)
     points = inverse.domain()
     values = dict(zip(iterators, from_map(inverse, names), strict=True))
 

@@ -3,7 +3,9 @@
 from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.rules.blas import LibraryCalls
 from loopwright.auto.rules.borders import Borders
-from loopwright.auto.rules.contraction import Contractions, HandTiled, SmallProducts
+from loopwright.auto.rules.contraction import Contractions, SmallProducts
+from loopwright.auto.rules.hand_tiles import HandTiled
+from loopwright.auto.rules.invariants import Invariants
 from loopwright.auto.rules.irregular import Irregular
 from loopwright.auto.rules.lanes import Lanes
 from loopwright.auto.rules.locality import Forwarding, Fusion, Pipelines
@@ -32,6 +34,7 @@ BUILTIN_RULES: tuple[BuiltinRule, ...] = (
     Interleaving(),
     PlutoSearch(),
     Borders(),
+    Invariants(),
     Lanes(),
 )
 

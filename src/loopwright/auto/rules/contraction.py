@@ -9,7 +9,7 @@ from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.config import multiple
 from loopwright.auto.nest import MANY_STATEMENTS, Nest
 from loopwright.auto.planner import Planner, Setting
-from loopwright.auto.rules.accumulations import Contraction, contraction, contractions, varies
+from loopwright.auto.rules.accumulations import Contraction, contraction, contractions
 from loopwright.auto.rules.register_tile import RegisterTile, feeds_itself
 from loopwright.auto.rules.tiling import (
     Cell,
@@ -20,14 +20,12 @@ from loopwright.auto.rules.tiling import (
     positions,
     separated,
 )
-from loopwright.auto.threads import outer_loops, share_out
+from loopwright.auto.threads import share_out
 from loopwright.ir.affine import Affine, var
-from loopwright.ir.expr import Index
 from loopwright.ir.tree import Address
 
 _ROWS = 384
 _BLOCK = 96
-_WIDEST_TILE = 16
 _FEWEST_ROWS_AND_COLUMNS = 14
 
 # Ways to order the tiles (a, b), each with its inverse: by rows, by columns, and by wavefronts.
@@ -54,36 +52,6 @@ class Contractions(BuiltinRule):
         if not setting.tiled and _tile(planner, nest, found, setting):
             return True
         return _distribute(planner, nest, setting)
-
-
-class HandTiled(BuiltinRule):
-    """Gives threads and nothing else to a product whose author has made a register tile.
-
-    Tiles of ours would cut across theirs, and take the sums out of registers.
-    """
-
-    def rewrite(self, planner: Planner, nest: Nest, setting: Setting) -> bool:
-        if len(nest.works) > MANY_STATEMENTS or not any(map(_has_tile, contractions(nest))):
-            return False
-        if not nest.is_independent:
-            return False
-        planner.note(nest, "keeps the register tile that it has")
-        if not setting.threaded:
-            share_out(planner, nest.address, outer_loops(nest))
-        return True
-
-
-def _has_tile(found: Contraction) -> bool:
-    """Whether a short loop inside the sum steps through the same dimension as one outside."""
-    depth, space = found.of.sums[-1].depth, found.of.space
-    inner = [e for e in space if e.depth > depth and e.trips and e.trips <= _WIDEST_TILE]
-    outer = [each for each in space if each.depth < depth]
-    indices = [Index(at) for access in found.of.operands for at in access.indices]
-    target = found.work.nest.program.array[found.work.statement.target.array]
-    return target.role == "local" and any(
-        any(varies(index, loop) for loop in inner) and any(varies(index, loop) for loop in outer)
-        for index in indices
-    )
 
 
 class SmallProducts(BuiltinRule):

@@ -66,9 +66,7 @@ def _interchanged(planner: Planner, nest: Nest) -> bool:
 
 def _with_tiles(planner: Planner, nest: Nest) -> int:
     """How many loops to share out as one. Batches may be few, so their cache tiles count too."""
-    chain = [nest]
-    while (inner := chain[-1].only_child) is not None:
-        chain.append(inner)
+    chain = nest.chain
     tiles = [number for number, each in enumerate(chain) if each.loop.name in planner.over_tiles]
     parallel = takewhile(lambda each: each.is_independent, chain[: tiles[-1] + 1] if tiles else ())
     return len(list(parallel)) or outer_loops(nest)

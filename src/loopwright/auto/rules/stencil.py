@@ -12,11 +12,13 @@ from loopwright.auto.costs import operations, recurrence_latency
 from loopwright.auto.dependence_graph import shared_uses
 from loopwright.auto.nest import Nest, Work, stride
 from loopwright.auto.planner import Planner, Setting
+from loopwright.auto.rules.strips import full_range
 from loopwright.auto.rules.tiling import Cell
 from loopwright.auto.threads import share_out
-from loopwright.ir.affine import Affine
+from loopwright.ir.affine import Affine, maximum, minimum, var
 from loopwright.ir.tree import Address
 from loopwright.poly.distances import distances
+from loopwright.verify.speculation import is_static
 
 _LARGEST_SKEW = 12
 # By the number of space dimensions: time steps in a tile, and its sides in all but the innermost.
@@ -25,10 +27,11 @@ _SIDES = {1: (), 2: (32,), 3: (8, 32)}
 _SHORTEST_ROW = 512
 # Pairs of statements are analysed, and isl generates the tiles' bounds for each statement.
 _MOST_STATEMENTS = 24
-_INTERLEAVED_ROWS = 16
+_MOST_ROWS = 16
 # Below this many cycles from one cell to the next, interleaving costs more than it hides.
-_LONG_LATENCY = 8
-# And so it does if there are fewer cycles than this for each operation, as with integers.
+# The first is for rows that are written out, and the second for a loop over them.
+_SHORT_LATENCY, _LONG_LATENCY = 3, 8
+# And so does that loop if there are fewer cycles than this for each operation.
 _SPARE_SLOTS = 1.2
 
 
@@ -202,6 +205,14 @@ def _rewrites_cells(nest: Nest) -> bool:
     return any(stride(target, nest) == "none" for target in targets if target.indices)
 
 
+def _is_plain(nest: Nest) -> bool:
+    return all(is_static(work.statement) for work in nest.works)
+
+
+def _tables(nest: Nest) -> int:
+    return len({access.array for access in nest.accesses if len(access.indices) > 1})
+
+
 def _tile_sizes(planner: Planner, nest: Nest) -> list[int]:
     """Rows as long as lets one time step of a tile stay in the cache."""
     rank, target = nest.height - 1, planner.target
@@ -212,8 +223,10 @@ def _tile_sizes(planner: Planner, nest: Nest) -> list[int]:
     room = target.l1_bytes if rank == 1 else target.l2_bytes * 0.75
     row = max(room / cell / math.prod(_SIDES[rank]), _SHORTEST_ROW)
     if not _rewrites_cells(nest):
-        # There is nothing to keep in the cache, and only waves count.
-        row = 2 * _SHORTEST_ROW
+        # There is nothing to keep in the cache, and waves want short rows. Prefetchers and branch
+        # predictors want long ones.
+        is_light = _tables(nest) == 1 and _is_plain(nest)
+        row = _SHORTEST_ROW if is_light else 2 * _SHORTEST_ROW
     return [steps, *_SIDES[rank], multiple(planner.scaled("sweep", row), 64)]
 
 
@@ -226,15 +239,39 @@ class Interleaving(BuiltinRule):
             return False
         if nest.is_concurrent or inner.is_concurrent:
             return False
-        if recurrence_latency(inner) < max(_LONG_LATENCY, _SPARE_SLOTS * operations(inner)):
+        if (rows := _rows_to_interleave(inner)) == 1:
             return False
         places = _coordinates(nest)
         if places is None or (edges := _edges(nest, places)) is None:
             return False
         lags = (-((edge.least[1] - 1) // edge.least[0]) for edge in edges if edge.least[0] > 0)
-        along = planner.name(inner.address)
-        _, row = planner.schedule.split(planner.name(nest.address), _INTERLEAVED_ROWS)
-        planner.schedule.skew(along, row, max(1, *lags) * inner.sign if edges else 1)
-        planner.schedule.reorder(along, row)
-        planner.note(nest, f"has {_INTERLEAVED_ROWS} skewed rows interleaved, to hide latency")
+        row, column = (var(each.loop.variable) * each.sign for each in (nest, inner))
+        order = row // rows, column + row % rows * max([1, *lags]), row % rows
+        names = [planner.name(each.address) for each in (nest, inner)]
+        planner.take(calls.permute(names, (nest.loop.variable, inner.loop.variable), order))
+        if rows < _MOST_ROWS:
+            _write_out_rows(planner, planner.nest(inner.address))
+        planner.note(nest, f"has {rows} skewed rows interleaved, to hide latency")
         return True
+
+
+def _write_out_rows(planner: Planner, along: Nest) -> None:
+    """Between the ends of the loop, where the rows start and finish one by one."""
+    starts, ends = full_range(along)
+    name = planner.name(along.address)
+    if starts:
+        _, name = planner.cut(name, maximum(*starts))
+    if ends:
+        name, _ = planner.cut(name, minimum(*ends))
+    rows = (*planner.find(name), 0)
+    planner.unroll_last(planner.nest(rows).loop.name)
+    planner.schedule.isolate(name, [planner.name(rows)])
+
+
+def _rows_to_interleave(loop: Nest) -> int:
+    """A few are written out, and pass their cells on in registers. Many stay a loop."""
+    cycles = recurrence_latency(loop)
+    if _is_plain(loop) and _SHORT_LATENCY <= cycles < _MOST_ROWS:
+        # More than eight rows may all fall into one set of the cache.
+        return 4 if cycles < _LONG_LATENCY or _tables(loop) > 1 else 8
+    return _MOST_ROWS if cycles >= max(_LONG_LATENCY, _SPARE_SLOTS * operations(loop)) else 1

@@ -181,21 +181,27 @@ class _Sinking:
 def _ragged_ends(nest: Nest) -> list[Affine]:
     """Where to cut a loop around a strip, so that between the cuts a test holds in all lanes or in
     none. That sets apart the diagonal of a triangle, or of `if i != j`."""
+    starts, ends = full_range(nest)
+    cuts = [*starts, *ends]
+    if len(cuts) == 2 and (gap := cuts[1] - cuts[0]).is_constant and gap.constant < 0:
+        cuts.reverse()
+    return cuts if len(cuts) <= 2 else []
+
+
+def full_range(nest: Nest) -> tuple[list[Affine], list[Affine]]:
+    """For each test on the lanes of the strip inside: from where, or up to where, all pass it."""
     own, lane = outer_name(nest.depth), outer_name(nest.depth + 1)
     points = occupied(nest.program, nest.loop.leaves, nest.depth + 2)
     high, low = constant_bound(var(lane), points), constant_bound(-var(lane), points)
     if high is None or low is None or nest.sign < 0:
-        return []
+        return [], []
     starts, ends = dict[Affine, None](), dict[Affine, None]()
     for test in constraints_in(points):
         if (point := turning_point(test, own)) is not None and lane in point.names:
             is_start = test.value.coefficient(own) > 0
             worst = high if (point.coefficient(lane) > 0) == is_start else -low
             (starts if is_start else ends)[point.substitute({lane: affine(worst)})] = None
-    cuts = [*starts, *ends]
-    if len(cuts) == 2 and (gap := cuts[1] - cuts[0]).is_constant and gap.constant < 0:
-        cuts.reverse()
-    return [nest.named(cut) for cut in cuts] if len(cuts) <= 2 else []
+    return [*map(nest.named, starts)], [*map(nest.named, ends)]
 
 
 def _jammed(planner: Planner, nest: Nest) -> bool:

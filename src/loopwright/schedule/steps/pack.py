@@ -24,11 +24,12 @@ from loopwright.ir.types import bool_
 from loopwright.poly.arithmetic import (
     constant_bound,
     exists,
+    implies,
     satisfiable,
     simplify,
 )
 from loopwright.poly.footprint import cell_names
-from loopwright.poly.positions import by_position, occupied, position_names
+from loopwright.poly.positions import by_position, iterators_at, occupied, position_names
 from loopwright.poly.sharing import restricted
 from loopwright.schedule.draft import Draft, replaced
 from loopwright.schedule.registry import Proposal, step
@@ -50,7 +51,7 @@ def pack(draft: Draft, node: str, operand: str, loops: tuple[str, ...]) -> Propo
     """Compute an operand before a node, into a local with one dimension for each of `loops`.
 
     The operand is any part of one statement, spelled as in the source; it may depend on no other
-    loop inside the node.
+    loop inside the node. With no `loops` the local is a scalar, for the first statement with it.
 
     for i in range(n):                              for k, j in ...: B_pack[k, j] = 2 * B[j, k]
         for k in range(p):                    ->    for i, k, j in ...:
@@ -58,7 +59,7 @@ def pack(draft: Draft, node: str, operand: str, loops: tuple[str, ...]) -> Propo
                 C[i, j] += A[i, k] * (2 * B[j, k])
     """
     program = draft.program
-    address, at, leaf, expr = _find(draft, node, operand)
+    address, at, leaf, expr = _find(draft, node, operand, first=not loops)
     statement, depth = program.statement[leaf.statement], len(address) - 1
     levels = _levels(draft, loops, at, depth)
     names, cells = position_names(len(leaf.positions)), cell_names(len(levels))
@@ -99,8 +100,10 @@ def pack(draft: Draft, node: str, operand: str, loops: tuple[str, ...]) -> Propo
     return Proposal(replaced(added(result, [fill]), [(address, nodes)]), local.name)
 
 
-def _find(draft: Draft, node: str, operand: str) -> tuple[Address, Address, Leaf, Expr]:
-    """The node, and the one leaf in it that has the operand."""
+def _find(
+    draft: Draft, node: str, operand: str, *, first: bool
+) -> tuple[Address, Address, Leaf, Expr]:
+    """The node, and the one leaf in it that has the operand, or else the `first`."""
     found = {
         (address, address + inside[1:], leaf, part): None
         for address, each in draft.nodes(node)
@@ -111,7 +114,7 @@ def _find(draft: Draft, node: str, operand: str) -> tuple[Address, Address, Leaf
         if not (isinstance(part, Call) and part.op == "from_end")
         if "".join(operand.split()) in _spellings(part)
     }
-    if len(found) != 1:
+    if len(found) != 1 and not (first and found):
         raise NotApplicable(
             f'exactly one statement in "{node}" must read {operand}, not {len(found)}'
         )
@@ -195,6 +198,11 @@ def pad(draft: Draft, loop: str, loops: tuple[str, ...]) -> Proposal:
     program = with_leaves_changed(program, {main: replace(old, domain=FALSE)})
     name = node_at(program.body, main).leaves[0].statement
     domain = simplify(spare).substitute(positions_of(leaf))
+    if any(len(at.names.intersection(old.iterators)) > 1 for at in leaf.positions):
+        # Where a position is a sum of iterators, only the old bounds may have told those apart.
+        values = (each.substitute(positions_of(leaf)) for each in iterators_at(old, leaf))
+        ties = (var(at).equals(value) for at, value in zip(old.iterators, values, strict=True))
+        domain &= all_of(each for each in ties if not implies(domain, each))
     padded = replace(
         program.statement[name], domain=domain, needed=old.needed & old.domain & leaf.filter
     )
