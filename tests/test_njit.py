@@ -221,3 +221,46 @@ def test_a_call_that_is_left_to_cpython_keeps_numbas_types():
     memory = np.full(8, 200, np.uint8)
     f(memory.view(np.int64), memory)
     assert memory.view(np.int64)[0] == 400
+
+
+def scattered(out, order, a):
+    for i in lw.prange(len(order)):
+        at = order[i]
+        for j in range(a.shape[1]):
+            out[at, j] = out[at, j] / 2 + a[i, j]
+
+
+def by_rows(out, first, a):
+    for r in lw.prange(len(first) - 1):
+        lo, hi = first[r], first[r + 1]
+        for k in range(lo, hi):
+            out[k, 0] = out[k, 0] / 2 + a[r].sum()
+        out[lo:hi, 1] += r
+
+
+@pytest.mark.parametrize(
+    ("function", "apart", "spoilt"),
+    [
+        (scattered, np.arange(900)[::-1].copy(), [5, -5]),
+        (by_rows, np.arange(901, dtype=np.int32) // 2 * 2, [5]),
+    ],
+)
+def test_each_call_tests_whether_the_data_keep_a_prange_apart(function, apart, spoilt):
+    jitted, a = lw.jit(parallel=True)(function), np.arange(270_000.0).reshape(900, 300)
+
+    def check(table):
+        got, expected = a.copy(), a.copy()
+        jitted(got, table, a), function(expected, table, a)
+        assert np.array_equal(got, expected)
+        return "threads on" in jitted.explain(got, table, a).partition("optimiser")[0]
+
+    assert check(apart) == (lw.Target.host().cores > 1)
+    table = apart.copy()
+    with pytest.warns(lw.ParallelWarning, match="not proved"):
+        for table[450] in spoilt:
+            check(table)
+            assert 'threads on "i"' not in (text := jitted.explain(a.copy(), table, a))
+            assert 'threads on "r"' not in text
+    # A schedule can be compiled and given any data, so it makes no such claim.
+    source = lw.Schedule(jitted.schedule(a.copy(), apart, a).kernel)
+    assert next(iter(source.parallelism().values())) is not None

@@ -31,10 +31,16 @@ def notices(translation: Translation, scheduled: Callable[[], Schedule]) -> list
 
 def _sequential(pranges: Iterable[Place], schedule: Schedule) -> Iterator[Notice]:
     """One that could have threads, and has too little work for them, goes unmentioned."""
-    threaded = {loop.place for _, loop in loops(schedule._program.body) if loop.threads}
+    program = schedule._program
+    threaded = {
+        (loop.place, program.statement[leaf.statement].label)
+        for _, loop in loops(program.body)
+        for leaf in loop.leaves * (loop.threads is not None)
+    }
     source = Schedule(schedule.kernel, fp=schedule.fp)
     for _, loop in loops(source._program.body):
-        if loop.place is not None and loop.place in pranges and loop.place not in threaded:
+        bulk = max(loop.leaves, key=lambda leaf: len(leaf.positions)).statement
+        if loop.place and loop.place in pranges and (loop.place, bulk) not in threaded:
             try:
                 source.fork().parallelize(loop.name)
             except ScheduleError as error:

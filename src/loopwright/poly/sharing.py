@@ -7,6 +7,8 @@ from itertools import product
 
 from loopwright.ir.affine import Affine, Condition, var
 from loopwright.ir.control import entered
+from loopwright.ir.expr import Call, Const, Index
+from loopwright.ir.intrinsics.numba import OWNER
 from loopwright.ir.marks import SELECTED, Reduction
 from loopwright.ir.program import Array, Program
 from loopwright.ir.selection import selections
@@ -26,7 +28,7 @@ from loopwright.poly.order import (
     relative_order,
 )
 from loopwright.poly.points import is_infeasible
-from loopwright.poly.usage import Usage, pooled, usages
+from loopwright.poly.usage import AccessRelation, Usage, pooled, usages
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ def sharing(program: Program, address: Address, fp: FpMode) -> DataSharing:
     result = DataSharing()
     selected = cache(lambda: selections(program, loop, len(address) - 1))
     for name in written:
+        if _is_owned(program, address, name):
+            continue
         races = _candidates(program, address, name, fp)
         # Whether a valid call can have a conflict is the dearest question, so it is asked last.
         if races and (private := _privatised(program, address, name, result.last)) is not None:
@@ -77,6 +81,31 @@ def sharing(program: Program, address: Address, fp: FpMode) -> DataSharing:
             reductions = tuple(replace(each, selection=selected().get(name)) for each in found)
             result = replace(result, reductions=result.reductions + reductions)
     return result
+
+
+def _is_owned(program: Program, address: Address, array: str) -> bool:
+    """Whether all accesses claim an `OWNER`, and no two iterations have the same.
+
+    The claim is about the source's own cells, so it says nothing of a local, which steps may fold.
+    """
+    if program.array[array].role == "local":
+        return False
+    loop, sites, users = loops_along(program.body, address)[-1], set(), []
+    for placed in placed_leaves(loop.body, (0,) * len(address)):
+        statement, owners = program.statement[placed[1].statement], []
+        for each in (each for each in statement.references if each.access.array == array):
+            match each.access.lookups[-1:]:
+                case (Call(op, (Index(owner), Const(site))),) if op == OWNER:
+                    sites.add(site)
+                    where = statement.domain
+                    owners.append(AccessRelation(statement.iterators, (), where, (owner,), True))
+                case _:
+                    return False
+        users += [(placed, Usage(tuple(dict.fromkeys(owners))))] if owners else []
+    if len(sites) > 1:
+        return False
+    found = _carried(tuple(users), len(address) - 1, _levels(loop))
+    return all(is_impossible(pairs, program) for *_, pairs in found)
 
 
 def carried_conflicts(

@@ -4,30 +4,28 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
-from loopwright.frontend.python import script
 from loopwright.frontend.python.arrays import settle
 from loopwright.frontend.python.builder import NotAffine
 from loopwright.frontend.python.carried import CarriedVariables
-from loopwright.frontend.python.code_builder import OptionalStore, reordering
+from loopwright.frontend.python.code_builder import OptionalStore
 from loopwright.frontend.python.counters import CountedWhile, as_counted
 from loopwright.frontend.python.exits import ExitTarget
 from loopwright.frontend.python.expressions import ExpressionTranslator, written_by
 from loopwright.frontend.python.frame import Manner, Unassigned, Unusable
 from loopwright.frontend.python.library.sequences import items_of
+from loopwright.frontend.python.pranges import maybe_prange
 from loopwright.frontend.python.scalars import call
-from loopwright.frontend.python.syntax import assigned_names, own_nodes, summed_names
+from loopwright.frontend.python.syntax import assigned_names, own_nodes
 from loopwright.frontend.python.values import (
     Grid,
     Items,
     Scalar,
     Shape,
-    Static,
-    Tensor,
     Value,
     arrays_in,
     as_tuple,
@@ -87,7 +85,7 @@ class LoopTranslator:
         with target.block():
             with self._leading(ast.Break, target):
                 if isinstance(node, ast.For):
-                    with self._prange(node) if self._is_prange(node) else nullcontext():
+                    with maybe_prange(self._evaluator, node):
                         self._for(node)
                 else:
                     self._any_while(node)
@@ -123,30 +121,6 @@ class LoopTranslator:
         self._frame.reachable = True
 
     # for
-
-    def _is_prange(self, node: ast.For) -> bool:
-        match node.iter:
-            case ast.Call(ast.Name() | ast.Attribute(ast.Name() | ast.Attribute()) as callee):
-                is_parallel = self._frame.source.semantics.parallel
-                return is_parallel and self._evaluator.value(callee) == Static(script.prange)
-        return False
-
-    @contextmanager
-    def _prange(self, node: ast.For) -> Iterator[None]:
-        """Under `parallel=True` it is leave to reorder the updates of its totals."""
-        b, frame, outer = self._b, self._frame, self._b.in_prange
-        if not outer:
-            b.pranges[b.place] = None
-        b.in_prange = True
-        with b.collect() as code:
-            yield
-        b.in_prange = outer
-        totals: set[str] = set()
-        for name in summed_names(node) & frame.variables.keys():
-            state = frame.variables[name].state
-            totals |= arrays_in(state.element) if isinstance(state, Tensor) else set()
-            totals.update(frame.cells(name).arrays)
-        b.code += reordering(tuple(code), totals)
 
     def _for(self, node: ast.For) -> None:
         b, frame, outer = self._b, self._frame, self._frame.iterated

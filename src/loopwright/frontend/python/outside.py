@@ -2,7 +2,7 @@
 
 import cmath
 import math
-from collections.abc import Container, Hashable, Iterable
+from collections.abc import Callable, Container, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from types import FunctionType
 from typing import Any
@@ -65,6 +65,7 @@ class Environment:
         # Those that are compiled in.
         self.integers: dict[Path, int] = {}
         self._b, self._tailoring = b, tailoring or Tailoring(floats=())
+        self._is_tailored = tailoring is not None
         # What each size is the value or an extent of, which is the same in every pass.
         self._origins: dict[str, Hashable] = {}
         self._memories: dict[Hashable, Tensor] = {}
@@ -255,6 +256,12 @@ class Environment:
         if found.value is MISSING:
             raise SourceError(f"{self._b.subject} does not exist")
         return self.lift(found, name)
+
+    def passes(self, test: Callable[[Any], bool], array: str) -> bool:
+        """Whether an array that each call gives passes `test`. Only such calls are served."""
+        found = self.passed.get(self.parameters.get(array)) if self._is_tailored else None
+        tested = found and self.captures.read("{}({})", self.captures.constant(test), found[0])
+        return bool(tested and tested.value)
 
     def compare(self, first: object, symbol: str, second: object) -> bool:
         """`first is second`, or `first == second`."""

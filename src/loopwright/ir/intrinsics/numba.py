@@ -1,4 +1,4 @@
-"""What Numba computes otherwise than libm does."""
+"""What code that was written for Numba needs."""
 
 from typing import Any
 
@@ -29,3 +29,8 @@ _POWER = Formula("is_huge ? ($T)__builtin_pow(x, y) : y < 0 ? 1 / power : power"
 
 # A real to a whole power, by squaring.
 register(Intrinsic("numba.whole_pow", 2, {"float": _POWER}, _power))
+
+# A lookup that no index uses. `owner(i, loop)` claims that the accesses to an array which have the
+# same `loop` and another `i` touch other cells. The front end has tested that.
+OWNER = "owner"
+register(Intrinsic(OWNER, 2, {"int": Formula("((void)y, x)")}, lambda x, y: x))
