@@ -264,3 +264,34 @@ def test_each_call_tests_whether_the_data_keep_a_prange_apart(function, apart, s
     # A schedule can be compiled and given any data, so it makes no such claim.
     source = lw.Schedule(jitted.schedule(a.copy(), apart, a).kernel)
     assert next(iter(source.parallelism().values())) is not None
+
+
+def test_a_fastmath_helper_may_reorder_its_sums_in_a_strict_caller():
+    @numba.njit(fastmath=True)
+    def squares(row):
+        s = 0.0
+        for x in row:
+            s += x * x
+        return s
+
+    @lw.njit
+    def f(a):
+        s = 0.0
+        for i in range(numba.get_num_threads()):
+            s += squares(a[i])
+        return s
+
+    reasons = lw.Schedule(f.schedule(np.ones((999, 3))).kernel).parallelism()
+    assert reasons["squares_x"] is None and reasons["i"] is not None
+
+
+def test_what_numbas_users_ask_of_a_function(capsys):
+    jitted = lw.njit(total)
+    assert jitted.signatures == [] and jitted(PIXELS) == jitted.py_func(PIXELS.tolist())
+    assert jitted.signatures == [(lw.u8[:],)]
+    jitted.parallel_diagnostics(level=4)
+    assert "line" in capsys.readouterr().out
+    jitted.inspect_types()
+    assert "for p" in capsys.readouterr().out
+    jitted.recompile()
+    assert jitted.signatures == []

@@ -7,7 +7,7 @@ import typing
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from types import CodeType, FunctionType, MethodType
-from typing import Any, NamedTuple, TypeAlias, overload
+from typing import Any, NamedTuple, TextIO, TypeAlias, overload
 
 from loopwright.auto.optimize import optimize
 from loopwright.explain.versions import call_report
@@ -117,6 +117,24 @@ class Jitted(Wrapper):
             return "\n".join([head, *_explained(forecast)])
         self._in_cpython()
         return "\n".join([head, *lines, *report.nest_reports(self._mixtures)])
+
+    # What code that was written for Numba asks of a jitted function.
+
+    @property
+    def signatures(self) -> list[tuple[object, ...]]:
+        return self._specialisations.kinds
+
+    def recompile(self) -> None:
+        self._specialisations, self._mixtures = _compilations(self._options)
+        self._driver, self._misses, self._skips = None, 0, 0
+
+    def parallel_diagnostics(self, signature: object = None, level: int = 1) -> None:
+        latest = self._specialisations.latest()
+        print(*(_explained(latest) if latest else report.nest_reports(self._mixtures)), sep="\n")
+
+    def inspect_types(self, file: TextIO | None = None, **style: object) -> None:
+        if latest := self._specialisations.latest():
+            print(f"{self._function.__qualname__} {self.signatures}\n{latest.schedule}", file=file)
 
     @property
     def _numba_type_(self) -> Any:

@@ -16,7 +16,7 @@ import numpy as np
 
 from loopwright.frontend.kernel import Kernel
 from loopwright.frontend.python.faults import SourceFault
-from loopwright.frontend.python.kinds import Kind, kind_of
+from loopwright.frontend.python.kinds import Kind, ScalarType, kind_of
 from loopwright.frontend.python.numba.options import CPYTHON, Semantics
 from loopwright.frontend.python.source import read
 from loopwright.frontend.python.translate import Refusal, Translation, surveyed, tailored, translate
@@ -54,7 +54,7 @@ _APART = Overlaps({}, {})
 _Call: TypeAlias = Callable[[Sequence[Any]], Any]
 _Listener: TypeAlias = Callable[[Translation, Sequence[Any]], None]
 # The kinds of the arguments, how they overlap, and why some cannot be passed.
-_Key: TypeAlias = tuple[object, object, tuple[Blocker, ...]]
+_Key: TypeAlias = tuple[Sequence[Kind | None], object, tuple[Blocker, ...]]
 _K = TypeVar("_K")
 _V = TypeVar("_V")
 
@@ -62,7 +62,7 @@ _V = TypeVar("_V")
 class _Specialisation:
     """A translation for arguments of certain kinds, and sizes that meet a condition."""
 
-    def __init__(self, key: object, translation: Translation) -> None:
+    def __init__(self, key: _Key, translation: Translation) -> None:
         self.key, self.translation, self.find = key, translation, translation.find
         self.program = program = translation.program
         # For each order of the arrays' axes.
@@ -248,6 +248,15 @@ class Specialisations:
         sizes, copied = self._code_for(specialisation, values).foreseen(values)
         schedule = self._arranged(specialisation.program, orders, values)
         return Forecast(schedule, sizes, copied, orders, bool(groups))
+
+    @property
+    def kinds(self) -> list[tuple[object, ...]]:
+        """The types of the arguments that it has been translated for, with None for the others."""
+        listed = (each.key[0] for each in reversed(self._specialisations))
+        plain = (
+            tuple(k.dtype if isinstance(k, ScalarType) else k for k in each) for each in listed
+        )
+        return [*dict.fromkeys(plain)]
 
     @deep
     def latest(self) -> Forecast | None:

@@ -77,13 +77,6 @@ class _Typer(ast.NodeTransformer):
             setattr(node, field, [*value] if isinstance(value, list) else value)
         if isinstance(node, ast.pattern) or (isinstance(node, ast.expr) and is_literal(node)):
             return node
-        is_read = isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load)
-        if is_read and isinstance(node, ast.expr):
-            found = for_cpython(resolved(self._source.function, node))
-            if found is not None:
-                # The driver must have the same free variables.
-                either = ast.IfExp(ast.Constant(True), self._named(found), node)
-                return ast.copy_location(either, node)
         outer = self._is_nested
         self._is_nested |= isinstance(node, ast.FunctionDef | ast.Lambda)
         made = super().visit(node)
@@ -112,6 +105,26 @@ class _Typer(ast.NodeTransformer):
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
         return self._operation(node, inner=False)
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        """NumPy does not take Numba's types, and some of Numba's functions have no Python."""
+        callee = resolved(self._source.function, node.func)
+        is_numpys = getattr(callee, "__module__", "") == "numpy" or (
+            isinstance(node.func, ast.Attribute) and node.func.attr in ("astype", "view")
+        )
+        self.generic_visit(node)
+        node.func = self._for_cpython(node.func)
+        if is_numpys:
+            node.args = [*map(self._for_cpython, node.args)]
+            for keyword in node.keywords:
+                keyword.value = self._for_cpython(keyword.value)
+        return node
+
+    def _for_cpython(self, node: ast.expr) -> ast.expr:
+        if (found := for_cpython(resolved(self._source.function, node))) is None:
+            return node
+        # The driver must have the same free variables.
+        return ast.copy_location(ast.IfExp(ast.Constant(True), self._named(found), node), node)
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         names = (each.id for each in ast.walk(node) if isinstance(each, ast.Name))

@@ -11,6 +11,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from loopwright.frontend.python.arrays import settle
+from loopwright.frontend.python.code_builder import reordering
 from loopwright.frontend.python.expressions import ExpressionTranslator, written_by
 from loopwright.frontend.python.fragments import encoded
 from loopwright.frontend.python.frame import Frame, Unassigned
@@ -109,7 +110,9 @@ class Inliner:
                 else:
                     value = evaluator.value_or_none(result)
                 value = as_declared(b, value, declared.result) if declared else value
-            b.code += code
+            b.code += (
+                reordering(tuple(code), None) if semantics.reorders and b.fp != "fast" else code
+            )
         if written_by(code) & arrays_in(*expressions(tuple(arguments[n] for n in substituted))):
             b.findings.note("changes its arguments", frame.path)
         if any(isinstance(part, Function) for part in members(value)):
@@ -145,6 +148,10 @@ class Inliner:
             return self._outer(member(function, "py_func"), member(function, "_semantics"))
         if numba_class(function) is not None:
             return self._under_numba(caller, function)
+        if numba_name(function) == "get_num_threads":
+            captures = self._outside.captures
+            count = captures.read("{}()", captures.origin(function))
+            return Function(lambda: self._outside.lift(count, "threads"))
         if not isinstance(function, FunctionType) or numba_name(function):
             return None
         if (function.__module__ or "").partition(".")[0] == "numpy":

@@ -174,7 +174,14 @@ class CarriedVariables:
             return replace(entry, state=self._frame.parts(kind, entry.state.count))
         return entry
 
-    def _wanting_home(self, name: str, state: Tensor | UnstoredArray) -> UnstoredArray:
+    def _wanting_home(self, name: str, state: Tensor | UnstoredArray) -> State:
+        """`a = advance(a)` needs none if it gives the same array. Released kernels have one even
+        then, and the names of their statements must not shift."""
+        is_kept = (
+            isinstance(state, Tensor) and state.view and self._frame.source.semantics.numba_types
+        )
+        if is_kept and not self._b.findings.get(*self._key("replaced", name)):
+            return state
         old = provisional(state)
         return UnstoredArray((*old.findings, self._key("home", name)), old.tensor)
 
@@ -205,6 +212,8 @@ class CarriedVariables:
                     b.findings.note(*self._key("kinds", name), item=state)
                 else:
                     b.findings.note(*self._key("changes", name))
+            if entry and isinstance(entry.state, Tensor) and state != entry.state:
+                b.findings.note(*self._key("replaced", name))
             if complete and not b.holds(~(binding.unbound & self._first.condition)):
                 b.findings.note(*self._key("unbound", name))
         self._return_home()

@@ -114,9 +114,9 @@ class _Iteration:
         read: set[str] = set()
         for item in _straight(loop.body):
             parts = (p for each in items((item,)) for e in expressions(each) for p in walk(e))
-            if isinstance(item, Assign) and not item.target.indices:
+            match item:
                 # It must hold this value wherever it is read.
-                if stores[name := item.target.array] == 1 and name not in read:
+                case Assign(Access(name, _, ())) if stores[name] == 1 and name not in read:
                     self._cells[name] = self._resolved(item.value)
             read.update(part.array for part in parts if isinstance(part, Access))
         # For each name, its entry, and the length at which a slice cuts that off.

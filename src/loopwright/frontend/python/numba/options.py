@@ -30,6 +30,8 @@ class Semantics:
     checks_division: bool = False
     # The sums over a `prange` may be reordered, and it is expected to get threads.
     parallel: bool = False
+    # So may all its sums, even in a caller under a stricter `fp`.
+    reorders: bool = False
     # The numbers that it returns are Python's own.
     python_numbers: bool = False
     signatures: tuple[DeclaredSignature, ...] = ()
@@ -63,6 +65,7 @@ def semantics_of(signatures: object, options: Mapping[str, Any]) -> Semantics:
         typed,
         typed and model == "python",
         bool(parallel.get("prange", True) if isinstance(parallel, dict) else parallel),
+        fp_of(options.get("fastmath")) == "fast",
         typed,
         tuple(map(signature_of, listed)),
         tuple((name, each) for name, each in declared.items() if isinstance(each, DType)),
