@@ -15,6 +15,8 @@ from loopwright.ir.frozen import cached_property
 _TRIPS, _LIBM = 100, 20
 # Fewer operations than this pay for no threads or tiles.
 _LEAST_WORK = 50_000
+# A single loop with fewer in each iteration is taken only in a function that computes and no more.
+_LIGHT = 5
 _ARITHMETIC = frozenset(("+", "-", "*", "/", "+=", "-=", "*=", "/=", "^", "^=", "<<", ">>", "?"))
 _COUNTING = frozenset(("<", "<=", ">", ">=", "!=", "--"))
 _EXITS = frozenset(("break", "return", "goto"))
@@ -65,6 +67,9 @@ class Sketcher:
             return "it has too few iterations"
         if sketch.depth == 1 and sketch.work < _TRIPS:
             return "it only moves data"
+        is_light = sketch.has_variable_bound and sketch.work < _LIGHT * _TRIPS
+        if sketch.depth == 1 and is_light and self.of(function.body or loop).unknown_call:
+            return "it does little beside the calls in its function"
         if sketch.depth == 1 and self._may_be_inlined(function):
             return "more code would keep the compiler from inlining its function"
         return None
