@@ -15,7 +15,7 @@ _COMMANDS = (commands.opt, check.check, commands.show, commands.test, commands.b
 
 
 def application(first_word: str = "") -> typer.Typer:
-    """The fuzzer is slow to import, so it is left out if the word names another command."""
+    """The last commands are slow to import, so they are left out if the word names another."""
     app = typer.Typer(
         help="Make loop nests fast, and prove that they still compute the same.",
         epilog="Exit status: 0 success, 1 illegal or mismatch, 2 bad input or usage, 3 unproven, "
@@ -28,9 +28,10 @@ def application(first_word: str = "") -> typer.Typer:
     for command in _COMMANDS:
         app.command()(_guarded(command))
     if first_word not in (command.__name__ for command in _COMMANDS):
-        from loopwright.cli.fuzz import fuzz
+        from loopwright.cli import fuzz, project
 
-        app.command()(_guarded(fuzz))
+        for later in (project.cc, project.scan, fuzz.fuzz):
+            app.command()(_guarded(later))
     return app
 
 

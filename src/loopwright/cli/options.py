@@ -12,6 +12,9 @@ FILE_HELP = "x.c or x.py, optionally followed by :function, or for C by :LINE."
 File = Annotated[str, Argument(metavar="FILE", help=FILE_HELP, show_default=False)]
 Include = Annotated[list[str] | None, Option("-I", metavar="DIR", help="Search DIR for C headers.")]
 Define = Annotated[list[str] | None, Option("-D", metavar="NAME[=VALUE]", help="Define a C macro.")]
+Standard = Annotated[
+    str | None, Option("-std", metavar="NAME", help="The C standard, as in -std=c99.")
+]
 Fp = Annotated[FpMode, Option(help="What may happen to floating-point rounding.")]
 Script = Annotated[
     Path | None,

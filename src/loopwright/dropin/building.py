@@ -28,7 +28,7 @@ _AS_IN_C89 = ("-fgnu89-inline", "-Wno-implicit-int", "-Wno-implicit-function-dec
 
 def build(command: Command, listing: Listing, scratch: Path) -> Built:
     survey = Survey(command, listing, Settings.of(command, listing), scratch)
-    if not any(each.promise for each in survey.functions()):
+    if not any(each.promise for each in survey.functions):
         raise Untouched("no loop can gain")
     # Many files have loops but none worth these imports.
     from loopwright.dropin.planning import plans

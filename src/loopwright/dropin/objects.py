@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from loopwright.dropin.command import Command, Role
 from loopwright.dropin.listing import Listing
-from loopwright.dropin.settings import cores
+from loopwright.dropin.settings import cores, effort
 from loopwright.dropin.tools import Built, Untouched, output_of
 from loopwright.runtime.lookup import recalled
 
@@ -26,7 +26,7 @@ def improved(command: Command, listing: Listing) -> Built:
 
         return build(command, listing, Path(scratch))
 
-    setting = command.stops_at == "-S", cores(), os.environ.get("LOOPWRIGHT_VERSIONS")
+    setting = command.stops_at == "-S", cores(), effort(), os.environ.get("LOOPWRIGHT_VERSIONS")
     return _cached(_key(command, listing, setting), make)
 
 
@@ -97,13 +97,13 @@ def _outcome(key: str, make: Callable[[str], Built], scratch: str) -> bytes:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     gc.set_threshold(50_000)
     signal.signal(signal.SIGPROF, give_up)
-    signal.setitimer(signal.ITIMER_PROF, _MOST_CPU_SECONDS)
+    signal.setitimer(signal.ITIMER_PROF, seconds := _MOST_CPU_SECONDS * effort())
     try:
         content = pickle.dumps(make(scratch))
     except Untouched as reason:
         content = pickle.dumps(reason)
     except TimeIsUp:
-        content = pickle.dumps(Untouched(f"it took over {_MOST_CPU_SECONDS} seconds"))
+        content = pickle.dumps(Untouched(f"it took over {seconds} seconds"))
     except Exception:
         # It may be a full disk, so it is not remembered.
         return pickle.dumps(Untouched(f"internal error\n{traceback.format_exc()}"))

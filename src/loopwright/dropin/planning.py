@@ -1,5 +1,11 @@
-"""The schedules of a source's loops, the most promising first, for as long as a budget lasts."""
+"""The schedules of a source's loops, the most promising first, for as long as a budget lasts.
 
+The budget is in operations of isl, like the optimiser's own, so a source gets the same object
+however busy the machine is. It grows with the source, as the compiler's own time does.
+"""
+
+import traceback
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -7,23 +13,37 @@ from loopwright.auto.builtin import planned
 from loopwright.auto.optimize import optimize
 from loopwright.auto.rules import LIGHT_RULES
 from loopwright.auto.versioning import with_versions
-from loopwright.dropin.settings import Settings, cores
+from loopwright.dropin.settings import EFFORT, Settings, cores, effort
 from loopwright.dropin.survey import Function, Survey
+from loopwright.dropin.tools import log
 from loopwright.frontend.c.kernel import CKernel
 from loopwright.frontend.c.parts import Finder
 from loopwright.ir.errors import Blocker, Place
 from loopwright.ir.process import deep
 from loopwright.ir.region import Region
 from loopwright.ir.target import Target
+from loopwright.ir.tree import Loop, loops
+from loopwright.poly.budget import allowance, spent
 from loopwright.schedule.schedule import Schedule
 
 # With those of the functions that it calls. A longer region is taken a nest at a time.
 _MOST_TOKENS = 2500
+# A function with this promise has a nest of three loops, or as much work. Those that have and those
+# that have not are paid for apart: so much for any source, and so much for each of its tokens.
+_DEEP = 1e6
+_BUDGETS = {True: (8_000_000, 800), False: (1_500_000, 400)}
+# What isl does not count: reading a span and each of its tokens, and compiling a region.
+_READING, _READING_A_TOKEN, _COMPILING = 50_000, 200, 200_000
+_NO_LIMIT = 2**60
 
 
 class Improved(NamedTuple):
     region: Region
     schedule: Schedule
+
+    @property
+    def loops(self) -> Iterator[Loop]:
+        return (loop for each in self.schedule._program.variants for _, loop in loops(each.body))
 
 
 @dataclass
@@ -37,52 +57,91 @@ class FunctionPlan:
 @deep
 def plans(survey: Survey) -> list[FunctionPlan]:
     """One for each function that has loops, in their order."""
-    found = [FunctionPlan(each) for each in survey.functions()]
-    target = _target(survey)
-    for plan in sorted(found, key=lambda each: -each.function.promise):
-        if plan.function.promise:
-            _fill(plan, survey, target)
+    found = [FunctionPlan(each) for each in survey.functions]
+    chooser = _Chooser(survey)
+    # In an allowance, the optimiser does not start its count again.
+    with allowance(_NO_LIMIT):
+        for is_deep, (least, for_a_token) in _BUDGETS.items():
+            chooser.grant(effort() * (least + for_a_token * survey.tokens))
+            for plan in sorted(found, key=lambda each: -each.function.promise):
+                if plan.function.promise and (plan.function.promise >= _DEEP) == is_deep:
+                    chooser.fill(plan)
     return found
 
 
 class _Chooser(Finder):
-    def __init__(self, survey: Survey, function: Function) -> None:
+    def __init__(self, survey: Survey) -> None:
         super().__init__(survey.unit, survey.scanner, is_asked=False)
-        self._sketcher, self._function = survey.sketcher, function.declaration
+        self._survey, self._target = survey, _target(survey)
+        self._plan: FunctionPlan
+        # The count of isl's at which no more is begun.
+        self._end = 0.0
+
+    def grant(self, work: float) -> None:
+        self._end = spent() + work
+
+    def fill(self, plan: FunctionPlan) -> None:
+        self._plan, function = plan, plan.function
+        try:
+            found = self.search(function.declaration)
+            for error in found.left:
+                self._leave(error.place or Place(""), error.message)
+            for region in sorted(found.parts, key=lambda each: -_depth(each)):
+                self._improve(region)
+        except Exception as error:
+            # It costs only this function.
+            log(f"{function.place}: internal error\n{traceback.format_exc()}")
+            plan.left.append(Blocker(function.place, f"internal error: {error!r}"))
 
     def may_hold_gain(self, statement: range) -> bool:
-        return self._sketcher.promise(statement, self._function) > 0
+        promise = self._survey.sketcher.promise(statement, self._plan.function.declaration)
+        return promise > 0 and self._can_pay(self._unit.place(self._unit.tokens, statement.start))
 
     def is_worth_reading(self, span: range) -> bool:
-        sketch = self._sketcher.of(span)
-        return not sketch.unknown_call and sketch.called_depth < 2 and sketch.tokens <= _MOST_TOKENS
+        sketch = self._survey.sketcher.of(span)
+        if sketch.unknown_call or sketch.called_depth > 1 or sketch.tokens > _MOST_TOKENS:
+            return False
+        self._end -= _READING + _READING_A_TOKEN * sketch.tokens
+        return True
 
-
-def _fill(plan: FunctionPlan, survey: Survey, target: Target) -> None:
-    def leave(place: Place, reason: str) -> None:
-        plan.left.append(Blocker(survey.place(place), survey.retold(reason)))
-
-    found = _Chooser(survey, plan.function).search(plan.function.declaration)
-    for error in found.left:
-        leave(error.place or Place(""), error.message)
-    for region in found.parts:
-        schedule = _scheduled(CKernel(region), survey.settings, target)
-        if _gains(schedule):
-            plan.improved.append(Improved(region, schedule))
+    def _improve(self, region: Region) -> None:
+        if not self._can_pay(place := region.program.place):
+            return
+        improved = Improved(region, _scheduled(region, self._survey.settings, self._target))
+        if _gains(improved):
+            self._end -= _COMPILING
+            self._plan.improved.append(improved)
         else:
-            leave(region.program.place, "no schedule is expected to beat the source's")
+            self._leave(place, "no schedule is expected to be faster", *improved.schedule.notes)
+
+    def _can_pay(self, place: Place) -> bool:
+        if not (can := spent() < self._end):
+            self._leave(place, f"the file's budget is spent, which {EFFORT}=2 would double")
+        return can
+
+    def _leave(self, place: Place, *reasons: str) -> None:
+        survey = self._survey
+        self._plan.left.append(Blocker(survey.place(place), survey.retold("; ".join(reasons))))
 
 
-def _scheduled(kernel: CKernel, settings: Settings, target: Target) -> Schedule:
+def _scheduled(region: Region, settings: Settings, target: Target) -> Schedule:
     if not settings.is_unoptimised:
-        return optimize(kernel, fp=settings.fp, target=target)
-    start = Schedule(kernel, fp=settings.fp, target=target)
-    return with_versions(start, next(planned(start, LIGHT_RULES)))
+        return optimize(CKernel(region), fp=settings.fp, target=target)
+    start = Schedule(CKernel(region), fp=settings.fp, target=target)
+    return start if region.is_in_team else with_versions(start, next(planned(start, LIGHT_RULES)))
 
 
-def _gains(schedule: Schedule) -> bool:
-    versions = schedule._program.versions
-    return bool(schedule.log) and not any(e.is_source and e.when.is_always for e in versions)
+def _gains(improved: Improved) -> bool:
+    """All else that may be done to a single loop, the compiler does as well."""
+    region, schedule = improved
+    if any(each.is_source and each.when.is_always for each in schedule._program.versions):
+        return False
+    is_concurrent = any(each.threads or each.vector for each in improved.loops)
+    return is_concurrent or (bool(schedule.log) and _depth(region) > 1)
+
+
+def _depth(region: Region) -> int:
+    return max((len(each.iterators) for each in region.program.statements), default=0)
 
 
 def _target(survey: Survey) -> Target:

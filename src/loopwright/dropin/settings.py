@@ -12,7 +12,7 @@ from loopwright.dropin.tools import Untouched
 if TYPE_CHECKING:
     from loopwright.ir.types import FpMode
 
-CORES = "LOOPWRIGHT_CORES"
+CORES, EFFORT = "LOOPWRIGHT_CORES", "LOOPWRIGHT_EFFORT"
 # Each may be taken back by a later `-fno-`.
 _FORBIDDING = {
     "instruments the code": r"-(pg?|coverage|f(sanitize|profile-|auto-profile|cs-profile"
@@ -109,8 +109,17 @@ def includes_files(listing: Listing) -> bool:
 
 def cores() -> int:
     """To plan for. A program that is built on one core may well run on more."""
-    chosen = os.environ.get(CORES, "")
-    return max(int(chosen), 1) if chosen.isdecimal() else max(os.cpu_count() or 1, 2)
+    return _count(CORES, max(os.cpu_count() or 1, 2))
+
+
+def effort() -> int:
+    """How many times the usual budget a source gets."""
+    return _count(EFFORT, 1)
+
+
+def _count(variable: str, usual: int) -> int:
+    chosen = os.environ.get(variable, "")
+    return int(chosen) if re.fullmatch(r"[1-9][0-9]{0,5}", chosen) else usual
 
 
 def _is_on(flag: str) -> bool:

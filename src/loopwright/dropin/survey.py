@@ -24,7 +24,7 @@ class Function(NamedTuple):
     """One of the user's that has loops."""
 
     declaration: Declaration
-    origin: Origin
+    place: Place
     # The work of its best loop, as a sketch has it. It is 0 if none can gain.
     promise: float
 
@@ -45,27 +45,34 @@ class Survey:
         self.unit = preprocess(str(path), (), (), self.compiler)
         self.scanner = Scanner(self.unit.tokens)
         self.sketcher = Sketcher(self.scanner)
+        own = [each for each in self.scanner.functions if self._is_own(each)]
+        # How many the compiler has to compile.
+        self.tokens = sum(len(each.body or ()) for each in own)
+        self.functions = [
+            Function(each, self._place_of(each), self.sketcher.promise(each.body, each))
+            for each in own
+            if each.body and self.sketcher.loops(each.body)
+        ]
 
-    def functions(self) -> Iterator[Function]:
-        for each in self.scanner.functions:
-            body, origin = each.body or range(0), self.origin_of(each.position)
-            if not origin.is_system and self.sketcher.is_used(each) and self.sketcher.loops(body):
-                yield Function(each, origin, self.sketcher.promise(body, each))
+    def _is_own(self, function: Declaration) -> bool:
+        origin = self._origin(self.unit.tokens[function.declarator.start].line)
+        return not origin.is_system and self.sketcher.is_used(function)
 
-    def origin_of(self, token: int) -> Origin:
-        return self.origin_at(self.unit.tokens[token].line)
+    def _place_of(self, function: Declaration) -> Place:
+        """That of its definition, and not of a prototype."""
+        return self.place(Place("", self.unit.tokens[function.declarator.start].line))
 
-    def origin_at(self, line: int) -> Origin:
-        return self.lines[line - 1].origin
+    def _origin(self, line: int) -> Origin:
+        return self.lines[min(max(line, 1), len(self.lines)) - 1].origin
 
     def place(self, place: Place) -> Place:
         """In the user's files."""
-        origin = self.origin_at(max(place.line, 1))
+        origin = self._origin(place.line)
         return Place(origin.path, origin.line)
 
     def retold(self, message: str) -> str:
         """With the lines of the user's files."""
-        return re.sub(r"(?<=\bline )\d+", lambda n: str(self.origin_at(int(n[0])).line), message)
+        return re.sub(r"(?<=\bline )\d+", lambda n: str(self._origin(int(n[0])).line), message)
 
 
 def _awake(listing: Listing, settings: Settings) -> Iterator[Line]:

@@ -14,6 +14,10 @@ class Untouched(Exception):
     """Why a source is left to the compiler alone."""
 
 
+class ToolFailed(Untouched):
+    """The compiler gave an error."""
+
+
 class Built(NamedTuple):
     """An object or assembly, and the functions of libm that it calls."""
 
@@ -38,7 +42,7 @@ def output_of(words: Sequence[str], job: str, folder: str | None = None) -> byte
     if (done := quietly(words, folder)).returncode:
         lines = done.stderr.decode(errors="replace").splitlines()
         first = next((each for each in lines if "error" in each), f"status {done.returncode}")
-        raise Untouched(f"the compiler could not {job}: {first}")
+        raise ToolFailed(f"the compiler could not {job}: {first}")
     return done.stdout
 
 
