@@ -16,6 +16,7 @@ from loopwright.cli.files import (
     only,
     read_bytes,
     read_script,
+    reader_of,
     require_own_file,
     write,
     write_report,
@@ -30,6 +31,7 @@ from loopwright.cli.options import (
     Script,
     Seconds,
     Sizes,
+    Standard,
     Tune,
 )
 from loopwright.cli.status import Status
@@ -64,12 +66,25 @@ def opt(
     fp: Fp = "strict",
     include: Include = None,
     define: Define = None,
+    standard: Standard = None,
+    listing: Annotated[
+        Path | None,
+        typer.Option(
+            "-p",
+            "--compile-commands",
+            metavar="PATH",
+            help="Take the file's flags from this compile_commands.json, or this folder's.",
+        ),
+    ] = None,
 ) -> None:
     """Emit OpenMP C: a C file with its regions replaced, or a Python kernel as a function."""
     if size and not tune:
         raise typer.BadParameter("only --tune uses sizes", param_hint="--size")
     require_own_file(report, file, script, output)
-    kernels = kernels_in(file, include, define, as_one=bool(script or size), may_be_none=not script)
+    command = reader_of(file, listing, standard, has_flags=bool(include or define))
+    kernels = kernels_in(
+        file, include, define, as_one=bool(script or size), may_be_none=not script, command=command
+    )
     if not kernels:
         _put(output, read_bytes(FileSpec.of(file).path))
         return

@@ -11,9 +11,11 @@ from uuid import uuid4
 import safer
 import typer
 
+from loopwright.dropin import database
 from loopwright.frontend.c.kernel import read_file
 from loopwright.frontend.files import C_SUFFIXES, file_kernels
 from loopwright.frontend.kernel import Kernel, program_of
+from loopwright.ir.compiler import compiler_command
 from loopwright.ir.errors import Place, SourceError
 from loopwright.report.story import Story
 from loopwright.schedule.script import Line, parse_script
@@ -40,6 +42,7 @@ def kernels_in(
     *,
     as_one: bool = False,
     may_be_none: bool = False,
+    command: Sequence[str] | None = None,
 ) -> Sequence[Kernel]:
     """`as_one`, a function or marked region is not split if it need not be."""
     path, function, line = FileSpec.of(file)
@@ -50,14 +53,41 @@ def kernels_in(
         return file_kernels(*options)
     if as_one and line is None:
         with suppress(SourceError):
-            return read_file(*options, splits=False).kernels
-    found = read_file(*options, line=line)
+            return read_file(*options, splits=False, command=command).kernels
+    found = read_file(*options, line=line, command=command)
     kernels = found.kernels if may_be_none else found.required()
     for each in found.left:
         typer.echo(
             f"{each.place}: note: the code round this stays as it is: {each.message}", err=True
         )
     return kernels
+
+
+def reader_of(
+    file: str, listing: Path | None, standard: str | None, *, has_flags: bool
+) -> list[str] | None:
+    """The command that preprocesses a C file, if it is not the usual one.
+
+    A `compile_commands.json` is looked for only if the user gives no flags of their own.
+    """
+    path, entry = FileSpec.of(file).path, None
+    if path.suffix not in C_SUFFIXES:
+        if listing or standard:
+            raise SourceError("only a C file takes `-std` or `-p`", Place(str(path)))
+        return None
+    if listing is not None:
+        listing = listing / database.NAME if listing.is_dir() else listing
+        if (entry := database.entries(listing).get(path.resolve())) is None:
+            raise SourceError(f"it does not list {path}", Place(str(listing)))
+    elif not (has_flags or standard) and (listing := database.find(path.parent)):
+        # One that nobody named must not stop the command.
+        with suppress(SourceError):
+            if entry := database.entries(listing).get(path.resolve()):
+                typer.echo(f"{path}: note: it is read with its flags in {listing}", err=True)
+    if entry is None and standard is None:
+        return None
+    reader = entry.reader if entry else compiler_command()
+    return [*reader, "-fopenmp", *[f"-std={standard}"] * bool(standard)]
 
 
 def only(kernels: Sequence[Kernel], reason: str) -> Kernel:

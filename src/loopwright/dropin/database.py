@@ -16,12 +16,20 @@ from loopwright.ir.errors import Place, SourceError
 NAME = "compile_commands.json"
 _PATHS = r"(-I|-isystem|-iquote|-idirafter|-include|-imacros)(.+)"
 
+_MEANING = r"-(std=.*|ansi|pthread|m(?!llvm).*|f(no-)?(un)?signed-char|fshort-enums)|--sysroot=.*"
+
 
 class Entry(NamedTuple):
     """The command's paths are absolute, so it may run in any folder."""
 
     file: Path
     command: Command
+
+    @property
+    def reader(self) -> list[str]:
+        """The compiler, with the flags that decide what the file means."""
+        code = (each for each in self.command.words(Role.CODE) if re.fullmatch(_MEANING, each))
+        return [*self.command.compiler, *code, *self.command.words(Role.PREPROCESSOR)]
 
 
 def find(start: Path) -> Path | None:

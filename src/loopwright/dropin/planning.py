@@ -16,6 +16,7 @@ from loopwright.auto.versioning import with_versions
 from loopwright.dropin.settings import EFFORT, Settings, cores, effort
 from loopwright.dropin.survey import Function, Survey
 from loopwright.dropin.tools import log
+from loopwright.emit.region import stays_as_written
 from loopwright.frontend.c.kernel import CKernel
 from loopwright.frontend.c.parts import Finder
 from loopwright.ir.errors import Blocker, Place
@@ -26,8 +27,6 @@ from loopwright.ir.tree import Loop, loops
 from loopwright.poly.budget import allowance, spent
 from loopwright.schedule.schedule import Schedule
 
-# With those of the functions that it calls. A longer region is taken a nest at a time.
-_MOST_TOKENS = 2500
 # A function with this promise has a nest of three loops, or as much work. Those that have and those
 # that have not are paid for apart: so much for any source, and so much for each of its tokens.
 _DEEP = 1e6
@@ -40,6 +39,11 @@ _NO_LIMIT = 2**60
 class Improved(NamedTuple):
     region: Region
     schedule: Schedule
+
+    @property
+    def notes(self) -> list[str]:
+        """What was done to each nest, or what stopped it."""
+        return [each for each in self.schedule.notes if each.startswith("line ")]
 
     @property
     def loops(self) -> Iterator[Loop]:
@@ -98,10 +102,10 @@ class _Chooser(Finder):
         return promise > 0 and self._can_pay(self._unit.place(self._unit.tokens, statement.start))
 
     def is_worth_reading(self, span: range) -> bool:
-        sketch = self._survey.sketcher.of(span)
-        if sketch.unknown_call or sketch.called_depth > 1 or sketch.tokens > _MOST_TOKENS:
+        sketcher = self._survey.sketcher
+        if sketcher.barrier(span, self._plan.function.declaration):
             return False
-        self._end -= _READING + _READING_A_TOKEN * sketch.tokens
+        self._end -= _READING + _READING_A_TOKEN * sketcher.of(span).tokens
         return True
 
     def _improve(self, region: Region) -> None:
@@ -112,7 +116,7 @@ class _Chooser(Finder):
             self._end -= _COMPILING
             self._plan.improved.append(improved)
         else:
-            self._leave(place, "no schedule is expected to be faster", *improved.schedule.notes)
+            self._leave(place, "no schedule is expected to be faster", *improved.notes)
 
     def _can_pay(self, place: Place) -> bool:
         if not (can := spent() < self._end):
@@ -134,7 +138,7 @@ def _scheduled(region: Region, settings: Settings, target: Target) -> Schedule:
 def _gains(improved: Improved) -> bool:
     """All else that may be done to a single loop, the compiler does as well."""
     region, schedule = improved
-    if any(each.is_source and each.when.is_always for each in schedule._program.versions):
+    if stays_as_written(region, schedule._program):
         return False
     is_concurrent = any(each.threads or each.vector for each in improved.loops)
     return is_concurrent or (bool(schedule.log) and _depth(region) > 1)

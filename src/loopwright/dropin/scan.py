@@ -137,8 +137,7 @@ def _function(survey: Survey, plan: FunctionPlan) -> ScannedFunction:
 
 def _region(survey: Survey, improved: Improved) -> ScannedRegion:
     region, schedule = improved
-    done = (each for each in schedule.notes if each.startswith("line "))
-    notes = [*done, *when_each_runs(schedule._program), *guards(region)]
+    notes = [*improved.notes, *when_each_runs(schedule._program), *guards(region)]
     return ScannedRegion(
         survey.place(region.program.place).line,
         any(each.threads for each in improved.loops),

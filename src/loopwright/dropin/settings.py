@@ -143,7 +143,8 @@ def _require_known_platform(macros: Mapping[str, str]) -> None:
 def _fp(command: Command, macros: Mapping[str, str]) -> "FpMode":
     """No more than the compiler may do itself."""
     liberty = command.last(r"-f(no-)?(fast-math|unsafe-math-optimizations)|-fno-associative-math")
-    if _is_on(liberty) or (not liberty and "__FAST_MATH__" in macros):
+    is_fast = "__FAST_MATH__" in macros or command.last(r"-O.*") == "-Ofast"
+    if _is_on(liberty) or (not liberty and is_fast):
         return "fast"
     contraction = command.last(r"-ffp-contract=.*").partition("=")[2]
     # By default gcc contracts unless it is asked for ISO C, and clang always.

@@ -17,6 +17,9 @@ _TRIPS, _LIBM = 100, 20
 _LEAST_WORK = 50_000
 # A single loop with fewer in each iteration is taken only in a function that computes and no more.
 _LIGHT = 5
+# With those of the functions that it calls. A longer region is taken a nest at a time.
+_MOST_TOKENS = 2500
+_ERRNO = "__errno_location"
 _ARITHMETIC = frozenset(("+", "-", "*", "/", "+=", "-=", "*=", "/=", "^", "^=", "<<", ">>", "?"))
 _COUNTING = frozenset(("<", "<=", ">", ">=", "!=", "--"))
 _EXITS = frozenset(("break", "return", "goto"))
@@ -36,8 +39,9 @@ class Sketch(NamedTuple):
     work: float = 0
     has_variable_bound: bool = False
     tokens: int = 0
-    # A function that is sure to be called, and that may have any effect.
+    # A function that may have any effect.
     unknown_call: str | None = None
+    calls_libm: bool = False
 
 
 class Sketcher:
@@ -54,13 +58,24 @@ class Sketcher:
         hopeful = (each for each in self.loops(span) if not self.objection(each, function))
         return max((self.of(each).work for each in hopeful), default=0)
 
-    def objection(self, loop: range, function: Declaration) -> str | None:
-        """Why a loop cannot gain, though those inside it may."""
-        sketch, words = self.of(loop), set(map(self._scanner.text, loop))
+    def barrier(self, span: range, function: Declaration) -> str | None:
+        """Why some statements are not to be one region."""
+        sketch = self.of(span)
         if sketch.unknown_call:
             return f"it calls `{sketch.unknown_call}`, which may have any effect"
         if sketch.called_depth > 1:
             return "it calls a function that has nests of its own"
+        if sketch.tokens > _MOST_TOKENS:
+            return "it is too long to take whole"
+        if sketch.calls_libm and _ERRNO in map(self._scanner.text, function.body or ()):
+            return "its function uses `errno`, which other threads would not set"
+        return None
+
+    def objection(self, loop: range, function: Declaration) -> str | None:
+        """Why a loop cannot gain, though those inside it may."""
+        sketch, words = self.of(loop), set(map(self._scanner.text, loop))
+        if barrier := self.barrier(loop, function):
+            return barrier
         if not sketch.depth or (sketch.depth == 1 and words & _EXITS):
             return "the data decide when it ends"
         if not sketch.has_variable_bound and sketch.work < _LEAST_WORK:
@@ -86,10 +101,10 @@ class Sketcher:
 
     def _drawn(self, span: range) -> Sketch:
         scanner, text = self._scanner, self._scanner.text
-        depth, called_depth, work, is_variable, tokens, unknown = Sketch(tokens=len(span))
+        depth, called_depth, work, is_variable, tokens, unknown, libm = Sketch(tokens=len(span))
         # Where each open loop ends, with its trips; and where the open subscript and `if` end.
         around: list[tuple[int, int]] = []
-        addressing = conditional = 0
+        addressing = leaving = 0
         for at in span:
             while around and around[-1][0] <= at:
                 around.pop()
@@ -100,9 +115,9 @@ class Sketcher:
                 addressing = after(scanner.tokens, at + 1)
             elif word == "[":
                 addressing = max(addressing, after(scanner.tokens, at))
-            elif word == "if" and at >= conditional:
-                conditional = scanner.statement_end(at)
-                callee = Sketch(work=1)
+            elif word == "if" and at >= leaving:
+                branch = range(at, scanner.statement_end(at))
+                leaving, callee = branch.stop * self._may_be_skipped(branch), Sketch(work=1)
             elif word in _ARITHMETIC and at >= addressing and _ends_operand(text(at - 1)):
                 callee = Sketch(work=1)
             elif text(at + 1) == "(" and is_name(word):
@@ -111,10 +126,19 @@ class Sketcher:
             called_depth = max(called_depth, callee.depth)
             work += callee.work and callee.work * math.prod(float(each) for _, each in around)
             is_variable |= callee.has_variable_bound
+            libm |= callee.calls_libm
             tokens += callee.tokens
-            # Under a test, it may be on the way out of the loop.
-            unknown = unknown or (callee.unknown_call if at >= conditional else None)
-        return Sketch(depth, called_depth, work, is_variable, tokens, unknown)
+            unknown = unknown or (callee.unknown_call if at >= leaving else None)
+        return Sketch(depth, called_depth, work, is_variable, tokens, unknown, libm)
+
+    def _may_be_skipped(self, branch: range) -> bool:
+        """Whether a region may hold an `if` with any call: on a way out, or one that is off."""
+        words = [self._scanner.text(at) for at in branch]
+        found = filter(None, map(self._scanner.file_scope.find, words))
+        heads = (at for e in found if e.kind == "function" for at in (*e.specifiers, *e.declarator))
+        is_off = words[2:4] == ["0", ")"] or words[2:4] == ["0", "&&"]
+        ends = any("noreturn" in self._scanner.text(at).lower() for at in heads)
+        return is_off or ends or not _EXITS.isdisjoint(words)
 
     def _called(self, name: str) -> Sketch:
         found = self._scanner.file_scope.find(name)
@@ -122,7 +146,7 @@ class Sketcher:
             return Sketch()
         if found and found.body is not None:
             return self.of(found.body)
-        return Sketch(work=_LIBM) if is_pure(name) else Sketch(unknown_call=name)
+        return Sketch(work=_LIBM, calls_libm=True) if is_pure(name) else Sketch(unknown_call=name)
 
     def _trips(self, at: int) -> int | None:
         """At most how many a loop has, or None for a variable number. 0 if it does not count."""

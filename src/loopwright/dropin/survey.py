@@ -1,5 +1,6 @@
 """A source as the C front end sees it, and which of its functions may gain."""
 
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -41,7 +42,10 @@ class Survey:
         text = "".join(f"{line.text} /*@{n}*/\n" for n, line in enumerate(self.lines))
         (path := scratch / "source.c").write_bytes(text.encode(errors="surrogateescape"))
         # These are the only predefined macros whose names a program may take for its own.
-        self.compiler = [*command.compiler, *command.words(Role.CODE), "-Ulinux", "-Uunix", "-w"]
+        flags = [*command.words(Role.CODE), "-Ulinux", "-Uunix", "-w"]
+        # The front end runs it in another folder.
+        programs = (os.path.abspath(each) if os.sep in each else each for each in command.compiler)
+        self.compiler = [*programs, *flags]
         self.unit = preprocess(str(path), (), (), self.compiler)
         self.scanner = Scanner(self.unit.tokens)
         self.sketcher = Sketcher(self.scanner)

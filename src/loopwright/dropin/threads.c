@@ -34,6 +34,9 @@ static inline int loopwright_is_linked(void) { return loopwright_linked; }
 /* Whether the calling thread has a pool of workers. */
 static __thread int loopwright_has_pool;
 
+/* Weak, unless the user's code names it too. */
+static void *loopwright_open(const char *, int) __attribute__((__weakref__("dlopen")));
+
 /* Workers inherit their maker's mask. They must not take a signal that the program has blocked in
    its only thread, so they are made with all blocked but SIGILL, TRAP, BUS, FPE, SEGV and PROF. */
 __attribute__((__noinline__, __cold__)) static void loopwright_make_pool(void) {
@@ -45,6 +48,10 @@ __attribute__((__noinline__, __cold__)) static void loopwright_make_pool(void) {
   __asm__ __volatile__("");
   loopwright_mask(2 /* SIG_SETMASK */, usual, 0);
   loopwright_has_pool = 1;
+#if defined(__PIC__) && !defined(__PIE__) && !defined(__clang__)
+  /* Or closing this library would take the runtime's code from under its idle workers. */
+  if (loopwright_open) loopwright_open("libgomp.so.1", 5 /* RTLD_LAZY | RTLD_NOLOAD */);
+#endif
 }
 
 /* It stands round the test of each of our teams. */
@@ -73,8 +80,3 @@ __attribute__((__constructor__)) static void loopwright_load(void) {
 #endif
   loopwright_at_fork(loopwright_dismiss_pool, 0, 0);
 }
-
-#if defined(__PIC__) && !defined(__PIE__)
-/* `dlclose` would take the runtime's code from under its workers. */
-__attribute__((__destructor__)) static void loopwright_unload(void) { loopwright_dismiss_pool(); }
-#endif

@@ -1,0 +1,115 @@
+"""`loopwright scan`, and the flags that `opt` takes from a project."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.cli.conftest import run  # noqa: F401
+from tests.dropin.projects import WORK, write
+
+pytestmark = pytest.mark.usefixtures("project")
+
+SKIPPED = """\
+#include <errno.h>
+#include <math.h>
+int get(void);
+void calls(int n, int *a) { for (int i = 0; i < n; i++) a[i] = 2 * get(); }
+void short_(double a[4][4]) { for (int i = 0; i < 4; i++) for (int j = 0; j < 4; j++) a[i][j] *= 2; }
+void copies(int n, int *a, int *b) { for (int i = 0; i < n; i++) a[i] = b[i + 1]; }
+int walks(char *s) { int n = 0; while (*s++) n += 2; return n; }
+inline void small(int n, float *a) { for (int i = 0; i < n; i++) a[i] *= 2; }
+int asks(int n, double *a) { for (int i = 0; i < n; i++) a[i] = log(a[i]); return errno; }
+void shared(int n, volatile int *a) { for (int i = 0; i < n; i++) a[i] *= 3; }
+void chain(int n, double *a) { for (int i = 1; i < n; i++) a[i] = a[i - 1] * a[i] + 1; }
+static void unused(int n, float *a) { for (int i = 0; i < n; i++) a[i] *= 2; }
+"""
+PARTS = """\
+#include <stdio.h>
+#include <stdlib.h>
+#line 100
+void steps(int n, int m, float *a) {
+    for (int t = 0; t < 9; t++) {
+        for (int i = 0; i < n; i++) {
+            if (m < 0) { puts("no"); exit(1); }
+            for (int j = 0; j < m; j++) a[i * m + j] *= GAIN;
+        }
+        printf("%d", t);
+    }
+}
+"""
+
+
+def scanned(run, line):  # noqa: F811
+    result = run(f"scan --json {line}")
+    assert result.status == 0, result.err
+    found = json.loads(result.out)
+    assert found["version"] == 1
+    return {each["file"]: each for each in found["files"]}
+
+
+def database(**entry):
+    listed = [{"directory": str(Path("build").absolute()), "file": "../parts.c", **entry}]
+    write({"parts.c": PARTS, "build/compile_commands.json": json.dumps(listed)})
+
+
+def test_each_loop_that_is_left_has_its_reason(run):  # noqa: F811
+    write({"x.c": SKIPPED})
+    functions = scanned(run, "x.c")["x.c"]["functions"]
+    assert not any(each["regions"] for each in functions)
+    reasons = ["`get`", "too few", "moves data", "data decide", "inlining", "errno", "volatile"]
+    reasons.append("depend on one another")
+    for line, (function, reason) in enumerate(zip(functions, reasons, strict=True), 4):
+        (blocker,) = function["blockers"]
+        assert (blocker["line"], function["line"]) == (line, line) and reason in blocker["reason"]
+
+
+def test_a_folder_is_scanned_past_a_file_that_does_not_compile(run):  # noqa: F811
+    write({"broken.c": "#include <nothing.h>\n"})
+    result = run("scan .")
+    assert result.status == 0 and "broken.c: untouched: " in result.out
+    assert f"{WORK}:3: work\n  line 6: optimised, with threads" in result.out
+    assert result.out.endswith("Functions with loops: 1. Optimised: 1. Files: 3. Untouched: 1.\n")
+    assert run("scan broken.c").status == 2
+
+
+@pytest.mark.parametrize("path", ["build/compile_commands.json", "parts.c"])
+def test_a_projects_flags_are_used(run, path):  # noqa: F811
+    write({"build/gain.h": "#define GAIN 2\n"})
+    database(command="loopwright cc /no/such/gcc -Ofast -include gain.h -MD -c ../parts.c -o p.o")
+    (file,) = scanned(run, path).values()
+    (function,) = file["functions"]
+    assert file["fp"] == "fast" and function["line"] == 100
+    assert [each["line"] for each in function["regions"]] == [102]
+    assert [each["line"] for each in function["blockers"]] == [101]
+    assert sorted(each.name for each in Path("build").iterdir())[1:] == ["gain.h"]
+
+
+def test_work_stops_with_the_budget(run, monkeypatch):  # noqa: F811
+    monkeypatch.setattr("loopwright.dropin.planning._BUDGETS", {False: (100_000, 0)})
+    loop = "void {}(int n, float *a) {{ for (int i = 0; i < n; i++) a[i] = {}; }}\n"
+    write({"x.c": loop.format("light", "a[i] * 2") + loop.format("heavy", "a[i] * a[i] + 1")})
+    light, heavy = scanned(run, "x.c")["x.c"]["functions"]
+    assert heavy["regions"] and "budget" in light["blockers"][0]["reason"]
+    monkeypatch.setenv("LOOPWRIGHT_EFFORT", "9")
+    assert all(each["regions"] for each in scanned(run, "x.c")["x.c"]["functions"])
+
+
+@pytest.mark.parametrize("text", ["[", "{}", "[1]", "[]", '[{"file": "a.c"}]'])
+def test_a_bad_database_is_bad_input(run, text):  # noqa: F811
+    result = run("scan compile.json", compile_json=text)
+    assert result.status == 2 and result.err.startswith("compile.json")
+
+
+def test_opt_takes_a_files_flags_from_its_project(run):  # noqa: F811
+    database(arguments=["gcc", "-DGAIN=2", "-c", "../parts.c"])
+    assert "is read with its flags" in run("opt parts.c:steps --cores 1").err
+    assert run("opt parts.c:steps --cores 1 -p build").status == 0
+    assert "`GAIN`" in run("opt parts.c:steps -DOTHER").err
+    assert "does not list" in run("opt x.c:f -p build", x_c="").err
+
+
+def test_opt_takes_a_standard(run):  # noqa: F811
+    text = "void f(int n, int *unix) { for (int i = 0; i < n; i++) unix[i] *= 2; }"
+    assert run("opt x.c:f", x_c=text).status == 2
+    assert run("opt x.c:f -std=c99").status == 0
