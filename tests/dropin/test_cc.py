@@ -165,7 +165,7 @@ def test_sources_of_any_name_are_compiled_and_linked_in_one_command():
     """
     write({"forced.h": sleeping.replace("int count", "static int count")})
     shutil.move(DRIVER, "my src/main.txt")
-    flags = "-O2 -flto -include forced.h -o app".split()
+    flags = ["-O2", "-flto", "-include", "forced.h", "-o", "app"]
     assert succeed(*CC, "gcc", *flags, WORK, "-x", "c", "my src/main.txt").stderr == ""
     assert threads_of("./app") == 3
 

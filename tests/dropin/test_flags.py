@@ -24,7 +24,9 @@ def settings(flags, text="int x;", compiler="gcc"):
 
 
 def test_a_value_is_no_source():
-    given = command("ccache gcc -include a.c -MF b.c -o c.c -D d.c e.c -xc f -x none g -Wp,-MD,h.c,-DI")
+    given = command(
+        "ccache gcc -include a.c -MF b.c -o c.c -D d.c e.c -xc f -x none g -Wp,-MD,h.c,-DI"
+    )
     assert given.compiler == ("ccache", "gcc")
     assert [each.words[0] for each in given.sources] == ["e.c", "f"]
     assert given.words(Role.PREPROCESSOR) == ["-include", "a.c", "-D", "d.c", "-Wp,-DI"]
@@ -69,7 +71,9 @@ def test_fp_follows_the_flags(flags, fp):
 
 
 def test_a_function_with_its_own_floating_point_keeps_the_file_strict():
-    assert settings("-Ofast", '__attribute__((optimize("no-fast-math"))) void f(void);').fp == "strict"
+    assert (
+        settings("-Ofast", '__attribute__((optimize("no-fast-math"))) void f(void);').fp == "strict"
+    )
 
 
 @pytest.mark.skipif("__import__('platform').machine() != 'x86_64'")

@@ -15,7 +15,7 @@ SKIPPED = """\
 #include <math.h>
 int get(void);
 void calls(int n, int *a) { for (int i = 0; i < n; i++) a[i] = 2 * get(); }
-void short_(double a[4][4]) { for (int i = 0; i < 4; i++) for (int j = 0; j < 4; j++) a[i][j] *= 2; }
+void few(double a[4][4]) { for (int i = 0; i < 4; i++) for (int j = 0; j < 4; j++) a[i][j] *= 2; }
 void copies(int n, int *a, int *b) { for (int i = 0; i < n; i++) a[i] = b[i + 1]; }
 int walks(char *s) { int n = 0; while (*s++) n += 2; return n; }
 inline void small(int n, float *a) { for (int i = 0; i < n; i++) a[i] *= 2; }

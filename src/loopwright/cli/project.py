@@ -57,7 +57,9 @@ def _described(file: ScannedFile) -> Iterator[str]:
             yield f"  line {region.line}: optimised{', with ' * bool(gains)}{' and '.join(gains)}"
             yield from (f"    {each}" for each in region.notes)
         for each in function.blockers:
-            where = f"line {each.line}" if each.file == function.file else f"{each.file}:{each.line}"
+            where = (
+                f"line {each.line}" if each.file == function.file else f"{each.file}:{each.line}"
+            )
             yield f"  {where}: left as it is: {each.reason}"
 
 

@@ -51,7 +51,9 @@ def entries(path: Path) -> dict[Path, Entry]:
     try:
         return {each.file: each for each in reversed([*_entries(listed, path.parent)])}
     except (AttributeError, LookupError, TypeError, ValueError):
-        message = "expected a list of objects with `directory`, `file`, and `arguments` or `command`"
+        message = (
+            "expected a list of objects with `directory`, `file`, and `arguments` or `command`"
+        )
         raise SourceError(message, Place(str(path))) from None
 
 

@@ -28,7 +28,12 @@ def runtime_flags(command: Command, objects: Iterable[str] = ()) -> list[str]:
     # A weak reference neither takes a member from an archive nor keeps a shared library needed.
     wanted = ",".join(f"-u,{name}" for name in sorted(names))
     kept = f"-Wl,--push-state,--no-as-needed,{library},--pop-state"
-    return [f"-Wl,{wanted}", kept, "-pthread", *["-ldl"] * ("-static" in command.words(Role.LINKER))]
+    return [
+        f"-Wl,{wanted}",
+        kept,
+        "-pthread",
+        *["-ldl"] * ("-static" in command.words(Role.LINKER)),
+    ]
 
 
 def _inputs(command: Command) -> Iterator[str]:

@@ -149,7 +149,9 @@ def _region(survey: Survey, improved: Improved) -> ScannedRegion:
 def _objections(survey: Survey, plan: FunctionPlan) -> Iterator[Blocker]:
     """Why the loops that are in no region were not read. A nest gives each reason once."""
     function, tokens, source = plan.function.declaration, survey.unit.tokens, survey.unit.source
-    taken = [range(source.line_of(r.start), source.line_of(r.stop - 1) + 1) for r, _ in plan.improved]
+    taken = [
+        range(source.line_of(r.start), source.line_of(r.stop - 1) + 1) for r, _ in plan.improved
+    ]
     told: dict[str, range] = {}
     for loop in survey.sketcher.loops(function.body or range(0)):
         line, reason = tokens[loop.start].line, survey.sketcher.objection(loop, function)

@@ -34,8 +34,13 @@ static inline int loopwright_is_linked(void) { return loopwright_linked; }
 /* Whether the calling thread has a pool of workers. */
 static __thread int loopwright_has_pool;
 
-/* Weak, unless the user's code names it too. */
-static void *loopwright_open(const char *, int) __attribute__((__weakref__("dlopen")));
+#ifndef __clang__
+extern int loopwright_pause(int) __asm__("omp_pause_resource_all");
+/* glibc's. It keeps the library at its last argument loaded until the calling thread ends. */
+static int loopwright_at_thread_exit(void (*)(void *), void *, int (*)(int))
+    __attribute__((__weakref__("__cxa_thread_atexit_impl")));
+extern void loopwright_free(void *) __asm__("free");
+#endif
 
 /* Workers inherit their maker's mask. They must not take a signal that the program has blocked in
    its only thread, so they are made with all blocked but SIGILL, TRAP, BUS, FPE, SEGV and PROF. */
@@ -48,9 +53,11 @@ __attribute__((__noinline__, __cold__)) static void loopwright_make_pool(void) {
   __asm__ __volatile__("");
   loopwright_mask(2 /* SIG_SETMASK */, usual, 0);
   loopwright_has_pool = 1;
-#if defined(__PIC__) && !defined(__PIE__) && !defined(__clang__)
-  /* Or closing this library would take the runtime's code from under its idle workers. */
-  if (loopwright_open) loopwright_open("libgomp.so.1", 5 /* RTLD_LAZY | RTLD_NOLOAD */);
+#ifndef __clang__
+  /* Or `dlclose` of the user's library would take libgomp's code from under its idle workers. */
+  static __thread int is_kept;
+  if (loopwright_at_thread_exit && !is_kept)
+    is_kept = !loopwright_at_thread_exit(loopwright_free, 0, loopwright_pause);
 #endif
 }
 
@@ -64,7 +71,6 @@ static inline int loopwright_starts(int has_threads) {
    makes new ones when it needs them. libomp sees to that itself. */
 static void loopwright_dismiss_pool(void) {
 #ifndef __clang__
-  extern int loopwright_pause(int) __asm__("omp_pause_resource_all");
   if (loopwright_has_pool) loopwright_pause(1 /* omp_pause_soft */);
 #endif
   loopwright_has_pool = 0;
