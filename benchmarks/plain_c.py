@@ -13,7 +13,7 @@ import numpy as np
 from loopwright.emit.context import Context
 from loopwright.emit.dialect import Dialect, EmbeddedDialect
 from loopwright.emit.expressions import Expressions
-from loopwright.emit.names import Names
+from loopwright.emit.names import Names, prefixes
 from loopwright.emit.text import braced, branches, function_head
 from loopwright.ir.affine import TRUE
 from loopwright.ir.code import For, If, items
@@ -48,8 +48,9 @@ class PlainC:
         self._sizes = Machine(program, arguments).sizes
         self._passed = [array for array in program.arrays if array.role != "local"]
         self._block = generate(program)
-        self._names = Names(Lowering(program, self._block, Destination(), "strict").names)
-        self._dialect = _Plain(self._names.prefix)
+        users = Lowering(program, self._block, Destination(), "strict").names
+        self._names = Names(users)
+        self._dialect = _Plain(next(prefixes(users)))
         self._context = Context(program, self._names, self._dialect)
         for array in program.arrays:
             self._context.spellings[array.name] = self._context.nested(array.name)

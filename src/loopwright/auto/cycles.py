@@ -33,7 +33,7 @@ from loopwright.ir.program import Array, Program
 from loopwright.ir.statement import Statement
 from loopwright.ir.target import Target
 from loopwright.lower.bands import band, has_loops
-from loopwright.lower.concurrency import CHUNKS_FOR_A_THREAD, column_stores
+from loopwright.lower.concurrency import CHUNKS_FOR_A_THREAD, column_stores, has_serial_twin
 from loopwright.lower.unrolling import short_loops_unrolled, unrolled
 from loopwright.lower.work import trip_counts
 from loopwright.poly.loopgen import generate
@@ -184,7 +184,7 @@ class _Model:
         is_irregular = any(INFINITY in each.last.names for each in inner)
         taken = np.minimum(trips * share, CHUNKS_FOR_A_THREAD if is_irregular else np.inf)
         chunks = taken * _CHUNK * (how.schedule == "dynamic" and has_loops(loop.body))
-        idle = IDLE_TEAM * has_loops(loop.body)
+        idle = 0 if has_serial_twin(loop, repeated=depth > 0) else IDLE_TEAM
         overhead = serial.overhead * share + np.where(is_started, TEAM + chunks, idle)
         return Cycles(work * share, overhead, serial.instances)
 

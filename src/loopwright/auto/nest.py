@@ -155,6 +155,16 @@ class Nest:
         return self.is_concurrent and not self.sharing.reductions
 
     @property
+    def contention(self) -> str | None:
+        """Why threads would cost more than they gain, though they would be right."""
+        for each in (each for each in self.sharing.reductions if not each.selection):
+            # Cells with no known bound cannot be copied, so each update of one would take a lock.
+            is_array = bool(self.program.array[each.array].shape)
+            if not each.isolated or (is_array and (each.shape is None or self.depth)):
+                return f"its iterations may update the same cells of {each.array}"
+        return None
+
+    @property
     def obstacle(self) -> str:
         """Why its iterations cannot run at once."""
         if end := early_end(self.program, self.loop):

@@ -11,6 +11,7 @@ from loopwright.ir.printer import format_condition
 from loopwright.ir.program import Program
 from loopwright.ir.region import Region
 from loopwright.ir.tree import Loop, loops
+from loopwright.lower.concurrency import cost_of_copies
 from loopwright.lower.work import trip_counts
 from loopwright.poly.loopgen import generate
 
@@ -91,7 +92,10 @@ def _team(loop: For, sizes: Mapping[str, int]) -> str:
     )
     if least is None:
         return text
-    if not all(each.names <= sizes.keys() for each in counts):
+    copies = cost_of_copies(loop)
+    factors = (*counts, *(extent for _, shape in copies for extent in shape))
+    if not all(each.names <= sizes.keys() for each in factors):
         return f"{text} where it has {least} instances"
+    least += sum(n * math.prod(each.evaluate(sizes) for each in shape) for n, shape in copies)
     work = math.prod(each.evaluate(sizes) for each in counts)
     return text if work >= least else f"{text}, idle here, since {work} instances are under {least}"

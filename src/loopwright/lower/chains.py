@@ -2,27 +2,43 @@
 
 Where an iteration adds several reals to one sum, gcc 12 may take the terms in the order of memory
 and count some twice (its bug 110381). Such a loop waits for its sum anyway, and loses little.
+
+A long body that goes across rows has no contiguous vectors. Setting up all their lanes' addresses
+costs more than a small call does.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from loopwright.ir.code import Block, Code, For, If, Remark
 from loopwright.ir.expr import Access, Call, Expr, Select, names_in
 from loopwright.ir.statement import Statement
-from loopwright.lower.bands import band, map_all_bands, map_iteration
+from loopwright.lower.bands import band, map_all_bands, map_iteration, straight_line
 from loopwright.lower.job import Lowering
 
 _BARRIER = Remark("gcc 12 would vectorise this sum wrongly.", barrier=True)
+_ACROSS_ROWS = Remark("Vectors across rows would cost more than they gain.", barrier=True)
+_MANY_STATEMENTS = 16
 _LINKS = ("add", "sub", "mul", "c.mul")
 
 
-def keep_chains_scalar(code: Code, _job: Lowering) -> Code:
+def keep_chains_scalar(code: Code, job: Lowering) -> Code:
     def kept(loop: For) -> Code:
-        if loop.marks.vector or not _has_chain(band(loop)[-1]):
-            return (loop,)
-        return (map_iteration(loop, lambda body: (_BARRIER, *body)),)
+        if not loop.marks.vector and _has_chain(band(loop)[-1]):
+            return (map_iteration(loop, lambda body: (_BARRIER, *body)),)
+        if job.destination.small_calls and _goes_across_rows(loop):
+            return (replace(loop, body=(_ACROSS_ROWS, *loop.body)),)
+        return (loop,)
 
     return map_all_bands(code, kept)
+
+
+def _goes_across_rows(loop: For) -> bool:
+    body = straight_line(loop.body)
+    is_long = len(body) >= _MANY_STATEMENTS and not loop.marks.concurrent
+    return is_long and all(
+        any(loop.iterator in at.names for at in each.target.indices[:-1]) for each in body
+    )
 
 
 def _has_chain(loop: For) -> bool:

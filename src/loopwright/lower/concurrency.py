@@ -5,10 +5,11 @@ concurrent loops gets SIMD lanes. Running a marked loop in order is always right
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from loopwright.ir.affine import affine, var
+from loopwright.ir.affine import Affine, affine, var
 from loopwright.ir.code import (
     Block,
     Code,
@@ -32,11 +33,15 @@ from loopwright.lower.work import outer_bound, trip_counts
 
 # Few enough that taking one costs nothing beside its work, and enough to even the threads out.
 CHUNKS_FOR_A_THREAD = 16
+_FEW_STATEMENTS = 4
+# Each thread clears a copy of an array that it reduces into, and they add those up in turn.
+_WORK_FOR_A_COPIED_CELL = 16
 
 
 @dataclass(frozen=True)
 class _Around:
     threaded: bool = False
+    repeated: bool = False
     # The statements that update their cells under a lock.
     locked: frozenset[str] = frozenset()
 
@@ -62,21 +67,27 @@ def _loop(loop: For, around: _Around) -> Code:
         remarks.append(Remark("Parallel, but the threads are already at work on an outer loop."))
         loop = remarked(loop, threads=None)
     worth = _is_worth_threads(loop)
-    if worth is None or has_loops(loop.body):
+    if worth is None or not has_serial_twin(loop, repeated=around.repeated):
         return (*remarks, _shared_out(remarked(loop, worth=worth), around))
-    # Even an OpenMP region that starts no threads costs as much as a short loop.
     alone = _shared_out(remarked(loop, threads=None), around)
     return (*remarks, If(worth, (_shared_out(loop, around),), (alone,)))
+
+
+def has_serial_twin(loop: For, *, repeated: bool) -> bool:
+    """Even an OpenMP region that starts no threads costs as much as a short loop. So one that is
+    small, and innermost or `repeated`, stands a second time without threads."""
+    is_small = len(statements_in(loop.body)) <= _FEW_STATEMENTS
+    return not has_loops(loop.body) or (repeated and is_small)
 
 
 def _shared_out(loop: For, around: _Around) -> For:
     """The loop with the marks that it keeps, and the loops inside it."""
     if not loop.marks.concurrent:
         loop = remarked(loop, merged=False, reductions=())
-        return replace(loop, body=_chosen(loop.body, around))
+        return replace(loop, body=_chosen(loop.body, replace(around, repeated=True)))
     if how := loop.marks.threads:
         locked = (each.statements for each in loop.marks.reductions if is_locked(loop, each))
-        around = _Around(True, around.locked.union(*locked))
+        around = _Around(threaded=True, locked=around.locked.union(*locked))
         is_open = how.schedule == "dynamic" and how.chunk is None
         if is_open and (_is_irregular(loop.body) or column_stores(loop)):
             loop = remarked(loop, chunks=CHUNKS_FOR_A_THREAD)
@@ -108,12 +119,29 @@ def _is_worth_threads(loop: For) -> Expr | None:
     counts = trip_counts(loop)
     known = math.prod(max(each.constant, 1) for each in counts if each.is_constant)
     unknown = [each for each in counts if each.terms] or [affine(1)]
-    if len(unknown) == 1:
+    copied = cost_of_copies(loop)
+    if len(unknown) == 1 and not copied:
         return Holds(unknown[0] >= -(-loop.marks.threads.min_work // known))
-    # A product of integers might overflow.
-    factors: list[Expr] = [Cast(Index(count), f64) for count in unknown]
-    work = reduce(lambda *pair: Call("mul", pair, f64), [Const(known, f64)] * (known > 1) + factors)
-    return Call("ge", (work, Const(loop.marks.threads.min_work, f64)), bool_)
+    least: Expr = Const(loop.marks.threads.min_work, f64)
+    for weight, shape in copied:
+        least = Call("add", (least, _product(weight, shape)), f64)
+    return Call("ge", (_product(known, unknown), least), bool_)
+
+
+def cost_of_copies(loop: For) -> list[tuple[int, tuple[Affine, ...]]]:
+    """The products by which its `min_work` rises, for the arrays that each thread has a copy of."""
+    assert loop.marks.threads is not None
+    return [
+        (_WORK_FOR_A_COPIED_CELL, each.shape)
+        for each in (loop.marks.reductions if (loop.marks.threads.min_work or 0) > 1 else ())
+        if each.shape and not fits_accumulators(loop, each) and not is_locked(loop, each)
+    ]
+
+
+def _product(known: int, others: Sequence[Affine]) -> Expr:
+    """In floating point, since integers might overflow."""
+    factors: list[Expr] = [Cast(Index(each), f64) for each in others]
+    return reduce(lambda *pair: Call("mul", pair, f64), [Const(known, f64)] * (known > 1) + factors)
 
 
 def _simd_obstacle(loop: For, around: _Around) -> str | None:

@@ -20,7 +20,7 @@ class Destination:
     embedded: bool = False
     # The arrays whose rows may have gaps between their cells.
     strided: frozenset[str] = frozenset()
-    # It takes the small calls, beside which an allocation is dear.
+    # It takes the small or thin calls, beside which an allocation is dear.
     small_calls: bool = False
 
 

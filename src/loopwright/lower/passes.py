@@ -18,6 +18,7 @@ from loopwright.lower.control import restore_control
 from loopwright.lower.counters import narrow_counters
 from loopwright.lower.declarations import declare_at_first_use
 from loopwright.lower.divisions import hoist_divisions
+from loopwright.lower.fills import flatten_fills
 from loopwright.lower.functions import use_fast_functions
 from loopwright.lower.guards import join_guards
 from loopwright.lower.hoisting import hold_cells
@@ -47,6 +48,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     hold_cells,
     insert_prefetches,
     join_branches,
+    flatten_fills,
     choose_concurrency,
     cut_into_pieces,
     unswitch_checks,

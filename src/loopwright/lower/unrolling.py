@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from loopwright.ir.affine import Substitution
 from loopwright.ir.code import Code, For, If, Item, only_if, substituted
-from loopwright.ir.expr import Holds
+from loopwright.ir.expr import Holds, names_in
 from loopwright.lower.bands import map_all_bands, remarked, straight_line
 from loopwright.lower.job import Lowering
 from loopwright.lower.vectors import is_whole_vectors
@@ -52,7 +52,8 @@ def unroll_lookups(code: Code, job: Lowering) -> Code:
         is_plain = marks.unroll == 1 and not marks.concurrent and 0 < len(body) <= _FEW_STATEMENTS
         # Bounds from data, as of sparse rows, mostly make short loops.
         is_long = (span := loop.last - loop.start).terms and span.names <= sizes
-        looks_up = any(each.access.lookups for s in body for each in s.references)
+        lookups = (e for s in body for each in s.references for e in each.access.lookups)
+        looks_up = any(loop.iterator in names_in(each) for each in lookups)
         return (remarked(loop, unroll=_COPIES) if is_plain and is_long and looks_up else loop,)
 
     return map_all_bands(code, marked) if job.program.language == "python" else code

@@ -22,7 +22,7 @@ class Irregular(BuiltinRule):
         if nest.is_innermost and not uneven:
             mark_innermost(planner, nest, setting)
             return True
-        obstacle = _obstacle(nest)
+        obstacle = nest.contention if nest.can_be_split else nest.obstacle
         if _suits_lockstep(nest):
             planner.schedule.vectorize(planner.name(nest.address))
             planner.note(nest, "has SIMD lanes, which leave the loop inside one by one")
@@ -39,18 +39,6 @@ class Irregular(BuiltinRule):
         planner.note(nest, "has threads")
         share_out(planner, nest.address, uneven=uneven)
         return True
-
-
-def _obstacle(nest: Nest) -> str | None:
-    """Why threads would be wrong here, or would cost more than they gain."""
-    if not nest.can_be_split:
-        return nest.obstacle
-    for each in (each for each in nest.sharing.reductions if not each.selection):
-        # Cells with no known bound cannot be copied, so each update of one would take a lock.
-        is_array = bool(nest.program.array[each.array].shape)
-        if not each.isolated or (is_array and (each.shape is None or nest.depth)):
-            return f"its iterations may update the same cells of {each.array}"
-    return None
 
 
 def _suits_lockstep(nest: Nest) -> bool:

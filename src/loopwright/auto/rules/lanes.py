@@ -26,6 +26,9 @@ class Lanes(BuiltinRule):
             return False
         if nest.sharing.reductions and (setting.threaded or nest.depth):
             return False
+        if nest.contention:
+            planner.note(nest, f"runs in order, since {nest.contention}")
+            return False
         is_batch = any(nest in each.batch for each in contractions(nest))
         strips = {
             inner.address: strip
@@ -111,11 +114,10 @@ def mark_innermost(planner: Planner, nest: Nest, setting: Setting) -> None:
         if not setting.threaded and nest.depth == 0:
             planner.note(nest, f"runs in order, since {nest.obstacle}")
         return
-    scalar_sums = all(not nest.program.array[r.array].shape for r in nest.sharing.reductions)
     if flat and not far_rows(nest, nest) and not calls_library(nest) and nest.loop.axis != "opaque":
         planner.schedule.vectorize(planner.name(nest.address))
     # A compiler splits a loop where such a test turns, but not once OpenMP has shared it out.
     guards = (work.placed.guard for work in nest.works)
     turns = any(guard is not None and _compares_iterator(guard, nest) for guard in guards)
-    if not (setting.threaded or turns) and (scalar_sums or nest.depth == 0) and nest.trips is None:
+    if not (setting.threaded or turns or nest.contention) and nest.trips is None:
         share_out(planner, nest.address)

@@ -1,8 +1,9 @@
-"""The light version: the source's loops, with threads and nothing else."""
+"""The light version: the source's loops, with threads, and the short ones written out."""
 
 from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.nest import Nest
 from loopwright.auto.planner import Planner, Setting
+from loopwright.auto.rules.strips import write_out_short_loops
 from loopwright.auto.threads import outer_loops, share_out
 
 
@@ -10,5 +11,7 @@ class ThreadsAlone(BuiltinRule):
     def rewrite(self, planner: Planner, nest: Nest, setting: Setting) -> bool:
         if nest.is_innermost or nest.is_short or not nest.is_independent:
             return False
+        for inner in nest.innermost():
+            write_out_short_loops(planner, inner)
         share_out(planner, nest.address, outer_loops(nest))
         return True

@@ -1,0 +1,48 @@
+"""Threads only where they can pay."""
+
+import numpy as np
+
+import loopwright as lw
+
+TARGET = lw.Target(cores=4)
+
+
+def test_cells_that_would_need_a_lock_get_no_threads(tmp_path):
+    path = tmp_path / "count.c"
+    path.write_text("""
+void flat(int n, const int *x, int *h) { for (int i = 0; i < n; i++) h[x[i]]++; }
+void rows(int n, int m, const int *x, int *h) {
+  for (int i = 0; i < n; i++) for (int j = 0; j < m; j++) h[x[i * m + j]]++;
+}
+""")
+    for name in "flat", "rows":
+        assert "atomic" not in lw.optimize(lw.from_c(path, function=name), target=TARGET).to_c()
+
+
+def test_threads_do_not_copy_a_table_that_is_longer_than_the_work():
+    @lw.jit
+    def count(table, keys):
+        for key in keys:
+            table[key] += 1
+
+    keys = np.arange(10**6) % 7
+    if lw.Target.host().cores > 1:
+        assert "threads on" in (text := count.explain(np.zeros(100, int), keys))
+        assert "idle" not in text and "idle" in count.explain(np.zeros(10**6, int), keys)
+    for length in 100, 10**6:
+        count(table := np.zeros(length, int), keys)
+        assert np.array_equal(table, np.bincount(keys, minlength=length))
+
+
+def test_a_small_team_in_a_sequential_loop_has_a_twin_without_threads():
+    @lw.kernel
+    def relax(d: lw.f64[:, :]):
+        for k in range(len(d)):
+            for i in range(k + 1, len(d)):
+                for j in range(len(d)):
+                    d[i, j] -= d[k, j]
+
+    schedule = lw.Schedule(relax)
+    schedule.parallelize("i", min_work=30)
+    assert schedule.to_c().count("-= d[") == 2
+    assert schedule.difftest()
