@@ -35,7 +35,9 @@ def flatten_fills(code: Code, job: Lowering) -> Code:
         trips: list[Expr] = [Index(maximum(each.last + 1, 0)) for each in nest]
         cells = reduce(lambda *pair: Call("mul", pair, i64), trips)
         target = replace(fill.target, indices=(*[affine(0)] * (len(nest) - 1), cell))
-        flat = For.over(loop.iterator, affine(0), var(count) - 1, 1, (replace(fill, target=target),))
+        flat = For.over(
+            loop.iterator, affine(0), var(count) - 1, 1, (replace(fill, target=target),)
+        )
         return Let(count, cells), replace(flat, marks=Marks(loop.marks.threads))
 
     return map_bands(code, flattened) if job.destination.hosted else code
