@@ -2,10 +2,18 @@
  *
  * Python's own handler only makes a note for the interpreter. During a call ours stands in front
  * of it, and raises the flag that the loops poll. The main thread then runs the Python handlers,
- * and the kernel stops only if one of them raises. */
+ * and the kernel stops only if one of them raises.
+ *
+ * Putting it there costs more than a short call does. So the flag starts up, and one of the first
+ * polls sees to that. */
 
 #include <pthread.h>
 #include <signal.h>
+#include <time.h>
+
+#ifndef CLOCK_MONOTONIC_COARSE
+#define CLOCK_MONOTONIC_COARSE CLOCK_MONOTONIC
+#endif
 
 #define VISIBLE __attribute__((visibility("default")))
 
@@ -18,8 +26,8 @@ extern Object PyObject_CallFunctionObjArgs(Object, ...), PyErr_Occurred(void);
 extern Object PyExc_KeyboardInterrupt;
 extern unsigned long PyThread_get_thread_ident(void);
 
-enum { QUIET, SIGNALLED, STOPPED };
-enum { SIGNALS = 3 };
+enum { QUIET, SIGNALLED, STOPPED, UNHOOKED };
+enum { SIGNALS = 3, POLLS_UNHOOKED = 40 };
 
 static const int signals[SIGNALS] = {SIGINT, SIGTERM, SIGALRM};
 static struct sigaction displaced[SIGNALS];
@@ -28,6 +36,8 @@ static volatile int state, listening, in_python;
 /* SIGINT is sure to raise. So the others may stop even if the main thread waits at a barrier. */
 static volatile int interrupt_raises;
 static Object raised[3];
+static int to_hook, polls_left;
+static long started;
 
 VISIBLE struct {
   unsigned long main_thread;
@@ -81,25 +91,6 @@ VISIBLE const volatile int *loopwright_flag(void) {
   return is_listener() ? &state : &never;
 }
 
-/* Whether to stop, once the flag is up. */
-VISIBLE int loopwright_attend(void) {
-  if (is_listener() && __sync_bool_compare_and_swap(&state, SIGNALLED, QUIET)) {
-    const int gil = PyGILState_Ensure();
-    /* A handler may install another. */
-    unhook();
-    interrupt_raises = 0;
-    in_python = 1;
-    if (PyErr_CheckSignals()) {
-      PyErr_Fetch(&raised[0], &raised[1], &raised[2]);
-      state = STOPPED;
-    }
-    in_python = 0;
-    hook(SIGNALS);
-    PyGILState_Release(gil);
-  }
-  return state == STOPPED;
-}
-
 /* Its module keeps it alive. */
 static Object handler_of(int n) {
   const Object getsignal = loopwright_signals.getsignal, number = loopwright_signals.numbers[n];
@@ -108,12 +99,49 @@ static Object handler_of(int n) {
   return handler;
 }
 
+/* It changes every few milliseconds. */
+static long tick(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+/* Another thread of a team does not wait, since the main one may be at a barrier for good. */
+static void hook_in_time(void) {
+  const int is_late = tick() != started;
+  if (!is_late && is_main() && polls_left--) return;
+  if (!__sync_bool_compare_and_swap(&state, UNHOOKED, QUIET)) return;
+  hook(to_hook);
+  /* Python may have noted a signal meanwhile. */
+  if (is_late) __sync_bool_compare_and_swap(&state, QUIET, SIGNALLED);
+}
+
+/* Whether to stop, once the flag is up. */
+VISIBLE int loopwright_attend(void) {
+  if (state == UNHOOKED) hook_in_time();
+  if (state == SIGNALLED && is_listener() && __sync_bool_compare_and_swap(&state, SIGNALLED, QUIET)) {
+    const int gil = PyGILState_Ensure();
+    /* A handler may install another. */
+    unhook();
+    in_python = 1;
+    if (PyErr_CheckSignals()) {
+      PyErr_Fetch(&raised[0], &raised[1], &raised[2]);
+      state = STOPPED;
+    }
+    in_python = 0;
+    interrupt_raises = handler_of(0) == loopwright_signals.default_handler;
+    hook(SIGNALS);
+    PyGILState_Release(gil);
+  }
+  return state == STOPPED;
+}
+
 /* Whether this call is one that signals can stop. Both need the GIL. */
 static int start_listening(void) {
   if (in_python || !is_main()) return 0;
-  state = QUIET;
+  state = UNHOOKED, polls_left = POLLS_UNHOOKED, started = tick(), listening = 1;
   interrupt_raises = handler_of(0) == loopwright_signals.default_handler;
-  hook(PyCallable_Check(handler_of(1)) || PyCallable_Check(handler_of(2)) ? SIGNALS : 1);
+  to_hook = PyCallable_Check(handler_of(1)) || PyCallable_Check(handler_of(2)) ? SIGNALS : 1;
   return 1;
 }
 
