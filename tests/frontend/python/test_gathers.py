@@ -1,4 +1,4 @@
-"""A subscript from data is checked where Python checks it, whether or not its value is used."""
+"""A subscript that may be bad is checked where Python checks it, whether or not its value is used."""
 
 import numpy as np
 import pytest
@@ -72,6 +72,86 @@ def test_a_bad_subscript_raises_though_its_value_is_unused(function):
     np.testing.assert_array_equal(got, want)
     with pytest.raises(IndexError):
         interpret(program, got, a, np.array([2, 1, 99]))
+
+
+def last_in_a_loop_with_an_exit(b, a, flags):
+    for k in range(len(flags)):
+        if flags[k] > 1:
+            break
+        b[0] += 1
+        if a[k] == 0:
+            continue
+
+
+def alone_under_a_test(b, a, flags):
+    for k in range(len(flags)):
+        if flags[k] == 1:
+            a[k]
+
+
+def used_only_under_another_test(b, a, flags):
+    for k in range(len(flags)):
+        if flags[k] == 1:
+            b[0] = second(a[k], 2.0)
+        if flags[k] == 7:
+            b[1] = a[k]
+
+
+def as_a_row_that_an_exit_leaves_unread(b, a, flags):
+    for k in range(len(flags)):
+        if flags[k] > 1:
+            return
+        row = a[:, None][k]
+        if k == len(a) and flags[k] == 1:
+            break
+        b[0] += row[0]
+
+
+def in_a_test_of_equal_arms(b, a, flags):
+    for k in range(len(flags)):
+        b[0] += flags[k] == 1 and (True if a[k] > 0 else True)  # noqa: RUF034, SIM210
+
+
+def after_a_while(b, a, flags):
+    k = 0
+    while k < len(flags) and flags[k] < 2:
+        k += 1
+    b[0] = len(a[:, None][k - 1])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        last_in_a_loop_with_an_exit,
+        alone_under_a_test,
+        used_only_under_another_test,
+        as_a_row_that_an_exit_leaves_unread,
+        in_a_test_of_equal_arms,
+        after_a_while,
+    ],
+)
+def test_so_does_an_affine_one_that_the_data_may_skip(agrees, raises_alike, function):
+    agrees(function, (np.zeros(2), np.ones(2), np.array([1, 1, 2])))
+    raises_alike(function, (np.zeros(2), np.ones(2), np.array([1, 1, 1])))
+
+
+def test_such_a_check_shifts_no_name(translation):
+    def twice(x):
+        y = 2 * x
+        return y + y
+
+    def f(b, a, flags):
+        for k in range(len(b)):
+            b[k] = twice((a[k], b[k])[1] if flags[k] else 1.0)
+            b[k] = twice(b[k])
+
+    def without(b, a, flags):
+        for k in range(len(b)):
+            b[k] = twice(b[k] if flags[k] else 1.0)
+            b[k] = twice(b[k])
+
+    names, others = ({*translation(g, *np.ones((3, 2))).program.statement} for g in (f, without))
+    assert names ^ others == {"U0"}
 
 
 def test_the_optimiser_keeps_that_check():

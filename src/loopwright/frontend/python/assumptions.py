@@ -29,12 +29,16 @@ class Reach:
 
     iterators: tuple[str, ...] = ()
     domain: Condition = TRUE
-    # Under a test of the data.
-    guarded: bool = False
+    # The tests of the data that it is under, each with its outcome.
+    guards: tuple[tuple[Place, bool], ...] = ()
     # Behind an exit, or a bound from data.
     skippable: bool = False
     # The iterators of which only the data can tell how far they go.
     open_ended: frozenset[str] = frozenset()
+
+    @property
+    def guarded(self) -> bool:
+        return bool(self.guards)
 
     @property
     def certain(self) -> bool:
@@ -42,6 +46,9 @@ class Reach:
 
     def within(self, condition: Condition, *iterators: str) -> Reach:
         return replace(self, iterators=self.iterators + iterators, domain=self.domain & condition)
+
+    def under(self, test: Place, outcome: bool) -> Reach:
+        return replace(self, guards=(*self.guards, (test, outcome)))
 
     def opened(self, *iterators: str) -> Reach:
         return replace(self, skippable=True, open_ended=self.open_ended.union(iterators))

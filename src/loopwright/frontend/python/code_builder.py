@@ -13,6 +13,7 @@ from loopwright.frontend.python.assumptions import Assumptions, Reach
 from loopwright.frontend.python.copies import CopyTracker
 from loopwright.frontend.python.faults import SourceFault
 from loopwright.frontend.python.findings import Findings
+from loopwright.frontend.python.gathers import CheckedRead
 from loopwright.frontend.python.names import NameTable
 from loopwright.frontend.python.sizes import Sizes
 from loopwright.frontend.python.source import Source
@@ -98,8 +99,8 @@ class CodeBuilder:
         self.clock = 0
         self.last_write: dict[str, int] = {}
         self.copies = CopyTracker()
-        # The reads whose subscripts come from data, each with the scope of its element.
-        self.gathers: list[tuple[Place, Expr, Reach]] = []
+        self.checked_reads: list[CheckedRead] = []
+        self.exits_made = 0
         self.fp: FpMode = "strict"
         # Whether long sums get a wider total or blocks.
         self.accurate = True
@@ -255,7 +256,7 @@ class CodeBuilder:
     def under(self, test: Expr, outcome: bool = True) -> Reach:
         """The scope of what runs only if `test` has that outcome."""
         scope = self._within(outcomes(test)[not outcome])
-        return scope if isinstance(test, Holds | Const) else replace(scope, guarded=True)
+        return scope if isinstance(test, Holds | Const) else scope.under(self.place, outcome)
 
     def _within(self, condition: Condition, *iterators: str) -> Reach:
         scope = self.scope.within(condition, *iterators)
@@ -349,6 +350,7 @@ class CodeBuilder:
 
     def exit(self, label: BlockLabel) -> None:
         label.exits += 1
+        self.exits_made += 1
         self.code.append(Exit(label.name, self.place))
 
     def fail(self, error: type[Exception], problem: str) -> None:

@@ -54,9 +54,10 @@ from loopwright.frontend.python.values import (
     is_named_tuple,
     members,
 )
-from loopwright.ir.code import Assign, Item, items
+from loopwright.ir.code import Assign, Item, bodies, items
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Const, Expr, logical_and, logical_not, logical_or
+from loopwright.ir.statement import Series
 from loopwright.ir.types import bool_
 
 DEEPEST_EXPRESSION = 200
@@ -361,9 +362,9 @@ class ExpressionTranslator:
                 values.append(settle(b, value) if has_array(value) else value)
             blocks.append(code)
         b.require_shared(*scopes)
-        if any(blocks) or any(map(has_array, values)):
+        if not all(map(_only_checks, blocks)) or any(map(has_array, values)):
             test = b.remember(test)
-            b.branch(test, *blocks)
+        b.branch(test, *blocks)
         try:
             return pick(b, test, *values)
         except SourceError as error:
@@ -446,6 +447,12 @@ class ExpressionTranslator:
 def _may_hold_list(value: Value) -> bool:
     is_holder = isinstance(value, List | Function)
     return is_holder or (isinstance(value, tuple) and any(map(_may_hold_list, value)))
+
+
+def _only_checks(code: Iterable[Item]) -> bool:
+    """Whether it is all set aside. That changes nothing that a test reads, and shifts no names."""
+    parts = (each for each in items(tuple(code)) if not bodies(each))
+    return all(isinstance(each, Assign) and each.series is Series.ASIDE for each in parts)
 
 
 def _flag(test: Expr) -> Scalar:

@@ -45,7 +45,7 @@ def finish(
     code = pruned((*b.prologue, *b.code))
     if returned.reshaped:
         code = without_unread(code, {n for n in b.copies.stand_ins if b.arrays[n].role == "local"})
-    for place in unchecked(b.gathers, code, b.assumptions):
+    for place in unchecked(b.checked_reads, code, b.assumptions):
         b.findings.note("unchecked", place)
     code = with_fewer_labels(_abandoning(code, b.whole.name))
     equal, precondition = b.assumptions.equal, b.assumptions.precondition()

@@ -15,6 +15,7 @@ from loopwright.frontend.python.arrays import (
 )
 from loopwright.frontend.python.assumptions import Reach
 from loopwright.frontend.python.builder import Builder
+from loopwright.frontend.python.gathers import CheckedRead
 from loopwright.frontend.python.layouts import Layout, new_layout
 from loopwright.frontend.python.scalars import convert
 from loopwright.frontend.python.slices import sliced
@@ -40,7 +41,7 @@ from loopwright.frontend.python.values import (
 from loopwright.ir.affine import TRUE, Affine, Condition, affine, choose, minimum, var
 from loopwright.ir.complex import as_part, part_of
 from loopwright.ir.errors import SourceError
-from loopwright.ir.expr import Access, Call, Cast, Const, Expr, Index, Select, lookup_name
+from loopwright.ir.expr import Access, Call, Cast, Const, Expr, Holds, Index, Select, lookup_name
 from loopwright.ir.types import bool_, i64
 
 EVERYTHING = Slice(NONE, NONE, NONE)
@@ -77,9 +78,9 @@ def subscript(
 def _keep_checks(b: Builder, read: Tensor) -> None:
     """Read it here, if an earlier pass has found that its uses leave a subscript unchecked."""
     if not b.findings.get("unchecked", b.place):
-        b.gathers.append((b.place, read.element, b.over(read.shape)))
+        b.checked_reads.append(CheckedRead(b.place, read.element, b.over(read.shape), b.exits_made))
         return
-    varying = {k for cell in arms(read.element) for at in cell.lookups for k in axes_in(at)}
+    varying = {k for cell in arms(read.element) for at in (*cell.lookups, Holds(cell.check)) for k in axes_in(at)}
     shape = [n if k in varying else minimum(n, 1) for k, n in enumerate(read.shape)]
     cell = b.cell("checked", read.dtype)
     with b.aside(), b.nest(shape, cell.array) as at:

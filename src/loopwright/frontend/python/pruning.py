@@ -18,6 +18,7 @@ from loopwright.ir.code import (
     map_bodies,
 )
 from loopwright.ir.expr import Access, Expr, arrays_read, walk
+from loopwright.ir.statement import Series
 
 
 def pruned(code: Code) -> Code:
@@ -26,6 +27,7 @@ def pruned(code: Code) -> Code:
     needed: set[str] = set()
     alive: set[int] = set()
     waiting: list[str] = []
+    for_checks: list[str] = []
 
     def gather(code: Code, around: set[str]) -> None:
         for item in code:
@@ -33,7 +35,8 @@ def pruned(code: Code) -> Code:
                 name = item.name if isinstance(item, Let) else item.target.array
                 stores[name].append((item, around | _mentioned(item.value)))
             elif isinstance(item, Assign | Exit):
-                waiting.extend(around | _mentioned(*expressions(item)))
+                is_aside = isinstance(item, Assign) and item.series is Series.ASIDE
+                (for_checks if is_aside else waiting).extend(around | _mentioned(*expressions(item)))
             bounds = item.iterations.names if isinstance(item, For) else ()
             for body in bodies(item):
                 gather(body, around.union(_mentioned(*expressions(item)), bounds))
@@ -60,7 +63,11 @@ def pruned(code: Code) -> Code:
             alive.add(id(store))
             waiting += reads
     spread()
-    return _surviving(code, alive, set())
+    # What only code that is set aside needs is set aside too, or it would shift the others' names.
+    in_use = set(alive)
+    waiting += for_checks
+    spread()
+    return _surviving(code, alive, alive - in_use, set())
 
 
 def _mentioned(*exprs: Expr) -> set[str]:
@@ -68,7 +75,7 @@ def _mentioned(*exprs: Expr) -> set[str]:
     return {part.array for part in parts if isinstance(part, Access)}.union(*map(names_in, parts))
 
 
-def _surviving(code: Code, alive: set[int], numbered: set[int]) -> Code:
+def _surviving(code: Code, alive: set[int], aside: set[int], numbered: set[int]) -> Code:
     kept: list[Item] = []
     for item in code:
         if isinstance(item, OptionalStore | Let) and id(item) not in alive:
@@ -76,12 +83,13 @@ def _surviving(code: Code, alive: set[int], numbered: set[int]) -> Code:
         if isinstance(item, OptionalStore):
             first = item.numbered and item.group not in numbered
             numbered.update([item.group] * first)
+            series = Series.ASIDE if id(item) in aside and not item.numbered else item.series
             item = Assign(
                 item.target,
                 item.value,
                 item.place,
                 first,
-                series=item.series,
+                series=series,
                 reorders=item.reorders,
             )
         item = map_bodies(item, lambda body: _surviving(body, alive, numbered))
