@@ -46,7 +46,7 @@ def test_an_error_lists_every_blocker_and_nothing_that_only_follows(refuse):
         refuse(many)
     error = caught.value
     assert _listed(error.blockers) == LINES
-    assert error.message == "calling `np.argsort` is not supported"
+    assert error.message == "`np.argsort(a)` is left to NumPy, which sorts faster"
     assert str(error).splitlines() == [f"{b.place}: {b.reason}" for b in error.blockers]
 
 

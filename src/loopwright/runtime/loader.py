@@ -36,7 +36,7 @@ from loopwright.runtime.contract import Contract, Sizes
 from loopwright.runtime.entries import Entries, Entry, EntryMaker, with_entry
 from loopwright.runtime.placement import Placed, Placement
 from loopwright.runtime.results import Order, Viewer
-from loopwright.runtime.strides import ContiguousCopy, dense_copy, new_array
+from loopwright.runtime.strides import ContiguousCopy, dense_copy, new_array, store_changes
 
 _REMEMBERED_SHAPES = 256
 _UNPACKED = Packing()
@@ -129,6 +129,9 @@ class Compiled:
         self._arrays = [each for each in arguments if each.rank is not None]
         self._numbers = [each for each in arguments if each.rank is None]
         self._scalars = [each for each in self._numbers if each.name in program.array]
+        # The data may show that only CPython can make the call, when some cells have been written.
+        gives_up = any(each.raises and each.raises.error is Unfit for each in program.arrays)
+        self._to_restore = [each.position for each in self._arrays if each.written and gives_up]
         self._rivals = [(a, b) for a, b in combinations(self._arrays, 2) if a.written or b.written]
         # The sizes follow from the shapes and these integers, unless they depend on other data.
         read = set(contract.read_by_sizes)
@@ -184,7 +187,7 @@ class Compiled:
         return self._run(self._plan_for(values), values, given)
 
     def _entry(self, plan: _Plan, values: Sequence[Any], given: Sequence[Any]) -> Entry | None:
-        if any(values[each.position] is not given[each.position] for each in self._arrays):
+        if self._to_restore or any(values[e.position] is not given[e.position] for e in self._arrays):
             return None
         return self._entry_maker.entry(plan.kernel, given, plan.placed)
 
@@ -323,13 +326,17 @@ class Compiled:
             slots[slot] = make()
             outputs.append(slots[slot])
 
+        saved = [(values[each], values[each].copy("K")) for each in self._to_restore]
         try:
             status = bridge().run(ctypes.addressof(plan.kernel), plan.forms, slots)
         finally:
             for each in stand_ins:
                 each.write_back()
         if status:
-            raise self._failure(status)
+            failure = self._failure(status)
+            for array, before in saved if isinstance(failure, Unfit) else ():
+                store_changes(array, before, array)
+            raise failure
         if self._program.returns is None:
             return None
         returned = []

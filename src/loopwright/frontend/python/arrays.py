@@ -6,6 +6,7 @@ from functools import partial
 from itertools import islice
 
 from loopwright.frontend.python.builder import Builder
+from loopwright.frontend.python.nests import selected
 from loopwright.frontend.python.scalars import (
     call,
     common_type,
@@ -169,10 +170,8 @@ def elementwise(b: Builder, function: Callable[..., Number], *operands: Value) -
     values = [as_tensor(b, each) if isinstance(each, tuple) else each for each in operands]
     if masks := [value.mask for value in values if isinstance(value, Masked)]:
         if any(isinstance(value, Tensor) for value in values) or not same_mask(*masks):
-            raise SourceError(
-                "a selection by a boolean mask can only be combined with numbers, "
-                "and with selections by the same mask"
-            )
+            arrays = (selected(b, each) if isinstance(each, Masked) else each for each in values)
+            return elementwise(b, function, *arrays)
         plain = (value.values if isinstance(value, Masked) else value for value in values)
         return Masked(as_tensor(b, elementwise(b, function, *plain)), masks[0])
     tensors = [value for value in values if isinstance(value, Tensor)]
@@ -267,6 +266,8 @@ def as_tensor(b: Builder, value: Value, dtype: DType | None = None) -> Tensor:
             element = convert(value, dtype) if dtype else one_type(b, value)
             b.require_fit(value, element.dtype)
             return Tensor((), element)
+        case Masked():
+            return as_tensor(b, selected(b, value), dtype)
         case (_, *_):
             return stacked(b, [as_tensor(b, part, dtype) for part in value], 0)
     raise SourceError(f"an array is needed here, not {describe(value)}")

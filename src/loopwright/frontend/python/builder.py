@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from loopwright.frontend.python.assumptions import Reach
 from loopwright.frontend.python.code_builder import CodeBuilder
@@ -49,6 +49,8 @@ class Builder(CodeBuilder):
         example: dict[str, int] | None,
     ) -> None:
         super().__init__(source, findings, identifiers, example)
+        # Translates a call of a function of the library that is written in Python.
+        self.inlined: Callable[..., Value]
         # For a bound of a slice, the first length that it was cut off at.
         self.sliced: dict[Expr, Affine] = {}
         # What subscripts need in each guarded scope, and where they stand. Equal scopes may lie

@@ -69,6 +69,7 @@ class Inliner:
     def run(self, frame: Frame, arguments: Mapping[str, Value]) -> Value:
         """Translate one call of the frame's function, and return its result."""
         self._frames.append(frame)
+        frame.b.inlined = self._call_library
         try:
             return self._run(frame, arguments)
         finally:
@@ -199,6 +200,9 @@ class Inliner:
         else:
             raise SourceError(f"no overload takes the arguments of {self._frames[-1].b.subject}")
         return self._outer(found, semantics).call(*args, **named)
+
+    def _call_library(self, function: FunctionType, *args: Value) -> Value:
+        return self._call(read(function), inspect.signature(function), None, *args)
 
     def _nested(self, enclosing: Frame, tree: ast.FunctionDef | ast.Lambda) -> Function:
         given = tree.args

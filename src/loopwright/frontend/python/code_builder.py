@@ -159,7 +159,7 @@ class CodeBuilder:
     def allocate(self, suggestion: str, dtype: DType, shape: Shape) -> Tensor:
         """A local array, large enough for `shape` in every iteration."""
         name = self.names.provisional(suggestion)
-        self.arrays[name] = Array(name, dtype, tuple(map(self._largest, shape)), "local")
+        self.arrays[name] = Array(name, dtype, tuple(map(self.largest, shape)), "local")
         return Tensor(shape, Access(name, dtype, axes(len(shape))), view=True)
 
     def cell(self, suggestion: str, dtype: DType) -> Cell:
@@ -167,7 +167,7 @@ class CodeBuilder:
         self.arrays[name] = Array(name, dtype, (), "local")
         return Cell(name, dtype)
 
-    def _largest(self, length: Affine) -> Affine:
+    def largest(self, length: Affine) -> Affine:
         if (most := self.assumptions.greatest(length, self.scope)) is None:
             raise SourceError(
                 f"the length of the array in {self.subject} depends on data, and nothing bounds it"

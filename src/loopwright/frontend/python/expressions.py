@@ -13,6 +13,7 @@ import numpy as np
 from loopwright.frontend.python import comprehensions, library
 from loopwright.frontend.python.arrays import (
     arithmetic,
+    as_tensor,
     as_value,
     bounded,
     elementwise,
@@ -236,8 +237,8 @@ class ExpressionTranslator:
 
     def _subscript(self, owner: Value, index: Value) -> Value:
         match owner, index:
-            case Tensor(), _:
-                found = subscript(self.b, owner, index)
+            case Tensor() | Masked(), _:
+                found = subscript(self.b, as_tensor(self.b, owner), index)
                 return found if isinstance(found, Masked) else as_value(found)
             case tuple(), _:
                 return element_of(self.b, owner, index)

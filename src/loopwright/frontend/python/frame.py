@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias
 from loopwright.frontend.python.arrays import each_arm_once, in_memory, materialise, pick, settle
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.cells import NumberState, NumberStorage
+from loopwright.frontend.python.nests import selected
 from loopwright.frontend.python.numba.declared import as_declared
 from loopwright.frontend.python.numba.scalars import typed
 from loopwright.frontend.python.scalars import literal, select
@@ -209,7 +210,7 @@ class Frame:
                     self.variables[name] = Binding(Unusable(_USED_UP))
                 parts = tuple(self.read(f"{name}[{number}]") for number in range(count))
                 whole: Value = kind(parts) if issubclass(kind, tuple) else kind(*parts)
-                return whole
+                return replace(whole, origin=(self._identity, name)) if isinstance(whole, Masked) else whole
             case Unusable(reason, findings):
                 for key in findings:
                     self.b.findings.note(*key)
@@ -266,6 +267,8 @@ class Frame:
                 state = self._hold(name, value, manner)
             case Tensor():
                 state = self._array(name, value)
+            case Masked() if self.b.findings.get("packed", (self._identity, name)):
+                state = self._array(name, selected(self.b, value))
             case Masked(values, mask):
                 copies = (Tensor(each.shape, each.element) for each in (values, mask))
                 state = self._parts(name, Masked, tuple(copies), manner)

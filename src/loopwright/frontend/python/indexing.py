@@ -17,6 +17,7 @@ from loopwright.frontend.python.assumptions import Reach
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.gathers import CheckedRead
 from loopwright.frontend.python.layouts import Layout, new_layout
+from loopwright.frontend.python.nests import positions
 from loopwright.frontend.python.scalars import convert
 from loopwright.frontend.python.slices import sliced
 from loopwright.frontend.python.values import (
@@ -53,7 +54,7 @@ def subscript(
 ) -> Tensor | Masked:
     """`tensor[index]`, which has no dimensions if it is one element."""
     given = subscripts(index)
-    parts: list[Value] = [as_tensor(b, part) if isinstance(part, tuple) else part for part in given]
+    parts: list[Value] = [as_tensor(b, part) if isinstance(part, tuple | Masked) else part for part in given]
     if any(part.dtype == bool_ for part in _index_arrays(parts)):
         return _masked(b, tensor, parts, storing)
     gathers = any(isinstance(part, Tensor) for part in parts)
@@ -87,22 +88,19 @@ def _keep_checks(b: Builder, read: Tensor) -> None:
         b.assign(cell, read.at(at))
 
 
-def _masked(b: Builder, tensor: Tensor, parts: list[Value], storing: bool) -> Masked:
-    """A mask over the dimensions that the other subscripts leave, or over some if `storing`."""
+def _masked(b: Builder, tensor: Tensor, parts: list[Value], storing: bool) -> Tensor | Masked:
+    """A mask over the dimensions that the other subscripts leave, or over some: rows, say."""
     mask, *others = _index_arrays(parts)
     if others or NONE in parts or _ELLIPSIS in parts:
         raise SourceError("a boolean mask can only be combined with integers and slices")
     at = parts.index(mask)
     spelt_out = (*parts[:at], *[EVERYTHING] * mask.ndim, *parts[at + 1 :])
     values = as_tensor(b, subscript(b, tensor, spelt_out, storing=storing))
-    if values.ndim > mask.ndim and not storing:
-        raise SourceError(
-            f"{b.subject} is not supported: a boolean mask can select rows or columns to store "
-            "into, but only single elements to read"
-        )
     first = sum(isinstance(part, Slice) for part in parts[:at])
     for length, own in zip(values.shape[first:], mask.shape, strict=False):
         equate(b, length, own, IndexError)
+    if values.ndim > mask.ndim and not storing:
+        return subscript(b, tensor, (*parts[:at], *positions(b, mask), *parts[at + 1 :]))
     return Masked(values, mask.mapped(values.shape, axes(first + mask.ndim)[first:]))
 
 

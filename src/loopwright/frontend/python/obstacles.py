@@ -7,6 +7,7 @@ import site
 import sysconfig
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from types import BuiltinFunctionType, FunctionType, ModuleType
 
 import numpy as np
@@ -27,7 +28,7 @@ _CONSTRUCTS = (
 )
 # A class of the user's is unlikely to have these for work that can be compiled.
 CONTAINER_METHODS = frozenset(
-    ("append", "extend", "insert", "pop", "remove", "sort", "tolist", "write", "format", "items")
+    ("append", "extend", "insert", "pop", "remove", "tolist", "write", "format", "items")
 )
 _OTHER_METHODS = frozenset(
     name for kind in (list, str, np.ndarray, np.random.Generator) for name in dir(kind)
@@ -119,6 +120,8 @@ class _Scan:
             yield Blocker(place, "recursion is not supported")
         elif callee is MISSING:
             yield from [refusal] * self._is_unknown_method(node.func)
+        elif (callee is np.sort or callee is np.argsort) and self._leaves_sorts:
+            yield refusal
         elif library.has(callee) or stand_in(callee) is not None:
             return
         elif _is_opaque(callee):
@@ -128,9 +131,15 @@ class _Scan:
         elif isinstance(callee, FunctionType):
             yield from self._inside(callee)
 
+    @property
+    def _leaves_sorts(self) -> bool:
+        return not self._source.semantics.numba_types
+
     def _is_unknown_method(self, node: ast.expr) -> bool:
-        if not isinstance(node, ast.Attribute) or node.attr in METHODS:
+        if not isinstance(node, ast.Attribute) :
             return False
+        if node.attr in METHODS:
+            return node.attr in ("sort", "argsort") and self._leaves_sorts
         is_own = isinstance(node.value, ast.Name) and node.value.id == "self"
         if isinstance(node.value, ast.Name) and node.value.id in self._queues:
             return False
@@ -141,7 +150,7 @@ class _Scan:
         if helper not in self._seen:
             self._seen.add(helper)
             with suppress(SourceError):
-                source = read(helper)
+                source = replace(read(helper), semantics=self._source.semantics)
                 scan = _Scan(source, self._surely, lambda _: None, self._seen)
                 for each in body_of(source.tree):
                     yield from scan.under(each)

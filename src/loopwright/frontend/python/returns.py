@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from loopwright.frontend.python.arrays import axes_in, materialise
+from loopwright.frontend.python.arrays import as_tensor, axes_in, materialise
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.copies import ReshapedCopy
 from loopwright.frontend.python.layouts import Layout, recipes
@@ -13,6 +13,7 @@ from loopwright.frontend.python.scalars import convert, holding_type
 from loopwright.frontend.python.sizes import names_in as own_names
 from loopwright.frontend.python.values import (
     Either,
+    Masked,
     Scalar,
     Tensor,
     Value,
@@ -60,6 +61,7 @@ class ResultBuilder:
 
     def _viewable(self, value: Value) -> Value:
         """An array whose shape the data decide is returned as a view of one that is long enough."""
+        value = as_tensor(self._b, value) if isinstance(value, Masked) else value
         if not isinstance(value, Tensor) or not self._has_data_shape(value):
             return value
         has_fixed_steps = value.view and not any(map(axes_in, _deciding(value.element)))

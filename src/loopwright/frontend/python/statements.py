@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from loopwright.frontend.python.arrays import as_value, settle, type_of
+from loopwright.frontend.python.arrays import as_tensor, as_value, settle, type_of
 from loopwright.frontend.python.expressions import ExpressionTranslator, written_by
 from loopwright.frontend.python.frame import Manner, Unassigned
 from loopwright.frontend.python.indexing import subscript
@@ -201,6 +201,7 @@ class StatementTranslator:
                 raise SourceError(f"assignment to {self.b.subject} is not supported")
             return part
         owner, index = self.evaluator.values((target.value, target.slice))
+        owner = as_tensor(self.b, owner) if isinstance(owner, Masked) else owner
         if not isinstance(owner, Tensor):
             raise SourceError(f"assignment to an item of {describe(owner)} is not supported")
         if owner.origin is None and not owner.view:
@@ -231,6 +232,7 @@ class StatementTranslator:
                 cells = self._cells(target)
             elif isinstance(target, ast.Name):
                 cells = self.evaluator.value(target)
+                cells = as_tensor(b, cells) if isinstance(cells, Masked) else cells
             else:
                 raise SourceError(f"assignment to {b.subject} is not supported")
         old = as_value(cells) if isinstance(cells, Tensor) else cells
@@ -240,7 +242,7 @@ class StatementTranslator:
             raise SourceError(f"the right side of {b.subject} changes which elements it updates")
         new = self.evaluator.updated(node.op, self.evaluator.outlast((old,), code)[0], operand)
         if isinstance(target, ast.Name) and not isinstance(cells, Tensor):
-            if isinstance(cells, Masked | tuple):
+            if isinstance(cells, tuple):
                 raise SourceError(f"{b.subject} is not supported for {describe(cells)}")
             note_total(b, target.id, new)
             if any(case.boxed for case in leaves(as_number(cells))):

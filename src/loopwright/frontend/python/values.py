@@ -136,6 +136,8 @@ class Masked:
 
     values: Tensor
     mask: Tensor
+    # The variable that holds it.
+    origin: Hashable | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

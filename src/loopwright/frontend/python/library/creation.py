@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from loopwright.frontend.python.arrays import (
+    ONE,
     as_tensor,
     as_value,
     broadcast_to,
@@ -18,6 +19,7 @@ from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.faults import SourceTypeError, SourceValueError
 from loopwright.frontend.python.layouts import new_layout
 from loopwright.frontend.python.library.registry import (
+    LAST,
     UNIT,
     YES,
     ZERO,
@@ -25,6 +27,7 @@ from loopwright.frontend.python.library.registry import (
     axis_of,
     flag_of,
     lowers,
+    numpy_call,
     optional_dtype,
 )
 from loopwright.frontend.python.library.results import mask_of
@@ -33,6 +36,7 @@ from loopwright.frontend.python.scalars import (
     common_type,
     convert,
     literal,
+    operate,
     recast,
     select,
     ufunc,
@@ -42,6 +46,7 @@ from loopwright.frontend.python.values import (
     NONE,
     Either,
     Masked,
+    Number,
     Scalar,
     Shape,
     Static,
@@ -55,10 +60,10 @@ from loopwright.frontend.python.values import (
     describe,
     leaves,
 )
-from loopwright.ir.affine import affine, maximum
-from loopwright.ir.errors import SourceError
+from loopwright.ir.affine import Affine, affine, maximum
+from loopwright.ir.errors import SourceError, Unfit
 from loopwright.ir.expr import Const, Holds, Index
-from loopwright.ir.types import f64
+from loopwright.ir.types import DType, f64, i64
 
 _SAMPLES = literal(50)
 _SAME_KIND = Static("same_kind")
@@ -198,12 +203,37 @@ def arange(
     b: Builder, start: Value, stop: Value = NONE, step: Value = UNIT, dtype: Value = NONE
 ) -> Value:
     given = (literal(0), start, step) if stop == NONE else (start, stop, step)
+    if any(case.dtype.is_float for each in given for case in leaves(as_number(each))):
+        return _real_range(b, *map(as_number, given), optional_dtype(dtype))
     first, end = (b.bound(each, "a bound", "bound") for each in given[:2])
     if (stride := b.constant(step, "the step")) == 0:
         raise SourceError(f"the step in {b.subject} is zero")
     cases = [Scalar(case.expr) for each in given for case in leaves(as_number(each))]
     kind = optional_dtype(dtype) or common_type([literal(np.int64(0)), *cases])
     return Tensor((-((first - end) // stride),), recast(Index(first + axis(0) * stride), kind))
+
+
+def _real_range(b: Builder, start: Number, stop: Number, step: Number, dtype: DType | None) -> Tensor:
+    if dtype not in (None, f64):
+        raise SourceError(f"{b.subject} is only supported for float64")
+    length, first = _real_count(b, start, stop, step), convert(start, f64)
+    count = recast(Index(axis(0)), f64)
+    if b.source.semantics.numba_types:
+        return Tensor((length,), call("add", first, call("mul", count, convert(step, f64))))
+    # NumPy goes by the step between the first two elements.
+    second = b.remember(convert(operate("add", start, step), f64))
+    later = call("add", first, call("mul", count, b.remember(call("sub", second, first))))
+    return Tensor((length,), select(Holds(axis(0).equals(1)), second, select(Holds(axis(0) < 1), first, later)))
+
+
+def _real_count(b: Builder, start: Number, stop: Number, step: Number) -> Affine:
+    """How many steps come before the stop."""
+    steps = call("ceil", convert(operate("div", operate("sub", stop, start), step), f64))
+    # No array is so long, so what is not a number ends in CPython.
+    limited = select(call("lt", call("abs", steps), Const(2**40, f64)), steps, Const(2**40, f64))
+    length = b.size(Scalar(recast(limited, i64)), "the length")
+    b.require(length < 2**40, Unfit, "{} has no length")
+    return length
 
 
 @lowers(np.linspace)
@@ -255,16 +285,40 @@ def _concatenate(b: Builder, arrays: Value, /, axis: Value = ZERO) -> Value:
 
 @lowers(np.hstack)
 def _hstack(b: Builder, tup: Value) -> Value:
-    parts = [_at_least(part, 1) for part in _arrays(b, tup)]
+    parts = [at_least(part, 1) for part in _arrays(b, tup)]
     return _joined(b, parts, min(1, parts[0].ndim - 1))
 
 
 @lowers(np.vstack)
 def _vstack(b: Builder, tup: Value) -> Value:
-    return _joined(b, [_at_least(part, 2) for part in _arrays(b, tup)], 0)
+    return _joined(b, [at_least(part, 2) for part in _arrays(b, tup)], 0)
 
 
-def _at_least(tensor: Tensor, rank: int) -> Tensor:
+@lowers(np.column_stack)
+def _column_stack(b: Builder, tup: Value) -> Value:
+    parts = [at_least(part, 1) for part in _arrays(b, tup)]
+    return _joined(b, [p if p.ndim > 1 else p.mapped((*p.shape, ONE), axes(1)) for p in parts], 1)
+
+
+@lowers(np.append)
+def _append(b: Builder, arr: Value, values: Value, axis: Value = NONE) -> Value:
+    parts = _arrays(b, (arr, values))
+    if axis != NONE:
+        return _concatenate(b, tuple(parts), axis)
+    flat = (p if p.ndim == 1 else numpy_call(b, np.reshape, at_least(p, 1), LAST) for p in parts)
+    return _concatenate(b, tuple(flat))
+
+
+def _with_rank(rank: int, b: Builder, a: Value, /) -> Value:
+    tensor = as_tensor(b, a)
+    return tensor if tensor.ndim >= rank else at_least(tensor, rank)
+
+
+lowers(np.atleast_1d)(partial(_with_rank, 1))
+lowers(np.atleast_2d)(partial(_with_rank, 2))
+
+
+def at_least(tensor: Tensor, rank: int) -> Tensor:
     added = max(0, rank - tensor.ndim)
     return tensor.mapped((*[affine(1)] * added, *tensor.shape), axes(added + tensor.ndim)[added:])
 

@@ -8,7 +8,7 @@ from loopwright.frontend.python.faults import SourceValueError
 from loopwright.frontend.python.library.creation import arange, shape_of
 from loopwright.frontend.python.library.layout import flattened
 from loopwright.frontend.python.library.registry import NO, UNIT, ZERO, axis_of, flag_of, lowers
-from loopwright.frontend.python.scalars import convert, literal, operate, select, ufunc
+from loopwright.frontend.python.scalars import convert, literal, operate, recast, select, ufunc
 from loopwright.frontend.python.values import (
     NONE,
     Scalar,
@@ -34,7 +34,7 @@ def grid(b: Builder, maker: object, index: Value) -> Value | None:
     """`np.mgrid[index]` or `np.ogrid[index]`, if `maker` is one of those."""
     if maker is not np.mgrid and maker is not np.ogrid:
         return None
-    lines = [_line(b, each) for each in as_tuple(index)]
+    lines = [_line(b, each, is_alone=not isinstance(index, tuple)) for each in as_tuple(index)]
     dtype = f64 if any(line.dtype == f64 for line in lines) else i64
     lines = [as_tensor(b, line, dtype) for line in lines]
     if not isinstance(index, tuple):
@@ -43,14 +43,18 @@ def grid(b: Builder, maker: object, index: Value) -> Value | None:
     return tuple(spread) if maker is np.ogrid else _one_array(spread)
 
 
-def _line(b: Builder, part: Value) -> Tensor:
+def _line(b: Builder, part: Value, *, is_alone: bool) -> Tensor:
     """The coordinates along one axis. A complex step says how many there are, with the stop."""
     if not isinstance(part, Slice):
         raise SourceError(f"{b.subject} needs slices, not {describe(part)}")
     start = ZERO if part.start == NONE else as_number(part.start)
     step = UNIT if part.step == NONE else part.step
     if not isinstance(step, Scalar) or not step.dtype.is_complex:
-        return as_tensor(b, arange(b, start, as_number(part.stop), step), i64)
+        line = as_tensor(b, arange(b, start, as_number(part.stop), step))
+        if not line.dtype.is_float or is_alone:
+            return as_tensor(b, line, f64 if line.dtype.is_float else i64)
+        offset = ufunc("mul", Scalar(recast(Index(axis(0)), f64)), as_number(step))
+        return Tensor(line.shape, convert(ufunc("add", offset, start), f64))
     if not isinstance(step.expr, Const):
         raise SourceError(f"the complex step in {b.subject} must be a constant")
     count = int(abs(step.expr.value))

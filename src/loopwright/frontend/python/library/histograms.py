@@ -1,4 +1,4 @@
-"""`np.histogram` with bins of one width, which gives NumPy's own edges and sums."""
+"""`np.histogram` and `np.bincount`. Bins of one width get NumPy's own edges and sums."""
 
 from dataclasses import replace
 
@@ -12,8 +12,11 @@ from loopwright.frontend.python.arrays import (
     materialise,
 )
 from loopwright.frontend.python.builder import Builder
+from loopwright.frontend.python.library.creation import shape_of
 from loopwright.frontend.python.library.layout import flattened
-from loopwright.frontend.python.library.registry import FUNCTIONS, array_of, flag_of, lowers
+from loopwright.frontend.python.library.registry import ZERO, array_of, flag_of, lowers, numpy_call
+from loopwright.frontend.python.library.searching import is_monotonic, search, table_of
+from loopwright.frontend.python.nests import FIRST, NEXT, cell_at, variable
 from loopwright.frontend.python.scalars import (
     call,
     common_type,
@@ -21,6 +24,7 @@ from loopwright.frontend.python.scalars import (
     literal,
     recast,
     select,
+    truth,
     ufunc,
 )
 from loopwright.frontend.python.values import (
@@ -33,9 +37,9 @@ from loopwright.frontend.python.values import (
     integer,
     leaves,
 )
-from loopwright.ir.affine import Affine, affine, minimum, var
+from loopwright.ir.affine import Affine, affine, maximum, minimum
 from loopwright.ir.errors import SourceError, Unfit
-from loopwright.ir.expr import Access, Const, Expr, Index, logical_and, logical_not, lookup_name
+from loopwright.ir.expr import Access, Const, Expr, Holds, Index, logical_and, logical_not, lookup_name
 from loopwright.ir.types import DType, f32, f64, i64
 
 _BINS = literal(10)
@@ -53,34 +57,45 @@ def _histogram(
     weights: Value = NONE,
 ) -> Value:
     given = [array_of(b, each) for each in (a, weights) if each != NONE]
-    if isinstance(bins, Tensor | tuple) or any(each.dtype.is_complex for each in given):
-        raise SourceError(f"{b.subject} is only supported for a number of bins, and real values")
+    if any(each.dtype.is_complex for each in given):
+        raise SourceError(f"{b.subject} is only supported for real values")
     common_shape(b, given)
-    values, *weighing = (flattened(b, each) for each in given)
-    values = values if values.view else materialise(b, values)
-    count = b.size(bins, "the number of bins")
-    b.require(count >= 1, ValueError, "{} needs at least one bin")
-    edges = _edges(b, values, count, range)
-    totals = b.allocate("histogram", weighing[0].dtype if weighing else i64, (count,))
-    fill(b, totals, Tensor((count,), Const(0, totals.dtype)))
-    if weighing:
-        _add_weights(b, totals, edges, values, weighing[0])
+    if isinstance(bins, Tensor | tuple):
+        edges = table_of(b, bins)
+        totals = _by_edges(b, edges, given[0], given[1] if given[1:] else None)
     else:
-        with b.nest(values.shape, "value") as at:
-            _add(b, totals, edges, values.at(at), Const(1, i64))
+        totals, edges = _evenly(b, bins, range, *(flattened(b, each) for each in given))
+    (count,) = totals.shape
     if density == NONE or not flag_of(b, density, "`density`"):
         return totals, edges
     widths = Tensor((count,), recast(call("sub", edges.at([axis(0) + 1]), edges.element), f64))
-    parts = totals, widths, FUNCTIONS[id(np.sum)](b, totals)
+    parts = totals, widths, numpy_call(b, np.sum, totals)
     return elementwise(
         b, lambda n, w, total: ufunc("div", ufunc("div", n, w), total), *parts
     ), edges
 
 
+def _evenly(
+    b: Builder, bins: Value, ends: Value, values: Tensor, weights: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    values = values if values.view else materialise(b, values)
+    count = b.size(bins, "the number of bins")
+    b.require(count >= 1, ValueError, "{} needs at least one bin")
+    edges = _edges(b, values, count, ends)
+    totals = b.allocate("histogram", weights.dtype if weights else i64, (count,))
+    fill(b, totals, Tensor((count,), Const(0, totals.dtype)))
+    if weights:
+        _add_weights(b, totals, edges, values, weights)
+    else:
+        with b.nest(values.shape, "value") as at:
+            _add(b, totals, edges, values.at(at), Const(1, i64))
+    return totals, edges
+
+
 def _edges(b: Builder, values: Tensor, count: Affine, given: Value) -> Tensor:
     if given == NONE:
         b.require(values.shape[0] > 0, Unfit, "{} has no values")
-        given = tuple(FUNCTIONS[id(each)](b, values) for each in (np.min, np.max))
+        given = tuple(numpy_call(b, each, values) for each in (np.min, np.max))
     if not isinstance(given, tuple) or len(given) != 2:
         raise SourceError(f"the range in {b.subject} must be a pair of numbers")
     cases = [case for end in given for case in leaves(as_number(end))]
@@ -95,10 +110,10 @@ def _edges(b: Builder, values: Tensor, count: Affine, given: Value) -> Tensor:
         Scalar(b.remember(select(call("eq", low, high), call(op, end, half), end)))
         for op, end in (("sub", low), ("add", high))
     )
-    spaced = FUNCTIONS[id(np.linspace)](b, *ends, integer(count + 1))
+    spaced = numpy_call(b, np.linspace, *ends, integer(count + 1))
     edges = materialise(b, as_tensor(b, spaced, dtype), "edges")
     rises = Tensor((count,), call("lt", edges.element, edges.at([axis(0) + 1])))
-    _demand(b, as_tensor(b, FUNCTIONS[id(np.all)](b, rises)).element, "is too narrow for its bins")
+    _demand(b, as_tensor(b, numpy_call(b, np.all, rises)).element, "is too narrow for its bins")
     return edges
 
 
@@ -137,15 +152,62 @@ def _add(b: Builder, totals: Tensor, edges: Tensor, value: Expr, term: Expr) -> 
         share = call("div", call("sub", x, low), call("sub", high, low))
         guess = recast(call("mul", share, recast(Index(count), real)), i64)
         near = b.remember(call("min", call("max", guess, Const(0, i64)), last))
-        is_below = call("lt", x, _cell(edges, near))
-        is_above = logical_and(call("lt", near, last), call("ge", x, _cell(edges, near, 1)))
+        is_below = call("lt", x, cell_at(edges, near))
+        is_above = logical_and(call("lt", near, last), call("ge", x, cell_at(edges.mapped((count,), [axis(0) + 1]), near)))
         moved = select(is_above, call("add", near, one), near)
-        cell = _cell(totals, b.remember(select(is_below, call("sub", near, one), moved)))
+        cell = cell_at(totals, b.remember(select(is_below, call("sub", near, one), moved)))
         b.assign(cell, call("add", cell, term))
 
 
-def _cell(vector: Tensor, index: Expr, offset: int = 0) -> Access:
-    """One that is known to exist."""
-    cell = vector.at([var(lookup_name(0)) + offset])
-    assert isinstance(cell, Access)
-    return replace(cell, lookups=(index,))
+def _by_edges(b: Builder, edges: Tensor, values: Tensor, weights: Tensor | None) -> Tensor:
+    """Bins of any widths. The last includes its upper edge."""
+    count = b.length(edges.shape[0] - 1)
+    with b.only_if(logical_not(is_monotonic(b, edges))):
+        b.fail(ValueError, "the edges in {} fall")
+    dtype = weights.dtype if weights else i64
+    totals = materialise(b, Tensor((count,), Const(0, f64 if dtype.is_float else dtype)), "histogram")
+    with b.only_if(Holds(count > 0)), b.nest(values.shape, "value") as at:
+        x = b.remember(values.at(at))
+        above = search(b, edges, x, right=True)
+        is_inside = truth(ufunc("le", Scalar(x), Scalar(edges.at([count]))))
+        with b.only_if(logical_and(call("gt", above, FIRST), is_inside)):
+            cell = cell_at(totals, b.remember(call("sub", call("min", above, Index(count)), NEXT)))
+            term = recast(weights.at(at) if weights else NEXT, totals.dtype)
+            b.assign(cell, call("add", cell, term))
+    return as_tensor(b, totals, dtype)
+
+
+@lowers(np.bincount)
+def _bincount(b: Builder, x: Value, /, weights: Value = NONE, minlength: Value = ZERO) -> Value:
+    """Storage is set aside before the data are seen. If they need more, CPython makes the call."""
+    given = [array_of(b, each) for each in (x, weights) if each != NONE]
+    dtype = given[0].dtype
+    if given[0].ndim != 1 or not np.can_cast(dtype.numpy, np.int64) or given[-1].dtype.is_complex:
+        raise SourceError(f"{b.subject} needs a vector of integers, and real weights")
+    shape, keys = common_shape(b, given), as_tensor(b, given[0], i64)
+    (least,) = shape_of(b, minlength)
+    is_byte = dtype.bits <= 8
+    most = maximum(least, 256) if is_byte else least if least != affine(0) else b.largest(b.length(shape[0])) + _BLOCK
+    is_fixed = b.holds(most.equals(least))
+    if not is_fixed or not is_byte or dtype.kind == "int":
+        low, high = (variable(b, name, Const(first, i64)) for name, first in (("low", 0), ("high", -1)))
+        with b.nest(shape, "value") as at:
+            b.assign(low, call("min", low, keys.at(at)))
+            b.assign(high, call("max", high, keys.at(at)))
+        if dtype.kind == "int":
+            with b.only_if(call("lt", low, FIRST)):
+                b.fail(ValueError, "{} has a negative number")
+        if not is_byte:
+            with b.only_if(call("ge", high, Index(most))):
+                b.fail(Unfit, "{} needs more bins than were set aside")
+    if not is_fixed:
+        needed = call("min", call("max", call("add", high, NEXT), Index(least)), Index(most))
+        most = b.let("bins", needed, least, most)
+    totals = materialise(b, Tensor((most,), Const(0, f64 if given[1:] else i64)), "counts")
+    with b.nest(shape, "value") as at:
+        # The optimiser may move this before the tests.
+        key = b.remember(keys.at(at))
+        with b.only_if(logical_and(call("ge", key, FIRST), call("lt", key, Index(most)))):
+            cell = cell_at(totals, key)
+            b.assign(cell, call("add", cell, recast(given[1].at(at), f64) if given[1:] else NEXT))
+    return totals

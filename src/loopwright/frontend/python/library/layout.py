@@ -160,6 +160,16 @@ def _roll(b: Builder, a: Value, shift: Value, axis: Value = NONE) -> Value:
     return Tensor(tensor.shape, tensor.at(at)).like(tensor)
 
 
+@lowers(np.take, method="take")
+def _take(b: Builder, a: Value, indices: Value, axis: Value = NONE) -> Value:
+    tensor = flattened(b, a) if axis == NONE else array_of(b, a)
+    before = [EVERYTHING] * (0 if axis == NONE else axis_of(b, axis, tensor.ndim))
+    if (positions := as_tensor(b, indices)).dtype == bool_:
+        raise SourceError(f"{b.subject} needs integers")
+    taken = as_tensor(b, subscript(b, tensor, (*before, as_value(positions))))
+    return as_value(Tensor(taken.shape, taken.element))
+
+
 @lowers(np.expand_dims)
 def _expand_dims(b: Builder, a: Value, axis: Value) -> Value:
     tensor = array_of(b, a)

@@ -20,7 +20,7 @@ from loopwright.frontend.python.arrays import (
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.faults import SourceTypeError, SourceValueError
 from loopwright.frontend.python.library.complex_numbers import by_parts, python_complex
-from loopwright.frontend.python.library.registry import YES, ZERO, bound, dtype_of, lowers
+from loopwright.frontend.python.library.registry import YES, ZERO, bound, dtype_of, lowers, numpy_call
 from loopwright.frontend.python.library.results import delivered
 from loopwright.frontend.python.python_errors import check_whole_part, checked_function
 from loopwright.frontend.python.scalars import (
@@ -440,7 +440,14 @@ def _within(op: str, end: Scalar, dtype: DType) -> Scalar:
 
 
 @lowers(np.where)
-def _where(b: Builder, condition: Value, x: Value, y: Value, /) -> Value:
+def _where(
+    b: Builder, condition: Value, x: Value | None = None, y: Value | None = None, /
+) -> Value:
+    if x is None:
+        return numpy_call(b, np.nonzero, condition)
+    if y is None:
+        raise SourceValueError(f"{b.subject} needs both alternatives, or neither")
+
     def pick(test: Scalar, then: Scalar, otherwise: Scalar) -> Scalar:
         dtype = common_type((then, otherwise))
         chosen = b.sizes.test(truth(test))

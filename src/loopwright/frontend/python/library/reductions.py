@@ -77,7 +77,7 @@ _COMPENSATED = frozenset(
 )
 
 
-def _with_axes(b: Builder, a: Value, result: Tensor, over: Sequence[int], keepdims: Value) -> Value:
+def with_axes(b: Builder, a: Value, result: Tensor, over: Sequence[int], keepdims: Value) -> Value:
     """`result`, which is `a` reduced along `over`."""
     if isinstance(a, Tensor):
         kept = iter(axes(result.ndim))
@@ -96,11 +96,10 @@ def _with_axes(b: Builder, a: Value, result: Tensor, over: Sequence[int], keepdi
 
 def _operand(b: Builder, op: str, a: Value, along: Value, dtype: DType) -> tuple[Tensor, list[int]]:
     """What is reduced, and along which axes. Elements that a mask leaves out count for nothing."""
-    if not isinstance(a, Masked):
+    if not isinstance(a, Masked) or op in ("minimum", "maximum"):
         tensor = as_tensor(b, a, dtype)
         return tensor, axes_of(b, along, tensor.ndim)
-    if along != NONE or op in ("minimum", "maximum"):
-        raise SourceError(f"{b.subject} is not supported for a selection by a boolean mask")
+    axes_of(b, along, 1)
     element = select(a.mask.element, as_tensor(b, a.values, dtype).element, start_of(op, dtype))
     return Tensor(a.values.shape, element), [*range(a.values.ndim)]
 
@@ -117,7 +116,7 @@ def total(
     b: Builder, a: Value, axis: Value = NONE, dtype: Value = NONE, *, keepdims: Value = NO
 ) -> Value:
     tensor, over = _operand(b, "add", a, axis, optional_dtype(dtype) or _widened(_type_of(b, a)))
-    return _with_axes(b, a, accurate_sum(b, tensor, over, "sum"), over, keepdims)
+    return with_axes(b, a, accurate_sum(b, tensor, over, "sum"), over, keepdims)
 
 
 @lowers(np.sum, method="sum")
@@ -127,8 +126,8 @@ def _sum(
     """Under "strict" a sum of doubles has the bits of the loop that one would write for it."""
     tensor, over = _operand(b, "add", a, axis, optional_dtype(dtype) or _widened(_type_of(b, a)))
     if b.fp == "strict" and tensor.dtype.real == f64:
-        return _with_axes(b, a, fold(b, "add", tensor, over, "sum"), over, keepdims)
-    return _with_axes(b, a, accurate_sum(b, tensor, over, "sum"), over, keepdims)
+        return with_axes(b, a, fold(b, "add", tensor, over, "sum"), over, keepdims)
+    return with_axes(b, a, accurate_sum(b, tensor, over, "sum"), over, keepdims)
 
 
 @lowers(np.prod, method="prod")
@@ -136,7 +135,7 @@ def _prod(
     b: Builder, a: Value, axis: Value = NONE, dtype: Value = NONE, *, keepdims: Value = NO
 ) -> Value:
     tensor, over = _operand(b, "mul", a, axis, optional_dtype(dtype) or _widened(_type_of(b, a)))
-    return _with_axes(b, a, fold(b, "mul", tensor, over, "product"), over, keepdims)
+    return with_axes(b, a, fold(b, "mul", tensor, over, "product"), over, keepdims)
 
 
 def _require_elements(b: Builder, lengths: Sequence[Affine]) -> None:
@@ -147,17 +146,24 @@ def _require_elements(b: Builder, lengths: Sequence[Affine]) -> None:
 def _extreme(op: str, b: Builder, a: Value, axis: Value = NONE, *, keepdims: Value = NO) -> Value:
     tensor, over = _operand(b, op, a, axis, _type_of(b, a))
     _require_elements(b, [tensor.shape[k] for k in over])
-    return _with_axes(b, a, fold(b, op, tensor, over, op), over, keepdims)
+    return with_axes(b, a, fold(b, op, tensor, over, op), over, keepdims)
 
 
 lowers(np.min, np.amin, method="min")(partial(_extreme, "minimum"))
 lowers(np.max, np.amax, method="max")(partial(_extreme, "maximum"))
 
 
+@lowers(np.ptp)
+def _ptp(b: Builder, a: Value, axis: Value = NONE, *, keepdims: Value = NO) -> Value:
+    tensor = array_of(b, a)
+    ends = (_extreme(op, b, tensor, axis, keepdims=keepdims) for op in ("maximum", "minimum"))
+    return elementwise(b, partial(ufunc, "sub"), *ends)
+
+
 def _logical(op: str, b: Builder, a: Value, axis: Value = NONE, *, keepdims: Value = NO) -> Value:
     tensor, over = _operand(b, op, _nonzero(b, a), axis, bool_)
     result = fold(b, op, tensor, over, "any" if op == "bitor" else "all")
-    return _with_axes(b, a, result, over, keepdims)
+    return with_axes(b, a, result, over, keepdims)
 
 
 def _nonzero(b: Builder, a: Value) -> Value:
@@ -203,7 +209,7 @@ def mean(
     kind = optional_dtype(dtype) or (own if own.is_inexact else f64)
     tensor, over = _operand(b, "add", a, axis, f32 if kind == f16 else kind)
     sums = accurate_sum(b, tensor, over, "sum")
-    return _with_axes(b, a, _divided(sums, _count(b, a, over), kind), over, keepdims)
+    return with_axes(b, a, _divided(sums, _count(b, a, over), kind), over, keepdims)
 
 
 @lowers(np.var, method="var")
@@ -223,7 +229,7 @@ def _var(
     tensor, over = _operand(b, "add", squares, axis, kind or _type_of(b, squares))
     freedom = extreme(b, "max", operate("sub", _count(b, a, over), as_number(ddof)), literal(0))
     result = _divided(accurate_sum(b, tensor, over, "sum"), freedom, tensor.dtype)
-    return _with_axes(b, a, result, over, keepdims)
+    return with_axes(b, a, result, over, keepdims)
 
 
 @lowers(np.std, method="std")
@@ -295,7 +301,7 @@ def _position(
             b.assign(where.at(outer), flat)
             b.assign(old, new)
     # Unlike other reductions, this is row-major whatever its operand is.
-    return _with_axes(b, tensor.like(), where, over, keepdims)
+    return with_axes(b, tensor.like(), where, over, keepdims)
 
 
 lowers(np.argmin, method="argmin")(partial(_position, "lt"))
@@ -306,6 +312,7 @@ lowers(np.argmax, method="argmax")(partial(_position, "gt"))
 
 
 def _vector(b: Builder, value: Value) -> Tensor:
+    value = as_tensor(b, value) if isinstance(value, Masked) else value
     if not isinstance(value, Tensor) or value.ndim != 1:
         raise SourceError(f"{b.subject} needs a tuple or a one-dimensional array")
     return value

@@ -63,6 +63,11 @@ def _call(lowering: Lowering, b: Builder, /, *args: object, **named: Value) -> V
     return lowering(b, *args, **named)
 
 
+def numpy_call(b: Builder, function: object, /, *args: Value, **named: Value) -> Value:
+    """Translate a call of one of the functions that are registered."""
+    return _call(FUNCTIONS[id(function)], b, *args, **named)
+
+
 def array_of(b: Builder, value: Value) -> Tensor:
     """An argument that must have dimensions."""
     tensor = as_tensor(b, value)

@@ -19,6 +19,7 @@ from loopwright.frontend.python.values import (
     Grid,
     Items,
     List,
+    Masked,
     Record,
     Scalar,
     Slice,
@@ -48,6 +49,7 @@ def items_of(b: Builder, value: Value) -> Items | tuple[Value, ...]:
         raise SourceError(
             "an iterator over several dimensions can only be used directly in a `for` loop"
         )
+    value = as_tensor(b, value) if isinstance(value, Masked) else value
     if not isinstance(value, Tensor):
         raise SourceError(f"a loop over {describe(value)} is not supported")
     return Items(affine(0), value.shape[0], 1, partial(_row, in_memory(b, value)))

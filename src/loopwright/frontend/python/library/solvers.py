@@ -13,6 +13,7 @@ from loopwright.frontend.python.indexing import EVERYTHING, subscript
 from loopwright.frontend.python.library.creation import eye
 from loopwright.frontend.python.library.folds import fold
 from loopwright.frontend.python.library.registry import ZERO, array_of, lowers
+from loopwright.frontend.python.nests import cell_at, counted_loop
 from loopwright.frontend.python.scalars import call, convert, select, ufunc
 from loopwright.frontend.python.values import (
     NONE,
@@ -86,12 +87,12 @@ def _cholesky(b: Builder, a: Value, /) -> Value:
 
     def subtract(i: Affine, j: Affine) -> Expr:
         cell = low.at((i, j))
-        with _loop(b, "known", zero, j) as k:
+        with counted_loop(b, "known", zero, j) as k:
             b.assign(cell, call("sub", cell, call("mul", low.at((i, k)), low.at((j, k)))))
         return cell
 
-    with _loop(b, "row", zero, n) as i:
-        with _loop(b, "column", zero, i) as j:
+    with counted_loop(b, "row", zero, n) as i:
+        with counted_loop(b, "column", zero, i) as j:
             b.assign(cell := subtract(i, j), call("div", cell, low.at((j, j))))
         b.assign(cell := subtract(i, i), call("sqrt", cell))
     pivots = Tensor((n,), call("gt", low.at((axis(0), axis(0))), Const(0, f64)))
@@ -109,25 +110,25 @@ def _eliminate(b: Builder, a: Tensor, x: Tensor) -> None:
     zero = affine(0)
 
     def subtract(target: Tensor, row: Affine, k: Affine, first: Affine, stop: Affine) -> None:
-        with _loop(b, "column", first, stop) as j:
+        with counted_loop(b, "column", first, stop) as j:
             cell = target.at((row, j))
             b.assign(cell, call("sub", cell, call("mul", a.at((row, k)), target.at((k, j)))))
 
-    with _loop(b, "pivot", zero, n) as k:
+    with counted_loop(b, "pivot", zero, n) as k:
         row = _pivot_row(b, a, k)
         _swap(b, a, k, row, k)
         _swap(b, x, k, row, zero)
         # The diagonal keeps the reciprocal of the pivot.
         b.assign(a.at((k, k)), convert(ufunc("reciprocal", Scalar(a.at((k, k)))), a.dtype))
-        with _loop(b, "row", k + 1, n) as i:
+        with counted_loop(b, "row", k + 1, n) as i:
             b.assign(a.at((i, k)), call("mul", a.at((i, k)), a.at((k, k))))
             subtract(a, i, k, k + 1, n)
             subtract(x, i, k, zero, width)
-    with _loop(b, "unknown", zero, n) as back:
+    with counted_loop(b, "unknown", zero, n) as back:
         i = n - 1 - back
-        with _loop(b, "known", i + 1, n) as k:
+        with counted_loop(b, "known", i + 1, n) as k:
             subtract(x, i, k, zero, width)
-        with _loop(b, "column", zero, width) as j:
+        with counted_loop(b, "column", zero, width) as j:
             b.assign(x.at((i, j)), call("mul", x.at((i, j)), a.at((i, i))))
 
 
@@ -143,7 +144,7 @@ def _pivot_row(b: Builder, a: Tensor, k: Affine) -> Expr:
     best, row = b.cell("largest", f64), b.cell("pivot_row", i64)
     b.assign(best, size(k))
     b.assign(row, Index(k))
-    with _loop(b, "row", k + 1, a.shape[0]) as i, b.only_if(call("gt", size(i), best)):
+    with counted_loop(b, "row", k + 1, a.shape[0]) as i, b.only_if(call("gt", size(i), best)):
         b.assign(row, Index(i))
         b.assign(best, size(i))
     with b.only_if(call("eq", best, Const(0, f64))):
@@ -152,17 +153,8 @@ def _pivot_row(b: Builder, a: Tensor, k: Affine) -> Expr:
 
 
 def _swap(b: Builder, matrix: Tensor, k: Affine, row: Expr, first: Affine) -> None:
-    with _loop(b, "column", first, matrix.shape[1]) as j:
-        own, other = matrix.at((k, j)), matrix.at((var(lookup_name(0)), j))
-        assert isinstance(other, Access)
-        other = replace(other, lookups=(row,))
+    with counted_loop(b, "column", first, matrix.shape[1]) as j:
+        own, other = matrix.at((k, j)), cell_at(matrix, row, j)
         b.assign(held := b.cell("held", matrix.dtype), own)
         b.assign(own, other)
         b.assign(other, held)
-
-
-@contextmanager
-def _loop(b: Builder, stem: str, start: Affine, stop: Affine) -> Iterator[Affine]:
-    name = b.names.loop(stem)
-    with b.loop(name, name, start, stop) as at:
-        yield at

@@ -1,0 +1,117 @@
+"""Medians, and for code in Numba's spelling, sorts.
+
+NumPy sorts with vector instructions, and its order of equal keys depends on the CPU. So under
+plain `lw.jit` a sort is left to it.
+"""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from loopwright.frontend.python.arrays import as_tensor, in_memory, materialise
+from loopwright.frontend.python.builder import Builder
+from loopwright.frontend.python.library import sorts
+from loopwright.frontend.python.library.layout import permuted
+from loopwright.frontend.python.library.reductions import with_axes
+from loopwright.frontend.python.library.registry import (
+    LAST,
+    NO,
+    array_of,
+    axes_of,
+    axis_of,
+    lowers,
+    numpy_call,
+)
+from loopwright.frontend.python.nests import capacity, packed
+from loopwright.frontend.python.scalars import call, convert, literal, recast, select
+from loopwright.frontend.python.values import (
+    NONE,
+    Masked,
+    Static,
+    Tensor,
+    Value,
+    as_number,
+    as_tuple,
+    axes,
+    axis,
+)
+from loopwright.ir.errors import SourceError, Unfit
+from loopwright.ir.expr import Const, Expr, Holds, Index, logical_and, logical_not
+from loopwright.ir.types import f32, f64
+
+# NumPy's own selection is faster for more.
+_MOST_FOR_A_MEDIAN = 1024
+
+
+def _real(b: Builder, a: Value) -> Tensor:
+    if (tensor := array_of(b, a)).dtype.is_complex:
+        raise SourceError(f"{b.subject} is not supported for complex numbers")
+    return tensor
+
+
+def _median(
+    skips_nans: bool, b: Builder, a: Value, axis: Value = NONE, *, keepdims: Value = NO
+) -> Value:
+    tensor = _real(b, a)
+    if tensor.dtype.is_float and tensor.dtype not in (f32, f64):
+        raise SourceError(f"{b.subject} is not supported for {tensor.dtype}")
+    over = axes_of(b, axis, tensor.ndim)
+    kept = [k for k in range(tensor.ndim) if k not in over]
+    rows, is_numbas = permuted(tensor, kept + over), b.source.semantics.numba_types
+    shape, window = rows.shape[: len(kept)], rows.shape[len(kept) :]
+    if not is_numbas and not any(map(b.sizes.is_data, window)):
+        problem = f"{{}} is of more than {_MOST_FOR_A_MEDIAN} numbers"
+        b.require(capacity(b, window) <= _MOST_FOR_A_MEDIAN, Unfit, problem)
+    dtype = f32 if tensor.dtype == f32 and not is_numbas else f64
+    result = b.allocate("median", dtype, shape)
+    with b.nest(shape, "median") as at:
+        row = rows.mapped(window, (*at, *axes(len(window))))
+        present = Tensor(window, call("eq", row.element, row.element))
+        (keys,) = packed(b, [row], present, "keys")
+        is_defined: Expr = Holds(keys.shape[0] > 0)
+        if not skips_nans and tensor.dtype.is_float:
+            is_defined = logical_and(is_defined, as_tensor(b, numpy_call(b, np.all, present)).element)
+        b.assign(result.at(at), Const(math.nan, dtype))
+        with b.only_if(is_defined):
+            pair = as_tuple(b.inlined(sorts.middle_pair, keys))
+            below, above = (convert(as_number(each), dtype) for each in pair)
+            mean = call("div", call("add", below, above), Const(2, dtype))
+            b.assign(result.at(at), select(Holds((keys.shape[0] % 2).equals(1)), above, mean))
+    return with_axes(b, tensor, result, over, keepdims)
+
+
+lowers(np.median)(partial(_median, False))
+lowers(np.nanmedian)(partial(_median, True))
+
+
+def _sort_rows(b: Builder, keys: Tensor, order: Tensor | None, along: Value, kind: Value) -> None:
+    if not b.source.semantics.numba_types:
+        raise SourceError(f"{b.subject} is left to NumPy, which sorts faster")
+    if not isinstance(kind, Static) or axis_of(b, along, keys.ndim) != keys.ndim - 1:
+        raise SourceError(f"{b.subject} is only supported along the last axis")
+    is_stable = order is not None and kind.value in ("stable", "mergesort")
+    with b.nest(keys.shape[:-1], "row") as at:
+        rows = (each and each.mapped(keys.shape[-1:], (*at, axis(0))) for each in (keys, order))
+        b.inlined(sorts.quicksort, *(each or NONE for each in rows), literal(is_stable))
+
+
+@lowers(method="sort")
+def _sort_in_place(b: Builder, a: Value, axis: Value = LAST, kind: Value = NONE) -> Value:
+    _sort_rows(b, in_memory(b, _real(b, a)), None, axis, kind)
+    return NONE
+
+
+@lowers(np.sort)
+def _sort(b: Builder, a: Value, axis: Value = LAST, kind: Value = NONE) -> Value:
+    _sort_rows(b, keys := materialise(b, _real(b, a), "sorted"), None, axis, kind)
+    return keys
+
+
+@lowers(np.argsort, method="argsort")
+def _argsort(b: Builder, a: Value, axis: Value = LAST, kind: Value = NONE) -> Value:
+    keys = materialise(b, _real(b, a), "keys")
+    order = materialise(b, Tensor(keys.shape, Index(axes(keys.ndim)[-1])), "order")
+    _sort_rows(b, keys, order, axis, kind)
+    return order
