@@ -56,7 +56,7 @@ def test_a_program_of_each_family_keeps_its_meaning(family, tmp_path):
     ],
 )
 def test_a_wrong_version_breaks_its_promise(body, stand_in, promise, tmp_path, monkeypatch):
-    monkeypatch.setattr(trial, "jit", lambda function: stand_in)
+    monkeypatch.setattr(trial, "jit", lambda function, **_: stand_in)
     with pytest.raises(Broken) as caught:
         tried(Specimen("python", f"{HEAD}    {body}\n"), tmp_path)
     assert caught.value.promise == promise
@@ -69,6 +69,7 @@ def test_a_wrong_version_breaks_its_promise(body, stand_in, promise, tmp_path, m
         (("python", "numpy"), ["return A", "[index]", "nextafter", "copyto", "out=", "samples"]),
         (("python", "irregular"), ["while not", "break", "continue", "return\n", "[first[i]:"]),
         (("python", "irregular"), ["range(first[i], first[i + 1])", "] + 1):", "u, v = v, u"]),
+        (("python", "mixed"), [".sort()", "shuffle", "COUNT += 1", "as error", "raise Index"]),
         (("c", "irregular"), ["do {", "switch", "goto", "++ = ", "held", "int n, m;", "nudge_"]),
         (("c", "long"), ["% 7 ==", "t4[i][j] =", "i28", "for (int t"]),
         (("c", "guarded"), ["->v = 1", "].v", "] = 1;"]),

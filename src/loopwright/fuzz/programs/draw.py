@@ -10,6 +10,7 @@ from loopwright.fuzz.irregular import random_irregular_kernel
 from loopwright.fuzz.kernels import random_kernel
 from loopwright.fuzz.programs.dialects import PlainC, PlainPython
 from loopwright.fuzz.programs.guarded import guarded_stores
+from loopwright.fuzz.programs.mixed import with_cpython
 from loopwright.fuzz.programs.numpy_calls import numpy_calls
 from loopwright.fuzz.programs.openmp import openmp_loops
 from loopwright.fuzz.programs.stages import long_program
@@ -22,6 +23,7 @@ _WRITTEN = {
     "numpy": numpy_calls,
     "openmp": openmp_loops,
 }
+_MIXED = "loops", "irregular", "irregular", "arrays", "guarded"
 FAMILIES: dict[tuple[Language, str], int] = {
     ("python", "loops"): 3,
     ("python", "arrays"): 2,
@@ -29,6 +31,7 @@ FAMILIES: dict[tuple[Language, str], int] = {
     ("python", "numpy"): 8,
     ("python", "long"): 2,
     ("python", "irregular"): 6,
+    ("python", "mixed"): 5,
     ("c", "irregular"): 8,
     ("python", "complex"): 3,
     ("c", "complex"): 2,
@@ -44,6 +47,8 @@ def random_program(
 ) -> Specimen:
     weights = {each: share * (20 if each[1] in favoured else 1) for each, share in FAMILIES.items()}
     language, kind = family or dice.weighted(weights)
+    if kind == "mixed":
+        return with_cpython(dice, random_program(dice, ("python", dice.pick(_MIXED))))
     dialect = PlainPython() if language == "python" else PlainC(paged=dice.chance(40))
     if kind == "loops":
         return random_kernel(dice, language, affine=dice.chance(40), dialect=dialect)

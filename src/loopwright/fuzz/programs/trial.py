@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from random import Random
 from typing import Any
+from warnings import catch_warnings
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,9 +22,10 @@ from loopwright.fuzz.dice import Dice
 from loopwright.fuzz.isolation import Cabin, allowance
 from loopwright.fuzz.pages import WatchedArrays, extra_store
 from loopwright.fuzz.programs.calls import Invocation, random_calls
+from loopwright.fuzz.programs.mixed import TRACE, is_mixed
 from loopwright.fuzz.programs.numpy_calls import SAMPLES
 from loopwright.fuzz.specimen import Broken, Case
-from loopwright.ir.errors import SourceError
+from loopwright.ir.errors import FallbackWarning, SourceError
 from loopwright.jitted import jit
 from loopwright.runtime import cache
 from loopwright.testing.outcome import Outcome, difference
@@ -44,25 +46,27 @@ class _Effect:
     written: frozenset[int]
     results: list[str]
     error: Exception | None
+    # What the statements that CPython runs have seen, if there are such, and their error.
+    trace: str | None
 
 
 def try_program(case: Case, cabin: Cabin, events: Counter[str]) -> None:
     """Raises Broken."""
     specimen = case.specimen
     path, timed = specimen.saved(cabin.folder), partial(_timed, case, cabin, events)
+    trace = None
     if specimen.language == "python":
         function = runpy.run_path(str(path))["f"]
+        trace = function.__globals__.get(TRACE)
         # Any call may be the first of its kind, and so compile.
-        source, ours = (
-            _python_runner(function),
-            _python_runner(partial(timed, jit(function, fallback=False))),
-        )
+        jitted = partial(timed, jit(function, fallback=is_mixed(specimen)))
+        source, ours = _python_runner(function), _python_runner(jitted)
     else:
         # Unoptimised, the compiler makes every store of the source.
         source = _c_runner(specimen.source, "-O0")
         ours = _c_runner(timed(_optimized, path, events))
     for call in random_calls(Dice(Random(case.seed)), specimen):
-        _compare(call, _effect(source, call), _effect(ours, call))
+        _compare(call, _effect(source, call, trace), _effect(ours, call, trace))
         events[f"calls of programs, {call.layout} in memory"] += 1
     events[f"programs through {'opt' if specimen.language == 'c' else 'lw.jit'}"] += 1
 
@@ -107,11 +111,11 @@ def _c_runner(text: str, *flags: str) -> _Runner:
     return lambda call, arrays: function(call.pitch, *(a.ctypes for a in arrays), *call.sizes)
 
 
-def _effect(run: _Runner, call: Invocation) -> _Effect:
+def _effect(run: _Runner, call: Invocation, trace: list[Any] | None) -> _Effect:
     watched = WatchedArrays(call.placements, call.values)
     returned, error = None, None
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), catch_warnings(action="ignore", category=FallbackWarning):
             returned = run(call, list(watched.arrays.values()))
     except _REFUSALS as raised:
         error = raised
@@ -119,7 +123,7 @@ def _effect(run: _Runner, call: Invocation) -> _Effect:
     results = {f"result {number}": np.asarray(part) for number, part in enumerate(parts)}
     outcome = Outcome(watched.arrays | results, ("its arguments",) * watched.changed_between())
     described = [_described(each, watched.memory) for each in results.values()]
-    return _Effect(outcome, watched.written(), described, error)
+    return _Effect(outcome, watched.written(), described, error, None if trace is None else repr((trace, error)))
 
 
 def _described(result: NDArray[Any], memory: NDArray[Any]) -> str:
@@ -134,6 +138,13 @@ def _compare(call: Invocation, expected: _Effect, actual: _Effect) -> None:
     def broken(promise: str, flaw: str) -> Broken:
         return Broken(promise, f"{flaw}, in the call with {call}")
 
+    if expected.trace != actual.trace:
+        raise broken("result", f"CPython's statements see {actual.trace}, not {expected.trace}")
+    if expected.error and expected.trace:
+        # Machine code may have stored more, and then taken that back.
+        if flaw := difference(expected.outcome, actual.outcome, 0):
+            raise broken("raises", flaw)
+        return
     if expected.error:
         if not isinstance(actual.error, (type(expected.error), SourceError)):
             ours = repr(actual.error) if actual.error else "nothing"
