@@ -50,6 +50,7 @@ _REMEMBERED_RIVALS = 8
 _MOST_REFUSALS = 8
 
 _APART = Overlaps({}, {})
+_OVERLAP = "its arguments overlap"
 
 _Call: TypeAlias = Callable[[Sequence[Any]], Any]
 _Listener: TypeAlias = Callable[[Translation, Sequence[Any]], None]
@@ -281,7 +282,7 @@ class Specialisations:
         def first_call(values: Sequence[Any]) -> Any:
             # No code is built for arrays that are apart until a call has such.
             if specialisation.overlaps(values):
-                raise Unfit
+                raise Unfit(_OVERLAP)
             calls[key] = ready = self._prepared(specialisation, values)
             return self._start(ready, values)
 
@@ -304,13 +305,13 @@ class Specialisations:
         key = like, *sharing.windows.items(), *map(_summary, sharing.values.values())
         known = self._overlapping.get(key, ())
         if known is None:
-            raise Unfit
+            raise Unfit(_OVERLAP)
         if not known or (found := known[0].find(function, args)) is None:
             try:
                 specialisation, values = self._specialisation(function, args, sharing)
             except SourceError:
                 _remember(self._overlapping, key, None)
-                raise Unfit from None
+                raise Unfit(_OVERLAP) from None
             _remember(
                 self._overlapping,
                 key,
