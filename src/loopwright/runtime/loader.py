@@ -187,7 +187,9 @@ class Compiled:
         return self._run(self._plan_for(values), values, given)
 
     def _entry(self, plan: _Plan, values: Sequence[Any], given: Sequence[Any]) -> Entry | None:
-        if self._to_restore or any(values[e.position] is not given[e.position] for e in self._arrays):
+        if self._to_restore or any(
+            values[e.position] is not given[e.position] for e in self._arrays
+        ):
             return None
         return self._entry_maker.entry(plan.kernel, given, plan.placed)
 

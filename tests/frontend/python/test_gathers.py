@@ -1,4 +1,4 @@
-"""A subscript that may be bad is checked where Python checks it, whether or not its value is used."""
+"""A subscript is checked where Python checks it, whether or not its value is used."""
 
 import numpy as np
 import pytest
@@ -109,7 +109,7 @@ def as_a_row_that_an_exit_leaves_unread(b, a, flags):
 
 def in_a_test_of_equal_arms(b, a, flags):
     for k in range(len(flags)):
-        b[0] += flags[k] == 1 and (True if a[k] > 0 else True)  # noqa: RUF034, SIM210
+        b[0] += flags[k] == 1 and (True if a[k] > 0 else True)  # noqa: RUF034
 
 
 def after_a_while(b, a, flags):

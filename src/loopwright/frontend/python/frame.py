@@ -210,7 +210,11 @@ class Frame:
                     self.variables[name] = Binding(Unusable(_USED_UP))
                 parts = tuple(self.read(f"{name}[{number}]") for number in range(count))
                 whole: Value = kind(parts) if issubclass(kind, tuple) else kind(*parts)
-                return replace(whole, origin=(self._identity, name)) if isinstance(whole, Masked) else whole
+                return (
+                    replace(whole, origin=(self._identity, name))
+                    if isinstance(whole, Masked)
+                    else whole
+                )
             case Unusable(reason, findings):
                 for key in findings:
                     self.b.findings.note(*key)

@@ -12,7 +12,17 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from loopwright.frontend.python.assumptions import Assumptions, Reach
-from loopwright.ir.affine import FALSE, TRUE, Affine, Condition, Constraint, all_of, any_of, conjuncts, var
+from loopwright.ir.affine import (
+    FALSE,
+    TRUE,
+    Affine,
+    Condition,
+    Constraint,
+    all_of,
+    any_of,
+    conjuncts,
+    var,
+)
 from loopwright.ir.code import (
     Assign,
     Block,
@@ -44,7 +54,7 @@ class CheckedRead(NamedTuple):
 
 @dataclass(frozen=True)
 class _Check:
-    """That of one subscript: its `form` without affine parts, and the `point` that those make up."""
+    """Of one subscript: its `form` without affine parts, and the `point` that those make up."""
 
     form: Hashable
     point: tuple[Affine, ...]
@@ -91,7 +101,9 @@ def _is_covered(wanted: _Check, made: list[_Check], assumptions: Assumptions) ->
 def _is_as_sure(use: _Check, wanted: _Check) -> bool:
     """Whether no test of the data and no exit can skip the one but not the other."""
     own, theirs = use.scope.guards, wanted.scope.guards
-    is_under = own == theirs[: len(own)] and len(own) + use.is_in_arm <= len(theirs) + wanted.is_in_arm
+    is_under = (
+        own == theirs[: len(own)] and len(own) + use.is_in_arm <= len(theirs) + wanted.is_in_arm
+    )
     is_behind = use.scope.skippable and (use.exits > wanted.exits or not wanted.scope.skippable)
     return is_under and not is_behind
 
@@ -107,7 +119,9 @@ def _made(code: Code, scope: Reach, exits: list[Exit]) -> Iterator[_Check]:
             for arm, outcome in ((item.then, True), (item.otherwise, False)):
                 inside = scope.within(outcomes(item.test)[not outcome])
                 is_affine = isinstance(item.test, Holds | Const)
-                yield from _made(arm, inside if is_affine else inside.under(item.place, outcome), exits)
+                yield from _made(
+                    arm, inside if is_affine else inside.under(item.place, outcome), exits
+                )
         elif isinstance(item, For):
             yield from _made(item.body, scope.within(item.iterations, item.iterator), exits)
         elif isinstance(item, While):

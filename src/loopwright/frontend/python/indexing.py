@@ -54,7 +54,9 @@ def subscript(
 ) -> Tensor | Masked:
     """`tensor[index]`, which has no dimensions if it is one element."""
     given = subscripts(index)
-    parts: list[Value] = [as_tensor(b, part) if isinstance(part, tuple | Masked) else part for part in given]
+    parts: list[Value] = [
+        as_tensor(b, part) if isinstance(part, tuple | Masked) else part for part in given
+    ]
     if any(part.dtype == bool_ for part in _index_arrays(parts)):
         return _masked(b, tensor, parts, storing)
     gathers = any(isinstance(part, Tensor) for part in parts)
@@ -81,7 +83,12 @@ def _keep_checks(b: Builder, read: Tensor) -> None:
     if not b.findings.get("unchecked", b.place):
         b.checked_reads.append(CheckedRead(b.place, read.element, b.over(read.shape), b.exits_made))
         return
-    varying = {k for cell in arms(read.element) for at in (*cell.lookups, Holds(cell.check)) for k in axes_in(at)}
+    varying = {
+        k
+        for cell in arms(read.element)
+        for at in (*cell.lookups, Holds(cell.check))
+        for k in axes_in(at)
+    }
     shape = [n if k in varying else minimum(n, 1) for k, n in enumerate(read.shape)]
     cell = b.cell("checked", read.dtype)
     with b.aside(), b.nest(shape, cell.array) as at:

@@ -136,7 +136,7 @@ class _Scan:
         return not self._source.semantics.numba_types
 
     def _is_unknown_method(self, node: ast.expr) -> bool:
-        if not isinstance(node, ast.Attribute) :
+        if not isinstance(node, ast.Attribute):
             return False
         if node.attr in METHODS:
             return node.attr in ("sort", "argsort") and self._leaves_sorts

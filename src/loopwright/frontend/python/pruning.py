@@ -36,7 +36,9 @@ def pruned(code: Code) -> Code:
                 stores[name].append((item, around | _mentioned(item.value)))
             elif isinstance(item, Assign | Exit):
                 is_aside = isinstance(item, Assign) and item.series is Series.ASIDE
-                (for_checks if is_aside else waiting).extend(around | _mentioned(*expressions(item)))
+                (for_checks if is_aside else waiting).extend(
+                    around | _mentioned(*expressions(item))
+                )
             bounds = item.iterations.names if isinstance(item, For) else ()
             for body in bodies(item):
                 gather(body, around.union(_mentioned(*expressions(item)), bounds))
@@ -92,7 +94,7 @@ def _surviving(code: Code, alive: set[int], aside: set[int], numbered: set[int])
                 series=series,
                 reorders=item.reorders,
             )
-        item = map_bodies(item, lambda body: _surviving(body, alive, numbered))
+        item = map_bodies(item, lambda body: _surviving(body, alive, aside, numbered))
         if not bodies(item) or any(bodies(item)) or isinstance(item, While):
             kept.append(item)
     return tuple(kept)

@@ -47,7 +47,12 @@ def with_cpython(dice: Dice, specimen: Specimen) -> Specimen:
     end = last.lineno - 1 if isinstance(last, ast.Return) else last.end_lineno
     edits = [(end or 0, _indented(ending, first))]
     for spot in sorted(chosen, key=lambda each: each.statement.lineno):
-        edits.append((spot.statement.lineno - 1, _indented(_other(dice, spot, names, vectors), spot.statement)))
+        edits.append(
+            (
+                spot.statement.lineno - 1,
+                _indented(_other(dice, spot, names, vectors), spot.statement),
+            )
+        )
     for at, added in sorted(edits, key=lambda edit: -edit[0]):
         lines[at:at] = added
     start = first.lineno - 1

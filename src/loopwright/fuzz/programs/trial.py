@@ -123,7 +123,13 @@ def _effect(run: _Runner, call: Invocation, trace: list[Any] | None) -> _Effect:
     results = {f"result {number}": np.asarray(part) for number, part in enumerate(parts)}
     outcome = Outcome(watched.arrays | results, ("its arguments",) * watched.changed_between())
     described = [_described(each, watched.memory) for each in results.values()]
-    return _Effect(outcome, watched.written(), described, error, None if trace is None else repr((trace, error)))
+    return _Effect(
+        outcome,
+        watched.written(),
+        described,
+        error,
+        None if trace is None else repr((trace, error)),
+    )
 
 
 def _described(result: NDArray[Any], memory: NDArray[Any]) -> str:

@@ -204,7 +204,7 @@ def arange(
 ) -> Value:
     given = (literal(0), start, step) if stop == NONE else (start, stop, step)
     if any(case.dtype.is_float for each in given for case in leaves(as_number(each))):
-        return _real_range(b, *map(as_number, given), optional_dtype(dtype))
+        return _real_range(b, optional_dtype(dtype), *map(as_number, given))
     first, end = (b.bound(each, "a bound", "bound") for each in given[:2])
     if (stride := b.constant(step, "the step")) == 0:
         raise SourceError(f"the step in {b.subject} is zero")
@@ -213,7 +213,9 @@ def arange(
     return Tensor((-((first - end) // stride),), recast(Index(first + axis(0) * stride), kind))
 
 
-def _real_range(b: Builder, start: Number, stop: Number, step: Number, dtype: DType | None) -> Tensor:
+def _real_range(
+    b: Builder, dtype: DType | None, start: Number, stop: Number, step: Number
+) -> Tensor:
     if dtype not in (None, f64):
         raise SourceError(f"{b.subject} is only supported for float64")
     length, first = _real_count(b, start, stop, step), convert(start, f64)
@@ -223,7 +225,10 @@ def _real_range(b: Builder, start: Number, stop: Number, step: Number, dtype: DT
     # NumPy goes by the step between the first two elements.
     second = b.remember(convert(operate("add", start, step), f64))
     later = call("add", first, call("mul", count, b.remember(call("sub", second, first))))
-    return Tensor((length,), select(Holds(axis(0).equals(1)), second, select(Holds(axis(0) < 1), first, later)))
+    return Tensor(
+        (length,),
+        select(Holds(axis(0).equals(1)), second, select(Holds(axis(0) < 1), first, later)),
+    )
 
 
 def _real_count(b: Builder, start: Number, stop: Number, step: Number) -> Affine:

@@ -1,7 +1,5 @@
 """`np.histogram` and `np.bincount`. Bins of one width get NumPy's own edges and sums."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from loopwright.frontend.python.arrays import (
@@ -39,7 +37,14 @@ from loopwright.frontend.python.values import (
 )
 from loopwright.ir.affine import Affine, affine, maximum, minimum
 from loopwright.ir.errors import SourceError, Unfit
-from loopwright.ir.expr import Access, Const, Expr, Holds, Index, logical_and, logical_not, lookup_name
+from loopwright.ir.expr import (
+    Const,
+    Expr,
+    Holds,
+    Index,
+    logical_and,
+    logical_not,
+)
 from loopwright.ir.types import DType, f32, f64, i64
 
 _BINS = literal(10)
@@ -153,7 +158,10 @@ def _add(b: Builder, totals: Tensor, edges: Tensor, value: Expr, term: Expr) -> 
         guess = recast(call("mul", share, recast(Index(count), real)), i64)
         near = b.remember(call("min", call("max", guess, Const(0, i64)), last))
         is_below = call("lt", x, cell_at(edges, near))
-        is_above = logical_and(call("lt", near, last), call("ge", x, cell_at(edges.mapped((count,), [axis(0) + 1]), near)))
+        is_above = logical_and(
+            call("lt", near, last),
+            call("ge", x, cell_at(edges.mapped((count,), [axis(0) + 1]), near)),
+        )
         moved = select(is_above, call("add", near, one), near)
         cell = cell_at(totals, b.remember(select(is_below, call("sub", near, one), moved)))
         b.assign(cell, call("add", cell, term))
@@ -165,7 +173,9 @@ def _by_edges(b: Builder, edges: Tensor, values: Tensor, weights: Tensor | None)
     with b.only_if(logical_not(is_monotonic(b, edges))):
         b.fail(ValueError, "the edges in {} fall")
     dtype = weights.dtype if weights else i64
-    totals = materialise(b, Tensor((count,), Const(0, f64 if dtype.is_float else dtype)), "histogram")
+    totals = materialise(
+        b, Tensor((count,), Const(0, f64 if dtype.is_float else dtype)), "histogram"
+    )
     with b.only_if(Holds(count > 0)), b.nest(values.shape, "value") as at:
         x = b.remember(values.at(at))
         above = search(b, edges, x, right=True)
@@ -187,10 +197,18 @@ def _bincount(b: Builder, x: Value, /, weights: Value = NONE, minlength: Value =
     shape, keys = common_shape(b, given), as_tensor(b, given[0], i64)
     (least,) = shape_of(b, minlength)
     is_byte = dtype.bits <= 8
-    most = maximum(least, 256) if is_byte else least if least != affine(0) else b.largest(b.length(shape[0])) + _BLOCK
+    most = (
+        maximum(least, 256)
+        if is_byte
+        else least
+        if least != affine(0)
+        else b.largest(b.length(shape[0])) + _BLOCK
+    )
     is_fixed = b.holds(most.equals(least))
     if not is_fixed or not is_byte or dtype.kind == "int":
-        low, high = (variable(b, name, Const(first, i64)) for name, first in (("low", 0), ("high", -1)))
+        low, high = (
+            variable(b, name, Const(first, i64)) for name, first in (("low", 0), ("high", -1))
+        )
         with b.nest(shape, "value") as at:
             b.assign(low, call("min", low, keys.at(at)))
             b.assign(high, call("max", high, keys.at(at)))

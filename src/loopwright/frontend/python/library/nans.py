@@ -10,7 +10,7 @@ from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.library.complex_numbers import squared_modulus
 from loopwright.frontend.python.library.reductions import count_nonzero, total
 from loopwright.frontend.python.library.registry import NO, YES, ZERO, lowers, numpy_call
-from loopwright.frontend.python.scalars import call, convert, literal, recast, select, truth, ufunc
+from loopwright.frontend.python.scalars import convert, recast, select, truth, ufunc
 from loopwright.frontend.python.values import NONE, Masked, Number, Scalar, Value
 from loopwright.ir.expr import Const, logical_not
 from loopwright.ir.types import c128, f64
@@ -46,13 +46,10 @@ def _neutralised(
     return numpy_call(b, plain, a, *rest, **named)
 
 
-for _own, _plain, _neutral in (
-    (np.nansum, np.sum, 0.0),
-    (np.nanprod, np.prod, 1.0),
-    (np.nancumsum, np.cumsum, 0.0),
-    (np.nancumprod, np.cumprod, 1.0),
-):
-    lowers(_own)(partial(_neutralised, _plain, _neutral))
+lowers(np.nansum)(partial(_neutralised, np.sum, 0.0))
+lowers(np.nanprod)(partial(_neutralised, np.prod, 1.0))
+lowers(np.nancumsum)(partial(_neutralised, np.cumsum, 0.0))
+lowers(np.nancumprod)(partial(_neutralised, np.cumprod, 1.0))
 
 
 def _extreme(
@@ -70,13 +67,10 @@ def _extreme(
     return found
 
 
-for _own, _plain, _neutral in (
-    (np.nanmin, np.min, math.inf),
-    (np.nanmax, np.max, -math.inf),
-    (np.nanargmin, np.argmin, math.inf),
-    (np.nanargmax, np.argmax, -math.inf),
-):
-    lowers(_own)(partial(_extreme, _plain, _neutral))
+lowers(np.nanmin)(partial(_extreme, np.min, math.inf))
+lowers(np.nanmax)(partial(_extreme, np.max, -math.inf))
+lowers(np.nanargmin)(partial(_extreme, np.argmin, math.inf))
+lowers(np.nanargmax)(partial(_extreme, np.argmax, -math.inf))
 
 
 def _nan_unless(value: Scalar, count: Number) -> Scalar:

@@ -20,7 +20,14 @@ from loopwright.frontend.python.arrays import (
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.faults import SourceTypeError, SourceValueError
 from loopwright.frontend.python.library.complex_numbers import by_parts, python_complex
-from loopwright.frontend.python.library.registry import YES, ZERO, bound, dtype_of, lowers, numpy_call
+from loopwright.frontend.python.library.registry import (
+    YES,
+    ZERO,
+    bound,
+    dtype_of,
+    lowers,
+    numpy_call,
+)
 from loopwright.frontend.python.library.results import delivered
 from loopwright.frontend.python.python_errors import check_whole_part, checked_function
 from loopwright.frontend.python.scalars import (

@@ -1,6 +1,6 @@
 """Arrays that are made larger: by borders, and by copies of themselves."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -10,7 +10,7 @@ from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.library.creation import at_least, shape_of
 from loopwright.frontend.python.library.registry import ZERO, array_of, lowers
 from loopwright.frontend.python.nests import cell_at
-from loopwright.frontend.python.scalars import call, convert, operate, ufunc
+from loopwright.frontend.python.scalars import call, operate, ufunc
 from loopwright.frontend.python.values import (
     NONE,
     Scalar,
@@ -27,16 +27,15 @@ from loopwright.frontend.python.values import (
 from loopwright.ir.affine import Affine, Condition, affine
 from loopwright.ir.errors import SourceError, Unfit
 from loopwright.ir.expr import Expr, Index
-from loopwright.ir.types import DType
 
 _CONSTANT = Static("constant")
 # Which element a border shows at the distance `d`, from 1 on, before a vector of length `n`. The
 # other border is its mirror image.
 _BORDERS: dict[object, Callable[[Affine, Affine], Affine]] = {
-    "edge": lambda d, n: affine(0),
-    "symmetric": lambda d, n: d - 1,
-    "reflect": lambda d, n: d,
-    "wrap": lambda d, n: n - d,
+    "edge": lambda n, d: affine(0),
+    "symmetric": lambda n, d: d - 1,
+    "reflect": lambda n, d: d,
+    "wrap": lambda n, d: n - d,
 }
 
 
@@ -72,16 +71,12 @@ def _pad(
                 value = as_tensor(b, as_number(constants[k][side]), whole.dtype)
                 fill(b, border, Tensor(border.shape, value.element))
                 continue
-            shown = partial(_BORDERS[name], n=length)
+            shown = partial(_BORDERS[name], length)
             fits = (shown(width) >= 0) & (shown(width) < length)
-            _require(b, fits | (width <= 0))
+            b.require(fits | (width <= 0), Unfit, "a border in {} is wider than the array")
             source = length - 1 - shown(axis(k) + 1) if side else shown(width - axis(k))
             fill(b, border, layers(width, before + source))
     return whole.like(tensor)
-
-
-def _require(b: Builder, fits: Condition) -> None:
-    b.require(fits, Unfit, "a border in {} is wider than the array")
 
 
 def _pairs(b: Builder, given: Value, rank: int) -> list[tuple[Value, ...]]:
@@ -123,5 +118,7 @@ def _tile(b: Builder, A: Value, reps: Value) -> Value:
 def _kron(b: Builder, left: Value, right: Value, /) -> Value:
     given = array_of(b, left), array_of(b, right)
     first, second = (at_least(each, max(t.ndim for t in given)) for each in given)
-    product = ufunc("mul", Scalar(first.element), Scalar(second.at(axes(2 * first.ndim)[first.ndim :])))
+    product = ufunc(
+        "mul", Scalar(first.element), Scalar(second.at(axes(2 * first.ndim)[first.ndim :]))
+    )
     return _in_blocks(b, first.shape, second.shape, as_tensor(b, product).element)

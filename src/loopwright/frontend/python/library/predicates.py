@@ -9,7 +9,16 @@ import numpy as np
 from loopwright.frontend.python.arrays import as_tensor, elementwise
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.library.registry import NO, flag_of, lowers, numpy_call
-from loopwright.frontend.python.scalars import call, convert, each, literal, operate, real_number, truth, ufunc
+from loopwright.frontend.python.scalars import (
+    call,
+    convert,
+    each,
+    literal,
+    operate,
+    real_number,
+    truth,
+    ufunc,
+)
 from loopwright.frontend.python.values import (
     Either,
     Masked,
@@ -26,7 +35,7 @@ from loopwright.frontend.python.values import (
 )
 from loopwright.ir.affine import all_of
 from loopwright.ir.errors import SourceError
-from loopwright.ir.expr import Const, Holds, logical_and, logical_or
+from loopwright.ir.expr import Holds, logical_and, logical_or
 from loopwright.ir.types import bool_, c128, f64, i64
 
 _RELATIVE, _ABSOLUTE, _MATH_RELATIVE, _NOTHING = map(literal, (1e-5, 1e-8, 1e-9, 0.0))

@@ -1,9 +1,5 @@
 """Cholesky factors, and small linear systems by elimination with LAPACK's partial pivoting."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
-
 import numpy as np
 
 from loopwright.frontend.python.arrays import as_tensor, broadcast_to, equate, fill, materialise
@@ -25,10 +21,10 @@ from loopwright.frontend.python.values import (
     axis,
     integer,
 )
-from loopwright.ir.affine import Affine, affine, var
+from loopwright.ir.affine import Affine, affine
 from loopwright.ir.complex import PARTS, part_of
 from loopwright.ir.errors import SourceError, Unfit
-from loopwright.ir.expr import Access, Const, Expr, Holds, Index, logical_not, lookup_name
+from loopwright.ir.expr import Const, Expr, Holds, Index, logical_not
 from loopwright.ir.types import c64, c128, f32, f64, i64
 
 # Larger systems are left to LAPACK, whose blocks these loops are no match for.

@@ -5,7 +5,6 @@ plain `lw.jit` a sort is left to it.
 """
 
 import math
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -25,10 +24,9 @@ from loopwright.frontend.python.library.registry import (
     numpy_call,
 )
 from loopwright.frontend.python.nests import capacity, packed
-from loopwright.frontend.python.scalars import call, convert, literal, recast, select
+from loopwright.frontend.python.scalars import call, convert, literal, select
 from loopwright.frontend.python.values import (
     NONE,
-    Masked,
     Static,
     Tensor,
     Value,
@@ -38,7 +36,7 @@ from loopwright.frontend.python.values import (
     axis,
 )
 from loopwright.ir.errors import SourceError, Unfit
-from loopwright.ir.expr import Const, Expr, Holds, Index, logical_and, logical_not
+from loopwright.ir.expr import Const, Expr, Holds, Index, logical_and
 from loopwright.ir.types import f32, f64
 
 # NumPy's own selection is faster for more.
@@ -72,7 +70,9 @@ def _median(
         (keys,) = packed(b, [row], present, "keys")
         is_defined: Expr = Holds(keys.shape[0] > 0)
         if not skips_nans and tensor.dtype.is_float:
-            is_defined = logical_and(is_defined, as_tensor(b, numpy_call(b, np.all, present)).element)
+            is_defined = logical_and(
+                is_defined, as_tensor(b, numpy_call(b, np.all, present)).element
+            )
         b.assign(result.at(at), Const(math.nan, dtype))
         with b.only_if(is_defined):
             pair = as_tuple(b.inlined(sorts.middle_pair, keys))

@@ -23,7 +23,9 @@ def _exchange(keys: Any, order: Any, i: Any, j: Any) -> None:
 
 def _is_before(keys: Any, order: Any, i: Any, j: Any, stable: bool) -> Any:
     if stable:
-        return _precedes(keys[i], keys[j]) or (not _precedes(keys[j], keys[i]) and order[i] < order[j])
+        return _precedes(keys[i], keys[j]) or (
+            not _precedes(keys[j], keys[i]) and order[i] < order[j]
+        )
     return _precedes(keys[i], keys[j])
 
 
