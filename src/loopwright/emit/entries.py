@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from loopwright.emit.context import Context
 from loopwright.emit.expressions import Expressions
 from loopwright.emit.overflow import brief_limit, size_limit
-from loopwright.emit.signature import FormalParameter
+from loopwright.emit.signature import FormalParameter, demanded_extents
 from loopwright.emit.text import braced, called
 from loopwright.ir.affine import Condition, all_of, maximum, var
 from loopwright.ir.expr import Access, Holds, Index, walk
@@ -63,14 +63,7 @@ def admit_entry(name: str, parameters: Sequence[FormalParameter], context: Conte
 
 
 def _slot(number: int, parameter: FormalParameter) -> str:
-    member = (
-        "address"
-        if parameter.passed == "address"
-        else "real"
-        if parameter.dtype.is_float
-        else "integer"
-    )
-    return f"{_SLOTS}[{number}].lw_{member}"
+    return f"{_SLOTS}[{number}].lw_{parameter.slot}"
 
 
 def _within(size: str, limit: int) -> Condition:
@@ -79,13 +72,14 @@ def _within(size: str, limit: int) -> Condition:
 
 def _admissible(program: Program) -> Condition | None:
     """The precondition, and that each argument has its declared shape. None if no size tells."""
+    shaped = [each for each in program.arrays if each.role == "argument" and each.length is None]
+    if any(None in each.shape for each in shaped):
+        return None
     measures = {size.value: var(size.name) for size in program.sizes}
     parts = [program.precondition]
-    for array in program.arrays:
-        if array.role != "argument" or array.length is not None:
-            continue
-        for dimension, length in enumerate(array.shape):
-            if length is None or (actual := measures.get(Extent(array.name, dimension))) is None:
+    for array, dimension, length in demanded_extents(program):
+        if array in shaped:
+            if (actual := measures.get(Extent(array.name, dimension))) is None:
                 return None
-            parts += [actual.equals(maximum(length, 0))] * (actual != length)
+            parts.append(actual.equals(maximum(length, 0)))
     return all_of(parts)

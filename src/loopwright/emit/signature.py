@@ -1,8 +1,9 @@
 """The parameters of a kernel's C function."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
+from loopwright.ir.affine import Affine, var
 from loopwright.ir.program import Array, Extent, Program
 from loopwright.ir.types import DType, i64
 
@@ -18,6 +19,32 @@ class FormalParameter:
     name: str
     dtype: DType
     passed: Literal["value", "address"]
+
+    @property
+    def slot(self) -> Literal["address", "real", "integer"]:
+        """What its slot holds, in a call from Python."""
+        if self.passed == "address":
+            return "address"
+        return "real" if self.dtype.is_float else "integer"
+
+
+class DemandedExtent(NamedTuple):
+    """The length that one dimension of an argument must have."""
+
+    array: Array
+    dimension: int
+    length: Affine
+
+
+def demanded_extents(program: Program) -> list[DemandedExtent]:
+    """All but those that hold by definition, since a size is that very extent."""
+    measured = {(size.value, var(size.name)) for size in program.sizes}
+    return [
+        DemandedExtent(array, dimension, length)
+        for array in program.arrays
+        for dimension, length in enumerate(array.shape if array.role == "argument" else ())
+        if length is not None and (Extent(array.name, dimension), length) not in measured
+    ]
 
 
 def parameters(program: Program, strides: Strided = ()) -> list[FormalParameter]:

@@ -4,11 +4,12 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from loopwright.emit import overflow
+from loopwright.emit.signature import DemandedExtent, demanded_extents
 from loopwright.ir.affine import FALSE, Affine, Condition, any_of, conjuncts, var
 from loopwright.ir.code import Code
 from loopwright.ir.control import controls, finite, open_ends
@@ -24,14 +25,6 @@ from loopwright.runtime.arguments import passed_rank, subject
 
 Shapes: TypeAlias = Mapping[str, tuple[int, ...]]
 Sizes: TypeAlias = Mapping[str, int]
-
-
-class _Demand(NamedTuple):
-    """The length that one dimension of an argument must have."""
-
-    array: Array
-    dimension: int
-    length: Affine
 
 
 class Contract:
@@ -53,7 +46,7 @@ class Contract:
         overruns = _overruns(program) if from_c else {}
         self._overruns = {name: predicate(condition) for name, condition in overruns.items()}
         self._open_ended = [array for array in program.arrays if None in array.shape]
-        demanded = _demanded_extents(program)
+        demanded = demanded_extents(program)
         self._fixed_extents = [each for each in demanded if each.length.is_constant]
         self._computed_extents = [each for each in demanded if not each.length.is_constant]
         self.loops, self._limit = loops or (
@@ -116,7 +109,7 @@ class Contract:
             sizes[name] = int(evaluate(formula, sizes, read))
         return sizes
 
-    def _require_extents(self, demands: list[_Demand], shapes: Shapes, sizes: Sizes) -> None:
+    def _require_extents(self, demands: list[DemandedExtent], shapes: Shapes, sizes: Sizes) -> None:
         for array, dimension, length in demands:
             shape, wanted = shapes[array.name], max(length.evaluate(sizes), 0)
             # A flat buffer that stands for a matrix has no rows to measure.
@@ -147,16 +140,6 @@ class Contract:
             size.spelled: sizes[size.name] for size in self._source.sizes if size.name in sizes
         }
         return f" with {bindings(shown)}" if shown else ""
-
-
-def _demanded_extents(program: Program) -> list[_Demand]:
-    measured = {(size.value, var(size.name)) for size in program.sizes}
-    return [
-        _Demand(array, dimension, length)
-        for array in program.arrays
-        for dimension, length in enumerate(array.shape if array.role == "argument" else ())
-        if length is not None and (Extent(array.name, dimension), length) not in measured
-    ]
 
 
 def predicate(condition: Condition) -> Callable[[Sizes], bool]:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loopwright.emit.function import OUT_OF_MEMORY
-from loopwright.emit.signature import FormalParameter, parameters
+from loopwright.emit.signature import parameters
 from loopwright.ir.affine import FALSE, affine
 from loopwright.ir.errors import Unfit
 from loopwright.ir.printer import format_statement
@@ -39,6 +39,8 @@ from loopwright.runtime.results import Order, Viewer
 from loopwright.runtime.strides import ContiguousCopy, dense_copy, new_array, store_changes
 
 _REMEMBERED_SHAPES = 256
+# How calls.c is told to fill a slot.
+_FORMS = {"address": b"a", "real": b"f", "integer": b"i"}
 _UNPACKED = Packing()
 
 
@@ -306,7 +308,7 @@ class Compiled:
             sizes,
             Viewer(self._program, sizes),
             [*(sizes.get(parameter.name) for parameter in self._parameters), *strides.values()],
-            b"".join(map(_form, self._parameters)) + b"i" * len(strides),
+            b"".join(_FORMS[each.slot] for each in self._parameters) + b"i" * len(strides),
             kernel,
             placed,
             results,
@@ -354,11 +356,6 @@ class Compiled:
         if self._packing.shape is not None:
             return self._packing.shape(returned)
         return returned[0] if isinstance(self._program.returns, str) else tuple(returned)
-
-
-def _form(parameter: FormalParameter) -> bytes:
-    """How calls.c fills its slot."""
-    return b"a" if parameter.passed == "address" else b"f" if parameter.dtype.is_float else b"i"
 
 
 def _failure(program: Program, compiled: Program, status: int) -> Exception:

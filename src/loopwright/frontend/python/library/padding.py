@@ -24,7 +24,7 @@ from loopwright.frontend.python.values import (
     axis,
     integer,
 )
-from loopwright.ir.affine import Affine, Condition, affine
+from loopwright.ir.affine import Affine, affine
 from loopwright.ir.errors import SourceError, Unfit
 from loopwright.ir.expr import Expr, Index
 
