@@ -21,6 +21,7 @@ import loopwright as lw
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 RUN = ["README.md", "docs/tutorial.md", "docs/api.md", "docs/numba.md", "docs/floating-point.md"]
+RUN += ["docs/fallback.md"]
 BLOCK = re.compile(r"(?ms)^```(\w*)\n(.*?)^```")
 
 

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple, TextIO, TypeAlias, overload
 from loopwright.auto.optimize import optimize
 from loopwright.explain.versions import call_report
 from loopwright.fallback import report
-from loopwright.fallback.mixture import Mixtures, follows
+from loopwright.fallback.idling import IdleCalls
+from loopwright.fallback.mixture import Mixtures, follows, only_offers
 from loopwright.frontend.kernel import Kernel
 from loopwright.frontend.python.kernel import plain_function
 from loopwright.frontend.python.numba.objects import for_numba
@@ -32,8 +33,9 @@ from loopwright.stored import key_of
 
 _REMEMBERED_FUNCTIONS = 64
 _GATHERS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
-# To find that a call is refused again takes microseconds. After so many, most are not looked at.
-_PATIENCE, _MOST_SKIPS = 8, 1024
+# To find that a call is refused again takes microseconds. After so many, most are not looked at,
+# if they last less than so many seconds.
+_PATIENCE, _MOST_SKIPS, _BRIEF = 8, 1024, 1e-3
 
 
 class JitOptions(NamedTuple):
@@ -53,15 +55,23 @@ class Jitted(Wrapper):
         self._specialisations, self._mixtures = _compilations(options)
         self._under_numba: Any = None
         self._binder: tuple[CodeType, Any] | None = None
-        self._driver: tuple[CodeType, FunctionType] | None = None
+        # What CPython runs, and the function's code that it was made for.
+        self._driver: tuple[CodeType | None, FunctionType] = None, function
         # Calls in a row that machine code could not make, and how many more are not offered to it.
         self._misses = self._skips = 0
-        self._has_warned = False
+        self._has_warned, self._idle = False, IdleCalls()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if self._skips > 0:
             self._skips -= 1
-            return self._in_cpython()(*args, **kwargs)
+            # What `_in_cpython` tests, without the time of a call.
+            plain, (known, driver) = self._function, self._driver
+            if (
+                known is plain.__code__
+                and driver.__defaults__ is plain.__defaults__
+                and driver.__kwdefaults__ is plain.__kwdefaults__
+            ):
+                return driver(*args, **kwargs)
         function, specialisations = self._function, self._specialisations
         code = function.__code__
         is_plain = not (kwargs or code.co_kwonlyargcount or code.co_flags & _GATHERS)
@@ -83,12 +93,17 @@ class Jitted(Wrapper):
             )
             self._has_warned = True
         self._misses += 1
-        self._skips = min(max(self._misses - _PATIENCE, 0) * 8, _MOST_SKIPS) if blockers else 0
-        return self._in_cpython()(*args, **kwargs)
+        is_brief = bool(blockers) and self._idle.latest_seconds < _BRIEF
+        self._skips = min(max(self._misses - _PATIENCE, 0) * 8, _MOST_SKIPS) * is_brief
+        driver = self._in_cpython()
+        self._mixtures.wake()
+        if not only_offers(driver, self._semantics):
+            return driver(*args, **kwargs)
+        return self._idle.run(self._mixtures.crossed, driver, function, args, kwargs)
 
     def _in_cpython(self) -> FunctionType:
         function, known = self._function, self._driver
-        if known is None or known[0] is not function.__code__ or not follows(known[1], function):
+        if known[0] is not function.__code__ or not follows(known[1], function):
             is_mixed = self._options.fallback or self._semantics.numba_types
             mixture = self._mixtures.of(function) if is_mixed else None
             driver = mixture.bound(function, self) if mixture else function
@@ -126,7 +141,7 @@ class Jitted(Wrapper):
 
     def recompile(self) -> None:
         self._specialisations, self._mixtures = _compilations(self._options)
-        self._driver, self._misses, self._skips = None, 0, 0
+        self._driver, self._misses, self._skips = (None, self._function), 0, 0
 
     def parallel_diagnostics(self, signature: object = None, level: int = 1) -> None:
         latest = self._specialisations.latest()

@@ -1,8 +1,11 @@
 """What is not worth a crossing stays in CPython. The clock is the test's own."""
 
+import sys
+
 import numpy as np
 import pytest
 
+import loopwright as lw
 from loopwright.fallback import crossing, pacing
 
 
@@ -19,6 +22,33 @@ def test_a_tiny_nest_is_not_compiled_until_it_is_large(trial, paced):
     tried = trial(f)(np.ones(999), 3)
     assert all(not each.specialisations._translations for each in tried.crossings)
     assert tried(np.ones(999), 999).compiled[4] > 3
+
+
+def test_a_while_that_was_short_many_times_is_watched_again_in_the_next_call(trial, paced):
+    def f(starts):
+        counts = []
+        for x in starts:
+            count = 0
+            while x > 0:
+                x, count = x - 1, count + 1
+            counts.append(count)
+        return counts
+
+    tried = trial(f)([2] * 500)
+    assert not tried.compiled
+    assert tried([10_000]).compiled == {4: 1}
+
+
+def test_calls_in_which_nothing_crosses_go_to_the_function_as_it_was_written(paced):
+    def f(a, n):
+        for k in range(n):
+            a[k] += 1
+        return sys._getframe().f_code
+
+    jitted, a = lw.jit(f), np.zeros(999)
+    with pytest.warns(lw.FallbackWarning):
+        assert [jitted(a, 2) is f.__code__ for _ in range(3)] == [False, False, True]
+    assert not any(jitted(a, 999) is f.__code__ for _ in range(3))
 
 
 def test_types_that_keep_changing_are_compiled_only_so_often(trial, monkeypatch):

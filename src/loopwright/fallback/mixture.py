@@ -5,6 +5,7 @@ import __future__
 
 import ast
 import functools
+import inspect
 import operator
 import warnings
 from collections.abc import Callable, Iterator
@@ -48,6 +49,15 @@ class Mixtures:
 
     def __iter__(self) -> Iterator[Mixture]:
         return iter([*self._known.values()])
+
+    def crossed(self) -> int:
+        return sum(each.crossed for mixture in self for each in mixture.crossings)
+
+    def wake(self) -> None:
+        """What was short in earlier calls may be long in this one."""
+        for mixture in self:
+            for crossing in mixture.crossings:
+                crossing.wake()
 
     def of(self, function: FunctionType) -> Mixture:
         if (found := self._known.get(id(function.__code__))) is None:
@@ -144,6 +154,13 @@ class Mixture:
         driver.__kwdefaults__, driver.__qualname__ = function.__kwdefaults__, function.__qualname__
         own[DRIVER].cell_contents = driver
         return driver
+
+
+def only_offers(driver: FunctionType, semantics: Semantics) -> bool:
+    """Whether the function as it was written would do as well, if no nest crossed during a call."""
+    code = driver.__code__
+    is_lazy = code.co_flags & inspect.CO_GENERATOR
+    return not (semantics.numba_types or is_lazy or ITSELF in code.co_freevars)
 
 
 def follows(driver: FunctionType, function: FunctionType) -> bool:

@@ -3,6 +3,7 @@
 A run that is plainly long always crosses. For the others, CPython is timed now and then too.
 """
 
+import functools
 import itertools
 import math
 import time
@@ -19,10 +20,16 @@ _WASTE = 0.02
 _FREE_DECLINES = 2
 # While CPython is timed in a `while`, it gets so many more iterations.
 _HEAD_START = 256
+_WATCHED = 64
 
 
 def every(period: int) -> Iterator[bool]:
-    return itertools.cycle([*[False] * (period - 1), True])
+    return itertools.cycle(_round(period))
+
+
+@functools.cache
+def _round(period: int) -> tuple[bool, ...]:
+    return (*[False] * (period - 1), True)
 
 
 class Pacer:
@@ -47,6 +54,13 @@ class Pacer:
         # The time that declined runs have taken in CPython.
         self.declined_seconds = 0.0
         self.has_lost = False
+        self.wake()
+
+    def wake(self) -> None:
+        """Counting the iterations of a `while` slows a short one down. So that is only done at
+        the ticks, which become rare once many runs in a row have not crossed."""
+        if self._is_resumable:
+            self.ticks = itertools.chain(itertools.repeat(True, _WATCHED), every(_WATCHED))
 
     def allows(self, size: int) -> bool:
         if self.is_timed:
@@ -63,6 +77,7 @@ class Pacer:
 
     def succeeded(self, seconds: float, *, is_doubtful: bool) -> None:
         self._declines = 0
+        self.wake()
         if not is_doubtful:
             self._crossings.clear()
         elif self._trust > 0:

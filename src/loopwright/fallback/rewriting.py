@@ -10,7 +10,6 @@ The loops inside are treated alike, so a nest that is declined offers its parts.
 """
 
 import ast
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy, deepcopy
 from itertools import groupby
@@ -46,7 +45,7 @@ _UNKNOWN_SIZE = 2**40
 # The user may have other things under Python's names.
 _TOOLS: dict[str, object] = {
     "_lw_next": next,
-    "_lw_size": operator.length_hint,
+    "_lw_len": len,
     "_lw_rounds": range(2**62),
     "_lw_unbound": UNBOUND,
     "_lw_NameError": NameError,
@@ -178,15 +177,19 @@ class Rewriter:
         own = copy(loop)
         own.iter = placed(ast.Name(items, ast.Load()), loop.iter)
         spent = [] if self._is_range(cut.iter) else [items, *sorted(stored_names(*hoisted))]
+        test = f"{size} >= {site.name}.floor" + f" or _lw_next({site.name}.ticks)" * is_opaque
+        attempt, outcome = site.attempt(size), site.outcome("OWN", may_jump=_jumps_out(loop))
+        # The quickest way past needs a second copy, which would double at each level of a nest.
+        if _is_innermost(loop):
+            choice = f"if {test}:\n{indent(attempt + outcome, ' ')}else: OWN\n"
+        else:
+            choice = f"if {test}:\n{indent(attempt, ' ')}else: {site.out} = None\n{outcome}"
+        length = _UNKNOWN_SIZE if measured is None else f"_lw_len({ast.unparse(measured)})"
         text = (
             f"{items} = {ast.unparse(cut.iter)}\n"
-            f"try: {size} = _lw_size({ast.unparse(measured or ast.Constant(0))}, {_UNKNOWN_SIZE})\n"
+            f"try: {size} = {length}\n"
             f"except _lw_Exception: {size} = {_UNKNOWN_SIZE}\n"
-            f"if {size} >= {site.name}.floor{f' or _lw_next({site.name}.ticks)' * is_opaque}:\n"
-            f"{indent(site.attempt(size), ' ')}"
-            f"else: {site.out} = None\n"
-            f"{site.outcome('OWN', may_jump=_jumps_out(loop))}"
-            f"{''.join(f'{name} = None; ' for name in spent)}"
+            f"{choice}{''.join(f'{name} = None; ' for name in spent)}"
         )
         return [*hoisted, *site.parsed(text, loop, OWN=[self._within(own)])]
 
@@ -236,8 +239,11 @@ class Rewriter:
             f"{site.timed(rounds, may_jump=True)}"
             f"if {site.out} is not None:\n{indent(site.unpacking(), ' ')}"
         )
+        if _is_innermost(loop):
+            text = f"if _lw_next({site.name}.ticks):\n{indent(text, ' ')}else: PLAIN\n"
         leave = ast.If(self._with_helpers(loop.test), [ast.Pass()], [ast.Break()])
-        return site.parsed(text, loop, TEST=[placed(leave, loop)], OWN=self._block(loop.body))
+        test, plain = [placed(leave, loop)], [self._within(loop)]
+        return site.parsed(text, loop, TEST=test, OWN=self._block(loop.body), PLAIN=plain)
 
     # Calls
 
@@ -302,19 +308,19 @@ class _Site:
         lines += [f"if {out} == {k}: REST{k}" for k, rest in enumerate(self._rests) if rest]
         return "".join(f"{line}\n" for line in lines)
 
-    def parsed(self, text: str, original: ast.stmt, **blocks: list[ast.stmt]) -> list[ast.stmt]:
+    def parsed(self, text: str, original: ast.stmt, **blocks: Sequence[ast.stmt]) -> list[ast.stmt]:
         """A name that stands alone as a statement gives way to one of the `blocks`."""
         tree = _relocated(ast.parse(text), original)
         rests = {f"REST{k}": rest for k, rest in enumerate(self._rests)}
-        return _Splicer(blocks | rests).visit(tree).body  # type: ignore[no-any-return]
+        return _Splicer({**blocks, **rests}).visit(tree).body  # type: ignore[no-any-return]
 
 
 class _Splicer(ast.NodeTransformer):
-    def __init__(self, blocks: dict[str, list[ast.stmt]]) -> None:
+    def __init__(self, blocks: dict[str, Sequence[ast.stmt]]) -> None:
         self._blocks = blocks
 
     def visit_Expr(self, node: ast.Expr) -> ast.stmt | list[ast.stmt]:
-        return self._blocks[node.value.id] if isinstance(node.value, ast.Name) else node
+        return [*self._blocks[node.value.id]] if isinstance(node.value, ast.Name) else node
 
 
 class _Callees(ast.NodeTransformer):
@@ -384,6 +390,10 @@ def _sized(items: ast.expr) -> ast.expr | None:
 
 
 _BY_NAME = "enumerate", "zip", "reversed"
+
+
+def _is_innermost(loop: ast.For | ast.While) -> bool:
+    return not any(isinstance(n, ast.For | ast.While) for n in own_nodes(*loop.body, *loop.orelse))
 
 
 def _jumps_out(loop: ast.For) -> bool:
