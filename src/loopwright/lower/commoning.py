@@ -42,10 +42,17 @@ def _is_plain(statement: Statement) -> bool:
 
 
 def _is_table(array: str, body: list[Statement]) -> bool:
-    """Whether several of its rows are stored, and all its cells lie at fixed distances."""
+    """Whether one of its rows feeds another, and all its cells lie at fixed distances."""
+    stores = [each for each in body if each.target.array == array]
+    rows = {each.target.indices[:-1] for each in stores}
+    feeds = any(
+        each.access.array == array and each.access.indices[:-1] in rows - {s.target.indices[:-1]}
+        for s in stores
+        for each in s.references
+    )
     uses = [each for s in body for each in s.references if each.access.array == array]
     first = uses[0].access.indices
-    return len({each.access.indices[:-1] for each in uses if each.writes}) > 1 and all(
+    return feeds and all(
         each.exact
         and each.when == TRUE
         and all((a - b).is_constant for a, b in zip(each.access.indices, first, strict=True))
