@@ -15,12 +15,11 @@ class Callers:
             for at in directives
             if starts_team(scanner.text(at)) and not is_standalone(scanner.text(at))
         ]
-        # Work is shared there, or a barrier waits, among threads that a caller has started.
-        self._orphans = [
+        # Work is shared there, or a barrier waits.
+        self._meetings = [
             at
             for at in directives
             if (construct := Construct.of(scanner.text(at))).waits or "for" in construct
-            if not self._is_in_construct(at)
         ]
         self._calls: dict[str, list[tuple[Declaration, int]]] = defaultdict(list)
         for each in scanner.functions if directives else ():
@@ -28,13 +27,14 @@ class Callers:
                 self._calls[scanner.text(at)].append((each, at))
         self._known: dict[Declaration, bool] = {}
 
+    def needs_team(self, span: range) -> bool:
+        """Whether it has work-sharing for a team that starts outside it."""
+        own = [each for each in self._teams if each.start in span]
+        return any(at in span and not any(at in each for each in own) for at in self._meetings)
+
     def is_in_team(self, function: Declaration, at: int) -> bool:
         if function not in self._known:
             self._known[function], calls = False, self._calls[function.name]
-            self._known[function] = any(
-                each in (function.body or ()) for each in self._orphans
-            ) or (bool(calls) and all(self.is_in_team(*each) for each in calls))
-        return self._known[function] or self._is_in_construct(at)
-
-    def _is_in_construct(self, at: int) -> bool:
-        return any(at in each for each in self._teams)
+            is_only_called_so = bool(calls) and all(self.is_in_team(*each) for each in calls)
+            self._known[function] = is_only_called_so or self.needs_team(function.body or range(0))
+        return self._known[function] or any(at in each for each in self._teams)

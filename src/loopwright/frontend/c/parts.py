@@ -180,7 +180,9 @@ class Finder:
             search.found.parts.append(best)
 
     def _part(self, search: _Search, span: range) -> Region | None:
-        if not self.is_worth_reading(span):
+        # It can be no region then. A shared loop alone is still read, for its races.
+        is_alone = self._scanner.text(span.start).startswith(f"{OPENMP}for")
+        if (self._callers.needs_team(span) and not is_alone) or not self.is_worth_reading(span):
             return None
         try:
             read = self._read(parts_at(self._unit, self._scanner, search.function, span))

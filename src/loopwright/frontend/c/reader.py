@@ -166,7 +166,8 @@ class _RegionReader:
         footprints = Footprints(model, program, self._lifetimes)
         footprint, surveyed, obstacle = Footprint(), Footprint(), None
         try:
-            footprint, surveyed = footprints.footprints(shared, code.variables.values())
+            if not self._work.obstacles:
+                footprint, surveyed = footprints.footprints(shared, code.variables.values())
         except Obstacle as reason:
             obstacle = f"{reason}, so overlap cannot be tested; `restrict` would rule it out"
         for each in operands.values():
