@@ -18,7 +18,7 @@ from loopwright.auto.builtin import planned
 from loopwright.auto.cycles import TEAM, Mask, Samples, cycles, value
 from loopwright.auto.limits import LimitSearch, taken_by
 from loopwright.auto.rules import LIGHT_RULES
-from loopwright.auto.users_threads import does_no_better
+from loopwright.auto.users_threads import does_no_better, keeps_order
 from loopwright.frontend.c.kernel import CKernel, region_of
 from loopwright.ir.affine import Affine, var
 from loopwright.ir.choice import Amount, Comparison
@@ -146,7 +146,7 @@ class _Study:
         if isinstance(kernel, CKernel) and region_of(kernel).teams:
             source = source / target.cores + TEAM / 2
         ours = [_by_point(each.work + each.overhead)[self._kept] for each in found]
-        if full.log:
+        if full.log and not keeps_order(full):
             promised = np.minimum.reduce([source, *ours[:-1]]) / _TRUSTED_GAIN
             ours[-1] = ours[-1] * np.minimum(promised / ours[-1], 1) ** self._largeness()
         return [source + _CALL, *(cost + guards + _CALL for cost in ours)]
