@@ -3,6 +3,7 @@
 from loopwright.auto.nest import Nest
 from loopwright.ir.expr import Access, Call, Expr, operands, walk
 from loopwright.ir.intrinsics import INTRINSICS
+from loopwright.ir.intrinsics.powers import constant
 from loopwright.ir.statement import Statement
 
 _SLOW = {"whole_pow": 7, "div": 13, "sqrt": 18, "half_pow": 21}
@@ -10,12 +11,18 @@ _SLOW |= dict.fromkeys(("numpy.div", "python.div", "c.div"), 35)
 _LIBRARY_CALL = 50
 
 
+def _calls_libm(call: Call) -> bool:
+    """Compilers make a product of `pow(x, 2)`."""
+    is_square = call.op == "pow" and constant(call.args[1]) == 2
+    return bool(call.args) and INTRINSICS[call.op].calls_libm(call.args[0].dtype) and not is_square
+
+
 def _is_library(call: Call) -> bool:
-    return bool(call.args) and INTRINSICS[call.op].is_scalar_call(call.args[0].dtype)
+    return _calls_libm(call) and INTRINSICS[call.op].is_scalar_call(call.args[0].dtype)
 
 
 def latency(call: Call) -> int:
-    if call.args and INTRINSICS[call.op].calls_libm(call.args[0].dtype):
+    if _calls_libm(call):
         return _LIBRARY_CALL
     return _SLOW.get(call.op, 3 if call.dtype.is_inexact else 1)
 

@@ -21,7 +21,7 @@ def cheap_power(expr: Expr) -> Expr:
     """`expr` without a call of `pow`, if it is a power that needs none."""
     if not (isinstance(expr, Call) and expr.op in ("pow", "float_power") and expr.dtype.is_float):
         return expr
-    base, dtype, exponent = expr.args[0], expr.dtype, _constant(expr.args[1])
+    base, dtype, exponent = expr.args[0], expr.dtype, constant(expr.args[1])
     if exponent is None or not abs(exponent) <= _LARGEST_EXPONENT or 2 * exponent % 1:
         return expr
     count, half = divmod(abs(exponent), 1)
@@ -36,15 +36,15 @@ def cheap_power(expr: Expr) -> Expr:
     return Call("half_pow" if half else "whole_pow", (base, Const(count, dtype)), dtype)
 
 
-def _constant(expr: Expr) -> Any:
+def constant(expr: Expr) -> Any:
     """The value of a literal such as `-3.0 / 2`, or None."""
     match expr:
         case Const(value, dtype):
             return dtype(value)
         case Cast(inner, dtype) if dtype.is_float and not inner.dtype.is_complex:
-            return None if (value := _constant(inner)) is None else dtype(value)
+            return None if (value := constant(inner)) is None else dtype(value)
         case Call("neg" | "add" | "sub" | "mul" | "div" as op, args):
-            values = [_constant(each) for each in args]
+            values = [constant(each) for each in args]
             return None if any(each is None for each in values) else INTRINSICS[op](*values)
     return None
 
