@@ -33,7 +33,7 @@ def build(command: Command, listing: Listing, scratch: Path) -> Built:
     # Many files have loops but none worth these imports.
     from loopwright.dropin.planning import plans
 
-    improved = [each for plan in plans(survey) for each in plan.improved]
+    improved = [each for plan in plans(survey).values() for each in plan.improved]
     if not improved:
         raise Untouched("no loop gains")
     assembly = _assembly(command, survey, improved, scratch)
@@ -43,7 +43,7 @@ def build(command: Command, listing: Listing, scratch: Path) -> Built:
         made = scratch / "new.o"
         output_of([*survey.compiler, "-fno-lto", "-c", str(source), "-o", str(made)], "assemble it")
         content = made.read_bytes()
-    for region, _ in improved:
+    for region, *_ in improved:
         log(f"{survey.place(region.program.place)}: optimised, in `{region.program.name}`")
     called = re.findall(r"(?m)^\s+(?:callq?|jmp|bl?)\s+(?:_ZGV\w+?_)?([a-z]\w*)", assembly)
     return Built(content, frozenset(filter(is_pure, called)))
@@ -55,9 +55,9 @@ def _assembly(
     from loopwright.emit.region import rewrite
 
     settings, regions = survey.settings, []
-    for region, schedule in improved:
+    for region, program, _ in improved:
         baked = replace(region.baked, checks=(threads.IS_LINKED, *region.baked.checks))
-        regions.append((replace(region, baked=baked), schedule._program, ""))
+        regions.append((replace(region, baked=baked), program, ""))
     rows = rewrite(regions, settings.fp).decode(errors="surrogateescape").split("\n")
     is_threaded = settings.may_add_threads and any(
         threads.TEAM.search(row) and not TAG.search(row) for row in rows

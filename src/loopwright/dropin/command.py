@@ -90,6 +90,12 @@ class Command(NamedTuple):
         """`-S` or `-c`, or None if it links."""
         return next((each for each in ("-S", "-c") if each in self.words(Role.MODE)), None)
 
+    @property
+    def makes_whole_program(self) -> bool:
+        """Whether it links a program of one file."""
+        is_library = not {"-shared", "-r"}.isdisjoint(self.words(Role.LINKER))
+        return not (self.stops_at or is_library) and len(self.words(Role.INPUT)) == 1
+
     def output(self, source: Argument) -> str:
         """Where a command that does not link puts what it makes of a source."""
         for each in reversed(self.arguments):

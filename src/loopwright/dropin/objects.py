@@ -14,10 +14,11 @@ from loopwright.runtime.lookup import recalled
 
 # The budget is in counted work, so that builds repeat. This is only for what that does not foresee.
 _MOST_CPU_SECONDS = 120
+_POLL_SECONDS = 0.05
 
 
-def improved(command: Command, listing: Listing) -> Built:
-    """It raises `Untouched` if no loop gains."""
+def improved(command: Command, listing: Listing, is_futile: Callable[[], object]) -> Built:
+    """It raises `Untouched` if no loop gains, or as soon as the work `is_futile`."""
 
     def make(scratch: str) -> Built:
         from pathlib import Path
@@ -26,8 +27,9 @@ def improved(command: Command, listing: Listing) -> Built:
 
         return build(command, listing, Path(scratch))
 
-    setting = command.stops_at == "-S", cores(), effort(), os.environ.get("LOOPWRIGHT_VERSIONS")
-    return _cached(_key(command, listing, setting), make)
+    use = command.stops_at == "-S", command.makes_whole_program
+    setting = use, cores(), effort(), os.environ.get("LOOPWRIGHT_VERSIONS")
+    return _cached(_key(command, listing, setting), make, is_futile)
 
 
 def plain(command: Command, source: str, listing: Listing) -> bytes:
@@ -40,7 +42,7 @@ def plain(command: Command, source: str, listing: Listing) -> bytes:
         with open(made, "rb") as file:
             return Built(file.read())
 
-    return _cached(_key(command, listing, "plain"), make).content
+    return _cached(_key(command, listing, "plain"), make, lambda: False).content
 
 
 def _key(command: Command, listing: Listing, setting: object) -> str:
@@ -53,14 +55,14 @@ def _key(command: Command, listing: Listing, setting: object) -> str:
     return ascii(("cc", compiler, command.words(Role.CODE), folder, text, setting))
 
 
-def _cached(key: str, make: Callable[[str], Built]) -> Built:
-    outcome: Built | Untouched = pickle.loads(recalled(key) or _made_apart(key, make))
+def _cached(key: str, make: Callable[[str], Built], is_futile: Callable[[], object]) -> Built:
+    outcome: Built | Untouched = pickle.loads(recalled(key) or _made_apart(key, make, is_futile))
     if isinstance(outcome, Untouched):
         raise outcome
     return outcome
 
 
-def _made_apart(key: str, make: Callable[[str], Built]) -> bytes:
+def _made_apart(key: str, make: Callable[[str], Built], is_futile: Callable[[], object]) -> bytes:
     """Pickled. Not even a crash of isl may fail the build."""
     import multiprocessing
     import tempfile
@@ -73,7 +75,8 @@ def _made_apart(key: str, make: Callable[[str], Built]) -> bytes:
         )
         worker.start()
         try:
-            worker.join()
+            while worker.is_alive() and not is_futile():
+                worker.join(_POLL_SECONDS)
         finally:
             worker.terminate()
             worker.join()
@@ -85,6 +88,7 @@ def _made_apart(key: str, make: Callable[[str], Built]) -> bytes:
 def _outcome(key: str, make: Callable[[str], Built], scratch: str) -> bytes:
     import contextlib
     import gc
+    import resource
     import signal
     import traceback
 
@@ -96,8 +100,10 @@ def _outcome(key: str, make: Callable[[str], Built], scratch: str) -> bytes:
     # NumPy would start a thread for each core, in each of a build's jobs.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     gc.set_threshold(50_000)
-    signal.signal(signal.SIGPROF, give_up)
-    signal.setitimer(signal.ITIMER_PROF, seconds := _MOST_CPU_SECONDS * effort())
+    seconds, most = _MOST_CPU_SECONDS * effort(), resource.getrlimit(resource.RLIMIT_CPU)[1]
+    signal.signal(signal.SIGXCPU, give_up)
+    if most == resource.RLIM_INFINITY:
+        resource.setrlimit(resource.RLIMIT_CPU, (seconds, most))
     try:
         content = pickle.dumps(make(scratch))
     except Untouched as reason:

@@ -6,70 +6,73 @@ however busy the machine is. It grows with the source, as the compiler's own tim
 
 import traceback
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 from loopwright.auto.builtin import planned
 from loopwright.auto.optimize import optimize
 from loopwright.auto.rules import LIGHT_RULES
 from loopwright.auto.versioning import with_versions
+from loopwright.dropin.parallel import in_order
 from loopwright.dropin.settings import EFFORT, Settings, cores, effort
 from loopwright.dropin.survey import Function, Survey
 from loopwright.dropin.tools import log
 from loopwright.emit.region import stays_as_written
+from loopwright.frontend.c.declarations import Declaration
 from loopwright.frontend.c.kernel import CKernel
 from loopwright.frontend.c.parts import Finder
 from loopwright.ir.errors import Blocker, Place
 from loopwright.ir.process import deep
+from loopwright.ir.program import Program
 from loopwright.ir.region import Region
 from loopwright.ir.target import Target
 from loopwright.ir.tree import Loop, loops
-from loopwright.poly.budget import allowance, spent
+from loopwright.poly.budget import allowance, job, spent
 from loopwright.schedule.schedule import Schedule
 
 # A function with this promise has a nest of three loops, or as much work. Those that have and those
 # that have not are paid for apart: so much for any source, and so much for each of its tokens.
 _DEEP = 1e6
-_BUDGETS = {True: (8_000_000, 800), False: (1_500_000, 400)}
+_BUDGETS = {True: (8_000_000, 1200), False: (1_500_000, 400)}
 # What isl does not count: reading a span and each of its tokens, and compiling a region.
 _READING, _READING_A_TOKEN, _COMPILING = 50_000, 200, 200_000
 _NO_LIMIT = 2**60
+_SPENT = f"the file's budget is spent, which {EFFORT}=2 would double"
 
 
 class Improved(NamedTuple):
     region: Region
-    schedule: Schedule
-
-    @property
-    def notes(self) -> list[str]:
-        """What was done to each nest, or what stopped it."""
-        return [each for each in self.schedule.notes if each.startswith("line ")]
+    program: Program
+    # What was done to each nest, or what stopped it.
+    notes: list[str]
 
     @property
     def loops(self) -> Iterator[Loop]:
-        return (loop for each in self.schedule._program.variants for _, loop in loops(each.body))
+        return (loop for each in self.program.variants for _, loop in loops(each.body))
 
 
 @dataclass
 class FunctionPlan:
-    function: Function
     improved: list[Improved] = field(default_factory=list)
     # What stops more, at places in the user's files.
     left: list[Blocker] = field(default_factory=list)
+    work: int = 0
 
 
-@deep
-def plans(survey: Survey) -> list[FunctionPlan]:
-    """One for each function that has loops, in their order."""
-    found = [FunctionPlan(each) for each in survey.functions]
+def plans(survey: Survey) -> dict[Function, FunctionPlan]:
+    """For each function that has loops, in their order."""
+    found = {each: FunctionPlan() for each in survey.functions}
+    ranked = sorted((each for each in found if each.promise), key=lambda each: -each.promise)
     chooser = _Chooser(survey)
-    # In an allowance, the optimiser does not start its count again.
-    with allowance(_NO_LIMIT):
-        for is_deep, (least, for_a_token) in _BUDGETS.items():
-            chooser.grant(effort() * (least + for_a_token * survey.tokens))
-            for plan in sorted(found, key=lambda each: -each.function.promise):
-                if plan.function.promise and (plan.function.promise >= _DEEP) == is_deep:
-                    chooser.fill(plan)
+    for is_deep, (least, for_a_token) in _BUDGETS.items():
+        left = effort() * (least + for_a_token * survey.tokens)
+        chosen = [each for each in ranked if (each.promise >= _DEEP) == is_deep]
+        with closing(in_order(partial(chooser.plan, most=left), chosen)) as made:
+            for each in chosen:
+                found[each] = next(made) if left > 0 else FunctionPlan(left=[Blocker(None, _SPENT)])
+                left -= found[each].work
     return found
 
 
@@ -77,50 +80,53 @@ class _Chooser(Finder):
     def __init__(self, survey: Survey) -> None:
         super().__init__(survey.unit, survey.scanner, is_asked=False)
         self._survey, self._target = survey, _target(survey)
-        self._plan: FunctionPlan
-        # The count of isl's at which no more is begun.
-        self._end = 0.0
+        self._function: Declaration
+        self._plan, self._most = FunctionPlan(), 0
 
-    def grant(self, work: float) -> None:
-        self._end = spent() + work
-
-    def fill(self, plan: FunctionPlan) -> None:
-        self._plan, function = plan, plan.function
-        try:
-            found = self.search(function.declaration)
-            for error in found.left:
-                self._leave(error.place or Place(""), error.message)
-            for region in sorted(found.parts, key=lambda each: -_depth(each)):
-                self._improve(region)
-        except Exception as error:
-            # It costs only this function.
-            log(f"{function.place}: internal error\n{traceback.format_exc()}")
-            plan.left.append(Blocker(function.place, f"internal error: {error!r}"))
+    @deep
+    def plan(self, function: Function, most: int) -> FunctionPlan:
+        """Nothing more is begun after the `most` work. Earlier plans make no difference to it."""
+        self._function, self._plan, self._most = function.declaration, FunctionPlan(), most
+        # In an allowance, the optimiser does not start its count again.
+        with job(), allowance(_NO_LIMIT):
+            try:
+                found = self.search(function.declaration)
+                for error in found.left:
+                    self._leave(error.place or Place(""), error.message)
+                for region in sorted(found.parts, key=lambda each: -_depth(each)):
+                    self._improve(region)
+            except Exception as error:
+                # It costs only this function.
+                log(f"{function.place}: internal error\n{traceback.format_exc()}")
+                self._plan.left.append(Blocker(None, f"internal error: {error!r}"))
+            self._plan.work += spent()
+        return self._plan
 
     def may_hold_gain(self, statement: range) -> bool:
-        promise = self._survey.sketcher.promise(statement, self._plan.function.declaration)
+        promise = self._survey.sketcher.promise(statement, self._function)
         return promise > 0 and self._can_pay(self._unit.place(self._unit.tokens, statement.start))
 
     def is_worth_reading(self, span: range) -> bool:
         sketcher = self._survey.sketcher
-        if sketcher.barrier(span, self._plan.function.declaration):
+        if sketcher.barrier(span, self._function):
             return False
-        self._end -= _READING + _READING_A_TOKEN * sketcher.of(span).tokens
+        self._plan.work += _READING + _READING_A_TOKEN * sketcher.of(span).tokens
         return True
 
     def _improve(self, region: Region) -> None:
         if not self._can_pay(place := region.program.place):
             return
-        improved = Improved(region, _scheduled(region, self._survey.settings, self._target))
-        if _gains(improved):
-            self._end -= _COMPILING
+        schedule = _scheduled(region, self._survey.settings, self._target)
+        notes = [each for each in schedule.notes if each.startswith("line ")]
+        if schedule.log and _gains(improved := Improved(region, schedule._program, notes)):
+            self._plan.work += _COMPILING
             self._plan.improved.append(improved)
         else:
-            self._leave(place, "no schedule is expected to be faster", *improved.notes)
+            self._leave(place, "no schedule is expected to be faster", *notes)
 
     def _can_pay(self, place: Place) -> bool:
-        if not (can := spent() < self._end):
-            self._leave(place, f"the file's budget is spent, which {EFFORT}=2 would double")
+        if not (can := self._plan.work + spent() < self._most):
+            self._leave(place, _SPENT)
         return can
 
     def _leave(self, place: Place, *reasons: str) -> None:
@@ -137,11 +143,9 @@ def _scheduled(region: Region, settings: Settings, target: Target) -> Schedule:
 
 def _gains(improved: Improved) -> bool:
     """All else that may be done to a single loop, the compiler does as well."""
-    region, schedule = improved
-    if stays_as_written(region, schedule._program):
-        return False
     is_concurrent = any(each.threads or each.vector for each in improved.loops)
-    return is_concurrent or (bool(schedule.log) and _depth(region) > 1)
+    is_changed = not stays_as_written(improved.region, improved.program)
+    return is_changed and (is_concurrent or _depth(improved.region) > 1)
 
 
 def _depth(region: Region) -> int:

@@ -12,9 +12,10 @@ from loopwright.dropin.database import Entry
 from loopwright.dropin.listing import Listing
 from loopwright.dropin.planning import FunctionPlan, Improved, plans
 from loopwright.dropin.settings import Settings, require_plain_flags
-from loopwright.dropin.survey import Survey
+from loopwright.dropin.survey import Function, Survey
 from loopwright.dropin.tools import ToolFailed, Untouched
 from loopwright.explain.versions import guards, when_each_runs
+from loopwright.frontend.c.declarations import Declaration
 from loopwright.frontend.files import C_SUFFIXES
 from loopwright.ir.compiler import compiler_command
 from loopwright.ir.errors import Blocker, Place, SourceError
@@ -111,7 +112,7 @@ def scan(entry: Entry, fp: FpMode | None, *, is_alone: bool) -> ScannedFile:
         settings = settings._replace(fp=fp or settings.fp)
         with tempfile.TemporaryDirectory(prefix="loopwright-") as scratch:
             survey = Survey(entry.command, listing, settings, Path(scratch))
-            functions = [_function(survey, each) for each in plans(survey)]
+            functions = [_function(survey, *each) for each in plans(survey).items()]
     except Untouched as reason:
         if is_alone and isinstance(reason, ToolFailed):
             raise SourceError(str(reason), Place(name)) from None
@@ -119,15 +120,15 @@ def scan(entry: Entry, fp: FpMode | None, *, is_alone: bool) -> ScannedFile:
     return ScannedFile(name, settings.fp, None, functions)
 
 
-def _function(survey: Survey, plan: FunctionPlan) -> ScannedFunction:
-    place = plan.function.place
+def _function(survey: Survey, function: Function, plan: FunctionPlan) -> ScannedFunction:
+    place = function.place
     blockers = [
         ScannedBlocker(_shown(at.file), at.line, each.reason)
-        for each in dict.fromkeys([*plan.left, *_objections(survey, plan)])
+        for each in dict.fromkeys([*plan.left, *_objections(survey, function.declaration, plan)])
         for at in [each.place or place]
     ]
     return ScannedFunction(
-        plan.function.declaration.name,
+        function.declaration.name,
         _shown(place.file),
         place.line,
         sorted((_region(survey, each) for each in plan.improved), key=lambda each: each.line),
@@ -136,8 +137,8 @@ def _function(survey: Survey, plan: FunctionPlan) -> ScannedFunction:
 
 
 def _region(survey: Survey, improved: Improved) -> ScannedRegion:
-    region, schedule = improved
-    notes = [*improved.notes, *when_each_runs(schedule._program), *guards(region)]
+    region, program, done = improved
+    notes = [*done, *when_each_runs(program), *guards(region)]
     return ScannedRegion(
         survey.place(region.program.place).line,
         any(each.threads for each in improved.loops),
@@ -146,11 +147,11 @@ def _region(survey: Survey, improved: Improved) -> ScannedRegion:
     )
 
 
-def _objections(survey: Survey, plan: FunctionPlan) -> Iterator[Blocker]:
+def _objections(survey: Survey, function: Declaration, plan: FunctionPlan) -> Iterator[Blocker]:
     """Why the loops that are in no region were not read. A nest gives each reason once."""
-    function, tokens, source = plan.function.declaration, survey.unit.tokens, survey.unit.source
+    tokens, source = survey.unit.tokens, survey.unit.source
     taken = [
-        range(source.line_of(r.start), source.line_of(r.stop - 1) + 1) for r, _ in plan.improved
+        range(source.line_of(r.start), source.line_of(r.stop - 1) + 1) for r, *_ in plan.improved
     ]
     told: dict[str, range] = {}
     for loop in survey.sketcher.loops(function.body or range(0)):

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import Counter
 from typing import NamedTuple
 
 from loopwright.frontend.c.declarations import Declaration, Scanner
@@ -15,7 +14,7 @@ from loopwright.ir.frozen import cached_property
 _TRIPS, _LIBM = 100, 20
 # Fewer operations than this pay for no threads or tiles.
 _LEAST_WORK = 50_000
-# A single loop with fewer in each iteration is taken only in a function that computes and no more.
+# A single loop with fewer in each iteration is taken only in a function that has nothing heavier.
 _LIGHT = 5
 # With those of the functions that it calls. A longer region is taken a nest at a time.
 _MOST_TOKENS = 2500
@@ -83,14 +82,26 @@ class Sketcher:
         if sketch.depth == 1 and sketch.work < _TRIPS:
             return "it only moves data"
         is_light = sketch.has_variable_bound and sketch.work < _LIGHT * _TRIPS
-        if sketch.depth == 1 and is_light and self.of(function.body or loop).unknown_call:
-            return "it does little beside the calls in its function"
+        whole = self.of(function.body or loop)
+        if sketch.depth == 1 and is_light and (whole.unknown_call or whole.depth > 1):
+            return "it does little beside the rest of its function"
         if sketch.depth == 1 and self._may_be_inlined(function):
             return "more code would keep the compiler from inlining its function"
         return None
 
-    def is_used(self, function: Declaration) -> bool:
-        return "static" not in function.storage or self._mentions[function.name] > 1
+    def reached(self, *, is_program: bool) -> set[str]:
+        """The functions that may run. Nothing but `main` is called from outside a whole program."""
+        scanner = self._scanner
+        bodies = {each.name: each.body for each in scanner.functions}
+        names = [each.name for each in scanner.functions if "static" not in each.storage]
+        names = ["main"] if is_program and "main" in bodies else names
+        tables = (each.initializer for each in scanner.file_scope.names.values())
+        pending, found = [*names, *(scanner.text(at) for each in tables for at in each)], set()
+        while pending:
+            if (name := pending.pop()) in bodies and name not in found:
+                found.add(name)
+                pending += map(scanner.text, bodies[name] or ())
+        return found
 
     def of(self, span: range) -> Sketch:
         if span not in self._sketches:
@@ -166,10 +177,6 @@ class Sketcher:
     def _may_be_inlined(self, function: Declaration) -> bool:
         is_inline = any("inline" in self._scanner.text(at) for at in function.specifiers)
         return is_inline or ("static" in function.storage and function.name in self._in_loops)
-
-    @cached_property
-    def _mentions(self) -> Counter[str]:
-        return Counter(token.text for token in self._scanner.tokens)
 
     @cached_property
     def _in_loops(self) -> set[str]:

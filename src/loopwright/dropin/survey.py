@@ -49,7 +49,8 @@ class Survey:
         self.unit = preprocess(str(path), (), (), self.compiler)
         self.scanner = Scanner(self.unit.tokens)
         self.sketcher = Sketcher(self.scanner)
-        own = [each for each in self.scanner.functions if self._is_own(each)]
+        reached = self.sketcher.reached(is_program=command.makes_whole_program)
+        own = [e for e in self.scanner.functions if e.name in reached and not self._is_systems(e)]
         # How many the compiler has to compile.
         self.tokens = sum(len(each.body or ()) for each in own)
         self.functions = [
@@ -58,9 +59,8 @@ class Survey:
             if each.body and self.sketcher.loops(each.body)
         ]
 
-    def _is_own(self, function: Declaration) -> bool:
-        origin = self._origin(self.unit.tokens[function.declarator.start].line)
-        return not origin.is_system and self.sketcher.is_used(function)
+    def _is_systems(self, function: Declaration) -> bool:
+        return self._origin(self.unit.tokens[function.declarator.start].line).is_system
 
     def _place_of(self, function: Declaration) -> Place:
         """That of its definition, and not of a prototype."""

@@ -15,7 +15,7 @@ from loopwright.dropin.command import Argument, Command, Role
 from loopwright.dropin.linking import runtime_flags
 from loopwright.dropin.listing import Listing
 from loopwright.dropin.settings import includes_files, require_plain_flags
-from loopwright.dropin.tools import Untouched, log, quietly
+from loopwright.dropin.tools import Built, Untouched, log, quietly
 
 # What a shell says of a command that it cannot find, or cannot run.
 _NOT_FOUND, _NOT_RUNNABLE = 127, 126
@@ -26,7 +26,7 @@ def cc(words: Sequence[str]) -> int:
     _restore_locale()
     # So that children and temporary files go too.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    command, listings, runtime = Command((words[0],), ()), dict[Argument, Listing](), list[str]()
+    command, runtime = Command((words[0],), ()), list[str]()
     with _never_failing(words[0]):
         command = Command.of(words)
         if not (command.stops_at or command.words(Role.OTHER)):
@@ -38,22 +38,28 @@ def cc(words: Sequence[str]) -> int:
     except OSError as error:
         print(f"loopwright cc: cannot run {words[0]}: {error.strerror}", file=sys.stderr)
         return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE
+    listings: dict[Argument, Listing] = {}
+    built: dict[Argument, Built] = {}
     try:
         for source in command.sources:
             with _never_failing(source.words[0]):
-                listings[source] = _listing(command, source)
+                listings[source] = listing = _listing(command, source)
+                if listing.has_loops():
+                    from loopwright.dropin.objects import improved
+
+                    built[source] = improved(command, listing, is_futile=compiler.poll)
         status = compiler.wait()
     finally:
         compiler.terminate()
     if status:
         return status if status > 0 else 128 - status
     if command.stops_at:
-        for source, listing in listings.items():
+        for source, each in built.items():
             with _never_failing(source.words[0]):
-                _replace(command, source, listing)
-    elif listings or runtime:
+                _replace(command, source, each)
+    elif built or runtime:
         with _never_failing(words[0]):
-            return _link_again(words, command, listings)
+            return _link_again(words, command, listings, built)
     return 0
 
 
@@ -84,19 +90,21 @@ def _links_silently(words: Sequence[str]) -> bool:
 
 def _listing(command: Command, source: Argument) -> Listing:
     require_plain_flags(command)
-    if not os.path.isfile(source.words[0]) or source.words[0].startswith(("/dev/", "/proc/")):
-        raise Untouched("it can be read only once")
+    if not _is_file(source.words[0]):
+        raise Untouched("it is no file that can be read twice")
+    output = command.output(source)
+    if output == "-" or (os.path.exists(output) and not _is_file(output)):
+        raise Untouched("its output is no file")
     return Listing.of(command, source.words[0])
 
 
-def _replace(command: Command, source: Argument, listing: Listing) -> None:
-    output = os.path.realpath(command.output(source))
-    is_file = os.path.isfile(output) and not command.output(source).startswith(("/dev/", "/proc/"))
-    if not (is_file and listing.has_loops()):
-        return
-    from loopwright.dropin.objects import improved
+def _is_file(path: str) -> bool:
+    """`/dev/stdin` may lead to one, but not for the programs that we start."""
+    return os.path.isfile(path) and not path.startswith(("/dev/std", "/dev/fd/", "/proc/"))
 
-    built = improved(command, listing)
+
+def _replace(command: Command, source: Argument, built: Built) -> None:
+    output = os.path.realpath(command.output(source))
     with open(output, "rb") as file:
         original = file.read()
     # Such a program may be linked without `-lm`. An object for `-flto` does not say what it calls.
@@ -113,20 +121,20 @@ def _replace(command: Command, source: Argument, listing: Listing) -> None:
             os.unlink(draft)
 
 
-def _link_again(words: Sequence[str], command: Command, listings: dict[Argument, Listing]) -> int:
+def _link_again(
+    words: Sequence[str],
+    command: Command,
+    listings: dict[Argument, Listing],
+    built: dict[Argument, Built],
+) -> int:
     """With our objects in place of its sources, and the runtime that they and its others need."""
-    contents: dict[Argument, bytes] = {}
-    if looping := {source: each for source, each in listings.items() if each.has_loops()}:
-        from loopwright.dropin.objects import improved
-    for source, listing in looping.items():
-        with _never_failing(source.words[0]):
-            contents[source] = improved(command, listing).content
-    if not (contents or runtime_flags(command)):
-        return 0
+    if not all(map(_is_file, command.words(Role.INPUT))):
+        raise Untouched("one of its inputs is no file that can be read twice")
     import tempfile
 
     from loopwright.dropin.objects import plain
 
+    contents = {source: each.content for source, each in built.items()}
     for source, listing in listings.items():
         if source not in contents and not includes_files(listing):
             contents[source] = plain(command, source.words[0], listing)
@@ -143,12 +151,9 @@ def _link_again(words: Sequence[str], command: Command, listings: dict[Argument,
                 again += ["-x", each.language, *each.words]
             elif each.role not in (Role.REPORT, Role.MODE):
                 again += each.words
-        # Standard input and pipes have been read.
-        inputs = command.words(Role.INPUT)
-        if all(os.path.isfile(each) and not each.startswith("/dev/") for each in inputs):
-            done = quietly([*again, *runtime_flags(command, paths.values())])
-            if done.returncode:
-                log(f"{words[0]}: linked without our code: {done.stderr.decode(errors='replace')}")
-                # A link that fails removes its output.
-                return quietly(words).returncode
-    return 0
+        done = quietly([*again, *runtime_flags(command, paths.values())])
+    if not done.returncode:
+        return 0
+    log(f"{words[0]}: linked without our code: {done.stderr.decode(errors='replace')}")
+    # A link that fails removes its output.
+    return quietly(words).returncode

@@ -1,0 +1,37 @@
+"""Planning a file's functions on the cores that its build leaves idle."""
+
+import multiprocessing
+import os
+import re
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from typing import TypeVar
+
+from loopwright.ir.cores import visible_cores
+
+_T = TypeVar("_T")
+_R = TypeVar("_R")
+
+_MOST_WORKERS = 4
+# Workers inherit these by the fork, so only numbers and results are pickled.
+_JOBS: list[Callable[[int], object]] = []
+
+
+def in_order(function: Callable[[_T], _R], items: Sequence[_T]) -> Generator[_R, None, None]:
+    """As `map`. Closing it drops the work that has not begun."""
+    is_shared = re.search(r"(^| )(-j(?!1\b)|--jobserver)", os.environ.get("MAKEFLAGS", ""))
+    workers = 1 if is_shared else min(visible_cores(), len(items), _MOST_WORKERS)
+    if workers < 2:
+        yield from map(function, items)
+        return
+    _JOBS.append(lambda number: function(items[number]))
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"))
+    try:
+        yield from pool.map(_run, range(len(items)))  # type: ignore[misc]
+    finally:
+        pool.shutdown(cancel_futures=True)
+        _JOBS.pop()
+
+
+def _run(number: int) -> object:
+    return _JOBS[-1](number)
