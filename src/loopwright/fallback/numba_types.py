@@ -49,6 +49,9 @@ class _Typer(ast.NodeTransformer):
     def entry(self) -> list[ast.stmt]:
         tree, signatures = self._source.tree, self._semantics.signatures
         given, made = parameter_names(tree), list[ast.stmt]()
+        for name in given:
+            argument = self._call(interpreted.with_fields, _name(name))
+            made.append(ast.Assign([_name(name, ast.Store)], argument))
         if signatures:
             convert = partial(
                 interpreted.signed_arguments, signatures, self._source.function.__name__

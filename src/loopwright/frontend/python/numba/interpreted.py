@@ -102,7 +102,8 @@ def _apply(op: str, plain: Any, checks: bool, inner: bool, in_place: bool, *oper
 
 
 def _converted(value: Any, dtype: DType) -> Any:
-    return value if getattr(value, "dtype", None) == dtype.numpy else dtype(value)
+    is_numpys = isinstance(value, np.ndarray | np.generic)
+    return value if is_numpys and value.dtype == dtype.numpy else dtype(value)
 
 
 def _computed(op: str, values: list[Any], dtypes: list[DType]) -> Any:
@@ -129,6 +130,12 @@ def converted(declared: DeclaredType, value: Any) -> Any:
     if isinstance(declared, tuple) and type(value) is tuple:
         return tuple(map(converted, declared, value))
     return declared(value) if isinstance(declared, DType) and type(value) in _DTYPES else value
+
+
+def with_fields(argument: Any) -> Any:
+    """Numba's records have their fields as attributes too."""
+    has_fields = type(argument) is np.ndarray and argument.dtype.names
+    return argument.view((np.record, argument.dtype)) if has_fields else argument
 
 
 def with_python_numbers(result: Any) -> Any:
