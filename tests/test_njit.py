@@ -295,3 +295,24 @@ def test_what_numbas_users_ask_of_a_function(capsys):
     assert "for p" in capsys.readouterr().out
     jitted.recompile()
     assert jitted.signatures == []
+
+
+def test_a_call_like_an_earlier_one_runs_no_python_but_the_test_of_what_it_captures():
+    @lw.njit
+    def f(a, scale=2, shift=0.5):
+        return a[0] * scale + shift
+
+    a, entered = np.ones(2, np.float32), []
+    assert f(a) == 2.5
+    unpickled = pickle.loads(pickle.dumps(a))
+    f.py_func.__defaults__ = 3, 0.25
+    sys.setprofile(lambda frame, event, _: event == "call" and entered.append(frame.f_code.co_name))
+    try:
+        results = f(unpickled), f(a, 4), f(a, 5, 1.0)
+    finally:
+        sys.setprofile(None)
+    assert results == (3.25, 4.25, 6) and entered == ["find"] * 3
+    assert f(a, shift=1.0) == 4
+    for wrong in (), (a, 1, 1.0, 1):
+        with pytest.raises(TypeError, match="argument"):
+            f(*wrong)

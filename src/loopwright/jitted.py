@@ -26,7 +26,8 @@ from loopwright.ir.process import NO_FORK
 from loopwright.ir.program import Program
 from loopwright.ir.types import FpMode
 from loopwright.runtime import cache
-from loopwright.runtime.bridge import DECLINED
+from loopwright.runtime.bridge import DECLINED, bridge
+from loopwright.runtime.entries import Entries
 from loopwright.schedule.schedule import Schedule
 from loopwright.specialisations import Forecast, Refused, Specialisations
 from loopwright.stored import key_of
@@ -48,6 +49,10 @@ class JitOptions(NamedTuple):
 class Jitted(Wrapper):
     """A function that compiles itself for the arguments that it is called with."""
 
+    # Each instance has its own. Once there is machine code, that is reached with no Python frame.
+    __slots__ = ("__call__",)
+    __call__: Callable[..., Any]
+
     def __init__(self, function: FunctionType, options: JitOptions) -> None:
         super().__init__(function)
         self._options, self._semantics = options, options.semantics
@@ -60,8 +65,16 @@ class Jitted(Wrapper):
         # Calls in a row that machine code could not make, and how many more are not offered to it.
         self._misses = self._skips = 0
         self._has_warned, self._idle = False, IdleCalls()
+        self._dispatch(())
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def _dispatch(self, entries: Entries) -> None:
+        self._entries, self.__call__ = entries, self._call
+        code = self._function.__code__
+        if entries and not (code.co_kwonlyargcount or code.co_flags & _GATHERS):
+            state = entries, self._function, code.co_argcount, self._call
+            self.__call__ = bridge().dispatcher(state)
+
+    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         if self._skips > 0:
             self._skips -= 1
             # What `_in_cpython` tests, without the time of a call.
@@ -84,6 +97,8 @@ class Jitted(Wrapper):
             if result is DECLINED:
                 result = specialisations.call(function, in_order)
             self._misses = 0
+            if specialisations.entries is not self._entries:
+                self._dispatch(specialisations.entries)
             return result
         except Unfit as reason:
             blockers = reason.blockers if isinstance(reason, Refused) else ()
@@ -142,6 +157,7 @@ class Jitted(Wrapper):
     def recompile(self) -> None:
         self._specialisations, self._mixtures = _compilations(self._options)
         self._driver, self._misses, self._skips = (None, self._function), 0, 0
+        self._dispatch(())
 
     def parallel_diagnostics(self, signature: object = None, level: int = 1) -> None:
         latest = self._specialisations.latest()

@@ -85,6 +85,8 @@ class Bridge(NamedTuple):
     library: ctypes.PyDLL
     run: Callable[[int, bytes, list[Any]], int]
     enter: Callable[[tuple[Any, ...], Any, tuple[Any, ...]], Any]
+    # Makes a `dispatch` of what that has as `self`.
+    dispatcher: Callable[[tuple[Any, ...]], Callable[..., Any]]
 
 
 @functools.cache
@@ -103,4 +105,5 @@ def bridge() -> Bridge:
     for name, value in (("python", _Python(*python)), ("signals", _Signals(*signals))):
         ctypes.pointer(type(value).in_dll(library, f"loopwright_{name}"))[0] = value
     builtin = ctypes.PYFUNCTYPE(py_object, c_int)(("loopwright_builtin", library))
-    return Bridge(library, builtin(0), builtin(1))
+    dispatcher = ctypes.PYFUNCTYPE(py_object, py_object)(("loopwright_dispatcher", library))
+    return Bridge(library, builtin(0), builtin(1), dispatcher)

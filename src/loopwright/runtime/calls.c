@@ -1,7 +1,8 @@
-/* The two ways from Python into a kernel, as built-in functions. signals.c stands before this.
+/* The ways from Python into a kernel, as built-in functions. signals.c stands before this.
  *
  * `run` takes arguments that Python has checked. `enter` checks them itself, against the entries
- * that earlier calls have left, and declines what is not plainly like one of those. */
+ * that earlier calls have left, and declines what is not plainly like one of those. `dispatch` is
+ * `enter` as the whole of a call of a jitted function, and gives Python what it declines. */
 
 #include <stddef.h>
 #include <stdint.h>
@@ -21,7 +22,10 @@ extern unsigned long long PyLong_AsUnsignedLongLongMask(Object);
 extern double PyFloat_AsDouble(Object);
 extern Object PyFloat_FromDouble(double), PyComplex_FromDoubles(double, double);
 extern Object PyBool_FromLong(long), PyLong_FromUnsignedLong(unsigned long);
-enum { METH_FASTCALL = 0x80 };
+extern Object PyFunction_GetDefaults(Object), PyObject_Call(Object, Object, Object);
+extern int PyObject_RichCompareBool(Object, Object, int);
+extern ptrdiff_t PyDict_Size(Object);
+enum { METH_VARARGS = 1, METH_KEYWORDS = 2, METH_FASTCALL = 0x80, Py_EQ = 2 };
 
 /* What follows the head of an ndarray: `PyArrayObject_fields`, which is part of NumPy's ABI. */
 typedef struct {
@@ -121,7 +125,9 @@ static Object run(Object self, const Object *args, ptrdiff_t count) {
 typedef struct { const char *first, *end; } Span;
 
 static int takes_array(const Argument *wanted, const Fields *array, Slot *slots, Span *span) {
-  if (array->dtype != wanted->dtype || array->rank != wanted->rank) return 0;
+  if (array->rank != wanted->rank) return 0;
+  /* An array from a pickle has a dtype object of its own. */
+  if (PyObject_RichCompareBool(array->dtype, wanted->dtype, Py_EQ) != 1) return PyErr_Clear(), 0;
   if ((array->flags & wanted->flags) != wanted->flags) return 0;
   intptr_t below = 0, above = wanted->width, is_empty = 0;
   for (int k = 0; k < array->rank; k++) {
@@ -239,6 +245,43 @@ static Object enter(Object self, const Object *args, ptrdiff_t count) {
   }
   Py_DecRef(values);
   return result == PYTHON.declined ? owned(result) : result;
+}
+
+/* `args` and then the function's defaults, if that makes `count` arguments. Else NULL. */
+static Object with_defaults(Object function, Object args, ptrdiff_t count) {
+  const ptrdiff_t given = PyTuple_Size(args);
+  if (given == count) return owned(args);
+  const Object defaults = PyFunction_GetDefaults(function);
+  const ptrdiff_t required = count - (defaults ? PyTuple_Size(defaults) : 0);
+  const Object all = required <= given && given < count ? PyTuple_New(count) : 0;
+  for (ptrdiff_t n = 0; all && n < count; n++)
+    PyTuple_SetItem(all, n, owned(n < given ? PyTuple_GetItem(args, n)
+                                            : PyTuple_GetItem(defaults, n - required)));
+  return all;
+}
+
+/* `self` is (entries, function, its number of parameters, what makes any other call). */
+static Object dispatch(Object self, Object args, Object named) {
+  const Object function = PyTuple_GetItem(self, 1);
+  const ptrdiff_t count = PyLong_AsLongLong(PyTuple_GetItem(self, 2));
+  const Object all = named && PyDict_Size(named) ? 0 : with_defaults(function, args, count);
+  if (all) {
+    const Object result = enter(0, (Object[]){PyTuple_GetItem(self, 0), function, all}, 3);
+    Py_DecRef(all);
+    if (result != PYTHON.declined) return result;
+    Py_DecRef(result);
+  }
+  return PyErr_Occurred() ? 0 : PyObject_Call(PyTuple_GetItem(self, 3), args, named);
+}
+
+VISIBLE Object loopwright_dispatcher(Object self) {
+  static struct {
+    const char *name;
+    Object (*function)(Object, Object, Object);
+    int flags;
+    const char *doc;
+  } method = {"dispatch", dispatch, METH_VARARGS | METH_KEYWORDS, 0};
+  return PyCFunction_NewEx(&method, self, 0);
 }
 
 VISIBLE Object loopwright_builtin(int which) {

@@ -11,7 +11,6 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from loopwright.frontend.python.arrays import settle
-from loopwright.frontend.python.code_builder import reordering
 from loopwright.frontend.python.expressions import ExpressionTranslator, written_by
 from loopwright.frontend.python.fragments import encoded
 from loopwright.frontend.python.frame import Frame, Unassigned
@@ -111,9 +110,8 @@ class Inliner:
                 else:
                     value = evaluator.value_or_none(result)
                 value = as_declared(b, value, declared.result) if declared else value
-            b.code += (
-                reordering(tuple(code), None) if semantics.reorders and b.fp != "fast" else code
-            )
+            with b.reordered(semantics.reorders):
+                b.code += code
         if written_by(code) & arrays_in(*expressions(tuple(arguments[n] for n in substituted))):
             b.findings.note("changes its arguments", frame.path)
         if any(isinstance(part, Function) for part in members(value)):

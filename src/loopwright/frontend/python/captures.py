@@ -6,6 +6,7 @@ identity. So one translation serves every object with the same attributes, and k
 
 import builtins
 import inspect
+import keyword
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from numbers import Number
@@ -31,6 +32,7 @@ Path: TypeAlias = Hashable
 Finder: TypeAlias = Callable[[FunctionType, Sequence[Any]], tuple[Any, ...] | None]
 
 _GLOBAL = "{0}.__globals__[{1}] if {1} in {0}.__globals__ else BUILTINS.get({1}, MISSING)"
+_BUILTIN = "{0}.__globals__[{1}] if {1} in {0}.__globals__ else BUILTINS[{1}]"
 _BY_VALUE = Number, np.generic, str, range, CodeType, NoneType, Semantics
 _BY_IDENTITY = ModuleType | type | np.dtype | DType | np.ufunc
 
@@ -117,9 +119,9 @@ class Captures:
         """Where an object that the translation holds was found."""
         return self._objects.get(id(value)) or self.constant(value)
 
-    def read(self, template: str, *operands: CapturedObject) -> CapturedObject:
+    def read(self, template: str, *operands: CapturedObject, brief: str = "") -> CapturedObject:
         """What an expression gives now. All but a number's value and an array's shape and cells
-        must be the same in later calls."""
+        must be the same in later calls. Those use the `brief` one, which may raise."""
         if all(each.path is None for each in operands):
             return self.constant(_reader(template)(*(each.value for each in operands)))
         parts: list[Any] = [each.path or (type(each.value), each.value) for each in operands]
@@ -127,7 +129,9 @@ class Captures:
         if path not in self._read:
             value = _reader(template)(*(each.value for each in operands))
             found = CapturedObject(value, path, f"v{len(self._read)}")
-            spelled = template.format(*(each.variable for each in operands))
+            spelled = (template if value is MISSING else brief or template).format(
+                *(each.variable for each in operands)
+            )
             self._lines.append(f"{found.variable} = {spelled}")
             self._read[path] = self._guarded(found)
         return self._read[path]
@@ -169,7 +173,8 @@ class Captures:
         self._lines.append(f"if not {test}: return None")
 
     def attribute(self, owner: CapturedObject, name: str) -> CapturedObject:
-        return self.read("getattr({}, {}, MISSING)", owner, self.constant(name))
+        brief = f"{{}}.{name}" if name.isidentifier() and not keyword.iskeyword(name) else ""
+        return self.read("getattr({}, {}, MISSING)", owner, self.constant(name), brief=brief)
 
     def item(self, sequence: CapturedObject, position: int) -> CapturedObject:
         return self.read("{}[{}]", sequence, self.constant(position))
@@ -184,7 +189,8 @@ class Captures:
             cell = self.constant(free.index(name))
             found = self.read("contents({}.__closure__[{}])", owner, cell)
         else:
-            found = self.read(_GLOBAL, owner, self.constant(name))
+            brief = "{0}.__globals__[{1}]" if name in function.__globals__ else _BUILTIN
+            found = self.read(_GLOBAL, owner, self.constant(name), brief=brief)
         if found.value is MISSING:
             raise SourceError(f"`{name}` is not defined")
         return found
@@ -208,7 +214,8 @@ class Captures:
 def compiled_finder(lines: Sequence[str], constants: dict[str, object]) -> Finder:
     """It keeps these as its `recipe`, from which another process can make it."""
     scope: dict[str, Any] = {**_HELPERS, **constants}
-    exec("\n    ".join(("def find(function, args):", *lines)), scope)
+    body = "\n  ".join(("def find(function, args):\n try:", *lines))
+    exec(f"{body}\n except (AttributeError, KeyError): return None", scope)
     scope["find"].recipe = lines, constants
     found: Finder = scope.pop("find")
     return found

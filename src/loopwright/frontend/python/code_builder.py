@@ -224,6 +224,14 @@ class CodeBuilder:
         finally:
             self._aside = outer
 
+    @contextmanager
+    def reordered(self, is_free: bool) -> Iterator[None]:
+        """Code whose sums may be reordered if it `is_free`, whatever `fp` says."""
+        start = len(self.code)
+        yield
+        if is_free and self.fp != "fast":
+            self.code[start:] = reordering(tuple(self.code[start:]), None)
+
     @property
     def horizon(self) -> int:
         """The moment after which all code that can still run was made."""

@@ -272,7 +272,8 @@ class ExpressionTranslator:
 
     def _binary(self, op: ast.AST, left: Value, right: Value) -> Value:
         if isinstance(op, ast.MatMult):
-            return library.matmul(self.b, left, right)
+            with self.b.reordered(self.numba is not None):
+                return library.matmul(self.b, left, right)
         if not isinstance(left, Tensor) and not isinstance(right, Tensor):
             match op, left, right:
                 case ast.Add(), tuple(), tuple():

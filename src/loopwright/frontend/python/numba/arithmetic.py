@@ -40,6 +40,8 @@ from loopwright.ir.intrinsics import for_callable
 from loopwright.ir.types import DType, c64, f32, f64, i64
 
 _Call = Callable[..., Value]
+_BY_BLAS = np.dot, np.vdot, np.linalg.norm
+_SHARED_OUT = np.sum, np.prod, np.mean, np.var, np.std
 
 
 class NumbaArithmetic:
@@ -82,6 +84,7 @@ class NumbaArithmetic:
     def function(self, callee: object, usual: Function) -> Function:
         """What stands for `callee`, given what does in CPython's types."""
         entry = for_callable(callee)
+        usual = self._in_any_order(callee, usual)
         if (own := _FUNCTIONS.get(id(callee))) is not None:
             return Function(partial(own, self, usual.call))
         if entry is None or entry.signature is not None:
@@ -89,8 +92,19 @@ class NumbaArithmetic:
         return Function(partial(self._intrinsic, callee, entry.name, entry.arity, usual.call))
 
     def method(self, name: str, usual: Function) -> Function:
-        own = _FUNCTIONS.get(id(getattr(np, name, None)))
+        own = _FUNCTIONS.get(id(callee := getattr(np, name, None)))
+        usual = self._in_any_order(callee, usual)
         return Function(partial(own, self, usual.call), usual.receiver) if own else usual
+
+    def _in_any_order(self, callee: object, usual: Function) -> Function:
+        """Numba leaves products to BLAS, and under `parallel=True` shares reductions out."""
+
+        def call(*args: Value, **named: Value) -> Value:
+            with self._b.reordered(True):
+                return usual.call(*args, **named)
+
+        free = (*_BY_BLAS, *_SHARED_OUT) if self._b.source.semantics.parallel else _BY_BLAS
+        return Function(call, usual.receiver) if any(callee is each for each in free) else usual
 
     def _intrinsic(
         self, callee: object, op: str, arity: int, usual: _Call, /, *args: Value, **named: Value
