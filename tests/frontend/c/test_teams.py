@@ -131,6 +131,14 @@ def test_a_race_is_shown_and_left_as_written(tmp_path, region, witness):
 
 
 @pytest.mark.parametrize(
+    "loop", [f"{ROW} c[j] += b[i][j];", "for (count = 0; count < n; count++) b[i][count] = 1;"]
+)
+def test_a_race_is_found_in_a_loop_among_unknown_calls(tmp_path, loop):
+    found = read_file(path_of(tmp_path, f'puts(""); @for@ {EACH} {loop}'))
+    assert not found.kernels and "threads race" in found.left[-1].message
+
+
+@pytest.mark.parametrize(
     "code",
     [
         f"@for@ {EACH} p[0] += i;",
@@ -157,7 +165,7 @@ KEPT = {
     f" @for schedule(static, 2)@ {EACH} {ROW} b[i][j] = me; }}",
     "tasks": f"@parallel@ @single@ {{ @task private(i)@ {EACH} c[i] = i; @taskwait@"
     f" {EACH} a[i] += c[i]; }}",
-    "default-none": "@parallel default(none) shared(a, b, n) private(j)@ { int me ="
+    "default-none": "@parallel default(none) shared(a, b, n, stderr) private(j)@ { int me ="
     f" omp_get_thread_num(); @for@ {EACH} {ROW} b[i][j] = me + a[j]; }}",
     "not-proved-parallel": f"@parallel for private(j)@ for (i = 0; i < 3; i++) {ROW}"
     " b[at[i]][j] += a[j];",

@@ -7,6 +7,7 @@ OpenMP whose meaning depends on the team: the directives stay, and the loops und
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import product
 
@@ -14,8 +15,9 @@ from loopwright.frontend.c.callers import Callers
 from loopwright.frontend.c.declarations import Declaration, Scanner
 from loopwright.frontend.c.expressions import StaysInPlace
 from loopwright.frontend.c.locate import Location, is_loop, locate, parts_at
-from loopwright.frontend.c.openmp import Construct, confines, is_standalone, takes_any_statement
+from loopwright.frontend.c.openmp import confines, is_standalone, takes_any_statement
 from loopwright.frontend.c.preprocess import TranslationUnit
+from loopwright.frontend.c.races import may_race
 from loopwright.frontend.c.reader import Candidate, read_region
 from loopwright.frontend.c.shares import Shares
 from loopwright.frontend.c.tokens import OPENMP, after
@@ -88,7 +90,7 @@ class Finder:
         all_of_it, found = locations[0], FoundRegions()
         search = _Search(found, all_of_it.function)
         try:
-            region, location, is_novel, openmp, _ = self._read(locations)
+            region, location, is_novel, openmp, *_ = self._read(locations)
         except StaysInPlace as error:
             found.refusal = error
             if splits:
@@ -165,9 +167,10 @@ class Finder:
         nests = [at for at in nests if self.may_hold_gain(statements[at])]
         while nests:
             first = statements[nests.pop(0)]
-            best = None if tried and len(statements) == 1 else self._part(search, first)
-            if best is None:
-                self._enter(search, first)
+            share, is_safe = self._share(search.function, first)
+            is_settled = is_safe or (tried and len(statements) == 1)
+            if (best := None if is_settled else self._part(search, first)) is None:
+                self._enter(search, first, share)
                 continue
             # It grows up to the next statement that it cannot hold.
             while nests:
@@ -181,8 +184,8 @@ class Finder:
 
     def _part(self, search: _Search, span: range) -> Region | None:
         # It can be no region then. A shared loop alone is still read, for its races.
-        is_alone = self._scanner.text(span.start).startswith(f"{OPENMP}for")
-        if (self._callers.needs_team(span) and not is_alone) or not self.is_worth_reading(span):
+        is_hopeless = self._callers.needs_team(span) and not self._is_shared_loop(span)
+        if is_hopeless or not self.is_worth_reading(span):
             return None
         try:
             read = self._read(parts_at(self._unit, self._scanner, search.function, span))
@@ -197,7 +200,7 @@ class Finder:
             search.found.leave([Blocker(read.location.place, obstacle)])
         return None
 
-    def _enter(self, search: _Search, statement: range) -> None:
+    def _enter(self, search: _Search, statement: range, share: Region | None) -> None:
         """Look for regions inside a statement that is none."""
         scanner, start = self._scanner, self._scanner.past_pragmas(statement.start)
         pragmas = range(statement.start, start)
@@ -210,24 +213,31 @@ class Finder:
             if takes_any_statement(scanner.text(at)):
                 self._split(search, range(at + 1, statement.stop))
                 return
-            is_nest = self._depth(statement) > 1 and self.is_worth_reading(statement)
-            if is_nest and (share := self._share(search.function, at)):
+            if share is not None:
                 search.found.parts.append(share)
                 search.found.left = [each for each in search.found.left if each.place != place]
                 return
         for inner in self._blocks(range(start, statement.stop)):
             self._split(search, inner)
 
-    def _share(self, function: Declaration, directive: int) -> Region | None:
-        """The iterations that one thread gets of the loop under a directive."""
-        if Construct.of(self._scanner.text(directive)).name != "for":
-            return None
+    def _is_shared_loop(self, statement: range) -> bool:
+        return self._scanner.text(statement.start).startswith(f"{OPENMP}for")
+
+    def _share(self, function: Declaration, statement: range) -> tuple[Region | None, bool]:
+        """The iterations that one thread gets of a shared nest, and whether they cannot race."""
+        is_shared = self._is_shared_loop(statement)
+        if not (is_shared and self._depth(statement) > 1 and self.is_worth_reading(statement)):
+            return None, False
         shares, finder = self._shares
-        if (span := shares.loop(directive)) is None:
-            return None
         same = next(each for each in shares.scanner.functions if each.name == function.name)
-        region = finder._part(_Search(FoundRegions(), same), span)
-        return region and shares.placed(directive, region)
+        with suppress(SourceError):
+            if span := shares.loop(statement.start):
+                read = finder._read(parts_at(shares.unit, shares.scanner, same, span))
+                if not read.region.obstacle and (
+                    own := shares.placed(statement.start, read.region)
+                ):
+                    return own, not may_race(own.program, read.common)
+        return None, False
 
     @cached_property
     def _shares(self) -> "tuple[Shares, Finder]":

@@ -22,7 +22,7 @@ from loopwright.poly.counterexamples import smallest_point, with_cell
 from loopwright.poly.flow import receives_value
 from loopwright.poly.order import Pairs, Placed, relation, relative_order
 from loopwright.poly.points import Point
-from loopwright.poly.sharing import sharing
+from loopwright.poly.sharing import carried_conflicts, sharing
 from loopwright.poly.usage import Usage, access_relation, cells
 
 
@@ -59,6 +59,17 @@ def left_over(program: Program, work: Teamwork) -> Iterator[Blocker]:
         for address, loop in loops(program.body) if name in program.array else ():
             if loop.place == place and receives_value(program, loop.body, len(address), name):
                 yield blocker
+
+
+def may_race(share: Program, common: frozenset[str]) -> bool:
+    """Whether `first_race` could find one in the loop of which this is a share."""
+    outermost = [address for address, _ in loops(share.body) if len(address) == 1]
+    with suppress(UnprovenSchedule):
+        conflicts = (
+            carried_conflicts(share, at, name, None) for at in outermost for name in common
+        )
+        return not common <= share.written or any(conflicts)
+    return True
 
 
 def first_race(program: Program, code: Code, work: Teamwork) -> DataRace | None:

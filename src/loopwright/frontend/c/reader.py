@@ -27,6 +27,7 @@ from loopwright.frontend.c.types import ArrayOf, Number, PointerTo
 from loopwright.frontend.c.variables import Storage
 from loopwright.frontend.cases import within_budget
 from loopwright.ir.affine import FALSE
+from loopwright.ir.code import arrays_written
 from loopwright.ir.errors import Blocker, SourceError, UnprovenSchedule
 from loopwright.ir.program import Extent, Program
 from loopwright.ir.region import Departure, Excerpt, Footprint, Operand, Presence, Region
@@ -42,6 +43,8 @@ class Candidate(NamedTuple):
     # Why the user's directives had better stay, with regions under them; and the first race.
     openmp: tuple[Blocker, ...] = ()
     race: DataRace | None = None
+    # The storages that it writes, and that a team which runs it has in common.
+    common: frozenset[str] = frozenset()
 
 
 def read_region(
@@ -137,7 +140,9 @@ class _RegionReader:
             region = replace(region, shared=tuple(shared_work(region.program, work)))
             reason = "it cannot be proved parallel, so it keeps your threads"
             blockers = [Blocker(each.place, reason) for each in region.shared if not each.is_proved]
-        return Candidate(region, self._location, self._is_novel, tuple(blockers), race)
+        written = (self._storages[name] for name in arrays_written(work.code))
+        common = frozenset(each.name for each in written if self._lifetimes.is_surely_shared(each))
+        return Candidate(region, self._location, self._is_novel, tuple(blockers), race, common)
 
     def _region(self) -> Region:
         location, model, unit, code = self._location, self._model, self._unit, self._code

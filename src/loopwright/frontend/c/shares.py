@@ -102,6 +102,9 @@ class Shares:
 def _rewrite(unit: TranslationUnit, scanner: Scanner, at: int, taken: set[str]) -> _Rewrite | None:
     """Only what the user has typed counts, since other flags may change what a macro says."""
     source, tokens, end = unit.source, unit.tokens, scanner.statement_end(at + 1)
+    inside = (Construct.of(t.text) for t in tokens[at + 1 : end] if t.text.startswith(OPENMP))
+    if any(each.name != "simd" for each in inside):
+        return None
     keyword, last = (unit.word(tokens, each) for each in (at + 1, end - 1))
     if not (keyword and last and keyword.text == "for" and last.text == scanner.text(end - 1)):
         return None
