@@ -7,7 +7,7 @@ from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.faults import SourceTypeError
 from loopwright.frontend.python.library.registry import YES
 from loopwright.frontend.python.stores import store_where
-from loopwright.frontend.python.values import NONE, Tensor, Value, describe
+from loopwright.frontend.python.values import NONE, Masked, Tensor, Value, describe
 from loopwright.ir.errors import SourceError
 from loopwright.ir.types import DType, bool_
 
@@ -17,6 +17,7 @@ def delivered(b: Builder, result: Value, out: Value, where: Value = YES) -> Valu
     out = out[0] if isinstance(out, tuple) and len(out) == 1 else out
     if out == NONE and where == YES:
         return result
+    out = as_tensor(b, out) if isinstance(out, Masked) else out
     if not isinstance(out, Tensor):
         raise SourceError(f"`out` must be an array, not {describe(out)}")
     check_in_place(b, as_tensor(b, result).dtype, out.dtype)
