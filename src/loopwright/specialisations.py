@@ -17,6 +17,7 @@ import numpy as np
 from loopwright.frontend.kernel import Kernel
 from loopwright.frontend.python.faults import SourceFault
 from loopwright.frontend.python.kinds import Kind, ScalarType, kind_of
+from loopwright.frontend.python.lists import MOST_ITEMS
 from loopwright.frontend.python.numba.options import CPYTHON, Semantics
 from loopwright.frontend.python.source import read
 from loopwright.frontend.python.translate import Refusal, Translation, surveyed, tailored, translate
@@ -517,7 +518,11 @@ def _kinds(
     kinds, unsupported, source = {}, [], read(function)
     for name, value in zip(function.__code__.co_varnames, args, strict=False):
         try:
-            kinds[name] = kind_of(value)
+            # A fragment may read a short list, as a function may one that it captures.
+            is_table = (
+                source.outputs is not None and type(value) is list and len(value) <= MOST_ITEMS
+            )
+            kinds[name] = Static(value) if is_table else kind_of(value)
         except SourceError as error:
             kinds[name] = Static(UNBOUND)
             declared = (n for n in ast.walk(source.tree.args) if getattr(n, "arg", "") == name)

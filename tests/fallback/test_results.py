@@ -112,6 +112,26 @@ def test_a_copy_never_stands_in_for_an_array_that_cpython_may_store_to(trial):
     trial(f)(REALS.reshape(-1, 2) * [1, -1])
 
 
+def _bump(counts):
+    counts[0] += 1
+
+
+def test_a_short_list_can_be_read_and_changes_to_it_are_cpythons(trial):
+    def f(a):
+        weights, counts = sorted([0.5, 0.25]), [0]
+        for i in range(len(a)):
+            a[i] *= weights[i % 2]
+        for _ in range(3):
+            counts[0] += 1
+        for _ in range(3):
+            _bump(counts)
+        for _ in range(3):
+            same = weights
+        return counts, same is weights
+
+    assert trial(f)(REALS).compiled == {2: 1}
+
+
 def test_an_error_is_cpythons_own_with_what_was_written_before_it(trial):
     def f(counts, at):
         for k in range(len(at)):

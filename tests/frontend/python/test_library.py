@@ -111,6 +111,9 @@ def test_ranges_of_floats(agrees):
     def f(stop, step):
         return np.arange(0.1, stop, step), np.mgrid[0.1:stop:step, 0:2], np.arange(1.5)
 
+    agrees(
+        lambda n: np.mgrid[-1 : 1 : n * 1j, 0 : 2 : complex(0, n + 2)], (1,), (4,), general=False
+    )
     agrees(f, (1.0, 0.1), (-1.0, -0.3), general=False)
 
 

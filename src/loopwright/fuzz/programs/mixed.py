@@ -14,7 +14,8 @@ from loopwright.fuzz.dice import Dice
 from loopwright.fuzz.programs.dialects import arrays_of
 from loopwright.fuzz.specimen import Specimen
 
-TRACE = "TRACE"
+TRACE, CAUGHT = "TRACE", "caught"
+_NOTE_ERROR = f"{TRACE}.append(('{CAUGHT}', str(error)))"
 _TOOLS = f"""\
 {TRACE}, COUNT = [], 0
 def seen(x):
@@ -59,7 +60,7 @@ def with_cpython(dice: Dice, specimen: Specimen) -> Specimen:
     head = _indented(["global COUNT", "COUNT = 0", f"{TRACE}.clear()"], first)
     body = lines[start:]
     if dice.chance(30):
-        handler = ["except (IndexError, NameError) as error:", f"    {TRACE}.append(str(error))"]
+        handler = ["except (IndexError, NameError) as error:", f"    {_NOTE_ERROR}"]
         handler += (f"    {line}" for line in ending)
         body = ["    try:", *(f"    {line}" for line in body), *_indented(handler, first)]
     return replace(specimen, source="\n".join([*lines[:start], *head, *body, _TOOLS]))
@@ -88,6 +89,12 @@ def _look(name: str) -> Lines:
     return [f"try: {TRACE}.append(seen({name}))", f"except NameError: {TRACE}.append(None)"]
 
 
+def _failing_nest(vector: str) -> Lines:
+    """It soon runs off the end, when it has already changed some cells."""
+    loop = [f"for at in range(1, len({vector})):", f"    {vector}[at * at] += {vector}[at - 1]"]
+    return ["try:", *(f"    {line}" for line in loop), f"except IndexError as error: {_NOTE_ERROR}"]
+
+
 def _other(dice: Dice, spot: _Spot, names: list[str], vectors: list[str]) -> Lines:
     """What goes before the statement."""
     name, loop = dice.pick(names), spot.loops[-1] if spot.loops else None
@@ -100,6 +107,7 @@ def _other(dice: Dice, spot: _Spot, names: list[str], vectors: list[str]) -> Lin
     if vectors:
         kinds.append([f"{dice.pick(vectors)}[:3].sort()"])
         kinds.append([f"np.random.default_rng(len({TRACE})).shuffle({dice.pick(vectors)}[:3])"])
+        kinds += [_failing_nest(dice.pick(vectors))] * 2
     if isinstance(loop, ast.For) and isinstance(loop.target, ast.Name):
         leave = dice.pick(("break", "return", "raise IndexError(f'{n}')"))
         test = f"if {loop.target.id} == {dice.between(1, 3)}:"

@@ -22,7 +22,7 @@ from loopwright.fuzz.dice import Dice
 from loopwright.fuzz.isolation import Cabin, allowance
 from loopwright.fuzz.pages import WatchedArrays, extra_store
 from loopwright.fuzz.programs.calls import Invocation, random_calls
-from loopwright.fuzz.programs.mixed import TRACE, is_mixed
+from loopwright.fuzz.programs.mixed import CAUGHT, TRACE, is_mixed
 from loopwright.fuzz.programs.numpy_calls import SAMPLES
 from loopwright.fuzz.specimen import Broken, Case
 from loopwright.ir.errors import FallbackWarning, SourceError
@@ -146,7 +146,7 @@ def _compare(call: Invocation, expected: _Effect, actual: _Effect) -> None:
 
     if expected.trace != actual.trace:
         raise broken("result", f"CPython's statements see {actual.trace}, not {expected.trace}")
-    if expected.error and expected.trace:
+    if expected.trace and (expected.error or CAUGHT in expected.trace):
         # Machine code may have stored more, and then taken that back.
         if flaw := difference(expected.outcome, actual.outcome, 0):
             raise broken("raises", flaw)

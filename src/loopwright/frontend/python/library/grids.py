@@ -8,7 +8,7 @@ from loopwright.frontend.python.faults import SourceValueError
 from loopwright.frontend.python.library.creation import arange, shape_of
 from loopwright.frontend.python.library.layout import flattened
 from loopwright.frontend.python.library.registry import NO, UNIT, ZERO, axis_of, flag_of, lowers
-from loopwright.frontend.python.scalars import convert, literal, operate, recast, select, ufunc
+from loopwright.frontend.python.scalars import convert, operate, recast, select, ufunc
 from loopwright.frontend.python.values import (
     NONE,
     Scalar,
@@ -21,10 +21,11 @@ from loopwright.frontend.python.values import (
     axes,
     axis,
     describe,
+    integer,
 )
-from loopwright.ir.affine import affine
+from loopwright.ir.affine import affine, maximum
 from loopwright.ir.errors import SourceError
-from loopwright.ir.expr import Const, Holds, Index
+from loopwright.ir.expr import Holds, Index
 from loopwright.ir.types import f64, i64
 
 _CARTESIAN = Static("xy")
@@ -55,14 +56,11 @@ def _line(b: Builder, part: Value, *, is_alone: bool) -> Tensor:
             return as_tensor(b, line, f64 if line.dtype.is_float else i64)
         offset = ufunc("mul", Scalar(recast(Index(axis(0)), f64)), as_number(step))
         return Tensor(line.shape, convert(ufunc("add", offset, start), f64))
-    if not isinstance(step.expr, Const):
-        raise SourceError(f"the complex step in {b.subject} must be a constant")
-    count = int(abs(step.expr.value))
-    gap = operate(
-        "div", operate("sub", as_number(part.stop), start), literal(max(count - 1.0, 1.0))
-    )
+    count = b.size(Scalar(convert(operate("abs", step), i64)), "the number of points")
+    gaps = Scalar(convert(integer(maximum(count - 1, 1)), f64), weak=True)
+    gap = operate("div", operate("sub", as_number(part.stop), start), gaps)
     offset = ufunc("mul", Scalar(Index(axis(0))), Scalar(b.remember(convert(gap, f64))))
-    return Tensor((affine(count),), convert(ufunc("add", offset, start), f64))
+    return Tensor((count,), convert(ufunc("add", offset, start), f64))
 
 
 def _spread(b: Builder, lines: list[Tensor], *, sparse: bool) -> list[Tensor]:
