@@ -296,6 +296,8 @@ class Region:
     presences: tuple[Presence, ...] = ()
     # Why new loops cannot be known to be right, so that the region must stay as it is.
     obstacle: str | None = None
+    # The race of a missing `private` in the original, which new loops do not have.
+    race: str | None = None
     # The variables and types that are in scope at its start, which ours must not hide.
     visible: frozenset[str] = frozenset()
     # Names like those of our helpers that the user's code has anywhere.

@@ -108,8 +108,8 @@ def test_what_a_team_could_change_is_told(tmp_path, region, reason):
             "@parallel for@ for (i = 1; i < n; i++) a[i] = a[i - 1];",
             "with n = 3: line 25 reads a[1] at i = 2, and line 25 writes a[1] at i = 1",
         ),
-        (f"@parallel for@ {EACH} {{ t = a[i];\nc[i] = t; }}", "line 25 writes t at i = 0"),
-        (f"@parallel for@ {EACH} {ROW} b[i][j] = 1;", "writes j at i = 0"),
+        (f"@parallel for@ {EACH} {{ c[i] = t;\nt = a[i]; }}", "line 26 writes t at i = 1"),
+        (f"@parallel for@ {EACH} {ROW} c[j] += b[i][j];", "c[0] at i = 1, j = 0"),
         (f"@parallel for@ {EACH} s += i;", "s at i = 1"),
         (f"@parallel for schedule(static, 4)@ {EACH} c[i / 8] = 1;", "c[0] at i = 4"),
         ("@parallel@ count++;", "writes count in every thread"),
@@ -128,6 +128,22 @@ def test_a_race_is_shown_and_left_as_written(tmp_path, region, witness):
     assert "threads race" in obstacle and witness in obstacle
     if "nowait" not in region:
         assert rewritten(path, "") == path.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("loop", "witness"),
+    [
+        ("int q; @parallel for@ %s for (q = 0; q < n; q++) b[i][q] = i + q;", "writes q at i = 0"),
+        ("double u; @parallel for@ %s { u = a[i];\nc[i] = u * u; }", "writes u at i = 0"),
+    ],
+    ids=("an iterator", "a temporary"),
+)
+def test_a_missing_private_is_shown_and_optimised(tmp_path, loop, witness):
+    path = path_of(tmp_path, loop % EACH)
+    region = region_of(kernel := lw.from_c(path))
+    assert region.obstacle is None and witness in region.race
+    assert "parallelize" in str(lw.optimize(kernel, target=lw.Target(cores=2)).log)
+    assert rewritten(path, "") != path.read_bytes()
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,8 @@ class DataRace(NamedTuple):
 
     blocker: Blocker
     share: Directed | None
+    # It is on a variable that each iteration sets before it reads it, as on an inner iterator.
+    lacks_private: bool = False
 
 
 def shared_work(program: Program, work: Teamwork) -> Iterator[SharedWork]:
@@ -75,7 +77,7 @@ def may_race(share: Program, common: frozenset[str]) -> bool:
 def first_race(program: Program, code: Code, work: Teamwork) -> DataRace | None:
     """Two accesses to one cell, whatever the data, which nothing orders in a large enough team.
 
-    `code` is what the program was made from.
+    `code` is what the program was made from. A missing `private` counts only if there is no other.
     """
     phases: dict[object, dict[object, list[_Visit]]] = defaultdict(lambda: defaultdict(list))
     for each in () if work.has_signals or not work.turns else _visits(program, code, work):
@@ -83,12 +85,15 @@ def first_race(program: Program, code: Code, work: Teamwork) -> DataRace | None:
         # These differ only in their cells, so one question settles all their pairs.
         kind = each.turn.share, each.turn.is_exclusive, each.is_combined, each.thread
         phases[each.turn.phase, array][kind, address[:-1], leaf.positions].append(each)
+    slight = None
     for groups in phases.values():
         for first, second in combinations_with_replacement(groups.values(), 2):
             with suppress(UnprovenSchedule):
-                if race := _race_between(first, second, program):
+                race = _race_between(first, second, program)
+                if race and not race.lacks_private:
                     return race
-    return None
+                slight = slight or race
+    return slight
 
 
 @dataclass(frozen=True)
@@ -213,4 +218,15 @@ def _race(first: _Visit, second: _Visit, point: Point, program: Program) -> Data
     accesses = ", and ".join(dict.fromkeys(ends))
     reason = f"its threads race{f' with {sizes}' if sizes else ''}: {accesses}"
     share = first.turn.share if first.turn.share is second.turn.share else None
-    return DataRace(Blocker(first.statement.place, reason), share)
+    return DataRace(Blocker(first.statement.place, reason), share, _is_own(array, share, program))
+
+
+def _is_own(name: str, share: Directed | None, program: Program) -> bool:
+    if share is None or share.loop is None:
+        return False
+    if name not in program.written:
+        return True
+    own = ((address, loop) for address, loop in loops(program.body) if loop.place == share.loop)
+    return not program.array[name].shape and not any(
+        receives_value(program, loop.body, len(address), name) for address, loop in own
+    )
