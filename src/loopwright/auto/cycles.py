@@ -50,6 +50,8 @@ ALLOCATION = 350
 BLAS_CALL = 1500
 # A block that is too large for the allocator's lists of free ones.
 _LARGE_ALLOCATION, _LARGE_BYTES = 9000, 2**15
+# One that glibc maps afresh at each call, and of which the system clears what is touched.
+_FRESH_BYTES, _FRESH_BYTE = 2**25, 0.1
 _CHUNK = 80
 # The rest were fitted to the times of the benchmark's kernels, in three versions, at 2,000 shapes.
 _STATEMENT = 0.6
@@ -109,19 +111,20 @@ def cycles(program: Program, sizes: _Values, target: Target) -> Cycles:
     loops = (item for item in items(code) if isinstance(item, For))
     used = {name for statement in statements_in(code) for name in statement.arrays}
     own = [each for each in program.arrays if each.role == "local" and each.name in used]
-    own += dict.fromkeys(array for loop in loops for array in loop.marks.private)
+    private = {array: target.cores for loop in loops for array in loop.marks.private}
     zeros = np.zeros(count)
-    allocations = sum((_allocation(each, values) for each in own), zeros)
+    allocations = sum((_allocation(e, values, n) for e, n in (dict.fromkeys(own, 1) | private).items()), zeros)
     return model.code(code, values, threaded=False) + Cycles(zeros, allocations, zeros)
 
 
-def _allocation(array: Array, values: _Values) -> Samples:
+def _allocation(array: Array, values: _Values, copies: int) -> Samples:
     known = (each for each in array.extents if each.names <= values.keys())
     size = math.prod((value(each, values) for each in known), start=array.dtype.bytes)
     is_fixed = all(each.is_constant for each in array.extents)
     if is_fixed and array.memory != "heap" and np.all(size <= _BYTES_ON_THE_STACK):
         return value(Affine(), values)
-    return np.where(size < _LARGE_BYTES, ALLOCATION, _LARGE_ALLOCATION)
+    fresh = size * _FRESH_BYTE * (size * copies >= _FRESH_BYTES)
+    return np.where(size < _LARGE_BYTES, ALLOCATION, _LARGE_ALLOCATION + fresh)
 
 
 class _Model:

@@ -1,6 +1,7 @@
 """A few limits on amounts of work, such that the points which pass any of them gain the most."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
 from typing import TypeAlias
 
 import numpy as np
@@ -11,18 +12,21 @@ from loopwright.ir.choice import Amount, Comparison
 _Test: TypeAlias = tuple[Amount, Comparison]
 Limits: TypeAlias = dict[_Test, int]
 
-_MOST_TESTS = 4
+_MOST_TESTS, _MOST_PAIRS = 4, 2
 # What a test must gain over all points; and each of its factors, so that shorter ones win.
-_TEST_EARNS, _FACTOR_EARNS = 2, 0.3
+_TEST_EARNS, _FACTOR_EARNS, _PAIR_EARNS = 2, 0.3, 3
 _THIN = (2, 3, 4, 5, 6, 7, 8)
+_THIN_IN_A_PAIR = (2, 3, 4, 5, 8, 15, 30)
 # The estimates bear out no finer steps.
 _ROUND = (*_THIN, *(n * 10**k for k in range(10) for n in (10, 15, 20, 25, 30, 40, 50, 70)))
 
 
-def taken_by(limits: Limits, amounts: Mapping[Amount, Samples], count: int) -> Mask:
+def taken_by(cases: Iterable[Limits], amounts: Mapping[Amount, Samples], count: int) -> Mask:
+    """The points that pass all the limits of some case."""
     taken = np.zeros(count, bool)
-    for (amount, op), limit in limits.items():
-        taken |= (amounts[amount] < limit) == (op == "<")
+    for case in cases:
+        passed = [(amounts[amount] < limit) == (op == "<") for (amount, op), limit in case.items()]
+        taken |= np.all(passed, axis=0)
     return taken
 
 
@@ -45,6 +49,26 @@ class LimitSearch:
         found = (self._extended(each, self._tests, len(_ROUND), _MOST_TESTS) for each in starts)
         return max(map(self._refined, found), key=self._merit)
 
+    def pairs_after(self, limits: Limits) -> list[Limits]:
+        """Cases for what is left, of a thin size and an amount. Thin calls often gain only from
+        threads, and so only from more work than others."""
+        left, pairs = self._left_by(limits), list[Limits]()
+        sizes = [test for test in self._tests if _factors(test) == 1 and test[1] == "<"]
+        amounts = [test for test in self._tests if _factors(test) > 1]
+        while len(pairs) < _MOST_PAIRS and amounts and left.clip(0).sum() > _PAIR_EARNS:
+            merit, best = float(_PAIR_EARNS), None
+            for size, thin in product(sizes, _THIN_IN_A_PAIR):
+                gains = np.where(self._amounts[size[0]] < thin, left, 0)
+                for amount in amounts if gains.clip(0).sum() > merit else ():
+                    found, limit = self._limit(amount, gains, len(_ROUND))
+                    if found > merit:
+                        merit, best = found, {size: thin, amount: limit}
+            if best is None:
+                break
+            pairs.append(best)
+            left = np.where(taken_by([best], self._amounts, len(left)), 0, left)
+        return pairs
+
     def _extended(self, limits: Limits, tests: list[_Test], reach: int, most: int) -> Limits:
         """With the best further test, for as long as one earns its place."""
         while len(limits) < most and (unused := [each for each in tests if each not in limits]):
@@ -64,7 +88,8 @@ class LimitSearch:
         return limits
 
     def _left_by(self, limits: Limits) -> Samples:
-        return np.where(taken_by(limits, self._amounts, len(self._gains)), 0, self._gains)
+        cases = ({test: limit} for test, limit in limits.items())
+        return np.where(taken_by(cases, self._amounts, len(self._gains)), 0, self._gains)
 
     def _merit(self, limits: Limits) -> float:
         return float(self._gains.sum() - self._left_by(limits).sum() - sum(map(_price, limits)))

@@ -16,7 +16,7 @@ import numpy as np
 
 from loopwright.auto.builtin import planned
 from loopwright.auto.cycles import TEAM, Mask, Samples, cycles, value
-from loopwright.auto.limits import LimitSearch, taken_by
+from loopwright.auto.limits import LimitSearch, Limits, taken_by
 from loopwright.auto.rules import LIGHT_RULES
 from loopwright.auto.users_threads import does_no_better, keeps_order
 from loopwright.frontend.c.kernel import CKernel, region_of
@@ -51,8 +51,8 @@ _LARGE_WORK, _LARGE_TRIPS = (2e6, 3e7), (3, 16)
 _CALL, GUARD, _ROW_GUARD = 30, 4, 60
 # Being slower than the source counts so much more than missing a gain.
 _SLOWER = 5
-# No gain at some sizes makes up for a loss at as many others.
-_MOST_GAIN, _NO_GAIN = 12, 2
+# And any loss counts this much more, however narrow.
+_NO_GAIN = 2
 # The logarithm of an estimate is often this far out, so a narrow gain may be a loss.
 _ERROR = 0.25
 # What a version must save over all points, in the logarithm of their times.
@@ -120,7 +120,7 @@ class _Study:
         def loss(cost: Samples) -> Samples:
             risk = _ERROR * np.logaddexp(0, np.log(cost / source) / _ERROR)
             dangers = _SLOWER * risk + _NO_GAIN * (cost > source)
-            return np.asarray(np.log(cost.clip(source / _MOST_GAIN)) + dangers * (cost != source))
+            return np.asarray(np.log(cost) + dangers * (cost != source))
 
         def for_source(rival: Samples) -> tuple[str | None, Mask]:
             # Only tests for overlap that grow with the sizes can spoil a large call.
@@ -149,7 +149,10 @@ class _Study:
         if full.log and not keeps_order(full):
             promised = np.minimum.reduce([source, *ours[:-1]]) / _TRUSTED_GAIN
             ours[-1] = ours[-1] * np.minimum(promised / ours[-1], 1) ** self._largeness()
-        return [source + _CALL, *(cost + guards + _CALL for cost in ours)]
+        # Where the source's work is all unused, as in an image with no interior, nobody calls it.
+        needed = _by_point(found[-1].instances) > 0
+        ours = [np.where(needed[self._kept], cost + guards, source) for cost in ours]
+        return [cost + _CALL for cost in (source, *ours)]
 
     def _largeness(self) -> Samples:
         """From 0 to 1, for a point with much work and no thin loop."""
@@ -205,13 +208,16 @@ class _Study:
         """Tests for the points that gain, and the points that they take."""
         if len(gains) and (gains > 0).all():
             return "True", gains > 0
-        limits = LimitSearch(self._amounts, gains, ops).best()
-        taken = taken_by(limits, self._amounts, len(gains))
-        if not limits or gains[taken].sum() < least:
-            return None, taken & False
+        search = LimitSearch(self._amounts, gains, ops)
+        limits = search.best()
         # The test of the work comes first, and those of thin sizes after it.
         tests = sorted(limits.items(), key=lambda each: -sum(map(len, each[0][0])))
-        return " or ".join(f"{_spelled(amount)} {op} {n}" for (amount, op), n in tests), taken
+        cases: list[Limits] = [*({test: n} for test, n in tests), *search.pairs_after(limits)]
+        taken = taken_by(cases, self._amounts, len(gains))
+        if not cases or gains[taken].sum() < least:
+            return None, taken & False
+        spelled = ((f"{_spelled(a)} {op} {n}" for (a, op), n in each.items()) for each in cases)
+        return " or ".join(map(" and ".join, spelled)), taken
 
 
 def _between(amounts: Samples, low: float, high: float) -> Samples:
