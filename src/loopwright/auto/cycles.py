@@ -57,6 +57,8 @@ _CHUNK = 80
 _STATEMENT = 0.6
 _ITERATION = 1.3
 _OUTER_ITERATION = 0.5
+# Loops that are shared out as one work out their addresses anew in each iteration.
+_MERGED_ITERATION = 5
 _LOOP = 5.5
 # For each minimum, floor or comparison in a bound or a test.
 _BOUND = 2
@@ -113,7 +115,9 @@ def cycles(program: Program, sizes: _Values, target: Target) -> Cycles:
     own = [each for each in program.arrays if each.role == "local" and each.name in used]
     private = {array: target.cores for loop in loops for array in loop.marks.private}
     zeros = np.zeros(count)
-    allocations = sum((_allocation(e, values, n) for e, n in (dict.fromkeys(own, 1) | private).items()), zeros)
+    allocations = sum(
+        (_allocation(e, values, n) for e, n in (dict.fromkeys(own, 1) | private).items()), zeros
+    )
     return model.code(code, values, threaded=False) + Cycles(zeros, allocations, zeros)
 
 
@@ -178,6 +182,7 @@ class _Model:
             work = np.maximum(serial.work + trips * _OUTER_ITERATION, waiting) + _LOOP
         else:
             work = self._innermost(loops[-1], body.work, trips)
+        work = work + trips * _MERGED_ITERATION * (len(loops) > 1)
         work = work + _BOUND * (_operations(loop.start) + _operations(loop.last))
         if how is None:
             return Cycles(work, serial.overhead, serial.instances)

@@ -16,7 +16,7 @@ import numpy as np
 
 from loopwright.auto.builtin import planned
 from loopwright.auto.cycles import TEAM, Mask, Samples, cycles, value
-from loopwright.auto.limits import LimitSearch, Limits, taken_by
+from loopwright.auto.limits import Limits, LimitSearch, taken_by
 from loopwright.auto.rules import LIGHT_RULES
 from loopwright.auto.users_threads import does_no_better, keeps_order
 from loopwright.frontend.c.kernel import CKernel, region_of

@@ -4,21 +4,21 @@ Where an iteration adds several reals to one sum, gcc 12 may take the terms in t
 and count some twice (its bug 110381). Such a loop waits for its sum anyway, and loses little.
 
 A long body that goes across rows has no contiguous vectors. Setting up all their lanes' addresses
-costs more than a small call does.
+costs more than a few of its iterations do.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
 
-from loopwright.ir.code import Block, Code, For, If, Remark
+from loopwright.ir.code import Block, Code, For, If, Remark, only_if
 from loopwright.ir.expr import Access, Call, Expr, Select, names_in
 from loopwright.ir.statement import Statement
 from loopwright.lower.bands import band, map_all_bands, map_iteration, straight_line
 from loopwright.lower.job import Lowering
 
 _BARRIER = Remark("gcc 12 would vectorise this sum wrongly.", barrier=True)
-_ACROSS_ROWS = Remark("Vectors across rows would cost more than they gain.", barrier=True)
-_MANY_STATEMENTS = 16
+_SHORT = Remark("Too short to pay for vectors across rows.", barrier=True)
+_MANY_STATEMENTS, _FEW_TRIPS = 16, 16
 _LINKS = ("add", "sub", "mul", "c.mul")
 
 
@@ -27,7 +27,8 @@ def keep_chains_scalar(code: Code, job: Lowering) -> Code:
         if not loop.marks.vector and _has_chain(band(loop)[-1]):
             return (map_iteration(loop, lambda body: (_BARRIER, *body)),)
         if job.destination.small_calls and _goes_across_rows(loop):
-            return (replace(loop, body=(_ACROSS_ROWS, *loop.body)),)
+            is_short = (loop.last - loop.start) * loop.step < _FEW_TRIPS
+            return only_if(is_short, (replace(loop, body=(_SHORT, *loop.body)),), (loop,))
         return (loop,)
 
     return map_all_bands(code, kept)
