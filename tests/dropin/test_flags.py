@@ -70,12 +70,6 @@ def test_fp_follows_the_flags(flags, fp):
     assert settings(flags).fp == fp
 
 
-def test_a_function_with_its_own_floating_point_keeps_the_file_strict():
-    assert (
-        settings("-Ofast", '__attribute__((optimize("no-fast-math"))) void f(void);').fp == "strict"
-    )
-
-
 @pytest.mark.skipif("__import__('platform').machine() != 'x86_64'")
 def test_the_vectors_are_those_of_the_flags():
     found = [settings(f"-march={each}").vectors for each in ("x86-64", "haswell", "skylake-avx512")]

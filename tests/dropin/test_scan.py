@@ -64,6 +64,24 @@ def test_each_loop_that_is_left_has_its_reason(run):  # noqa: F811
         assert (blocker["line"], function["line"]) == (line, line) and reason in blocker["reason"]
 
 
+def test_a_function_may_take_back_what_the_flags_allow(run):  # noqa: F811
+    loop = "float {}(int n, float *a) {{ float s = 0; while (n--) s += {}; return s; }}\n"
+    parts = [
+        'float declared(int, float *) __attribute__((optimize("no-fast-math")));\n',
+        loop.format("declared", "a[n]"),
+        '#pragma GCC push_options\n#pragma GCC optimize("O2")\n',
+        "static float add(float x) { return x + 1e9f - 1e9f; }\n",
+        "#pragma GCC pop_options\n",
+        loop.format("caller", "add(a[n])"),
+        '__attribute__((optimize("no-finite-math-only")))',
+        loop.format("loose", "a[n]"),
+    ]
+    write({"x.c": "".join(parts)})
+    *ruled, loose = scanned(run, "x.c --fp fast")["x.c"]["functions"]
+    assert ["rules of its own" in each["blockers"][0]["reason"] for each in ruled] == [True] * 2
+    assert loose["regions"]
+
+
 def test_a_folder_is_scanned_past_a_file_that_does_not_compile(run):  # noqa: F811
     write({"broken.c": "#include <nothing.h>\n"})
     result = run("scan .")

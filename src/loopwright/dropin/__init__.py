@@ -2,8 +2,10 @@
 
 command, database   a compiler's command line, and those of `compile_commands.json`
 listing, settings   what the preprocessor made of a source, and what its flags allow
+survey, local_fp    its functions as the front end sees them, and those that allow less
 sketch, planning    which loops may gain, from their tokens; and their schedules, within a budget
 building, threads   the new object, whose calls of OpenMP need not be linked
+objects, parallel   the cache, and the processes that do the work
 wrapper, linking    `cc` itself
 scan                the same plans, in words
 

@@ -30,6 +30,7 @@ from loopwright.ir.region import Region
 from loopwright.ir.target import Target
 from loopwright.ir.tree import Loop, loops
 from loopwright.poly.budget import allowance, job, spent
+from loopwright.schedule.log import Log
 from loopwright.schedule.schedule import Schedule
 
 # A function with this promise has a nest of three loops, or as much work. Those that have and those
@@ -38,6 +39,7 @@ _DEEP = 1e6
 _BUDGETS = {True: (8_000_000, 1200), False: (1_500_000, 400)}
 # What isl does not count: reading a span and each of its tokens, and compiling a region.
 _READING, _READING_A_TOKEN, _COMPILING = 50_000, 200, 200_000
+_IN_ORDER = ("inline", "unroll", "version")
 _NO_LIMIT = 2**60
 _SPENT = f"the file's budget is spent, which {EFFORT}=2 would double"
 
@@ -118,7 +120,7 @@ class _Chooser(Finder):
             return
         schedule = _scheduled(region, self._survey.settings, self._target)
         notes = [each for each in schedule.notes if each.startswith("line ")]
-        if schedule.log and _gains(improved := Improved(region, schedule._program, notes)):
+        if _gains(improved := Improved(region, schedule._program, notes), schedule.log):
             self._plan.work += _COMPILING
             self._plan.improved.append(improved)
         else:
@@ -141,11 +143,11 @@ def _scheduled(region: Region, settings: Settings, target: Target) -> Schedule:
     return start if region.is_in_team else with_versions(start, next(planned(start, LIGHT_RULES)))
 
 
-def _gains(improved: Improved) -> bool:
-    """All else that may be done to a single loop, the compiler does as well."""
+def _gains(improved: Improved, steps: Log) -> bool:
+    """Short of threads and lanes, only a new order of a nest is beyond the compiler."""
     is_concurrent = any(each.threads or each.vector for each in improved.loops)
-    is_changed = not stays_as_written(improved.region, improved.program)
-    return is_changed and (is_concurrent or _depth(improved.region) > 1)
+    is_reordered = _depth(improved.region) > 1 and any(e.step not in _IN_ORDER for e in steps)
+    return (is_concurrent or is_reordered) and not stays_as_written(*improved[:2])
 
 
 def _depth(region: Region) -> int:

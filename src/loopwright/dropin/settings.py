@@ -32,8 +32,6 @@ _FORBIDDEN_CODE = {
     "it has a raw string": r'\b(?:u8|[uUL])?R"',
     "it is the output of `opt`": r"\blw\d*_ok\b",
 }
-# With these, some functions have rules of their own.
-_LOCAL_FP = r"#pragma (STDC|GCC optimize|clang fp|float_control)|\b_*optimize_*\s*\("
 
 
 class Settings(NamedTuple):
@@ -69,7 +67,7 @@ class Settings(NamedTuple):
         names_runtime = bool(re.search(r"\bomp_(get|set|in|pause)_", code))
         has_teams = bool(re.search(r"#\s*pragma\s+omp\s+(?!simd|declare)", code))
         return Settings(
-            fp="strict" if re.search(_LOCAL_FP, code) else _fp(command, macros),
+            fp=_fp(command, macros),
             is_unoptimised="__OPTIMIZE__" not in macros,
             has_openmp=has_openmp,
             has_simd=_is_on(command.last(r"-f(no-)?openmp-simd")),

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from loopwright.frontend.c.declarations import Declaration, Scanner
@@ -14,8 +15,8 @@ from loopwright.ir.frozen import cached_property
 _TRIPS, _LIBM = 100, 20
 # Fewer operations than this pay for no threads or tiles.
 _LEAST_WORK = 50_000
-# A single loop with fewer in each iteration is taken only in a function that has nothing heavier.
-_LIGHT = 5
+# A single loop with fewer in each iteration is taken only in a function of so few tokens.
+_LIGHT, _SHORT = 5, 300
 # With those of the functions that it calls. A longer region is taken a nest at a time.
 _MOST_TOKENS = 2500
 _ERRNO = "__errno_location"
@@ -44,8 +45,11 @@ class Sketch(NamedTuple):
 
 
 class Sketcher:
-    def __init__(self, scanner: Scanner) -> None:
-        self._scanner = scanner
+    """The `ruled` functions allow floating point less than the rest of the file does."""
+
+    def __init__(self, scanner: Scanner, ruled: Collection[str]) -> None:
+        self._scanner, self._ruled = scanner, ruled
+        self._bodies = {each.name: each.body or range(0) for each in scanner.functions}
         self._sketches: dict[range, Sketch] = {}
 
     def loops(self, span: range) -> list[range]:
@@ -66,6 +70,8 @@ class Sketcher:
             return "it calls a function that has nests of its own"
         if sketch.tokens > _MOST_TOKENS:
             return "it is too long to take whole"
+        if self._ruled and not {function.name, *self._reached(span)}.isdisjoint(self._ruled):
+            return "a pragma or an attribute gives it floating-point rules of its own"
         if sketch.calls_libm and _ERRNO in map(self._scanner.text, function.body or ()):
             return "its function uses `errno`, which other threads would not set"
         return None
@@ -83,7 +89,7 @@ class Sketcher:
             return "it only moves data"
         is_light = sketch.has_variable_bound and sketch.work < _LIGHT * _TRIPS
         whole = self.of(function.body or loop)
-        if sketch.depth == 1 and is_light and (whole.unknown_call or whole.depth > 1):
+        if sketch.depth == 1 and is_light and (whole.unknown_call or whole.tokens > _SHORT):
             return "it does little beside the rest of its function"
         if sketch.depth == 1 and self._may_be_inlined(function):
             return "more code would keep the compiler from inlining its function"
@@ -92,15 +98,17 @@ class Sketcher:
     def reached(self, *, is_program: bool) -> set[str]:
         """The functions that may run. Nothing but `main` is called from outside a whole program."""
         scanner = self._scanner
-        bodies = {each.name: each.body for each in scanner.functions}
-        names = [each.name for each in scanner.functions if "static" not in each.storage]
-        names = ["main"] if is_program and "main" in bodies else names
-        tables = (each.initializer for each in scanner.file_scope.names.values())
-        pending, found = [*names, *(scanner.text(at) for each in tables for at in each)], set()
+        roots = [each for each in scanner.functions if "static" not in each.storage]
+        roots = [each for each in roots if is_program and each.name == "main"] or roots
+        tables = (at for each in scanner.file_scope.names.values() for at in each.initializer)
+        return self._reached([*(each.position for each in roots), *tables])
+
+    def _reached(self, positions: Iterable[int]) -> set[str]:
+        pending, found = [*map(self._scanner.text, positions)], set()
         while pending:
-            if (name := pending.pop()) in bodies and name not in found:
+            if (name := pending.pop()) in self._bodies and name not in found:
                 found.add(name)
-                pending += map(scanner.text, bodies[name] or ())
+                pending += map(self._scanner.text, self._bodies[name])
         return found
 
     def of(self, span: range) -> Sketch:

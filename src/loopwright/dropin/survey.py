@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from loopwright.dropin.command import Command, Role
 from loopwright.dropin.listing import Line, Listing, Origin
+from loopwright.dropin.local_fp import with_own_rules
 from loopwright.dropin.settings import Settings
 from loopwright.dropin.sketch import Sketcher
 from loopwright.dropin.tools import Untouched
@@ -48,7 +49,8 @@ class Survey:
         self.compiler = [*programs, *flags]
         self.unit = preprocess(str(path), (), (), self.compiler)
         self.scanner = Scanner(self.unit.tokens)
-        self.sketcher = Sketcher(self.scanner)
+        ruled = with_own_rules(self.scanner, is_clang="__clang__" in settings.macros)
+        self.sketcher = Sketcher(self.scanner, () if settings.fp == "strict" else ruled)
         reached = self.sketcher.reached(is_program=command.makes_whole_program)
         own = [e for e in self.scanner.functions if e.name in reached and not self._is_systems(e)]
         # How many the compiler has to compile.
