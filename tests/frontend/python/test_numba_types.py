@@ -198,6 +198,31 @@ def test_locals_convert_every_value_of_a_variable():
     agrees(f, SINGLES, BYTES, locals={"total": numba.f4, "byte": numba.u1, "i": numba.u2})
 
 
+def test_a_range_of_unsigned_bounds_is_unsigned():
+    def f(u):
+        mixed = np.uint64(2**63)
+        for i in range(u[2]):
+            mixed ^= i << (i * u[2])
+        return (mixed,)
+
+    agrees(f, BYTES)
+
+
+def test_an_array_that_a_helper_gives_back_is_still_the_callers():
+    @numba.njit
+    def advance(a):
+        a[0] += 1
+        return a
+
+    def f(a):
+        for i in range(3):
+            a = advance(a)
+            a[1] += i
+        return (a,)
+
+    agrees(f, np.zeros(2))
+
+
 def test_a_variable_that_only_the_data_assign_can_be_read():
     def f(x):
         for i in range(len(x)):
@@ -255,7 +280,7 @@ def test_an_overload_takes_the_place_of_its_stub():
     @numba.extending.overload(clear)
     def for_types(a):
         def vector(a):
-            a[:] = 0
+            a[:] = SINGLES[0] + 1
 
         return vector if a.ndim == 1 else None
 

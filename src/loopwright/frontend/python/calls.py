@@ -157,7 +157,7 @@ class Inliner:
             return None
         inherited = caller.source.semantics.inherited
         if inherited.numba_types and (overloads := [*overloads_of(function)]):
-            return Function(partial(self._call_overloaded, overloads, inherited))
+            return Function(partial(self._call_overloaded, function, overloads, inherited))
         return self._outer(function, inherited)
 
     def _outer(self, function: FunctionType, semantics: Semantics) -> Function:
@@ -185,7 +185,7 @@ class Inliner:
         return None
 
     def _call_overloaded(
-        self, overloads: list[FunctionType], semantics: Semantics, /, *args: Value, **named: Value
+        self, stub: FunctionType, overloads: list[FunctionType], semantics: Semantics, /, *args: Value, **named: Value
     ) -> Value:
         """Its own code may be a stub. Each overload gives the code for some types, or None."""
         types = {name: numba_type(typed(value)) for name, value in named.items()}
@@ -197,6 +197,9 @@ class Inliner:
                     break
         else:
             raise SourceError(f"no overload takes the arguments of {self._frames[-1].b.subject}")
+        # With a path, later calls follow what it captures.
+        captures = self._outside.captures
+        captures.read("({}, {})[1]", captures.origin(stub), captures.constant(found))
         return self._outer(found, semantics).call(*args, **named)
 
     def _call_library(self, function: FunctionType, *args: Value) -> Value:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,7 @@ from loopwright.frontend.python.numba.division import require_divisor
 from loopwright.frontend.python.numba.overloads import scalar_overload, ufunc_overload
 from loopwright.frontend.python.numba.scalars import (
     as_type,
+    holding,
     numba_math,
     numba_operate,
     numba_ufunc,
@@ -26,6 +28,7 @@ from loopwright.frontend.python.scalars import literal
 from loopwright.frontend.python.stores import store
 from loopwright.frontend.python.values import (
     Function,
+    Items,
     Masked,
     Scalar,
     Tensor,
@@ -37,7 +40,7 @@ from loopwright.frontend.python.values import (
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Const
 from loopwright.ir.intrinsics import for_callable
-from loopwright.ir.types import DType, c64, f32, f64, i64
+from loopwright.ir.types import DType, c64, f32, f64, i64, u64
 
 _Call = Callable[..., Value]
 _BY_BLAS = np.dot, np.vdot, np.linalg.norm
@@ -176,7 +179,12 @@ def _rounding(own: NumbaArithmetic, usual: _Call, /, *args: Value, **named: Valu
 
 
 def _range(own: NumbaArithmetic, usual: _Call, /, *args: Value, **named: Value) -> Value:
-    return usual(*map(truncated, args), **named)
+    """It counts in uint64 if its bounds are unsigned."""
+    items = usual(*map(truncated, args), **named)
+    dtype = scalar_overload(f"range{len(args)}", *map(_dtype, args)).result
+    if not isinstance(items, Items) or dtype != u64:
+        return items
+    return replace(items, item=lambda at: holding(_scalar(items.item(at)), u64))
 
 
 def _complex(own: NumbaArithmetic, usual: _Call, /, *args: Value, **named: Value) -> Value:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.numba.conversions import Conversion, best_overload, conversion
-from loopwright.frontend.python.numba.scalars import as_type, python_type, typed_number
+from loopwright.frontend.python.numba.scalars import as_type, holding, python_type, typed_number
 from loopwright.frontend.python.numba.signatures import DeclaredSignature, DeclaredType
 from loopwright.frontend.python.scalars import limits, wrapped
 from loopwright.frontend.python.values import (
@@ -23,7 +23,6 @@ from loopwright.ir.types import ArrayType, DType, i64
 
 
 def as_declared(b: Builder, value: Value, declared: DeclaredType) -> Value:
-    """A narrow integer keeps its 64-bit value too if that fits, and so stays affine."""
     if isinstance(value, Maybe):
         return Maybe((value[0], as_declared(b, value[1], declared)))
     if isinstance(value, tuple) and isinstance(declared, tuple) and len(value) == len(declared):
@@ -31,13 +30,12 @@ def as_declared(b: Builder, value: Value, declared: DeclaredType) -> Value:
     if not isinstance(value, Scalar | Either) or not isinstance(declared, DType):
         return value
     number = typed_number(value)
-    converted = as_type(number, declared)
-    if number.dtype == i64 and declared.is_integer and declared != i64:
-        whole, (low, high) = b.affine(number), limits(declared)
-        fits = whole is not None and not whole.is_constant
-        if whole is not None and fits and b.assume((whole >= low) & (whole <= min(high, 2**60))):
-            return Scalar(converted.expr, copies=(number.expr,), fits=frozenset((i64,)))
-    return converted
+    is_narrowed = number.dtype == i64 and declared.is_integer and declared != i64
+    if is_narrowed and (whole := b.affine(number)) is not None and not whole.is_constant:
+        low, high = limits(declared)
+        if b.assume((whole >= low) & (whole <= min(high, 2**60))):
+            return holding(number, declared)
+    return as_type(number, declared)
 
 
 def chosen_signature(

@@ -67,6 +67,7 @@ _OVERLOADS: dict[str, list[Overload]] = {
     "abs": _alike(_INTEGERS + _REALS, 1) + [Overload((each,), each.real) for each in _COMPLEX],
     **dict.fromkeys(("lt", "le", "gt", "ge"), _ORDERS),
     **dict.fromkeys(("eq", "ne"), _ORDERS + _alike(_COMPLEX, 2, bool_)),
+    **{f"range{count}": _alike((i32, *_WORDS), count) for count in (1, 2, 3)},
     # The functions of `math`.
     "math.unary": _alike(_WORDS, 1, f64) + _alike(_REALS, 1),
     "math.binary": _alike(_WORDS, 2, f64) + _alike(_REALS, 2),

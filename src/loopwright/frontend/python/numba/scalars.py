@@ -59,6 +59,11 @@ def typed(value: Value) -> Value:
     return type(value)(parts)
 
 
+def holding(number: Scalar, dtype: DType) -> Scalar:
+    """An int64 as another type that it fits. It keeps its value too, and so stays affine."""
+    return Scalar(wrapped(number, dtype), copies=(number.expr,), fits=frozenset((i64,)))
+
+
 def truncated(bound: Value) -> Value:
     """A bound of a slice or a range may be a float."""
     return as_type(bound, i64) if isinstance(bound, Scalar) and bound.dtype.is_float else bound
@@ -131,6 +136,8 @@ def numba_ufunc(op: str, *scalars: Scalar) -> Scalar:
     """NumPy's function for the intrinsic `op`."""
     operands, result = ufunc_overload(ufunc_of(op), *(each.dtype for each in scalars))
     given = [*map(as_type, scalars, operands)]
+    if operands[0].is_complex and op in ("mul", "div", "abs"):
+        return numba_operate(op, *given)
     return power(*given) if op == "pow" else as_type(ufunc(op, *given), result)
 
 
