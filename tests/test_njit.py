@@ -261,7 +261,7 @@ def test_each_call_tests_whether_the_data_keep_a_prange_apart(function, apart, s
             check(table)
             assert 'threads on "i"' not in (text := jitted.explain(a.copy(), table, a))
             assert 'threads on "r"' not in text
-    # A schedule can be compiled and given any data, so it makes no such claim.
+    # A schedule can be compiled and given any data, so it relies on no such test.
     source = lw.Schedule(jitted.schedule(a.copy(), apart, a).kernel)
     assert next(iter(source.parallelism().values())) is not None
 

@@ -110,7 +110,7 @@ class Nest:
 
     @property
     def is_short(self) -> bool:
-        return self.trips is not None and self.trips <= SHORT
+        return self.loop.axis != "prange" and self.trips is not None and self.trips <= SHORT
 
     @cached_property
     def height(self) -> int:

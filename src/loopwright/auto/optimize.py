@@ -11,9 +11,12 @@ from loopwright.auto.rules import BUILTIN_RULES, SIMPLE_RULES
 from loopwright.auto.versioning import with_versions
 from loopwright.frontend.c.kernel import CKernel, region_of
 from loopwright.frontend.kernel import Kernel
+from loopwright.ir.control import INFINITY
 from loopwright.ir.errors import ScheduleError
 from loopwright.ir.process import NO_FORK, deep
+from loopwright.ir.program import Program
 from loopwright.ir.target import Target
+from loopwright.ir.tree import loops
 from loopwright.ir.types import FpMode
 from loopwright.schedule.schedule import Schedule
 
@@ -45,7 +48,8 @@ def optimize(
     candidates = iter(offers) if offers else _from_builtin_rules(start, notes)
     first = next(candidates)
     if not tune:
-        return first if offers or not makes_versions() else with_versions(start, first)
+        is_final = offers or not makes_versions() or _has_chunks(start._program)
+        return first if is_final else with_versions(start, first)
     with NO_FORK:
         from loopwright.auto.tuner import tune as tuned
 
@@ -56,6 +60,16 @@ def optimize(
         seconds=seconds,
         executor=executor,
         builtin=not offers,
+    )
+
+
+def _has_chunks(program: Program) -> bool:
+    """Whether a `prange` has loops in it that the data bound. The cost model takes those to be
+    short, where each may be a thread's whole share."""
+    return any(
+        loop.axis == "prange" and INFINITY in program.statement[leaf.statement].domain.names
+        for _, loop in loops(program.body)
+        for leaf in loop.leaves
     )
 
 

@@ -17,7 +17,8 @@ from loopwright.ir.errors import Place
 from loopwright.ir.frozen import cached_property, frozen
 from loopwright.ir.names import NodeName
 
-Axis = Literal["spatial", "reduce", "scan", "opaque"]
+# A "prange" claims nothing. It asks for threads, however few its iterations.
+Axis = Literal["spatial", "reduce", "scan", "opaque", "prange"]
 # The ways in which OpenMP may share a loop out.
 SCHEDULES = ("static", "dynamic", "guided")
 

@@ -57,11 +57,12 @@ class DataSharing:
 
 def sharing(program: Program, address: Address, fp: FpMode) -> DataSharing:
     loop = loops_along(program.body, address)[-1]
-    written = {program.statement[leaf.statement].target.array: None for leaf in loop.leaves}
+    targets = (program.statement[leaf.statement].target for leaf in loop.leaves)
+    written = {target.array: target for target in targets}
     result = DataSharing()
     selected = cache(lambda: selections(program, loop, len(address) - 1))
-    for name in written:
-        if _is_owned(program, address, name):
+    for name, target in written.items():
+        if target.lookups and _is_owned(program, address, name):
             continue
         races = _candidates(program, address, name, fp)
         # Whether a valid call can have a conflict is the dearest question, so it is asked last.

@@ -185,7 +185,13 @@ class Inliner:
         return None
 
     def _call_overloaded(
-        self, stub: FunctionType, overloads: list[FunctionType], semantics: Semantics, /, *args: Value, **named: Value
+        self,
+        stub: FunctionType,
+        overloads: list[FunctionType],
+        semantics: Semantics,
+        /,
+        *args: Value,
+        **named: Value,
     ) -> Value:
         """Its own code may be a stub. Each overload gives the code for some types, or None."""
         types = {name: numba_type(typed(value)) for name, value in named.items()}

@@ -1,31 +1,36 @@
 """A loop over `prange`. It is one over `range`, with what may help it to get threads."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager
+from dataclasses import replace
 
 from loopwright.frontend.python import script
+from loopwright.frontend.python.arrays import fill
+from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.code_builder import reordering
-from loopwright.frontend.python.expressions import ExpressionTranslator
+from loopwright.frontend.python.expressions import ExpressionTranslator, written_by
 from loopwright.frontend.python.frame import Frame
 from loopwright.frontend.python.numba.objects import stand_in
 from loopwright.frontend.python.obstacles import resolved
 from loopwright.frontend.python.owners import with_owners
 from loopwright.frontend.python.syntax import summed_names
-from loopwright.frontend.python.values import Tensor, arrays_in
-from loopwright.ir.code import For
+from loopwright.frontend.python.values import Tensor, arrays_in, axes
+from loopwright.ir.affine import TRUE
+from loopwright.ir.code import Assign, Block, Code, For, If, While, bodies, rewritten
+from loopwright.ir.expr import Access, Const, Expr, Holds
 
 
 @contextmanager
 def maybe_prange(evaluator: ExpressionTranslator, node: ast.For) -> Iterator[None]:
     """Round the translation of any `for`. Only the outermost `prange` counts, as in Numba."""
-    b, frame = evaluator.b, evaluator.frame
-    function, items = frame.source.function, node.iter
-    callee = resolved(function, items.func) if isinstance(items, ast.Call) else None
+    b, frame, items = evaluator.b, evaluator.frame, node.iter
+    callee = resolved(frame.source.function, items.func) if isinstance(items, ast.Call) else None
     if (stand_in(callee) or callee) is not script.prange or b.in_prange:
         yield
         return
     is_parallel = b.in_prange = frame.source.semantics.parallel
+    existing = set(b.arrays)
     with b.collect() as code:
         try:
             yield
@@ -33,10 +38,51 @@ def maybe_prange(evaluator: ExpressionTranslator, node: ast.For) -> Iterator[Non
             b.in_prange = False
     for number, item in enumerate(code):
         if isinstance(item, For) and item.place == b.place:
-            code[number] = with_owners(b, item, evaluator.outside.passes)
+            own = b.arrays.keys() - existing - written_by(code[:number])
+            loop = with_owners(b, item, evaluator.outside.passes)
+            code[number] = replace(loop, body=_cleared(b, loop, own), axis="prange")
     if is_parallel:
         b.pranges[b.place] = None
     b.code += reordering(tuple(code), _totals(frame, node)) if is_parallel else code
+
+
+def _cleared(b: Builder, loop: For, own: Set[str]) -> Code:
+    """Its body, after a fill of those `own` arrays in which the data pick the cells to store to.
+
+    Else an iteration might seem to read what an earlier one left, and could have no private copy.
+    """
+    firsts: dict[str, bool] = {}
+    for target, is_sure in _stores(b, loop.body, True):
+        firsts.setdefault(target.array, is_sure and not target.lookups)
+    names = [name for name in sorted(own) if b.arrays[name].shape and not firsts.get(name, True)]
+    with b.collect(b.scope.within(loop.iterations, loop.iterator)) as code, b.aside():
+        for name in names:
+            shape, dtype = b.arrays[name].extents, b.arrays[name].dtype
+            whole = Tensor(shape, Access(name, dtype, axes(len(shape))), view=True)
+            fill(b, whole, Tensor(shape, Const(0, dtype)))
+
+    def checked(part: Expr) -> Expr:
+        """Only a check tells the prover that a subscript from data stays among the filled cells."""
+        if isinstance(part, Access) and part.array in names and part.lookups and part.check == TRUE:
+            return replace(part, check=b.arrays[part.array].contains(part.indices))
+        return part
+
+    return *code, *rewritten(loop.body, checked, {})
+
+
+def _stores(b: Builder, code: Code, is_sure: bool) -> Iterator[tuple[Access, bool]]:
+    for item in code:
+        match item:
+            case Assign(target):
+                yield target, is_sure
+            case If(test):
+                by_data = not isinstance(test, Holds) or b.sizes.is_data(test.condition)
+            case For():
+                by_data = b.sizes.is_data(item.iterations)
+            case _:
+                by_data = isinstance(item, While | Block)
+        for body in bodies(item):
+            yield from _stores(b, body, is_sure and not by_data)
 
 
 def _totals(frame: Frame, node: ast.For) -> set[str]:
