@@ -12,7 +12,9 @@ _PRAGMAS = {
     True: re.compile(r"#pragma (STDC FP_CONTRACT|clang fp|float_control|clang optimize)"),
 }
 # Of the options of gcc's `optimize`, these do not matter, since NaNs and infinities are always kept.
-_HARMLESS = re.compile(r'"[-f]*(no-)?(finite-math-only|math-errno|unroll-loops|tree-vectorize)"|[(),]')
+_HARMLESS = re.compile(
+    r'"[-f]*(no-)?(finite-math-only|math-errno|unroll-loops|tree-vectorize)"|[(),]'
+)
 
 
 def with_own_rules(scanner: Scanner, *, is_clang: bool) -> set[str]:

@@ -136,10 +136,37 @@ def test_a_number_may_be_none(agrees, raises_alike, reals):
                 least = x
         at = first_above(a, limit)
         half = None if at is None else at / 2
-        return -1 if half is None else half, least + 1
+        return -1 if half is None else half + 0, least + 1
 
     agrees(f, (reals(6), 0.5), (reals(6), 9.0))
     raises_alike(f, (reals(0), 0.5))
+
+
+def first_positive(a):
+    for i in range(len(a)):
+        if a[i] > 0:
+            return i
+    return None
+
+
+def test_none_is_never_taken_for_a_number(agrees, translation):
+    def guarded(a):
+        for k in range(2):
+            at = first_positive(a[k:])
+            if at is None or k > 1:
+                break
+            a[at] -= 1
+        return -1 if at is None else +at
+
+    agrees(guarded, (np.array([-1, 1]),), (np.array([2, 0]),), (np.array([0, 0]),))
+    for use in (
+        lambda a: a[first_positive(a) :],
+        lambda a: 1 if first_positive(a) else 2,
+        lambda a: first_positive(a) == 0,
+        lambda a: (first_positive(a), 1),
+    ):
+        with pytest.raises(SourceError, match="may be None"):
+            translation(use, np.ones(2), specialised=True)
 
 
 def test_an_array_may_widen_in_the_first_iteration(agrees, reals, ints):

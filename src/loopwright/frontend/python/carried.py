@@ -11,10 +11,10 @@ from loopwright.frontend.python.arrays import as_tensor, equate, in_memory, mate
 from loopwright.frontend.python.cells import NumberState, NumberType
 from loopwright.frontend.python.copies import RESHAPED
 from loopwright.frontend.python.expressions import written_by
-from loopwright.frontend.python.frame import (
+from loopwright.frontend.python.frame import Frame
+from loopwright.frontend.python.states import (
     Binding,
     CompoundState,
-    Frame,
     State,
     UnstoredArray,
     Unusable,

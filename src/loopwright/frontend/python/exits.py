@@ -15,7 +15,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from loopwright.frontend.python.code_builder import BlockLabel, OptionalStore
-from loopwright.frontend.python.frame import Frame, Variables
+from loopwright.frontend.python.frame import Frame
+from loopwright.frontend.python.states import Variables
 from loopwright.frontend.python.values import Cell, integer
 from loopwright.ir.affine import Affine, affine, var
 from loopwright.ir.code import Let

@@ -24,6 +24,7 @@ from loopwright.frontend.python.frame import Frame
 from loopwright.frontend.python.indexing import subscript
 from loopwright.frontend.python.library.sequences import element_of
 from loopwright.frontend.python.lists import ListVariable, repeated
+from loopwright.frontend.python.maybes import number_of
 from loopwright.frontend.python.numba.arithmetic import NumbaArithmetic
 from loopwright.frontend.python.numba.conversions import unified
 from loopwright.frontend.python.numba.kernels import Relative
@@ -110,9 +111,8 @@ class ExpressionTranslator:
     def value(self, node: ast.expr) -> Value:
         if not isinstance(found := self.value_or_none(node), Maybe):
             return found
-        with self.b.at(node), self.b.only_if(self._truth(found[0])):
-            self.b.fail(TypeError, "{} is None")
-        return found[1]
+        with self.b.at(node):
+            return number_of(self.frame, found, node)
 
     def value_or_none(self, node: ast.expr) -> Value:
         """It may be a `Maybe`."""

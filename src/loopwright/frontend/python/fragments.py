@@ -10,8 +10,9 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 from loopwright.frontend.python.cells import NumberState
-from loopwright.frontend.python.frame import Binding, Frame, State, UnstoredArray, provisional
+from loopwright.frontend.python.frame import Frame
 from loopwright.frontend.python.scalars import merge, merge_some, select, truth, wrapped
+from loopwright.frontend.python.states import Binding, State, UnstoredArray, provisional
 from loopwright.frontend.python.values import (
     NONE,
     UNBOUND,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from loopwright.frontend.python.arrays import each_arm_once, in_memory, materialise, pick, settle
 from loopwright.frontend.python.builder import Builder
@@ -15,6 +15,17 @@ from loopwright.frontend.python.numba.scalars import typed
 from loopwright.frontend.python.scalars import literal, select
 from loopwright.frontend.python.sizes import is_intricate, is_unwieldy
 from loopwright.frontend.python.source import Source
+from loopwright.frontend.python.states import (
+    Binding,
+    CompoundState,
+    State,
+    UnstoredArray,
+    Unusable,
+    Variables,
+    are_alike,
+    provisional,
+    sort_of,
+)
 from loopwright.frontend.python.syntax import RESULT
 from loopwright.frontend.python.values import (
     NONE,
@@ -36,7 +47,6 @@ from loopwright.frontend.python.values import (
     arms,
     arrays_in,
     axes,
-    describe,
     expressions,
     joined_kind,
     leaves,
@@ -46,50 +56,6 @@ from loopwright.ir.errors import SourceError, Unfit
 from loopwright.ir.expr import Access, Const, Expr, Holds, Index, Select, walk
 from loopwright.ir.types import i64
 from loopwright.poly.arithmetic import simplify
-
-
-@dataclass(frozen=True)
-class CompoundState:
-    """A tuple, list, slice or masked array, whose parts are the variables `x[0]`, `x[1]`, ..."""
-
-    kind: type[Any]
-    count: int
-    # For an iterator, the loops in whose every iteration it is new. Others would use it again.
-    made_in: tuple[str, ...] | None = None
-
-
-@dataclass(frozen=True)
-class Unusable:
-    """What a variable holds cannot be expressed, which only matters if it is read.
-
-    Then the `findings` ask the next pass for what may mend it.
-    """
-
-    reason: str
-    findings: tuple[tuple[Hashable, ...], ...] = ()
-
-
-@dataclass(frozen=True)
-class UnstoredArray:
-    """An array that needs more care if it is read, which the `findings` ask of the next pass."""
-
-    findings: tuple[tuple[Hashable, ...], ...]
-    tensor: Tensor
-
-
-State: TypeAlias = (
-    NumberState | Tensor | Items | Static | Function | CompoundState | Unusable | UnstoredArray
-)
-
-
-@dataclass(frozen=True)
-class Binding:
-    state: State
-    # Where the variable may not have been assigned.
-    unbound: Condition = FALSE
-
-
-Variables: TypeAlias = dict[str, Binding]
 
 # A variable gets its value by a statement; by one that may only compute a size; as an argument or
 # an item of a loop; or as an argument that is to be evaluated wherever it is used.
@@ -491,36 +457,6 @@ class Frame:
                 findings = first.findings + second.findings
                 return UnstoredArray(findings, replace(tensor, view=False)) if findings else tensor
         return Unusable(f"it is {sort_of(then)} on one path and {sort_of(otherwise)} on another")
-
-
-def provisional(state: Tensor | UnstoredArray) -> UnstoredArray:
-    """An array with what it takes to have it in memory."""
-    if isinstance(state, UnstoredArray):
-        return state
-    return UnstoredArray(() if state.origin is None else (("stored", state.origin),), state)
-
-
-def are_alike(first: State, second: State) -> bool:
-    """Whether they are sequences of one length, which one variable can hold by turns."""
-    is_sequence = isinstance(first, CompoundState) and issubclass(first.kind, tuple)
-    return is_sequence and sort_of(first) == sort_of(second)
-
-
-def sort_of(state: State) -> str:
-    match state:
-        case NumberState():
-            return "a number"
-        case CompoundState(kind) if kind is Maybe:
-            return "a number or None"
-        case CompoundState(kind, count) if issubclass(kind, tuple):
-            return f"a sequence of {count}"
-        case CompoundState():
-            return "a slice or a masked array"
-        case UnstoredArray(_, tensor):
-            return describe(tensor)
-        case Unusable():
-            return "one of several things"
-    return describe(state)
 
 
 def _is_index(tensor: Tensor) -> bool:

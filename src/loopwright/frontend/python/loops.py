@@ -16,10 +16,11 @@ from loopwright.frontend.python.code_builder import OptionalStore
 from loopwright.frontend.python.counters import CountedWhile, as_counted
 from loopwright.frontend.python.exits import ExitTarget
 from loopwright.frontend.python.expressions import ExpressionTranslator, written_by
-from loopwright.frontend.python.frame import Manner, Unassigned, Unusable
+from loopwright.frontend.python.frame import Manner, Unassigned
 from loopwright.frontend.python.library.sequences import items_of
 from loopwright.frontend.python.pranges import maybe_prange
 from loopwright.frontend.python.scalars import call
+from loopwright.frontend.python.states import Unusable
 from loopwright.frontend.python.syntax import assigned_names, own_nodes
 from loopwright.frontend.python.values import (
     Grid,

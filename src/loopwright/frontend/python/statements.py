@@ -16,6 +16,7 @@ from loopwright.frontend.python.library.results import check_in_place
 from loopwright.frontend.python.library.sequences import element_of, unpack
 from loopwright.frontend.python.lists import ListVariable, repeated
 from loopwright.frontend.python.loops import LoopTranslator
+from loopwright.frontend.python.maybes import narrow
 from loopwright.frontend.python.stores import store
 from loopwright.frontend.python.survey import Survey
 from loopwright.frontend.python.syntax import RESULT, own_nodes, unsupported
@@ -102,7 +103,7 @@ class StatementTranslator:
                         test, *((then, otherwise) if outcome.value else (otherwise, then))
                     )
                 else:
-                    self._branch(outcome, then, otherwise)
+                    self._branch(outcome, node)
             case ast.For() | ast.While():
                 self._loops.loop(node)
             case ast.Break() | ast.Continue():
@@ -275,13 +276,14 @@ class StatementTranslator:
                     name, Holds(TRUE), frame.variables[name], binding
                 )
 
-    def _branch(self, test: Expr, then: list[ast.stmt], otherwise: list[ast.stmt]) -> None:
+    def _branch(self, test: Expr, node: ast.If) -> None:
         b, frame = self.b, self.frame
         outcome = b.remember(test)
         before, blocks, afterwards = frame.variables, [], []
         scopes = b.under(test, True), b.under(test, False)
-        for scope, body in zip(scopes, (then, otherwise), strict=True):
+        for scope, body, holds in zip(scopes, (node.body, node.orelse), (True, False), strict=True):
             frame.variables, frame.reachable = dict(before), True
+            narrow(frame, node.test, holds)
             with b.collect(scope) as code:
                 self.block(body)
             blocks.append(code)

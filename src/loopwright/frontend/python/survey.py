@@ -8,17 +8,11 @@ from types import FunctionType
 
 from loopwright.frontend.python.builder import NotAffine
 from loopwright.frontend.python.captures import MISSING
-from loopwright.frontend.python.frame import (
-    Binding,
-    CompoundState,
-    Frame,
-    Unassigned,
-    Unavailable,
-    Unusable,
-)
+from loopwright.frontend.python.frame import Frame, Unassigned, Unavailable
 from loopwright.frontend.python.obstacles import obstacles, resolved
 from loopwright.frontend.python.outside import Environment
 from loopwright.frontend.python.source import Source
+from loopwright.frontend.python.states import Binding, CompoundState, Unusable
 from loopwright.frontend.python.syntax import assigned_names, own_nodes
 from loopwright.ir.errors import Blocker, Place, SourceError
 

@@ -234,7 +234,7 @@ def is_named_tuple(kind: object) -> bool:
 
 class Maybe(tuple["Value", ...]):
     """A number or None: whether it is None, and then the number. It is only ever assigned,
-    returned, or tested with `is`. Any other use takes the number."""
+    returned, or tested with `is`. `maybes.py` has the other uses."""
 
     @staticmethod
     def of(value: Value, like: Scalar) -> Value:
