@@ -38,6 +38,24 @@ def union(parts: Iterable[Relation]) -> Relation:
     return reduce(isl.Map.union, parts)
 
 
+def enclosing(parts: Sequence[Relation]) -> Relation:
+    """A convex relation that holds them all, made of their own constraints.
+
+    isl's own hulls drop a constraint that holds at all the integer points but not between them.
+    """
+    whole = union(parts)
+    tests, hull = whole.get_basic_maps(), isl.Map.universe(whole.get_space())
+    pieces = whole.remove_divs().get_basic_maps()
+    for constraint in {str(e): e for piece in pieces for e in piece.get_constraints()}.values():
+        bound = isl.BasicMap.from_constraint(constraint)
+        breaking = next((each for each in tests if not each.is_subset(bound)), None)
+        if breaking is None:
+            hull = hull.intersect(bound.to_map())
+        else:
+            tests.insert(0, tests.pop([each is breaking for each in tests].index(True)))
+    return hull.remove_redundancies()
+
+
 def tied(pairs: Relation, depth: int) -> Relation:
     """Those whose first `depth` coordinates are equal."""
     for level in range(depth):
@@ -115,6 +133,15 @@ def listed(points: Points) -> list[tuple[int, ...]]:
         lambda at: found.append(tuple(at.get_coordinate_val(SET, k).to_python() for k in ranks))
     )
     return found
+
+
+def sample(points: Points, count: int, limit: int) -> tuple[int, ...] | None:
+    """Any point whose first `count` coordinates are within a limit, either side of zero."""
+    for at in range(count):
+        points = points.lower_bound_val(SET, at, value(-limit)).upper_bound_val(SET, at, value(limit))
+    if (point := points.sample_point()).is_void():
+        return None
+    return tuple(point.get_coordinate_val(SET, at).to_python() for at in range(points.dim(SET)))
 
 
 def nearest(points: Points, count: int) -> tuple[int, ...] | None:

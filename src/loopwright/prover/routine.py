@@ -8,11 +8,12 @@ from typing import Literal
 
 from loopwright.ir.affine import TRUE, Affine, Condition
 from loopwright.ir.errors import Place
+from loopwright.ir.expr import Call, Expr
 from loopwright.ir.frozen import cached_property
 from loopwright.ir.program import Array
 from loopwright.ir.statement import Statement
 from loopwright.ir.tree import Address
-from loopwright.ir.types import DType
+from loopwright.ir.types import DType, bool_
 
 RETURNED = "$returned"
 # Takes the values that are computed and dropped, since computing them may still be out of bounds.
@@ -162,3 +163,16 @@ class Routine:
 def null_flag(pointer: str) -> str:
     """The size that is 1 if a parameter is a null pointer, and else 0."""
     return f"!{pointer}"
+
+
+def polarised(test: Expr) -> tuple[Expr, bool]:
+    """Of a test and its negation, always the same one; and whether that is the test itself."""
+    match test:
+        case Call("not", (inner,)) if inner.dtype == bool_:
+            found, is_same = polarised(inner)
+            return found, not is_same
+        case Call("ne", args):
+            return Call("eq", args, bool_), False
+        case Call("le" | "ge" as op, args) if not args[0].dtype.is_inexact:
+            return Call("gt" if op == "le" else "lt", args, bool_), False
+    return test, True

@@ -15,7 +15,7 @@ from loopwright.poly.convert import Names, to_map, to_set
 from loopwright.poly.latest import TimedAccess, latest, since
 from loopwright.poly.relations import lookup_names
 from loopwright.poly.spaces import Relation, tied, union
-from loopwright.prover.check.forms import canonical
+from loopwright.prover.check.forms import canonical, lookup_range
 from loopwright.prover.check.races import partial_results
 from loopwright.prover.routine import Action, Routine
 
@@ -78,7 +78,7 @@ class Flows:
         statement = canonical(action.statement, self._fp)
         parts = {"guard": statement.guard, "value": statement.value, "target": statement.target}
         guard, value, target = (
-            each and Term(action, (name,), each, statement.iterators)
+            Term(action, (name,), each, statement.iterators) if each else None
             for name, each in parts.items()
         )
         assert value is not None and target is not None
@@ -93,8 +93,12 @@ class Flows:
     def _statement(self, action: Action) -> Statement:
         statement = canonical(action.statement, self._fp)
         target, value, test = statement.target, statement.value, statement.guard
+        if statement.discards:
+            return replace(statement, guard=None)
+        domain = statement.domain
         cells = {lookup_name(k): var(f"!{k}") for k in range(len(target.lookups))}
         for lookup, cell in zip(target.lookups, cells.values(), strict=True):
+            domain &= lookup_range(cell, lookup)
             hit = Call("eq", (lookup, Index(cell)), bool_)
             test = hit if test is None else logical_and(test, hit)
         if test is None:
@@ -109,7 +113,7 @@ class Flows:
             case _:
                 value = Select(test, value, kept)
         names = (*statement.iterators, *(name for each in cells.values() for name in each.names))
-        folded = replace(statement, iterators=names, target=kept, value=value, guard=None)
+        folded = replace(statement, iterators=names, domain=domain, target=kept, value=value, guard=None)
         return canonical(folded, self._fp)
 
     def _timed_write(self, action: Action) -> TimedAccess:

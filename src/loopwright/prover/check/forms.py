@@ -4,11 +4,12 @@ import math
 from dataclasses import replace
 from functools import partial
 
-from loopwright.ir.affine import Affine, affine
+from loopwright.ir.affine import TRUE, Affine, Condition, affine
 from loopwright.ir.expr import Call, Cast, Const, Expr, Index, Select
 from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.statement import Statement
-from loopwright.ir.types import FpMode
+from loopwright.ir.types import FpMode, bool_
+from loopwright.prover.routine import polarised
 
 _COMMUTING = frozenset(("add", "mul", "eq", "ne", "bitand", "bitor", "bitxor"))
 _MIRRORED = {"gt": "lt", "ge": "le"}
@@ -51,14 +52,19 @@ def _canonical(expr: Expr, fp: FpMode) -> Expr:
             inner.dtype.kind == wide.kind and inner.dtype.bits < wide.bits
         ):
             return _canonical(Cast(inner, dtype), fp)
-        case Select(Call("not", (test,)), then, otherwise):
+        case Cast(Select(test, then, otherwise)):
+            arms = (_canonical(Cast(each, dtype), fp) for each in (then, otherwise))
+            return Select(test, *arms)
+        case Cast(Const(value) as inner) if dtype.is_integer and not inner.dtype.is_inexact:
+            return Const(dtype(inner.dtype(value)), dtype)
+        case Call("ne" | "le" | "ge") if not (found := polarised(expr))[1]:
+            return Call("not", (_canonical(found[0], fp),), dtype)
+        case Call("not", (Call("not", (inner,)),)) if inner.dtype == bool_:
+            return inner
+        case Select(Call("not", (test,)), then, otherwise) if test.dtype == bool_:
             return _canonical(Select(test, otherwise, then), fp)
         case Select(Call("lt", (low, high)), then, otherwise) if {then, otherwise} == {low, high}:
             return Call("min" if then == low else "max", (otherwise, then), dtype)
-        case Select(Call("le", (low, high)), then, otherwise) if not low.dtype.is_inexact:
-            return _canonical(
-                Select(Call("lt", (high, low), expr.condition.dtype), otherwise, then), fp
-            )
         case Call(op, args) if op in _SYNONYMS:
             return made(_SYNONYMS[op], *args)
         case Call(op, (left, right)) if op in _MIRRORED:
@@ -91,3 +97,15 @@ def _canonical(expr: Expr, fp: FpMode) -> Expr:
         ):
             return inner
     return expr
+
+
+def lookup_range(at: Affine, lookup: Expr) -> Condition:
+    """What a subscript's type or mask tells."""
+    match lookup:
+        case Cast(inner) if inner.dtype.kind in ("uint", "bool") and inner.dtype.bits < 32:
+            return (at >= 0) & (at < (2 if inner.dtype == bool_ else 1 << inner.dtype.bits))
+        case Cast(inner, dtype) if inner.dtype.is_integer and dtype.bits > inner.dtype.bits:
+            return lookup_range(at, inner)
+        case Call("bitand", (_, Const(mask))) if mask >= 0:
+            return (at >= 0) & (at <= int(mask))
+    return TRUE

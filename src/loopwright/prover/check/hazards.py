@@ -67,8 +67,8 @@ def _evaluations(flows: Flows, action: Action) -> Iterator[Evaluation]:
                 return
             case Select():
                 yield from inside(parts[0], when, tests)
-                yield from inside(parts[1], when, (*tests, (parts[0], True)))
-                yield from inside(parts[2], when, (*tests, (parts[0], False)))
+                yield from inside(parts[1], when, (*tests, *_tests(parts[0], True)))
+                yield from inside(parts[2], when, (*tests, *_tests(parts[0], False)))
                 return
             case Call("truncdiv" | "truncmod", (_, Const(by))) if by not in (0, -1):
                 pass
@@ -83,7 +83,21 @@ def _evaluations(flows: Flows, action: Action) -> Iterator[Evaluation]:
     if guard is not None:
         yield from inside(guard, TRUE, ())
     for term in (value, target):
-        yield from inside(term, TRUE, () if guard is None else ((guard, True),))
+        yield from inside(term, TRUE, () if guard is None else tuple(_tests(guard, True)))
+
+
+def _tests(test: Term, outcome: bool) -> Iterator[tuple[Term, bool]]:
+    """Simpler tests whose outcomes together say just that."""
+    parts = test.operands
+    match test.expr:
+        case Call("not", (inner,)) if inner.dtype == test.expr.dtype:
+            yield from _tests(parts[0], not outcome)
+        case Select(_, _, Const(value)) if value != outcome:
+            yield from (*_tests(parts[0], True), *_tests(parts[1], outcome))
+        case Select(_, Const(value)) if value != outcome:
+            yield from (*_tests(parts[0], False), *_tests(parts[2], outcome))
+        case _:
+            yield test, outcome
 
 
 def _is_alike(values: Equalities, new: Evaluation, old: Evaluation) -> bool:

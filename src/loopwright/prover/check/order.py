@@ -17,7 +17,7 @@ from loopwright.ir.tree import shared_depth
 from loopwright.ir.types import FpMode
 from loopwright.poly import relations
 from loopwright.poly.convert import to_map
-from loopwright.poly.spaces import Relation, falling, leading, rising, tied, union
+from loopwright.poly.spaces import Points, Relation, enclosing, falling, leading, rising, tied, union
 from loopwright.poly.usage import reorderable_op
 from loopwright.prover.check.doubts import Doubt, Gap, ValidCalls, accesses, instances, touched
 from loopwright.prover.check.forms import canonical, commutes, integer_value
@@ -60,16 +60,29 @@ def check_order(
 ) -> set[Concurrency]:
     """It gives the concurrent loops that carry no conflict."""
     assert has_same_storage(old, new) and sources.keys() == set(useful(new))
-    exact = {each: _checked(each, source, calls, fp) for each, source in sources.items()}
+    exact = {each: _checked(each, sources[each], calls, fp) for each in useful(new)}
     order = _Order(exact, calls, fp)
     order.check(_Subtree(useful(new), 0, exact), 0)
     for action in useful(old):
-        missing = instances(action)
-        for source in exact.values():
-            if source.action is action:
-                missing = missing.subtract(source.pairs.range())
+        missing = _not_run(action, [each for each in exact if exact[each].action is action], exact)
         calls.require_none(missing, Gap.MISSING_INSTANCES, old=action.place, array=action.array)
     return {each for each in new.concurrency if order.carries_nothing(new, each)}
+
+
+def _not_run(old: Action, copies: list[Action], sources: Sources) -> Points:
+    """Most instances are struck off within an iteration of the loops that the copies share. That
+    needs no floors, which eliminating those loops would bring."""
+    missing = instances(old)
+    if len(copies) > 1 and (depth := shared_depth(copies[0].address, copies[-1].address)):
+        placed = _Subtree(copies, 0, sources).hull(depth)[old].intersect_range(missing)
+        if placed.is_injective():
+            missing = missing.subtract(placed.range())
+            for each in sorted(copies, key=lambda each: -len(each.address)):
+                placed = placed.subtract(leading(sources[each].pairs, depth)).coalesce()
+            missing = missing.union(placed.range())
+    for each in copies:
+        missing = missing.subtract(sources[each].pairs.range())
+    return missing
 
 
 def _checked(action: Action, source: Source, calls: ValidCalls, fp: FpMode) -> Source:
@@ -164,16 +177,14 @@ class _Subtree:
         """By old action, from the first `count` iterators to instances that run there, or more.
         It is exact for one action."""
         if count not in self._hulls:
-            found: dict[Action, Relation] = {}
-            if len(self.actions) == 1:
-                old, pairs = self._sources[self.actions[0]]
-                found[old] = leading(pairs, count)
-            for part in self.parts if len(self.actions) > 1 else ():
-                for old, pairs in part.hull(count).items():
-                    if old in found:
-                        pairs = found[old].union(pairs).remove_divs().simple_hull().to_map()
-                    found[old] = pairs
-            self._hulls[count] = found
+            found: dict[Action, list[Relation]] = {}
+            for action in self.actions:
+                old, pairs = self._sources[action]
+                found.setdefault(old, []).append(leading(pairs, count))
+            self._hulls[count] = {
+                old: enclosing(each) if each[1:] else each[0]
+                for old, each in found.items()
+            }
         return self._hulls[count]
 
 

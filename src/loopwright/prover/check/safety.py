@@ -13,6 +13,7 @@ from loopwright.poly.convert import to_map, to_set
 from loopwright.poly.relations import lookup_names
 from loopwright.poly.spaces import Points, leading
 from loopwright.prover.check.doubts import Doubt, Gap, ValidCalls, accesses, instances, touched
+from loopwright.prover.check.forms import lookup_range
 from loopwright.prover.routine import Action, Need, Routine
 
 
@@ -125,7 +126,7 @@ def _inside(routine: Routine, access: Access, first: int, with_lookups: bool = F
 def _outside(routine: Routine, action: Action, reference: Reference, first: int) -> Points:
     """The instances that some data would take outside the extents, from dimension `first` on."""
     access, names = reference.access, action.statement.iterators
-    ranges = all_of(_range(var(lookup_name(k)), each) for k, each in enumerate(access.lookups))
+    ranges = all_of(lookup_range(var(lookup_name(k)), each) for k, each in enumerate(access.lookups))
     wrong = ranges & ~_inside(routine, access, first, with_lookups=True)
     points = to_set(wrong, names + lookup_names(len(access.lookups)))
     return (
@@ -133,13 +134,3 @@ def _outside(routine: Routine, action: Action, reference: Reference, first: int)
     )
 
 
-def _range(at: Affine, lookup: Expr) -> Condition:
-    """What a subscript's type or mask tells."""
-    match lookup:
-        case Cast(inner) if inner.dtype.kind in ("uint", "bool") and inner.dtype.bits < 32:
-            return (at >= 0) & (at < (2 if inner.dtype == bool_ else 1 << inner.dtype.bits))
-        case Cast(inner, dtype) if inner.dtype.is_integer and dtype.bits > inner.dtype.bits:
-            return _range(at, inner)
-        case Call("bitand", (_, Const(mask))) if mask >= 0:
-            return (at >= 0) & (at <= int(mask))
-    return TRUE

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from loopwright.ir.affine import Affine, affine, var
+from loopwright.ir.affine import Affine, affine, conjuncts, var
 from loopwright.ir.expr import Access, Call, Expr, operands
 from loopwright.ir.types import FpMode
 from loopwright.poly import spaces
@@ -22,6 +22,9 @@ from loopwright.prover.check.order import Source, Sources, has_same_storage, use
 from loopwright.prover.routine import Action, Routine
 
 _MOST_ALIGNMENTS = 16
+_MOST_MODELS = 2
+# Stores are counted at sizes below the first of these that there are instances for.
+_SIZE_LIMITS = (12, 80, 600, 5000)
 _Indices = tuple[tuple[Affine, Affine], ...]
 
 
@@ -38,7 +41,9 @@ def guess_sources(old: Routine, new: Routine, calls: ValidCalls, fp: FpMode) -> 
         if not candidates[action]:
             return None
     counter, sources = _StoreCounter(old, new, calls), {}
-    for action, listed in candidates.items():
+    skews: dict[Action, list[tuple[Action, Relation]]] = {}
+    for action in sorted(candidates, key=_generality):
+        listed = candidates[action]
         if len(listed) > 1:
             domain = instances(action)
             fitting = [
@@ -49,11 +54,42 @@ def guess_sources(old: Routine, new: Routine, calls: ValidCalls, fp: FpMode) -> 
             listed = fitting or listed
         if len(listed) == 1 and listed[0].pairs.is_single_valued():
             sources[action] = listed[0]
+        elif (alike := _skewed_alike(action, listed, skews, counter)) is not None:
+            sources[action] = alike
         elif (counted := counter.fitted(action, listed)) is not None:
             sources[action] = counted
+            skews.setdefault(counted.action, []).append((action, counted.pairs))
         else:
             return None
     return sources
+
+
+def _generality(action: Action) -> tuple[int, int]:
+    parts = conjuncts(action.statement.domain)
+    return -len(action.counters), sum(getattr(each, "op", "") == "==" for each in parts)
+
+
+def _skewed_alike(
+    action: Action,
+    candidates: list[Source],
+    skews: dict[Action, list[tuple[Action, Relation]]],
+    counter: _StoreCounter,
+) -> Source | None:
+    """Generated code gives a counter one meaning in all the copies of a statement. That spares
+    counting at more than one point."""
+    own = dict(action.counters)
+    for old, pairs in candidates:
+        for model, known in skews.get(old, ())[:_MOST_MODELS]:
+            theirs = dict(model.counters)
+            shared = [name for name in own if name in theirs]
+            ours, others = (
+                to_map(tuple(values[name] for name in shared), each.statement.iterators)
+                for values, each in ((own, action), (theirs, model))
+            )
+            both = pairs.intersect(ours.apply_range(others.reverse()).apply_range(known))
+            if both.is_single_valued() and counter.bears_out(action, Source(old, both)):
+                return Source(old, both)
+    return None
 
 
 def _by_subscripts(
@@ -126,10 +162,11 @@ class _StoreCounter:
         seen = self._seen.setdefault(action, [])
         for _ in range(rank + 2):
             if not seen:
-                point = spaces.nearest(rest, count)
+                point = self._small(rest)
                 if point is None:
                     break
                 self._count(action, point)
+                seen.sort(key=lambda each: each[0] != point)
                 if not seen:
                     return None
             for point, store in (
@@ -148,6 +185,23 @@ class _StoreCounter:
             spaces.without_sizes(hull, self._sizes), len(statement.iterators)
         )
         return Source(old, pairs) if pairs.is_single_valued() else None
+
+    def bears_out(self, action: Action, source: Source) -> bool:
+        domain = instances(action).intersect_params(self._calls.sizes)
+        if not domain.is_subset(source.pairs.intersect_range(instances(source.action)).domain()):
+            return False
+        seen = self._seen.setdefault(action, [])
+        if not seen and (point := self._small(spaces.with_sizes(domain, self._sizes))) is not None:
+            self._count(action, point)
+        pairs = spaces.with_sizes(spaces.graph(source.pairs), self._sizes)
+        return all(
+            store.action is source.action and spaces.single(point + store.instance).is_subset(pairs)
+            for point, store in seen[:1] + seen[-1:]
+        )
+
+    def _small(self, points: Points) -> tuple[int, ...] | None:
+        found = (spaces.sample(points, len(self._sizes), limit) for limit in _SIZE_LIMITS)
+        return next((each for each in found if each is not None), None)
 
     def _count(self, action: Action, point: tuple[int, ...]) -> None:
         """Pair up all the stores to the cell of one instance."""

@@ -319,7 +319,7 @@ class FlowReader(LibraryReader):
             self._arrive(self.continues, entered)
         if text.step is not None:
             self.perform(text.step)
-        found = {each: self.known[each] for each in firsts}
+        found = {each: self.current(each) for each in firsts}
         self.forget_since(mark)
         self.resume(start)
         return found
@@ -404,7 +404,7 @@ class FlowReader(LibraryReader):
                 self.magnitudes[name] = span.largest
             if name not in self.weighed:
                 break
-        tested, after_test = self.mark(), dict(self.known)
+        tested, after_test = self.mark(), {each: self.current(each) for each in ways}
         self.where &= span.running
         entered = self.here()
         self.breaks, self.continues = JumpTarget(len(self.levels)), JumpTarget(len(self.levels))
@@ -416,7 +416,7 @@ class FlowReader(LibraryReader):
         if text.step is not None:
             self.perform(text.step)
         for each, way in ways.items():
-            if not self._is_same(self.known[each], values[each], way(count), way(count + 1)):
+            if not self._is_same(self.current(each), values[each], way(count), way(count + 1)):
                 raise _NoProgression(each)
         self.levels.pop()
         self.where = outside.where

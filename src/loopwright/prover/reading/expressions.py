@@ -222,7 +222,7 @@ class ValueReader(DeclarationReader):
                 return self._stored(self._update(node.expr, STEPS[node.op], lambda: whole(1)))
             case "p++" | "p--":
                 place = self._settled(self.location(node.expr))
-                old = self.fetched(place)
+                old = self.fetched(place, node.expr)
                 old = self.temporary(old) if isinstance(old, Expr) else old
                 self._write(place, self._changed(place, STEPS[node.op], old, whole(1)), node.expr)
                 return old
@@ -244,7 +244,7 @@ class ValueReader(DeclarationReader):
         value = operand()
         written = {each.array for each in self.routine.actions[before:]}
         place = self._target(node, value)
-        old = self.fetched(place)
+        old = self.fetched(place, node)
         if not written.isdisjoint(arrays_read(*_data_in(old))):
             raise self.refusal("operands with side effects, whose order C leaves open")
         self._write(place, self._changed(place, symbol, old, value), node)

@@ -119,7 +119,7 @@ class LibraryReader(ValueReader):
             is_own = held and (held.depth, held.level) == (len(self.levels), self.concurrent_level)
             if not (held and is_start and is_own):
                 raise self.refusal("a `free` of what was not allocated at this level")
-            flag = self.known.get(held)
+            flag = self.current(held)
             if not isinstance(flag, Whole):
                 raise self.refusal("a `free` of what may have been freed")
             self.demand(Need.VALID_CALL, ~when | flag.value.linear.equals(1))

@@ -126,7 +126,7 @@ class MemoryReader(SymbolicState):
         buffer, kind = cursor.buffer, element_of(cursor.target)
         if (kind.dtype if isinstance(kind, VectorType) else kind) != buffer.dtype:
             raise self.refusal(f"`{shown(buffer.name)}` is used as another type")
-        if buffer.held and self.known.get(buffer.held) != Whole(ONE, i64):
+        if buffer.held and self.current(buffer.held) != Whole(ONE, i64):
             raise self.refusal(f"`{shown(buffer.name)}` may have been freed")
         if self.iterators[: len(buffer.prefix)] != buffer.prefix:
             raise self.refusal(f"`{shown(buffer.name)}` is used outside the loop that made it")
@@ -272,7 +272,7 @@ class MemoryReader(SymbolicState):
         return cell
 
     def _mention(self, cursor: Cursor, node: Node | None, writes: bool, is_address: bool) -> None:
-        if node is not None and self.concurrent_level:
+        if node is not None:
             lanes = cursor.target.lanes if isinstance(cursor.target, VectorType) else 1
             mention = Mention(node, self.place, writes, lanes if is_address else None)
             self.mentions[cursor.buffer.name].append(mention)

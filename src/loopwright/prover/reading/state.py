@@ -30,11 +30,22 @@ from loopwright.prover.reading.values import (
     Value,
     Whole,
 )
-from loopwright.prover.routine import UNUSED, Action, Demand, Need, Routine, WorkShare
+from loopwright.prover.routine import UNUSED, Action, Demand, Need, Routine, WorkShare, polarised
 
 _T = TypeVar("_T")
-Known: TypeAlias = dict[Holder, Value | Unknown]
 UNSET = Unknown()
+
+
+@dataclass(frozen=True, eq=False)
+class _Joined:
+    """What two ways have left in a variable. It is worked out only if it is read, as few are."""
+
+    test: Condition | None
+    one: Value | Unknown | _Joined
+    other: Value | Unknown | _Joined
+
+
+Known: TypeAlias = dict[Holder, Value | Unknown | _Joined]
 
 
 class Alias(NamedTuple):
@@ -118,6 +129,8 @@ class SymbolicState(ABC):
         self.concurrent_level = 0
         self.lock: str | None = None
         self.share: WorkShare | None = None
+        # The guard under which each local is declared, and so under which all its uses are.
+        self._made_under: dict[str, Expr | None] = {}
         self.static_arrays: set[str] = set()
         self.numbers = count(0, 2)
         self._early_numbers = count(-(2**40), 2)
@@ -159,6 +172,7 @@ class SymbolicState(ABC):
         name = next(each for each in names if each not in self.routine.arrays)
         whole = (*[None] * len(self.levels), *shape)
         self.routine.arrays[name] = Array(name, dtype, whole, "local")
+        self._made_under[name] = self.guard
         return name
 
     def action(self, target: Access, value: Expr) -> Action:
@@ -166,6 +180,8 @@ class SymbolicState(ABC):
         statement = Statement(
             f"S{number}", self.iterators, self.where, target, value, self.place, self.guard
         )
+        if self.guard is not None and self._made_under.get(target.array) == self.guard:
+            statement = replace(statement, discards=not target.lookups)
         address = (*(level.number for level in self.levels), number)
         counters = tuple(level.counter for level in self.levels if level.counter)
         return Action(statement, address, counters, self.lock, share=self.share)
@@ -224,11 +240,11 @@ class SymbolicState(ABC):
         before, actions = self.here(), self.routine.actions
         if isinstance(test, Expr):
             first = len(actions)
-            flag = self.temporary(test, "$test")
-            second = len(actions)
-            starts = [
-                replace(before, guard=_both(before.guard, e)) for e in (flag, logical_not(flag))
-            ]
+            # So that `if (x != 0)` and `if (x == 0) continue;` have one guard.
+            kept, is_same = polarised(test)
+            flag: Expr = self.temporary(kept, "$test")
+            second, flag = len(actions), flag if is_same else logical_not(flag)
+            starts = [replace(before, guard=_both(before.guard, e)) for e in (flag, logical_not(flag))]
         else:
             test = without_floors(test)
             starts = [replace(before, where=before.where & each) for each in (test, ~test)]
@@ -243,7 +259,7 @@ class SymbolicState(ABC):
         after = self.merged(ends[0], ends[1], None if isinstance(test, Expr) else test)
         self.resume(replace(before, known=after.known) if stays else after)
         if stays and isinstance(test, Expr) and second > first:
-            simpler = _with_test_inline(actions[first], actions[second:], starts[0].guard)
+            simpler = _with_test_inline(test, actions[first], actions[second:], starts)
             if simpler is not None:
                 actions[first:] = simpler
         return results[0], results[1]
@@ -261,7 +277,7 @@ class SymbolicState(ABC):
         for holder, first in one.known.items():
             if holder in other.known:
                 second = other.known[holder]
-                known[holder] = first if first is second else self.either(test, first, second)
+                known[holder] = first if first is second else _Joined(test, first, second)
         return Reached(one.where | other.where, guard, known)
 
     def either(
@@ -278,8 +294,21 @@ class SymbolicState(ABC):
         marks = (each for each in (one, other) if any(each is mark for mark in self.carried))
         return next(marks, UNSET)
 
-    def recalled(self, holder: Holder) -> Value:
+    def current(self, holder: Holder) -> Value | Unknown:
         value = self.known.get(holder, UNSET)
+        if isinstance(value, _Joined):
+            value = self.known[holder] = self._worked_out(value, {})
+        return value
+
+    def _worked_out(self, joined: _Joined, done: dict[_Joined, Value | Unknown]) -> Value | Unknown:
+        if joined not in done:
+            ways = joined.one, joined.other
+            values = (self._worked_out(e, done) if isinstance(e, _Joined) else e for e in ways)
+            done[joined] = self.either(joined.test, *values)
+        return done[joined]
+
+    def recalled(self, holder: Holder) -> Value:
+        value = self.current(holder)
         if not isinstance(value, Unknown):
             return value
         if value in self.carried:
@@ -322,27 +351,29 @@ def _both(first: Expr | None, second: Expr | None) -> Expr:
     return logical_and(first, second)
 
 
-def _with_test_inline(test: Action, arms: list[Action], taken: Expr | None) -> list[Action] | None:
+def _with_test_inline(
+    test: Expr, flag: Action, arms: list[Action], starts: list[Reached]
+) -> list[Action] | None:
     """An `if` on data that has one assignment, or one to the same cell in each arm, as one action.
 
     With none, the test is left to the caller, who makes a value of it.
     """
-    head, statements = test.statement, [each.statement for each in arms]
-    others = _both(head.guard, logical_not(head.target))
+    head, statements = flag.statement, [each.statement for each in arms]
+    taken, others = (each.guard for each in starts)
     if any(s.domain != head.domain or s.guard not in (taken, others) for s in statements):
         return None
-    if any((each.lock, each.share) != (test.lock, test.share) for each in arms):
+    if any((each.lock, each.share) != (flag.lock, flag.share) for each in arms):
         return None
     match statements:
         case []:
             return []
-        case [one] if one.guard == taken and (best := extremum(head.value, one.value, one.target)):
-            changed = replace(one, value=best, guard=head.guard, if_changed=True)
+        case [one] if one.guard == taken and (best := extremum(test, one.value, one.target)):
+            changed = replace(one, value=best, guard=head.guard, if_changed=True, discards=False)
             return [replace(arms[0], statement=changed)]
         case [one]:
-            guard = _both(head.guard, head.value if one.guard == taken else logical_not(head.value))
+            guard = _both(head.guard, test if one.guard == taken else logical_not(test))
             return [replace(arms[0], statement=replace(one, guard=guard))]
         case [one, other] if one.target == other.target and one.guard != other.guard:
-            value = Select(head.value, one.value, other.value)
-            return [replace(arms[0], statement=replace(one, value=value, guard=head.guard))]
+            value = Select(test, one.value, other.value)
+            return [replace(arms[0], statement=replace(one, value=value, guard=head.guard, discards=False))]
     return None

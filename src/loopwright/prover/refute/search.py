@@ -44,7 +44,7 @@ class DifferentialTest:
             if (point := nearest(larger, len(names))) is not None:
                 starts.append(dict(zip(names, point, strict=False)))
         grown = ({name: 2 * value + 3 for name, value in each.items()} for each in starts[:2])
-        return self._first(chain(starts, grown), self._styles, milliseconds=2000)
+        return self._first(chain(starts, grown), self._styles, 250 if self._may_hang else 2000)
 
     def around(self, constants: Sequence[int]) -> tuple[TestCall, Sighting] | None:
         return self._first(self._spread(constants), self._styles[:2]) or self._first(
