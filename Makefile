@@ -4,7 +4,7 @@ SEED ?= 0
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test lint fuzz faults bench
+.PHONY: demo test lint fuzz faults mutants bench
 
 ## Optimise examples/gemm.c, test the result, and print the speed-up.
 demo: $(READY)
@@ -32,6 +32,10 @@ fuzz: $(READY)
 ## Plant each fault of tests/fuzz/faults.py in a copy of the source, and see the fuzzer find it.
 faults: $(READY)
 	$(BIN)/python tests/fuzz/faults.py
+
+## Spoil right rewrites, and hold `loopwright prove` against an oracle.
+mutants: $(READY)
+	$(BIN)/python -m tests.prover.mutants
 
 ## Loopwright against its peers, against OpenBLAS, and against plain C at every shape.
 ## Tables, JSON and charts go to build/bench.

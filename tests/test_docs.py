@@ -20,7 +20,14 @@ import loopwright as lw
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-RUN = ["README.md", "docs/tutorial.md", "docs/api.md", "docs/numba.md", "docs/floating-point.md"]
+RUN = [
+    "README.md",
+    "docs/tutorial.md",
+    "docs/api.md",
+    "docs/numba.md",
+    "docs/floating-point.md",
+    "docs/prove.md",
+]
 RUN += ["docs/fallback.md"]
 BLOCK = re.compile(r"(?ms)^```(\w*)\n(.*?)^```")
 
@@ -38,7 +45,9 @@ def run_commands(text):
         )
         printed = done.stdout + done.stderr
         assert Checker().check_output(expected, printed), printed
-        assert done.returncode == (": illegal: " in expected), command
+        assert done.returncode == (": illegal: " in expected or expected.startswith("differs:")), (
+            command
+        )
 
 
 @pytest.mark.parametrize("page", RUN)

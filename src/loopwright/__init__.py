@@ -97,6 +97,7 @@ if TYPE_CHECKING:
         u64,
     )
     from loopwright.jitted import jit, njit
+    from loopwright.prover.api import prove
     from loopwright.schedule.schedule import Schedule
 
 # Each name is imported when it is first used, so that the command starts at once. One that is not
@@ -112,6 +113,7 @@ _HOMES = {
     "Target": "ir.target:Target",
     "jit": "jitted:jit",
     "njit": "jitted:njit",
+    "prove": "prover.api:prove",
     "Schedule": "schedule.schedule:Schedule",
     # It needs Hypothesis, which is optional and slow to import, so `*` leaves it out.
     "strategies": "strategies:",
@@ -188,6 +190,7 @@ __all__ = [
     "optimize",
     "pow",
     "prange",
+    "prove",
     "ramp",
     "reduce_axis",
     "round",

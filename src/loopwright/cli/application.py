@@ -8,10 +8,10 @@ from functools import wraps
 
 import typer
 
-from loopwright.cli import check, commands
+from loopwright.cli import check, commands, prove
 from loopwright.cli.status import Status, status_of
 
-_COMMANDS = (commands.opt, check.check, commands.show, commands.test, commands.bench)
+_COMMANDS = (commands.opt, check.check, prove.prove, commands.show, commands.test, commands.bench)
 
 
 def application(first_word: str = "") -> typer.Typer:

@@ -39,10 +39,12 @@ def union(parts: Iterable[Relation]) -> Relation:
 
 
 def enclosing(parts: Sequence[Relation]) -> Relation:
-    """A convex relation that holds them all, made of their own constraints.
+    """A relation that holds them all. For several it is convex, and made of their constraints.
 
     isl's own hulls drop a constraint that holds at all the integer points but not between them.
     """
+    if len(parts) == 1:
+        return parts[0]
     whole = union(parts)
     tests, hull = whole.get_basic_maps(), isl.Map.universe(whole.get_space())
     pieces = whole.remove_divs().get_basic_maps()
@@ -138,7 +140,9 @@ def listed(points: Points) -> list[tuple[int, ...]]:
 def sample(points: Points, count: int, limit: int) -> tuple[int, ...] | None:
     """Any point whose first `count` coordinates are within a limit, either side of zero."""
     for at in range(count):
-        points = points.lower_bound_val(SET, at, value(-limit)).upper_bound_val(SET, at, value(limit))
+        points = points.lower_bound_val(SET, at, value(-limit)).upper_bound_val(
+            SET, at, value(limit)
+        )
     if (point := points.sample_point()).is_void():
         return None
     return tuple(point.get_coordinate_val(SET, at).to_python() for at in range(points.dim(SET)))

@@ -116,7 +116,6 @@ class Passed:
     name: str
     dtype: DType
     kind: Literal["size", "number", "pointer"]
-    may_overlap: bool = False
 
 
 @dataclass(eq=False)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 
 from loopwright.ir.affine import TRUE, all_of, var
-from loopwright.ir.errors import Instance, Place, Witness, bindings
+from loopwright.ir.errors import Instance, Place, UnprovenSchedule, Witness, bindings
 from loopwright.ir.expr import Call, walk
 from loopwright.ir.printer import format_condition
 from loopwright.poly.convert import from_set, to_set
@@ -15,7 +15,7 @@ from loopwright.prover.check.doubts import Doubt, Gap
 from loopwright.prover.check.safety import size_ranges
 from loopwright.prover.check.verdict import Pair
 from loopwright.prover.reading.source import CFunction
-from loopwright.prover.routine import GLOBAL, Need, shown
+from loopwright.prover.routine import Need, shown
 from loopwright.prover.sides import Side
 
 _REASONS: dict[Gap | Need, str] = {
@@ -45,6 +45,14 @@ _REASONS: dict[Gap | Need, str] = {
 
 def _spot(place: Place | None, otherwise: str) -> str:
     return f"{os.path.basename(place.file)}:{place.line}" if place else otherwise
+
+
+def setback(failure: Doubt | UnprovenSchedule) -> str:
+    if isinstance(failure, Doubt):
+        return f"The proof fails since {reason(failure)}."
+    if failure.place is None:
+        return f"The proof stopped: {failure.message}."
+    return f"{failure.place}: the prover cannot follow this: {failure.message}."
 
 
 def reason(doubt: Doubt) -> str:
@@ -95,14 +103,7 @@ def tested(calls: Sequence[Mapping[str, int]]) -> str:
 
 def assumptions(pair: Pair, sides: Sequence[Side], headroom: int) -> Iterator[str]:
     old, new = pair.old, pair.new
-    arrays = [name for name, each in (old.arrays | new.arrays).items() if each.role == "argument"]
-    loose = [each.name for each in old.parameters if each.may_overlap]
-    others = [name for name in arrays if name.startswith(GLOBAL) or name in loose]
-    if loose and len(others) > 1 and any(name in old.writers for name in others):
-        listed = ", ".join(f"`{shown(name)}`" for name in others)
-        yield f"Pointers that may overlap are apart: none of {listed} overlaps one that is written."
-    else:
-        yield "Pointers that may overlap are apart; here there are none."
+    yield "Pointers that may overlap are apart."
     if headroom > 1:
         yield "Sizes and their products are not so near their type's limit that a bound overflows."
     positive = to_set(all_of(var(name) >= 1 for name in old.sizes if name[0] != "!"), ()).params()
@@ -119,7 +120,7 @@ def assumptions(pair: Pair, sides: Sequence[Side], headroom: int) -> Iterator[st
         for e in parts
     ):
         yield "Signed arithmetic on data wraps, where the rewrite has partial results of its own."
-    for side in sides:
+    for side in {each.code.place.file: each for each in sides}.values():
         if isinstance(side.code, CFunction):
             directives = side.code.unit.source.directives
             if any(each.name in ("if", "ifdef", "ifndef") for each in directives):

@@ -113,7 +113,9 @@ class Flows:
             case _:
                 value = Select(test, value, kept)
         names = (*statement.iterators, *(name for each in cells.values() for name in each.names))
-        folded = replace(statement, iterators=names, domain=domain, target=kept, value=value, guard=None)
+        folded = replace(
+            statement, iterators=names, domain=domain, target=kept, value=value, guard=None
+        )
         return canonical(folded, self._fp)
 
     def _timed_write(self, action: Action) -> TimedAccess:

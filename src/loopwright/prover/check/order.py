@@ -17,7 +17,16 @@ from loopwright.ir.tree import shared_depth
 from loopwright.ir.types import FpMode
 from loopwright.poly import relations
 from loopwright.poly.convert import to_map
-from loopwright.poly.spaces import Points, Relation, enclosing, falling, leading, rising, tied, union
+from loopwright.poly.spaces import (
+    Points,
+    Relation,
+    enclosing,
+    falling,
+    leading,
+    rising,
+    tied,
+    union,
+)
 from loopwright.poly.usage import reorderable_op
 from loopwright.prover.check.doubts import Doubt, Gap, ValidCalls, accesses, instances, touched
 from loopwright.prover.check.forms import canonical, commutes, integer_value
@@ -177,14 +186,14 @@ class _Subtree:
         """By old action, from the first `count` iterators to instances that run there, or more.
         It is exact for one action."""
         if count not in self._hulls:
+            shared = shared_depth(self.actions[0].address, self.actions[-1].address)
             found: dict[Action, list[Relation]] = {}
-            for action in self.actions:
+            if count < shared and len(self.actions) > 1:
+                found = {old: [leading(each, count)] for old, each in self.hull(shared).items()}
+            for action in () if found else self.actions:
                 old, pairs = self._sources[action]
                 found.setdefault(old, []).append(leading(pairs, count))
-            self._hulls[count] = {
-                old: enclosing(each) if each[1:] else each[0]
-                for old, each in found.items()
-            }
+            self._hulls[count] = {old: enclosing(each) for old, each in found.items()}
         return self._hulls[count]
 
 
@@ -226,28 +235,28 @@ class _Order:
     ) -> Iterator[tuple[Action, Action, Relation]]:
         """Conflicts whose earlier instance in the original is in `first`, and the later one in
         `second`. The `depth` outer loops tie, and the next one moves in the `direction`, if any."""
-        count = depth + abs(direction)
-        for (a, one), (b, other) in product(first.hull(count).items(), second.hull(count).items()):
-            if (conflicts := self._conflicts(a, b)) is None:
-                continue
-            pairs = one.apply_range(conflicts).apply_range(other.reverse())
-            pairs = (
-                tied(pairs, depth)
-                if not direction
-                else (rising if direction > 0 else falling)(pairs, depth)
-            )
-            if pairs.is_empty():
-                continue
-            if len(first.actions) == len(second.actions) == 1:
-                pairs = pairs.intersect_params(self._calls.sizes)
-                if not pairs.is_empty():
-                    yield first.actions[0], second.actions[0], pairs
+        count, placed = depth + abs(direction), (falling, tied, rising)[direction + 1]
+
+        def search(first: _Subtree, second: _Subtree) -> Iterator[tuple[Action, Action, Relation]]:
+            one, other = first.hull(count).get(earlier), second.hull(count).get(later)
+            if one is None or other is None or conflicts is None:
                 return
-            splits_first = len(first.actions) >= len(second.actions)
-            for part in (first if splits_first else second).parts:
-                ends = (part, second) if splits_first else (first, part)
-                yield from self._crossing(*ends, depth, direction)
-            return
+            if not direction and one.domain().is_disjoint(other.domain()):
+                return
+            pairs = placed(one.apply_range(conflicts).apply_range(other.reverse()), depth)
+            if pairs.is_empty():
+                return
+            if len(first.actions) == len(second.actions) == 1:
+                if self._calls.among(pairs.domain()) is not None:
+                    yield first.actions[0], second.actions[0], pairs
+            elif len(first.actions) >= len(second.actions):
+                yield from (found for part in first.parts for found in search(part, second))
+            else:
+                yield from (found for part in second.parts for found in search(first, part))
+
+        for earlier, later in product(first.hull(count), second.hull(count)):
+            conflicts = self._conflicts(earlier, later)
+            yield from search(first, second)
 
     def _find_conflicts(self, first: Action, second: Action) -> Relation | None:
         """An instance conflicts with itself too, so that none can run twice."""

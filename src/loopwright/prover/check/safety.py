@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from functools import cache
 
-from loopwright.ir.affine import TRUE, Affine, Condition, all_of, var
-from loopwright.ir.expr import Access, Call, Cast, Const, Expr, lookup_name
+from loopwright.ir.affine import TRUE, Condition, all_of, var
+from loopwright.ir.expr import Access, lookup_name
 from loopwright.ir.statement import Reference
 from loopwright.ir.types import bool_
 from loopwright.poly.convert import to_map, to_set
@@ -126,11 +126,11 @@ def _inside(routine: Routine, access: Access, first: int, with_lookups: bool = F
 def _outside(routine: Routine, action: Action, reference: Reference, first: int) -> Points:
     """The instances that some data would take outside the extents, from dimension `first` on."""
     access, names = reference.access, action.statement.iterators
-    ranges = all_of(lookup_range(var(lookup_name(k)), each) for k, each in enumerate(access.lookups))
+    ranges = all_of(
+        lookup_range(var(lookup_name(k)), each) for k, each in enumerate(access.lookups)
+    )
     wrong = ranges & ~_inside(routine, access, first, with_lookups=True)
     points = to_set(wrong, names + lookup_names(len(access.lookups)))
     return (
         leading(points.identity(), len(names)).domain().intersect(instances(action, reference.when))
     )
-
-

@@ -157,8 +157,7 @@ class _FunctionReader(DirectiveReader):
         dtype = element.dtype if isinstance(element, VectorType) else element
         if not isinstance(dtype, DType):
             raise self.refusal(f"the type of `{node.name}`")
-        qualifiers = getattr(node.type, "dim_quals", None) or getattr(node.type, "quals", ())
-        return Passed(name, dtype, "pointer", may_overlap="restrict" not in qualifiers)
+        return Passed(name, dtype, "pointer")
 
     def _bind(self, node: Node, passed: Passed, kind: Type, original: Routine | None) -> None:
         name, routine = passed.name, self.routine

@@ -40,7 +40,7 @@ def _passed(program: Program, name: str) -> Passed:
         return Passed(name, i64, "size")
     if not array.shape:
         return Passed(name, array.dtype, "number" if array.dtype.is_inexact else "size")
-    return Passed(name, array.dtype, "pointer", may_overlap=True)
+    return Passed(name, array.dtype, "pointer")
 
 
 def _bind(

@@ -81,7 +81,11 @@ def _with_constants(action: Action, given: Iterator[Affine], taken: list[int]) -
 def _single(action: Action) -> _Copies:
     constants: list[int] = []
     bare = _with_constants(action, iter(()), constants).statement
-    return _Copies((bare.target, bare.value, bare.guard, bare.discards, bare.if_changed), tuple(constants), action)
+    return _Copies(
+        (bare.target, bare.value, bare.guard, bare.discards, bare.if_changed),
+        tuple(constants),
+        action,
+    )
 
 
 def _rolled(items: list[_Copies]) -> Iterator[_Copies]:

@@ -244,7 +244,9 @@ class SymbolicState(ABC):
             kept, is_same = polarised(test)
             flag: Expr = self.temporary(kept, "$test")
             second, flag = len(actions), flag if is_same else logical_not(flag)
-            starts = [replace(before, guard=_both(before.guard, e)) for e in (flag, logical_not(flag))]
+            starts = [
+                replace(before, guard=_both(before.guard, e)) for e in (flag, logical_not(flag))
+            ]
         else:
             test = without_floors(test)
             starts = [replace(before, where=before.where & each) for each in (test, ~test)]
@@ -375,5 +377,9 @@ def _with_test_inline(
             return [replace(arms[0], statement=replace(one, guard=guard))]
         case [one, other] if one.target == other.target and one.guard != other.guard:
             value = Select(test, one.value, other.value)
-            return [replace(arms[0], statement=replace(one, value=value, guard=head.guard, discards=False))]
+            return [
+                replace(
+                    arms[0], statement=replace(one, value=value, guard=head.guard, discards=False)
+                )
+            ]
     return None

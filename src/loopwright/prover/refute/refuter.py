@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from loopwright.ir.errors import CompileError, Place, Witness
+from loopwright.ir.errors import CompileError, Witness
 from loopwright.ir.frozen import cached_property
 from loopwright.ir.program import Program
 from loopwright.ir.types import FpMode
@@ -27,7 +27,6 @@ _TEAMS = (2, 3, 5, 16)
 
 class Refutation(NamedTuple):
     message: str
-    place: Place
     witness: Witness
     program: str
 
@@ -99,7 +98,7 @@ class Refuter:
         sizes = rig.all_sizes(call.sizes)
         witness = witnesses.of_run(seen, self._old.routine, self._new.routine, sizes, self._doubt)
         message = wording.difference(seen.kind, seen.text, witness, call.threads)
-        return Refutation(message, witness.sink.place, witness, rig.text(call))
+        return Refutation(message, witness, rig.text(call))
 
     def _race(self, doubt: Doubt, clash: Clash) -> Refutation | None:
         try:
@@ -123,7 +122,7 @@ class Refuter:
                         clash, self._new.routine, rig.all_sizes(sizes), instances
                     )
                     message = wording.difference(seen.kind, seen.text, witness, threads)
-                    return Refutation(message, witness.sink.place, witness, rig.text(call))
+                    return Refutation(message, witness, rig.text(call))
         return None
 
 

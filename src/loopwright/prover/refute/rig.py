@@ -6,7 +6,8 @@ import math
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
@@ -39,6 +40,7 @@ FLAGS = (
     "-fsanitize-undefined-trap-on-error",
 )
 _SUFFIXES = ("_original", "_rewritten")
+_ROUNDS = 500
 _MOST_CELLS = 40_000_000
 _LOOKUP_ROOM = 4096
 
@@ -53,6 +55,7 @@ class TestCall:
     seed: int = 0
     threads: int = 1
     milliseconds: int = 300
+    rounds: int = 1
 
 
 class Sighting(NamedTuple):
@@ -76,6 +79,12 @@ class _Block(NamedTuple):
         return as_comment(shown(self.name))
 
 
+@cache
+def _template() -> jinja2.Template:
+    text = files(__package__).joinpath("witness.c").read_text()
+    return jinja2.Environment(trim_blocks=True, keep_trailing_newline=True).from_string(text)
+
+
 class Rig:
     def __init__(
         self, old: Side, new: Side, is_exact: bool, folder: Path, clash: Clash | None = None
@@ -95,7 +104,7 @@ class Rig:
         )
         self._text = self._program(is_exact, clash)
         numbers = ", ".join(
-            "0" * (5 + len(self.sizes) + sum(max(e.rank, 1) + 1 for e in self._blocks))
+            "0" * (6 + len(self.sizes) + sum(max(e.rank, 1) + 1 for e in self._blocks))
         )
         command = [*compiler_command(), *FLAGS, "-x", "c", "-", "-o", str(self._binary), "-lm"]
         run(command, self._text.replace("/*CALL*/", numbers))
@@ -114,6 +123,7 @@ class Rig:
 
     def text(self, call: TestCall) -> str:
         """The program, with this call as its own."""
+        call = replace(call, rounds=_ROUNDS if call.threads > 1 else 1)
         rows = (
             f"    {', '.join(map(str, row))},  /* {what} */" for what, row in self._numbers(call)
         )
@@ -128,8 +138,8 @@ class Rig:
     def _numbers(self, call: TestCall) -> Iterator[tuple[str, list[int]]]:
         sizes = self.all_sizes(call.sizes)
         below = max(min(call.sizes.values(), default=4), 1) if self._has_lookups else 0
-        head = [call.threads, call.style, call.seed, below, call.milliseconds]
-        yield "threads, kind of data, seed, limit of integer data, milliseconds", head
+        head = [call.threads, call.rounds, call.style, call.seed, below, call.milliseconds]
+        yield "threads, rounds, kind of data, seed, limit of integer data, milliseconds", head
         yield from ((as_comment(shown(name)), [sizes[name]]) for name in self.sizes)
         for block in self._blocks:
             shape = [
@@ -200,12 +210,7 @@ class Rig:
                 "verbs": ["writes" if each.writes else "reads" for _, each in uses],
             }
         named = [f"`{each.routine.name}` of {each.routine.place}" for each in self._sides]
-        template: jinja2.Template = jinja2.Template(
-            files(__package__).joinpath("witness.c").read_text(),
-            trim_blocks=True,
-            keep_trailing_newline=True,
-        )
-        return template.render(
+        return _template().render(
             title=as_comment(named[1] if clash else " and ".join(named)),
             flags=" ".join(FLAGS),
             headers=dict.fromkeys(headers),

@@ -27,7 +27,7 @@
 static long long lw_call[] = {
 /*CALL*/
 };
-enum { LW_THREADS, LW_STYLE, LW_SEED, LW_BELOW, LW_MILLISECONDS, LW_SIZES };
+enum { LW_THREADS, LW_ROUNDS, LW_STYLE, LW_SEED, LW_BELOW, LW_MILLISECONDS, LW_SIZES };
 
 /* Memory with a page on each side that faults. It touches the lower one or else the upper one. */
 static char *lw_guarded(size_t bytes, int at_start)
@@ -111,10 +111,11 @@ static struct lw_block {
 };
 #define LW_START(block, run) ((void *)(lw_blocks[block].copy[run] - lw_blocks[block].first * lw_blocks[block].bytes))
 
+static uint64_t lw_state;
+
 static uint64_t lw_random(void)
 {
-    static uint64_t state;
-    uint64_t x = (state += 0x9e3779b97f4a7c15u) + (uint64_t)lw_call[LW_SEED] * 0xd1342543de82ef95u;
+    uint64_t x = (lw_state += 0x9e3779b97f4a7c15u) + (uint64_t)lw_call[LW_SEED] * 0xd1342543de82ef95u;
     x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9u;
     x = (x ^ x >> 27) * 0x94d049bb133111ebu;
     return x ^ x >> 31;
@@ -203,24 +204,15 @@ static void lw_run(int run)
     setitimer(ITIMER_PROF, &(struct itimerval){0}, 0);
 }
 
-int main(int count, char **words)
+static int lw_shows_difference(void)
 {
-    for (int k = 1; k < count && k <= (int)(sizeof lw_call / sizeof *lw_call); k++)
-        lw_call[k - 1] = strtoll(words[k], 0, 10);
-    struct rlimit stack;
-    getrlimit(RLIMIT_STACK, &stack);
-    stack.rlim_cur = stack.rlim_max < 1 << 30 ? stack.rlim_max : 1 << 30;
-    setrlimit(RLIMIT_STACK, &stack);
-    int signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGTRAP, SIGFPE, SIGABRT, SIGPROF};
-    for (int k = 0; k < 7; k++)
-        signal(signals[k], lw_stop);
-
+    lw_state = 0;
     long long *next = lw_call + LW_SIZES + {{ sizes | length }};
     for (struct lw_block *block = lw_blocks; block->name; block++) {
         block->first = *next++, block->count = *next++, block->shape = next - 1;
         next += block->rank > 1 ? block->rank - 1 : 0;
         size_t bytes = (size_t)(block->count * block->bytes);
-        for (int run = 0; run < {{ 2 if is_exact else 3 }}; run++)
+        for (int run = 0; run < {{ 2 if is_exact else 3 }} && !block->copy[run]; run++)
             block->copy[run] = lw_guarded(bytes, (int)(lw_call[LW_SEED] & 1));
         for (long long at = 0; at < block->count; at++)
             lw_fill(block, block->copy[0] + at * block->bytes);
@@ -257,5 +249,24 @@ int main(int count, char **words)
                 return 1;
             }
     }
+    return 0;
+}
+
+int main(int count, char **words)
+{
+    for (int k = 1; k < count && k <= (int)(sizeof lw_call / sizeof *lw_call); k++)
+        lw_call[k - 1] = strtoll(words[k], 0, 10);
+    struct rlimit stack;
+    getrlimit(RLIMIT_STACK, &stack);
+    stack.rlim_cur = stack.rlim_max < 1 << 30 ? stack.rlim_max : 1 << 30;
+    setrlimit(RLIMIT_STACK, &stack);
+    int signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGTRAP, SIGFPE, SIGABRT, SIGPROF};
+    for (int k = 0; k < 7; k++)
+        signal(signals[k], lw_stop);
+
+    /* What threads do may depend on their timing. */
+    for (int round = 0; round < lw_call[LW_ROUNDS]; round++)
+        if (lw_shows_difference())
+            return 1;
     return 0;
 }
