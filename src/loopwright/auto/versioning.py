@@ -65,7 +65,7 @@ _MOST_FOR_LIGHT, _MOST_FOR_SOURCE = 40, 64
 
 def with_versions(start: Schedule, full: Schedule) -> Schedule:
     """`full`, after whichever of the source's loops and a light schedule earn their place."""
-    if does_no_better(start, full):
+    if does_no_better(full):
         return _joined(start, [(start, "True")], full)
     if len(start._program.statements) > _MOST_FOR_SOURCE:
         return full

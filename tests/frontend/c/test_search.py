@@ -51,6 +51,16 @@ def test_directives_count_only_if_the_flags_wake_them(tmp_path):
         assert len(region.teams) == teams
 
 
+def test_a_missing_private_is_told_beside_its_region(tmp_path):
+    text = """void f(int n, double a[][9]) {
+  int j;
+#pragma omp parallel for
+  for (int i = 0; i < n; i++) for (j = 0; j < 9; j++) a[i][j] = 1;
+}"""
+    function = found(tmp_path, text, "-fopenmp")["f"]
+    assert len(function.parts) == 1 and "writes j at i = 1" in function.left[0].message
+
+
 def test_a_refusal_lists_every_blocker(tmp_path):
     text = """int next(void);
 void f(int n, double *a, volatile int *v) {

@@ -247,6 +247,7 @@ void f(int n, double *a) {
     [
         ("a[at[i]] += b[i];", True),
         ("for (int j = 0; j < n; j++) a[at[i] + j] += b[j];", True),
+        ("for (int j = 0; j < 5; j++) a[5 * i + j] = a[5 * i + j / 2] + b[j];", True),
         ("for (int j = 0; j < n; j++) s += b[i] * b[j];", False),
     ],
 )

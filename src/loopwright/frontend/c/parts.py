@@ -116,6 +116,7 @@ class Finder:
         """Whatever is marked."""
         assert function.body is not None
         self._split(_Search(found := FoundRegions(), function), function.body)
+        found.leave(Blocker(each.program.place, each.race) for each in found.parts if each.race)
         return found
 
     def may_hold_gain(self, statement: range) -> bool:
