@@ -1,46 +1,39 @@
 """A jitted function as translated for each kind of call, and the choice among those."""
 
-import ast
 import contextlib
 import os
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from types import FunctionType
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-import numpy as np
-
 from loopwright.frontend.kernel import Kernel
 from loopwright.frontend.python.faults import SourceFault
-from loopwright.frontend.python.kinds import Kind, ScalarType, kind_of
-from loopwright.frontend.python.lists import MOST_ITEMS
+from loopwright.frontend.python.kinds import Kind, ScalarType
 from loopwright.frontend.python.numba.options import CPYTHON, Semantics
-from loopwright.frontend.python.source import read
 from loopwright.frontend.python.translate import Refusal, Translation, surveyed, tailored, translate
-from loopwright.frontend.python.transposed import crossings, transposed
-from loopwright.frontend.python.values import UNBOUND, Static, arrays_in
+from loopwright.frontend.python.transposed import transposed
+from loopwright.frontend.python.values import Static
 from loopwright.frontend.python.windows import Overlaps, as_windows
-from loopwright.ir.affine import all_of, conjuncts
 from loopwright.ir.errors import Blocker, Place, ScheduleError, SourceError, Unfit
 from loopwright.ir.process import deep
-from loopwright.ir.program import Extent, Program
+from loopwright.ir.program import Program
 from loopwright.ir.returned import Returned
-from loopwright.ir.sizes import evaluate
 from loopwright.ir.types import FpMode
 from loopwright.notices import issue, notices
 from loopwright.runtime import cache
-from loopwright.runtime.arguments import overlapping
 from loopwright.runtime.bridge import DECLINED, bridge
 from loopwright.runtime.code import BuildOptions, MachineCode
-from loopwright.runtime.contract import Contract, Sizes, predicate
+from loopwright.runtime.contract import Contract, Sizes
 from loopwright.runtime.entries import Entries, with_entry
 from loopwright.runtime.loader import Compiled, Prepared
-from loopwright.runtime.results import Order, order_of, result_orders, significant_strides
+from loopwright.runtime.results import Order
 from loopwright.schedule.schedule import Schedule
+from loopwright.specialisation import CallKey, Specialisation, kinds_of, summary_of
 from loopwright.stored import key_of, stored_translation
 
 _REMEMBERED_CALLS = 1024
@@ -55,93 +48,14 @@ _OVERLAP = "its arguments overlap"
 
 _Call: TypeAlias = Callable[[Sequence[Any]], Any]
 _Listener: TypeAlias = Callable[[Translation, Sequence[Any]], None]
-# The kinds of the arguments, how they overlap, and why some cannot be passed.
-_Key: TypeAlias = tuple[Sequence[Kind | None], object, tuple[Blocker, ...]]
 _K = TypeVar("_K")
 _V = TypeVar("_V")
-
-
-class _Specialisation:
-    """A translation for arguments of certain kinds, and sizes that meet a condition."""
-
-    def __init__(self, key: _Key, translation: Translation) -> None:
-        self.key, self.translation, self.find = key, translation, translation.find
-        self.program = program = translation.program
-        # For each order of the arrays' axes.
-        self.compiled: dict[tuple[tuple[str, Order], ...], Compiled] = {}
-        self._suits: dict[object, bool] = {}
-        clauses = conjuncts(program.precondition)
-        self._admits = predicate(all_of(c for c in clauses if c.names <= translation.foreseen))
-        formulas = [each.value for each in program.sizes if each.name in translation.foreseen]
-        read = arrays_in(*(each for each in formulas if each and not isinstance(each, Extent)))
-        by_floats = any(program.array[name].dtype.is_inexact for name in read)
-        self.summary = _summary_with_floats if by_floats else _summary
-
-    def arguments(self, found: Sequence[Any], sharing: Overlaps | None) -> Sequence[Any]:
-        """The program's, given what `find` has found."""
-        if sharing is None or not sharing.windows:
-            return found
-        known = dict(zip(self.translation.paths, found, strict=True)) | sharing.values
-        return [known[source] for source in self.translation.sources]
-
-    def echoed(self, result: Any, found: Sequence[Any]) -> Any:
-        """`result`, with the caller's own object wherever a window is returned."""
-        known = dict(zip(self.translation.paths, found, strict=True))
-        parts = result if isinstance(result, tuple) else (result,)
-        echoed = tuple(map(known.get, self.translation.echoes, parts)) or parts
-        return echoed if isinstance(result, tuple) else echoed[0]
-
-    def suited(
-        self, function: FunctionType, args: Sequence[Any], sharing: Overlaps | None
-    ) -> Sequence[Any] | None:
-        """The program's arguments, if it serves this call."""
-        found = self.find(function, args)
-        values = None if found is None else self.arguments(found, sharing)
-        return values if values is not None and self._serves(values) else None
-
-    def _serves(self, values: Sequence[Any]) -> bool:
-        given = dict(zip(self.program.parameters, values, strict=True))
-        sizes: dict[str, int] = {}
-        for size in self.program.sizes:
-            if size.value is None:
-                sizes[size.name] = int(given[size.name])
-            elif isinstance(size.value, Extent):
-                sizes[size.name] = given[size.value.array].shape[size.value.dimension]
-            elif size.name in self.translation.foreseen:
-                sizes[size.name] = int(
-                    evaluate(size.value, sizes, lambda at: at.dtype(given[at.array]))
-                )
-        return self._admits(sizes)
-
-    def _arrays(self, values: Sequence[Any]) -> dict[str, Any]:
-        named = zip(self.program.parameters, values, strict=True)
-        return {name: value for name, value in named if isinstance(value, np.ndarray)}
-
-    def overlaps(self, values: Sequence[Any]) -> list[dict[Hashable, Any]]:
-        """The arrays that machine code cannot take apart, in groups and by their paths."""
-        arrays = self._arrays(values)
-        paths = dict(zip(self.program.parameters, self.translation.sources, strict=True))
-        groups = overlapping(arrays, self.program.written)
-        return [{paths[name]: arrays[name] for name in group} for group in groups]
-
-    def orders(self, values: Sequence[Any]) -> dict[str, Order]:
-        """Of the arguments and results that are not row-major, if a schedule can suit them all."""
-        arrays = self._arrays(values).items()
-        strides = {name: significant_strides(each.shape, each.strides) for name, each in arrays}
-        orders = {name: order_of(len(each), [each]) for name, each in strides.items()}
-        orders |= result_orders(self.program.returned, strides)
-        orders = {name: order for name, order in orders.items() if list(order) != sorted(order)}
-        if orders and (key := tuple(orders.items())) not in self._suits:
-            self._suits[key] = crossings(transposed(self.program, orders)) <= crossings(
-                self.program
-            )
-        return orders if orders and self._suits[key] else {}
 
 
 class _Recent(NamedTuple):
     """A specialisation that has served arguments with certain summaries."""
 
-    specialisation: _Specialisation
+    specialisation: Specialisation
     # How many of its values are arguments. `calls` go by the summaries of the others.
     own: int
     summary: Callable[[Any], object]
@@ -181,15 +95,15 @@ class Specialisations:
         """If it `falls_back`, a call that cannot be translated raises `Refused`."""
         self._scheduler, self._fp, self._tunes = scheduler, fp, tunes
         self._semantics, self._falls_back = semantics, falls_back
-        self._refusals: list[tuple[_Key, Refusal]] = []
+        self._refusals: list[tuple[CallKey, Refusal]] = []
         self._translations, self.most_translations = 0, sys.maxsize
         # Of the latest call that C could not make at once.
         self._latest: tuple[Program, dict[str, Order], Sizes, list[str]] | None = None
         self._warned: set[Place] = set()
-        self._specialisations: list[_Specialisation] = []
+        self._specialisations: list[Specialisation] = []
         self._schedules: dict[Program, Schedule] = {}
         self._recent: dict[object, list[_Recent]] = {}
-        self._overlapping: dict[object, tuple[_Specialisation, _Call] | None] = {}
+        self._overlapping: dict[object, tuple[Specialisation, _Call] | None] = {}
         # The calls that translation has left to CPython.
         self._unfit: dict[object, str] = {}
         # `enter(entries, function, args)` makes most calls, and gives DECLINED for the others.
@@ -205,7 +119,7 @@ class Specialisations:
 
         `before` is given what is about to run, and its arguments.
         """
-        summaries = tuple(map(_summary, args))
+        summaries = tuple(map(summary_of, args))
         for specialisation, own, summary, calls in self._recent.get(summaries, ()):
             values: Sequence[Any] | None = specialisation.find(function, args)
             if values is not None and (ready := calls.get(tuple(map(summary, values[own:])))):
@@ -269,7 +183,7 @@ class Specialisations:
         return Forecast(self._arranged(program, orders, ()), sizes, copied, orders, False)
 
     def _register(
-        self, summaries: object, specialisation: _Specialisation, example: Sequence[Any]
+        self, summaries: object, specialisation: Specialisation, example: Sequence[Any]
     ) -> Prepared:
         rivals = self._recent.get(summaries, [])
         recent = next((each for each in rivals if each.specialisation is specialisation), None)
@@ -303,7 +217,7 @@ class Specialisations:
         like: object,
         before: _Listener,
     ) -> Any:
-        key = like, *sharing.windows.items(), *map(_summary, sharing.values.values())
+        key = like, *sharing.windows.items(), *map(summary_of, sharing.values.values())
         known = self._overlapping.get(key, ())
         if known is None:
             raise Unfit(_OVERLAP)
@@ -326,10 +240,10 @@ class Specialisations:
     @deep
     def _specialisation(
         self, function: FunctionType, args: Sequence[Any], sharing: Overlaps | None
-    ) -> tuple[_Specialisation, Sequence[Any]]:
+    ) -> tuple[Specialisation, Sequence[Any]]:
         """One for this call, and its arguments. With no `sharing` it keeps the signature."""
         try:
-            kinds, unsupported = _kinds(function, args)
+            kinds, unsupported = kinds_of(function, args)
         except SourceError as error:
             if self._falls_back and sharing is _APART:
                 raise Refused(error.blockers) from None
@@ -363,11 +277,11 @@ class Specialisations:
     def _translated(
         self,
         function: FunctionType,
-        key: _Key,
+        key: CallKey,
         kinds: dict[str, Kind],
         example: dict[str, Any],
         sharing: Overlaps | None,
-    ) -> tuple[_Specialisation, Sequence[Any]]:
+    ) -> tuple[Specialisation, Sequence[Any]]:
         args, unsupported = tuple(example.values()), key[-1]
         falls_back = self._falls_back and sharing is _APART
         for known, refusal in self._refusals if falls_back else ():
@@ -404,7 +318,7 @@ class Specialisations:
                     self._refusals.append((key, made))
                     raise Refused(made.blockers)
             elif made is not None:
-                specialisation = _Specialisation(key, made)
+                specialisation = Specialisation(key, made)
                 found = specialisation.find(function, args)
                 if attempt is make and found is not None:
                     return specialisation, specialisation.arguments(found, sharing)
@@ -412,9 +326,7 @@ class Specialisations:
                     return specialisation, values
         raise Unfit(f"what {function.__name__}() captures changed while it was translated")
 
-    def _adopt_tuning(
-        self, program: Program, plain: _Specialisation, values: Sequence[Any]
-    ) -> None:
+    def _adopt_tuning(self, program: Program, plain: Specialisation, values: Sequence[Any]) -> None:
         """Records are filed under the kernel that `schedule` shows, which has its floats in it."""
         if program != plain.program and program.body == plain.program.body:
             schedule = Schedule(Kernel(program), fp=self._fp)
@@ -431,13 +343,13 @@ class Specialisations:
             return schedule
 
     @deep
-    def _prepared(self, specialisation: _Specialisation, example: Sequence[Any]) -> Prepared:
+    def _prepared(self, specialisation: Specialisation, example: Sequence[Any]) -> Prepared:
         """What runs the calls whose arguments have the same summaries as `example`."""
         code, orders = self._code_for(specialisation, example), specialisation.orders(example)
         self._latest = specialisation.program, orders, *code.foreseen(example)
         return code.prepared(example)
 
-    def _code_for(self, specialisation: _Specialisation, example: Sequence[Any]) -> Compiled:
+    def _code_for(self, specialisation: Specialisation, example: Sequence[Any]) -> Compiled:
         orders = specialisation.orders(example)
         with self._lock:
             if (key := tuple(orders.items())) not in specialisation.compiled:
@@ -457,7 +369,7 @@ class Specialisations:
         return self._schedule(program, values)
 
     def _compiled(
-        self, specialisation: _Specialisation, orders: dict[str, Order], values: Sequence[Any]
+        self, specialisation: Specialisation, orders: dict[str, Order], values: Sequence[Any]
     ) -> Compiled:
         source = specialisation.program
 
@@ -488,48 +400,6 @@ def _renew_locks() -> None:
 
 
 os.register_at_fork(after_in_child=_renew_locks)
-
-
-def _summary(value: Any) -> object:
-    """All that the choice of a specialisation, and the sizes of a call, depend on."""
-    kind = type(value)
-    if kind is np.ndarray:
-        return value.dtype, value.shape, value.strides
-    if kind is float:
-        return kind
-    if isinstance(value, (int, str, np.integer, np.bool_)):
-        return kind, value
-    if isinstance(value, np.ndarray):
-        return kind, value.dtype, value.shape, value.strides
-    return kind
-
-
-def _summary_with_floats(value: Any) -> object:
-    """For a specialisation that relies on a size such as `int(duration / settings.dt)`."""
-    return repr(value) if isinstance(value, float | complex | np.inexact) else _summary(value)
-
-
-def _kinds(
-    function: FunctionType, args: Sequence[Any]
-) -> tuple[dict[str, Kind], tuple[Blocker, ...]]:
-    """With the reasons why some cannot be passed. Those count as having no value.
-
-    This raises if the function has no source."""
-    kinds, unsupported, source = {}, [], read(function)
-    for name, value in zip(function.__code__.co_varnames, args, strict=False):
-        try:
-            # A fragment may read a short list, as a function may one that it captures.
-            is_table = (
-                source.outputs is not None and type(value) is list and len(value) <= MOST_ITEMS
-            )
-            kinds[name] = Static(value) if is_table else kind_of(value)
-        except SourceError as error:
-            kinds[name] = Static(UNBOUND)
-            declared = (n for n in ast.walk(source.tree.args) if getattr(n, "arg", "") == name)
-            place = source.place(next(declared, source.tree))
-            what = "argument" if source.outputs is None else "variable"
-            unsupported.append(Blocker(place, f"{what} `{name}`: {error.message}"))
-    return kinds, tuple(unsupported)
 
 
 def _remember(table: dict[_K, _V], key: _K, value: _V, most: int = _REMEMBERED_CALLS) -> None:

@@ -102,3 +102,15 @@ def test_a_warm_start_translates_nothing(monkeypatch):
         (again := lw.jit(f))(a)
     assert a[0] == 4
     assert "machine code 2 times" in again.explain(a)
+
+
+def test_a_stored_refusal_holds_only_for_what_the_function_captured(monkeypatch):
+    def f(a):
+        if VERBOSE:
+            print(end="")
+        return a + 1
+
+    with monkeypatch.context() as patch, pytest.warns(lw.FallbackWarning):
+        patch.setitem(globals(), "VERBOSE", True)
+        lw.jit(f)(np.ones(2))
+    assert "CPython" not in lw.jit(f).explain(np.ones(2))

@@ -53,7 +53,7 @@ def test_calls_in_which_nothing_crosses_go_to_the_function_as_it_was_written(pac
 
 def test_types_that_keep_changing_are_compiled_only_so_often(trial, monkeypatch):
     def f(arrays):
-        for a in arrays:
+        for a in iter(arrays):
             for i in range(len(a)):
                 a[i] = i % 5
         return str(len(arrays))
@@ -75,7 +75,7 @@ def run(monkeypatch):
             crosses = (size >= pacer.floor or next(pacer.ticks)) and pacer.allows(size)
             offered += crosses
             if crosses and not is_declined:
-                pacer.succeeded(compiled, is_doubtful=True)
+                pacer.succeeded(size, compiled, is_doubtful=True)
                 continue
             if crosses:
                 pacer.declined(size, compiled)
@@ -107,3 +107,10 @@ def test_a_nest_that_has_lost_is_offered_again_once_it_is_larger_or_longer(run):
     run(pacer, 100, 4, 3e-6, 1e-6)
     assert run(pacer, 1, 400, 3e-6, 1e-4) == 1
     assert run(pacer, 2000, 4, 3e-6, 1e-4) > 1400
+
+
+@pytest.mark.parametrize("earlier", [4, 10])
+def test_a_much_larger_run_is_neither_timed_in_cpython_nor_left_to_it(run, earlier):
+    pacer = pacing.Pacer(1, 256)
+    run(pacer, earlier, 4, 2e-4, 1e-4)
+    assert run(pacer, 1, 4000, 2e-4, 1.0) == 1

@@ -251,6 +251,15 @@ def test_any_argument_will_do(trial, argument):
     trial(f)(argument, 1)
 
 
+def test_a_negative_power_of_an_integer_is_left_to_cpython(trial):
+    def f(out, n):
+        for i in range(len(out)):
+            out[i] = 2 ** (n - i) if out[i] else 0
+
+    trial(f)(np.ones(4), 2)
+    trial(lambda out, n: out * 2**n)(np.ones(4), -2)
+
+
 def test_a_function_with_no_source_runs():
     with pytest.warns(lw.FallbackWarning, match="source of `<lambda>` is not available"):
         assert lw.jit(eval("lambda a: a + 1"))(1) == 2

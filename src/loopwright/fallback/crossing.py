@@ -10,7 +10,7 @@ import numpy as np
 
 from loopwright.auto.config import makes_versions
 from loopwright.fallback.liveness import Names
-from loopwright.fallback.outlining import Fragment
+from loopwright.fallback.outlining import Outlined
 from loopwright.fallback.pacing import Pacer
 from loopwright.fallback.worth import fewest_cells
 from loopwright.frontend.python.fragments import decoded
@@ -38,7 +38,7 @@ class Crossing(Pacer):
 
     def __init__(
         self,
-        fragment: Fragment,
+        fragment: Outlined,
         make: Callable[[], Specialisations],
         floor: int,
         period: int = _LOOP_PERIOD,
@@ -57,12 +57,9 @@ class Crossing(Pacer):
         """The values of the fragment's outputs, or None if CPython is to run the statements."""
         if not self.allows(size):
             return None
-        began, saved = time.perf_counter(), _Saved()
-        function, args, known = (
-            self.fragment.function(namespace),
-            tuple(inputs),
-            self.specialisations,
-        )
+        began, saved = time.perf_counter(), _Backup()
+        function, args = self.fragment.function(namespace), tuple(inputs)
+        known = self.specialisations
         try:
             for translation, written in [*self._fallible.values()]:
                 saved.add(translation.find(function, args), written)
@@ -86,10 +83,12 @@ class Crossing(Pacer):
         values = [_as_given(decoded(parts), args) for _ in self.fragment.outputs]
         self.crossed, self.blockers, seconds = self.crossed + 1, (), time.perf_counter() - began
         is_brief = seconds - 2 * saved.seconds < brief
-        self.succeeded(seconds, is_doubtful=self._is_paced and (is_brief or self._is_for_numpy))
+        self.succeeded(
+            size, seconds, is_doubtful=self._is_paced and (is_brief or self._is_for_numpy)
+        )
         return values
 
-    def _prepare(self, saved: "_Saved", translation: Translation, values: Sequence[Any]) -> None:
+    def _prepare(self, saved: "_Backup", translation: Translation, values: Sequence[Any]) -> None:
         program = translation.program
         if all(r.access.check == TRUE for each in program.statements for r in each.references):
             return
@@ -107,7 +106,7 @@ class FormulaCrossing(Crossing):
     _is_for_numpy = True
 
     def __init__(
-        self, fragment: Fragment, make: Callable[[], Specialisations], whole: Names
+        self, fragment: Outlined, make: Callable[[], Specialisations], whole: Names
     ) -> None:
         super().__init__(fragment, make, 1, _FORMULA_PERIOD)
         self._whole = [k for k, name in enumerate(fragment.inputs) if name in whole]
@@ -125,7 +124,7 @@ class FormulaCrossing(Crossing):
         return super().cross(namespace, size, inputs)
 
 
-class _Saved:
+class _Backup:
     """What some arrays held before a call."""
 
     def __init__(self) -> None:
@@ -135,15 +134,10 @@ class _Saved:
     def add(self, values: Sequence[Any] | None, written: _Written) -> None:
         """Values of other types than those that are `written` are not for this translation."""
         began = time.perf_counter()
-        for position, width in written if values else ():
-            array = values[position]  # type: ignore[index]
+        for array, width in ((values[k], width) for k, width in written) if values else ():
             is_such = isinstance(array, np.ndarray) and array.itemsize == width
-            if (
-                is_such
-                and not array.dtype.hasobject
-                and array.flags.writeable
-                and id(array) not in self._copies
-            ):
+            is_such = is_such and array.flags.writeable and not array.dtype.hasobject
+            if is_such and id(array) not in self._copies:
                 self._copies[id(array)] = array, array.copy("K")
         self.seconds += time.perf_counter() - began
 
@@ -156,7 +150,8 @@ def _is_ours(error: Exception) -> bool:
     """A signal's handler may raise at any time, and a missing compiler is no reason to go on."""
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
     package = frame.f_globals.get("__name__", "loopwright").partition(".")[0]
-    return package in ("loopwright", "numpy") and not isinstance(error, CompileError)
+    is_own = package in ("loopwright", "numpy") or isinstance(error, RecursionError)
+    return is_own and not isinstance(error, CompileError)
 
 
 def _as_given(value: Any, inputs: Sequence[Any]) -> Any:

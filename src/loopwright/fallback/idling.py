@@ -14,14 +14,14 @@ _PERIOD, _MUCH = 16, 4
 _REMEMBERED = 64
 
 
-class _Record(NamedTuple):
+class _Streak(NamedTuple):
     calls: int
     seconds: float
 
 
 class IdleCalls:
     def __init__(self) -> None:
-        self._records: dict[Hashable, _Record] = {}
+        self._records: dict[Hashable, _Streak] = {}
         self.latest_seconds = 0.0
 
     def run(
@@ -34,7 +34,7 @@ class IdleCalls:
     ) -> Any:
         """Make the call with one of the two. `crossed` tells how often machine code has run."""
         key = _key((*args, *kwargs, *kwargs.values()))
-        calls, usual = self._records.pop(key, _Record(0, 0.0))
+        calls, usual = self._records.pop(key, _Streak(0, 0.0))
         is_spared = calls >= _IDLE_CALLS_NEEDED and calls % _PERIOD > 0
         before, began = crossed(), time.perf_counter()
         result = (plain if is_spared else driver)(*args, **kwargs)
@@ -43,7 +43,7 @@ class IdleCalls:
         if key is not None and is_idle:
             if len(self._records) >= _REMEMBERED:
                 self._records.clear()
-            self._records[key] = _Record(calls + 1, usual if is_spared else seconds)
+            self._records[key] = _Streak(calls + 1, usual if is_spared else seconds)
         return result
 
 

@@ -67,38 +67,38 @@ def blocks_of(statement: ast.AST) -> Iterator[list[ast.stmt]]:
             yield part.body
 
 
-class Effect(NamedTuple):
+class NameUse(NamedTuple):
     # Those that may be read before they are assigned.
     exposed: Names
     # Those that have been assigned, if it runs to its end.
     assigned: Names
 
 
-def effect_of(body: Sequence[ast.stmt]) -> Effect:
+def effect_of(body: Sequence[ast.stmt]) -> NameUse:
     exposed = assigned = _NOTHING
     for statement in body:
         own = _effect(statement)
         exposed |= own.exposed - assigned
         assigned |= own.assigned
-    return Effect(exposed, assigned)
+    return NameUse(exposed, assigned)
 
 
-def _effect(statement: ast.stmt) -> Effect:
+def _effect(statement: ast.stmt) -> NameUse:
     match statement:
         case ast.If(test, then, otherwise):
             first, second = effect_of(then), effect_of(otherwise)
             exposed = read_names(test) | first.exposed | second.exposed
-            return Effect(exposed, first.assigned & second.assigned)
+            return NameUse(exposed, first.assigned & second.assigned)
         case ast.For(target, items, body, otherwise):
             inside = effect_of(body).exposed - stored_names(target)
             exposed = read_names(items, target) | inside | effect_of(otherwise).exposed
-            return Effect(exposed, _NOTHING)
+            return NameUse(exposed, _NOTHING)
         case ast.Assign() | ast.AugAssign() | ast.AnnAssign() | ast.FunctionDef():
-            return Effect(read_names(statement), stored_names(statement))
+            return NameUse(read_names(statement), stored_names(statement))
     if not (blocks := [*filter(None, blocks_of(statement))]):
-        return Effect(read_names(statement), _NOTHING)
+        return NameUse(read_names(statement), _NOTHING)
     exposed = read_names(*_heads(statement)).union(*(effect_of(each).exposed for each in blocks))
-    return Effect(exposed, _NOTHING)
+    return NameUse(exposed, _NOTHING)
 
 
 def _heads(statement: ast.AST) -> Iterator[ast.AST]:

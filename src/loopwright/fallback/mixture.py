@@ -21,7 +21,7 @@ from loopwright.fallback.helpers import HelperCalls
 from loopwright.fallback.liveness import read_names
 from loopwright.fallback.numba_types import with_numba_types
 from loopwright.fallback.outlining import placed
-from loopwright.fallback.rewriting import DRIVER, GLOBALS, ITSELF, Rewriter
+from loopwright.fallback.rewriting import DRIVER, GLOBALS, ITSELF, DriverWriter
 from loopwright.frontend.python.numba.options import Semantics
 from loopwright.frontend.python.obstacles import is_foreign
 from loopwright.frontend.python.source import Source, nested_code, read
@@ -82,7 +82,7 @@ class Mixtures:
             if read_names(source.tree).isdisjoint(
                 _INTROSPECTION - {*function.__code__.co_varnames}
             ):
-                rewriter = Rewriter(
+                rewriter = DriverWriter(
                     source,
                     lambda: self._new_specialisations(of_fragments),
                     lambda: HelperCalls(of_helper),
@@ -101,7 +101,7 @@ class Mixture:
         self._cells: dict[str, CellType] = {}
         self._drivers: WeakKeyDictionary[FunctionType, FunctionType] = WeakKeyDictionary()
 
-    def adopt(self, source: Source, rewriter: Rewriter) -> None:
+    def adopt(self, source: Source, rewriter: DriverWriter) -> None:
         body, names = rewriter.body, rewriter.names
         if source.semantics.numba_types:
             body, names = with_numba_types(source, body, names)

@@ -28,7 +28,7 @@ _Node = TypeVar("_Node", bound=ast.AST)
 
 
 @dataclass(frozen=True)
-class Fragment:
+class Outlined:
     """Its `code` only has the right parameters. The translator goes by the `source`."""
 
     source: Source
@@ -55,7 +55,7 @@ def placed(node: _Node, original: ast.AST) -> _Node:
 
 def outlined(
     source: Source, body: Sequence[ast.stmt], live: Names, liveness: Liveness, variables: Names
-) -> Fragment:
+) -> Outlined:
     """`live` has what is read after `body`. What is not among the `variables` is a global."""
     cutter = _Cutter(lambda each: any(obstacles(source, each)))
     body = [cutter.loop(s) if isinstance(s, ast.For | ast.While) else s for s in body]
@@ -75,7 +75,7 @@ def outlined(
         ast.copy_location(node, body[0])
     tree.name, tree.body = code.co_name, [*setup, *_flagged(body, unsure)]
     own = replace(source, tree=tree, outputs=tuple(outputs), function=FunctionType(code, {}))
-    return Fragment(own, code, inputs, tuple(outputs), tuple(cutter.continuations))
+    return Outlined(own, code, inputs, tuple(outputs), tuple(cutter.continuations))
 
 
 def _code(source: Source, stub: ast.FunctionDef, body: list[ast.stmt], outputs: object) -> CodeType:

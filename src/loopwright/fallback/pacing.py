@@ -48,6 +48,8 @@ class Pacer:
         self._wait = _FIRST_WAIT
         self._crossings: list[float] = []
         self._runs: list[float] = []
+        # What has been found says nothing of a run that is much larger than this.
+        self._largest = 0
         self._declines, self._wasted = 0, 0.0
         self._toll = _TOLL
         self._began, self._size, self._usual_floor = 0.0, 0, floor
@@ -67,6 +69,8 @@ class Pacer:
             # That run has raised, or is a `while` that has turned out long.
             self.floor, self.is_timed = self._usual_floor, False
             self._crossings.clear()
+        if size >= self.floor and size > 2 * self._largest:
+            return True
         if self._rest > 0:
             self._rest -= 1
             return False
@@ -75,7 +79,7 @@ class Pacer:
             return False
         return True
 
-    def succeeded(self, seconds: float, *, is_doubtful: bool) -> None:
+    def succeeded(self, size: int, seconds: float, *, is_doubtful: bool) -> None:
         self._declines = 0
         self.wake()
         if not is_doubtful:
@@ -83,10 +87,11 @@ class Pacer:
         elif self._trust > 0:
             self._trust -= 1
         else:
+            self._largest = max(size, self._largest if self._crossings else 0)
             self._crossings.append(seconds)
 
     def declined(self, size: int, seconds: float) -> None:
-        self._declines += 1
+        self._declines, self._largest = self._declines + 1, size
         self._start(size, seconds)
 
     def _start(self, size: int, wasted: float) -> None:

@@ -22,7 +22,7 @@ from loopwright.fallback import worth
 from loopwright.fallback.crossing import Crossing, FormulaCrossing
 from loopwright.fallback.helpers import HelperCalls
 from loopwright.fallback.liveness import Liveness, Names, captured_names, read_names, stored_names
-from loopwright.fallback.outlining import EXIT, Fragment, outlined, placed
+from loopwright.fallback.outlining import EXIT, Outlined, outlined, placed
 from loopwright.frontend.python import library
 from loopwright.frontend.python.captures import MISSING
 from loopwright.frontend.python.library.registry import FUNCTIONS, METHODS
@@ -55,7 +55,7 @@ _ITERATORS = enumerate, zip, reversed, np.ndindex, np.ndenumerate
 _UNTOUCHED = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Lambda
 
 
-class Rewriter:
+class DriverWriter:
     def __init__(
         self,
         source: Source,
@@ -125,7 +125,7 @@ class Rewriter:
 
     # Fragments
 
-    def _fragment(self, original: Sequence[ast.stmt], body: Sequence[ast.stmt]) -> Fragment | None:
+    def _fragment(self, original: Sequence[ast.stmt], body: Sequence[ast.stmt]) -> Outlined | None:
         temporaries = frozenset(name for name in read_names(*body) if name.startswith("_lw_"))
         live, variables = self._liveness.after[original[-1]], self._variables | temporaries
         fragment = outlined(self._source, body, live, self._liveness, variables)
@@ -142,10 +142,10 @@ class Rewriter:
             for node in own_nodes(*body)
         )
 
-    def _site(self, crossing: Crossing) -> "_Site":
+    def _site(self, crossing: Crossing) -> "_CrossingText":
         self.crossings.append(crossing)
         rests = [self._block(each) for each in crossing.fragment.continuations]
-        return _Site(self._named("site", crossing), crossing.fragment, rests)
+        return _CrossingText(self._named("site", crossing), crossing.fragment, rests)
 
     def _formulas(self, run: list[ast.stmt]) -> list[ast.stmt]:
         fragment = self._fragment(run, run) if worth.arithmetic(run) > 1 else None
@@ -274,10 +274,10 @@ class Rewriter:
         return getattr(callee, "attr", "") not in (*CONTAINER_METHODS, *METHODS)
 
 
-class _Site:
+class _CrossingText:
     """The text by which a function uses a `Crossing`, which it knows by `name`."""
 
-    def __init__(self, name: str, fragment: Fragment, rests: list[list[ast.stmt]]) -> None:
+    def __init__(self, name: str, fragment: Outlined, rests: list[list[ast.stmt]]) -> None:
         self.name, self.out, self._fragment, self._rests = name, f"{name}_out", fragment, rests
 
     def attempt(self, size: str) -> str:

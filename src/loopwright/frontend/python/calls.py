@@ -33,7 +33,7 @@ from loopwright.frontend.python.numba.scalars import typed
 from loopwright.frontend.python.outside import Environment
 from loopwright.frontend.python.source import Source, read
 from loopwright.frontend.python.statements import StatementTranslator
-from loopwright.frontend.python.survey import Survey
+from loopwright.frontend.python.survey import BlockerSurvey
 from loopwright.frontend.python.syntax import (
     assigned_names,
     function_body,
@@ -60,7 +60,7 @@ _LARGEST_SUBSTITUTION = 64
 
 
 class Inliner:
-    def __init__(self, outside: Environment, survey: Survey | None = None) -> None:
+    def __init__(self, outside: Environment, survey: BlockerSurvey | None = None) -> None:
         self._outside, self._survey = outside, survey
         self.postponed: list[Unassigned] = []
         self._frames: list[Frame] = []

@@ -37,7 +37,7 @@ from loopwright.ir.types import DType, bool_, i64
 _ALWAYS = Const(True, bool_)
 
 
-class _Header(NamedTuple):
+class _Announcement(NamedTuple):
     """So many values follow: the items of a tuple, or those of which one is `chosen`."""
 
     length: int
@@ -54,9 +54,9 @@ class _Header(NamedTuple):
 
     @staticmethod
     @functools.cache
-    def of(code: int) -> "_Header":
+    def of(code: int) -> "_Announcement":
         count, rest = divmod(abs(code) - 1, 256)
-        return _Header(count, rest // 4, bool(rest & 2), bool(rest & 1))
+        return _Announcement(count, rest // 4, bool(rest & 2), bool(rest & 1))
 
 
 def flag_of(name: str) -> str:
@@ -76,7 +76,7 @@ def encoded(frame: Frame, names: tuple[str, ...], arguments: Mapping[str, Value]
 def decoded(parts: Iterator[Any]) -> Any:
     """The next variable's value, or UNBOUND if it is to stay as it was."""
     code = int(next(parts))
-    count, chosen, is_pythons, is_tuple = _Header.of(code)
+    count, chosen, is_pythons, is_tuple = _Announcement.of(code)
     value: Any
     if is_tuple:
         value = tuple([decoded(parts) for _ in range(count)])
@@ -118,26 +118,26 @@ def _plain(frame: Frame, expr: Expr) -> Expr:
 
 
 def _parts(frame: Frame, value: Value, assigned: Expr) -> Iterator[Value]:
-    def header(of: _Header) -> Expr:
+    def header(of: _Announcement) -> Expr:
         return select(assigned, of.code, Const(-of.code.value, i64))
 
     if isinstance(value, Scalar | Either):
         types = _types(value)
 
         def announced(case: Scalar) -> Expr:
-            return header(_Header(len(types), types.index(case.dtype), bool(case.weak)))
+            return header(_Announcement(len(types), types.index(case.dtype), bool(case.weak)))
 
         yield Scalar(merge(value, announced))
         for dtype in types:
             yield Scalar(select(assigned, _plain(frame, _as(value, dtype)), Const(0, dtype)))
     elif isinstance(value, Tensor):
-        yield from (Scalar(header(_Header(1))), value)
+        yield from (Scalar(header(_Announcement(1))), value)
     elif type(value) is tuple:
-        yield Scalar(header(_Header(len(value), is_tuple=True)))
+        yield Scalar(header(_Announcement(len(value), is_tuple=True)))
         for item in value:
             yield from _parts(frame, item, assigned)
     elif value == NONE:
-        yield Scalar(header(_Header(0)))
+        yield Scalar(header(_Announcement(0)))
     else:
         raise SourceError(f"{describe(value)} cannot be handed back to CPython")
 

@@ -18,7 +18,7 @@ from loopwright.frontend.python.lists import ListVariable, repeated
 from loopwright.frontend.python.loops import LoopTranslator
 from loopwright.frontend.python.maybes import narrow
 from loopwright.frontend.python.stores import store
-from loopwright.frontend.python.survey import Survey
+from loopwright.frontend.python.survey import BlockerSurvey
 from loopwright.frontend.python.syntax import RESULT, own_nodes, unsupported
 from loopwright.frontend.python.values import (
     NONE,
@@ -53,7 +53,7 @@ class StatementTranslator:
     evaluator: ExpressionTranslator
     # Reads in loops of variables that a later statement of the loop may turn out to assign.
     postponed: list[Unassigned] = field(default_factory=list)
-    survey: Survey | None = None
+    survey: BlockerSurvey | None = None
 
     def __post_init__(self) -> None:
         self.frame, self.b = self.evaluator.frame, self.evaluator.b

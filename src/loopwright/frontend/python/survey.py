@@ -17,7 +17,7 @@ from loopwright.frontend.python.syntax import assigned_names, own_nodes
 from loopwright.ir.errors import Blocker, Place, SourceError
 
 
-class Survey:
+class BlockerSurvey:
     """What depends on a skipped statement has no known type, so only its syntax is judged."""
 
     def __init__(self, source: Source) -> None:

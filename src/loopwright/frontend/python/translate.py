@@ -23,7 +23,7 @@ from loopwright.frontend.python.outside import Environment, Tailoring
 from loopwright.frontend.python.records import unpacked
 from loopwright.frontend.python.returns import ResultBuilder
 from loopwright.frontend.python.source import Source, read
-from loopwright.frontend.python.survey import Survey
+from loopwright.frontend.python.survey import BlockerSurvey
 from loopwright.frontend.python.syntax import function_body
 from loopwright.frontend.python.values import Static, Tensor, Value
 from loopwright.frontend.python.windows import Overlaps
@@ -39,6 +39,15 @@ from loopwright.poly.budget import per_question
 _MOST_FLOATS_TRIED = 16
 # A captured integer is compiled in until it has had more values than this.
 _MOST_VALUES = 3
+_SLIPS = (
+    ArithmeticError,
+    AssertionError,
+    AttributeError,
+    LookupError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
 
 
 @dataclass(frozen=True)
@@ -137,7 +146,7 @@ def surveyed(
 ) -> Refusal:
     """What is `known` to stand in the way of a translation, and all else that does."""
     source = replace(read(function), semantics=semantics)
-    survey, findings = Survey(source), Findings()
+    survey, findings = BlockerSurvey(source), Findings()
     tailoring = None if example is None else Tailoring()
     while True:
         findings.begin_pass()
@@ -235,7 +244,7 @@ class _Pass:
         self._outside = Environment(self._b, Captures(source.function, args), tailoring)
         self._source, self._kinds, self._tailored = source, kinds, tailoring is not None
 
-    def survey(self, survey: Survey) -> None:
+    def survey(self, survey: BlockerSurvey) -> None:
         survey.begin_pass(self._outside)
         source = self._source
         try:
@@ -246,7 +255,7 @@ class _Pass:
                 survey.note(error, ast.Expr(function_body(source.tree)[1]))
                 return
         # With statements left out, the rest may not add up. The refusal stands anyway.
-        except (LoopwrightError, ArithmeticError, AssertionError, LookupError, RecursionError):
+        except (LoopwrightError, *_SLIPS):
             pass
         else:
             return
@@ -256,7 +265,7 @@ class _Pass:
     def finder(self) -> Finder:
         return self._outside.captures.finder([])
 
-    def run(self, survey: Survey | None = None) -> None:
+    def run(self, survey: BlockerSurvey | None = None) -> None:
         b, inliner = self._b, Inliner(self._outside, survey)
         self._outside.captures.definition(self._source.function)
         with b.at(self._source.tree):

@@ -4,6 +4,7 @@ import numpy as np
 
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.library import (
+    choices,
     complex_numbers,
     creation,
     histograms,
@@ -42,6 +43,7 @@ from loopwright.frontend.python.values import (
 # Importing a module registers its functions.
 __all__ = [
     "attribute",
+    "choices",
     "complex_numbers",
     "creation",
     "function",

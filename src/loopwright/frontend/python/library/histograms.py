@@ -50,6 +50,7 @@ from loopwright.ir.types import DType, f32, f64, i64
 _BINS = literal(10)
 # NumPy sums the weights of so many values at a time, in double precision.
 _BLOCK = 65536
+_SPARE_BINS = 65536
 
 
 @lowers(np.histogram)
@@ -197,13 +198,9 @@ def _bincount(b: Builder, x: Value, /, weights: Value = NONE, minlength: Value =
     shape, keys = common_shape(b, given), as_tensor(b, given[0], i64)
     (least,) = shape_of(b, minlength)
     is_byte = dtype.bits <= 8
-    most = (
-        maximum(least, 256)
-        if is_byte
-        else least
-        if least != affine(0)
-        else b.largest(b.length(shape[0])) + _BLOCK
-    )
+    most = maximum(least, 256) if is_byte else least
+    if most == affine(0):
+        most = b.largest(b.length(shape[0])) + _SPARE_BINS
     is_fixed = b.holds(most.equals(least))
     if not is_fixed or not is_byte or dtype.kind == "int":
         low, high = (

@@ -18,7 +18,7 @@ from loopwright.frontend.python.arrays import (
     type_of,
 )
 from loopwright.frontend.python.builder import Builder
-from loopwright.frontend.python.faults import SourceTypeError, SourceValueError
+from loopwright.frontend.python.faults import SourceTypeError
 from loopwright.frontend.python.library.complex_numbers import by_parts, python_complex
 from loopwright.frontend.python.library.registry import (
     YES,
@@ -26,7 +26,6 @@ from loopwright.frontend.python.library.registry import (
     bound,
     dtype_of,
     lowers,
-    numpy_call,
 )
 from loopwright.frontend.python.library.results import delivered
 from loopwright.frontend.python.python_errors import check_whole_part, checked_function
@@ -59,12 +58,11 @@ from loopwright.frontend.python.values import (
     Value,
     as_number,
     axes,
-    boxed,
     leaves,
 )
 from loopwright.ir.affine import TRUE, choose
-from loopwright.ir.errors import SourceError
-from loopwright.ir.expr import Call, Const, Index
+from loopwright.ir.errors import SourceError, Unfit
+from loopwright.ir.expr import Call, Const, Holds, Index
 from loopwright.ir.intrinsics import Intrinsic, for_callable
 from loopwright.ir.types import DType, bool_, c128, f16, f32, f64, i64
 
@@ -383,7 +381,14 @@ def _rule_out_fraction(b: Builder, base: Number, exponent: Scalar) -> None:
             f"{b.subject} is an int or a float, as the data decide; make one operand a float, "
             "or use `<<`"
         )
-    b.require(value >= 0, ValueError, "the exponent in {} is negative; make its base a float")
+    problem = "the exponent in {} is negative; make its base a float"
+    if b.scope.certain and not b.is_dynamic(value):
+        b.require(value >= 0, Unfit, problem)
+    elif b.assumptions.example is None:
+        b.require(value >= 0, ValueError, problem)
+    elif not b.assumptions.assume(value >= 0, b.scope, simply=False):
+        with b.only_if(Holds(value < 0)):
+            b.fail(Unfit, problem)
 
 
 def extreme(b: Builder, op: str, first: Number, second: Number) -> Number:
@@ -395,72 +400,6 @@ def extreme(b: Builder, op: str, first: Number, second: Number) -> Number:
             return Scalar(call(op, *operands), first.weak)
     test = truth(operate("lt" if op == "min" else "gt", second, first))
     return manageable(b, either(test, second, first))
-
-
-@lowers(np.clip)
-def _clip_function(
-    b: Builder,
-    a: Value,
-    a_min: Value | None = None,
-    a_max: Value | None = None,
-    out: Value = NONE,
-    *,
-    min: Value | None = None,
-    max: Value | None = None,
-) -> Value:
-    if a_min is None and a_max is None:
-        return _clip(b, a, NONE if min is None else min, NONE if max is None else max, out)
-    if a_min is None or a_max is None:
-        raise SourceTypeError(f"{b.subject} needs both `a_min` and `a_max`; one may be None")
-    if min is not None or max is not None:
-        raise SourceValueError(f"{b.subject} gives a limit twice")
-    return _clip(b, a, a_min, a_max, out)
-
-
-@lowers(method="clip")
-def _clip(b: Builder, a: Value, min: Value = NONE, max: Value = NONE, out: Value = NONE) -> Value:
-    given = {op: limit for op, limit in (("maximum", min), ("minimum", max)) if limit != NONE}
-    # Between two numbers NumPy keeps a zero that equals one of them, and so its sign.
-    keeps = len(given) == 2 and all(isinstance(end, Scalar | Either) for end in given.values())
-
-    def clipped(value: Scalar, *ends: Scalar) -> Number:
-        dtype = common_type([Scalar(value.expr), *ends])
-        result: Number = Scalar(wrapped(value, dtype))
-        for op, end in zip(given, ends, strict=True):
-            pair = result, Scalar(convert(end := _within(op, end, dtype), dtype))
-            b.require_fit(end, dtype)
-            result = ufunc(op, *(pair[::-1] if keeps and dtype in (f32, f64) else pair))
-        return result
-
-    return delivered(b, elementwise(b, partial(each, clipped), a, *given.values()), out)
-
-
-def _within(op: str, end: Scalar, dtype: DType) -> Scalar:
-    """`np.clip` ignores a Python integer that no value of the type gets past."""
-    if not end.adapts or not dtype.is_integer or end.dtype != i64:
-        return end
-    last = limits(dtype)[op == "minimum"]
-    if isinstance(end.expr, Const):
-        return literal((min if op == "minimum" else max)(int(end.expr.value), last))
-    wide = dtype.bits == 64 and last != 0
-    return end if wide else Scalar(call(op, end.expr, Const(last, i64)), weak=True)
-
-
-@lowers(np.where)
-def _where(
-    b: Builder, condition: Value, x: Value | None = None, y: Value | None = None, /
-) -> Value:
-    if x is None:
-        return numpy_call(b, np.nonzero, condition)
-    if y is None:
-        raise SourceValueError(f"{b.subject} needs both alternatives, or neither")
-
-    def pick(test: Scalar, then: Scalar, otherwise: Scalar) -> Scalar:
-        dtype = common_type((then, otherwise))
-        chosen = b.sizes.test(truth(test))
-        return Scalar(select(chosen, convert(then, dtype), convert(otherwise, dtype)))
-
-    return boxed(elementwise(b, partial(each, pick), condition, x, y))
 
 
 # Facts about types

@@ -40,7 +40,7 @@ from loopwright.frontend.python.values import (
     integer,
 )
 from loopwright.ir.affine import Affine
-from loopwright.ir.errors import SourceError
+from loopwright.ir.errors import SourceError, Unfit
 from loopwright.ir.types import c128, f16, f32, f64
 
 
@@ -119,7 +119,7 @@ def _cov(b: Builder, m: Value) -> Value:
     if data.ndim != 2:
         raise SourceError(f"{b.subject} is only supported for a matrix")
     # With one variable NumPy gives a number instead.
-    b.require(~data.shape[0].equals(1), ValueError, "{} needs more than one variable")
+    b.require(~data.shape[0].equals(1), Unfit, "{} needs more than one variable")
     centre = mean(b, data, literal(1), keepdims=literal(True))
     centred = in_memory(b, as_tensor(b, elementwise(b, partial(ufunc, "sub"), data, centre)))
     scale = ufunc("div", literal(1), integer(b.length(data.shape[1] - 1)))
