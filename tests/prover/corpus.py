@@ -9,7 +9,7 @@ from pathlib import Path
 
 _HEADERS = {
     "math.h": r"\b(fma|fmaxf|expf?|fabs|INFINITY)\b",
-    "stdlib.h": r"\b(malloc|calloc|aligned_alloc|abort|size_t)\b",
+    "stdlib.h": r"\b(malloc|calloc|aligned_alloc|abort|size_t|NULL)\b",
     "string.h": r"\bmem(cpy|set)\b",
 }
 _MACROS = """\

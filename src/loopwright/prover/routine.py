@@ -92,6 +92,7 @@ class Need(Enum):
     LENGTH = auto()
     ALIGNED = auto()
     IN_SECTION = auto()
+    RESTRICTED = auto()
     VALID_CALL = auto()
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from loopwright.ir.affine import TRUE, all_of, var
 from loopwright.ir.errors import Instance, Place, UnprovenSchedule, Witness, bindings
 from loopwright.ir.expr import Call, walk
-from loopwright.ir.printer import format_condition
+from loopwright.ir.printer import format_affine, format_condition
 from loopwright.poly.convert import from_set, to_set
 from loopwright.poly.spaces import as_set
 from loopwright.prover.check.doubts import Doubt, Gap
@@ -39,6 +39,7 @@ _REASONS: dict[Gap | Need, str] = {
     Need.LENGTH: "a length at {any} may be negative",
     Need.ALIGNED: "a vector at {any} needs an alignment that its address may not have",
     Need.IN_SECTION: "{any} may update a cell outside the section of its reduction",
+    Need.RESTRICTED: "{any} may reach a cell that a `restrict` pointer has to itself",
     Need.VALID_CALL: "{any} may be undefined, or raise an error",
 }
 
@@ -121,7 +122,15 @@ def assumptions(pair: Pair, sides: Sequence[Side], headroom: int) -> Iterator[st
     ):
         yield "Signed arithmetic on data wraps, where the rewrite has partial results of its own."
     for side in {each.code.place.file: each for each in sides}.values():
-        if isinstance(side.code, CFunction):
+        if not isinstance(side.code, CFunction):
+            shapes = (
+                f"`{name}` is {' by '.join(format_affine(e) for e in array.shape if e)}"
+                for name, array in side.routine.arrays.items()
+                if array.role == "argument" and array.shape
+            )
+            if any(isinstance(each.code, CFunction) for each in sides):
+                yield f"The kernel's arrays are contiguous, and {', '.join(shapes)}."
+        else:
             directives = side.code.unit.source.directives
             if any(each.name in ("if", "ifdef", "ifndef") for each in directives):
                 flags = " ".join(("-fopenmp", *side.code.unit.flags))

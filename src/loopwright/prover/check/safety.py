@@ -14,7 +14,7 @@ from loopwright.poly.relations import lookup_names
 from loopwright.poly.spaces import Points, leading
 from loopwright.prover.check.doubts import Doubt, Gap, ValidCalls, accesses, instances, touched
 from loopwright.prover.check.forms import lookup_range
-from loopwright.prover.routine import Action, Need, Routine
+from loopwright.prover.routine import Action, Need, Routine, null_flag
 
 
 def size_ranges(routines: Iterable[Routine], headroom: int = 1) -> Points:
@@ -40,6 +40,9 @@ def valid_calls(old: Routine, new: Routine) -> ValidCalls:
             if each.certain and name not in old.flat:
                 inside = _inside(old, each.access, int(old.outlives(name)))
                 sizes = sizes.subtract(instances(action, each.when & ~inside).params())
+            if each.certain and null_flag(name) in old.sizes | new.sizes:
+                is_null = var(null_flag(name)) >= 1
+                sizes = sizes.subtract(instances(action, each.when & is_null).params())
     for demand in old.demands:
         if demand.is_undefined:
             sizes = sizes.subtract(to_set(demand.broken, demand.iterators).params())

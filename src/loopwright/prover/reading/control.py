@@ -34,6 +34,7 @@ from loopwright.prover.reading.arithmetic import overflow_is_undefined
 from loopwright.prover.reading.expressions import changed_names
 from loopwright.prover.reading.integers import ZERO, Strided, extreme, magnitude, without_floors
 from loopwright.prover.reading.library import LibraryReader
+from loopwright.prover.reading.restricted import promises
 from loopwright.prover.reading.state import UNSET, CarriedRead, Level, Reached
 from loopwright.prover.reading.values import (
     Cursor,
@@ -123,7 +124,15 @@ class FlowReader(LibraryReader):
         finally:
             self.names = outer
             for each in inner.maps[0].values():
-                self.known.pop(each, None)  # type: ignore[arg-type]
+                if isinstance(each, Holder):
+                    self._end_life(each)
+
+    def _end_life(self, holder: Holder) -> None:
+        self.known.pop(holder, None)
+        if holder.home is not None and holder.home.buffer.name not in self.static_arrays:
+            holder.home.buffer.is_out_of_scope = True
+        if (start := self.restricted.pop(holder, None)) is not None:
+            self.routine.demands += promises(holder, self.visits[start:])
 
     def _statement(self, node: Node) -> None:
         match node:
@@ -229,7 +238,9 @@ class FlowReader(LibraryReader):
 
     def parameter_type(self, parameter: Node) -> Type:
         kind = self.type_of(parameter.type)
-        return PointerType(kind.target) if isinstance(kind, RowType) else kind
+        if isinstance(kind, RowType):
+            return PointerType(kind.target, "restrict" in getattr(parameter.type, "dim_quals", ()))
+        return kind
 
     def result_type(self, function: Declaration) -> Type:
         return self.type_of(self.source.tree(function).type.type)
@@ -390,6 +401,7 @@ class FlowReader(LibraryReader):
         shown = next(
             ((e.name, v.value.linear) for e, v in values.items() if isinstance(v, Whole)), None
         )
+        self.measures |= first.names | (shown[1].names if shown else frozenset())
         self.levels.append(Level(name, next(self.numbers), shown))
         mark = self.mark()
         # Whether the test overflows depends on how far the counter goes, which the test decides.

@@ -35,6 +35,7 @@ from loopwright.prover.reading.values import (
     Vector,
     VectorType,
     Whole,
+    each_cursor,
     element_of,
     target_of,
 )
@@ -144,7 +145,7 @@ class DeclarationReader(ArithmeticReader):
             case c_ast.Typename() | c_ast.TypeDecl():
                 return self.type_of(node.type)
             case c_ast.PtrDecl():
-                return PointerType(self.type_of(node.type))
+                return PointerType(self.type_of(node.type), "restrict" in (node.quals or ()))
             case c_ast.ArrayDecl():
                 return RowType(self.type_of(node.type), node.dim and self.length(node.dim))
             case c_ast.IdentifierType(names=words):
@@ -388,6 +389,14 @@ class DeclarationReader(ArithmeticReader):
             raise self.untracked(holder)
         if isinstance(value, Fresh):
             raise self.refusal("memory that gets its type later than it is allocated")
+        if (
+            isinstance(holder.type, PointerType)
+            and holder.type.is_restricted
+            and not self.is_original
+            and isinstance(value, Cursor | Fork)
+        ):
+            self.restricted.setdefault(holder, len(self.visits))
+            value = each_cursor(value, lambda each: replace(each, bases=each.bases | {holder}))
         if holder.level < self.concurrent_level:
             self.note_shared_store(holder, node)
         if isinstance(value, Cursor | Fork):

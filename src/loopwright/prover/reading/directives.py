@@ -355,7 +355,11 @@ class DirectiveReader(FlowReader):
             is_update = actions[number].statement.update is not None
             is_locked = pragma.name == "critical" or (is_update and number == len(actions) - 1)
             own = lock if is_locked else None
-            actions[number] = replace(actions[number], lock=own, unordered=is_update and is_locked)
+            actions[number] = replace(
+                actions[number],
+                lock=own,
+                unordered=is_update and is_locked and self.concurrent_level > 0,
+            )
 
     def _one_thread_each(self, pragma: OpenMpPragma, nodes: list[Node]) -> None:
         self._require_team()

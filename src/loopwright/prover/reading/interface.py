@@ -62,6 +62,8 @@ def read_c(
                 reader.read_body()
                 if original_source is not None:
                     _require_same_globals(reader.routine, source, original_source)
+                if original is not None:
+                    _require_same_arrays(reader.routine, original)
             except (UnprovenSchedule, SourceError) as error:
                 obstacle = UnprovenSchedule(error.message, error.place or reader.place)
                 return Reading(reader.routine, obstacle)
@@ -104,6 +106,14 @@ def _require_same_globals(routine: Routine, source: CFunction, original: CFuncti
             if spelling(source, name) != spelling(original, name):
                 message = f"`{name}` is declared otherwise than in the original's file"
                 raise UnprovenSchedule(message, source.place)
+
+
+def _require_same_arrays(routine: Routine, original: Routine) -> None:
+    """A type or an enumerator may have one spelling and two meanings."""
+    for name, array in routine.arrays.items():
+        if name.startswith(GLOBAL) and original.arrays.get(name, array) != array:
+            message = f"`{shown(name)}` has another type than in the original's file"
+            raise UnprovenSchedule(message, routine.place)
 
 
 class _FunctionReader(DirectiveReader):

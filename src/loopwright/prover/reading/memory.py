@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
@@ -14,6 +15,7 @@ from loopwright.ir.printer import format_affine
 from loopwright.ir.statement import unwidened
 from loopwright.ir.types import DType, i64
 from loopwright.prover.reading.integers import ONE, ZERO, Strided, magnitude, number
+from loopwright.prover.reading.restricted import Visit
 from loopwright.prover.reading.state import Mention, Restart, SymbolicState
 from loopwright.prover.reading.values import (
     LANE,
@@ -109,7 +111,9 @@ class MemoryReader(SymbolicState):
             indices[at] += by
         else:
             lookups[at] = by if (old := lookups[at]) is None else call("add", old, by)
-        return Cursor(buffer, cursor.target, tuple(indices), tuple(lookups), is_direct)
+        return Cursor(
+            buffer, cursor.target, tuple(indices), tuple(lookups), is_direct, cursor.bases
+        )
 
     def retyped(self, pointer: Pointing, target: Type) -> Pointing:
         return each_cursor(pointer, lambda each: replace(each, target=target, is_direct=False))
@@ -128,8 +132,8 @@ class MemoryReader(SymbolicState):
             raise self.refusal(f"`{shown(buffer.name)}` is used as another type")
         if buffer.held and self.current(buffer.held) != Whole(ONE, i64):
             raise self.refusal(f"`{shown(buffer.name)}` may have been freed")
-        if self.iterators[: len(buffer.prefix)] != buffer.prefix:
-            raise self.refusal(f"`{shown(buffer.name)}` is used outside the loop that made it")
+        if buffer.is_out_of_scope or self.iterators[: len(buffer.prefix)] != buffer.prefix:
+            raise self.refusal(f"`{shown(buffer.name)}` is used outside the block that made it")
         values = list(cursor.indices)
         if buffer.rank > 1 and not (cursor.is_direct and not buffer.inferred):
             self.routine.flat.add(buffer.name)
@@ -272,8 +276,15 @@ class MemoryReader(SymbolicState):
         return cell
 
     def _mention(self, cursor: Cursor, node: Node | None, writes: bool, is_address: bool) -> None:
+        lanes = cursor.target.lanes if isinstance(cursor.target, VectorType) else 1
+        if self.restricted:
+            with ExitStack() as loop:
+                lane = loop.enter_context(self.loop_over(affine(lanes))) if lanes > 1 else None
+                cell = self.cell(cursor, lane)
+                self.visits.append(
+                    Visit(cell, writes, cursor.bases, self.iterators, self.where, self.place)
+                )
         if node is not None:
-            lanes = cursor.target.lanes if isinstance(cursor.target, VectorType) else 1
             mention = Mention(node, self.place, writes, lanes if is_address else None)
             self.mentions[cursor.buffer.name].append(mention)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
-from loopwright.ir.affine import TRUE, Affine, var
+from loopwright.ir.affine import Affine, var
 from loopwright.ir.errors import SourceError, UnprovenSchedule
 from loopwright.ir.expr import Access, Expr, Index, cast, rewrite, substitute
 from loopwright.ir.printer import format_expr
@@ -89,7 +89,9 @@ def _bind(
             routine.arrays[model.name] = Array(model.name, array.dtype, shape, "argument")
             theirs = other.arrays[model.name].shape if other else shape
             for one, two in zip(shape, theirs, strict=True):
-                routine.facts &= one.equals(two) if one and two else TRUE
+                if one and two:
+                    unlike = ~one.equals(two)
+                    routine.demands.append(Demand(Need.VALID_CALL, (), unlike, program.place, True))
     result = program.array[program.returns] if isinstance(program.returns, str) else None
     if result is not None and result.role == "result" and not result.shape:
         arrays[result.name], routine.result = RETURNED, result.dtype

@@ -20,6 +20,7 @@ from loopwright.ir.statement import Statement
 from loopwright.ir.types import DType
 from loopwright.poly.arithmetic import implies
 from loopwright.prover.reading.integers import Strided, picked, plainly_implies, without_floors
+from loopwright.prover.reading.restricted import Visit
 from loopwright.prover.reading.source import CFunction
 from loopwright.prover.reading.values import (
     Cursor,
@@ -131,6 +132,9 @@ class SymbolicState(ABC):
         self.share: WorkShare | None = None
         # The guard under which each local is declared, and so under which all its uses are.
         self._made_under: dict[str, Expr | None] = {}
+        # The `restrict` pointers in scope, each with the number of visits before it had a value.
+        self.restricted: dict[Holder, int] = {}
+        self.visits: list[Visit] = []
         self.static_arrays: set[str] = set()
         self.numbers = count(0, 2)
         self._early_numbers = count(-(2**40), 2)
@@ -331,12 +335,18 @@ class SymbolicState(ABC):
             raise self.untracked(holder)
         return holder.home
 
-    def mark(self) -> tuple[int, int, int]:
+    def mark(self) -> tuple[int, ...]:
         routine = self.routine
-        return len(routine.actions), len(routine.demands), len(routine.concurrency)
+        return (
+            len(routine.actions),
+            len(routine.demands),
+            len(routine.concurrency),
+            len(self.visits),
+        )
 
-    def forget_since(self, mark: tuple[int, int, int]) -> None:
+    def forget_since(self, mark: tuple[int, ...]) -> None:
         routine = self.routine
+        del self.visits[mark[3] :]
         del routine.actions[mark[0] :], routine.demands[mark[1] :], routine.concurrency[mark[2] :]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from loopwright.ir.affine import TRUE, Affine, Condition, var
@@ -25,6 +25,7 @@ class VectorType:
 @dataclass(frozen=True)
 class PointerType:
     target: Type
+    is_restricted: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ class Buffer:
     inferred: bool = False
     alignment: int = 0
     held: Holder | None = None
+    is_out_of_scope: bool = False
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,8 @@ class Cursor:
     indices: tuple[Strided, ...]
     lookups: tuple[Expr | None, ...]
     is_direct: bool = True
+    # The `restrict` pointers that it is based on.
+    bases: frozenset[Holder] = frozenset()
 
 
 @dataclass(frozen=True)

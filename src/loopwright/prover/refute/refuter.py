@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from loopwright.frontend.c.tokens import texts
 from loopwright.ir.errors import CompileError, Witness
 from loopwright.ir.frozen import cached_property
 from loopwright.ir.program import Program
@@ -22,6 +23,15 @@ from loopwright.prover.routine import Need
 from loopwright.prover.sides import Side
 from loopwright.testing import thresholds
 
+# Where a counter of a narrow type wraps.
+_NARROW = {
+    "char": 256,
+    "int8_t": 256,
+    "uint8_t": 256,
+    "short": 2**16,
+    "int16_t": 2**16,
+    "uint16_t": 2**16,
+}
 _TEAMS = (2, 3, 5, 16)
 
 
@@ -87,6 +97,8 @@ class Refuter:
                 constants += thresholds.in_program(side.code)
             else:
                 constants += thresholds.in_unit(side.code.unit)
+                words = texts(side.code.span(side.code.declaration.body or range(0)))
+                constants[:0] = (limit for word, limit in _NARROW.items() if word in words)
         return self._refutation(
             self._test.around(list(dict.fromkeys(constants))) if self._test else None
         )

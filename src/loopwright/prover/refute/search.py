@@ -28,7 +28,11 @@ class DifferentialTest:
         self.rig, self._valid, self._may_hang = rig, valid, may_hang
         self._styles = _EXACT_STYLES if is_exact else _ROUNDED_STYLES
         self._threads = (1, 3) if new.routine.concurrency or new.reading.obstacle else (1,)
-        self._flags = {name for name, dtype in old.routine.sizes.items() if dtype == bool_}
+        self._flags = {
+            name
+            for name, dtype in (old.routine.sizes | new.routine.sizes).items()
+            if dtype == bool_
+        }
         self._slow: list[Mapping[str, int]] = []
         self._tried: set[object] = set()
         # The calls in which the two agreed.
