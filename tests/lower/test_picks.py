@@ -68,4 +68,9 @@ def test_the_place_of_a_maximum_takes_no_branch(tmp_path):
 def test_a_division_that_moves_out_of_its_loop_may_be_by_zero(tmp_path):
     body = """for (int r = 0; r < 4; r++) for (int i = 0; i < n; i++)
       if (x[i] * k > 1) at[i] += (r / k) % k + i / k;"""
-    assert "divided" in emitted(tmp_path, body, "")
+    assert "fixed = " in emitted(tmp_path, body, "")
+
+
+def test_a_comparison_of_reals_moves_out_of_its_loop(tmp_path):
+    body = "for (int i = 0; i < n; i++) if (x[i] > 9) { if (k > 2.5f) y[i] = z[i]; else at[i]++; }"
+    assert "fixed = " in emitted(tmp_path, body)

@@ -53,7 +53,7 @@ from loopwright.ir.statement import Statement
 from loopwright.ir.types import DType, bool_, i32, i64
 from loopwright.lower.assignments import named
 from loopwright.lower.bands import arrays_used, has_loops, map_all_bands, remarked
-from loopwright.lower.divisions import DIVISIONS
+from loopwright.lower.invariants import DIVISIONS
 from loopwright.lower.job import Lowering
 
 # Several vectors, which hide one another's latency. A step of them all takes as long as a few lanes

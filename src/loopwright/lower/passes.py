@@ -17,11 +17,11 @@ from loopwright.lower.concurrency import choose_concurrency
 from loopwright.lower.control import restore_control
 from loopwright.lower.counters import narrow_counters
 from loopwright.lower.declarations import declare_at_first_use
-from loopwright.lower.divisions import hoist_divisions
 from loopwright.lower.fills import flatten_fills
 from loopwright.lower.functions import use_fast_functions
 from loopwright.lower.guards import join_guards
 from loopwright.lower.hoisting import hold_cells
+from loopwright.lower.invariants import hoist_invariants
 from loopwright.lower.job import Destination, Lowering
 from loopwright.lower.lockstep import run_in_lockstep
 from loopwright.lower.narrow_sums import spare_wrapping
@@ -63,7 +63,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     pass_cells_on,
     # Statements come apart. A reduction's terms are checked before they take a lock.
     insert_checks,
-    hoist_divisions,
+    hoist_invariants,
     start_teams,
     lower_reductions,
     make_assignments,

@@ -1,7 +1,8 @@
-"""Integer divisions leave the loops that do not change them.
+"""Integer divisions and comparisons of reals leave the loops that do not change them.
 
 `row = k / width` is substituted into each subscript and test that uses it. A compiler moves it back
-only if each iteration is sure to divide, since that could trap. Ours cannot.
+only if each iteration is sure to divide, since that could trap. Ours cannot. Nor does gcc move
+`alpha > 0` from behind another test, since it could raise a flag, and then the loop has no vectors.
 """
 
 from dataclasses import replace
@@ -16,7 +17,6 @@ from loopwright.ir.expr import (
     Index,
     arrays_read,
     names_in,
-    operands,
 )
 from loopwright.lower.assignments import named
 from loopwright.lower.bands import (
@@ -31,16 +31,16 @@ from loopwright.lower.job import Lowering
 DIVISIONS = ("truncdiv", "truncmod", "floordiv", "mod")
 
 
-def hoist_divisions(code: Code, job: Lowering) -> Code:
+def hoist_invariants(code: Code, job: Lowering) -> Code:
     def hoisted(loop: For) -> Code:
         changing = integers_defined((loop,)) | arrays_declared((loop,)) | arrays_written((loop,))
         before: list[Item] = []
         variables: dict[Expr, Access] = {}
 
         def replaced(part: Expr) -> Expr:
-            if _is_division(part) and changing.isdisjoint(names_in(part) | arrays_read(part)):
+            if _is_worth_moving(part, job) and changing.isdisjoint(_variables(part)):
                 if part not in variables:
-                    declared, variables[part] = named("divided", part, job)
+                    declared, variables[part] = named("fixed", part, job)
                     before.extend(declared)
                 return variables[part]
             return part
@@ -51,16 +51,24 @@ def hoist_divisions(code: Code, job: Lowering) -> Code:
     return map_bands(code, hoisted)
 
 
-def _is_division(expr: Expr) -> bool:
-    """Whether it divides by a variable, and has nothing else that could go wrong."""
-    is_slow = isinstance(expr, Call) and expr.op in DIVISIONS and type(expr.args[1]) is not Const
-    return is_slow and all(map(_is_plain, operands(expr)))
+def _variables(expr: Expr) -> frozenset[str]:
+    return names_in(expr) | arrays_read(expr)
+
+
+def _is_worth_moving(expr: Expr, job: Lowering) -> bool:
+    match expr:
+        case Call(op, (_, divisor) as args, dtype) if op in DIVISIONS:
+            return dtype.is_integer and type(divisor) is not Const and all(map(_is_plain, args))
+        case Call("lt" | "le" | "gt" | "ge", args) if not job.destination.hosted:
+            return args[0].dtype.is_float and all(map(_is_plain, args))
+    return False
 
 
 def _is_plain(expr: Expr) -> bool:
+    """Whether nothing can go wrong with it, wherever it is computed."""
     match expr:
-        case Cast(value):
-            return expr.dtype.is_integer and _is_plain(value)
+        case Cast(value, dtype):
+            return (value.dtype.is_integer or dtype.is_float) and _is_plain(value)
         case Access():
-            return expr.dtype.is_integer and not expr.indices
-    return isinstance(expr, Index | Const) and expr.dtype.is_integer
+            return not expr.indices
+    return isinstance(expr, Index | Const)
