@@ -10,7 +10,7 @@ from loopwright.dropin import threads
 from loopwright.dropin.command import Command
 from loopwright.dropin.listing import Line, Listing, Origin, marked
 from loopwright.dropin.settings import Settings
-from loopwright.dropin.survey import TAG, Survey
+from loopwright.dropin.survey import TAG, UNRESERVED, Survey
 from loopwright.dropin.tools import Built, Untouched, log, output_of
 from loopwright.frontend.c.library import is_pure
 
@@ -59,9 +59,8 @@ def _assembly(
         baked = replace(region.baked, checks=(threads.IS_LINKED, *region.baked.checks))
         regions.append((replace(region, baked=baked), program, ""))
     rows = rewrite(regions, settings.fp).decode(errors="surrogateescape").split("\n")
-    is_threaded = settings.may_add_threads and any(
-        threads.TEAM.search(row) and not TAG.search(row) for row in rows
-    )
+    ours = [row for row in rows if not TAG.search(row)]
+    is_threaded = settings.may_add_threads and any(map(threads.TEAM.search, ours))
     is_weak = is_threaded and not settings.needs_runtime
     # Without threads of our own, the runtime must not be named unless the user's code does.
     openmp = ["-fopenmp"] if is_threaded or settings.needs_runtime else ["-fno-openmp"]
@@ -70,6 +69,12 @@ def _assembly(
         flags += [newer, *_AS_IN_C89]
     prelude = threads.prelude(is_weak=is_weak) if is_threaded else threads.NO_RUNTIME
     lines = _expanded(survey, flags, prelude, rows, scratch, announces=is_threaded)
+    if "__clang__" in settings.macros:
+        # It expands its own macros even in preprocessed text, and there ignores `-U`.
+        lines[:0] = [Line(f"#undef {each}", survey.main) for each in UNRESERVED]
+        # Where it may assume that there is none, an infinity that starts our maximum is undefined.
+        if any(re.search("__builtin_(inf|nan)", row) for row in ours):
+            flags += ["-fhonor-infinities", "-fhonor-nans"]
     (source := scratch / "new.i").write_bytes(
         marked(survey.main, lines).encode(errors="surrogateescape")
     )

@@ -18,6 +18,8 @@ from loopwright.ir.errors import Place
 
 # It ends each line that the front end gets, and so tells the user's lines from added ones.
 TAG = re.compile(r"/\*@(\d+)\*/")
+# The only predefined macros whose names a program may take for its own.
+UNRESERVED = ("linux", "unix")
 _PRAGMA = re.compile(r"\s*#\s*pragma\s+(omp|acc|scop|endscop)\b(.*)")
 _SIMD = re.compile(r"\s*(simd|declare\s+(simd|reduction))\b")
 
@@ -42,8 +44,7 @@ class Survey:
         self.lines = [Line("struct loopwright_start;", self.main), *_awake(listing, settings)]
         text = "".join(f"{line.text} /*@{n}*/\n" for n, line in enumerate(self.lines))
         (path := scratch / "source.c").write_bytes(text.encode(errors="surrogateescape"))
-        # These are the only predefined macros whose names a program may take for its own.
-        flags = [*command.words(Role.CODE), "-Ulinux", "-Uunix", "-w"]
+        flags = [*command.words(Role.CODE), *(f"-U{each}" for each in UNRESERVED), "-w"]
         # The front end runs it in another folder.
         programs = (os.path.abspath(each) if os.sep in each else each for each in command.compiler)
         self.compiler = [*programs, *flags]

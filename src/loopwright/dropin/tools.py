@@ -41,7 +41,7 @@ def quietly(words: Sequence[str], folder: str | None = None) -> subprocess.Compl
 def output_of(words: Sequence[str], job: str, folder: str | None = None) -> bytes:
     if (done := quietly(words, folder)).returncode:
         lines = done.stderr.decode(errors="replace").splitlines()
-        first = next((each for each in lines if "error" in each), f"status {done.returncode}")
+        first = next((each for each in lines if "error" in each.lower()), f"status {done.returncode}")
         raise ToolFailed(f"the compiler could not {job}: {first}")
     return done.stdout
 
