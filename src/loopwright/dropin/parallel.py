@@ -20,7 +20,7 @@ _JOBS: list[Callable[[int], object]] = []
 def in_order(function: Callable[[_T], _R], items: Sequence[_T]) -> Generator[_R, None, None]:
     """As `map`. Closing it drops the work that has not begun."""
     is_shared = re.search(r"(^| )(-j(?!1\b)|--jobserver)", os.environ.get("MAKEFLAGS", ""))
-    workers = 1 if is_shared else min(visible_cores(), len(items), _MOST_WORKERS)
+    workers = 1 if is_shared else min(visible_cores(), len(items) // 2, _MOST_WORKERS)
     if workers < 2:
         yield from map(function, items)
         return

@@ -131,6 +131,7 @@ class Scanner:
         self.functions: list[Declaration] = []
         # The bodies of GNU C's, as far as they have been passed.
         self.nested_functions: set[range] = set()
+        self._members: dict[Declaration, dict[str, Declaration]] = {}
         at = 0
         while at < len(tokens):
             at = self._external(at)
@@ -174,8 +175,10 @@ class Scanner:
 
     def members(self, tag: Declaration) -> dict[str, Declaration]:
         """Those of a struct, and of the anonymous structs in it."""
+        if tag in self._members:
+            return self._members[tag]
         assert tag.body is not None
-        found: dict[str, Declaration] = {}
+        found = self._members[tag] = dict[str, Declaration]()
         for part in pieces(self.tokens, tag.body.start, tag.body.stop, ";"):
             scope = Scope(tag.scope)
             declared = self._declare(part, scope)
