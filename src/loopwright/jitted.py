@@ -10,6 +10,7 @@ from types import CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple, TextIO, TypeAlias, overload
 
 from loopwright.auto.optimize import optimize
+from loopwright.auto.scaling import scaling_report
 from loopwright.explain.versions import call_report
 from loopwright.fallback import report
 from loopwright.fallback.idling import IdleCalls
@@ -203,7 +204,11 @@ def _explained(forecast: Forecast) -> Iterator[str]:
         yield f"The loops suit the order in which the axes of `{name}` lie, {order}."
     for name in forecast.copied:
         yield f"It works on a contiguous copy of `{name}`."
-    if notes := forecast.schedule.notes:
+    schedule = forecast.schedule
+    if lines := list(scaling_report(schedule._program, forecast.sizes, schedule.target)):
+        yield "By a model of its work and span:"
+        yield from (f"  {line}" for line in lines)
+    if notes := schedule.notes:
         yield "The optimiser's notes on the full version, and on when the others run:"
         yield from (f"  {note}" for note in notes)
 

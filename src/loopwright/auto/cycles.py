@@ -33,14 +33,19 @@ from loopwright.ir.program import Array, Program
 from loopwright.ir.statement import Statement
 from loopwright.ir.target import Target
 from loopwright.lower.bands import band, has_loops
-from loopwright.lower.concurrency import CHUNKS_FOR_A_THREAD, column_stores, has_serial_twin
+from loopwright.lower.concurrency import (
+    CHUNKS_FOR_A_THREAD,
+    column_stores,
+    cost_of_copies,
+    has_serial_twin,
+)
 from loopwright.lower.unrolling import short_loops_unrolled, unrolled
 from loopwright.lower.work import trip_counts
 from loopwright.poly.loopgen import generate
 
 Samples: TypeAlias = np.ndarray[tuple[int], np.dtype[np.float64]]
 Mask: TypeAlias = np.ndarray[tuple[int], np.dtype[np.bool_]]
-_Values: TypeAlias = Mapping[str, Samples]
+Values: TypeAlias = Mapping[str, Samples]
 
 # In cycles. `python -m benchmarks costs` holds the model against a machine. A team costs more than
 # it shows there, since its data move between the cores.
@@ -52,7 +57,7 @@ BLAS_CALL = 1500
 _LARGE_ALLOCATION, _LARGE_BYTES = 9000, 2**15
 # One that glibc maps afresh at each call, and of which the system clears what is touched.
 _FRESH_BYTES, _FRESH_BYTE = 2**25, 0.1
-_CHUNK = 80
+CHUNK = 80
 # The rest were fitted to the times of the benchmark's kernels, in three versions, at 2,000 shapes.
 _STATEMENT = 0.6
 _ITERATION = 1.3
@@ -84,7 +89,7 @@ _SHARING = 1.2
 _SHARED_LINE = 12
 _BYTES_ON_THE_STACK = 2048
 # What `INFINITY` stands for.
-_FROM_DATA = 12
+FROM_DATA = 12
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -105,11 +110,11 @@ class Cycles:
         return Cycles(self.work * factor, self.overhead * factor, self.instances * factor)
 
 
-def cycles(program: Program, sizes: _Values, target: Target) -> Cycles:
+def cycles(program: Program, sizes: Values, target: Target) -> Cycles:
     count = len(next(iter(sizes.values())))
-    code = short_loops_unrolled(unrolled(generate(program), {}))
-    values = {**sizes, INFINITY: np.full(count, _FROM_DATA, float)}
-    model = _Model(target, count)
+    code = costed_code(program)
+    values = {**sizes, INFINITY: np.full(count, FROM_DATA, float)}
+    model = CostModel(target, count)
     loops = (item for item in items(code) if isinstance(item, For))
     used = {name for statement in statements_in(code) for name in statement.arrays}
     own = [each for each in program.arrays if each.role == "local" and each.name in used]
@@ -121,7 +126,16 @@ def cycles(program: Program, sizes: _Values, target: Target) -> Cycles:
     return model.code(code, values, threaded=False) + Cycles(zeros, allocations, zeros)
 
 
-def _allocation(array: Array, values: _Values, copies: int) -> Samples:
+def costed_code(program: Program) -> Code:
+    return short_loops_unrolled(unrolled(generate(program), {}))
+
+
+def start_and_trips(loop: For, values: Values) -> tuple[Samples, Samples]:
+    start = value(loop.start, values)
+    return start, np.floor((value(loop.last, values) - start) / loop.step + 1).clip(0)
+
+
+def _allocation(array: Array, values: Values, copies: int) -> Samples:
     known = (each for each in array.extents if each.names <= values.keys())
     size = math.prod((value(each, values) for each in known), start=array.dtype.bytes)
     is_fixed = all(each.is_constant for each in array.extents)
@@ -131,12 +145,14 @@ def _allocation(array: Array, values: _Values, copies: int) -> Samples:
     return np.where(size < _LARGE_BYTES, ALLOCATION, _LARGE_ALLOCATION + fresh)
 
 
-class _Model:
-    def __init__(self, target: Target, count: int) -> None:
+class CostModel:
+    def __init__(self, target: Target, count: int, period: int | None = None) -> None:
+        """Samples that are `period` apart stand for the same places in their loops."""
         self._target, self._zeros = target, np.zeros(count)
+        self._draws = np.arange(count) % (period or count)
         self._depth, self._contended = 0, list[Statement]()
 
-    def code(self, code: Code, values: _Values, *, threaded: bool) -> Cycles:
+    def code(self, code: Code, values: Values, *, threaded: bool) -> Cycles:
         zeros = self._zeros
         total = Cycles(zeros, zeros, zeros)
         for item in code:
@@ -159,17 +175,16 @@ class _Model:
                     total += Cycles(size / width / self._target.cores, zeros + BLAS_CALL, size)
         return total
 
-    def _loop(self, loop: For, values: _Values, threaded: bool) -> Cycles:
+    def _loop(self, loop: For, values: Values, threaded: bool) -> Cycles:
         how = None if threaded else loop.marks.threads
         loops, trips, depth = band(loop) if how else [loop], self._zeros + 1, self._depth
         outer = values
         if how is not None:
             self._contended = column_stores(loop) if how.schedule == "dynamic" else []
         for each in loops:
-            start = value(each.start, values)
-            own = np.floor((value(each.last, values) - start) / each.step + 1).clip(0)
+            start, own = start_and_trips(each, values)
             self._depth += 1
-            fraction = (np.arange(len(own)) * _GOLDEN * (2 * self._depth - 1) ** 0.5 + 0.5) % 1
+            fraction = (self._draws * _GOLDEN * (2 * self._depth - 1) ** 0.5 + 0.5) % 1
             values = {**values, each.iterator: start + np.floor(own * fraction) * each.step}
             trips = trips * own
         body = self.code(loops[-1].body, values, threaded=threaded or how is not None)
@@ -186,12 +201,12 @@ class _Model:
         work = work + _BOUND * (_operations(loop.start) + _operations(loop.last))
         if how is None:
             return Cycles(work, serial.overhead, serial.instances)
-        cores, is_started = self._target.cores, _is_worth(loop, outer)
+        cores, is_started = self._target.cores, starts_threads(loop, outer)
         share = np.where(is_started, np.ceil(trips / cores) / trips.clip(1) * _SHARING, 1)
         inner = (each for each in items(loop.body) if isinstance(each, For))
         is_irregular = any(INFINITY in each.last.names for each in inner)
         taken = np.minimum(trips * share, CHUNKS_FOR_A_THREAD if is_irregular else np.inf)
-        chunks = taken * _CHUNK * (how.schedule == "dynamic" and has_loops(loop.body))
+        chunks = taken * CHUNK * (how.schedule == "dynamic" and has_loops(loop.body))
         idle = 0 if has_serial_twin(loop, repeated=depth > 0) else IDLE_TEAM
         overhead = serial.overhead * share + np.where(is_started, TEAM + chunks, idle)
         return Cycles(work * share, overhead, serial.instances)
@@ -219,11 +234,12 @@ class _Model:
         return np.asarray(vectors * vector + ends)
 
 
-def _is_worth(loop: For, values: _Values) -> Mask:
+def starts_threads(loop: For, values: Values) -> Mask:
     """As the generated code tests its `min_work`."""
     assert loop.marks.threads is not None
     work = reduce(np.multiply, (value(each, values) for each in trip_counts(loop)))
-    return np.asarray(work >= (loop.marks.threads.min_work or 0))
+    copies = (n * math.prod(value(e, values) for e in shape) for n, shape in cost_of_copies(loop))
+    return np.asarray(work >= sum(copies, loop.marks.threads.min_work or 0))
 
 
 def _operations(formula: Affine | Condition | Atom) -> int:
@@ -309,14 +325,14 @@ def _reads_own_row(statement: Statement, loop: For) -> bool:
     )
 
 
-def value(function: Affine, values: _Values) -> Samples:
+def value(function: Affine, values: Values) -> Samples:
     total = np.full(len(next(iter(values.values()))), float(function.constant))
     for atom, weight in function.terms:
         total += _atom(atom, values) * float(weight)
     return total
 
 
-def holds(condition: Condition, values: _Values) -> Samples:
+def holds(condition: Condition, values: Values) -> Samples:
     """Ones and zeros."""
     if isinstance(condition, Constraint):
         found = value(condition.value, values)
@@ -326,7 +342,7 @@ def holds(condition: Condition, values: _Values) -> Samples:
     return reduce(np.minimum if condition.op == "and" else np.maximum, parts, start)
 
 
-def _atom(atom: Atom, values: _Values) -> Samples:
+def _atom(atom: Atom, values: Values) -> Samples:
     match atom:
         case str():
             return values[atom]

@@ -26,6 +26,10 @@ def version_at(program: Program, sizes: Mapping[str, int]) -> str:
     return titles(program)[_chosen(program, sizes)]
 
 
+def variant_at(program: Program, sizes: Mapping[str, int]) -> Program:
+    return program.variants[_chosen(program, sizes)]
+
+
 def when_each_runs(program: Program) -> Iterator[str]:
     *names, last = titles(program)
     for name, version in zip(names, program.versions, strict=True):

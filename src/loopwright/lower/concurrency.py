@@ -80,6 +80,11 @@ def has_serial_twin(loop: For, *, repeated: bool) -> bool:
     return not has_loops(loop.body) or (repeated and is_small)
 
 
+def as_shared_out(loop: For) -> For:
+    """An outermost threaded loop, with the band and the chunks that its team gets."""
+    return _shared_out(loop, _Around())
+
+
 def _shared_out(loop: For, around: _Around) -> For:
     """The loop with the marks that it keeps, and the loops inside it."""
     if not loop.marks.concurrent:
