@@ -4,7 +4,7 @@ SEED ?= 0
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test lint fuzz faults mutants bench
+.PHONY: demo test lint fuzz faults mutants bench arm
 
 ## Optimise examples/gemm.c, test the result, and print the speed-up.
 demo: $(READY)
@@ -43,6 +43,10 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks suite
 	$(BIN)/python -m benchmarks sweep
 	$(BIN)/python -m benchmarks shapes
+
+## The benchmark's kernels on AArch64, under qemu, for results only.
+arm: $(READY)
+	$(BIN)/python -m benchmarks arm --fp strict --fp fast
 
 $(READY): pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

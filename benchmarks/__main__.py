@@ -1,19 +1,22 @@
-"""`python -m benchmarks suite`, `sweep`, `shapes` and `costs`."""
+"""`python -m benchmarks suite`, `sweep`, `shapes`, `costs`, `cores` and `arm`."""
 
+import os
 from contextlib import closing
 from enum import StrEnum
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
 from typer import Option
 
-from benchmarks import overheads, slowdowns, tables
+from benchmarks import emulation, many_cores, overheads, slowdowns, tables
 from benchmarks.contest import Contest
 from benchmarks.contestants import PEERS, REFERENCE, Loopwright, NumPy
 from benchmarks.kernels import CASES
 from benchmarks.products import PRODUCTS, SIZES
 from benchmarks.shapes import KINDS
+from loopwright.auto.scaling import CORES
 
 Mode = StrEnum("Mode", ["strict", "fma", "fast"])
 Peer = StrEnum("Peer", list(dict.fromkeys(peer.column for peer in PEERS)))
@@ -75,7 +78,8 @@ def shapes(
     output: Output = Path("build/bench"),
 ):
     """Time the kernels against their plain loops at tiny, thin, medium and large shapes."""
-    duels = [slowdowns.Duel(c, slowdowns.optimised(c, str(fp)), str(fp)) for c in _cases(kernels)]
+    programs = ((case, slowdowns.optimised(case.kernel, str(fp))) for case in _cases(kernels))
+    duels = [slowdowns.Duel(case, program, str(fp)) for case, program in programs]
     if build_only:
         return
     found = [each for duel in duels for each in duel.measurements(kinds)]
@@ -91,6 +95,43 @@ def shapes(
 def costs():
     """Measure the overheads that the optimiser's cost model counts."""
     typer.echo(tables.costs(overheads.measured()))
+
+
+@app.command()
+def cores(
+    kernels: Kernels = None,
+    counts: Annotated[list[int], Option("--cores", min=1, help="May be repeated.")] = CORES,
+    fp: Annotated[Mode, Option(help="Loopwright's mode.")] = Mode.fma,
+    output: Output = Path("build/bench"),
+):
+    """Model the speed-up that each kernel's schedule allows on many cores. Nothing is timed."""
+    counts = sorted(set(counts))
+    found = {case.name: many_cores.modelled(case, str(fp), counts) for case in _cases(kernels)}
+    output.mkdir(parents=True, exist_ok=True)
+    (output / "cores.md").write_text(table := tables.cores(found, counts))
+    typer.echo(table)
+
+
+@app.command()
+def arm(
+    kernels: Kernels = None,
+    kinds: Annotated[list[Kind], Option("--kind", help="May be repeated.")] = emulation.KINDS,
+    modes: Modes = (Mode.strict,),
+):
+    """Build the kernels for AArch64, and compare their results with plain C's under qemu."""
+    cases, faults, calls = _cases(kernels), 0, 0
+    if missing := emulation.missing_tools():
+        typer.echo(f"error: {missing}", err=True)
+        raise typer.Exit(2)
+    os.environ["LOOPWRIGHT_VERSIONS"] = "off"
+    with TemporaryDirectory() as folder:
+        emulator = emulation.Emulator(Path(folder))
+        for fp in map(str, modes):
+            for title, fault in emulation.verdicts(emulator, cases, fp, kinds):
+                typer.echo(f"{title}, {fp}: {fault or 'agrees'}")
+                calls, faults = calls + 1, faults + bool(fault)
+    typer.echo(f"{calls - faults} of {calls} agree.")
+    raise typer.Exit(bool(faults))
 
 
 def _cases(kernels):

@@ -10,7 +10,7 @@ import numpy as np
 
 import loopwright as lw
 from benchmarks.plain_c import PlainC
-from benchmarks.shapes import Shaper
+from benchmarks.shapes import KINDS, Shaper
 from loopwright.emit.entries import CALL, SLOT, call_entry
 from loopwright.emit.signature import FormalParameter, parameters
 from loopwright.explain.versions import version_at
@@ -68,14 +68,19 @@ class CFunction:
 
     def bound(self, values):
         """What makes a number of calls, with no Python between them."""
-        slots = np.zeros(len(self.parameters), np.int64)
-        for number, each in enumerate(self.parameters):
-            value = values[each.name]
-            if each.passed == "address":
-                slots[number] = value.ctypes.data
-            else:
-                slots.view(float if each.dtype.is_float else np.int64)[number] = value
+        slots = slots_for(self.parameters, values, lambda array: array.ctypes.data)
         return lambda count: _repeater()(self.address, slots, count)
+
+
+def slots_for(passed, values, address_of):
+    slots = np.zeros(len(passed), np.int64)
+    for number, each in enumerate(passed):
+        value = values[each.name]
+        if each.passed == "address":
+            slots[number] = address_of(value)
+        else:
+            slots.view(float if each.dtype.is_float else np.int64)[number] = value
+    return slots
 
 
 @cache
@@ -85,7 +90,8 @@ def _repeater():
     return repeat
 
 
-def _plain(case):
+def plain_source(case):
+    """The loops as C for any shape, with the entry `kernel_call`; and what that takes."""
     program = program_of(case.kernel)
     passed = [FormalParameter(size.name, i64, "value") for size in program.sizes]
     by_name = {each.name: each for each in parameters(program)}
@@ -93,7 +99,12 @@ def _plain(case):
     source = PlainC(program, case.arguments(8), vla=True).source()
     # The entry returns a status, which plain loops do not have.
     lines = [source, SLOT, "#define kernel(...) (kernel(__VA_ARGS__), 0)"]
-    library = ctypes.CDLL(builds.build("\n".join(lines + call_entry("kernel", passed)), "fma"))
+    return "\n".join(lines + call_entry("kernel", passed)), passed
+
+
+def _plain(case):
+    source, passed = plain_source(case)
+    library = ctypes.CDLL(builds.build(source, "fma"))
     return CFunction(ctypes.cast(library[f"kernel{CALL}"], ctypes.c_void_p).value, passed, library)
 
 
@@ -106,6 +117,7 @@ class Operands:
     """Arguments that every contestant gets in the same state, and at the same addresses."""
 
     def __init__(self, program, arguments):
+        self._program = program
         self.arguments, self.sizes = arguments, Machine(program, arguments).sizes
         self.values = dict(zip(program.parameters, arguments, strict=True)) | self.sizes
         for array in (each for each in program.arrays if each.role == "result"):
@@ -121,6 +133,17 @@ class Operands:
                 array.flat[::3] *= 1 + nudge * np.finfo(array.dtype).eps
         run(1)
         return Outcome({name: self.values[name].copy() for name in self._pristine})
+
+    def fault(self, plain, ours, fp):
+        """None also where the last bits of the input decide, as with more columns than rows."""
+        expected = self.outcome(plain)
+        if fp == "strict":
+            return difference(expected, self.outcome(ours))
+        tolerance = rounding_tolerance(self._program, _LONGEST_CHAIN)
+        fault = difference(expected, self.outcome(ours), tolerance)
+        return fault and (
+            None if difference(expected, self.outcome(plain, 2), tolerance) else fault
+        )
 
     def seconds(self, run):
         """The best time of a call in one turn. Short ones are timed in batches."""
@@ -138,10 +161,10 @@ class Operands:
             self.values[name][...] = array
 
 
-def optimised(case, fp):
+def optimised(kernel, fp, target=None):
     """The optimiser's program, from the cache if it has it."""
-    key = key_of("benchmark", program_of(case.kernel), fp)
-    return builds.remembered(key, lambda: lw.optimize(case.kernel, fp=fp)._program)
+    key = key_of("benchmark", program_of(kernel), fp, target)
+    return builds.remembered(key, lambda: lw.optimize(kernel, fp=fp, target=target)._program)
 
 
 class Duel:
@@ -154,7 +177,7 @@ class Duel:
 
     def measurements(self, kinds=()):
         shaper = Shaper(self._case)
-        for shape in (each for each in shaper.shapes() if not kinds or each.kind in kinds):
+        for shape in shaper.shapes(kinds or KINDS):
             yield self._measured(shape, Operands(self._program, shaper.arguments(shape)))
 
     def _measured(self, shape, call):
@@ -174,13 +197,5 @@ class Duel:
                 best[name] = min(best[name], call.seconds(run))
             if done >= _FEWEST_ROUNDS and found.ratio >= LEAST_RATIO:
                 break
-        found.fault = self._fault(call, runs["plain"], runs["c"])
+        found.fault = call.fault(runs["plain"], runs["c"], "fma")
         return found
-
-    def _fault(self, call, plain, ours):
-        """None also where the last bits of the input decide, as with more columns than rows."""
-        expected, tolerance = call.outcome(plain), rounding_tolerance(self._program, _LONGEST_CHAIN)
-        fault = difference(expected, call.outcome(ours), tolerance)
-        return fault and (
-            None if difference(expected, call.outcome(plain, 2), tolerance) else fault
-        )

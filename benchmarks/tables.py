@@ -51,6 +51,23 @@ def speedups(results, column, over):
     return {kernel: slow / fast for kernel, (slow, fast) in pairs.items() if slow and fast}
 
 
+def cores(found, counts):
+    """`found` has for each kernel a `Scaling` for each of `counts`, the fewest first."""
+    rows = [
+        [
+            name,
+            *(f"{own[n].speed_up(n):.1f}" for n in counts),
+            own[counts[0]].limit(counts[0]) or "",
+        ]
+        for name, own in found.items()
+    ]
+    means = (statistics.geometric_mean(e[n].speed_up(n) for e in found.values()) for n in counts)
+    rows.append(["**geometric mean**", *(f"**{each:.1f}**" for each in means), ""])
+    header = ["kernel", *(f"{n} cores" for n in counts), f"on {counts[0]} cores"]
+    caveat = "Speed-ups over the same code on one thread, by a model that ignores memory."
+    return _document((), caveat, _table(header, rows))
+
+
 def shapes(found, most=30):
     """The first rows of measurements that are sorted, and a summary of all."""
     rows = [
