@@ -9,6 +9,8 @@ from dataclasses import dataclass, fields, replace
 from loopwright.ir.target import Target
 from loopwright.ir.types import DType
 
+_FEW_CORES = 4
+
 
 @dataclass(frozen=True)
 class Config:
@@ -45,6 +47,11 @@ def makes_versions() -> bool:
 
 def lanes(target: Target, dtype: DType) -> int:
     return max(target.vector_bits // max(dtype.bits, 8), 1)
+
+
+def crowding(target: Target) -> int:
+    """How many times more pieces of work it needs than a machine with a few cores does."""
+    return max(target.cores // _FEW_CORES, 1)
 
 
 def multiple(wanted: float, unit: int) -> int:

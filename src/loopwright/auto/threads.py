@@ -1,6 +1,6 @@
 """Giving a loop threads, once what is inside it has been scheduled."""
 
-from loopwright.auto.config import multiple
+from loopwright.auto.config import crowding, multiple
 from loopwright.auto.costs import latency
 from loopwright.auto.nest import Nest, Work
 from loopwright.auto.planner import Planner
@@ -12,6 +12,7 @@ from loopwright.ir.tree import Address
 _LEAST_CYCLES = 150_000
 # These have iterations enough, and in a further one the compiler would compute each address anew.
 _MOST_MERGED = 3
+_PIECE_OF_A_ROW = 8192
 
 
 def share_out(planner: Planner, address: Address, loops: int = 1, *, uneven: bool = False) -> None:
@@ -19,6 +20,8 @@ def share_out(planner: Planner, address: Address, loops: int = 1, *, uneven: boo
     if planner.target.cores == 1:
         return
     nest = planner.nest(address)
+    # A skewed loop's middle iterations are the long ones, which two threads still halve evenly.
+    uneven = uneven or (crowding(planner.target) > 1 and _is_skewed(nest))
     policy = "dynamic" if uneven or is_uneven(nest) else "static"
     least = multiple(_LEAST_CYCLES / max(map(_cycles, nest.works)), 1000)
     name = planner.name(address + (0,) * (loops - 1))
@@ -35,6 +38,25 @@ def outer_loops(nest: Nest) -> int:
     if inner is None or not (is_whole and inner.is_independent) or is_uneven(nest):
         return 1
     return min(1 + outer_loops(inner), _MOST_MERGED)
+
+
+def with_pieces_of_rows(planner: Planner, nest: Nest) -> int:
+    """As `outer_loops`, but many cores may outnumber the rows, so long ones are split for them."""
+    count = outer_loops(nest)
+    row = nest.chain[count - 1].only_child
+    if crowding(planner.target) == 1 or count == _MOST_MERGED or row is None or row.children:
+        return count
+    if row.trips is not None or row.has_control or not row.is_independent:
+        return count
+    if any(map(is_uneven, nest.chain[:count])):
+        return count
+    planner.schedule.split(planner.name(row.address), _PIECE_OF_A_ROW)
+    return count + 1
+
+
+def _is_skewed(nest: Nest) -> bool:
+    positions = (work.leaf.positions[nest.depth] for work in nest.works)
+    return not nest.is_innermost and any(len(each.names) > 1 for each in positions)
 
 
 def _cycles(work: Work) -> float:

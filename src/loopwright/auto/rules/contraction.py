@@ -2,37 +2,66 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from loopwright.auto import calls
 from loopwright.auto.builtin import BuiltinRule
-from loopwright.auto.config import multiple
+from loopwright.auto.config import crowding, multiple
 from loopwright.auto.nest import MANY_STATEMENTS, Nest
 from loopwright.auto.planner import Planner, Setting
 from loopwright.auto.rules.accumulations import Contraction, contraction, contractions
-from loopwright.auto.rules.register_tile import RegisterTile, feeds_itself
+from loopwright.auto.rules.register_tile import RegisterTile, block_side, feeds_itself
 from loopwright.auto.rules.tiling import (
     Cell,
     Owner,
     cells_of,
+    cells_with_sums,
     cut_bulk,
     is_recurrent,
     positions,
     separated,
 )
 from loopwright.auto.threads import share_out
-from loopwright.ir.affine import Affine, var
+from loopwright.ir.affine import var
 from loopwright.ir.tree import Address
 
-_ROWS = 384
-_BLOCK = 96
+# Each tile packs its columns anew, and needs rows enough to pay for that.
+_ROWS, _FEWEST_ROWS = 384, 96
 _FEWEST_ROWS_AND_COLUMNS = 14
 
 # Ways to order the tiles (a, b), each with its inverse: by rows, by columns, and by wavefronts.
-_Order = Callable[[Affine, Affine], tuple[Affine, Affine]]
-_BY_ROWS: tuple[_Order, _Order] = (lambda a, b: (a, b), lambda x, y: (x, y))
-_BY_COLUMNS: tuple[_Order, _Order] = (lambda a, b: (b, a), lambda x, y: (y, x))
-_BY_WAVES: tuple[_Order, _Order] = (lambda a, b: (a + b, b), lambda x, y: (x - y, y))
+_Order = tuple[Callable[..., Cell], Callable[..., Cell]]
+_BY_ROWS: _Order = (lambda a, b: (a, b), lambda x, y: (x, y))
+_BY_COLUMNS: _Order = (lambda a, b: (b, a), lambda x, y: (y, x))
+_BY_WAVES: _Order = (lambda a, b: (a + b, b), lambda x, y: (x - y, y))
+# With the blocks of their sums. A last block takes longest, so the late ones are handed out first.
+_BY_DEEP_WAVES: _Order = (lambda a, b, c: (a + b + c, -c, b), lambda x, y, z: (x + y - z, z, -y))
+
+
+@dataclass(frozen=True)
+class _Tiling:
+    cells: dict[str, Cell]
+    sizes: tuple[int, ...]
+    signs: tuple[int, ...]
+    order: _Order = _BY_ROWS
+
+    @property
+    def positions(self) -> calls.Positions:
+        def place(cell: Cell) -> Cell:
+            axes = zip(cell, self.sizes, self.signs, strict=True)
+            return self.order[0](*(at // size * sign for at, size, sign in axes))
+
+        return positions(self.cells, place)
+
+    def starts(self, loops: Sequence[str]) -> Cell:
+        """The first cell of the tile that the loops of these names are at."""
+        axes = zip(self.order[1](*map(var, loops)), self.sizes, self.signs, strict=True)
+        return tuple(at * sign * size for at, size, sign in axes)[:2]
+
+    def previewed(self, planner: Planner, nest: Nest) -> list[Nest]:
+        """The loops over tiles, or none if they would break a dependence."""
+        after = planner.preview(calls.wrap(planner.name(nest.address), self.positions))
+        return [] if after is None else Nest(after, nest.fp, nest.address).chain[: len(self.sizes)]
 
 
 class Contractions(BuiltinRule):
@@ -77,6 +106,10 @@ class SmallProducts(BuiltinRule):
         return True
 
 
+def _tile_rows(planner: Planner) -> float:
+    return planner.scaled("rows", max(_ROWS / math.sqrt(crowding(planner.target)), _FEWEST_ROWS))
+
+
 def _batch_outwards(planner: Planner, nest: Nest, found: Contraction, setting: Setting) -> bool:
     loops = sorted(
         found.work.loops[: found.batch[-1].depth - nest.depth + 1],
@@ -97,9 +130,7 @@ def _distribute(planner: Planner, nest: Nest, setting: Setting) -> bool:
     # Temporaries get a copy for each iteration, so a long loop is first cut into strips.
     stripped = nest.trips is None and nest.is_independent and bool(nest.sharing.private)
     if stripped:
-        planner.schedule.split(
-            planner.name(address), multiple(planner.scaled("rows", _ROWS / 2), 48)
-        )
+        planner.schedule.split(planner.name(address), multiple(_tile_rows(planner) / 2, 48))
     inner = (*address, 0) if stripped else address
     pieces = separated(planner, inner, lambda work: contraction(work) is not None)
     if not (setting.tiled or any(_is_freed(planner, piece) for piece in pieces)):
@@ -141,44 +172,42 @@ def _tile(planner: Planner, nest: Nest, found: Sequence[Contraction], setting: S
         return False
     tile = RegisterTile.of(planner, found[0], narrow=recurrent)
     if recurrent:
-        side = multiple(planner.scaled("block", _BLOCK), math.lcm(tile.rows, tile.columns))
+        wanted = planner.scaled("block", block_side(planner.target))
+        side = multiple(wanted, math.lcm(tile.rows, tile.columns))
         sizes = side, side
     else:
-        sizes = multiple(planner.scaled("rows", _ROWS), tile.rows), tile.panel_columns
-    name = planner.name(nest.address)
+        sizes = multiple(_tile_rows(planner), tile.rows), tile.panel_columns
     forwards = found[0].rows.direction, found[0].columns.direction
     with_sums = (found[0].of.sums[0].sign,) * 2
-
-    def placed(signs: tuple[int, ...], order: _Order) -> calls.Positions:
-        def place(cell: Cell) -> Cell:
-            return order(*(at // size * s for at, size, s in zip(cell, sizes, signs, strict=True)))
-
-        return positions(cells, place)
-
-    def previewed(signs: tuple[int, ...], order: _Order) -> Nest | None:
-        after = planner.preview(calls.wrap(name, placed(signs, order)))
-        return None if after is None else Nest(after, nest.fp, nest.address)
-
-    signs = next(
-        (s for s in dict.fromkeys((forwards, with_sums)) if previewed(s, _BY_ROWS[0])), None
-    )
-    if signs is None:
+    tilings = (_Tiling(cells, sizes, signs) for signs in dict.fromkeys((forwards, with_sums)))
+    if (tiling := next((each for each in tilings if each.previewed(planner, nest)), None)) is None:
         return False
-    order, first, count = _BY_ROWS, 0, 0
-    for each in () if setting.threaded else (_BY_ROWS, _BY_COLUMNS, _BY_WAVES):
-        if (after := previewed(signs, each[0])) is None:
+    first, count = 0, 0
+    for order in () if setting.threaded else (_BY_ROWS, _BY_COLUMNS, _BY_WAVES):
+        if not (loops := replace(tiling, order=order).previewed(planner, nest)):
             continue
-        outer, inner = (_is_parallel(loop, nest) for loop in (after, after.children[0]))
-        if outer or (inner and each is _BY_WAVES):
-            order, first, count = each, int(not outer), outer + inner
+        outer, inner = (_is_parallel(loop, nest) for loop in loops)
+        if outer or (inner and order is _BY_WAVES):
+            tiling, first, count = replace(tiling, order=order), int(not outer), outer + inner
             break
-    blocks = planner.wrap(nest.address, placed(signs, order[0]))
+    if first and (deep := _deepened(planner, nest, tiling, multiple(tile.depth, sizes[0]))):
+        tiling, count = deep, 2
+    blocks = planner.wrap(nest.address, tiling.positions)
     if recurrent:
-        numbers = order[1](*map(var, blocks))
-        starts = tuple(at * sign * sizes[0] for at, sign in zip(numbers, signs, strict=True))
-        cut_bulk(planner, owners, nest, 2, starts, sizes[0])
-    planner.note(nest, f"has {sizes[0]} x {sizes[1]} cache tiles{', run in waves' * first}")
-    planner.visit((*nest.address, 0, 0), Setting(threaded=True, tiled=True, recurrent=recurrent))
+        cut_bulk(planner, owners, nest, len(blocks), tiling.starts(blocks), sizes[0])
+    shape = " x ".join(map(str, tiling.sizes))
+    planner.note(nest, f"has {shape} cache tiles{', run in waves' * first}")
+    inside = Setting(threaded=True, tiled=True, recurrent=recurrent)
+    planner.visit(nest.address + (0,) * len(blocks), inside)
     if count:
         share_out(planner, nest.address + (0,) * first, count, uneven=True)
     return True
+
+
+def _deepened(planner: Planner, nest: Nest, waves: _Tiling, depth: int) -> _Tiling | None:
+    """For many cores: each block of a tile's sums runs as soon as its operands are ready."""
+    if crowding(planner.target) == 1 or (cells := cells_with_sums(nest, waves.cells)) is None:
+        return None
+    deep = _Tiling(cells, (*waves.sizes, depth), (*waves.signs, 1), _BY_DEEP_WAVES)
+    shared = deep.previewed(planner, nest)[1:]
+    return deep if shared and all(each.is_independent for each in shared) else None

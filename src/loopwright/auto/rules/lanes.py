@@ -9,7 +9,7 @@ from loopwright.auto.nest import Nest, far_rows, stride
 from loopwright.auto.planner import Planner, Setting
 from loopwright.auto.rules.accumulations import contractions, varies
 from loopwright.auto.rules.strips import sink, wanted_strip, write_out_short_loops
-from loopwright.auto.threads import outer_loops, share_out
+from loopwright.auto.threads import share_out, with_pieces_of_rows
 from loopwright.ir.expr import Access, Expr, walk
 
 _TRANSPOSED_TILE = 32
@@ -72,7 +72,7 @@ def _with_tiles(planner: Planner, nest: Nest) -> int:
     chain = nest.chain
     tiles = [number for number, each in enumerate(chain) if each.loop.name in planner.over_tiles]
     parallel = takewhile(lambda each: each.is_independent, chain[: tiles[-1] + 1] if tiles else ())
-    return len(list(parallel)) or outer_loops(nest)
+    return len(list(parallel)) or with_pieces_of_rows(planner, nest)
 
 
 def _transposed_with(nest: Nest) -> Nest | None:

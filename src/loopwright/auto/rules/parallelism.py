@@ -19,7 +19,8 @@ from loopwright.poly.positions import occupied
 
 # isl's scheduler is too slow for more.
 _MOST_STATEMENTS_TO_SEARCH = 6
-_CACHED_ROWS = 128
+# Each core brings a cache of its own.
+_CACHED_ROWS, _ROWS_FOR_A_CORE = 128, 64
 
 
 def distributed(
@@ -64,7 +65,8 @@ class Distribution(BuiltinRule):
             return not graph.group(first.members + second.members).carries
 
         if not setting.threaded and _sweeps_twice(nest, heavy):
-            rows = multiple(planner.scaled("rows", _CACHED_ROWS), 8)
+            cached = max(_CACHED_ROWS, _ROWS_FOR_A_CORE * planner.target.cores)
+            rows = multiple(planner.scaled("rows", cached), 8)
             planner.schedule.split(planner.name(nest.address), rows)
             graph = DependenceGraph(planner.nest((*nest.address, 0)), part_inner=False)
         pieces = distributed(planner, graph, together)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from loopwright.auto import calls
-from loopwright.auto.config import lanes, multiple
+from loopwright.auto.config import crowding, lanes, multiple
 from loopwright.auto.nest import Nest, stride
 from loopwright.auto.planner import Planner, Setting
 from loopwright.auto.rules.accumulations import Contraction, parts, varies
 from loopwright.ir.errors import ScheduleError
 from loopwright.ir.expr import Access, Expr, walk
+from loopwright.ir.target import Target
 from loopwright.ir.tree import Address, Body, loops, loops_along, names_of, placed_leaves
 from loopwright.poly.distances import overlap
 from loopwright.poly.order import relative_order
@@ -23,6 +25,13 @@ _DEPTH_BYTES = 2048
 # Where sums nest, only the outermost is cut, and the inner ones make up its length.
 _NESTED_DEPTH = 16
 _NARROW_COLUMNS = 32
+# In a smaller tile, packing costs as much as the product.
+_BLOCK, _SMALLEST_BLOCK = 96, 64
+
+
+def block_side(target: Target) -> int:
+    """Of a cache tile whose operands are the results of others. Small ones make wider waves."""
+    return _BLOCK if crowding(target) == 1 else _SMALLEST_BLOCK
 
 
 @dataclass(frozen=True)
@@ -52,7 +61,10 @@ class RegisterTile:
             vectors = max(min(vectors, _NARROW_COLUMNS // width), 1)
         panels = sum(varies(each.placed, found.columns) for each in _operands(found))
         free = (target.vector_registers - 2 - panels * vectors) // vectors
-        rows = max((each for each in (2, 3, 4, 6, 8) if each <= free), default=1)
+        # A cache tile that is narrow is square, and holds whole register tiles.
+        side = max(block_side(target), vectors * width) if narrow else math.inf
+        fits = (n for n in (2, 3, 4, 6, 8) if n <= free and math.lcm(n, vectors * width) <= side)
+        rows = max(fits, default=1)
         depth = multiple(planner.scaled("depth", _DEPTH_BYTES / dtype.bytes), 8)
         # The packed columns stay in half of L2, while the rows stream past them.
         fitting = target.l2_bytes * 0.4 / (depth * dtype.bytes * max(panels, 1))

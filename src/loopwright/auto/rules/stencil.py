@@ -7,7 +7,7 @@ from itertools import product, takewhile
 
 from loopwright.auto import calls
 from loopwright.auto.builtin import BuiltinRule
-from loopwright.auto.config import multiple
+from loopwright.auto.config import crowding, multiple
 from loopwright.auto.costs import operations, recurrence_latency
 from loopwright.auto.dependence_graph import shared_uses
 from loopwright.auto.nest import Nest, Work, stride
@@ -131,11 +131,14 @@ class TimeTiles(BuiltinRule):
         if places is None or (edges := _edges(nest, places)) is None:
             return False
         sizes = _tile_sizes(planner, nest)
-        if (positions := _waves(nest, places, edges, sizes)) is None:
+        # A wave across one more axis has many more tiles, and they need be no smaller.
+        shared = 2 if nest.height > 2 and crowding(planner.target) > 1 else 1
+        if (positions := _waves(nest, places, edges, sizes, shared)) is None:
             return False
         # With hardly more than one tile across, no wave has two. In one dimension that is a matter
         # of the row's length, and in more, of the number of steps.
-        axis, fewest = (1, 2 * sizes[1]) if nest.height == 2 else (0, sizes[0] * 3 // 2)
+        steps = sizes[0] * max(crowding(planner.target), 3) // 2
+        axis, fewest = (1, 2 * sizes[1]) if nest.height == 2 else (0, steps)
         if nest.trips is not None and not axis and nest.trips <= fewest:
             return False
         with planner.successors(nest.address) as copies:
@@ -147,7 +150,7 @@ class TimeTiles(BuiltinRule):
         planner.wrap(address, positions)
         planner.note(nest, f"has skewed {' x '.join(map(str, sizes))} tiles, run in waves")
         planner.visit(address + (0,) * nest.height, inside)
-        share_out(planner, (*address, 0), uneven=True)
+        share_out(planner, (*address, 0), shared, uneven=True)
         if narrow and axis:
             planner.visit(nest.address, inside)
         elif narrow:
@@ -167,9 +170,9 @@ def _skewed_axis(edges: Sequence[_Edge], places: Sequence[Cell], axis: int) -> l
 
 
 def _waves(
-    nest: Nest, places: Sequence[Cell], edges: Sequence[_Edge], sizes: Sequence[int]
+    nest: Nest, places: Sequence[Cell], edges: Sequence[_Edge], sizes: Sequence[int], shared: int
 ) -> calls.Positions | None:
-    """Each statement's wave, its place in the wave, and its other tiles."""
+    """Each statement's wave, the `shared` coordinates of its place in that, and its other tiles."""
     found = (_skewed_axis(edges, places, axis) for axis in range(1, nest.height))
     axes = [each for each in found if each is not None]
     if len(axes) < nest.height - 1:
@@ -184,8 +187,9 @@ def _waves(
             first, sizes = back, [sizes[1]] * 2
     by_label: dict[str, Cell] = {}
     for work, *tile in zip(nest.works, first, *axes, strict=True):
-        one, other, *rest = (at // size for at, size in zip(tile, sizes, strict=True))
-        position = (one + other, one, *rest)
+        blocks = [at // size for at, size in zip(tile, sizes, strict=True)]
+        others = (at for axis, at in enumerate(blocks) if axis != 1)
+        position = (sum(blocks[: shared + 1], Affine()), *others)
         if by_label.setdefault(work.statement.label, position) != position:
             return None
     return by_label
@@ -221,7 +225,7 @@ def _tile_sizes(planner: Planner, nest: Nest) -> list[int]:
     arrays = [nest.program.array[name] for name in names]
     cell = sum(array.dtype.bytes for array in arrays if len(array.shape) >= rank) or 8
     room = target.l1_bytes if rank == 1 else target.l2_bytes * 0.75
-    row = max(room / cell / math.prod(_SIDES[rank]), _SHORTEST_ROW)
+    row = max(room / cell / math.prod(_SIDES[rank]) / math.sqrt(crowding(target)), _SHORTEST_ROW)
     if not _rewrites_cells(nest):
         # There is nothing to keep in the cache, and waves want short rows. Prefetchers and branch
         # predictors want long ones.

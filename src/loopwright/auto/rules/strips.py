@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Literal
 
 from loopwright.auto import calls
-from loopwright.auto.config import lanes, multiple
+from loopwright.auto.config import crowding, lanes, multiple
 from loopwright.auto.costs import calls_library, overlapping_work
 from loopwright.auto.nest import Nest, far_rows, stride
 from loopwright.auto.planner import Planner, Setting
@@ -22,7 +22,8 @@ from loopwright.poly.arithmetic import constant_bound
 from loopwright.poly.flow import outer_name
 from loopwright.poly.positions import occupied
 
-_ROW_BYTES = 2048
+# Threads take whole strips, so many need narrow ones.
+_ROW_BYTES, _FEWEST_ROW_BYTES = 2048, 512
 _REGISTER_VECTORS = 8
 _CHAINS = 8
 # With this many cycles of other work in an iteration, a recurrence keeps nothing waiting.
@@ -63,7 +64,8 @@ def wanted_strip(planner: Planner, nest: Nest, inner: Nest) -> Strip | None:
         if not own:
             return in_registers
         if not far or inner.is_concurrent:
-            width = planner.scaled("strip", _ROW_BYTES / dtype.bytes / len(nest.children))
+            row = max(_ROW_BYTES / crowding(planner.target), _FEWEST_ROW_BYTES)
+            width = planner.scaled("strip", row / dtype.bytes / len(nest.children))
             return Strip("rows", multiple(width, 2 * lanes(planner.target, dtype)))
     if inner.is_concurrent or calls_library(inner) or overlapping_work(inner) > _HIDDEN_LATENCY:
         return None

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from loopwright.auto.builtin import BuiltinRule
+from loopwright.auto.config import crowding
 from loopwright.auto.nest import Nest
 from loopwright.auto.planner import Planner, Setting
 from loopwright.auto.rules.accumulations import accumulation
@@ -17,11 +18,13 @@ from loopwright.auto.rules.tiling import (
 from loopwright.ir.affine import var
 
 _ROWS = 8
+# For a team. More would leave one thread too much, in the triangle of the block itself.
+_SHARED_ROWS = 128
 
 
 class Substitutions(BuiltinRule):
     """Takes rows in blocks, whose sums over earlier blocks are independent and hide each other's
-    latency."""
+    latency. Many cores share those of a larger block, which is then taken in small ones."""
 
     def rewrite(self, planner: Planner, nest: Nest, setting: Setting) -> bool:
         if setting.tiled or nest.height != 2 or nest.is_short or nest.is_concurrent:
@@ -33,15 +36,18 @@ class Substitutions(BuiltinRule):
         owners = [Owner(found, (nest,))]
         if not is_recurrent(nest, owners) or (cells := cells_of(nest, owners)) is None:
             return False
-        placed = positions(cells, lambda cell: [cell[0] // _ROWS * nest.direction])
+        is_shared = crowding(planner.target) > 1 and not setting.threaded and nest.trips is None
+        rows = _SHARED_ROWS if is_shared else _ROWS
+        placed = positions(cells, lambda cell: [cell[0] // rows * nest.direction])
         (block,) = planner.wrap(nest.address, placed)
-        cut_bulk(planner, owners, nest, 1, (var(block) * nest.direction * _ROWS,), _ROWS)
+        cut_bulk(planner, owners, nest, 1, (var(block) * nest.direction * rows,), rows)
         label = found.work.statement.label
         pieces = separated(planner, (*nest.address, 0), lambda work: work.statement.label == label)
         nests = [planner.nest(piece) for piece in pieces if planner.is_loop(piece)]
-        if not any(each.is_independent and each.height == 2 for each in nests):
+        if not (bulk := {e.address for e in nests if e.is_independent and e.height == 2}):
             return False
-        planner.note(nest, f"takes {_ROWS} rows at a time")
+        planner.note(nest, f"takes {rows} rows at a time")
         for piece in pieces:
-            planner.visit(piece, replace(setting, threaded=True, tiled=True))
+            threaded, tiled = not (is_shared and piece in bulk), piece in bulk or not is_shared
+            planner.visit(piece, replace(setting, threaded=threaded, tiled=tiled))
         return True

@@ -11,7 +11,7 @@ from loopwright.auto.calls import Positions
 from loopwright.auto.dependence_graph import Component, DependenceGraph
 from loopwright.auto.nest import Nest, Work
 from loopwright.auto.planner import Planner
-from loopwright.auto.rules.accumulations import Accumulation
+from loopwright.auto.rules.accumulations import Accumulation, accumulation
 from loopwright.auto.rules.parallelism import distributed
 from loopwright.ir.affine import Affine, Condition, maximum, minimum
 from loopwright.ir.tree import Address
@@ -49,6 +49,23 @@ def _cell_of(work: Work, owners: Sequence[Owner]) -> Cell | None:
     if work.nest in axes and not work.nest.is_concurrent:
         return (work.nest.coordinate(work.leaf),) * len(axes)
     return None
+
+
+def cells_with_sums(nest: Nest, cells: dict[str, Cell]) -> dict[str, Cell] | None:
+    """Each with how far its sum has got. That of a finished cell ends at its least coordinate."""
+    found: dict[str, Cell] = {}
+    for work in nest.works:
+        # A variable would need a copy for each cell of the matrix.
+        if not work.statement.target.indices:
+            return None
+        cell, instances = cells[work.statement.label], nest.program.instances(work.leaf)
+        ends = (at for at in cell if all(implies(instances, at <= other) for other in cell))
+        summed = accumulation(work)
+        if (step := summed.sums[0].coordinate(work.leaf) if summed else next(ends, None)) is None:
+            return None
+        if found.setdefault(work.statement.label, (*cell, step)) != (*cell, step):
+            return None
+    return found
 
 
 def positions(cells: dict[str, Cell], place: Callable[[Cell], Sequence[Affine]]) -> Positions:
