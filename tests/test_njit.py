@@ -2,6 +2,7 @@
 
 import collections
 import pickle
+import runpy
 import subprocess
 import sys
 
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 
 import loopwright as lw
+from loopwright.frontend.python.translate import translate
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -38,6 +40,23 @@ def test_only_numbas_spelling_widens_and_the_plain_one_warns():
         assert [(each.filename, each.lineno) for each in caught] == [
             (__file__, total.__code__.co_firstlineno + 3)
         ]
+
+
+@pytest.mark.parametrize(
+    ("body", "warns"),
+    [
+        ("for p in a: s = 3 * s - p", True),
+        ("s = sum(a)", True),
+        ("s = a.sum()", False),
+        ("for p in a: s += int(p)", False),
+        ("for p in a: s = np.uint8(s + p)", False),
+        ("for p in a: p += 1", False),
+    ],
+)
+def test_which_totals_may_wrap(body, warns, tmp_path):
+    (file := tmp_path / "f.py").write_text(f"import numpy as np\ndef f(a):\n s = 0\n {body}\n")
+    translation = translate(runpy.run_path(str(file))["f"], {"a": lw.u8[:]})
+    assert bool(translation.narrow_totals) == warns
 
 
 def test_a_signature_converts_numbers_and_refuses_other_arrays():
@@ -211,6 +230,24 @@ def test_statements_in_cpython_have_numbas_operators():
         assert outcome(lw.njit, 65543) == outcome(numba.njit, 65543)
         with pytest.raises(ZeroDivisionError):
             outcome(lw.njit, 0)
+
+
+def test_cpython_calls_an_overload_and_not_its_stub():
+    def double(x):
+        raise NotImplementedError
+
+    numba.extending.overload(double)(lambda x: lambda x: 2 * x)
+    wide = numba.extending.register_jitable(lambda p: p + p)
+
+    @lw.njit
+    def f(n):
+        found, n = {}, len(np.ones(n))
+        for i in range(n):
+            found[i] = double(i) + wide(PIXELS[0])
+        return found
+
+    with pytest.warns(lw.FallbackWarning):
+        assert f(3) == {0: 400, 1: 402, 2: 404}
 
 
 def test_a_call_that_is_left_to_cpython_keeps_numbas_types():

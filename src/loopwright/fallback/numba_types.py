@@ -14,10 +14,11 @@ import numpy as np
 from loopwright.fallback.outlining import placed
 from loopwright.frontend.python.expressions import OPERATORS
 from loopwright.frontend.python.numba import interpreted
-from loopwright.frontend.python.numba.objects import for_cpython
+from loopwright.frontend.python.numba.objects import stand_in, through_numba
 from loopwright.frontend.python.obstacles import resolved
 from loopwright.frontend.python.source import Source
 from loopwright.frontend.python.syntax import assigned_names, is_literal, parameter_names
+from loopwright.ir.types import DType
 
 _RESULT_TYPE, _OWNER, _INDEX = "_lw_result_type", "_lw_owner", "_lw_index"
 
@@ -109,25 +110,36 @@ class _Typer(ast.NodeTransformer):
     def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
         return self._operation(node, inner=False)
 
+    def visit_Name(self, node: ast.Name | ast.Attribute) -> ast.AST:
+        """A function that only Numba can call may be passed on before it is called."""
+        is_read = isinstance(node.ctx, ast.Load)
+        found = through_numba(resolved(self._source.function, node)) if is_read else None
+        return self._instead(found, node) if found else self.generic_visit(node)
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        return self.visit_Name(node)
+
     def visit_Call(self, node: ast.Call) -> ast.expr:
-        """NumPy does not take Numba's types, and some of Numba's functions have no Python."""
+        """Numba's types become ours as casts, and for NumPy. Its own containers need its own."""
         callee = resolved(self._source.function, node.func)
         is_numpys = getattr(callee, "__module__", "") == "numpy" or (
             isinstance(node.func, ast.Attribute) and node.func.attr in ("astype", "view")
         )
         self.generic_visit(node)
-        node.func = self._for_cpython(node.func)
+        node.func = self._as_our_type(node.func)
         if is_numpys:
-            node.args = [*map(self._for_cpython, node.args)]
+            node.args = [*map(self._as_our_type, node.args)]
             for keyword in node.keywords:
-                keyword.value = self._for_cpython(keyword.value)
+                keyword.value = self._as_our_type(keyword.value)
         return node
 
-    def _for_cpython(self, node: ast.expr) -> ast.expr:
-        if (found := for_cpython(resolved(self._source.function, node))) is None:
-            return node
-        # The driver must have the same free variables.
-        return ast.copy_location(ast.IfExp(ast.Constant(True), self._named(found), node), node)
+    def _as_our_type(self, node: ast.expr) -> ast.expr:
+        found = stand_in(resolved(self._source.function, node))
+        return self._instead(found, node) if isinstance(found, DType) else node
+
+    def _instead(self, value: object, node: ast.expr) -> ast.expr:
+        """It still mentions `node`, since the driver must have the same free variables."""
+        return ast.copy_location(ast.IfExp(ast.Constant(True), self._named(value), node), node)
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         names = (each.id for each in ast.walk(node) if isinstance(each, ast.Name))

@@ -56,6 +56,7 @@ from loopwright.frontend.python.values import (
     is_named_tuple,
     members,
 )
+from loopwright.frontend.python.wrapping import note_if_narrow
 from loopwright.ir.code import Assign, Item, bodies, items
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Const, Expr, logical_and, logical_not, logical_or
@@ -427,6 +428,8 @@ class ExpressionTranslator:
         positional = *as_tuple(receiver), *self._unpacked(node.args, values[: len(node.args)])
         named = zip(node.keywords, values[len(node.args) :], strict=True)
         result = function.call(*positional, **{str(each.arg): value for each, value in named})
+        if callee == Static(sum):
+            note_if_narrow(self.b, self.b.subject, result)
         if callee != Static(list) and _may_hold_list(result):
             for name in (part.id for part in given if isinstance(part, ast.Name)):
                 self.frame.share(name)

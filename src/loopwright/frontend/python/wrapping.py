@@ -10,13 +10,16 @@ _GROWING = ast.Add, ast.Sub, ast.Mult
 
 def note_total(b: Builder, name: str, value: Value) -> None:
     """`value` is being assigned to the variable, by the statement that `b` is at."""
-    if b.source.semantics.numba_types or not b.scope.iterators:
-        return
-    cases = leaves(value) if isinstance(value, Scalar | Either) else ()
+    if b.scope.iterators and _accumulates(b.node, name):
+        note_if_narrow(b, f"`{name}`", value)
+
+
+def note_if_narrow(b: Builder, subject: str, total: Value) -> None:
+    cases = leaves(total) if isinstance(total, Scalar | Either) else ()
     narrow = [case.dtype for case in cases if case.dtype.is_integer and case.dtype.bits < 64]
-    if narrow and _accumulates(b.node, name):
+    if narrow and not b.source.semantics.numba_types:
         b.narrow_totals[b.place] = (
-            f"`{name}` is kept as {narrow[0].numpy} and may wrap, as it does in CPython; start it "
+            f"{subject} is kept as {narrow[0].numpy} and may wrap, as it does in CPython; start it "
             f"as `np.int64(0)`, or use `lw.njit`, which widens it as Numba does"
         )
 

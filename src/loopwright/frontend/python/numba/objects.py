@@ -13,7 +13,7 @@ from loopwright.frontend.python.numba.options import Semantics
 from loopwright.frontend.python.numba.signatures import NUMBER_TYPES, DeclaredType, is_from_numba
 from loopwright.frontend.python.values import Record, Scalar, Static, Tensor, Value, describe
 from loopwright.ir.errors import SourceError
-from loopwright.ir.types import ArrayType, DType, FpMode
+from loopwright.ir.types import ArrayType, FpMode
 
 
 def _unchanged(value: Any) -> Any:
@@ -25,6 +25,8 @@ def _first_thread() -> int:
     return 0
 
 
+# The overload that `register_jitable` makes, which gives the function itself.
+_JITABLE = "ov_wrap"
 _STAND_INS: dict[str, object] = {
     "prange": script.prange,
     "pndindex": np.ndindex,
@@ -78,30 +80,24 @@ def for_numba(function: FunctionType, semantics: Semantics, fp: FpMode) -> Any:
     )(function)
 
 
-def for_cpython(value: object) -> object:
-    """What CPython must use in the place of `value`, or None if that will do.
-
-    An `@intrinsic`, or the stub under an `@overload`, means something only to Numba.
-    """
-    if isinstance(ours := stand_in(value), DType):
-        return ours
-    overloads = (
-        overloads_of(value) if isinstance(value, FunctionType) and not numba_name(value) else ()
-    )
-    is_stub = any(not f"{each.__module__}".startswith("numba.") for each in overloads)
-    if callable(value) and (is_stub or numba_class(value) == "_Intrinsic"):
-        return sys.modules["numba"].njit(lambda *args: value(*args))
-    return None
+def through_numba(value: Any) -> object:
+    """How CPython gets Numba's results from an `@intrinsic` or an overloaded function, or None."""
+    is_users = isinstance(value, FunctionType) and not numba_name(value)
+    overloads = [*overloads_of(value)] if is_users else []
+    if not overloads and numba_class(value) != "_Intrinsic":
+        return None
+    is_itself = overloads and all(map(numba_name, overloads))
+    return sys.modules["numba"].njit(value if is_itself else lambda *args: value(*args))
 
 
 def overloads_of(function: FunctionType) -> Iterator[FunctionType]:
-    """What `@overload` and `@register_jitable` have put in its place. Each takes Numba's types."""
+    """What a user's `@overload` or `@register_jitable` has put in its place, given the types."""
     if (templates := sys.modules.get("numba.core.typing.templates")) is not None:
         for known, kind in templates.builtin_registry.globals:
-            if known is function:
-                yield from (
-                    t._overload_func for t in kind.templates if hasattr(t, "_overload_func")
-                )
+            for template in kind.templates if known is function else ():
+                overload = getattr(template, "_overload_func", None)
+                if overload and numba_name(overload) in (None, _JITABLE):
+                    yield overload
 
 
 def numba_type(value: Value) -> object:
