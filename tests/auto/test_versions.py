@@ -160,6 +160,12 @@ def optimised_c(folder, body):
     return lw.optimize(lw.from_c(path, function="f"))
 
 
+@pytest.mark.parametrize("value", ["sqrtf(a[i])", "a[i] > 0 ? a[i] : 0.1 * a[i]"])
+def test_a_loop_that_the_users_flags_keep_scalar_has_vectors_early(tmp_path, value):
+    body = f"extern float sqrtf(float); for (int i = 0; i < n; i++) c[i] = {value};"
+    assert not optimised_c(tmp_path, body)._program.versions[0].when.holds({"n": 2000})
+
+
 def test_a_loop_up_to_a_product_has_small_calls_too(tmp_path):
     found = optimised_c(tmp_path, "for (int i = 0; i < n * m; i++) c[i] = a[i] / b[i];")
     small = found._program.versions[0]

@@ -28,7 +28,7 @@ from loopwright.ir.affine import (
 )
 from loopwright.ir.code import Code, For, Gemm, If, items, statements_in
 from loopwright.ir.control import INFINITY
-from loopwright.ir.expr import Access, Call, Expr, Holds, names_in, operands, walk
+from loopwright.ir.expr import Access, Call, Cast, Expr, Holds, Select, names_in, operands, walk
 from loopwright.ir.program import Array, Program
 from loopwright.ir.statement import Statement
 from loopwright.ir.target import Target
@@ -114,7 +114,7 @@ def cycles(program: Program, sizes: Values, target: Target) -> Cycles:
     count = len(next(iter(sizes.values())))
     code = costed_code(program)
     values = {**sizes, INFINITY: np.full(count, FROM_DATA, float)}
-    model = CostModel(target, count)
+    model = CostModel(target, count, from_c=program.language != "python")
     loops = (item for item in items(code) if isinstance(item, For))
     used = {name for statement in statements_in(code) for name in statement.arrays}
     own = [each for each in program.arrays if each.role == "local" and each.name in used]
@@ -146,9 +146,11 @@ def _allocation(array: Array, values: Values, copies: int) -> Samples:
 
 
 class CostModel:
-    def __init__(self, target: Target, count: int, period: int | None = None) -> None:
+    def __init__(
+        self, target: Target, count: int, period: int | None = None, *, from_c: bool = False
+    ) -> None:
         """Samples that are `period` apart stand for the same places in their loops."""
-        self._target, self._zeros = target, np.zeros(count)
+        self._target, self._zeros, self._from_c = target, np.zeros(count), from_c
         self._draws = np.arange(count) % (period or count)
         self._depth, self._contended = 0, list[Statement]()
 
@@ -218,7 +220,9 @@ class CostModel:
         scalar = each + _ITERATION / loop.marks.unroll + far * _FAR * (trips >= _LONG)
         chains = _chains(statements, loop)
         chain = max(chains.values(), default=0)
-        if not statements or not (loop.marks.vector or _is_plainly_parallel(loop, chains)):
+        is_barred = self._from_c and any(_needs_flags(s.value, self._target) for s in statements)
+        is_unasked = not is_barred and _is_plainly_parallel(loop, chains)
+        if not statements or not (loop.marks.vector or is_unasked):
             waiting = (trips - _OVERLAPPED_TRIPS).clip(0) * chain
             return np.asarray(np.maximum(trips * scalar, waiting) + _LOOP / loop.marks.unroll)
         width = min(lanes(self._target, s.target.dtype) for s in statements)
@@ -312,6 +316,18 @@ def _is_plainly_parallel(loop: For, chains: Iterable[Access]) -> bool:
         or any(isinstance(part, Call) and latency(part) > 30 for part in parts)
         or any(cell.dtype.is_inexact or loop.iterator in names_in(cell) for cell in chains)
         or any(s.guard is not None or _reads_own_row(s, loop) for s in statements)
+    )
+
+
+def _needs_flags(value: Expr, target: Target) -> bool:
+    """Whether `errno` or the exception flags keep the user's build from using vectors. With the
+    masks of AVX-512, an arm of a choice may do arithmetic, but no conversion."""
+    parts = list(walk(value))
+    choices = (e for e in parts if isinstance(e, Select) and not isinstance(e.condition, Holds))
+    in_arms = (part for each in choices for arm in operands(each)[1:] for part in walk(arm))
+    barred = Cast if target.vector_bits >= 512 else Cast | Call
+    return any(isinstance(part, barred) and part.dtype.is_float for part in in_arms) or any(
+        isinstance(part, Call) and part.op == "sqrt" for part in parts
     )
 
 
