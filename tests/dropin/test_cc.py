@@ -44,6 +44,7 @@ def test_an_object_has_threads_if_we_link_it_and_one_if_we_do_not(compiler):
     [
         "work.o -Wl,--as-needed,--gc-sections",
         "work.o -no-pie",
+        "work.o -Wl,--as-needed -fopenmp",
         "work.o -static",
         "-L . -lwork",
         "-Wl,--whole-archive,libwork.a,--no-whole-archive",
@@ -58,7 +59,8 @@ def test_the_runtime_is_linked_however_the_object_is_named(inputs):
     write({"inputs": "'work.o'"})
     assert succeed(*CC, "gcc", "main.o", *inputs.split(), "-o", "ours").stderr == ""
     succeed("gcc", "main.o", *inputs.split(), "-o", "theirs")
-    assert (threads_of("./ours"), threads_of("./theirs")) == (3, 1)
+    assert threads_of("./ours") == 3
+    assert threads_of("./theirs") == 1 or "-fopenmp" in inputs
 
 
 def test_a_library_brings_its_runtime_and_may_be_unloaded():
@@ -186,17 +188,19 @@ def test_the_users_own_openmp_stays_awake():
     assert run("./app", env={"OMP_NUM_THREADS": "4"}).returncode == 4
 
 
-def test_the_cache_follows_headers_and_survives_damage(project, tmp_path, monkeypatch):
+def test_the_cache_follows_headers_and_survives_damage(tmp_path, monkeypatch):
     monkeypatch.setenv("LOOPWRIGHT_CACHE_DIR", str(tmp_path / "cache"))
 
     def built():
-        return Path(kernel_object()).read_bytes(), project.read_text().count("optimised")
+        """A new entry is a new file."""
+        content = Path(kernel_object()).read_bytes()
+        return content, [each.stat().st_ino for each in tmp_path.glob("cache/*")]
 
-    first, count = built()
-    assert built() == (first, count) and count == 1
-    for entry in tmp_path.glob("cache/*"):
-        entry.write_bytes(entry.read_bytes()[:-1])
-    assert built() == (first, 2)
+    first, entries = built()
+    assert built() == (first, entries) and b"GOMP_" in first
+    (entry,) = tmp_path.glob("cache/*")
+    entry.write_bytes(entry.read_bytes()[:-1])
+    assert built()[0] == first and built()[1] != entries
     write({"my src/side.h": "#define SIDE 3\n"})
     assert b"GOMP_" not in built()[0]
 

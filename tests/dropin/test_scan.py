@@ -82,6 +82,18 @@ def test_a_function_may_take_back_what_the_flags_allow(run):  # noqa: F811
     assert loose["regions"]
 
 
+def test_idle_cores_change_no_plan(run, monkeypatch):  # noqa: F811
+    loop = "void f{0}(int n, float *a) {{ for (int i = 0; i < n; i++) a[i] *= a[i] + {0}; }}\n"
+    write({"x.c": "".join(map(loop.format, range(5)))})
+    monkeypatch.setattr("loopwright.dropin.planning._BUDGETS", {False: (600_000, 0)})
+    found = []
+    for cores in 1, 2:
+        monkeypatch.setattr("loopwright.dropin.parallel.visible_cores", lambda cores=cores: cores)
+        monkeypatch.delenv("MAKEFLAGS", raising=False)
+        found.append(scanned(run, "x.c")["x.c"]["functions"])
+    assert found[0] == found[1] and {bool(each["regions"]) for each in found[0]} == {True, False}
+
+
 def test_a_folder_is_scanned_past_a_file_that_does_not_compile(run):  # noqa: F811
     write({"broken.c": "#include <nothing.h>\n"})
     result = run("scan .")

@@ -11,7 +11,7 @@ from loopwright.dropin.command import Command
 from loopwright.dropin.listing import Line, Listing, Origin, marked
 from loopwright.dropin.settings import Settings
 from loopwright.dropin.survey import TAG, UNRESERVED, Survey
-from loopwright.dropin.tools import Built, Untouched, log, output_of
+from loopwright.dropin.tools import Built, Untouched, output_of
 from loopwright.frontend.c.library import is_pure
 
 if TYPE_CHECKING:
@@ -43,10 +43,10 @@ def build(command: Command, listing: Listing, scratch: Path) -> Built:
         made = scratch / "new.o"
         output_of([*survey.compiler, "-fno-lto", "-c", str(source), "-o", str(made)], "assemble it")
         content = made.read_bytes()
-    for region, *_ in improved:
-        log(f"{survey.place(region.program.place)}: optimised, in `{region.program.name}`")
+    programs = (each.program for each in improved)
+    notes = tuple(f"{survey.place(each.place)}: optimised, in `{each.name}`" for each in programs)
     called = re.findall(r"(?m)^\s+(?:callq?|jmp|bl?)\s+(?:_ZGV\w+?_)?([a-z]\w*)", assembly)
-    return Built(content, frozenset(filter(is_pure, called)))
+    return Built(content, frozenset(filter(is_pure, called)), notes)
 
 
 def _assembly(

@@ -96,6 +96,10 @@ class Command(NamedTuple):
         is_library = not {"-shared", "-r"}.isdisjoint(self.words(Role.LINKER))
         return not (self.stops_at or is_library) and len(self.words(Role.INPUT)) == 1
 
+    @property
+    def has_openmp(self) -> bool:
+        return self.last(r"-f(no-)?openmp(=.*)?").startswith("-fopenmp")
+
     def output(self, source: Argument) -> str:
         """Where a command that does not link puts what it makes of a source."""
         for each in reversed(self.arguments):
@@ -103,6 +107,12 @@ class Command(NamedTuple):
                 return "".join(each.words)[2:]
         stem = os.path.splitext(os.path.basename(source.words[0]))[0]
         return stem + (".s" if self.stops_at == "-S" else ".o")
+
+    def alone(self, source: str) -> list[str]:
+        """The words that read one source as this command does, but report nothing."""
+        # With no `-x`, g++ takes a `.c` file for C++, as it may in the command.
+        named = [source] if source.endswith(".c") else ["-x", "c", source]
+        return [*self.compiler, *self.words(Role.CODE, Role.PREPROCESSOR), "-w", *named]
 
     def last(self, pattern: str) -> str:
         """The last of its flags for the code that matches, or nothing."""

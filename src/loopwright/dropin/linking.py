@@ -20,20 +20,19 @@ def runtime_flags(command: Command, objects: Iterable[str] = ()) -> list[str]:
     names = {name for path in (*_inputs(command), *objects) for name in _needs(path)}
     if not names:
         return []
-    # Not `-fopenmp`, which would wake the pragmas of any source in the command.
-    library = "-lgomp"
+    # A weak reference neither takes a member from an archive nor keeps a shared library needed.
+    flags = [",".join(["-Wl", *(f"-u,{name}" for name in sorted(names))])]
     if any(name.startswith("__kmpc") for name in names):
         found = quietly([*command.compiler, "-print-file-name=libomp.so"]).stdout.strip()
         library = os.fsdecode(found) if os.path.isabs(found) else "-lomp"
-    # A weak reference neither takes a member from an archive nor keeps a shared library needed.
-    wanted = ",".join(f"-u,{name}" for name in sorted(names))
-    kept = f"-Wl,--push-state,--no-as-needed,{library},--pop-state"
-    return [
-        f"-Wl,{wanted}",
-        kept,
-        "-pthread",
-        *["-ldl"] * ("-static" in command.words(Role.LINKER)),
-    ]
+    elif command.has_openmp:
+        # If that is clang's runtime, it has libgomp's functions too, and must be the only one.
+        return [*flags, "-Wl,--no-as-needed"]
+    else:
+        library = "-lgomp"
+    # Not `-fopenmp`, which would wake the pragmas of any source in the command.
+    flags += [f"-Wl,--push-state,--no-as-needed,{library},--pop-state", "-pthread"]
+    return flags + ["-ldl"] * ("-static" in command.words(Role.LINKER))
 
 
 def _inputs(command: Command) -> Iterator[str]:

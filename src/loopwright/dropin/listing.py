@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from loopwright.dropin.command import Command, Role
+from loopwright.dropin.command import Command
 from loopwright.dropin.tools import output_of
 
 _MARKER = r'# (\d+) "((?:\\.|[^"\\])*)"(.*)'
@@ -41,12 +41,9 @@ class Listing(NamedTuple):
     text: str
 
     @staticmethod
-    def of(command: Command, source: str, folder: str | None = None) -> "Listing":
-        flags = command.words(Role.CODE, Role.PREPROCESSOR)
-        # Unless it is told the language, g++ takes a `.c` file for C++.
-        named = [source] if source.endswith(".c") else ["-x", "c", source]
-        words = [*command.compiler, *flags, "-E", "-dD", "-w", *named]
-        return Listing(output_of(words, "preprocess it", folder).decode(errors="surrogateescape"))
+    def of(command: Command, source: str) -> "Listing":
+        text = output_of([*command.alone(source), "-E", "-dD"], "preprocess it")
+        return Listing(text.decode(errors="surrogateescape"))
 
     @property
     def main(self) -> Origin:

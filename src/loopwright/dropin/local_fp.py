@@ -1,4 +1,4 @@
-"""The functions for which a pragma or an attribute takes back what the flags allow floating point."""
+"""The functions in which a pragma or an attribute takes back the flags' floating-point leave."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ _PRAGMAS = {
     False: re.compile(r"#pragma GCC (optimize|push_options|pop_options)"),
     True: re.compile(r"#pragma (STDC FP_CONTRACT|clang fp|float_control|clang optimize)"),
 }
-# Of the options of gcc's `optimize`, these do not matter, since NaNs and infinities are always kept.
+# These options of gcc's `optimize` do not matter, since NaNs and infinities are always kept.
 _HARMLESS = re.compile(
     r'"[-f]*(no-)?(finite-math-only|math-errno|unroll-loops|tree-vectorize)"|[(),]'
 )

@@ -36,9 +36,8 @@ def plain(command: Command, source: str, listing: Listing) -> bytes:
     """The compiler's own object, which a command that also links does not leave behind."""
 
     def make(scratch: str) -> Built:
-        flags, made = command.words(Role.CODE, Role.PREPROCESSOR), f"{scratch}/plain.o"
-        named = [source] if source.endswith(".c") else ["-x", "c", source]
-        output_of([*command.compiler, *flags, "-w", "-c", *named, "-o", made], "compile it")
+        made = os.path.join(scratch, "plain.o")
+        output_of([*command.alone(source), "-c", "-o", made], "compile it")
         with open(made, "rb") as file:
             return Built(file.read())
 

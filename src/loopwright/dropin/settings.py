@@ -50,7 +50,7 @@ class Settings(NamedTuple):
         """It raises `Untouched` where new loops might not mean what the old ones do."""
         require_plain_flags(command)
         macros, code = listing.macros(), listing.own_code()
-        has_openmp = _is_on(command.last(r"-f(no-)?openmp(=.*)?"))
+        has_openmp = command.has_openmp
         _require_known_platform(macros)
         if has_openmp != ("_OPENMP" in macros):
             raise Untouched("`_OPENMP` does not follow from its flags")
@@ -96,7 +96,7 @@ def require_plain_flags(command: Command) -> None:
         for effect, pattern in _FORBIDDING.items():
             if re.fullmatch(pattern, flag):
                 name = re.escape(flag[2:].removeprefix("no-"))
-                if command.last(f"-.(no-)?{name}") == flag:
+                if command.last(f"{flag[:2]}(no-)?{name}") == flag:
                     raise Untouched(f"`{flag}` {effect}")
 
 

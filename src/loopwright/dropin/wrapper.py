@@ -48,6 +48,7 @@ def cc(words: Sequence[str]) -> int:
                     from loopwright.dropin.objects import improved
 
                     built[source] = improved(command, listing, is_futile=compiler.poll)
+                    log("\n".join(built[source].notes))
         status = compiler.wait()
     finally:
         compiler.terminate()
@@ -136,6 +137,7 @@ def _link_again(
 
     contents = {source: each.content for source, each in built.items()}
     for source, listing in listings.items():
+        # Or a build from the cache would compile it twice.
         if source not in contents and not includes_files(listing):
             contents[source] = plain(command, source.words[0], listing)
     with tempfile.TemporaryDirectory(prefix="loopwright-") as scratch:
