@@ -51,6 +51,9 @@ def test_arguments_in_any_order():
     count = np.asfortranarray([[0, 3], [2, 0]])
     for view in (np.transpose, lambda a: a.transpose(1, 2, 0)[::-1, 1:, ::2]):
         got, want, a = grid(4, 5, 6), grid(4, 5, 6), view(grid(4, 5, 6) + 1)
+        # NumPy hands small blocks out again, so a cell that the kernel fails to clear shows.
+        for length in range(1, 40):
+            np.full(length, 777.0)
         np.testing.assert_allclose(
             smooth(view(got), a, count), smooth.py_func(view(want), a, count)
         )

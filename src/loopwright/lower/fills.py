@@ -44,13 +44,15 @@ def flatten_fills(code: Code, job: Lowering) -> Code:
 
 
 def _fills_rows(fill: Statement, nest: list[For], job: Lowering) -> bool:
-    """An argument may have gaps between its rows, and an array of fixed shape may be C's own."""
+    """An argument may have gaps between its rows, a result may lie in another order, and an array
+    of fixed shape may be C's own."""
     target, array = fill.target, job.arrays[fill.target.array]
     return (
         isinstance(fill.value, Const)
         and fill.guard is None
         and target.check == TRUE
         and array.role != "argument"
+        and array.name not in job.destination.strided
         and target.indices == tuple(var(each.iterator) for each in nest)
         and not any(each.marks.private for each in nest)
         and all(each.start == affine(0) and each.step == 1 for each in nest)
