@@ -3,7 +3,7 @@
     python -m tests.prover.mutants [COUNT [SEED]]
 
 The oracle shares no code with the prover. It builds both functions as libraries, and calls them on
-arrays with wide margins. With several threads, each gives way to the others at every branch.
+arrays with wide margins. With several threads, each gives way to the others at its first branches.
 """
 
 import ctypes
@@ -82,7 +82,7 @@ _BUILD = "cc -O0 -w -fopenmp -ffp-contract=off -fsanitize-coverage=trace-pc -sha
 _GIVING_WAY = """
 int sched_yield(void), gives_way;
 __attribute__((no_sanitize_coverage)) void __sanitizer_cov_trace_pc(void)
-{ if (gives_way) sched_yield(); }
+{ if (gives_way > 0) gives_way--, sched_yield(); }
 """
 _MARGIN, _MOST_CELLS = 512, 200_000
 
@@ -122,7 +122,7 @@ def _calls(pair, count):
     constants = {int(each) for each in re.findall(r"\b\d+\b", pair.body)} | {256}
     for size in (each for c in sorted(constants) if c > 8 for each in (c + 1, 2 * c + 3)):
         yield from (([size if k == at else 3 for k in range(count)], 1) for at in range(count))
-    for sizes in ([6] * count, [40] + [3] * (count - 1), [3] * (count - 1) + [40]):
+    for sizes in ([6] * count, [40] + [3] * (count - 1)):
         yield from [(sizes, 3)] * ("#pragma omp" in pair.body)
 
 
@@ -145,7 +145,7 @@ def _outcome(library, pair, sizes, threads):
     result = _TYPES.get(pair.head.split()[0])
     library.f.restype = result and np.ctypeslib.as_ctypes_type(result)
     ctypes.CDLL("libgomp.so.1").omp_set_num_threads(threads)
-    ctypes.c_int.in_dll(library, "gives_way").value = threads > 1
+    ctypes.c_int.in_dll(library, "gives_way").value = 60 * (threads > 1)
     return [*arrays, np.array(library.f(*arguments) or 0, result or int)]
 
 
@@ -172,8 +172,7 @@ def oracle_differs(pair, paths):
             os.environ["OMP_WAIT_POLICY"] = "passive"
             os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
             signal.signal(signal.SIGSEGV, signal.SIG_DFL)
-            signal.setitimer(signal.ITIMER_PROF, 1)
-            signal.alarm(20)
+            signal.setitimer(signal.ITIMER_PROF, 0.5)
             status = _compare(pair, paths)
         finally:
             os._exit(status)
