@@ -18,6 +18,8 @@ from loopwright.ir.types import DType, bool_
 RETURNED = "$returned"
 # Takes the values that are computed and dropped, since computing them may still be out of bounds.
 UNUSED = "$unused"
+# A number beyond the length of any loop that the data end, and an array that such loops read.
+ENDLESS, GOING = "(endless)", "$going"
 GLOBAL = "::"
 
 

@@ -15,7 +15,7 @@ from loopwright.prover.check.doubts import Doubt, Gap
 from loopwright.prover.check.safety import size_ranges
 from loopwright.prover.check.verdict import Pair
 from loopwright.prover.reading.source import CFunction
-from loopwright.prover.routine import Need, shown
+from loopwright.prover.routine import GOING, Need, shown
 from loopwright.prover.sides import Side
 
 _REASONS: dict[Gap | Need, str] = {
@@ -57,7 +57,7 @@ def setback(failure: Doubt | UnprovenSchedule) -> str:
 
 
 def reason(doubt: Doubt) -> str:
-    return _REASONS[doubt.gap].format(
+    return _REASONS[Need.ENDS if doubt.array == GOING else doubt.gap].format(
         new=_spot(doubt.new, "the rewrite"),
         old=_spot(doubt.old, "the original"),
         any=_spot(doubt.new or doubt.old, "the rewrite"),

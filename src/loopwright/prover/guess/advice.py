@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from loopwright.ir.expr import Access, Call
+from loopwright.ir.tree import Address
 from loopwright.poly.convert import to_map, to_set
 from loopwright.poly.spaces import Points, Relation, everything, leading, union
 from loopwright.prover.check.flows import Flows, Term
@@ -66,12 +67,13 @@ class Lookahead:
     def counterparts(
         self, claimed: Mapping[Claim, Relation], new: Term, old: Term, pairs: Relation
     ) -> Relation:
-        found = [
-            leading(leading(both, len(new.names)).reverse(), len(old.names)).reverse()
-            for (one, other), both in claimed.items()
-            if (one.action, other.action) == (new.action, old.action)
-        ]
-        known = union(found).intersect(pairs) if found else None
+        """As the claims about the two have it, or else those about others in the same loops."""
+        own, found = list[Relation](), list[Relation]()
+        for (one, other), both in claimed.items():
+            if (_loops(one), _loops(other)) == (_loops(new), _loops(old)):
+                found.append(leading(leading(both, len(new.names)).reverse(), len(old.names)).reverse())
+                own += found[-1:] * ((one.action, other.action) == (new.action, old.action))
+        known = union(own or found).intersect(pairs) if found else None
         return pairs if known is None else known.union(pairs.subtract_domain(known.domain()))
 
     def _all(self, ones: list[Term], others: list[Term], pairs: Relation, depth: int) -> Relation:
@@ -146,6 +148,11 @@ class Lookahead:
             return pairs
         wrong = unequal(new, old, pairs)
         return pairs if wrong is None else pairs.subtract(wrong)
+
+
+def _loops(term: Term) -> Address | None:
+    """None for what is there on entry or at the exit."""
+    return term.action.address[:-1] if term.action and term.action.statement.name else None
 
 
 def _same_cell(new: Term, old: Term, pairs: Relation) -> Relation:

@@ -6,7 +6,8 @@ read again here, by running its text on symbols.
 
 source                                          the tokens and trees of a file
 state → memory → declaring → arithmetic →       one reader in layers
-    expressions → library → control → directives
+    expressions → library → loops → control →
+    directives
 interface                                       parameters, and the whole of a function
 python                                          the same from a Python kernel's program
 """

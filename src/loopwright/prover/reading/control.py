@@ -1,15 +1,12 @@
-"""Statements, loops and calls of the user's functions."""
+"""Statements, and calls of the user's functions."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import product
-from typing import NamedTuple
+from dataclasses import replace
 
 from pycparser import c_ast
 
@@ -17,87 +14,25 @@ from loopwright.frontend.c.declarations import Declaration
 from loopwright.frontend.c.syntax import Node
 from loopwright.ir.affine import (
     FALSE,
-    TRUE,
-    Affine,
     Condition,
-    Constraint,
-    affine,
     all_of,
-    choose,
-    conjuncts,
-    var,
 )
-from loopwright.ir.expr import Expr
+from loopwright.ir.expr import Const, Expr
 from loopwright.ir.types import bool_
-from loopwright.poly.arithmetic import exists, least, satisfiable, simplify_function
-from loopwright.prover.reading.arithmetic import overflow_is_undefined
-from loopwright.prover.reading.expressions import changed_names
-from loopwright.prover.reading.integers import ZERO, Strided, extreme, magnitude, without_floors
-from loopwright.prover.reading.library import LibraryReader
+from loopwright.prover.reading.expressions import parts_of
+from loopwright.prover.reading.loops import JumpTarget, LoopingReader
 from loopwright.prover.reading.restricted import promises
-from loopwright.prover.reading.state import UNSET, CarriedRead, Level, Reached
 from loopwright.prover.reading.values import (
-    Cursor,
-    Fork,
     Holder,
     PointerType,
     RowType,
     Type,
-    Unknown,
     Value,
     Whole,
-    cursors,
 )
-from loopwright.prover.routine import Demand, Need
-
-# A variable's value at the start of the iteration with a number.
-Progression = Callable[[Affine], Value]
 
 
-@dataclass
-class JumpTarget:
-    """Where some jumps lead, and the states in which they do."""
-
-    depth: int
-    result: Holder | None = None
-    arrivals: list[Reached] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class LoopText:
-    """`counter` is given for a loop whose iterations may run at once. No other variable may then
-    be carried from one to the next."""
-
-    test: Node | None
-    body: Callable[[], None]
-    step: Node | None
-    changed: frozenset[str]
-    # The variables that the test or the step changes.
-    stepped: frozenset[str]
-    steps_in_test: bool
-    steps_in_body: bool
-    counter: Holder | None = None
-
-
-class _Span(NamedTuple):
-    """The first iteration that fails a loop's test or leaves it, the condition for those before,
-    and a bound on the iterator's magnitude."""
-
-    end: Affine | None
-    running: Condition
-    largest: int
-
-
-class _NoProgression(Exception):
-    def __init__(self, holder: Holder) -> None:
-        self.holder = holder
-
-
-class FlowReader(LibraryReader):
-    breaks: JumpTarget | None = None
-    continues: JumpTarget | None = None
-    returns: JumpTarget
-
+class FlowReader(LoopingReader):
     @abstractmethod
     def directed(self, pragma: Node, rest: Iterator[Node]) -> None: ...
 
@@ -158,8 +93,13 @@ class FlowReader(LibraryReader):
                 self.loop(self.text_of(node))
             case c_ast.DoWhile():
                 self._at_least_once(node)
+            case c_ast.Break() if self.breaks and self.breaks.flag:
+                self.emit(self.breaks.flag, Const(False, bool_))
+                self._jump(self.continues)
             case c_ast.Break():
                 self._jump(self.breaks)
+            case c_ast.Switch():
+                self._switch(node)
             case c_ast.Continue():
                 self._jump(self.continues)
             case c_ast.Return():
@@ -171,23 +111,38 @@ class FlowReader(LibraryReader):
                 self._jump(self.returns)
             case c_ast.EmptyStatement() | c_ast.StaticAssert():
                 pass
-            case c_ast.Goto() | c_ast.Label() | c_ast.Switch():
-                raise self.refusal("`goto`, a label or `switch`")
+            case c_ast.Goto() | c_ast.Label():
+                raise self.refusal("`goto` or a label")
             case _:
                 self.perform(node)
 
-    def _jump(self, target: JumpTarget | None) -> None:
-        if target is None or target.depth != len(self.levels):
-            raise self.refusal("a `return` from inside a loop")
-        target.arrivals.append(self.here())
+    def _switch(self, node: Node) -> None:
+        value = self.promoted(self.value(node.cond))
+        labels = getattr(node.stmt, "block_items", None) or []
+        every = [e for e in parts_of(node.stmt) if isinstance(e, c_ast.Case | c_ast.Default)]
+        declares = any(isinstance(e, c_ast.Decl) for each in every for e in each.stmts)
+        if not isinstance(value, Whole) or declares or {*map(id, every)} != {*map(id, labels)}:
+            raise self.refusal("a `switch` on data, or one that is not a plain row of cases")
+        tests: dict[int, Condition] = {}
+        for each in (each for each in labels if isinstance(each, c_ast.Case)):
+            label = self.to_number(self.value(each.expr), value.dtype)
+            if isinstance(test := self.test(self.binary("==", value, label)), Expr):
+                raise self.refusal("a `switch` on data, or one that is not a plain row of cases")
+            tests[id(each)] = test
+        start, outer, other = self.here(), self.breaks, all_of(~each for each in tests.values())
+        self.breaks = target = JumpTarget(len(self.levels))
         self.where = FALSE
-
-    def _arrive(self, target: JumpTarget, start: Reached) -> None:
-        """All that left `start` has come here, one way or another."""
-        state = self.here()
-        for each in reversed(target.arrivals):
-            state = self.merged(each, state)
-        self.resume(replace(start, known=state.known))
+        try:
+            for each in labels:
+                entry = replace(start, where=start.where & tests.get(id(each), other))
+                self.resume(self.merged(entry, self.here()))
+                self.run_all(each.stmts)
+        finally:
+            self.breaks = outer
+        if len(tests) == len(labels):
+            target.arrivals.append(replace(start, where=start.where & other))
+        for each in target.arrivals:
+            self.resume(self.merged(each, self.here()))
 
     def _at_least_once(self, node: Node) -> None:
         start, outer = self.here(), (self.breaks, self.continues)
@@ -255,326 +210,3 @@ class FlowReader(LibraryReader):
             self.breaks, self.continues, self.returns = outer  # type: ignore[assignment]
         self._arrive(target, start)
 
-    def text_of(self, node: Node) -> LoopText:
-        step = getattr(node, "next", None)
-        in_test, in_step, in_body = (
-            self._changed_in(each) if each else frozenset() for each in (node.cond, step, node.stmt)
-        )
-        stepped = in_test | in_step
-        body = partial(self.run, node.stmt)
-        flags = bool(in_test), bool(stepped & in_body)
-        return LoopText(node.cond, body, step, stepped | in_body, stepped, *flags)
-
-    def _changed_in(self, node: Node) -> frozenset[str]:
-        known = self.source.changed
-        if id(node) not in known:
-            is_nest = isinstance(node, c_ast.Compound | c_ast.For | c_ast.If | c_ast.While)
-            parts = map(self._changed_in, node) if is_nest else [changed_names(node)]
-            known[id(node)] = frozenset().union(*parts)
-        return known[id(node)]
-
-    def loop(self, text: LoopText) -> None:
-        """Each variable that the loop carries is guessed to change by one step in each iteration,
-        or else to alternate. Reading an iteration then checks the guess."""
-        holders = [e for name in sorted(text.changed) if (e := self.names.get(name)) in self.known]
-        changed = [each for each in holders if isinstance(each, Holder)]
-        stepped = [each for each in changed if each.name in text.stepped]
-        carried = [text.counter] if text.counter else list(stepped)
-        alternating: set[Holder] = set()
-        start, mark, place, unknown = self.here(), self.mark(), self.place, Unknown()
-        saved = self.breaks, self.continues, list(self.levels), list(self.carried)
-        while True:
-            try:
-                self.carried.append(unknown)
-                self.known |= dict.fromkeys((e for e in changed if e not in carried), unknown)
-                firsts = {each: self.recalled(each) for each in carried}
-                seconds = self._after_one(text, firsts, stepped)
-                ways = {
-                    e: self._progression(e, firsts[e], seconds[e], e in alternating)
-                    for e in carried
-                }
-                final = self._iterations(text, ways, firsts)
-                break
-            except CarriedRead as read:
-                if read.mark is not unknown:
-                    raise
-                if text.counter or read.holder in carried:
-                    raise self.untracked(read.holder) from None
-                carried.append(read.holder)
-            except _NoProgression as failed:
-                if failed.holder in alternating or text.counter:
-                    raise self.untracked(failed.holder) from None
-                alternating.add(failed.holder)
-            finally:
-                self.breaks, self.continues = saved[:2]
-                self.levels[:], self.carried[:] = saved[2:]
-            self.forget_since(mark)
-            self.resume(start)
-            self.place = place
-        self.resume(start)
-        self.known |= dict.fromkeys(changed, UNSET) | final
-
-    def _after_one(
-        self, text: LoopText, firsts: dict[Holder, Value], stepped: Sequence[Holder]
-    ) -> dict[Holder, Value | Unknown]:
-        """What the first iteration leaves. It is only a guess, so the body may be left out."""
-        mark, start = self.mark(), self.here()
-        needs_body = any(each not in stepped for each in firsts) or text.steps_in_body
-        test = self._loop_test(text) if needs_body or text.steps_in_test else TRUE
-        self.breaks, self.continues = JumpTarget(len(self.levels)), JumpTarget(len(self.levels))
-        if needs_body:
-            # A loop that is in a version for other sizes, or a constant test, says nothing.
-            self.where &= test if test != FALSE else TRUE
-            entered = self.here()
-            text.body()
-            self._arrive(self.continues, entered)
-        if text.step is not None:
-            self.perform(text.step)
-        found = {each: self.current(each) for each in firsts}
-        self.forget_since(mark)
-        self.resume(start)
-        return found
-
-    def _progression(
-        self, holder: Holder, first: Value, second: Value | Unknown, alternates: bool
-    ) -> Progression:
-        if alternates:
-            if isinstance(self.either(var("?") >= 0, first, second), Unknown):
-                raise _NoProgression(holder)
-            return lambda count: self.either((count % 2).equals(0), first, second)  # type: ignore[return-value]
-        match first, second:
-            case Whole(), Whole() if holder.type != bool_:
-                is_exact = overflow_is_undefined(first.dtype)
-                start = self.exact(first) if is_exact else first.value
-                if start is not None:
-                    moves = self._moving(holder, start, second.value)
-                    return lambda count: Whole(moves(count), first.dtype, is_exact)
-            case Cursor(), Cursor() if (
-                replace(second, indices=first.indices, is_direct=first.is_direct) == first
-            ):
-                parts = [
-                    self._moving(holder, *pair)
-                    for pair in zip(first.indices, second.indices, strict=True)
-                ]
-                return lambda count: replace(
-                    first, indices=tuple(each(count) for each in parts), is_direct=False
-                )
-        raise _NoProgression(holder)
-
-    def _moving(
-        self, holder: Holder, first: Strided, second: Strided
-    ) -> Callable[[Affine], Strided]:
-        step = self._simplified(second - first)
-        if not all(map(self.is_size, step.names)):
-            raise _NoProgression(holder)
-        return lambda count: first + self.product(Strided(count), step)
-
-    def _simplified(self, value: Strided) -> Strided:
-        if value.linear.is_linear:
-            return value
-        return Strided(
-            simplify_function(value.linear, self.routine.facts & self.where), value.products
-        )
-
-    def _loop_test(self, text: LoopText) -> Condition:
-        before, ghosts = self.mark()[0], self.routine.ghosts
-        test = TRUE if text.test is None else self.test(self.value(text.test))
-        if isinstance(test, Expr) or any(
-            e.array not in ghosts for e in self.routine.actions[before:]
-        ):
-            raise self.refusal("a loop whose length depends on data, or is not affine")
-        self.measures |= test.names
-        return without_floors(test)
-
-    def _iterations(
-        self, text: LoopText, ways: dict[Holder, Progression], firsts: dict[Holder, Value]
-    ) -> dict[Holder, Value | Unknown]:
-        """Read any one iteration. It gives the values with which the loop ends."""
-        outside, place = self.here(), self.place
-        name = f"'{len(self.levels)}"
-        at, (first, step, counter) = var(name), _numbering(ways, var(name))
-        count = (at - first) // step
-        begun = without_floors(at >= first) & ((at - first) % step).equals(0)
-        values = {each: way(count) for each, way in ways.items()}
-        if counter is not None and step > 1:
-            values[counter[0]] = replace(values[counter[0]], value=Strided(counter[1]))  # type: ignore[type-var]
-        shown = next(
-            ((e.name, v.value.linear) for e, v in values.items() if isinstance(v, Whole)), None
-        )
-        self.measures |= first.names | (shown[1].names if shown else frozenset())
-        self.levels.append(Level(name, next(self.numbers), shown))
-        mark = self.mark()
-        # Whether the test overflows depends on how far the counter goes, which the test decides.
-        self.magnitudes[name] = magnitude(first, self.magnitudes)
-        for is_first in (True, False):
-            self.forget_since(mark)
-            self.resume(replace(outside, where=outside.where & begun, known=outside.known | values))
-            self.weighed.discard(name)
-            test = self._loop_test(text)
-            span = self._span(name, first, step, begun, test, FALSE)
-            if is_first:
-                self.magnitudes[name] = span.largest
-            if name not in self.weighed:
-                break
-        tested, after_test = self.mark(), {each: self.current(each) for each in ways}
-        self.where &= span.running
-        entered = self.here()
-        self.breaks, self.continues = JumpTarget(len(self.levels)), JumpTarget(len(self.levels))
-        breaks, continues = self.breaks, self.continues
-        text.body()
-        self.place = place
-        leaves = self._left(breaks, entered)
-        self._arrive(continues, replace(entered, where=entered.where & ~leaves))
-        if text.step is not None:
-            self.perform(text.step)
-        for each, way in ways.items():
-            if not self._is_same(self.current(each), values[each], way(count), way(count + 1)):
-                raise _NoProgression(each)
-        self.levels.pop()
-        self.where = outside.where
-        if span.largest > self.magnitudes[name] or (span.end is None and leaves == FALSE):
-            raise self.refusal("a loop that may not end before its counter wraps")
-        end = (
-            span.end if leaves == FALSE else self._span(name, first, step, begun, test, leaves).end
-        )
-        if end is None or (span.end is None and magnitude(end, self.magnitudes) > span.largest):
-            raise self.refusal("a loop that may not end before its counter wraps")
-        self._restrict(mark, tested if leaves == FALSE else self.mark(), at <= end)
-        if leaves != FALSE:
-            if any(each.barriers for each in self.routine.concurrency[mark[2] :]):
-                raise self.refusal("a `break` out of a loop that holds barriers")
-            return {}
-        return {each: _substituted(after_test[each], name, end) for each in ways}
-
-    def _left(self, breaks: JumpTarget, entered: Reached) -> Condition:
-        """The iterations that would end in a `break`."""
-        if any(each.guard != entered.guard for each in breaks.arrivals):
-            raise self.refusal("a `break` that depends on data")
-        found = FALSE
-        for each in breaks.arrivals:
-            found |= all_of(e for e in conjuncts(each.where) if e not in conjuncts(entered.where))
-        return found
-
-    def _span(
-        self,
-        name: str,
-        first: Affine,
-        step: int,
-        begun: Condition,
-        test: Condition,
-        leaves: Condition,
-    ) -> _Span:
-        at, lasts, steady = var(name), [], TRUE
-        start = magnitude(first, self.magnitudes)
-        for part in conjuncts(test):
-            by = (
-                part.value.coefficient(name)
-                if isinstance(part, Constraint) and part.op == ">="
-                else 0
-            )
-            if name not in part.names:
-                steady &= part
-            elif (
-                by < 0 and isinstance(part, Constraint) and name not in (part.value - at * by).names
-            ):
-                lasts.append((part.value - at * by) // -by)
-            else:
-                lasts = []
-                break
-        if lasts and leaves == FALSE:
-            room = extreme("min", *((last - first) // step + 1 for last in lasts))
-            trips = choose(steady, extreme("max", room, affine(0)), affine(0))
-            largest = max(start, min(magnitude(each, self.magnitudes) for each in lasts)) + step
-            return _Span(first + trips * step, test, largest)
-        context = self.routine.facts & all_of(
-            e for e in conjuncts(self.where) if name not in e.names
-        )
-        stops = context & begun & (~test | leaves)
-        if not satisfiable(stops):
-            # Only a `break` can end it, and only sizes can decide when.
-            farthest = start + 4 * max(
-                (self.magnitudes[each] for each in self.routine.sizes), default=0
-            )
-            return _Span(None if satisfiable(context) else first, test, farthest)
-        end = least(at, (name,), stops)
-        assert end is not None
-        endless = context & ~exists((name,), stops)
-        # It may yet end when its counter wraps, so not even an original is taken to end.
-        outer = tuple(each for each in self.iterators if each != name)
-        self.routine.demands.append(Demand(Need.ENDS, outer, endless, self.place, False))
-        return _Span(end, at < end, max(start, magnitude(end, self.magnitudes)))
-
-    def _restrict(self, start: tuple[int, ...], stop: tuple[int, ...], to: Condition) -> None:
-        """What was read between two marks happens only where a condition holds."""
-        routine = self.routine
-        for number in range(start[0], stop[0]):
-            action = routine.actions[number]
-            statement = replace(action.statement, domain=action.statement.domain & to)
-            routine.actions[number] = replace(action, statement=statement)
-        for number in range(start[1], stop[1]):
-            if len((demand := routine.demands[number]).iterators) > len(self.levels):
-                routine.demands[number] = replace(demand, broken=demand.broken & to)
-
-    def _is_same(self, found: Value | Unknown, start: Value, this: Value, following: Value) -> bool:
-        """Whether an iteration has turned `start` into what `this` turns into `following`."""
-        if isinstance(found, Whole):
-            assert (
-                isinstance(start, Whole)
-                and isinstance(this, Whole)
-                and isinstance(following, Whole)
-            )
-            value = self.exact(found) if following.is_exact else found.value
-            return value is not None and self._is_zero(
-                value - start.value - (following.value - this.value), TRUE
-            )
-        if not isinstance(found, Cursor | Fork) or not isinstance(following, Cursor | Fork):
-            return found is None and following is None
-        for (one_when, one), (other_when, other) in product(cursors(found), cursors(following)):
-            when = one_when & other_when
-            if (one.buffer, one.target, one.lookups) == (other.buffer, other.target, other.lookups):
-                gaps = (a - b for a, b in zip(one.indices, other.indices, strict=True))
-                if one.is_direct >= other.is_direct and all(self._is_zero(e, when) for e in gaps):
-                    continue
-            if not self.holds(~when):
-                return False
-        return True
-
-    def _is_zero(self, value: Strided, when: Condition) -> bool:
-        parts = (value.linear, *(by for _, by in value.products))
-        return value == ZERO or self.holds(~when | all_of(each.equals(0) for each in parts))
-
-
-def _numbering(
-    ways: dict[Holder, Progression], at: Affine
-) -> tuple[Affine, int, tuple[Holder, Affine] | None]:
-    """The iterator's first value and its step, and a variable that is the iterator or minus that.
-
-    It counts from zero where the variable would have gaps, unless its start is not linear.
-    """
-    for holder, way in ways.items():
-        first, second = way(affine(0)), way(affine(1))
-        is_whole = isinstance(first, Whole) and isinstance(second, Whole)
-        if is_whole and isinstance(first, Whole) and isinstance(second, Whole):
-            step = (second.value - first.value).constant
-            is_plain = not first.value.products and way(at) == replace(
-                first, value=first.value + Strided(at * (step or 0))
-            )
-            if step and is_plain and (abs(step) == 1 or not first.value.linear.is_linear):
-                sign = 1 if step > 0 else -1
-                return first.value.linear * sign, abs(step), (holder, at * sign)
-            if step:
-                break
-    return affine(0), 1, None
-
-
-def _substituted(value: Value | Unknown, name: str, by: Affine) -> Value | Unknown:
-    values = {name: by}
-    match value:
-        case Whole():
-            return replace(value, value=value.value.substitute(values))
-        case Fork(condition, then, otherwise):
-            arms = (_substituted(each, name, by) for each in (then, otherwise))
-            return Fork(condition.substitute(values), *arms)  # type: ignore[arg-type]
-        case Cursor():
-            return replace(value, indices=tuple(each.substitute(values) for each in value.indices))
-    return value

@@ -307,7 +307,7 @@ class DirectiveReader(FlowReader):
             inside = (lambda: self._nest(inner, body, private)) if inner else body
             counter = self._holder(names[0])
             if counter.home is not None:
-                raise self.refusal("a loop whose length depends on data, or is not affine")
+                raise self.refusal("a concurrent loop whose length depends on data")
             self.loop(replace(text, body=inside, counter=counter, changed=text.changed - private))
 
     def _store_last(self, last: list[Holder]) -> None:

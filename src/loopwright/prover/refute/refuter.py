@@ -19,7 +19,7 @@ from loopwright.prover.check.verdict import Pair
 from loopwright.prover.refute import witnesses
 from loopwright.prover.refute.rig import Rig, Sighting, TestCall
 from loopwright.prover.refute.search import DifferentialTest
-from loopwright.prover.routine import Need
+from loopwright.prover.routine import GOING, Need
 from loopwright.prover.sides import Side
 from loopwright.testing import thresholds
 
@@ -65,7 +65,7 @@ class Refuter:
             )
             return None
         valid = self._pair.calls.sizes if self._pair else size_ranges(routines)
-        may_hang = self._pair is None or (self._doubt is not None and self._doubt.gap is Need.ENDS)
+        may_hang = self._pair is None or GOING in self._new.routine.arrays or (self._doubt is not None and self._doubt.gap is Need.ENDS)
         return DifferentialTest(rig, self._old, self._new, valid, self._is_exact, may_hang)
 
     @property

@@ -30,7 +30,7 @@ from loopwright.prover.reading.python import PythonReading
 from loopwright.prover.reading.source import CFunction
 from loopwright.prover.refute.excerpts import as_comment, excerpt, system_headers
 from loopwright.prover.refute.probes import probing
-from loopwright.prover.routine import GLOBAL, RETURNED, null_flag, shown
+from loopwright.prover.routine import GLOBAL, GOING, RETURNED, null_flag, shown
 from loopwright.prover.sides import Side
 from loopwright.runtime.toolchain import run
 
@@ -93,7 +93,7 @@ class Rig:
         routines = old.routine, new.routine
         self.products = old.routine.products | new.routine.products
         self._arrays = {
-            n: a for r in routines[::-1] for n, a in r.arrays.items() if a.role == "argument"
+            n: a for r in routines[::-1] for n, a in r.arrays.items() if a.role == "argument" and n != GOING
         }
         self.sizes = [n for n in routines[0].sizes | routines[1].sizes if n not in self.products]
         self.sizes = [name for name in self.sizes if not name.startswith("(")]
@@ -172,6 +172,7 @@ class Rig:
                 cells = at_sizes(points.apply(to_map((flat,), action.statement.iterators)), sizes)
                 low, high = lowest(cells, 0), highest(cells, 0)
                 ends += [] if low is None or high is None else [low, high + 1]
+                is_open |= (low is None or high is None) and not cells.is_empty()
         if is_open and declared is None:
             largest = sorted((abs(sizes[each]) + 2 for each in self.sizes), reverse=True)
             ends += [
