@@ -2,20 +2,27 @@
 
 import io
 import os
+import pkgutil
 import sys
 from collections.abc import Callable
 from functools import wraps
 
 import typer
 
-from loopwright.cli import check, commands, prove
 from loopwright.cli.status import Status, status_of
 
-_COMMANDS = (commands.opt, check.check, prove.prove, commands.show, commands.test, commands.bench)
+_HOMES = {
+    "opt": "commands",
+    "check": "check",
+    "prove": "prove",
+    **dict.fromkeys(("show", "test", "bench"), "commands"),
+    **dict.fromkeys(("cc", "scan"), "project"),
+    "fuzz": "fuzz",
+}
 
 
 def application(first_word: str = "") -> typer.Typer:
-    """The last commands are slow to import, so they are left out if the word names another."""
+    """Commands are slow to import, so if the word names one, the others are left out."""
     app = typer.Typer(
         help="Make loop nests fast, and prove that they still compute the same.",
         epilog="Exit status: 0 success, 1 illegal or mismatch, 2 bad input or usage, 3 unproven, "
@@ -25,13 +32,10 @@ def application(first_word: str = "") -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for command in _COMMANDS:
-        app.command()(_guarded(command))
-    if first_word not in (command.__name__ for command in _COMMANDS):
-        from loopwright.cli import fuzz, project
-
-        for later in (project.cc, project.scan, fuzz.fuzz):
-            app.command()(_guarded(later))
+    # Without a callback, Typer would take a lone command for the whole program.
+    app.callback()(lambda: None)
+    for name in [first_word] if first_word in _HOMES else _HOMES:
+        app.command()(_guarded(pkgutil.resolve_name(f"loopwright.cli.{_HOMES[name]}:{name}")))
     return app
 
 

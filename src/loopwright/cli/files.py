@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from uuid import uuid4
 
 import safer
@@ -17,8 +17,10 @@ from loopwright.frontend.files import C_SUFFIXES, file_kernels
 from loopwright.frontend.kernel import Kernel, program_of
 from loopwright.ir.compiler import compiler_command
 from loopwright.ir.errors import Place, SourceError
-from loopwright.report.story import Story
-from loopwright.schedule.script import Line, parse_script
+
+if TYPE_CHECKING:
+    from loopwright.report.story import Story
+    from loopwright.schedule.script import Line
 
 
 class FileSpec(NamedTuple):
@@ -107,7 +109,10 @@ def read_bytes(path: Path) -> bytes:
         raise SourceError(f"cannot read it: {error.strerror}", Place(str(path))) from None
 
 
-def read_script(path: Path) -> list[Line]:
+def read_script(path: Path) -> "list[Line]":
+    # `prove` does not wait for the steps.
+    from loopwright.schedule.script import parse_script
+
     try:
         return parse_script(read_bytes(path).decode(), str(path))
     except UnicodeDecodeError as error:
@@ -137,7 +142,7 @@ def require_own_file(report: Path | None, file: str, *others: Path | None) -> No
         raise typer.BadParameter(f"it would replace {report}", param_hint="--report")
 
 
-def write_report(path: Path, stories: Sequence[Story]) -> None:
+def write_report(path: Path, stories: "Sequence[Story]") -> None:
     from loopwright.report.page import page
 
     # A C file may hold bytes that are not UTF-8.

@@ -71,7 +71,9 @@ class Lookahead:
         own, found = list[Relation](), list[Relation]()
         for (one, other), both in claimed.items():
             if (_loops(one), _loops(other)) == (_loops(new), _loops(old)):
-                found.append(leading(leading(both, len(new.names)).reverse(), len(old.names)).reverse())
+                found.append(
+                    leading(leading(both, len(new.names)).reverse(), len(old.names)).reverse()
+                )
                 own += found[-1:] * ((one.action, other.action) == (new.action, old.action))
         known = union(own or found).intersect(pairs) if found else None
         return pairs if known is None else known.union(pairs.subtract_domain(known.domain()))

@@ -209,4 +209,3 @@ class FlowReader(LoopingReader):
         finally:
             self.breaks, self.continues, self.returns = outer  # type: ignore[assignment]
         self._arrive(target, start)
-

@@ -150,7 +150,9 @@ class LoopingReader(LibraryReader):
                     e: self._progression(e, firsts[e], seconds[e], e in alternating)
                     for e in carried
                 }
-                final = (self._until_ended if text.is_ended_by_data else self._iterations)(text, ways)
+                final = (self._until_ended if text.is_ended_by_data else self._iterations)(
+                    text, ways
+                )
                 break
             except _EndedByData:
                 if text.counter:

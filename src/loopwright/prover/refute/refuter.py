@@ -65,7 +65,11 @@ class Refuter:
             )
             return None
         valid = self._pair.calls.sizes if self._pair else size_ranges(routines)
-        may_hang = self._pair is None or GOING in self._new.routine.arrays or (self._doubt is not None and self._doubt.gap is Need.ENDS)
+        may_hang = (
+            self._pair is None
+            or GOING in self._new.routine.arrays
+            or (self._doubt is not None and self._doubt.gap is Need.ENDS)
+        )
         return DifferentialTest(rig, self._old, self._new, valid, self._is_exact, may_hang)
 
     @property

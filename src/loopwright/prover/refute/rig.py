@@ -93,7 +93,10 @@ class Rig:
         routines = old.routine, new.routine
         self.products = old.routine.products | new.routine.products
         self._arrays = {
-            n: a for r in routines[::-1] for n, a in r.arrays.items() if a.role == "argument" and n != GOING
+            n: a
+            for r in routines[::-1]
+            for n, a in r.arrays.items()
+            if a.role == "argument" and n != GOING
         }
         self.sizes = [n for n in routines[0].sizes | routines[1].sizes if n not in self.products]
         self.sizes = [name for name in self.sizes if not name.startswith("(")]
