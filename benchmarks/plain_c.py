@@ -50,7 +50,7 @@ class PlainC:
         self._block = generate(program)
         users = Lowering(program, self._block, Destination(), "strict").names
         self._names = Names(users)
-        self._dialect = _Plain(next(prefixes(users)))
+        self._dialect = _Plain(next(prefixes(users)), may_fuse=True)
         self._context = Context(program, self._names, self._dialect)
         for array in program.arrays:
             self._context.spellings[array.name] = self._context.nested(array.name)

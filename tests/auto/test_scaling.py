@@ -171,6 +171,28 @@ def test_a_factorisation_in_place_has_wide_waves():
     assert planned_for_16(cholesky, n=4000).speed_up(64) > 30
 
 
+def test_waves_whose_bounds_are_dear_keep_to_two_axes():
+    @lw.kernel
+    def fields(
+        ex: lw.f64[:, :], ey: lw.f64[:, :], hz: lw.f64[:, :], edge: lw.f64[:], n: int, m: int
+    ):
+        for t in range(len(edge)):
+            for j in range(m):
+                ey[0, j] = edge[t]
+            for i in range(1, n):
+                for j in range(m):
+                    ey[i, j] -= hz[i, j] - hz[i - 1, j]
+            for i in range(n):
+                for j in range(1, m):
+                    ex[i, j] -= hz[i, j] - hz[i, j - 1]
+            for i in range(n - 1):
+                for j in range(m - 1):
+                    hz[i, j] -= ex[i, j + 1] - ex[i, j] + ey[i + 1, j] - ey[i, j]
+
+    notes = " ".join(lw.optimize(fields, target=TARGET).notes)
+    assert "run in waves" in notes and "budget" not in notes
+
+
 def test_a_substitution_has_threads():
     @lw.kernel
     def backwards(u: lw.f64[:, :], x: lw.f64[:], n: int):

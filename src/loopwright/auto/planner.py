@@ -17,7 +17,7 @@ from loopwright.ir.affine import Affine
 from loopwright.ir.errors import NotApplicable, ScheduleError, UnprovenSchedule
 from loopwright.ir.program import Program
 from loopwright.ir.tree import Address, Body, Loop, loops, loops_along, node_at
-from loopwright.poly.budget import OutOfBudget, is_spent, query
+from loopwright.poly.budget import OutOfBudget, allowance, is_spent, per_question, query
 from loopwright.poly.loopgen import generate_nest
 from loopwright.poly.written import is_as_written
 from loopwright.schedule.log import Log, StepCall
@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from loopwright.auto.builtin import BuiltinRule
 
 _MOST_REVISITS = 6
+# In operations of isl, for the loops of a nest.
+_SIMPLE_BOUNDS = 300_000
 _SIMPLER = "has a simpler schedule, since the analysis ran out of budget"
 _UNFUSED = "some nests were not tried for fusion, since the analysis ran out of budget"
 _KEPT = "is left as it is, since the analysis ran out of budget"
@@ -317,6 +319,15 @@ class Planner:
         ]
         privatisable = (any(self._reuses(nest, array) for nest in changed) for array in reversals)
         return after if all(privatisable) else None
+
+    def has_simple_bounds(self, address: Address, positions: calls.Positions) -> bool:
+        """Whether isl makes light work of such tiles. Others may use up the nest's whole budget."""
+        if (after := self.preview(calls.wrap(self.name(address), positions))) is None:
+            return False
+        with suppress(OutOfBudget), allowance(_SIMPLE_BOUNDS), per_question():
+            generate_nest(after, address[0])
+            return True
+        return False
 
     @staticmethod
     def _reuses(nest: Nest, array: str) -> bool:

@@ -209,5 +209,6 @@ def _deepened(planner: Planner, nest: Nest, waves: _Tiling, depth: int) -> _Tili
     if crowding(planner.target) == 1 or (cells := cells_with_sums(nest, waves.cells)) is None:
         return None
     deep = _Tiling(cells, (*waves.sizes, depth), (*waves.signs, 1), _BY_DEEP_WAVES)
-    shared = deep.previewed(planner, nest)[1:]
-    return deep if shared and all(each.is_independent for each in shared) else None
+    if not planner.has_simple_bounds(nest.address, deep.positions):
+        return None
+    return deep if all(each.is_independent for each in deep.previewed(planner, nest)[1:]) else None

@@ -130,11 +130,13 @@ class TimeTiles(BuiltinRule):
         places = _coordinates(nest)
         if places is None or (edges := _edges(nest, places)) is None:
             return False
-        sizes = _tile_sizes(planner, nest)
-        # A wave across one more axis has many more tiles, and they need be no smaller.
-        shared = 2 if nest.height > 2 and crowding(planner.target) > 1 else 1
-        if (positions := _waves(nest, places, edges, sizes, shared)) is None:
-            return False
+        # For many cores, a wave runs across one more axis, and so has many more tiles.
+        for shared in (2, 1) if nest.height > 2 and crowding(planner.target) > 1 else (1,):
+            sizes = _tile_sizes(planner, nest, shared)
+            if (positions := _waves(nest, places, edges, sizes, shared)) is None:
+                return False
+            if shared == 1 or planner.has_simple_bounds(nest.address, positions):
+                break
         # With hardly more than one tile across, no wave has two. In one dimension that is a matter
         # of the row's length, and in more, of the number of steps.
         steps = sizes[0] * max(crowding(planner.target), 3) // 2
@@ -217,15 +219,18 @@ def _tables(nest: Nest) -> int:
     return len({access.array for access in nest.accesses if len(access.indices) > 1})
 
 
-def _tile_sizes(planner: Planner, nest: Nest) -> list[int]:
-    """Rows as long as lets one time step of a tile stay in the cache."""
+def _tile_sizes(planner: Planner, nest: Nest, shared: int) -> list[int]:
+    """Rows as long as lets one time step of a tile stay in the cache. Where the waves cross
+    them, many cores need shorter ones."""
     rank, target = nest.height - 1, planner.target
     steps = multiple(planner.scaled("steps", _STEPS[rank]), 1)
     names = {name for work in nest.works for name in work.statement.arrays}
     arrays = [nest.program.array[name] for name in names]
     cell = sum(array.dtype.bytes for array in arrays if len(array.shape) >= rank) or 8
     room = target.l1_bytes if rank == 1 else target.l2_bytes * 0.75
-    row = max(room / cell / math.prod(_SIDES[rank]) / math.sqrt(crowding(target)), _SHORTEST_ROW)
+    if shared == rank:
+        room /= math.sqrt(crowding(target))
+    row = max(room / cell / math.prod(_SIDES[rank]), _SHORTEST_ROW)
     if not _rewrites_cells(nest):
         # There is nothing to keep in the cache, and waves want short rows. Prefetchers and branch
         # predictors want long ones.
