@@ -30,8 +30,9 @@ def openmp_loops(say: Writer) -> Lines:
     # `v` is the same in every thread, and `u1` is for scratch.
     dialect.before.append(f"{element} v = 2, u1[2];")
     opening = ["#pragma omp parallel firstprivate(v) private(u1)", "{"]
-    body = [line for _ in range(dice.between(1, 3)) for line in _teamwork(say)]
-    match dice.weighted({"inside": 6, "around": 2, "none": 1}):
+    team = dice.weighted({"inside": 6, "around": 2, "none": 1})
+    body = [line for _ in range(dice.between(1, 3)) for line in _teamwork(say, team != "none")]
+    match team:
         case "inside":
             return [*opening, *body, "}"]
         case "around":
@@ -39,7 +40,7 @@ def openmp_loops(say: Writer) -> Lines:
     return body
 
 
-def _teamwork(say: Writer) -> Lines:
+def _teamwork(say: Writer, has_team: bool) -> Lines:
     """Code for every thread of a team. It ends in a barrier if it touches what they share."""
     dice = say.dice
 
@@ -50,7 +51,9 @@ def _teamwork(say: Writer) -> Lines:
         return [f"#pragma omp for {clauses}".strip(), *say.nest(names, body)]
 
     barrier, lock = "#pragma omp barrier", dice.pick(("atomic", "critical"))
-    match dice.weighted({"loop": 5, "own": 3, "once": 3, "parts": 2, "repeat": 1}):
+    # Most clauses need a variable that is shared, which a function's own is only in its team.
+    pieces = {"own": 3, "once": 3, "parts": 2, "repeat": 1} | ({"loop": 5} if has_team else {})
+    match dice.weighted(pieces):
         case "loop":
             return _loop(say, dice.weighted(_SHARED))
         case "own":
