@@ -16,6 +16,8 @@ from loopwright.lower.work import most_trips
 
 # A shorter loop would not make up for the iterations that run one by one.
 _FEWEST_LINES = 12
+# One of fixed length would also lose its having no remainder, and being written out.
+_FEWEST_FIXED_LINES = 40
 _WIDEST_PEEL = 16
 
 
@@ -42,7 +44,8 @@ def _peeled(loop: For, job: Lowering) -> Code:
     if not is_plain or (target := _swept(loop)) is None:
         return (loop,)
     lanes, trips = CACHE_LINE // target.dtype.bytes, most_trips(loop)
-    if lanes > _WIDEST_PEEL or (trips is not None and trips < lanes * _FEWEST_LINES):
+    fewest = _FEWEST_FIXED_LINES if (loop.last - loop.start).is_constant else _FEWEST_LINES
+    if lanes > _WIDEST_PEEL or (trips is not None and trips < lanes * fewest):
         return (loop,)
     first = tuple(index.substitute({loop.iterator: loop.start}) for index in target.indices)
     if _is_aligned(job.arrays[target.array], first, lanes):
