@@ -249,6 +249,20 @@ def test_lists_have_the_type_of_their_first_items():
     agrees(f, BYTES, 300)
 
 
+def test_a_helper_that_is_always_inlined_loses_its_own_types():
+    def lerp(p, q):
+        gap = q - p
+        return p + 0.3 * gap
+
+    options = {"inline": "always", "locals": {"gap": numba.f4}}
+    inlined, called = numba.njit("f4(f4, f4)", **options)(lerp), numba.njit("f4(f4, f4)")(lerp)
+
+    def f(a):
+        return inlined(a[0], a[1]), called(a[0], a[1])
+
+    agrees(f, np.array([0.1, 1 / 3]))
+
+
 def test_stencils_and_ufuncs_are_inlined():
     @numba.stencil
     def blur(a, w):

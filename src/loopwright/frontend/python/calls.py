@@ -236,7 +236,7 @@ class Inliner:
         if is_from_python:
             require_one_type(b, (*args, *named.values()))
         try:
-            source = replace(read(function), semantics=semantics)
+            source = replace(read(function), semantics=semantics.called_by(b.source.semantics))
             result = self._call(source, signature, None, *args, **named)
             return for_python(result) if is_from_python else result
         except SourceError as error:

@@ -13,9 +13,9 @@ from loopwright.ir.errors import NotApplicable
 from loopwright.ir.frozen import frozen
 from loopwright.ir.types import DType, FpMode
 
-_HEEDED = ("nopython", "forceobj", "parallel", "fastmath", "error_model", "locals")
+_HEEDED = ("nopython", "forceobj", "parallel", "fastmath", "error_model", "locals", "inline")
 _IDLE = (
-    *("cache", "nogil", "boundscheck", "inline", "forceinline", "debug", "looplift", "_nrt"),
+    *("cache", "nogil", "boundscheck", "forceinline", "debug", "looplift", "_nrt"),
     *("no_rewrites", "no_cpython_wrapper", "no_cfunc_wrapper", "writable_args"),
     *("_dbg_extend_lifetimes", "_dbg_optnone"),
 )
@@ -37,11 +37,18 @@ class Semantics:
     signatures: tuple[DeclaredSignature, ...] = ()
     # The variables whose every value is converted to a type.
     locals: tuple[tuple[str, DType], ...] = ()
+    # Numba puts its code into a caller before that is typed, so there none of the above counts.
+    is_inlined: bool = False
 
     @property
     def inherited(self) -> "Semantics":
         """That of a function with no decorator, which this one defines or calls."""
         return Semantics(self.numba_types, self.checks_division)
+
+    def called_by(self, caller: "Semantics") -> "Semantics":
+        if self.is_inlined and caller.numba_types:
+            return Semantics(True, caller.checks_division, caller.parallel)
+        return self
 
 
 CPYTHON = Semantics()
@@ -69,6 +76,7 @@ def semantics_of(signatures: object, options: Mapping[str, Any]) -> Semantics:
         typed,
         tuple(map(signature_of, listed)),
         tuple((name, each) for name, each in declared.items() if isinstance(each, DType)),
+        typed and options.get("inline") == "always",
     )
 
 
