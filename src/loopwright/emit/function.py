@@ -12,6 +12,7 @@ from loopwright.emit.dialect import Dialect
 from loopwright.emit.entries import SLOT, admit_entry, call_entry
 from loopwright.emit.layout import wrapped
 from loopwright.emit.names import comment_lines, function_name, prefixes
+from loopwright.emit.overflow import size_limit
 from loopwright.emit.signature import Strided, parameters, stride_name
 from loopwright.emit.text import LINE_LENGTH, braced, called, function_head
 from loopwright.ir.affine import TRUE, Condition, Junction
@@ -180,6 +181,8 @@ def _function(
     if program.precondition != TRUE:
         needed = format_condition(_in_text_order(program.precondition))
         contract.append(f"The caller sees to it that {needed}.")
+    if not hosted and program.sizes and (limit := size_limit(program)) > 0:
+        contract.append(f"No bound overflows while no size exceeds 2**{limit.bit_length() - 1}.")
     if any(body.allocated for body in bodies):
         contract.append(f"Returns {OUT_OF_MEMORY}, having written nothing, if memory runs out.")
     if any(body.status for body in bodies):
