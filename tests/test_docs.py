@@ -28,7 +28,7 @@ RUN = [
     "docs/floating-point.md",
     "docs/prove.md",
 ]
-RUN += ["docs/fallback.md"]
+RUN += ["docs/proved-output.md", "docs/fallback.md"]
 BLOCK = re.compile(r"(?ms)^```(\w*)\n(.*?)^```")
 
 

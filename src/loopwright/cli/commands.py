@@ -76,6 +76,9 @@ def opt(
             help="Take the file's flags from this compile_commands.json, or this folder's.",
         ),
     ] = None,
+    prove: Annotated[
+        bool, typer.Option("--prove", help="Read the output back, and prove it equal to the input.")
+    ] = False,
 ) -> None:
     """Emit OpenMP C: a C file with its regions replaced, or a Python kernel as a function."""
     if size and not tune:
@@ -105,6 +108,25 @@ def opt(
     for schedule in schedules:
         for line in _summary(schedule):
             typer.echo(f"{schedule._program.place}: note: {line}", err=True)
+    if prove:
+        _prove(schedules, text, fp, output.name if output else "output.c")
+
+
+def _prove(schedules: Sequence[Schedule], text: bytes, fp: FpMode, title: str) -> None:
+    from loopwright.prover.output.proof import prove_blocks, prove_function
+
+    kernels = [(each.kernel, each._program) for each in schedules]
+    regions = [(region_of(k), program) for k, program in kernels if isinstance(k, CKernel)]
+    if regions:
+        outcomes = prove_blocks(
+            [e[0] for e in regions if not stays_as_written(*e)], text, fp, title
+        )
+    else:
+        outcomes = [prove_function(program_of(schedules[0].kernel), text.decode(), fp, title)]
+    for each in outcomes:
+        typer.echo(str(each), err=True)
+    if any(each.obstacle for each in outcomes):
+        raise typer.Exit(Status.UNPROVEN)
 
 
 def _notes(schedule: Schedule) -> str:

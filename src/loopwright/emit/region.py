@@ -10,7 +10,7 @@ from loopwright.emit.names import identifiers, prefixes
 from loopwright.emit.region_block import replacement
 from loopwright.emit.text import LINE_LENGTH, spaced
 from loopwright.ir.program import Program
-from loopwright.ir.region import HELPERS, HELPERS_BEGIN, HELPERS_END, TITLE, Region
+from loopwright.ir.region import HELPERS, HELPERS_BEGIN, HELPERS_END, TITLED, Region
 from loopwright.ir.types import FpMode
 
 # A region, its scheduled program, and a comment that says how that was made.
@@ -19,6 +19,7 @@ Scheduled: TypeAlias = tuple[Region, Program, str]
 _NEWLINE = re.compile(r"\r\n|\r|\n")
 # A licence, and whatever else the file opens with. A comment that leads into code stays with it.
 _BLANK = r"[ \t]*(?:\r\n|\r|\n)"
+_LINE_END = re.compile(_BLANK)
 _COMMENT = r"[ \t]*(?:/\*(?:[^*]|\*(?!/))*\*/|//[^\r\n\\]*)"
 _HEADING = re.compile(rf"\ufeff?(?:(?:{_BLANK})*(?:{_COMMENT}{_BLANK})+(?={_BLANK}|[ \t]*#))*")
 
@@ -51,7 +52,7 @@ def edits(regions: Sequence[Scheduled], fp: FpMode = "strict") -> list[Edit]:
     undone = [
         Edit(region.start, region.stop, region.original.rstrip() + newline)
         for region, program, _ in regions
-        if stays_as_written(region, program) and TITLE in text[region.start : region.stop]
+        if stays_as_written(region, program) and TITLED.search(text, region.start, region.stop)
     ]
     if not changed and not undone:
         return []
@@ -59,7 +60,7 @@ def edits(regions: Sequence[Scheduled], fp: FpMode = "strict") -> list[Edit]:
     rest = _applied(text, sorted([*undone, *gaps]))
     earlier = HELPERS.search(text)
     # The blocks of an earlier run that stay need their helpers still.
-    kept = _NEWLINE.split(earlier[1])[:-1] if earlier and TITLE in rest else []
+    kept = _NEWLINE.split(earlier[1])[:-1] if earlier and TITLED.search(rest) else []
     for prefix in prefixes(name for each, *_ in changed for name in each.reserved):
         dialect = EmbeddedDialect(prefix, may_fuse=fp != "strict")
         dialect.labels |= identifiers(rest)
@@ -107,10 +108,14 @@ def _block(
     """As deep as the region's first line of code."""
     text, original = region.text, region.original
     line_start = max(text.rfind(each, 0, region.start) for each in "\r\n") + 1
-    margin = re.search(r"^[ \t]*(?=[^\s#])", text[line_start : region.stop], re.MULTILINE)
+    # Where a directive comes first, the region starts at the end of the line before.
+    ending = _LINE_END.match(text, region.start) if region.start > line_start else None
+    first = ending.end() if ending else line_start
+    margin = re.search(r"^[ \t]*(?=[^\s#])", text[first : region.stop], re.MULTILINE)
     indent = margin[0] if margin else ""
     # A function's statements are replaced from the first one's first letter, and pragmas by lines.
-    is_inline = region.start > line_start
+    is_inline = region.start > line_start and not ending
+    original = original.removeprefix(ending[0]) if ending else original
     kept = indent * is_inline + re.sub(r"(\r\n|\r|\n)[ \t]*\Z", "", original)
     width, rows = LINE_LENGTH - len(indent.expandtabs()), []
     opening, closing = region.around
@@ -118,4 +123,6 @@ def _block(
     for line in (*opening, *(each and "    " * bool(opening) + each for each in own), *closing):
         rows += [kept] if line is None else [(indent + e).rstrip() for e in wrapped([line], width)]
     block = newline.join(rows) + newline * text.endswith(("\r", "\n"), 0, region.stop)
-    return Edit(region.start, region.stop, block.lstrip() if is_inline else block)
+    return Edit(
+        region.start, region.stop, block.lstrip() if is_inline else newline * bool(ending) + block
+    )

@@ -5,10 +5,12 @@ Scripts keep the long ones.
 
 import re
 
+from loopwright.emit.names import is_reserved
 from loopwright.ir.program import Program
 
 # These tell one copy of a loop from another, which its place in the C does too.
-_COPIES = {"part", "first", "second", "fused", "below", "rest", "checks", "threads"}
+_COPIES = {"", "part", "first", "second", "fused", "below", "rest", "checks", "threads"}
+_LEVELS = {"block", "tile", "point", "outer", "inner"}
 _DIMENSION = re.compile(r"\w+_(?:in|out)(\d+)(?:_\d+)?")
 
 
@@ -25,10 +27,13 @@ class ShortNames:
     def of(self, name: str) -> str:
         if (stem := self.stem(name)) is None:
             return f"x{found[1]}" if (found := _DIMENSION.fullmatch(name)) else name
-        initials = ""
-        for word in filter(None, name.removeprefix(stem).split("_")):
-            if word in self.sources:
+        base, initials = stem, ""
+        for word in name.removeprefix(stem).split("_"):
+            if word in self.sources and initials:
                 break  # the inner one of two merged loops
-            initials += word[0] * (word not in _COPIES and not word.isdigit())
-        short = stem + "_" * (len(stem) > 1 and bool(initials)) + initials
-        return name if initials and short in self.sources else short
+            if word in _LEVELS:
+                initials += word[0]
+            elif word not in _COPIES and not word.isdigit():
+                base += f"_{word}"
+        short = base + "_" * (len(base) > 1 and bool(initials)) + initials
+        return name if is_reserved(short) or (short != stem and short in self.sources) else short

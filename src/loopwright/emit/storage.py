@@ -5,7 +5,7 @@ from functools import reduce
 
 from loopwright.emit.context import Context
 from loopwright.emit.text import Text, called, infix
-from loopwright.ir.affine import maximum
+from loopwright.ir.affine import Affine, Choice, maximum
 from loopwright.ir.code import Alloc
 from loopwright.ir.program import Array
 from loopwright.lower.job import CACHE_LINE
@@ -39,7 +39,7 @@ class Allocator:
             extents = "".join(f"[{n}]" for n in local.on_stack)
             return [f"{_ALIGNED} {c_type} {name}{extents}{' = {0}' * array.zeroed};"]
         if not _has_fixed_rows(array):
-            context.spellings[array.name] = context.row_major(array.name, array.extents[1:])
+            context.spellings[array.name] = context.row_major(array.name, _rows(array))
         if (key := (array, local.per_thread)) not in self._buffers:
             self._buffers[key] = self._reserve(local)
         dialect, buffer = context.dialect, context.variable(self._buffers[key])
@@ -63,7 +63,9 @@ class Allocator:
         name, c_type = context.names.define(f"{own}_memory"), dialect.use("buffer")
         # In floating point, which cannot overflow. Two negative extents must not make it large.
         is_product = sum(not each.is_constant for each in array.extents) > 1
-        extents = (maximum(each, 0) if is_product else each for each in array.extents)
+        extents = (
+            maximum(each, 0) if is_product and each.terms else each for each in array.extents
+        )
         factors = map(context.indices.affine, extents)
         size = reduce(lambda a, b: infix(a, "*", b), factors, Text(f"{array.dtype.bytes}.0"))
         copies = dialect.use("THREADS") if local.per_thread else "1"
@@ -81,6 +83,18 @@ class Allocator:
         self.releases.append(release)
         context.as_parameter[name] = f"{c_type} {name}"
         return name
+
+
+def _rows(array: Array) -> list[Affine]:
+    """An extent that is zero unless some cell is used need not be tested at each use."""
+    rows = []
+    for extent in array.extents[1:]:
+        match extent:
+            case Affine([(Choice(_, length, Affine((), 0)), 1)], 0):
+                rows.append(length)
+            case _:
+                rows.append(extent)
+    return rows
 
 
 def _has_fixed_rows(array: Array) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from loopwright.ir.code import Alloc, Assign, Code, Item, map_bodies
-from loopwright.ir.expr import arrays_read
+from loopwright.ir.expr import Call, arrays_read, walk
 from loopwright.lower.bands import arrays_used
 from loopwright.lower.job import Lowering
 
@@ -16,9 +16,7 @@ def declare_at_first_use(code: Code, job: Lowering) -> Code:
         match item:
             case Alloc(array, None) if not array.shape and array.role == "local":
                 unused[array.name] = len(made)
-            case Assign(target, value, wraps=False, fits=False) if (
-                target.array in unused and target.array not in arrays_read(value)
-            ):
+            case Assign(target, value) if target.array in unused and _can_initialise(item):
                 declaration = made[at := unused.pop(target.array)]
                 assert isinstance(declaration, Alloc)
                 made[at], item = None, replace(declaration, initial=value)
@@ -26,3 +24,10 @@ def declare_at_first_use(code: Code, job: Lowering) -> Code:
             del unused[name]
         made.append(map_bodies(item, lambda body: declare_at_first_use(body, job)))
     return tuple(item for item in made if item is not None)
+
+
+def _can_initialise(store: Assign) -> bool:
+    """A declaration cannot say whether its integers wrap."""
+    has_sums = any(isinstance(e, Call) and e.dtype.is_integer for e in walk(store.value))
+    is_marked = has_sums and (store.wraps or store.fits)
+    return not is_marked and store.target.array not in arrays_read(store.value)

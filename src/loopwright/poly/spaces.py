@@ -7,9 +7,20 @@ from typing import TypeAlias
 
 import islpy as isl
 
+from loopwright.ir.affine import Affine
 from loopwright.ir.errors import UnprovenSchedule
 from loopwright.poly.budget import CONTEXT, allowance
-from loopwright.poly.convert import IN, OUT, PARAM, SET, identifier, space, value
+from loopwright.poly.convert import (
+    IN,
+    OUT,
+    PARAM,
+    SET,
+    Names,
+    from_function,
+    identifier,
+    space,
+    value,
+)
 from loopwright.poly.extremes import highest, lowest
 
 Points: TypeAlias = isl.Set
@@ -174,6 +185,15 @@ def at_least(points: Points, count: int, least: int) -> Points:
         if not (above := points.lower_bound_val(SET, at, value(least))).is_empty():
             points = above
     return points
+
+
+def as_affine(relation: Relation, names: Names) -> tuple[Affine, ...] | None:
+    """One affine function of which the relation is a part, if there is one."""
+    hull = relation.affine_hull().remove_divs().to_map()
+    if not hull.is_single_valued():
+        return None
+    function = isl.PwMultiAff.from_map(hull)
+    return tuple(from_function(function.get_pw_aff(at), names) for at in range(hull.dim(OUT)))
 
 
 def as_set(sizes: Points) -> Points:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from loopwright.frontend.c.declarations import ARITHMETIC
 from loopwright.frontend.c.tokens import SourceFile, after
-from loopwright.ir.region import HELPERS, TITLE
+from loopwright.ir.region import HELPERS, TITLED
 
-_OPENING = re.compile(rf"\{{\s*/\*(?:\s*\*)? {re.escape(TITLE)}")
+_OPENING = re.compile(rf"\{{\s*/\*(?:\s*\*)? {TITLED.pattern}")
 _FALLBACK = re.compile(r"if \( ! (lw\d*_)ok \) \{")
 
 

@@ -146,7 +146,7 @@ class TranslationUnit:
 
     def with_text(self, text: str) -> "TranslationUnit":
         """The unit that the file would be with this text."""
-        return _preprocessed(SourceFile(self.source.name, text), self.command, self.flags)
+        return preprocessed(SourceFile(self.source.name, text), self.command, self.flags)
 
 
 def preprocess(
@@ -163,10 +163,10 @@ def preprocess(
     """
     flags = (*(f"-I{Path(each).absolute()}" for each in include), *(f"-D{d}" for d in define))
     command = (*compiler_command(), "-fopenmp") if command is None else tuple(command)
-    return _preprocessed(SourceFile(path), command, flags, as_built)
+    return preprocessed(SourceFile(path), command, flags, as_built)
 
 
-def _preprocessed(
+def preprocessed(
     source: SourceFile, command: tuple[str, ...], flags: tuple[str, ...], as_built: bool = False
 ) -> TranslationUnit:
     generated = [] if as_built else list(generated_blocks(source))

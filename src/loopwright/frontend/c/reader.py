@@ -205,6 +205,7 @@ class _RegionReader:
             excerpt=self._excerpt(program),
             signature=signature,
             flags=unit.flags,
+            command=unit.command,
             teams=tuple(code.teams),
             needs_openmp=bool(code.copies),
             results=self._results(),

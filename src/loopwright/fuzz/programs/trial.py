@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loopwright.auto.optimize import optimize
-from loopwright.emit.region import rewrite
+from loopwright.emit.region import rewrite, stays_as_written
 from loopwright.frontend.c.kernel import read_file, region_of
 from loopwright.fuzz.dice import Dice
 from loopwright.fuzz.isolation import Cabin, allowance
@@ -26,7 +26,9 @@ from loopwright.fuzz.programs.mixed import CAUGHT, TRACE, is_mixed
 from loopwright.fuzz.programs.numpy_calls import SAMPLES
 from loopwright.fuzz.specimen import Broken, Case
 from loopwright.ir.errors import FallbackWarning, SourceError
+from loopwright.ir.region import Region
 from loopwright.jitted import jit
+from loopwright.prover.output.proof import prove_blocks
 from loopwright.runtime import cache
 from loopwright.testing.outcome import Outcome, difference
 
@@ -54,7 +56,7 @@ def try_program(case: Case, cabin: Cabin, events: Counter[str]) -> None:
     """Raises Broken."""
     specimen = case.specimen
     path, timed = specimen.saved(cabin.folder), partial(_timed, case, cabin, events)
-    trace = None
+    trace, is_proved = None, False
     if specimen.language == "python":
         function = runpy.run_path(str(path))["f"]
         trace = function.__globals__.get(TRACE)
@@ -64,9 +66,15 @@ def try_program(case: Case, cabin: Cabin, events: Counter[str]) -> None:
     else:
         # Unoptimised, the compiler makes every store of the source.
         source = _c_runner(specimen.source, "-O0")
-        ours = _c_runner(timed(_optimized, path, events))
+        text, regions = timed(_optimized, path, events)
+        ours, is_proved = _c_runner(text), _prove(regions, text, events)
     for call in random_calls(Dice(Random(case.seed)), specimen):
-        _compare(call, _effect(source, call, trace), _effect(ours, call, trace))
+        try:
+            _compare(call, _effect(source, call, trace), _effect(ours, call, trace))
+        except Broken as flaw:
+            if is_proved and flaw.promise == "result":
+                raise Broken("proof", f"the output was proved, and yet {flaw.message}") from None
+            raise
         events[f"calls of programs, {call.layout} in memory"] += 1
     events[f"programs through {'opt' if specimen.language == 'c' else 'lw.jit'}"] += 1
 
@@ -86,8 +94,8 @@ def _timed(
         cabin.begin(case)
 
 
-def _optimized(path: Path, events: Counter[str]) -> str:
-    """The file as `opt` writes it."""
+def _optimized(path: Path, events: Counter[str]) -> tuple[str, list[Region]]:
+    """The file as `opt` writes it, and the regions that have become blocks."""
     try:
         # A call with unknown effects parts the region, and may leave none of it. So may OpenMP.
         text = path.read_text()
@@ -98,7 +106,18 @@ def _optimized(path: Path, events: Counter[str]) -> str:
     if all(region.obstacle for region, _ in made):
         events["programs that opt left as they were"] += 1
     changes = [(region, schedule._program, str(schedule.log)) for region, schedule in made]
-    return rewrite(changes, "strict").decode() if changes else text
+    if not changes:
+        return text, []
+    blocks = [region for region, program, _ in changes if not stays_as_written(region, program)]
+    return rewrite(changes, "strict").decode(), blocks
+
+
+def _prove(regions: list[Region], text: str, events: Counter[str]) -> bool:
+    """Whether `opt --prove` proves all of it."""
+    outcomes = prove_blocks(regions, text.encode(), "strict")
+    for each in outcomes:
+        events[f"blocks that opt --prove {'left unproven' if each.obstacle else 'proved'}"] += 1
+    return bool(outcomes) and not any(each.obstacle for each in outcomes)
 
 
 def _python_runner(function: Callable[..., Any]) -> _Runner:

@@ -4,16 +4,20 @@ import math
 from dataclasses import replace
 from functools import partial
 
+from loopwright.frontend.c.operators import limits
 from loopwright.ir.affine import TRUE, Affine, Condition, affine
 from loopwright.ir.expr import Call, Cast, Const, Expr, Index, Select
 from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.statement import Statement
-from loopwright.ir.types import FpMode, bool_
+from loopwright.ir.types import DType, FpMode, bool_
 from loopwright.prover.routine import polarised
 
 _COMMUTING = frozenset(("add", "mul", "eq", "ne", "bitand", "bitor", "bitxor"))
 _MIRRORED = {"gt": "lt", "ge": "le"}
 _SYNONYMS = {"fabs": "abs", "float_power": "pow"}
+_TESTS = ("eq", "ne", "lt", "le", "gt", "ge")
+# These give the same integer whether or not their operands have been widened.
+_OF_ANY_WIDTH = (*_TESTS, "bitand", "bitor", "bitxor", "min", "max")
 _ROUNDED_ONCE = ("add", "mul", "div", "neg", "sqrt", "abs")
 
 
@@ -36,6 +40,31 @@ def integer_value(expr: Expr) -> Affine | None:
     return None
 
 
+def _keeps_values(narrow: DType, wide: DType) -> bool:
+    is_alike = narrow.kind == wide.kind or (narrow.kind, wide.kind) == ("uint", "int")
+    return is_alike and narrow.bits < wide.bits
+
+
+def _before_promotion(args: tuple[Expr, ...]) -> tuple[Expr, ...] | None:
+    """The operands in the one narrower type that they come from, whose values the wider one has."""
+    sources = {each.value.dtype for each in args if isinstance(each, Cast)}
+    if len(sources) != 1 or not (narrow := sources.pop()).is_integer:
+        return None
+    wide, (low, high) = args[0].dtype, limits(narrow)
+    if not _keeps_values(narrow, wide):
+        return None
+    found = []
+    for each in args:
+        match each:
+            case Cast(inner):
+                found.append(inner)
+            case Const(value) if low <= value <= high:
+                found.append(Const(value, narrow))
+            case _:
+                return None
+    return tuple(found)
+
+
 def _canonical(expr: Expr, fp: FpMode) -> Expr:
     def made(op: str, *args: Expr) -> Expr:
         return _canonical(Call(op, args, expr.dtype), fp)
@@ -48,9 +77,7 @@ def _canonical(expr: Expr, fp: FpMode) -> Expr:
             return inner
         case Cast(Const(value) as inner) if dtype.is_float and not inner.dtype.is_complex:
             return Const(dtype(inner.dtype(value)), dtype)
-        case Cast(Cast(inner, wide)) if (
-            inner.dtype.kind == wide.kind and inner.dtype.bits < wide.bits
-        ):
+        case Cast(Cast(inner, wide)) if _keeps_values(inner.dtype, wide):
             return _canonical(Cast(inner, dtype), fp)
         case Cast(Select(test, then, otherwise)):
             arms = (_canonical(Cast(each, dtype), fp) for each in (then, otherwise))
@@ -65,6 +92,10 @@ def _canonical(expr: Expr, fp: FpMode) -> Expr:
             return _canonical(Select(test, otherwise, then), fp)
         case Select(Call("lt", (low, high)), then, otherwise) if {then, otherwise} == {low, high}:
             return Call("min" if then == low else "max", (otherwise, then), dtype)
+        case Call(op, args) if op in _OF_ANY_WIDTH and (narrow := _before_promotion(args)):
+            is_test = op in _TESTS
+            inner = _canonical(Call(op, narrow, dtype if is_test else narrow[0].dtype), fp)
+            return inner if is_test else Cast(inner, dtype)
         case Call(op, args) if op in _SYNONYMS:
             return made(_SYNONYMS[op], *args)
         case Call(op, (left, right)) if op in _MIRRORED:
@@ -79,8 +110,9 @@ def _canonical(expr: Expr, fp: FpMode) -> Expr:
             return made("add", made("mul", x, y), z)
         case Call(op, args) if op in _ROUNDED_ONCE and all(isinstance(e, Const) for e in args):
             return Const(INTRINSICS[op](*(e.dtype(e.value) for e in args)), dtype)  # type: ignore[union-attr]
-        case Call("add", (left, right)) if left == right:
-            return made("mul", left, Const(2, dtype))
+        case Call("mul", (inner, Const(2)) | (Const(2), inner)):
+            # Not the other way, since two cells may be one at only some instances.
+            return made("add", inner, inner)
         case Call("shl", (inner, Const(by))) if 0 <= by < dtype.bits - 1:
             return made("mul", inner, Const(2**by, dtype))
         case Call("div", (inner, Const(by))) if (

@@ -95,7 +95,9 @@ def unsettled_accesses(
             shape = new.arrays[name].shape
             is_open = None in shape[_made_in_loops(new, name) :]
             rest = instances(action, each.when) if is_open else _outside(new, action, each, 0)
-            if new.outlives(name) and not access.lookups and not rest.is_empty():
+            if calls.among(rest) is None:
+                continue
+            if new.outlives(name) and not access.lookups:
                 cells = to_map(access.indices, action.statement.iterators)
                 for known in footprint(name):
                     rest = rest.subtract(cells.intersect_range(known).domain())

@@ -86,10 +86,10 @@ class Equalities:
         claim, known = (new, old), self.claimed.get((new, old))
         if known is not None and pairs.is_subset(known):
             return
-        pairs = pairs.union(self.adviser.generalised(claim, pairs, self._needed_by)).coalesce()
-        self.claimed[claim] = pairs if known is None else known.union(pairs).coalesce()
+        pairs = _joined(self.adviser.generalised(claim, pairs, self._needed_by), pairs)
+        self.claimed[claim] = pairs if known is None else _joined(pairs, known)
         if claim in self._waiting:
-            pairs = pairs.union(self._waiting[claim][0]).coalesce()
+            pairs = _joined(pairs, self._waiting[claim][0])
         self._waiting[claim] = pairs, self._needed_by
 
     def refute(self, gap: Gap, new: Term | None, old: Term | None, pairs: Relation) -> None:
@@ -183,6 +183,11 @@ class Equalities:
             else:
                 self.claim(one, other, both)
         return None
+
+
+def _joined(wide: Relation, other: Relation) -> Relation:
+    """Their union. Coalescing often fails to see that the first has all of it."""
+    return wide if other is wide or other.is_subset(wide) else wide.union(other).coalesce()
 
 
 def stored(

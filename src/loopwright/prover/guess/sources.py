@@ -54,6 +54,8 @@ def guess_sources(old: Routine, new: Routine, calls: ValidCalls, fp: FpMode) -> 
             listed = fitting or listed
         if len(listed) == 1 and listed[0].pairs.is_single_valued():
             sources[action] = listed[0]
+        elif len(listed) == 1 and (named := _by_names(action, listed[0])) is not None:
+            sources[action] = named
         elif (alike := _skewed_alike(action, listed, skews, counter)) is not None:
             sources[action] = alike
         elif (counted := counter.fitted(action, listed)) is not None:
@@ -103,6 +105,24 @@ def _by_subscripts(
         if domain.is_subset(pairs.domain()):
             return Source(old, pairs)
     return None
+
+
+def _by_names(new: Action, found: Source) -> Source | None:
+    """A counter that the subscripts leave open may have kept its name, as a stencil's time does."""
+    old, pairs = found
+    counters = {name.rstrip("_"): value for name, value in new.counters}
+    for name, value in old.counters:
+        if name in counters and not pairs.is_single_valued():
+            one, other = (
+                to_map((counters[name],), new.statement.iterators),
+                to_map((value,), old.statement.iterators),
+            )
+            narrower = pairs.intersect(one.apply_range(other.reverse()))
+            pairs = narrower if pairs.domain().is_subset(narrower.domain()) else pairs
+    fits = pairs.is_single_valued() and instances(new).is_subset(
+        pairs.intersect_range(instances(old)).domain()
+    )
+    return Source(old, pairs) if fits else None
 
 
 def _aligned(ones: tuple[Expr, ...], others: tuple[Expr, ...]) -> Iterator[_Indices]:

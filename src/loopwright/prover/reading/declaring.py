@@ -18,7 +18,7 @@ from loopwright.ir.program import Array
 from loopwright.ir.types import DType, bool_, f32, f64, i32, i64
 from loopwright.prover.reading.arithmetic import ArithmeticReader, whole
 from loopwright.prover.reading.integers import ONE, Strided, number
-from loopwright.prover.reading.source import Annotations, CFunction
+from loopwright.prover.reading.source import Annotations, CSource
 from loopwright.prover.reading.state import UNSET, Alias, Lessons
 from loopwright.prover.reading.values import (
     LANE,
@@ -48,7 +48,7 @@ class DeclarationReader(ArithmeticReader):
     """A variable at file scope outlives the call if it `is_shared`; any other is scratch space."""
 
     def __init__(
-        self, source: CFunction, lessons: Lessons, headroom: int, is_shared: Callable[[str], bool]
+        self, source: CSource, lessons: Lessons, headroom: int, is_shared: Callable[[str], bool]
     ) -> None:
         super().__init__(source, lessons, headroom)
         self._is_shared = is_shared

@@ -14,7 +14,7 @@ from loopwright.prover.reading.directives import DirectiveReader
 from loopwright.prover.reading.expressions import changed_names
 from loopwright.prover.reading.integers import Strided
 from loopwright.prover.reading.rolling import rolled
-from loopwright.prover.reading.source import CFunction
+from loopwright.prover.reading.source import CFunction, CSource
 from loopwright.prover.reading.state import Lessons, Mention, Restart
 from loopwright.prover.reading.values import (
     Buffer,
@@ -54,7 +54,7 @@ def read_c(
         return original is None or (found is not None and found.kind == "object")
 
     while True:
-        reader = _FunctionReader(source, lessons, headroom, is_shared)
+        reader = FunctionReader(source, lessons, headroom, is_shared)
         reader.is_original = original is None
         try:
             reader.declare_parameters(original)
@@ -78,15 +78,8 @@ def read_c(
         if original is not None:
             plain = plain - original.sizes.keys() | original.unbounded
         if plain <= lessons.unbounded:
-            reader.routine.unbounded, actions = frozenset(plain), reader.routine.actions
-            actions.sort(key=lambda each: each.address)
-            for number, each in enumerate(actions):
-                if original is None and each.unordered:
-                    actions[number] = replace(
-                        each, statement=replace(each.statement, reorders=True)
-                    )
-            actions[:] = rolled(actions, reader.routine.concurrency)
-            return Reading(reader.routine, None, reader.mentions)
+            reader.routine.unbounded = frozenset(plain)
+            return Reading(reader.finished(), None, reader.mentions)
         lessons.unbounded |= plain
 
 
@@ -116,9 +109,9 @@ def _require_same_arrays(routine: Routine, original: Routine) -> None:
             raise UnprovenSchedule(message, routine.place)
 
 
-class _FunctionReader(DirectiveReader):
+class FunctionReader(DirectiveReader):
     def __init__(
-        self, source: CFunction, lessons: Lessons, headroom: int, is_shared: Callable[[str], bool]
+        self, source: CSource, lessons: Lessons, headroom: int, is_shared: Callable[[str], bool]
     ) -> None:
         super().__init__(source, lessons, headroom, is_shared)
         self._returned: Holder | None = None
@@ -216,6 +209,15 @@ class _FunctionReader(DirectiveReader):
         )
         is_same = _extents(kind.target) == [Strided(each) for each in lengths]
         return replace(start, is_direct=is_same)
+
+    def finished(self) -> Routine:
+        actions = self.routine.actions
+        actions.sort(key=lambda each: each.address)
+        for number, each in enumerate(actions):
+            if self.is_original and each.unordered:
+                actions[number] = replace(each, statement=replace(each.statement, reorders=True))
+        actions[:] = rolled(actions, self.routine.concurrency)
+        return self.routine
 
     def read_body(self) -> None:
         self.source.require_plain_file()

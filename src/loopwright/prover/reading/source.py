@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loopwright.frontend.c.declarations import ANNOTATIONS, Declaration, Scanner
-from loopwright.frontend.c.preprocess import preprocess
+from loopwright.frontend.c.preprocess import TranslationUnit, preprocess
 from loopwright.frontend.c.syntax import Node, Parser
-from loopwright.frontend.c.tokens import Token, after, outermost, texts
-from loopwright.ir.compiler import compiler_command
+from loopwright.frontend.c.tokens import SourceFile, Token, after, outermost, texts
 from loopwright.ir.errors import Place, SourceError, UnprovenSchedule
 from loopwright.ir.frozen import cached_property
 from loopwright.ir.process import run_command
@@ -22,7 +21,7 @@ _HARMLESS_ATTRIBUTES = re.compile(
 _HARMLESS_PRAGMAS = re.compile(
     r"#pragma (scop|endscop|once|(no)?unroll|(no)?vector\b|message|STDC FP_CONTRACT OFF"
     r"|(GCC|clang) (diagnostic|unroll|novector|target|optimize|push_options|pop_options|visibility)"
-    r"|clang loop (?!.*assume_safety)|omp declare simd)"
+    r"|float_control\((precise, *on|push|pop)\b|clang loop (?!.*assume_safety)|omp declare simd)"
 )
 # What an `optimize` pragma or attribute may ask for without changing a result.
 _EXACT_OPTION = re.compile(r"-?(O[0-3sg]?|f?(no-)?(unroll|tree|inline|peel|omit|prefetch)[\w-]*)")
@@ -40,25 +39,16 @@ class Annotations:
     aligned: range | None = None
 
 
-class CFunction:
-    """`name` may be left out if the file has one function besides `main`, or one with a region."""
+class CSource:
+    """One function of a unit that the compiler accepts."""
 
-    def __init__(
-        self, path: str, name: str | None, include: Sequence[str] = (), define: Sequence[str] = ()
-    ) -> None:
-        self.unit = preprocess(path, include, define, as_built=True)
-        self.scanner, self.parser = Scanner(self.unit.tokens), Parser(self.unit)
-        self.tokens = list(self.unit.tokens)
+    def __init__(self, unit: TranslationUnit, scanner: Scanner, function: Declaration) -> None:
+        self.unit, self.scanner, self.parser = unit, scanner, Parser(unit)
+        self.tokens = list(unit.tokens)
         self._trees: dict[object, Node] = {}
         # By the id of a statement, the variables that it may assign.
         self.changed: dict[int, frozenset[str]] = {}
-        self._require_valid()
-        self.declaration = self._chosen(name)
-        self.place = self.place_of(self.declaration.position)
-        for at, token in enumerate(self.unit.tokens):
-            # The parser refuses it, and `annotations` reads it.
-            if "vector_size" in token.text and token.text.strip("_") == "vector_size":
-                self.unit.tokens[at] = token._replace(text="unused")
+        self.declaration, self.place = function, self.place_of(function.position)
 
     def place_of(self, at: int) -> Place:
         return self.unit.place(self.unit.tokens, at)
@@ -72,35 +62,6 @@ class CFunction:
     @cached_property
     def macros(self) -> dict[str, str]:
         return {name: each.body for name, each in self.unit.macros_at(0).items()}
-
-    def _require_valid(self) -> None:
-        """The reader relies on the compiler for all that C and OpenMP forbid."""
-        name = self.unit.source.name
-        flags = ("-fsyntax-only", "-w", "-fopenmp", *self.unit.flags, "-x", "c")
-        done = run_command([*compiler_command(), *flags, str(Path(name).absolute())])
-        if done.returncode:
-            complaint = done.stderr.decode(errors="replace").strip()
-            if found := re.search(r"(?m)^(.+?):(\d+):(\d+): (?:fatal )?error: (.*)", complaint):
-                file = name if found[1] == str(Path(name).absolute()) else found[1]
-                raise SourceError(found[4], Place(file, int(found[2]), int(found[3])))
-            raise SourceError(f"it does not compile: {complaint}", Place(name))
-
-    def _chosen(self, name: str | None) -> Declaration:
-        own = [each for each in self.scanner.functions if self.is_users(each)]
-        if name is None:
-            own = [each for each in own if each.name != "main"]
-            marked = [e for e in own if "#pragma scop" in texts(self.span(e.body or range(0)))]
-            public = [each for each in own if "static" not in each.storage]
-            for found in (own, marked, public):
-                if len(found) == 1:
-                    return found[0]
-            listed = f", one of {', '.join(each.name for each in own)}" if own else ""
-            message = f"name the function as FILE:function{listed}"
-            raise SourceError(message, Place(self.unit.source.name, 1))
-        for each in own:
-            if each.name == name:
-                return each
-        raise SourceError(f"the file defines no function `{name}`", Place(self.unit.source.name, 1))
 
     def span(self, span: range) -> list[Token]:
         return self.tokens[span.start : span.stop]
@@ -198,6 +159,56 @@ class CFunction:
                 is_exact = "optimize" not in token.text or _are_exact(token.text)
                 if not (is_exact and (is_inside or is_harmless(token.text))):
                     raise UnprovenSchedule(f"`{token.text}`", Place(token.file, token.line))
+
+
+class CFunction(CSource):
+    """`name` may be left out if the file has one function besides `main`, or one with a region."""
+
+    def __init__(
+        self, path: str, name: str | None, include: Sequence[str] = (), define: Sequence[str] = ()
+    ) -> None:
+        unit = preprocess(path, include, define, as_built=True)
+        require_valid(unit.source, (*unit.command, *unit.flags))
+        super().__init__(unit, scanner := Scanner(unit.tokens), _chosen(unit, scanner, name))
+        for at, token in enumerate(unit.tokens):
+            # The parser refuses it, and `annotations` reads it.
+            if "vector_size" in token.text and token.text.strip("_") == "vector_size":
+                unit.tokens[at] = token._replace(text="unused")
+
+
+def require_valid(source: SourceFile, command: Sequence[str]) -> None:
+    """The reader relies on the compiler for all that C and OpenMP forbid."""
+    done = run_command(
+        [*command, "-fsyntax-only", "-w", "-x", "c", "-"],
+        source.saved.encode(errors="surrogateescape"),
+        cwd=Path(source.name).parent,
+    )
+    if done.returncode:
+        complaint = done.stderr.decode(errors="replace").strip()
+        if found := re.search(r"(?m)^(.+?):(\d+):(\d+): (?:fatal )?error: (.*)", complaint):
+            file = (
+                source.name if found[1] == "<stdin>" else str(Path(source.name).parent / found[1])
+            )
+            raise SourceError(found[4], Place(file, int(found[2]), int(found[3])))
+        raise SourceError(f"it does not compile: {complaint}", Place(source.name))
+
+
+def _chosen(unit: TranslationUnit, scanner: Scanner, name: str | None) -> Declaration:
+    own = [each for each in scanner.functions if unit.tokens[each.position].file in unit.files]
+    if name is None:
+        own = [each for each in own if each.name != "main"]
+        marked = [e for e in own if "#pragma scop" in texts(unit.tokens[at] for at in e.body or ())]
+        public = [each for each in own if "static" not in each.storage]
+        for found in (own, marked, public):
+            if len(found) == 1:
+                return found[0]
+        listed = f", one of {', '.join(each.name for each in own)}" if own else ""
+        message = f"name the function as FILE:function{listed}"
+        raise SourceError(message, Place(unit.source.name, 1))
+    for each in own:
+        if each.name == name:
+            return each
+    raise SourceError(f"the file defines no function `{name}`", Place(unit.source.name, 1))
 
 
 _NONE = Annotations()

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 from loopwright.frontend.c.operators import extremum
 from loopwright.frontend.c.syntax import Node
-from loopwright.ir.affine import FALSE, TRUE, Affine, Condition, choose, var
+from loopwright.ir.affine import FALSE, TRUE, Affine, Condition, all_of, choose, conjuncts, var
 from loopwright.ir.errors import Place, UnprovenSchedule
 from loopwright.ir.expr import Access, Expr, Holds, Select, logical_and, logical_not, logical_or
 from loopwright.ir.program import Array
@@ -21,7 +21,7 @@ from loopwright.ir.types import DType
 from loopwright.poly.arithmetic import implies
 from loopwright.prover.reading.integers import Strided, picked, plainly_implies, without_floors
 from loopwright.prover.reading.restricted import Visit
-from loopwright.prover.reading.source import CFunction
+from loopwright.prover.reading.source import CSource
 from loopwright.prover.reading.values import (
     Cursor,
     Fork,
@@ -109,7 +109,7 @@ class SymbolicState(ABC):
     """Sizes are taken to be at most their type's limit over `headroom`, but only to see whether
     something overflows."""
 
-    def __init__(self, source: CFunction, lessons: Lessons, headroom: int) -> None:
+    def __init__(self, source: CSource, lessons: Lessons, headroom: int) -> None:
         self.source, self.lessons, self.headroom = source, lessons, headroom
         self.routine = Routine(source.declaration.name, source.place)
         self.place: Place = source.place
@@ -157,7 +157,11 @@ class SymbolicState(ABC):
 
     def holds(self, claim: Condition) -> bool:
         """Whether it does wherever control is here."""
-        return claim == TRUE or implies(self.routine.facts & self.where, claim)
+        if claim == TRUE:
+            return True
+        # The bounds of its own counters mostly tell, and are far less for isl to take in.
+        near = all_of(part for part in conjuncts(self.where) if part.names <= claim.names)
+        return implies(near, claim) or implies(self.routine.facts & self.where, claim)
 
     def is_natural(self, value: Affine) -> bool:
         return plainly_implies(self.where, value) or self.holds(value >= 0)
