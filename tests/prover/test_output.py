@@ -86,10 +86,14 @@ def outcome(region, text):
     return found
 
 
-@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-def test_each_kernel_of_the_benchmark_is_proved(case):
-    text = lw.optimize(case.kernel, target=TARGET).to_c()
-    found = prove_function(program_of(case.kernel), text, "strict")
+@cache
+def optimised(name):
+    return lw.optimize(CASES[name].kernel, target=TARGET).to_c()
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_each_kernel_of_the_benchmark_is_proved(name):
+    found = prove_function(program_of(CASES[name].kernel), optimised(name), "strict")
     assert found.obstacle is None and found.versions, str(found)
 
 
@@ -105,7 +109,12 @@ SPOILED = [
     ("product", r"LW_SPAN\(B, 0, p_\)", "LW_SPAN(B, 0, p_ - 1)", "`C` and `B` are apart"),
     ("product", r"LW_SPAN\(A, 0, n_\)", "LW_SPAN(A, 0, n_ + (1LL << 61))", "are apart"),
     ("product", r"lw_ok = arrays_apart", "lw_ok = indices_fit", "are apart"),
-    ("product", r"a\.end <= b\.begin", "a.begin <= b.begin", "lw_apart|changed|struct|type"),
+    (
+        "product",
+        r"a\.end <= b\.begin",
+        "a.begin <= b.begin",
+        "lw_apart|changed|struct|type|used as a number",
+    ),
     ("product", r"x < y \? x : y", "x > y ? x : y", "outside|value"),
     ("product", r"const long long n_ = n", "const int n_ = n", "overflow"),
     ("product", r"lw_min\(64, ", "lw_min(63, ", "value|never stored"),
@@ -115,7 +124,7 @@ SPOILED = [
     ("product", r"lw_ok = B_pack_memory[^;]*", "lw_ok = 1", "memory to itself"),
     ("product", r"jp < 16", "jp < 12", "whole vectors"),
     ("product", r"(for \(long long kt)", r"\n#pragma omp simd\n\1", "at once|memory to itself"),
-    ("product", r"(lw_finish\(&team\);)", r"\1 lw_ok = 0;", "after new code"),
+    ("product", r"(lw_finish\(&team\);)", r"\1 lw_ok = 0;", "after new code|not plain"),
     ("product", r"(int lw_ok = )", r"const int p = 1; \1", "hides `p`"),
     ("product", r"(int lw_ok = )", r"if (is_worthwhile) n = 0; \1", "not plain|after new code"),
     ("product", r"\+= A\[i\]", "-= A[i]", "outside the blocks"),
@@ -145,11 +154,20 @@ def test_a_spoiled_block_is_not(written, name, old, new, reason):
     assert obstacle is not None and re.search(reason, obstacle.message), obstacle
 
 
-def test_a_wrong_limit_in_the_comment_is_no_proof():
-    kernel = CASES["poisson_2d"].kernel
-    schedule = lw.optimize(kernel, target=TARGET)
-    text = re.sub(r"2\*\*\d+", "2**63", schedule.to_c())
-    assert "overflow" in prove_function(program_of(kernel), text, "strict").obstacle.message
+SPOILED_KERNELS = [
+    ("poisson_2d", r"2\*\*\d+", "2**63", "overflow"),
+    ("poisson_2d", r"(else \{\s*for \(int64_t i = )1", r"\g<1>2", "may not do the same"),
+    ("poisson_2d", r"(else \{)(\s*for \(int64_t i)", r"\1\n#pragma omp simd\2", "not do the same"),
+    ("time_warp", r"(double cost_passed_3 = .*)\];", r"\1 - 1];", "."),
+]
+
+
+@pytest.mark.parametrize(("name", "old", "new", "reason"), SPOILED_KERNELS)
+def test_a_spoiled_kernel_is_not(name, old, new, reason, monkeypatch):
+    monkeypatch.setattr("loopwright.prover.output.proof.WORK", 6_000_000)
+    spoiled, count = re.subn(old, new, optimised(name), count=1)
+    obstacle = prove_function(program_of(CASES[name].kernel), spoiled, "strict").obstacle
+    assert count and obstacle is not None and re.search(reason, obstacle.message), obstacle
 
 
 def test_the_command_proves_each_version_or_says_why_not(tmp_path, monkeypatch, capsys):

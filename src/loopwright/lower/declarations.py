@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from loopwright.ir.code import Alloc, Assign, Code, Item, map_bodies
-from loopwright.ir.expr import Call, arrays_read, walk
+from loopwright.ir.expr import Call, Const, arrays_read, walk
 from loopwright.lower.bands import arrays_used
 from loopwright.lower.job import Lowering
 
@@ -14,7 +14,7 @@ def declare_at_first_use(code: Code, job: Lowering) -> Code:
     unused: dict[str, int] = {}
     for item in code:
         match item:
-            case Alloc(array, None) if not array.shape and array.role == "local":
+            case Alloc(array, None | Const()) if not array.shape and array.role == "local":
                 unused[array.name] = len(made)
             case Assign(target, value) if target.array in unused and _can_initialise(item):
                 declaration = made[at := unused.pop(target.array)]

@@ -82,6 +82,11 @@ def _not_run(old: Action, copies: list[Action], sources: Sources) -> Points:
     """Most instances are struck off within an iteration of the loops that the copies share. That
     needs no floors, which eliminating those loops would bring."""
     missing = instances(old)
+    nests = [list(nest) for _, nest in groupby(copies, lambda each: each.address[0])]
+    if 1 < len(nests) < len(copies):
+        for nest in nests:
+            missing = missing.intersect(_not_run(old, nest, sources)).coalesce()
+        return missing
     if len(copies) > 1 and (depth := shared_depth(copies[0].address, copies[-1].address)):
         placed = _Subtree(copies, 0, sources).hull(depth)[old].intersect_range(missing)
         if placed.is_injective():

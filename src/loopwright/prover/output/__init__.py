@@ -6,7 +6,8 @@ emit/helpers.c, whose meaning is built in once their text has been compared.
 text        finds the helpers, and sees that a file has changed only in its blocks
 sources     a block, or the original in it, as a function of the variables that it names
 paths       each way through the tests of a block, in a reading of its own
-buffers → loops → guards → blocks, function     one reader in layers, above that of `reading/`
+buffers → loops → guards → twins → blocks, function   one reader in layers, above `reading/`
+mirrors     variables that only repeat what a cell holds
 equality    each version is the original
 overlap     the arrays that may overlap have been tested
 proof       puts these together

@@ -11,8 +11,9 @@ from pycparser import c_ast
 from loopwright.frontend.c.syntax import Node
 from loopwright.ir.affine import FALSE, affine
 from loopwright.ir.types import DType
-from loopwright.prover.output.guards import GuardReader
 from loopwright.prover.output.sources import ORIGINAL, BlockSource, Origin
+from loopwright.prover.output.twins import TwinReader
+from loopwright.prover.reading.control import JumpTarget
 from loopwright.prover.reading.expressions import parts_of
 from loopwright.prover.reading.values import Holder
 from loopwright.prover.routine import Routine
@@ -22,7 +23,7 @@ FINAL = "#final"
 _LONG = affine(2**56)
 
 
-class BlockReader(GuardReader):
+class BlockReader(TwinReader):
     """The variables that the block names are parameters. The `dead` ones are not read after it."""
 
     source: BlockSource
@@ -40,6 +41,7 @@ class BlockReader(GuardReader):
         self._entry, self._first = self.here(), self.mark()[0]
         self._given = set(self.routine.arrays)
         self.names = self.names.new_child()
+        self.returns = JumpTarget(-1)
         code = self.source.old_code if original is None else self.source.new_code
         self.run_all(code.block_items or ())
         for name in self.names.maps[0] if original is None else ():

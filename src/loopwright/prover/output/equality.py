@@ -4,10 +4,12 @@ from contextlib import suppress
 
 from loopwright.ir.types import FpMode
 from loopwright.prover.check.doubts import Doubt, ValidCalls
+from loopwright.prover.check.safety import check_demands, unsettled_accesses
 from loopwright.prover.check.verdict import Pair
 from loopwright.prover.guess.hulls import Hulls
 from loopwright.prover.guess.sources import guess_sources
 from loopwright.prover.guess.unbuffered import unbuffered
+from loopwright.prover.output.mirrors import without_mirrors, without_temporaries
 from loopwright.prover.routine import Routine
 
 
@@ -16,6 +18,12 @@ def require_equal(old: Routine, new: Routine, fp: FpMode) -> ValidCalls:
     pair = Pair(old, new, fp, headroom=1)
     if _keeps_statements(pair):
         return pair.calls
+    if (plain := without_mirrors(new)) is not None:
+        # Only what is stored is the same in the two, so the rest is checked of the text's own.
+        check_demands(old, new, pair.calls, 1)
+        pair.check_races()
+        if not any(True for _ in unsettled_accesses(old, new, pair.calls, new.actions)):
+            return require_equal(without_temporaries(old), plain, fp)
     try:
         _by_values(pair, {})
     except Doubt:

@@ -14,7 +14,7 @@ from loopwright.ir.errors import UnprovenSchedule
 from loopwright.ir.program import Program
 from loopwright.ir.types import DType, i32
 from loopwright.poly.arithmetic import exists, satisfiable
-from loopwright.prover.output.guards import GuardReader
+from loopwright.prover.output.twins import TwinReader
 from loopwright.prover.reading.arithmetic import whole
 from loopwright.prover.reading.directives import OpenMpPragma
 from loopwright.prover.reading.integers import Strided
@@ -55,7 +55,7 @@ def unchecked(program: Program) -> Condition:
     return safe
 
 
-class KernelReader(GuardReader):
+class KernelReader(TwinReader):
     def read(self, program: Program, original: PythonReading, limit: int) -> int:
         """It gives the status that the function returns."""
         function = self.source.declaration
