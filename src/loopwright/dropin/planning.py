@@ -36,7 +36,7 @@ from loopwright.schedule.schedule import Schedule
 # A function with this promise has a nest of three loops, or as much work. Those that have and those
 # that have not are paid for apart: so much for any source, and so much for each of its tokens.
 _DEEP = 1e6
-_BUDGETS = {True: (8_000_000, 1200), False: (1_200_000, 200)}
+_BUDGETS = {True: (14_000_000, 600), False: (1_200_000, 200)}
 # What isl does not count: reading a span and each of its tokens, and compiling a region.
 _READING, _READING_A_TOKEN, _COMPILING = 50_000, 200, 200_000
 _IN_ORDER = ("inline", "unroll", "version")
