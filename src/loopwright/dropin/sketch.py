@@ -87,11 +87,12 @@ class Sketcher:
             return "it has too few iterations"
         if sketch.depth == 1 and sketch.work < _TRIPS:
             return "it only moves data"
-        is_light = sketch.has_variable_bound and sketch.work < _LIGHT * _TRIPS
+        if sketch.depth > 1 or not sketch.has_variable_bound or sketch.work >= _LIGHT * _TRIPS:
+            return None
         whole = self.of(function.body or loop)
-        if sketch.depth == 1 and is_light and (whole.unknown_call or whole.tokens > _SHORT):
+        if whole.unknown_call or whole.tokens > _SHORT:
             return "it does little beside the rest of its function"
-        if sketch.depth == 1 and self._may_be_inlined(function):
+        if self._may_be_inlined(function):
             return "more code would keep the compiler from inlining its function"
         return None
 
