@@ -25,6 +25,7 @@ RUN = [
     "docs/tutorial.md",
     "docs/api.md",
     "docs/numba.md",
+    "docs/build.md",
     "docs/floating-point.md",
     "docs/prove.md",
 ]
