@@ -83,6 +83,13 @@ def test_a_triangle_is_dealt_as_openmp_deals_it(how, expected):
     assert modelled(triangle, {"n": 160}, f'parallelize("i"{how})').speed_up(16) == about(expected)
 
 
+def test_guided_chunks_shrink_and_parts_are_whole():
+    sizes = {"steps": 1, "n": 160}
+    # The first chunk is a whole share, and those after it fill the other threads up evenly.
+    assert modelled(rows, sizes, 'parallelize("i", schedule="guided")').speed_up(16) == about(16)
+    assert modelled(rows, sizes, 'split("i", nparts=5)\nparallelize("i_outer")').speed_up(16) == about(5)
+
+
 def test_each_wave_is_as_wide_as_it_is():
     found = modelled(waves, {"n": 20})
     # Of the 39 waves, the 7 that are wider than 16 take two turns.
