@@ -87,7 +87,9 @@ def test_guided_chunks_shrink_and_parts_are_whole():
     sizes = {"steps": 1, "n": 160}
     # The first chunk is a whole share, and those after it fill the other threads up evenly.
     assert modelled(rows, sizes, 'parallelize("i", schedule="guided")').speed_up(16) == about(16)
-    assert modelled(rows, sizes, 'split("i", nparts=5)\nparallelize("i_outer")').speed_up(16) == about(5)
+    assert modelled(rows, sizes, 'split("i", nparts=5)\nparallelize("i_outer")').speed_up(
+        16
+    ) == about(5)
 
 
 def test_each_wave_is_as_wide_as_it_is():
@@ -107,6 +109,17 @@ def test_each_team_is_paid_for():
     found = modelled(rows, {"steps": 1000, "n": 16, "m": 1000})
     assert found.time(16) == about(found.work / 16 + 1000 * TEAM)
     assert found.speed_up(16) < 2 and "starts and ends its teams" in found.limit(16)
+
+
+def test_copies_of_a_long_table_keep_threads_from_starting():
+    @lw.kernel
+    def count(table: lw.i64[:], keys: lw.i64[:]):
+        for i in range(len(keys)):
+            table[keys[i]] += 1
+
+    steps = 'parallelize("i", min_work=1000)'
+    short, long = (modelled(count, {"table_0": n}, steps).speed_up(16) for n in (100, LONG))
+    assert short == about(16) and long == about(1)
 
 
 def test_merged_loops_are_shared_out_as_one():

@@ -40,6 +40,7 @@ def test_cores_decide_whether_there_are_threads(run):
 def test_bench_sweeps_the_emitted_file_when_it_has_no_sizes(run):
     result = run("bench k.c:f --schedule steps --cores 2", k_c=SCALE, steps=STEPS)
     assert "runs      the full version\n  timed     the whole function" in result.out
+    assert re.search(r"model +[\d.]+x on 16 cores.*it ignores memory", result.out, re.DOTALL)
     swept = re.findall(r"x with n = (\d+), m = (\d+): (.*)", result.out)
     assert {ran for *_, ran in swept} == {"the source's order"} and len(swept) == 3
     result = run("bench k.c:f --schedule steps --size n=5000,m=2")

@@ -36,7 +36,6 @@ from loopwright.lower.bands import band, has_loops
 from loopwright.lower.concurrency import (
     CHUNKS_FOR_A_THREAD,
     column_stores,
-    cost_of_copies,
     has_serial_twin,
 )
 from loopwright.lower.unrolling import short_loops_unrolled, unrolled
@@ -238,11 +237,10 @@ class CostModel:
         return np.asarray(vectors * vector + ends)
 
 
-def starts_threads(loop: For, values: Values) -> Mask:
-    """As the generated code tests its `min_work`."""
+def starts_threads(loop: For, values: Values, copies: Iterable[Samples] = ()) -> Mask:
+    """As the generated code tests its `min_work`, which the cost of `copies` raises."""
     assert loop.marks.threads is not None
     work = reduce(np.multiply, (value(each, values) for each in trip_counts(loop)))
-    copies = (n * math.prod(value(e, values) for e in shape) for n, shape in cost_of_copies(loop))
     return np.asarray(work >= sum(copies, loop.marks.threads.min_work or 0))
 
 

@@ -30,6 +30,7 @@ from loopwright.auto.cycles import (
     value,
 )
 from loopwright.explain.versions import variant_at
+from loopwright.ir.affine import Affine
 from loopwright.ir.code import Code, For, Gemm, If, Item, items
 from loopwright.ir.control import INFINITY
 from loopwright.ir.expr import Holds
@@ -175,6 +176,10 @@ def _chunks(loop: For, trips: int, cores: int) -> Samples:
     return np.append(np.arange(0.0, trips, length), trips)
 
 
+def _cells(shape: Sequence[Affine], points: _Points) -> Samples:
+    return math.prod((value(e, points.values) for e in shape), start=np.ones(len(points.weights)))
+
+
 def _has_team(item: Item) -> bool:
     inside = items((item,))
     return any(isinstance(e, Gemm) or (isinstance(e, For) and e.marks.threads) for e in inside)
@@ -193,7 +198,8 @@ class _Tally:
                     self.code(then, points.where(taken), around)
                     self.code(otherwise, points.where(1 - taken), around)
                 case For() if item.marks.threads:
-                    started = starts_threads(item, points.values).astype(float)
+                    copies = (n * _cells(shape, points) for n, shape in cost_of_copies(item))
+                    started = starts_threads(item, points.values, copies).astype(float)
                     self._team(item, points.where(started))
                     self._idle_team(item, points.where(1 - started), around)
                 case For() if _has_team(item):
@@ -235,7 +241,7 @@ class _Tally:
         self._wait(teams, TEAM * points.weights.sum())
         # The threads add up their copies of an array in turn.
         for _, shape in cost_of_copies(loop):
-            cells = math.prod((value(e, points.values) for e in shape), start=points.weights).sum()
+            cells = float(_cells(shape, points) @ points.weights)
             for cores, losses in self.losses.items():
                 losses[teams] += cells * cores
         loop = as_shared_out(loop)

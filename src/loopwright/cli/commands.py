@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from loopwright.auto.optimize import optimize
+from loopwright.auto.scaling import scaling_report
 from loopwright.cli.files import (
     FileSpec,
     kernels_in,
@@ -248,6 +249,9 @@ def bench(
         if isinstance(schedule.kernel, CKernel):
             part = "the whole function" if times.is_whole else "the region alone"
             typer.echo(f"  timed     {part}, as `opt` emits it")
+        model = () if times.fell_back else scaling_report(program, times.all_sizes, schedule.target)
+        for number, line in enumerate(model):
+            typer.echo(f"  {'' if number else 'model':9} {line}")
         for each in () if sizes else race.sweep():
             gain, ran = each.original / each.scheduled, _what_ran(schedule, each)
             typer.echo(f"  {gain:8.2f}x with {bindings(each.sizes)}: {ran}")

@@ -130,13 +130,9 @@ class TimeTiles(BuiltinRule):
         places = _coordinates(nest)
         if places is None or (edges := _edges(nest, places)) is None:
             return False
-        # For many cores, a wave runs across one more axis, and so has many more tiles.
-        for shared in (2, 1) if nest.height > 2 and crowding(planner.target) > 1 else (1,):
-            sizes = _tile_sizes(planner, nest, shared)
-            if (positions := _waves(nest, places, edges, sizes, shared)) is None:
-                return False
-            if shared == 1 or planner.has_simple_bounds(nest.address, positions):
-                break
+        if (found := _widest_waves(planner, nest, places, edges)) is None:
+            return False
+        positions, sizes, shared = found
         # With hardly more than one tile across, no wave has two. In one dimension that is a matter
         # of the row's length, and in more, of the number of steps.
         steps = sizes[0] * max(crowding(planner.target), 3) // 2
@@ -169,6 +165,18 @@ def _skewed_axis(edges: Sequence[_Edge], places: Sequence[Cell], axis: int) -> l
         sum((at * factor for at, factor in zip(place, factors, strict=False)), place[axis] + shift)
         for place, shift in zip(places, shifts, strict=True)
     ]
+
+
+def _widest_waves(
+    planner: Planner, nest: Nest, places: Sequence[Cell], edges: Sequence[_Edge]
+) -> tuple[calls.Positions, list[int], int] | None:
+    """With the tiles' sizes, and how many loops a wave has. Many cores need two."""
+    for shared in (2, 1) if nest.height > 2 and crowding(planner.target) > 1 else (1,):
+        sizes = _tile_sizes(planner, nest, shared)
+        positions = _waves(nest, places, edges, sizes, shared)
+        if positions and (shared == 1 or planner.has_simple_bounds(nest.address, positions)):
+            return positions, sizes, shared
+    return None
 
 
 def _waves(
