@@ -2,7 +2,8 @@
 
 After a store that may not happen, gcc loads the array's other cells again. That keeps a running
 maximum in memory, and a SIMD loop scalar. It also keeps a sum in memory if the loop reads other
-cells of that array, and then each term waits for a store and a load.
+cells of that array, or if it cannot see `restrict`, as inside the user's function. Then each term
+waits for a store and a load.
 """
 
 from collections.abc import Mapping
@@ -31,17 +32,18 @@ def hold_cells(code: Code, job: Lowering) -> Code:
 
 
 def _with_sums_held(loop: For, job: Lowering) -> Code | None:
-    """Each is still stored in every iteration, so the other reads may meet it or not."""
+    """One that other reads may meet is still stored in every iteration."""
     body = straight_line(loop.body)
     if loop.marks.concurrent or loop.marks.private or not all(map(_is_plain, body)):
         return None
     reads = {each.access for s in body for each in s.references if not each.writes}
     sure = {each.access for s in body for each in s.references if _is_sure_read(each)}
-    variables, before = dict[Expr, Access](), list[Item]()
+    variables, before, watched = dict[Expr, Access](), list[Item](), set[str]()
     for array in dict.fromkeys(each.target.array for each in body):
         cells = list(dict.fromkeys(s.target for s in body if s.target.array == array))
+        watched |= {each.array for each in reads if each.array == array and each not in cells}
         if (
-            any(each.array == array and each not in cells for each in reads)
+            (array in watched or (job.destination.embedded and cells[0].indices))
             and all(cell in sure and _is_fixed(cell, loop) for cell in cells)
             and all(_are_apart(*pair) for pair in combinations(cells, 2))
         ):
@@ -50,11 +52,14 @@ def _with_sums_held(loop: For, job: Lowering) -> Code | None:
                 before += declared
     if not variables:
         return None
-    changed: list[Item] = []
+    changed, after = list[Item](), dict[Access, Item]()
     for each in body:
         changed.append(each.rewritten(lambda part: variables.get(part, part)))
-        changed += [replace(each, value=variables[each.target])] if each.target in variables else []
-    return only_if(runs(loop), (*before, replace(loop, body=tuple(changed))))
+        if each.target in variables and each.target.array in watched:
+            changed.append(replace(each, value=variables[each.target]))
+        elif each.target in variables:
+            after[each.target] = replace(each, value=variables[each.target])
+    return only_if(runs(loop), (*before, replace(loop, body=tuple(changed)), *after.values()))
 
 
 def _is_plain(statement: Statement) -> bool:
