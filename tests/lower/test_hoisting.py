@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import loopwright as lw
+from tests.frontend.c.programs import same_results
 
 
 def sums(x: lw.f64[:, :], at: int, stop: int):
@@ -37,3 +38,23 @@ def test_other_accesses_may_meet_the_sum(function, held):
         compiled(actual := expected.copy(), at, stop)
         function(expected, at, stop)
         assert np.array_equal(actual, expected)
+
+
+def test_a_sum_in_the_users_function_is_stored_once_and_only_if_its_loop_runs(tmp_path):
+    text = """
+void sums(int n, int m, double *y, const double *a) {
+[[
+  for (int i = 0; i < n; i++)
+    for (int j = 0; j < m; j++)
+      y[i] += a[i * m + j];
+]]
+}
+int main(void) {
+  double a[6] = {1, 2, 3, 4, 5, 6}, y[2] = {10, 20};
+  sums(2, 3, y, a);
+  sums(2, 0, NULL, a);
+  sums(2, 2, a + 1, a);
+  printf("%g %g %g %g\\n", y[0], y[1], a[1], a[2]);
+}"""
+    same_results(tmp_path, text, 'parallelize("i")')
+    assert "y_held +=" in (tmp_path / "output.c").read_text()
