@@ -26,7 +26,7 @@ from loopwright.ir.code import (
 from loopwright.ir.expr import Call, Cast, Const, Expr, Holds, Index
 from loopwright.ir.statement import Statement
 from loopwright.ir.types import bool_, f64
-from loopwright.lower.bands import has_loops, map_bands, map_iteration, remarked
+from loopwright.lower.bands import band, has_loops, map_bands, map_iteration, remarked
 from loopwright.lower.job import Lowering
 from loopwright.lower.reductions import fits_accumulators, is_locked
 from loopwright.lower.work import outer_bound, trip_counts
@@ -76,7 +76,9 @@ def _loop(loop: For, around: _Around) -> Code:
 def has_serial_twin(loop: For, *, repeated: bool) -> bool:
     """Even an OpenMP region that starts no threads costs as much as a short loop. So one that is
     small, and innermost or `repeated`, stands a second time without threads."""
-    is_small = len(statements_in(loop.body)) <= _FEW_STATEMENTS
+    # A band that threads run as a box would have other loops in its twin, which defeats a proof.
+    is_ragged = any(loop.iterator in e.start.names | e.last.names for e in band(loop)[1:])
+    is_small = len(statements_in(loop.body)) <= _FEW_STATEMENTS and not is_ragged
     return not has_loops(loop.body) or (repeated and is_small)
 
 
