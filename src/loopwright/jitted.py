@@ -69,10 +69,12 @@ class Jitted(Wrapper):
         self._dispatch(())
 
     def _dispatch(self, entries: Entries) -> None:
-        self._entries, self.__call__ = entries, self._call
         code = self._function.__code__
-        if entries and not (code.co_kwonlyargcount or code.co_flags & _GATHERS):
-            state = entries, self._function, code.co_argcount, self._call
+        self._entries, self._bound_code, self.__call__ = entries, code, self._call
+        if entries and not code.co_flags & _GATHERS:
+            nameless, count = code.co_posonlyargcount, code.co_argcount + code.co_kwonlyargcount
+            names = (None,) * nameless + code.co_varnames[nameless:count]
+            state = entries, self._function, code, names, code.co_argcount, self._call
             self.__call__ = bridge().dispatcher(state)
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -98,7 +100,7 @@ class Jitted(Wrapper):
             if result is DECLINED:
                 result = specialisations.call(function, in_order)
             self._misses = 0
-            if specialisations.entries is not self._entries:
+            if specialisations.entries is not self._entries or code is not self._bound_code:
                 self._dispatch(specialisations.entries)
             return result
         except Unfit as reason:

@@ -1,6 +1,7 @@
 """Calls that C checks by itself give what Python's checks would: the value, or the error."""
 
 import gc
+import itertools
 import sys
 import weakref
 
@@ -150,3 +151,121 @@ def test_a_warm_start_translates_plans_and_proves_nothing(monkeypatch):
     monkeypatch.setattr(lw.Schedule, "apply", None)
     monkeypatch.setattr(specialisations, "tailored", None)
     assert lw.jit(doubled)(np.ones(4)).tolist() == [2] * 4
+
+
+def sliced(a, k, part):
+    rows = a.shape[0] * part
+    return (
+        a[k],
+        a[:, k],
+        a[k : int(rows), 1:][::-1],
+        a[None, ::-2, k::3].T,
+        a[k : k + 1, None],
+        a[int(a[0, 0]) % 2, : int(a[0, 1])],
+        np.diagonal(a[1:]),
+        a.reshape(-1)[k:],
+        a[0, :6].reshape(2, 3).T,
+        (a if k > 0 else a[::-1])[1:],
+        k + 1,
+    )
+
+
+def _seen(view, whole):
+    if not isinstance(view, np.ndarray):
+        return view
+    where = view.size and (view.ctypes.data, view.strides, view.flags.num)
+    return view.shape, where, view.base is whole
+
+
+def test_an_entry_returns_numpys_views(slow_calls):
+    jitted, rng = lw.jit(sliced), np.random.default_rng(0)
+    for rows, columns in (5, 8), (3, 7), (9, 6):
+        a = rng.integers(9, size=(rows, columns))
+        for k, part in itertools.product((1, 0, 2, -1, -3), (0.7, 0.0, -0.4, 3.0)):
+            found, wanted = jitted(a, k, part), sliced(a, k, part)
+            assert [_seen(each, a) for each in found] == [_seen(each, a) for each in wanted]
+    assert len(slow_calls) <= 9
+
+
+def test_a_view_keeps_only_its_array_alive(slow_calls):
+    @lw.njit
+    def positive(a, at):
+        return a[a > 0], a[:, None][at[1]]
+
+    for a in np.array([1.0, -1, 2]), np.array([-1.0, -2]), _read_only(np.ones(5)):
+        count = sys.getrefcount(a)
+        kept, row = positive(a, np.array([0, 1]))
+        assert kept.tolist() == a[a > 0].tolist()
+        assert row.base is a and row.flags.writeable == a.flags.writeable
+        del row
+        gc.collect()
+        assert sys.getrefcount(a) == count
+    with pytest.raises(IndexError):
+        positive(a, np.array([0, 5]))
+    assert len(slow_calls) == 1
+
+
+def named(a, /, b, c=2.0, *, d, e=5.0):
+    return a + 10 * b + 100 * c + 1000 * d + 10000 * e
+
+
+def test_keywords_are_bound_without_python(monkeypatch):
+    jitted = lw.jit(named)
+    jitted(1.0, 1.0, d=1.0)
+    for args, given in [
+        ((), {"a": 1.0, "b": 1.0, "d": 1.0}),
+        ((1.0, 2.0), {"b": 1.0, "d": 1.0}),
+        ((1.0, 2.0), {"d": 1.0, "z": 1.0}),
+        ((1.0, 2.0), {}),
+        ((1.0,), {"d": 1.0}),
+        ((1.0, 2.0, 3.0, 4.0, 5.0), {}),
+    ]:
+        with pytest.raises(TypeError, match="named"):
+            jitted(*args, **given)
+    monkeypatch.setattr(jitted, "_in_order", None)
+    monkeypatch.setattr(named, "__kwdefaults__", {"d": 7.0, "e": 8.0})
+    for args, given in [
+        ((1.0, 2.0), {}),
+        ((1.0,), {"e": 3.0, "c": 4.0, "b": 6.0}),
+        ((1.0, 2.0, 3.0), {"d": 4.0}),
+    ]:
+        assert jitted(*args, **given) == named(*args, **given)
+
+
+def test_keywords_follow_code_that_is_replaced():
+    def first(x, y):
+        return x - y
+
+    def second(y, x):
+        return x - 2 * y
+
+    jitted = lw.jit(first)
+    for code in (first.__code__, second.__code__) * 2:
+        first.__code__ = code
+        assert [jitted(x=1.0, y=8.0) for _ in range(2)] == [first(x=1.0, y=8.0)] * 2
+
+
+def counted(a, bounds, k):
+    out = np.zeros(bounds[k, 1])
+    for i in range(bounds[0, 0], len(out)):
+        out[i] = a[i]
+    return out
+
+
+@pytest.mark.parametrize(
+    "laid", [np.array, np.asfortranarray, lambda rows: np.repeat(rows, 2, axis=1)[:, ::2]]
+)
+def test_an_entry_reads_sizes_from_arrays(slow_calls, laid):
+    jitted, a = lw.jit(counted), np.arange(1.0, 10)
+    for first, last, k in (1, 5, 1), (0, 9, 2), (2, 3, 1), (4, 8, 0):
+        bounds = laid([[first, 6], [7, last], [3, last - 1]])
+        assert jitted(a, bounds, k).tolist() == counted(a, bounds, k).tolist()
+    assert len(slow_calls) == 1
+    for rows, k, error in [
+        ([[0, 6], [0, 10], [0, 1]], 1, IndexError),
+        ([[0, 6], [0, -1], [0, 1]], 1, ValueError),
+        ([[0, 6], [0, 1], [0, 1]], 2**40, IndexError),
+        ([[0], [1], [2]], 2, IndexError),
+    ]:
+        with pytest.raises(error):
+            jitted(a, laid(rows), k)

@@ -68,11 +68,12 @@ def derived_sizes(context: Context) -> list[str]:
     for size in reversed(context.program.sizes):
         name = context.names.of(size.name)
         if size.name in context.used and not isinstance(size.value, Extent | None):
-            lines.insert(0, f"const {context.index_type} {name} = {_formula(context, size.value)};")
+            value = size_formula(context, size.value)
+            lines.insert(0, f"const {context.index_type} {name} = {value};")
     return lines
 
 
-def _formula(context: Context, value: Expr) -> Text:
+def size_formula(context: Context, value: Expr) -> Text:
     safe = rewrite(value, lambda part: _harmless(part, context.program))
     return Expressions(context, wraps=True).value(safe)
 
@@ -101,7 +102,7 @@ class Surroundings:
 
     def formula(self, program: Program, value: Expr) -> Text:
         """The value of a size."""
-        return _formula(self._context(program, ()), value)
+        return size_formula(self._context(program, ()), value)
 
     def loops(self, program: Program, ok: str, fp: FpMode = "strict") -> list[str]:
         """If there is no memory for the locals, they write nothing and clear the variable `ok`."""

@@ -1,15 +1,15 @@
 """The functions through which Python reaches a kernel. They take its parameters as an array of
 slots, so that runtime/calls.c can call any kernel."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from loopwright.emit.body import size_formula
 from loopwright.emit.context import Context
-from loopwright.emit.expressions import Expressions
 from loopwright.emit.overflow import brief_limit, size_limit
 from loopwright.emit.signature import FormalParameter, demanded_extents
 from loopwright.emit.text import braced, called
-from loopwright.ir.affine import Condition, all_of, maximum, var
-from loopwright.ir.expr import Access, Holds, Index, walk
+from loopwright.ir.affine import TRUE, Condition, all_of, maximum, var
+from loopwright.ir.expr import Access, Expr, Holds, Index, walk
 from loopwright.ir.program import Extent, Program
 from loopwright.poly.loopgen import generate_all
 
@@ -28,33 +28,38 @@ def call_entry(name: str, parameters: Sequence[FormalParameter]) -> list[str]:
 
 
 def admit_entry(name: str, parameters: Sequence[FormalParameter], context: Context) -> list[str]:
-    """The tests of `Contract.sizes`, if they read no array. calls.c says what it gives."""
-    program, spell = context.program, Expressions(context, wraps=True)
+    """The tests of `Contract.sizes`. calls.c says what it gives."""
+    program = context.program
     formulas = {s.name: s.value for s in program.sizes if not isinstance(s.value, Extent | None)}
-    read = {part for each in formulas.values() for part in walk(each) if isinstance(part, Access)}
-    values = {each.name for each in parameters if each.passed == "value"}
-    if (condition := _admissible(program)) is None or any(
-        each != Access(each.array, each.dtype) or each.array not in values for each in read
-    ):
+    shapes = _declared_shapes(program)
+    if shapes is None or (readable := _readable(program, formulas, shapes)) is None:
         return []
+    condition = all_of((program.precondition, *shapes.values()))
     extents = [maximum(n, 0) for a in program.arrays if a.role == "result" for n in a.extents]
-    code = generate_all(program)
-    limit = size_limit(program, code, (Holds(condition), *map(Index, extents)))
-    sizes, needed = [size.name for size in program.sizes], {each.array for each in read}
-    lines = [f"(void){_SLOTS}, (void)loopwright_extents;"]
-    for number, each in enumerate(parameters):
-        if each.name in needed or each.name in sizes:
-            declared = f"{context.dialect.type(each.dtype)} {context.names.of(each.name)}"
-            lines.append(f"const {declared} = {_slot(number, each)};")
-    for size in sizes:
-        if size in formulas:
-            value = spell.value(formulas[size])
-            lines.append(f"const {context.index_type} {context.names.of(size)} = {value};")
-        lines.append(f"if (!({context.indices.condition(_within(size, limit))})) return 0;")
-    lines.append(f"if (!({context.indices.condition(condition)})) return 0;")
-    lines += [
-        f"loopwright_extents[{n}] = {context.indices.affine(e)};" for n, e in enumerate(extents)
-    ]
+    code, tests = generate_all(program), map(Holds, (condition, *readable.values()))
+    limit = size_limit(program, code, (*tests, *map(Index, extents)))
+    sizes, lines = [size.name for size in program.sizes], list[str]()
+
+    def require(test: Condition) -> None:
+        if test != TRUE:
+            lines.append(f"if (!({context.indices.condition(test)})) return 0;")
+
+    with context.watching() as used:
+        for size in sorted(sizes, key=formulas.__contains__):
+            if size in formulas:
+                require(readable[size])
+                value = size_formula(context, formulas[size])
+                lines.append(f"const {context.index_type} {context.names.of(size)} = {value};")
+            require(_within(size, limit))
+    lines[:0] = (
+        f"{context.as_parameter[each.name]} = {_slot(number, each)};"
+        for number, each in enumerate(parameters)
+        if each.name in used or each.name in sizes
+    )
+    lines.insert(0, f"(void){_SLOTS}, (void)loopwright_extents;")
+    require(condition)
+    given = map(context.indices.affine, (*map(var, sizes), *extents))
+    lines += [f"loopwright_extents[{n}] = {each};" for n, each in enumerate(given)]
     short = brief_limit(program, code)
     is_brief = context.indices.condition(all_of(_within(size, short) for size in sizes))
     lines.append(f"return {is_brief} ? 1 : 2;" if short >= 0 else "return 2;")
@@ -70,16 +75,33 @@ def _within(size: str, limit: int) -> Condition:
     return (var(size) >= -limit) & (var(size) <= limit)
 
 
-def _admissible(program: Program) -> Condition | None:
-    """The precondition, and that each argument has its declared shape. None if no size tells."""
+def _declared_shapes(program: Program) -> dict[str, Condition] | None:
+    """For each argument, that it has its declared shape. None if no size tells."""
     shaped = [each for each in program.arrays if each.role == "argument" and each.length is None]
     if any(None in each.shape for each in shaped):
         return None
     measures = {size.value: var(size.name) for size in program.sizes}
-    parts = [program.precondition]
+    found = {each.name: TRUE for each in shaped}
     for array, dimension, length in demanded_extents(program):
         if array in shaped:
             if (actual := measures.get(Extent(array.name, dimension))) is None:
                 return None
-            parts.append(actual.equals(maximum(length, 0)))
-    return all_of(parts)
+            found[array.name] &= actual.equals(maximum(length, 0))
+    return found
+
+
+def _readable(
+    program: Program, formulas: Mapping[str, Expr], shapes: Mapping[str, Condition]
+) -> dict[str, Condition] | None:
+    """For each formula, that it can read its cells. None if earlier sizes do not tell."""
+    found: dict[str, Condition] = {}
+    for size, formula in formulas.items():
+        cells = [part for part in walk(formula) if isinstance(part, Access)]
+        if any(each.lookups or each.array not in shapes for each in cells):
+            return None
+        test = all_of(each.check & shapes[each.array] for each in cells)
+        extents = (n for each in cells for n in program.array[each.array].extents)
+        if test.names.union(*(n.names for n in extents)) & (formulas.keys() - found.keys()):
+            return None
+        found[size] = test
+    return found

@@ -56,8 +56,8 @@ class ResultRecord(Structure):
 class EntryRecord(Structure):
     _fields_ = (
         ("kernel", POINTER(KernelRecord)),
-        *_fields(py_object, "find fail pack"),
-        *_fields(c_int64, "slot_count argument_count result_count extent_count"),
+        *_fields(py_object, "find fail finish"),
+        *_fields(c_int64, "slot_count argument_count result_count size_count extent_count"),
         *_fields(c_int64, "return_count returns_tuple"),
         ("slots", POINTER(c_int64)),
         ("arguments", POINTER(ArgumentRecord)),

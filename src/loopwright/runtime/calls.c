@@ -23,6 +23,8 @@ extern double PyFloat_AsDouble(Object);
 extern Object PyFloat_FromDouble(double), PyComplex_FromDoubles(double, double);
 extern Object PyBool_FromLong(long), PyLong_FromUnsignedLong(unsigned long);
 extern Object PyFunction_GetDefaults(Object), PyObject_Call(Object, Object, Object);
+extern Object PyFunction_GetKwDefaults(Object), PyFunction_GetCode(Object);
+extern Object PyDict_GetItem(Object, Object);
 extern int PyObject_RichCompareBool(Object, Object, int);
 extern ptrdiff_t PyDict_Size(Object);
 enum { METH_VARARGS = 1, METH_KEYWORDS = 2, METH_FASTCALL = 0x80, Py_EQ = 2 };
@@ -41,7 +43,8 @@ typedef union { int64_t integer; double real; void *address; } Slot;
 
 typedef struct {
   int (*call)(const Slot *);
-  /* 0 if the sizes do not suit it, 1 if its work is brief, else 2. It gives the results' extents. */
+  /* 0 if the sizes do not suit it, 1 if its work is brief, else 2. It gives all sizes, and then
+   * the results' extents. */
   int (*admit)(const Slot *, intptr_t *);
   int (*get_threads)(void);
   void (*set_threads)(int);
@@ -64,12 +67,13 @@ typedef struct { Object dtype; int64_t slot, rank, form; } Result;
 
 typedef struct {
   const Kernel *kernel;
-  Object find, fail, pack;
-  int64_t slot_count, argument_count, result_count, extent_count, return_count, returns_tuple;
+  Object find, fail, finish;
+  int64_t slot_count, argument_count, result_count, size_count, extent_count;
+  int64_t return_count, returns_tuple;
   const Slot *slots;
   const Argument *arguments;
   const Result *results;
-  /* Places among the arguments and then the results. */
+  /* Places among the arguments, the results and the sizes, in that order. */
   const int64_t *returns;
 } Entry;
 
@@ -184,32 +188,35 @@ static Object number(const Result *result, Cell *cell) {
   return PYTHON.scalar(cell, result->dtype, 0);
 }
 
-static Object output(const Entry *entry, int64_t at, Object values, Object *made, Cell *cells) {
-  if (at < entry->argument_count) return owned(PyTuple_GetItem(values, at));
+/* A call's arguments, its results that are arrays, those that are numbers, and its sizes. */
+typedef struct { Object values, *made; Cell *cells; const intptr_t *sizes; } Outputs;
+
+static Object output(const Entry *entry, int64_t at, const Outputs *all) {
+  if (at < entry->argument_count) return owned(PyTuple_GetItem(all->values, at));
   at -= entry->argument_count;
-  return made[at] ? owned(made[at]) : number(&entry->results[at], &cells[at]);
+  if (at >= entry->result_count) return PyLong_FromLong(all->sizes[at - entry->result_count]);
+  return all->made[at] ? owned(all->made[at]) : number(&entry->results[at], &all->cells[at]);
 }
 
-static Object returned(const Entry *entry, Object values, Object *made, Cell *cells) {
+static Object returned(const Entry *entry, const Outputs *outputs) {
   if (!entry->returns_tuple)
-    return entry->return_count ? output(entry, *entry->returns, values, made, cells)
-                               : owned(PYTHON.none);
+    return entry->return_count ? output(entry, *entry->returns, outputs) : owned(PYTHON.none);
   const Object all = PyTuple_New(entry->return_count);
   for (int n = 0; all && n < entry->return_count; n++) {
-    const Object part = output(entry, entry->returns[n], values, made, cells);
+    const Object part = output(entry, entry->returns[n], outputs);
     if (!part) return Py_DecRef(all), (Object)0;
     PyTuple_SetItem(all, n, part);
   }
-  if (!all || !entry->pack) return all;
-  const Object packed = PyObject_CallFunctionObjArgs(entry->pack, all, (Object)0);
-  return Py_DecRef(all), packed;
+  if (!all || !entry->finish) return all;
+  const Object finished = PyObject_CallFunctionObjArgs(entry->finish, all, (Object)0);
+  return Py_DecRef(all), finished;
 }
 
 /* What the call returns, or NULL if it raises. `declined` comes without a reference. */
 static Object attempt(const Entry *entry, Object values) {
   Slot slots[entry->slot_count + 1];
-  intptr_t extents[entry->extent_count + 1], *shape = extents;
-  const int work = takes_all(entry, values, slots) ? entry->kernel->admit(slots, extents) : 0;
+  intptr_t sizes[entry->size_count + entry->extent_count + 1], *shape = sizes + entry->size_count;
+  const int work = takes_all(entry, values, slots) ? entry->kernel->admit(slots, sizes) : 0;
   if (!work) return PYTHON.declined;
   Object made[entry->result_count + 1], result = PYTHON.declined;
   Cell cells[entry->result_count + 1];
@@ -225,7 +232,7 @@ static Object attempt(const Entry *entry, Object values) {
   if (count < entry->result_count) PyErr_Clear();
   else if (!launch(entry->kernel, slots, work == 1, &status)) result = 0;
   else if (status) result = PyObject_CallFunction(entry->fail, "i", status);
-  else result = returned(entry, values, made, cells);
+  else result = returned(entry, &(Outputs){values, made, cells, sizes});
   while (count--) Py_DecRef(made[count]);
   return result;
 }
@@ -247,31 +254,43 @@ static Object enter(Object self, const Object *args, ptrdiff_t count) {
   return result == PYTHON.declined ? owned(result) : result;
 }
 
-/* `args` and then the function's defaults, if that makes `count` arguments. Else NULL. */
-static Object with_defaults(Object function, Object args, ptrdiff_t count) {
-  const ptrdiff_t given = PyTuple_Size(args);
-  if (given == count) return owned(args);
+/* What `dispatch` has as `self`. `NAMES` has each parameter's keyword, or None if it takes none. */
+enum { ENTRIES, FUNCTION, CODE, NAMES, POSITIONAL, OTHERWISE };
+
+/* A value for each parameter. NULL if Python is to bind them, or to say why it cannot. */
+static Object bound(Object self, Object args, Object named) {
+  const Object function = PyTuple_GetItem(self, FUNCTION), names = PyTuple_GetItem(self, NAMES);
+  const ptrdiff_t given = PyTuple_Size(args), count = PyTuple_Size(names);
+  const ptrdiff_t positional = PyLong_AsLongLong(PyTuple_GetItem(self, POSITIONAL));
+  ptrdiff_t unused = named ? PyDict_Size(named) : 0;
+  if (given > positional || PyFunction_GetCode(function) != PyTuple_GetItem(self, CODE)) return 0;
+  if (given == count) return unused ? 0 : owned(args);
   const Object defaults = PyFunction_GetDefaults(function);
-  const ptrdiff_t required = count - (defaults ? PyTuple_Size(defaults) : 0);
-  const Object all = required <= given && given < count ? PyTuple_New(count) : 0;
-  for (ptrdiff_t n = 0; all && n < count; n++)
-    PyTuple_SetItem(all, n, owned(n < given ? PyTuple_GetItem(args, n)
-                                            : PyTuple_GetItem(defaults, n - required)));
-  return all;
+  const Object by_name = PyFunction_GetKwDefaults(function), all = PyTuple_New(count);
+  const ptrdiff_t required = positional - (defaults ? PyTuple_Size(defaults) : 0);
+  for (ptrdiff_t n = 0; all && n < count; n++) {
+    const Object name = PyTuple_GetItem(names, n);
+    Object value;
+    if (n < given) value = PyTuple_GetItem(args, n);
+    else if (unused && name != PYTHON.none && (value = PyDict_GetItem(named, name))) unused--;
+    else if (n >= positional) value = by_name ? PyDict_GetItem(by_name, name) : 0;
+    else value = n >= required ? PyTuple_GetItem(defaults, n - required) : 0;
+    if (!value) return Py_DecRef(all), (Object)0;
+    PyTuple_SetItem(all, n, owned(value));
+  }
+  return unused ? (Py_DecRef(all), (Object)0) : all;
 }
 
-/* `self` is (entries, function, its number of parameters, what makes any other call). */
 static Object dispatch(Object self, Object args, Object named) {
-  const Object function = PyTuple_GetItem(self, 1);
-  const ptrdiff_t count = PyLong_AsLongLong(PyTuple_GetItem(self, 2));
-  const Object all = named && PyDict_Size(named) ? 0 : with_defaults(function, args, count);
+  const Object all = bound(self, args, named);
   if (all) {
-    const Object result = enter(0, (Object[]){PyTuple_GetItem(self, 0), function, all}, 3);
+    const Object call[] = {PyTuple_GetItem(self, ENTRIES), PyTuple_GetItem(self, FUNCTION), all};
+    const Object result = enter(0, call, 3);
     Py_DecRef(all);
     if (result != PYTHON.declined) return result;
     Py_DecRef(result);
   }
-  return PyErr_Occurred() ? 0 : PyObject_Call(PyTuple_GetItem(self, 3), args, named);
+  return PyErr_Occurred() ? 0 : PyObject_Call(PyTuple_GetItem(self, OTHERWISE), args, named);
 }
 
 VISIBLE Object loopwright_dispatcher(Object self) {

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from loopwright.emit.signature import FormalParameter
+from loopwright.emit.signature import parameters
 from loopwright.ir.program import Extent, Program
 from loopwright.ir.returned import Packing
 from loopwright.ir.sizes import LARGEST_SIZE
@@ -24,6 +24,7 @@ from loopwright.runtime.bridge import (
     ResultRecord,
 )
 from loopwright.runtime.placement import Placed
+from loopwright.runtime.views import Returning
 
 # NumPy's flags.
 _C_CONTIGUOUS, _F_CONTIGUOUS, _ALIGNED, _WRITEABLE = 0x1, 0x2, 0x100, 0x400
@@ -67,37 +68,31 @@ class EntryMaker:
     def __init__(
         self,
         program: Program,
-        parameters: Sequence[FormalParameter],
+        compiled: Program,
         failure: Callable[[int], Exception],
         find: Callable[..., Any] | None,
         packing: Packing,
+        returning: Returning,
     ) -> None:
         """`find` gives the program's arguments, from a function and its own."""
-        self._program, self._parameters, self._failure, self._find = (
-            program,
-            parameters,
-            failure,
-            find,
-        )
-        self._packing = packing
-        self._slots = {parameter.name: slot for slot, parameter in enumerate(parameters)}
+        self._program, self._parameters = program, parameters(compiled)
+        self._failure, self._find = failure, find
+        self._packing, self._returning = packing, returning
+        self._sizes = [size.name for size in compiled.sizes]
+        self._slots = {parameter.name: slot for slot, parameter in enumerate(self._parameters)}
         self._results = [array for array in program.arrays if array.role == "result"]
         self._made: dict[object, Entry] = {}
 
     def entry(
         self, kernel: KernelRecord, example: Sequence[Any], placed: Mapping[str, Placed]
     ) -> Entry | None:
-        """None if such calls need Python's help: with a copy, a view or a layout."""
+        """None if such calls need Python's help: with a copy or a layout."""
         program = self._program
         results = [placed[array.name] for array in self._results]
         orders = [each.new or () for each in results]
         if any(each.strides for each in results):
             return None
-        if (
-            not kernel.admit
-            or any(program.returned.views)
-            or any(o != tuple(sorted(o)) for o in orders)
-        ):
+        if not kernel.admit or any(o != tuple(sorted(o)) for o in orders):
             return None
         wanted = []
         for name, value in zip(program.parameters, example, strict=True):
@@ -169,8 +164,10 @@ class EntryMaker:
 
     def _entry(self, kernel: KernelRecord, wanted: list[_Wanted], strides: list[int]) -> Entry:
         program, results = self._program, self._results
-        outputs = [*program.parameters, *(array.name for array in results)]
-        returns = (program.returns,) if isinstance(program.returns, str) else program.returns
+        outputs = [*program.parameters, *(array.name for array in results), *self._sizes]
+        # An argument that is a size is taken as that, since it may be one of NumPy's integers.
+        places = {name: place for place, name in enumerate(outputs)}
+        returns, finish = self._returning
         slots = [*[0] * len(self._parameters), *strides]
         arguments = (ArgumentRecord(*e[:-1], _table(AxisRecord, e.axes)) for e in wanted)
         is_plain = self._packing.python_numbers
@@ -190,17 +187,18 @@ class EntryMaker:
             argument_count=len(wanted),
             result_count=len(results),
             extent_count=sum(len(array.shape) for array in results),
-            return_count=len(returns or ()),
-            returns_tuple=isinstance(program.returns, tuple),
+            size_count=len(self._sizes),
+            return_count=len(returns),
+            returns_tuple=isinstance(program.returns, tuple) or finish is not None,
             slots=_table(ctypes.c_int64, slots),
             arguments=_table(ArgumentRecord, arguments),
             results=_table(ResultRecord, made),
-            returns=_table(ctypes.c_int64, map(outputs.index, returns or ())),
+            returns=_table(ctypes.c_int64, (places[name] for name in returns)),
         )
         if self._find is not None:
             record.find = self._find
-        if self._packing.shape is not None:
-            record.pack = self._packing.shape
+        if finish is not None:
+            record.finish = finish
         return Entry(ctypes.addressof(record), record)
 
 

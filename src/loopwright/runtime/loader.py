@@ -35,8 +35,9 @@ from loopwright.runtime.code import BuildOptions, MachineCode, build
 from loopwright.runtime.contract import Contract, Sizes
 from loopwright.runtime.entries import Entries, Entry, EntryMaker, with_entry
 from loopwright.runtime.placement import Placed, Placement
-from loopwright.runtime.results import Order, Viewer
+from loopwright.runtime.results import Order
 from loopwright.runtime.strides import ContiguousCopy, dense_copy, new_array, store_changes
+from loopwright.runtime.views import returning
 
 _REMEMBERED_SHAPES = 256
 # How calls.c is told to fill a slot.
@@ -82,7 +83,6 @@ class _Plan(NamedTuple):
     """What calls with the same sizes and strides have in common."""
 
     sizes: Sizes
-    viewer: Viewer
     slots: list[Any]
     forms: bytes
     kernel: KernelRecord
@@ -125,8 +125,11 @@ class Compiled:
         self._plans: dict[object, _Plan] = {}
         failure = functools.partial(_failure, program, contract.program)
         self._failure, self._entries = failure, Entries()
-        self._entry_maker = EntryMaker(program, self._parameters, failure, find, packing)
         self._packing = packing
+        self._returning = returning(program, packing)
+        self._entry_maker = EntryMaker(
+            program, contract.program, failure, find, packing, self._returning
+        )
         arguments = [self._argument(*each) for each in enumerate(program.parameters)]
         self._arrays = [each for each in arguments if each.rank is not None]
         self._numbers = [each for each in arguments if each.rank is None]
@@ -144,10 +147,10 @@ class Compiled:
         ]
         self._sizes_read_data = not read <= {each.name for each in self._integers}
         self._results = [array for array in program.arrays if array.role == "result"]
-        # Where the returned values are among the arguments and the results.
-        self._outputs = [*program.parameters, *(array.name for array in self._results)]
-        returns = (program.returns,) if isinstance(program.returns, str) else program.returns
-        self._returned = [self._outputs.index(each) for each in returns or ()]
+        # Where the values to return, or to make views of, are among the arguments and the results.
+        outputs = [*program.parameters, *(array.name for array in self._results)]
+        sizes = {size.name for size in program.sizes}
+        self._returned = [n if n in sizes else outputs.index(n) for n in self._returning.inputs]
 
     def _argument(self, position: int, name: str) -> _Argument:
         program, slot = self._program, self._slots[name]
@@ -306,7 +309,6 @@ class Compiled:
             results.append((self._slots[array.name], make))
         return _Plan(
             sizes,
-            Viewer(self._program, sizes),
             [*(sizes.get(parameter.name) for parameter in self._parameters), *strides.values()],
             b"".join(_FORMS[each.slot] for each in self._parameters) + b"i" * len(strides),
             kernel,
@@ -345,16 +347,12 @@ class Compiled:
             return None
         returned = []
         for at in self._returned:
-            value = outputs[at]
-            if at >= len(values) and not value.ndim:
+            value = plan.sizes[at] if isinstance(at, str) else outputs[at]
+            if isinstance(at, int) and at >= len(values) and not value.ndim:
                 value = value.item() if self._packing.python_numbers else value[()]
             returned.append(value)
-        if views := self._program.returned.views:
-            arrays = dict(zip(self._outputs, outputs, strict=True))
-            viewer, pairs = plan.viewer.after(arrays), zip(views, returned, strict=True)
-            returned = [viewer.view(view, arrays) if view else value for view, value in pairs]
-        if self._packing.shape is not None:
-            return self._packing.shape(returned)
+        if self._returning.finish is not None:
+            return self._returning.finish(returned)
         return returned[0] if isinstance(self._program.returns, str) else tuple(returned)
 
 

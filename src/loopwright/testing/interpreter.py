@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from loopwright.ir.expr import Access, Call, Cast, Const, Expr, Holds, Index, Select, lookup_name
 from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.program import Array, Extent, Program
+from loopwright.ir.returned import Packing
 from loopwright.ir.statement import Statement
-from loopwright.runtime.results import Viewer
+from loopwright.runtime.views import returning
 from loopwright.testing.exits import executions_while
 from loopwright.testing.order import Execution, executions
 
@@ -90,14 +91,14 @@ class Machine:
 
     def returned(self) -> Any:
         names, returned = self.program.returns, self.program.returned
+        if returned.integers:
+            # The results are as long as they can ever be.
+            (inputs, finish), sizes = returning(self.program, Packing()), self.sizes
+            assert finish is not None
+            return finish([sizes[n] if n in sizes else self._result(n) for n in inputs])
         values = [
             self._result(name) for name in ((names,) if isinstance(names, str) else names or ())
         ]
-        if returned.integers:
-            # The results are as long as they can ever be.
-            viewer = Viewer(self.program, self.sizes).after(self.memory)
-            pairs = zip(returned.views, values, strict=True)
-            values = [viewer.view(view, {**self.memory}) if view else each for view, each in pairs]
         return tuple(values) if isinstance(names, tuple) else values[0] if names else None
 
     def _result(self, name: str) -> Any:
