@@ -34,6 +34,20 @@ def test_threads_do_not_copy_a_table_that_is_longer_than_the_work():
         assert np.array_equal(table, np.bincount(keys, minlength=length))
 
 
+def test_a_small_team_in_a_while_loop_has_a_twin_too():
+    @lw.kernel
+    def halve(d: lw.f64[:, :]):
+        while 1 < d[0, 0] < 1000:
+            for i in range(len(d)):
+                for j in range(d.shape[1]):
+                    d[i, j] -= 0.75
+
+    schedule = lw.Schedule(halve)
+    schedule.parallelize("i", min_work=30)
+    assert schedule.to_c().count("-= 0.75") == 2
+    assert schedule.difftest()
+
+
 def test_a_small_team_in_a_sequential_loop_has_a_twin_without_threads():
     @lw.kernel
     def relax(d: lw.f64[:, :]):

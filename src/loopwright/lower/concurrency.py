@@ -16,17 +16,19 @@ from loopwright.ir.code import (
     Exit,
     For,
     If,
+    Item,
     Let,
     Remark,
     While,
     items,
+    map_bodies,
     only_if,
     statements_in,
 )
 from loopwright.ir.expr import Call, Cast, Const, Expr, Holds, Index
 from loopwright.ir.statement import Statement
 from loopwright.ir.types import bool_, f64
-from loopwright.lower.bands import band, has_loops, map_bands, map_iteration, remarked
+from loopwright.lower.bands import band, has_loops, map_iteration, remarked
 from loopwright.lower.job import Lowering
 from loopwright.lower.reductions import fits_accumulators, is_locked
 from loopwright.lower.work import outer_bound, trip_counts
@@ -51,7 +53,13 @@ def choose_concurrency(code: Code, _job: Lowering) -> Code:
 
 
 def _chosen(code: Code, around: _Around) -> Code:
-    return map_bands(code, lambda loop: _loop(loop, around))
+    def chosen(item: Item) -> Code:
+        if isinstance(item, For):
+            return _loop(item, around)
+        inside = replace(around, repeated=True) if isinstance(item, While) else around
+        return (map_bodies(item, lambda body: _chosen(body, inside)),)
+
+    return tuple(new for item in code for new in chosen(item))
 
 
 def _loop(loop: For, around: _Around) -> Code:

@@ -9,7 +9,7 @@ from loopwright.ir.types import FpMode
 from loopwright.lower.alignment import align_stores
 from loopwright.lower.assignments import make_assignments
 from loopwright.lower.branches import join_branches
-from loopwright.lower.cases import unswitch_cases
+from loopwright.lower.cases import unswitch_cases, unswitch_tests
 from loopwright.lower.chains import keep_chains_scalar
 from loopwright.lower.checks import insert_checks
 from loopwright.lower.commoning import pass_cells_on
@@ -45,6 +45,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     restore_control,
     run_in_lockstep,
     unswitch_cases,
+    unswitch_tests,
     hold_cells,
     insert_prefetches,
     join_branches,

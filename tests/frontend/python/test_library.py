@@ -50,6 +50,18 @@ def test_a_search_in_rows_that_the_data_bound(agrees):
     agrees(f, (np.array([0, 2, 2, 5]), KNOTS, KEYS, np.zeros(3, int)))
 
 
+def test_one_of_several_tables_is_searched_where_it_lies(agrees):
+    def f(first, second, keys, out):
+        for r in range(len(out)):
+            out[r] = np.searchsorted(first if r % 3 else second[1:], keys[r])
+            out[r] += 10 * np.searchsorted(
+                first[1:] if keys[r] > 1 else first[:-1], keys[r], "right"
+            )
+
+    out = np.zeros(len(KEYS), int)
+    agrees(f, (KNOTS, KNOTS[:3] + 1, KEYS, out), (KNOTS[:1], KNOTS, KEYS, out))
+
+
 def test_digitize_and_interp(agrees, raises_alike):
     def bins(x, edges):
         return np.digitize(x, edges), np.digitize(x, edges, right=True)

@@ -1,5 +1,6 @@
 """Where values lie in a sorted vector, and where a mask holds."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from loopwright.frontend.python.arrays import (
     as_tensor,
     as_value,
+    axes_in,
     elementwise,
     equate,
     in_memory,
@@ -30,7 +32,16 @@ from loopwright.frontend.python.scalars import call, common_type, convert, recas
 from loopwright.frontend.python.values import NONE, Scalar, Static, Tensor, Value, as_number, axis
 from loopwright.ir.affine import affine
 from loopwright.ir.errors import SourceError
-from loopwright.ir.expr import Access, Expr, Holds, Index, logical_and, logical_not, logical_or
+from loopwright.ir.expr import (
+    Access,
+    Expr,
+    Holds,
+    Index,
+    Select,
+    logical_and,
+    logical_not,
+    logical_or,
+)
 from loopwright.ir.types import f64
 
 _LEFT = Static("left")
@@ -43,6 +54,27 @@ def table_of(b: Builder, value: Value) -> Tensor:
         raise SourceError(f"{b.subject} needs a vector of real numbers")
     vector = in_memory(b, vector)
     return vector if isinstance(vector.element, Access) else materialise(b, vector)
+
+
+def _searched(b: Builder, value: Value) -> Tensor:
+    """As `table_of`, but one of several vectors is searched where it lies."""
+    vector = array_of(b, value)
+    is_table = vector.ndim == 1 and not vector.dtype.is_complex
+    is_stored = vector.view and vector.origin is None and _is_in_memory(vector.element)
+    return vector if is_table and is_stored else table_of(b, vector)
+
+
+def _is_in_memory(element: Expr) -> bool:
+    if isinstance(element, Select) and not axes_in(element.condition):
+        return _is_in_memory(element.then) and _is_in_memory(element.otherwise)
+    return isinstance(element, Access)
+
+
+def _entry_at(table: Tensor, position: Expr) -> Expr:
+    if isinstance(choice := table.element, Select):
+        arms = (replace(table, element=arm) for arm in (choice.then, choice.otherwise))
+        return Select(choice.condition, *(_entry_at(arm, position) for arm in arms))
+    return cell_at(table, position)
 
 
 def _precedes(first: Expr, second: Expr) -> Expr:
@@ -63,7 +95,7 @@ def search(b: Builder, table: Tensor, key: Expr, *, right: bool) -> Expr:
     low, left = variable(b, "low", FIRST), variable(b, "left", Index(b.length(table.shape[0])))
     with while_loop(b, "halving", call("gt", left, FIRST)):
         half = call("shr", left, NEXT)
-        entry = b.remember(recast(cell_at(table, call("add", low, half)), dtype))
+        entry = b.remember(recast(_entry_at(table, call("add", low, half)), dtype))
         wanted = recast(key, dtype)
         is_before = logical_not(_precedes(wanted, entry)) if right else _precedes(entry, wanted)
         step = call("mul", recast(is_before, low.dtype), call("sub", left, half))
@@ -76,7 +108,7 @@ def search(b: Builder, table: Tensor, key: Expr, *, right: bool) -> Expr:
 def _searchsorted(b: Builder, a: Value, v: Value, side: Value = _LEFT) -> Value:
     if not isinstance(side, Static) or side.value not in ("left", "right"):
         raise SourceValueError(f'`side` in {b.subject} must be "left" or "right"')
-    found = partial(search, b, table_of(b, a), right=side.value == "right")
+    found = partial(search, b, _searched(b, a), right=side.value == "right")
     return as_value(by_element(b, "position", found, as_tensor(b, v)))
 
 
