@@ -165,6 +165,7 @@ def sliced(a, k, part):
         np.diagonal(a[1:]),
         a.reshape(-1)[k:],
         a[0, :6].reshape(2, 3).T,
+        a[1, :6].reshape(3, 2)[::-1, :1],
         (a if k > 0 else a[::-1])[1:],
         k + 1,
     )

@@ -92,8 +92,8 @@ def unswitch_tests(code: Code, job: Lowering) -> Code:
         if choice := next((each for each in _choices(body) if is_fixed(each)), None):
             then, otherwise = (_decided(body, choice, outcome) for outcome in (True, False))
             if then and otherwise:
-                loops = ((replace(loop, body=each),) for each in (then, otherwise))
-                inside = (If(choice, *loops),)
+                first, second = replace(loop, body=then), replace(loop, body=otherwise)
+                inside = (If(choice, (first,), (second,)),)
         # The first iteration makes the shared tests, if there is one.
         test = conjunction(shared)
         return only_if(runs(loop), (If(test, inside),)) if test else inside

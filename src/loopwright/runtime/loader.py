@@ -347,8 +347,11 @@ class Compiled:
             return None
         returned = []
         for at in self._returned:
-            value = plan.sizes[at] if isinstance(at, str) else outputs[at]
-            if isinstance(at, int) and at >= len(values) and not value.ndim:
+            if isinstance(at, str):
+                returned.append(plan.sizes[at])
+                continue
+            value = outputs[at]
+            if at >= len(values) and not value.ndim:
                 value = value.item() if self._packing.python_numbers else value[()]
             returned.append(value)
         if self._returning.finish is not None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from loopwright.emit.overflow import may_wrap
 from loopwright.ir.affine import (
     TRUE,
     Affine,
@@ -145,8 +145,8 @@ class _ViewCode:
         """A scalar result, or what sizes and data integers give."""
         if isinstance(expr, Access):
             return self._let(f"int({self.input(expr.array)})")
-        if isinstance(expr, Index) and not may_wrap(expr.value, self._program):
-            return self._affine(expr.value)
+        if isinstance(expr, Index):
+            return self._let(f"({self._affine(expr.value)} + 2**63) % 2**64 - 2**63")
         if isinstance(expr, Holds):
             return self._let(self._condition(expr.condition))
         names = sorted(names_in(expr))
@@ -174,6 +174,7 @@ class _ViewCode:
             assert isinstance(cell, Access)
             made = self._reshaped.get(cell.array)
             whole = self._rearranged(made) if made else self.input(cell.array)
+            whole = whole if cell.indices else f"np.asarray({whole})"
             self._part(shown, whole, view.shape, cell)
         return shown
 
@@ -227,7 +228,8 @@ class _ViewCode:
                 stop = stop if step > 0 else f"({stop} if {stop} >= 0 else None)"
                 subscripts[-1] += f":{stop}:{step}"
             axes, is_split = axes + along, is_split or len(along) > 1
-        text = f"{whole}[{', '.join(subscripts)}{'' if axes else ', ...' if first else '...'}]"
+        # With no slice among the subscripts, NumPy would give a number.
+        text = f"{whole}[{', '.join(subscripts + ['...'] * (not axes))}]"
         text += f".reshape({', '.join(lengths[axis] for axis in axes)})" * is_split
         while twice := [axis for axis in axes if axes.count(axis) > 1]:
             one = axes.index(twice[0])
@@ -253,6 +255,14 @@ def _strided(
     whole: NDArray, shape: tuple[int, ...], first: Sequence[int], steps: _Steps
 ) -> NDArray:
     """For a view whose axes share one of the array's, and leave gaps or overlap in it."""
-    corner = whole[tuple(slice(at, None) for at in first)]
-    is_diagonal = np.count_nonzero(steps, axis=1).max() > 1
-    return as_strided(corner, shape, np.dot(steps, whole.strides), writeable=not is_diagonal)
+    offset, *strides = (sum(map(operator.mul, row, whole.strides)) for row in (first, *steps))
+    view: NDArray
+    if whole.flags.forc:
+        # This keeps the owner of the memory as the view's `base`.
+        view = np.ndarray(shape, whole.dtype, whole, offset, strides)
+    else:
+        view = as_strided(whole[tuple(slice(at, None) for at in first)], shape, strides)
+    if any(len(row) - row.count(0) > 1 for row in steps):
+        # As NumPy's diagonals are.
+        view.flags.writeable = False
+    return view
