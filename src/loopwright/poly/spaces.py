@@ -59,14 +59,31 @@ def enclosing(parts: Sequence[Relation]) -> Relation:
     whole = union(parts)
     tests, hull = whole.get_basic_maps(), isl.Map.universe(whole.get_space())
     pieces = whole.remove_divs().get_basic_maps()
-    for constraint in {str(e): e for piece in pieces for e in piece.get_constraints()}.values():
-        bound = isl.BasicMap.from_constraint(constraint)
-        breaking = next((each for each in tests if not each.is_subset(bound)), None)
+
+    def keep(bound: isl.BasicMap) -> bool:
+        nonlocal hull
+        breaking = next((at for at, each in enumerate(tests) if not each.is_subset(bound)), None)
         if breaking is None:
             hull = hull.intersect(bound.to_map())
         else:
-            tests.insert(0, tests.pop([each is breaking for each in tests].index(True)))
+            tests.insert(0, tests.pop(breaking))
+        return breaking is None
+
+    for constraint in {str(e): e for piece in pieces for e in piece.get_constraints()}.values():
+        if keep(isl.BasicMap.from_constraint(constraint)) and not constraint.is_equality():
+            keep(isl.BasicMap.from_constraint(_far_side(constraint)))
     return hull.remove_redundancies()
+
+
+def _far_side(bound: isl.Constraint) -> isl.Constraint:
+    """If it is one side of a tile, the other. A tile's width is the weight of its counter."""
+    width, far = 1, isl.Constraint.inequality_alloc(bound.get_local_space())
+    for kind in (PARAM, IN, OUT):
+        for at in range(bound.get_space().dim(kind)):
+            weight = bound.get_coefficient_val(kind, at)
+            width = max(width, abs(weight.to_python()))
+            far = far.set_coefficient_val(kind, at, weight.neg())
+    return far.set_constant_val(value(width - 1).sub(bound.get_constant_val()))
 
 
 def tied(pairs: Relation, depth: int) -> Relation:

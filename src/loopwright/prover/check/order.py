@@ -87,16 +87,24 @@ def _not_run(old: Action, copies: list[Action], sources: Sources) -> Points:
         for nest in nests:
             missing = missing.intersect(_not_run(old, nest, sources)).coalesce()
         return missing
-    if len(copies) > 1 and (depth := shared_depth(copies[0].address, copies[-1].address)):
-        placed = _Subtree(copies, 0, sources).hull(depth)[old].intersect_range(missing)
+    main = _main_nest(copies)
+    if len(main) > 1 and (depth := shared_depth(main[0].address, main[-1].address)):
+        placed = _Subtree(main, 0, sources).hull(depth)[old].intersect_range(missing)
         if placed.is_injective():
             missing = missing.subtract(placed.range())
-            for each in sorted(copies, key=lambda each: -len(each.address)):
+            for each in sorted(main, key=lambda each: -len(each.address)):
                 placed = placed.subtract(leading(sources[each].pairs, depth)).coalesce()
             missing = missing.union(placed.range())
-    for each in copies:
+    for each in sorted(copies, key=lambda each: each in main):
         missing = missing.subtract(sources[each].pairs.range())
     return missing
+
+
+def _main_nest(actions: Sequence[Action]) -> Sequence[Action]:
+    """All of them; or all but a few, if those lie in one more loop."""
+    depth = shared_depth(actions[0].address, actions[-1].address) if actions else 0
+    runs = [list(run) for _, run in groupby(actions, lambda each: each.address[depth])]
+    return next((run for run in runs if 4 * len(run) > 3 * len(actions)), actions)
 
 
 def _checked(action: Action, source: Source, calls: ValidCalls, fp: FpMode) -> Source:

@@ -331,7 +331,15 @@ class DeclarationReader(ArithmeticReader):
             left = rest - self.product(number(more), Strided(row))
             if left.constant is not None and left.constant >= 0:
                 return rows + number(more)
-        return rows if not rest.products and self.is_natural(rest.linear) else None
+        if not self.is_natural(rest.linear) or len(rest.products) > 1:
+            return None
+        for factors, by in rest.products:
+            # Room for longer rows is room for as many of these.
+            longer = [at for at, each in enumerate(factors) if self.is_natural(each - row)]
+            if rows != number(0) or not (longer and len(factors) == 2 and by.is_constant and by.constant > 0):
+                return None
+            rows = Strided(factors[1 - longer[0]])
+        return rows
 
     def converted(self, value: Value, kind: Type) -> Value:
         match kind, value:

@@ -9,11 +9,12 @@ from functools import partial
 
 from loopwright.frontend.c.operators import call
 from loopwright.frontend.c.syntax import Node
-from loopwright.ir.affine import FALSE, Affine, affine, var
+from loopwright.ir.affine import FALSE, Affine, affine, choose, var
 from loopwright.ir.expr import Access, Call, Expr, Holds, Index, Select, lookup_name, walk
 from loopwright.ir.printer import format_affine
 from loopwright.ir.statement import unwidened
 from loopwright.ir.types import DType, i64
+from loopwright.poly.arithmetic import constant_bound
 from loopwright.prover.reading.integers import ONE, ZERO, Strided, magnitude, number
 from loopwright.prover.reading.restricted import Visit
 from loopwright.prover.reading.state import Mention, Restart, SymbolicState
@@ -36,6 +37,7 @@ from loopwright.prover.reading.values import (
 from loopwright.prover.routine import Need, shown
 
 _MOST_INFERRED_ROWS = 5
+_MOST_CHUNKS = 16
 
 
 class MemoryReader(SymbolicState):
@@ -52,12 +54,25 @@ class MemoryReader(SymbolicState):
         total = value.linear
         for factors, by in value.products:
             if not by.is_constant:
-                return None
+                if len(factors) > 1 or (few := self._few_multiples(factors[0], by)) is None:
+                    return None
+                total += few
+                continue
             name = " * ".join(f"({format_affine(each)})" for each in factors)
             self.routine.sizes[name], self.routine.products[name] = i64, factors
             self.magnitudes[name] = max(magnitude(each, self.magnitudes) for each in factors)
             total += var(name) * by.constant
         return total
+
+    def _few_multiples(self, size: Affine, by: Affine) -> Affine | None:
+        """A size times the number of one of a few chunks."""
+        most = constant_bound(by, self.where) if self.is_natural(by) else None
+        if most is None or most > _MOST_CHUNKS:
+            return None
+        found = size * most
+        for count in reversed(range(most)):
+            found = choose(by <= count, size * count, found)
+        return found
 
     def as_data(self, value: Strided) -> Expr:
         """As an i64."""

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import count
 
 from pycparser.c_generator import CGenerator
 
@@ -38,9 +40,11 @@ def probing(source: CFunction, reading: Reading, clash: Clash) -> Edits:
     construct = clash.construct
     teams = [e for e in reading.routine.concurrency if e.kind == "team" and e.holds(clash.first[0])]
     kept = teams[0] if teams and construct.kind == "threads" else construct
+    # Two loops may deal one iteration to two threads, unless both say `static`.
+    chunks = count(1, int(construct.kind == "team"))
     for at, token in enumerate(source.tokens):
         if token.text.startswith("#pragma") and token.file in source.unit.files:
-            before, text, after = _pragma(token.text, token.line == kept.place.line, kept)
+            before, text, after = _pragma(token.text, token.line == kept.place.line, kept, chunks)
             edits[at][:2] = before, text
             if after:
                 end = source.scanner.body_end(at + 1) - 1
@@ -50,7 +54,7 @@ def probing(source: CFunction, reading: Reading, clash: Clash) -> Edits:
     return {at: (before or "", text, after or "") for at, (before, text, after) in edits.items()}
 
 
-def _pragma(text: str, is_kept: bool, kept: Concurrency) -> tuple[str, str, str]:
+def _pragma(text: str, is_kept: bool, kept: Concurrency, chunks: Iterator[int]) -> tuple[str, str, str]:
     """What goes before it, in its place, and after its statement."""
     pragma = OpenMpPragma.of(text.removeprefix("#pragma"))
     if is_kept and kept.kind in ("lanes", "ivdep"):
@@ -74,7 +78,8 @@ def _pragma(text: str, is_kept: bool, kept: Concurrency) -> tuple[str, str, str]
         for key, words in pragma.clauses
         if key not in dropped
     ]
-    listed += ["schedule(static, 1)"] * (name.endswith("for") and not is_static)
+    if name.endswith("for") and not is_static:
+        listed.append(f"schedule(static, {next(chunks)})")
     text = OPENMP + " ".join([name, *listed])
     if is_kept:
         return "{ lw_region++;", text, "}"

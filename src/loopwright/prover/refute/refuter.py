@@ -123,7 +123,7 @@ class Refuter:
             return None
         count, split = len(rig.sizes), len(clash.first[0].statement.iterators)
         points = with_sizes(doubt.points, rig.sizes)
-        for least in (0, 3):
+        for least in (0, 3, 8):
             point = nearest(at_least(points, count, least), count)
             assert point is not None
             sizes, instances = dict(zip(rig.sizes, point, strict=False)), point[count:]

@@ -130,7 +130,7 @@ static void lw_fill(struct lw_block *block, char *cell)
         : style == 2 ? special[bits % 8] : style == 3 ? sign * ldexp(0.5 + unit, (int)(bits >> 1 & 31) - 14)
         : style == 4 ? special[bits % 12] : style == 5 ? -0.0 : sign * 0.0;
     long long whole = block->kind == 'b' ? (long long)(bits & 1)
-        : lw_call[LW_BELOW] && style != 3 ? (long long)(bits % (uint64_t)lw_call[LW_BELOW])
+        : lw_call[LW_BELOW] && style != 3 && style != 5 ? (long long)(bits % (uint64_t)lw_call[LW_BELOW])
         : style == 0 ? (long long)(bits % 97) + 1 : style == 1 ? (long long)(bits % 201) - 100
         : style == 3 ? (long long)bits >> 44 : style == 5 ? (long long)bits : (long long)(bits % 4);
     if (block->kind != 'f')
