@@ -336,7 +336,9 @@ class DeclarationReader(ArithmeticReader):
         for factors, by in rest.products:
             # Room for longer rows is room for as many of these.
             longer = [at for at, each in enumerate(factors) if self.is_natural(each - row)]
-            if rows != number(0) or not (longer and len(factors) == 2 and by.is_constant and by.constant > 0):
+            if rows != number(0) or not (
+                longer and len(factors) == 2 and by.is_constant and by.constant > 0
+            ):
                 return None
             rows = Strided(factors[1 - longer[0]])
         return rows

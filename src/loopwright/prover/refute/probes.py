@@ -54,7 +54,9 @@ def probing(source: CFunction, reading: Reading, clash: Clash) -> Edits:
     return {at: (before or "", text, after or "") for at, (before, text, after) in edits.items()}
 
 
-def _pragma(text: str, is_kept: bool, kept: Concurrency, chunks: Iterator[int]) -> tuple[str, str, str]:
+def _pragma(
+    text: str, is_kept: bool, kept: Concurrency, chunks: Iterator[int]
+) -> tuple[str, str, str]:
     """What goes before it, in its place, and after its statement."""
     pragma = OpenMpPragma.of(text.removeprefix("#pragma"))
     if is_kept and kept.kind in ("lanes", "ivdep"):

@@ -7,19 +7,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 from loopwright.frontend.c.tokens import texts
+from loopwright.ir.affine import affine, all_of, var
 from loopwright.ir.errors import CompileError, Witness
 from loopwright.ir.frozen import cached_property
 from loopwright.ir.program import Program
 from loopwright.ir.types import FpMode
+from loopwright.poly.convert import to_set
 from loopwright.poly.spaces import at_least, nearest, with_sizes
 from loopwright.prover import wording
-from loopwright.prover.check.doubts import Clash, Doubt, Gap
+from loopwright.prover.check.doubts import Clash, Doubt, Gap, ValidCalls
+from loopwright.prover.check.races import check_races
 from loopwright.prover.check.safety import size_ranges
 from loopwright.prover.check.verdict import Pair
 from loopwright.prover.refute import witnesses
 from loopwright.prover.refute.rig import Rig, Sighting, TestCall
 from loopwright.prover.refute.search import DifferentialTest
-from loopwright.prover.routine import GOING, Need
+from loopwright.prover.routine import ENDLESS, GOING, Need
 from loopwright.prover.sides import Side
 from loopwright.testing import thresholds
 
@@ -32,6 +35,7 @@ _NARROW = {
     "int16_t": 2**16,
     "uint16_t": 2**16,
 }
+_MOST_RACES = 4
 _TEAMS = (2, 3, 5, 16)
 
 
@@ -90,9 +94,32 @@ class Refuter:
             try:
                 self._pair.check_races()
             except Doubt as race:
-                if race.gap is Gap.RACE and race.clash and (found := self._race(race, race.clash)):
-                    return found
+                for each in self._smaller_races(race):
+                    if (
+                        each.gap is Gap.RACE
+                        and each.clash
+                        and (found := self._race(each, each.clash))
+                    ):
+                        return found
         return self._refutation(self._test.near(doubt.points) if self._test else None)
+
+    def _smaller_races(self, race: Doubt) -> list[Doubt]:
+        """Other pairs of accesses may race at smaller sizes. The smallest comes first."""
+        assert self._pair is not None
+        routine, races = self._new.routine, [race]
+        names = [name for name in routine.sizes if name not in routine.products and name != ENDLESS]
+        for _ in range(_MOST_RACES):
+            point = nearest(with_sizes(races[0].points, names), len(names)) or ()
+            natural = all_of(var(name) >= 0 for name in names)
+            smaller = natural & (sum(map(var, names), affine(0)) < sum(point[: len(names)]))
+            try:
+                check_races(
+                    routine, ValidCalls(self._pair.calls.sizes & to_set(smaller, ()).params())
+                )
+                break
+            except Doubt as found:
+                races.insert(0, found)
+        return races
 
     def from_constants(self) -> Refutation | None:
         constants: list[int] = []

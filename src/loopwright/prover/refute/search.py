@@ -55,7 +55,9 @@ class DifferentialTest:
         # In a thin call, one NaN does not hide what the other special values do.
         thin = [dict.fromkeys(names, 24) | {name: size} for name in names for size in (1, 2)]
         even = [dict.fromkeys(names, size) for size in (1, 3, 9, 60)]
-        return self._first(self._spread(constants), self._styles[:2]) or self._first(even + thin, self._styles)
+        return self._first(self._spread(constants), self._styles[:2]) or self._first(
+            even + thin, self._styles
+        )
 
     def _spread(self, constants: Sequence[int]) -> Iterator[dict[str, int]]:
         names, dice = self.rig.sizes, random.Random(0)
