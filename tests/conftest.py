@@ -1,5 +1,6 @@
 """Settings that every test shares."""
 
+import gc
 import os
 import signal
 
@@ -7,6 +8,10 @@ import pytest
 
 # Tests run more threads than there are cores, where spinning would starve the others.
 os.environ["OMP_WAIT_POLICY"] = "passive"
+os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"
+
+# The memos of thousands of tests make each collection long.
+gc.set_threshold(50_000, 20, 20)
 
 # Tests are small, and would otherwise reach only the source's loops.
 os.environ["LOOPWRIGHT_VERSIONS"] = "off"

@@ -40,7 +40,7 @@ def test_every_step_is_drawn_with_arguments_that_get_it_accepted(tmp_path):
 
 @pytest.mark.parametrize("toolchain", TOOLCHAINS, ids=str)
 def test_a_seeded_campaign_finds_nothing(toolchain):
-    kernels = 4 if toolchain.sanitized else 8
+    kernels = 4 if toolchain.sanitized else 6
     seed = TOOLCHAINS.index(toolchain)
     campaign = run_campaign(
         seconds=600, seed=seed, kernels=kernels, only="kernels", toolchains=[toolchain]

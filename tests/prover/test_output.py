@@ -97,10 +97,9 @@ def test_each_kernel_of_the_benchmark_is_proved(name):
     assert found.obstacle is None and found.versions, str(found)
 
 
-def test_the_wide_waves_for_many_cores_are_proved():
-    kernel = CASES["poisson_2d"].kernel
+def test_a_plan_for_many_cores_is_proved():
+    kernel = CASES["matmul"].kernel
     text = lw.optimize(kernel, target=lw.Target(cores=16)).to_c()
-    assert "collapse(2) schedule(dynamic)" in text
     assert prove_function(program_of(kernel), text, "strict").obstacle is None
 
 

@@ -73,8 +73,8 @@ def flags(fp: FpMode, extra: Sequence[str] = ()) -> tuple[str, ...]:
     # These change no value. Keeping errno and the exception flags up to date blocks vectors.
     unobserved = "-fno-math-errno", "-fno-trapping-math"
     meaning = *compiler().exact_flags, f"-ffp-contract={contraction}", *unobserved
-    # A short loop that straddles two cache lines can take a quarter longer.
-    speed = "-O3", "-march=native", "-falign-loops=32", "-fopenmp"
+    # A short loop that straddles two cache lines can take half as long again.
+    speed = "-O3", "-march=native", "-falign-loops=64", "-fopenmp"
     # A `CC` with `-std=c23` would hide the POSIX names that signals.c needs.
     return *speed, "-D_DEFAULT_SOURCE", *extra, *meaning
 
