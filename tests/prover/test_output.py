@@ -190,3 +190,11 @@ def test_the_command_proves_each_version_or_says_why_not(tmp_path, monkeypatch, 
     monkeypatch.setenv("LOOPWRIGHT_VERSIONS", "on")
     status, said = run(GEMM)
     assert not status and re.search(r"gemm.c:12:1: proved: .* in each of its \d versions", said)
+
+
+def test_the_twins_of_merged_loops_with_a_private_scalar_are_proved():
+    kernel = CASES["smooth_3d"].kernel
+    schedule = lw.Schedule(kernel)
+    schedule.parallelize(schedule.merge("z#0", "y#0"), min_work=1000)
+    assert prove_function(program_of(kernel), schedule.to_c(), "strict").obstacle is None
+    assert schedule.difftest()

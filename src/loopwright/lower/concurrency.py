@@ -77,8 +77,16 @@ def _loop(loop: For, around: _Around) -> Code:
     worth = _is_worth_threads(loop)
     if worth is None or not has_serial_twin(loop, repeated=around.repeated):
         return (*remarks, _shared_out(remarked(loop, worth=worth), around))
-    alone = _shared_out(remarked(loop, threads=None), around)
+    alone = _shared_out(_with_privates_inside(remarked(loop, threads=None)), around)
     return (*remarks, If(worth, (_shared_out(loop, around),), (alone,)))
+
+
+def _with_privates_inside(loop: For) -> For:
+    """Each iteration of a band has its own, and keeps them when the band comes apart."""
+    if len(loops := band(loop)) == 1:
+        return loop
+    inner = remarked(loops[1], private=loop.marks.private + loops[1].marks.private)
+    return replace(remarked(loop, private=()), body=(_with_privates_inside(inner),))
 
 
 def has_serial_twin(loop: For, *, repeated: bool) -> bool:
