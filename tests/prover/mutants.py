@@ -173,6 +173,9 @@ def oracle_differs(pair, paths):
             os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
             signal.signal(signal.SIGSEGV, signal.SIG_DFL)
             signal.setitimer(signal.ITIMER_PROF, 0.5)
+            # Threads that wait for one another use no CPU time.
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(10)
             status = _compare(pair, paths)
         finally:
             os._exit(status)
