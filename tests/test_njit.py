@@ -334,7 +334,7 @@ def test_what_numbas_users_ask_of_a_function(capsys):
     assert jitted.signatures == []
 
 
-def test_a_call_like_an_earlier_one_runs_no_python_but_the_test_of_what_it_captures():
+def test_a_call_like_an_earlier_one_runs_no_python():
     @lw.njit
     def f(a, scale=2, shift=0.5):
         return a[0] * scale + shift
@@ -348,7 +348,7 @@ def test_a_call_like_an_earlier_one_runs_no_python_but_the_test_of_what_it_captu
         results = f(unpickled), f(a, 4), f(a, 5, 1.0)
     finally:
         sys.setprofile(None)
-    assert results == (3.25, 4.25, 6) and entered == ["find"] * 3
+    assert results == (3.25, 4.25, 6) and not entered
     assert f(a, shift=1.0) == 4
     for wrong in (), (a, 1, 1.0, 1):
         with pytest.raises(TypeError, match="argument"):

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import sys
 import typing
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -22,22 +23,20 @@ from loopwright.frontend.python.numba.options import Semantics, fp_of, semantics
 from loopwright.frontend.python.numba.signatures import is_signature
 from loopwright.frontend.python.source import read
 from loopwright.frontend.python.wrapper import Parcel, Wrapper
-from loopwright.ir.errors import Blocker, NotApplicable, SourceError, Unfit
+from loopwright.ir.errors import Blocker, CompileError, NotApplicable, SourceError, Unfit
 from loopwright.ir.process import NO_FORK
 from loopwright.ir.program import Program
 from loopwright.ir.types import FpMode
 from loopwright.runtime import cache
-from loopwright.runtime.bridge import DECLINED, bridge
-from loopwright.runtime.entries import Entries
+from loopwright.runtime.bridge import DECLINED
+from loopwright.runtime.dispatch import GATHERS, Dispatcher
 from loopwright.schedule.schedule import Schedule
 from loopwright.specialisations import Forecast, Refused, Specialisations
 from loopwright.stored import key_of
 
 _REMEMBERED_FUNCTIONS = 64
-_GATHERS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
-# To find that a call is refused again takes microseconds. After so many, most are not looked at,
-# if they last less than so many seconds.
-_PATIENCE, _MOST_SKIPS, _BRIEF = 8, 1024, 1e-3
+# After so many refused calls, most are not looked at, if they last less than so many seconds.
+_PATIENCE, _BRIEF = 8, 1e-3
 
 
 class JitOptions(NamedTuple):
@@ -63,34 +62,24 @@ class Jitted(Wrapper):
         self._binder: tuple[CodeType, Any] | None = None
         # What CPython runs, and the function's code that it was made for.
         self._driver: tuple[CodeType | None, FunctionType] = None, function
-        # Calls in a row that machine code could not make, and how many more are not offered to it.
-        self._misses = self._skips = 0
+        # Calls in a row that machine code could not make.
+        self._misses = 0
         self._has_warned, self._idle = False, IdleCalls()
-        self._dispatch(())
+        self._dispatcher: Dispatcher | None = None
+        self.__call__ = self._call
 
-    def _dispatch(self, entries: Entries) -> None:
-        code = self._function.__code__
-        self._entries, self._bound_code, self.__call__ = entries, code, self._call
-        if entries and not code.co_flags & _GATHERS:
-            nameless, count = code.co_posonlyargcount, code.co_argcount + code.co_kwonlyargcount
-            names = (None,) * nameless + code.co_varnames[nameless:count]
-            state = entries, self._function, code, names, code.co_argcount, self._call
-            self.__call__ = bridge().dispatcher(state)
+    def _dispatch(self) -> Dispatcher:
+        """Have C take the calls, with all that is known now."""
+        known = self._function, self._specialisations.entries, self._driver[1]
+        if (dispatcher := self._dispatcher) is None or not dispatcher.is_for(*known):
+            dispatcher = Dispatcher(*known, self._call)
+            self._dispatcher, self.__call__ = dispatcher, dispatcher.call
+        return dispatcher
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
-        if self._skips > 0:
-            self._skips -= 1
-            # What `_in_cpython` tests, without the time of a call.
-            plain, (known, driver) = self._function, self._driver
-            if (
-                known is plain.__code__
-                and driver.__defaults__ is plain.__defaults__
-                and driver.__kwdefaults__ is plain.__kwdefaults__
-            ):
-                return driver(*args, **kwargs)
         function, specialisations = self._function, self._specialisations
         code = function.__code__
-        is_plain = not (kwargs or code.co_kwonlyargcount or code.co_flags & _GATHERS)
+        is_plain = not (kwargs or code.co_kwonlyargcount or code.co_flags & GATHERS)
         in_order = (
             args if is_plain and len(args) == code.co_argcount else self._in_order(args, kwargs)
         )
@@ -100,8 +89,7 @@ class Jitted(Wrapper):
             if result is DECLINED:
                 result = specialisations.call(function, in_order)
             self._misses = 0
-            if specialisations.entries is not self._entries or code is not self._bound_code:
-                self._dispatch(specialisations.entries)
+            self._dispatch().close_detour()
             return result
         except Unfit as reason:
             blockers = reason.blockers if isinstance(reason, Refused) else ()
@@ -111,13 +99,23 @@ class Jitted(Wrapper):
             )
             self._has_warned = True
         self._misses += 1
-        is_brief = bool(blockers) and self._idle.latest_seconds < _BRIEF
-        self._skips = min(max(self._misses - _PATIENCE, 0) * 8, _MOST_SKIPS) * is_brief
-        driver = self._in_cpython()
+        driver, crossed = self._in_cpython(), self._mixtures.crossed
         self._mixtures.wake()
-        if not only_offers(driver, self._semantics):
+        may_idle = only_offers(driver, self._semantics)
+        try:
+            if may_idle:
+                return self._idle.run(crossed, driver, function, args, kwargs)
             return driver(*args, **kwargs)
-        return self._idle.run(self._mixtures.crossed, driver, function, args, kwargs)
+        finally:
+            if blockers and self._misses > _PATIENCE and self._idle.latest_seconds < _BRIEF:
+                self._open_detour(spares=may_idle and not crossed())
+
+    def _open_detour(self, *, spares: bool) -> None:
+        try:
+            self._dispatch().open_detour(spares=spares)
+        except CompileError:
+            # The call needed no compiler, and has been made.
+            self._misses = -sys.maxsize
 
     def _in_cpython(self) -> FunctionType:
         function, known = self._function, self._driver
@@ -159,8 +157,8 @@ class Jitted(Wrapper):
 
     def recompile(self) -> None:
         self._specialisations, self._mixtures = _compilations(self._options)
-        self._driver, self._misses, self._skips = (None, self._function), 0, 0
-        self._dispatch(())
+        self._driver, self._misses = (None, self._function), 0
+        self._dispatcher, self.__call__ = None, self._call
 
     def parallel_diagnostics(self, signature: object = None, level: int = 1) -> None:
         latest = self._specialisations.latest()

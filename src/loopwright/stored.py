@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from loopwright.auto.config import makes_versions
-from loopwright.frontend.python.captures import MISSING, compiled_finder
+from loopwright.frontend.python.finders import MISSING
 from loopwright.frontend.python.translate import Refusal, Translation
 from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.process import NO_FORK
@@ -86,8 +86,6 @@ class _Pickler(pickle.Pickler):
             return getattr, (types, "FunctionType" if value is FunctionType else "MethodType")
         if isinstance(value, ModuleType):
             return _module, (value.__name__,)
-        if isinstance(value, FunctionType) and hasattr(value, "recipe"):
-            return compiled_finder, value.recipe
         return (_missing, ()) if value is MISSING else NotImplemented
 
 

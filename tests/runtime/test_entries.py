@@ -2,7 +2,9 @@
 
 import gc
 import itertools
+import math
 import sys
+import types
 import weakref
 
 import numpy as np
@@ -270,3 +272,62 @@ def test_an_entry_reads_sizes_from_arrays(slow_calls, laid):
     ]:
         with pytest.raises(error):
             jitted(a, laid(rows), k)
+
+
+def _python_frames(call):
+    seen = []
+    sys.setprofile(lambda frame, event, _: event == "call" and seen.append(frame.f_code.co_name))
+    try:
+        call()
+    finally:
+        sys.setprofile(None)
+    return seen[1:]
+
+
+@lw.njit
+def _weighted(x, weight=0.5):
+    return weight * math.sqrt(abs(x))
+
+
+def _capturing(table):
+    def f(pair, settings, kind="sum", *, more=True):
+        total = _weighted(pair[0][0]) + pair[1][1] * settings.rate + table["shift"] + SCALE
+        return total + np.pi + (kind == "sum") * more
+
+    return f
+
+
+def test_a_warm_call_runs_no_python_and_sees_each_change(monkeypatch):
+    table, settings = {"shift": 1.0}, types.SimpleNamespace(rate=2.0)
+    jitted, pair = lw.jit(_capturing(table)), [np.array([4.0]), np.arange(2.0)]
+
+    def check():
+        for _ in range(3):
+            assert jitted(tuple(pair), settings) == jitted.py_func(tuple(pair), settings)
+
+    check()
+    assert not _python_frames(lambda: jitted(tuple(pair), settings, more=True))
+    table["shift"], settings.rate = 3.0, 5.0
+    check()
+    # These move within their dicts.
+    table |= {"other": table.pop("shift"), "shift": 7.0}
+    monkeypatch.delitem(globals(), "SCALE")
+    monkeypatch.setitem(globals(), "SCALE", 9.0)
+    check()
+    monkeypatch.setitem(globals(), "abs", np.square)
+    check()
+    monkeypatch.setattr(math, "sqrt", math.ceil)
+    pair[1] = np.arange(2, dtype=">i4")
+    check()
+    del settings.rate
+    with pytest.raises(AttributeError), pytest.warns(lw.FallbackWarning):
+        jitted(tuple(pair), settings)
+
+
+def test_a_finder_with_many_values_leaks_none():
+    weights = tuple(float(k) + 0.5 for k in range(120))
+    jitted = lw.jit(lambda x: x * weights[0] + weights[-1])
+    assert jitted(2.0) == 120.5
+    count = sys.getrefcount(weights), sys.getrefcount(weights[7])
+    assert [jitted(x) for x in (2.0, 4.0)] == [120.5, 121.5]
+    assert count == (sys.getrefcount(weights), sys.getrefcount(weights[7]))

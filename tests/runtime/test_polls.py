@@ -215,3 +215,23 @@ def test_one_pass_over_memory_and_emitted_c_have_no_polls():
     tiled.tile(["i", "j"], [32, 32])
     assert not polled(lw.Schedule(scale)) and not polled(tiled)
     assert polled(lw.Schedule(orbit)) and "must_stop" not in lw.Schedule(orbit).to_c()
+
+
+def test_a_while_that_turns_out_long_lets_go_of_the_gil_and_hears_ctrl_c():
+    @lw.kernel
+    def settle(x: float, least: float):
+        while x > least:
+            x = 3.9 * x * (1.0 - x)
+        return x
+
+    function = compiled(settle)
+
+    def run():
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        for _ in range(2):
+            assert function(0.3, 0.2) == settle(0.3, 0.2)
+            soon()
+            with pytest.raises(KeyboardInterrupt):
+                function(0.3, 0.0)
+
+    in_a_child(run)

@@ -11,6 +11,7 @@ from loopwright.emit.text import braced, called
 from loopwright.ir.affine import TRUE, Condition, all_of, maximum, var
 from loopwright.ir.expr import Access, Expr, Holds, Index, walk
 from loopwright.ir.program import Extent, Program
+from loopwright.lower.polls import TRIPS_BETWEEN_POLLS
 from loopwright.poly.loopgen import generate_all
 
 # What follows the kernel's name in theirs.
@@ -19,6 +20,9 @@ CALL, ADMIT = "_call", "_admit"
 SLOT = "typedef union { long long lw_integer; double lw_real; void *lw_address; } loopwright_slot;"
 _EXPORTED = '__attribute__((visibility("default"))) int'
 _SLOTS = "loopwright_slots"
+# For `brief_limit`: a call that keeps the GIL, one that is deaf to Ctrl-C, and one that keeps the
+# GIL until it polls.
+_DURATIONS = (2**13,), (2**27,), (2**16, TRIPS_BETWEEN_POLLS)
 
 
 def call_entry(name: str, parameters: Sequence[FormalParameter]) -> list[str]:
@@ -60,9 +64,11 @@ def admit_entry(name: str, parameters: Sequence[FormalParameter], context: Conte
     require(condition)
     given = map(context.indices.affine, (*map(var, sizes), *extents))
     lines += [f"loopwright_extents[{n}] = {each};" for n, each in enumerate(given)]
-    short = brief_limit(program, code)
-    is_brief = context.indices.condition(all_of(_within(size, short) for size in sizes))
-    lines.append(f"return {is_brief} ? 1 : 2;" if short >= 0 else "return 2;")
+    for verdict, duration in enumerate(_DURATIONS, 1):
+        if (short := brief_limit(program, code, *duration)) >= 0:
+            is_short = context.indices.condition(all_of(_within(size, short) for size in sizes))
+            lines.append(f"if ({is_short}) return {verdict};")
+    lines.append(f"return {len(_DURATIONS) + 1};")
     head = f"{name}{ADMIT}(const loopwright_slot *{_SLOTS}, intptr_t *loopwright_extents)"
     return braced(f"{_EXPORTED} {head}", lines)
 

@@ -1,5 +1,6 @@
 """Which sizes keep the 64-bit arithmetic of bounds and subscripts exact."""
 
+import bisect
 import math
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
@@ -27,8 +28,6 @@ Interval: TypeAlias = tuple[int, int]
 _LEAST, _GREATEST = -(2**63), 2**63 - 1
 # Sharing a loop out takes differences of its bounds and adds to them.
 _SHARED_LIMIT = 2**61
-# Instances of statements that take a small part of a second.
-_BRIEF = 2**27
 # How far an iterator is taken to get when only the data bound it.
 _FARTHEST_FROM_DATA = 2**32
 
@@ -64,12 +63,22 @@ def size_limit(
     return -1
 
 
-def brief_limit(program: Program, code: Sequence[Code]) -> int:
-    """A magnitude of sizes up to which a call is over before Ctrl-C could be missed, or -1."""
-    limits = (2**20, 2**12, 2**8, 2**6, 2**4, 2**3, 2**2)
+def brief_limit(
+    program: Program, code: Sequence[Code], instances: int, trips: int = _FARTHEST_FROM_DATA
+) -> int:
+    """A magnitude of sizes up to which a call runs no more `instances` of statements, or -1.
+
+    The loops that the data end count with so many `trips`."""
+    limits = (2**40, 2**20, 2**12, 2**10, 2**8, 2**6, 2**4, 2**3, 2**2, -1)
     # The bounds on loops over tiles are loose, and every version does the source's work.
     code = code[:1] if program.versions and program.versions[0].is_source else code
-    return next((n for n in limits if _work(program, code, _up_to(program, n)) <= _BRIEF), -1)
+
+    def is_brief(limit: int) -> bool:
+        return (
+            _work(program, code, _up_to(program, limit) | {INFINITY: (trips, trips)}) <= instances
+        )
+
+    return limits[bisect.bisect(limits, False, hi=len(limits) - 1, key=is_brief)]
 
 
 def _up_to(program: Program, limit: int) -> dict[str, Interval]:
@@ -83,7 +92,7 @@ def _work(
     others: Sequence[Expr] = (),
 ) -> float:
     """A bound on the instances that run. It is infinite if anything overflows."""
-    ranges = _Ranges(program, {**sizes, INFINITY: (_FARTHEST_FROM_DATA, _FARTHEST_FROM_DATA)})
+    ranges = _Ranges(program, {INFINITY: (_FARTHEST_FROM_DATA, _FARTHEST_FROM_DATA), **sizes})
     try:
         for size in program.sizes:
             if size.value is not None and not isinstance(size.value, Extent):

@@ -21,7 +21,13 @@ from loopwright.fallback.helpers import HelperCalls
 from loopwright.fallback.liveness import read_names
 from loopwright.fallback.numba_types import with_numba_types
 from loopwright.fallback.outlining import placed
-from loopwright.fallback.rewriting import DRIVER, GLOBALS, ITSELF, DriverWriter
+from loopwright.fallback.rewriting import (
+    DRIVER,
+    GLOBALS,
+    ITSELF,
+    DriverWriter,
+    without_tests_of_itself,
+)
 from loopwright.frontend.python.numba.options import Semantics
 from loopwright.frontend.python.obstacles import is_foreign
 from loopwright.frontend.python.source import Source, nested_code, read
@@ -34,6 +40,7 @@ _INTROSPECTION = frozenset(("locals", "vars", "dir", "eval", "exec", "breakpoint
 _FUTURES = functools.reduce(
     operator.or_, (getattr(__future__, name).compiler_flag for name in __future__.all_feature_names)
 )
+_LAZY = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _REMEMBERED_HELPERS = 1024
 
 
@@ -95,7 +102,7 @@ class Mixture:
     """It serves all functions with one code, and keeps none of them alive."""
 
     def __init__(self, code: CodeType) -> None:
-        self.original = self._code = code
+        self.original = self._code = self._deeper = code
         self.crossings: list[Crossing] = []
         self._calls: list[HelperCalls] = []
         self._cells: dict[str, CellType] = {}
@@ -110,7 +117,10 @@ class Mixture:
         added = [*names, GLOBALS, ITSELF, DRIVER]
         code = _compiled(source, body, added)
         if {*code.co_freevars} - {*added} == {*self.original.co_freevars}:
-            self._code, self.crossings = code, rewriter.crossings
+            self._code, self._deeper, self.crossings = code, code, rewriter.crossings
+            is_lazy = code.co_flags & _LAZY
+            if DRIVER in code.co_freevars and rewriter.keeps_its_name and not is_lazy:
+                self._deeper = _compiled(source, without_tests_of_itself(body), added)
             self._calls = [v for v in rewriter.names.values() if isinstance(v, HelperCalls)]
             self._cells = {name: CellType(value) for name, value in names.items()}
 
@@ -144,22 +154,23 @@ class Mixture:
         }
         closure = zip(self.original.co_freevars, function.__closure__ or (), strict=True)
         cells = self._cells | own | dict(closure)
-        driver = FunctionType(
-            self._code,
-            function.__globals__,
-            function.__name__,
-            function.__defaults__,
-            tuple(cells[name] for name in self._code.co_freevars),
-        )
-        driver.__kwdefaults__, driver.__qualname__ = function.__kwdefaults__, function.__qualname__
-        own[DRIVER].cell_contents = driver
+
+        def made(code: CodeType) -> FunctionType:
+            closure = tuple(cells[name] for name in code.co_freevars)
+            driver = FunctionType(code, function.__globals__, None, function.__defaults__, closure)
+            driver.__name__, driver.__qualname__ = function.__name__, function.__qualname__
+            driver.__kwdefaults__ = function.__kwdefaults__
+            return driver
+
+        driver = made(self._code)
+        own[DRIVER].cell_contents = driver if self._deeper is self._code else made(self._deeper)
         return driver
 
 
 def only_offers(driver: FunctionType, semantics: Semantics) -> bool:
     """Whether the function as it was written would do as well, if no nest crossed during a call."""
     code = driver.__code__
-    is_lazy = code.co_flags & inspect.CO_GENERATOR
+    is_lazy = code.co_flags & _LAZY
     return not (semantics.numba_types or is_lazy or ITSELF in code.co_freevars)
 
 

@@ -6,7 +6,7 @@ s += a[i] * 2       ->      s = iadd(s, mul(a[i], 2))
 import ast
 from collections.abc import Container, Mapping
 from copy import copy
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from loopwright.frontend.python.obstacles import resolved
 from loopwright.frontend.python.source import Source
 from loopwright.frontend.python.syntax import assigned_names, is_literal, parameter_names
 from loopwright.ir.types import DType
+from loopwright.runtime.operators import quick_operator, unless_plain
 
 _RESULT_TYPE, _OWNER, _INDEX = "_lw_result_type", "_lw_owner", "_lw_index"
 
@@ -31,6 +32,19 @@ def with_numba_types(
     return [*typer.entry(), *typer.visit(ast.Module(body, [])).body], typer.names
 
 
+@cache
+def _operator(op: str, checks: bool, inner: bool, in_place: bool) -> object:
+    general = interpreted.interpreted_operator(op, checks, inner=inner, in_place=in_place)
+    return quick_operator(op, general)
+
+
+def _is_exact_as_float32(node: ast.expr) -> bool:
+    value = getattr(node, "value", None) if isinstance(node, ast.Constant) else None
+    return (
+        isinstance(value, int | float) and abs(value) <= 2**24 and float(np.float32(value)) == value
+    )
+
+
 def _name(name: str, context: type[ast.Load | ast.Store] = ast.Load) -> ast.Name:
     return ast.Name(name, context())
 
@@ -41,7 +55,8 @@ class _Typer(ast.NodeTransformer):
         self._is_nested = False
 
     def _named(self, value: object) -> ast.Name:
-        self.names[name := f"_lw_numba{len(self.names)}"] = value
+        known = (name for name, each in self.names.items() if each is value)
+        self.names[name := next(known, f"_lw_numba{len(self.names)}")] = value
         return _name(name)
 
     def _call(self, function: object, *args: ast.expr) -> ast.expr:
@@ -51,7 +66,7 @@ class _Typer(ast.NodeTransformer):
         tree, signatures = self._source.tree, self._semantics.signatures
         given, made = parameter_names(tree), list[ast.stmt]()
         for name in given:
-            argument = self._call(interpreted.with_fields, _name(name))
+            argument = self._call(unless_plain(interpreted.with_fields), _name(name))
             made.append(ast.Assign([_name(name, ast.Store)], argument))
         if signatures:
             convert = partial(
@@ -89,9 +104,7 @@ class _Typer(ast.NodeTransformer):
 
     def _operator(self, op: ast.AST, *, inner: bool = False, in_place: bool = False) -> object:
         checks = self._semantics.checks_division
-        return interpreted.interpreted_operator(
-            OPERATORS[type(op)], checks, inner=inner, in_place=in_place
-        )
+        return _operator(OPERATORS[type(op)], checks, inner, in_place)
 
     def _operation(self, node: ast.expr, *, inner: bool) -> Any:
         match node:
@@ -145,9 +158,11 @@ class _Typer(ast.NodeTransformer):
         names = (each.id for each in ast.walk(node) if isinstance(each, ast.Name))
         is_users = not any(name.startswith("_lw_site") for name in names)
         self.generic_visit(node)
-        if is_users and all(type(op) in OPERATORS for op in node.ops):
+        may_round = sum(not _is_exact_as_float32(each) for each in (node.left, *node.comparators))
+        if is_users and may_round > 1 and all(type(op) in OPERATORS for op in node.ops):
+            compared = unless_plain(interpreted.compared, np.float64, np.int64, tuple)
             node.left, *node.comparators = (
-                each if is_literal(each) else self._call(interpreted.compared, each)
+                each if is_literal(each) else self._call(compared, each)
                 for each in (node.left, *node.comparators)
             )
         return node
@@ -160,7 +175,9 @@ class _Typer(ast.NodeTransformer):
                 return node
             case ast.Subscript(owner, index):
                 # Each is evaluated once. A slice can only be written as a subscript.
-                key = ast.Subscript(self._named(np.s_), index, ast.Load())
+                key = index
+                if any(isinstance(each, ast.Slice) for each in ast.walk(index)):
+                    key = ast.Subscript(self._named(np.s_), index, ast.Load())
                 made += [ast.Assign([_name(_OWNER, ast.Store)], owner)]
                 made += [ast.Assign([_name(_INDEX, ast.Store)], key)]
                 node.target = ast.Subscript(_name(_OWNER), _name(_INDEX), ast.Store())
@@ -187,5 +204,6 @@ class _Typer(ast.NodeTransformer):
             if self._semantics.signatures:
                 node.value = self._call(interpreted.converted, _name(_RESULT_TYPE), node.value)
             if self._semantics.python_numbers:
-                node.value = self._call(interpreted.with_python_numbers, node.value)
+                plain = unless_plain(interpreted.with_python_numbers, np.ndarray, itemwise=True)
+                node.value = self._call(plain, node.value)
         return node

@@ -24,7 +24,7 @@ from loopwright.fallback.helpers import HelperCalls
 from loopwright.fallback.liveness import Liveness, Names, captured_names, read_names, stored_names
 from loopwright.fallback.outlining import EXIT, Outlined, outlined, placed
 from loopwright.frontend.python import library
-from loopwright.frontend.python.captures import MISSING
+from loopwright.frontend.python.finders import MISSING
 from loopwright.frontend.python.library.registry import FUNCTIONS, METHODS
 from loopwright.frontend.python.obstacles import (
     CONTAINER_METHODS,
@@ -39,7 +39,7 @@ from loopwright.frontend.python.values import UNBOUND
 from loopwright.specialisations import Specialisations
 
 # The names that differ for each function with this code: its globals, what its own name stands for
-# when it calls itself, and the rewritten function.
+# when it calls itself, and the rewritten function that it then calls.
 GLOBALS, ITSELF, DRIVER = "_lw_globals", "_lw_itself", "_lw_driver"
 _UNKNOWN_SIZE = 2**40
 # The user may have other things under Python's names.
@@ -259,6 +259,17 @@ class DriverWriter:
         swapping = _Callees(self._may_be_helper, f"{name}.swap(_)").on(value)
         return placed(ast.IfExp(test, swapping, value), value)
 
+    @property
+    def keeps_its_name(self) -> bool:
+        """Whether nothing that it does is likely to rebind its own name."""
+        name, tree = self._function.__code__.co_name, self._source.tree
+        callees = (node.func for node in ast.walk(tree) if isinstance(node, ast.Call))
+        return (
+            name not in stored_names(*body_of(tree)) | {*self._function.__code__.co_varnames}
+            and read_names(tree).isdisjoint(("globals", "setattr"))
+            and not any(map(self._may_be_helper, callees))
+        )
+
     def _is_recursive(self, callee: ast.expr) -> bool:
         name = self._function.__code__.co_name
         return isinstance(callee, ast.Name) and callee.id == name
@@ -341,6 +352,17 @@ class _Callees(ast.NodeTransformer):
         if is_chosen:
             node.func = _Blanks(node.func).visit(_expression(self._template, node.func))
         return node
+
+
+def without_tests_of_itself(body: list[ast.stmt]) -> list[ast.stmt]:
+    """For the deeper calls of a recursion, once the first has seen what its name stands for."""
+
+    class Untested(ast.NodeTransformer):
+        def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
+            is_test = isinstance(node.body, ast.Name) and node.body.id == DRIVER
+            return node.body if is_test else self.generic_visit(node)
+
+    return [Untested().visit(each) for each in deepcopy(body)]
 
 
 class _Blanks(ast.NodeTransformer):

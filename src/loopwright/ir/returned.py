@@ -5,8 +5,7 @@ None of this concerns a schedule. The loader applies it once the kernel has run.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from loopwright.ir.affine import Affine
 from loopwright.ir.expr import Expr
@@ -82,22 +81,12 @@ class Packed:
     kind: type
     parts: tuple[Packed | NoneIf | int | str | None, ...]
 
-    def __call__(self, results: Sequence[Any]) -> Any:
-        parts = [
-            results[part] if isinstance(part, int) else part(results) if callable(part) else part
-            for part in self.parts
-        ]
-        return parts if self.kind is list else tuple.__new__(self.kind, parts)
-
 
 @frozen
 class NoneIf:
     """None if the result numbered `flag` is true, and else the result after that."""
 
     flag: int
-
-    def __call__(self, results: Sequence[Any]) -> Any:
-        return None if results[self.flag] else results[self.flag + 1]
 
 
 @frozen

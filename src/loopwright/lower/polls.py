@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TypeAlias
 
-from loopwright.ir.affine import Affine, maximum, minimum, var
+from loopwright.ir.affine import TRUE, Affine, Condition, maximum, minimum, var
 from loopwright.ir.code import (
     Assign,
     Block,
@@ -21,6 +21,7 @@ from loopwright.ir.code import (
     bodies,
     items,
     map_bodies,
+    only_if,
     statements_in,
 )
 from loopwright.ir.expr import Access
@@ -34,6 +35,8 @@ _BRIEF = 2**22
 _BRIEF_FOR_A_TEAM = 2**27
 _BRIEF_FOR_A_CELL = 64
 _PAYS_FOR_A_POLL = 1024
+# For a `while` whose iterations do not.
+TRIPS_BETWEEN_POLLS = 256
 _LARGEST_TILE = 4096
 _UNKNOWN_TRIPS = 1000
 _SHORTEST_STRIP = 64
@@ -61,10 +64,17 @@ def _polled(code: Code, stop: str, job: Lowering) -> Code:
             case For():
                 made += _loop(item, stop, job)
             case While():
-                made.append(replace(item, body=(Poll(stop), *_polled(item.body, stop, job))))
+                polls = only_if(_is_time_to_poll(item), (Poll(stop),))
+                made.append(replace(item, body=(*polls, *_polled(item.body, stop, job))))
             case _:
                 made.append(map_bodies(item, lambda body: _polled(body, stop, job)))
     return tuple(made)
+
+
+def _is_time_to_poll(loop: While) -> Condition:
+    if _work(loop.body, math.inf) >= _PAYS_FOR_A_POLL:
+        return TRUE
+    return (var(loop.iterator) % TRIPS_BETWEEN_POLLS).equals(TRIPS_BETWEEN_POLLS - 1)
 
 
 def _loop(loop: For, stop: str, job: Lowering) -> Code:

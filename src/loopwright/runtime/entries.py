@@ -5,12 +5,20 @@ any shape; else the same shape and strides. The kernel's own `admit` tests the s
 """
 
 import ctypes
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from loopwright.emit.signature import parameters
+from loopwright.frontend.python.finders import (
+    CaptureFinder,
+    FinderStep,
+    Shortcut,
+    Variable,
+    evaluator,
+)
 from loopwright.ir.program import Extent, Program
 from loopwright.ir.returned import Packing
 from loopwright.ir.sizes import LARGEST_SIZE
@@ -20,8 +28,12 @@ from loopwright.runtime.bridge import (
     ArgumentRecord,
     AxisRecord,
     EntryRecord,
+    FinderRecord,
     KernelRecord,
+    OperandRecord,
     ResultRecord,
+    StepRecord,
+    table,
 )
 from loopwright.runtime.placement import Placed
 from loopwright.runtime.views import Returning
@@ -50,7 +62,7 @@ class _Wanted(NamedTuple):
     """The fields of an `ArgumentRecord`."""
 
     type: type
-    dtype: object
+    dtype_class: object
     form: int
     slot: int
     least: int
@@ -70,13 +82,13 @@ class EntryMaker:
         program: Program,
         compiled: Program,
         failure: Callable[[int], Exception],
-        find: Callable[..., Any] | None,
+        find: CaptureFinder | None,
         packing: Packing,
         returning: Returning,
     ) -> None:
         """`find` gives the program's arguments, from a function and its own."""
         self._program, self._parameters = program, parameters(compiled)
-        self._failure, self._find = failure, find
+        self._failure, self._finder = failure, find and ctypes.pointer(_finder_record(find))
         self._packing, self._returning = packing, returning
         self._sizes = [size.name for size in compiled.sizes]
         self._slots = {parameter.name: slot for slot, parameter in enumerate(self._parameters)}
@@ -150,7 +162,7 @@ class EntryMaker:
         flags = _ALIGNED | _WRITEABLE * written | (dense if is_free else 0)
         return _Wanted(
             np.ndarray,
-            value.dtype,
+            type(value.dtype),
             ord("a"),
             self._slots[name],
             least if is_free else 0,
@@ -169,7 +181,7 @@ class EntryMaker:
         places = {name: place for place, name in enumerate(outputs)}
         returns, finish = self._returning
         slots = [*[0] * len(self._parameters), *strides]
-        arguments = (ArgumentRecord(*e[:-1], _table(AxisRecord, e.axes)) for e in wanted)
+        arguments = (ArgumentRecord(*e[:-1], table(AxisRecord, e.axes)) for e in wanted)
         is_plain = self._packing.python_numbers
         made = (
             (a.dtype.numpy, self._slots[a.name], len(a.shape), ord(a.dtype.numpy.kind) * is_plain)
@@ -182,6 +194,7 @@ class EntryMaker:
 
         record = EntryRecord(
             kernel=ctypes.pointer(kernel),
+            finder=self._finder,
             fail=fail,
             slot_count=len(slots),
             argument_count=len(wanted),
@@ -190,19 +203,37 @@ class EntryMaker:
             size_count=len(self._sizes),
             return_count=len(returns),
             returns_tuple=isinstance(program.returns, tuple) or finish is not None,
-            slots=_table(ctypes.c_int64, slots),
-            arguments=_table(ArgumentRecord, arguments),
-            results=_table(ResultRecord, made),
-            returns=_table(ctypes.c_int64, (places[name] for name in returns)),
+            slots=table(ctypes.c_int64, slots),
+            arguments=table(ArgumentRecord, arguments),
+            results=table(ResultRecord, made),
+            returns=table(ctypes.c_int64, (places[name] for name in returns)),
         )
-        if self._find is not None:
-            record.find = self._find
         if finish is not None:
             record.finish = finish
         return Entry(ctypes.addressof(record), record)
 
 
-def _table(kind: Any, rows: Iterable[Any]) -> Any:
-    """A C array. ctypes keeps what its items refer to alive."""
-    items = list(rows)
-    return (kind * len(items))(*items)
+def _operand(operand: object) -> OperandRecord:
+    if isinstance(operand, Variable):
+        return OperandRecord(variable=operand.number)
+    # Python looks a name up much faster if it is the very object.
+    return OperandRecord(sys.intern(operand) if type(operand) is str else operand)
+
+
+def _step(step: FinderStep) -> StepRecord:
+    first, second, *expected = step.operands
+    number: Any = second[1] if step.shortcut is Shortcut.ARRAY else second  # type: ignore[index]
+    is_counted = step.shortcut in (Shortcut.ARRAY, Shortcut.CELL, Shortcut.LENGTH)
+    head = step.shortcut, step.is_test, number if is_counted else 0, evaluator(step.template)
+    return StepRecord(*head, *expected, first=_operand(first), second=_operand(second))
+
+
+def _finder_record(finder: CaptureFinder) -> FinderRecord:
+    return FinderRecord(
+        arity=finder.arity,
+        step_count=len(finder.steps),
+        variable_count=1 + finder.arity + sum(not each.is_test for each in finder.steps),
+        wanted_count=len(finder.wanted),
+        steps=table(StepRecord, map(_step, finder.steps)),
+        wanted=table(OperandRecord, map(_operand, finder.wanted)),
+    )

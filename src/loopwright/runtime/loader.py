@@ -13,6 +13,7 @@ import numpy as np
 
 from loopwright.emit.function import OUT_OF_MEMORY
 from loopwright.emit.signature import parameters
+from loopwright.frontend.python.finders import CaptureFinder
 from loopwright.ir.affine import FALSE, affine
 from loopwright.ir.errors import Unfit
 from loopwright.ir.printer import format_statement
@@ -110,7 +111,7 @@ class Compiled:
         contract: Contract,
         code: MachineCode,
         orders: Mapping[str, Order] = {},
-        find: Callable[..., Any] | None = None,
+        find: CaptureFinder | None = None,
         packing: Packing = _UNPACKED,
     ) -> None:
         self.__name__ = program.name

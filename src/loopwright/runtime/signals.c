@@ -5,7 +5,7 @@
  * and the kernel stops only if one of them raises.
  *
  * Putting it there costs more than a short call does. So the flag starts up, and one of the first
- * polls sees to that. */
+ * polls sees to that. A call that is likely to end before it polls keeps even the GIL until then. */
 
 #include <pthread.h>
 #include <signal.h>
@@ -23,11 +23,12 @@ extern int PyGILState_Ensure(void), PyErr_CheckSignals(void), PyCallable_Check(O
 extern void PyGILState_Release(int), PyErr_Fetch(Object *, Object *, Object *), Py_DecRef(Object);
 extern void PyErr_Restore(Object, Object, Object), PyErr_SetNone(Object);
 extern Object PyObject_CallFunctionObjArgs(Object, ...), PyErr_Occurred(void);
+extern Object PyObject_CallOneArg(Object, Object);
+extern void *PyEval_SaveThread(void), PyEval_RestoreThread(void *);
 extern Object PyExc_KeyboardInterrupt;
-extern unsigned long PyThread_get_thread_ident(void);
 
-enum { QUIET, SIGNALLED, STOPPED, UNHOOKED };
-enum { SIGNALS = 3, POLLS_UNHOOKED = 40 };
+enum { QUIET, SIGNALLED, STOPPED, UNHOOKED, DEFERRED };
+enum { SIGNALS = 3, POLLS_UNHOOKED = 80 };
 
 static const int signals[SIGNALS] = {SIGINT, SIGTERM, SIGALRM};
 static struct sigaction displaced[SIGNALS];
@@ -38,6 +39,8 @@ static volatile int interrupt_raises;
 static Object raised[3];
 static int to_hook, polls_left;
 static long started;
+/* The main thread's, while it has let go of the GIL. */
+static void *released;
 
 VISIBLE struct {
   unsigned long main_thread;
@@ -76,12 +79,12 @@ static void unhook(void) {
 
 static void after_fork(void) {
   unhook();
-  loopwright_signals.main_thread = PyThread_get_thread_ident();
+  loopwright_signals.main_thread = (unsigned long)pthread_self();
 }
 
 __attribute__((constructor)) static void watch_forks(void) { pthread_atfork(0, 0, after_fork); }
 
-static int is_main(void) { return PyThread_get_thread_ident() == loopwright_signals.main_thread; }
+static int is_main(void) { return (unsigned long)pthread_self() == loopwright_signals.main_thread; }
 
 static int is_listener(void) { return listening && is_main(); }
 
@@ -94,7 +97,7 @@ VISIBLE const volatile int *loopwright_flag(void) {
 /* Its module keeps it alive. */
 static Object handler_of(int n) {
   const Object getsignal = loopwright_signals.getsignal, number = loopwright_signals.numbers[n];
-  const Object handler = PyObject_CallFunctionObjArgs(getsignal, number, (Object)0);
+  const Object handler = PyObject_CallOneArg(getsignal, number);
   Py_DecRef(handler);
   return handler;
 }
@@ -116,8 +119,16 @@ static void hook_in_time(void) {
   if (is_late) __sync_bool_compare_and_swap(&state, QUIET, SIGNALLED);
 }
 
+static void release_and_listen(void) {
+  state = UNHOOKED, polls_left = POLLS_UNHOOKED, started = tick();
+  interrupt_raises = handler_of(0) == loopwright_signals.default_handler;
+  to_hook = PyCallable_Check(handler_of(1)) || PyCallable_Check(handler_of(2)) ? SIGNALS : 1;
+  released = PyEval_SaveThread();
+}
+
 /* Whether to stop, once the flag is up. */
 VISIBLE int loopwright_attend(void) {
+  if (state == DEFERRED) release_and_listen();
   if (state == UNHOOKED) hook_in_time();
   if (state == SIGNALLED && is_listener() && __sync_bool_compare_and_swap(&state, SIGNALLED, QUIET)) {
     const int gil = PyGILState_Ensure();
@@ -136,17 +147,18 @@ VISIBLE int loopwright_attend(void) {
   return state == STOPPED;
 }
 
-/* Whether this call is one that signals can stop. Both need the GIL. */
-static int start_listening(void) {
+/* Whether this call is one that signals can stop. If so, it lets go of the GIL: now, or if it is
+ * `deferred`, at its first poll. Such a call must have no team. */
+static int start_listening(int is_deferred) {
   if (in_python || !is_main()) return 0;
-  state = UNHOOKED, polls_left = POLLS_UNHOOKED, started = tick(), listening = 1;
-  interrupt_raises = handler_of(0) == loopwright_signals.default_handler;
-  to_hook = PyCallable_Check(handler_of(1)) || PyCallable_Check(handler_of(2)) ? SIGNALS : 1;
+  state = DEFERRED, listening = 1;
+  if (!is_deferred) release_and_listen();
   return 1;
 }
 
 /* Whether the kernel was stopped, and then an exception is set. */
 static int finish_listening(void) {
+  if (state != DEFERRED) PyEval_RestoreThread(released);
   unhook();
   if (state != STOPPED) return 0;
   if (raised[0]) PyErr_Restore(raised[0], raised[1], raised[2]);

@@ -26,7 +26,7 @@ from loopwright.ir.affine import (
 from loopwright.ir.complex import as_part
 from loopwright.ir.expr import Access, Expr, Holds, Index, Select, lookup_name, names_in
 from loopwright.ir.program import Program
-from loopwright.ir.returned import Packing, Reshaped, View, axis_name
+from loopwright.ir.returned import NoneIf, Packed, Packing, Reshaped, View, axis_name
 from loopwright.ir.sizes import evaluate
 from loopwright.runtime.arguments import NDArray
 
@@ -53,13 +53,13 @@ class Returning(NamedTuple):
 
 def returning(program: Program, packing: Packing) -> Returning:
     names = (program.returns,) if isinstance(program.returns, str) else program.returns or ()
-    if not program.returned.views:
-        return Returning(names, packing.shape)
+    if not program.returned.views and packing.shape is None:
+        return Returning(names, None)
     code = _ViewCode(program)
-    pairs = zip(names, program.returned.views, strict=True)
+    pairs = itertools.zip_longest(names, program.returned.views)
     values = [code.view(view) if view else code.input(name) for name, view in pairs]
     if packing.shape is not None:
-        result = f"{code.constant(packing.shape)}({_listed(values)})"
+        result = code.packed(packing.shape, values)
     else:
         result = values[0] if isinstance(program.returns, str) else _listed(values)
     return Returning(tuple(code.inputs), code.function(result))
@@ -90,6 +90,19 @@ class _ViewCode:
     def constant(self, value: object) -> str:
         self._scope[name := f"c{len(self._scope)}"] = value
         return name
+
+    def packed(self, part: Packed | NoneIf | int | str | None, values: Sequence[str]) -> str:
+        match part:
+            case int():
+                return values[part]
+            case NoneIf(flag):
+                return f"(None if {values[flag]} else {values[flag + 1]})"
+            case Packed(kind, parts):
+                items = _listed([self.packed(each, values) for each in parts])
+                if kind is tuple or kind is list:
+                    return items if kind is tuple else f"[{items[1:-1]}]"
+                return f"{self.constant(tuple.__new__)}({self.constant(kind)}, {items})"
+        return self.constant(part)
 
     def _line(self, text: str) -> None:
         self._lines.append(" " * self._depth + text)

@@ -144,7 +144,7 @@ class Inliner:
             )
         member = self._outside.member
         if isinstance(function, Wrapper):
-            return self._outer(member(function, "py_func"), member(function, "_semantics"))
+            return self._outer(member(function, "_function"), member(function, "_semantics"))
         if numba_class(function) is not None:
             return self._under_numba(caller, function)
         if numba_name(function) == "get_num_threads":
@@ -170,10 +170,10 @@ class Inliner:
         b, captures, member = caller.b, self._outside.captures, self._outside.member
         match numba_class(helper):
             case "CPUDispatcher":
-                semantics = captures.read("dispatcher_semantics({})", captures.origin(helper)).value
+                semantics = captures.semantics("dispatcher_semantics({})", helper)
                 return self._outer(member(helper, "py_func"), semantics)
             case "DUFunc":
-                semantics = captures.read("ufunc_semantics({})", captures.origin(helper)).value
+                semantics = captures.semantics("ufunc_semantics({})", helper)
                 each = self._outer(member(member(helper, "_dispatcher"), "py_func"), semantics)
                 return Function(partial(vectorized, b, each.call, semantics.signatures))
             case "StencilFunc":

@@ -4,35 +4,47 @@ Each value is known by the path that leads to it from the function or an argumen
 identity. So one translation serves every object with the same attributes, and keeps none alive.
 """
 
-import builtins
 import inspect
-import keyword
-from collections.abc import Callable, Hashable, Sequence
-from functools import cache
+import itertools
+from collections.abc import Hashable, Sequence
 from numbers import Number
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType, NoneType
+from types import CodeType, FunctionType, MethodType, ModuleType, NoneType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from loopwright.frontend.python.library.registry import FUNCTIONS
-from loopwright.frontend.python.numba.options import (
-    Semantics,
-    dispatcher_semantics,
-    ufunc_semantics,
+from loopwright.frontend.python.finders import (
+    MISSING,
+    CaptureFinder,
+    FinderStep,
+    Shortcut,
+    Variable,
+    evaluator,
 )
+from loopwright.frontend.python.library.registry import FUNCTIONS
+from loopwright.frontend.python.numba.options import NOTED, Semantics
 from loopwright.ir.errors import SourceError
 from loopwright.ir.intrinsics import for_callable
 from loopwright.ir.types import DType
 
-MISSING = object()
-
 Path: TypeAlias = Hashable
-# From a function and its arguments to the values that are asked for, or None if it is not alike.
-Finder: TypeAlias = Callable[[FunctionType, Sequence[Any]], tuple[Any, ...] | None]
 
-_GLOBAL = "{0}.__globals__[{1}] if {1} in {0}.__globals__ else BUILTINS.get({1}, MISSING)"
-_BUILTIN = "{0}.__globals__[{1}] if {1} in {0}.__globals__ else BUILTINS[{1}]"
+_TEMPLATES = {
+    Shortcut.GLOBAL: (
+        "{0}.__globals__[{1}] if {1} in {0}.__globals__ else BUILTINS.get({1}, MISSING)"
+    ),
+    Shortcut.CODE: "{}.__code__",
+    Shortcut.ATTRIBUTE: "getattr({}, {}, MISSING)",
+    Shortcut.ITEM: "{}[{}]",
+    Shortcut.ENTRY: "{}.get({}, MISSING)",
+    Shortcut.CELL: "contents({}.__closure__[{}])",
+    Shortcut.IS: "{} is {}",
+    Shortcut.TYPE: "type({}) is {}",
+    Shortcut.EQUAL: "type({0}) is type({1}) and {0} == {1}",
+    Shortcut.ALIKE: "adopted({}, {})",
+    Shortcut.LENGTH: "len({}) == {}",
+    Shortcut.ARRAY: "({0}.dtype, {0}.ndim) == {1}",
+}
 _BY_VALUE = Number, np.generic, str, range, CodeType, NoneType, Semantics
 _BY_IDENTITY = ModuleType | type | np.dtype | DType | np.ufunc
 
@@ -40,9 +52,9 @@ _BY_IDENTITY = ModuleType | type | np.dtype | DType | np.ufunc
 class CapturedObject(NamedTuple):
     value: Any
     # None for a constant.
-    path: Path
-    # What holds it in the finder.
-    variable: str
+    path: Path = None
+    # None if later calls must find this very value, or its like.
+    variable: Variable | None = None
 
     @property
     def is_float(self) -> bool:
@@ -53,151 +65,137 @@ class CapturedObject(NamedTuple):
         """Whether it is a number that can be a parameter. To compile it in, `fix` it."""
         return self.is_float or type(self.value) is int or isinstance(self.value, np.integer)
 
+    @property
+    def is_known_by_value(self) -> bool:
+        return isinstance(self.value, _BY_VALUE) and not self.may_vary
 
-def contents(cell: CellType) -> object:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return MISSING
+    @property
+    def is_known_by_identity(self) -> bool:
+        value = self.value
+        is_library = id(value) in FUNCTIONS or bool(for_callable(value))
+        return is_library or isinstance(value, _BY_IDENTITY) or value is MISSING
 
-
-def same(first: Any, second: Any) -> bool:
-    """Whether two values are translated alike: 1 differs from 1.0, and 0.0 from -0.0."""
-    if type(first) is not type(second):
-        return False
-    if isinstance(first, CodeType):
-        return (first, first.co_filename) == (second, second.co_filename)
-    return repr(first) == repr(second) if isinstance(first, Number) else bool(first == second)
-
-
-def _adopted(constants: dict[str, Any], name: str, value: object) -> bool:
-    """Whether `value` is like a finder's constant. If so it takes its place, since one that came
-    from the disk is never the very object, and comparing code takes longer than a call."""
-    if is_alike := same(value, constants[name]):
-        constants[name] = value
-    return is_alike
-
-
-_HELPERS = {
-    "MISSING": MISSING,
-    "BUILTINS": vars(builtins),
-    "contents": contents,
-    "adopted": _adopted,
-    "dispatcher_semantics": dispatcher_semantics,
-    "ufunc_semantics": ufunc_semantics,
-}
-
-
-@cache
-def _reader(template: str) -> Callable[..., Any]:
-    reader: Callable[..., Any] = eval(f"lambda x, y=None: {template.format('x', 'y')}", _HELPERS)
-    return reader
+    @property
+    def operand(self) -> object:
+        return self.variable or self.value
 
 
 class Captures:
-    """Reads for a translation, and writes the code that repeats those reads for a later call."""
+    """Reads for a translation, and lists the steps that repeat those reads for a later call."""
 
     def __init__(self, function: FunctionType, args: Sequence[Any]) -> None:
-        self._args = CapturedObject(args, "args", "args")
-        self._lines: list[str] = []
-        self._constants: dict[str, object] = {}
+        self._args, self._variables = args, map(Variable, itertools.count(len(args) + 1))
+        self._steps: list[FinderStep] = []
         self._read: dict[Path, CapturedObject] = {}
-        self._objects = {id(function): CapturedObject(function, "function", "function")}
+        self._fixed: set[Path] = set()
+        self._objects = {id(function): CapturedObject(function, "function", Variable(0))}
 
     def constant(self, value: object) -> CapturedObject:
-        self._constants[name := f"c{len(self._constants)}"] = value
-        return CapturedObject(value, None, name)
+        return CapturedObject(value)
 
     def argument(self, position: int) -> CapturedObject:
         """One that is passed on as it is. The caller has checked its type."""
-        return CapturedObject(self._args.value[position], ("args", position), f"args[{position}]")
+        return CapturedObject(self._args[position], ("args", position), Variable(position + 1))
 
     def static_argument(self, position: int) -> CapturedObject:
-        return self.item(self._args, position)
+        return self._guarded(self.argument(position)._replace(path=("static", position)))
 
     def origin(self, value: object) -> CapturedObject:
         """Where an object that the translation holds was found."""
         return self._objects.get(id(value)) or self.constant(value)
 
-    def read(self, template: str, *operands: CapturedObject, brief: str = "") -> CapturedObject:
+    def read(
+        self, template: str, *operands: CapturedObject, shortcut: Shortcut = Shortcut.NONE
+    ) -> CapturedObject:
         """What an expression gives now. All but a number's value and an array's shape and cells
-        must be the same in later calls. Those use the `brief` one, which may raise."""
+        must be the same in later calls."""
+        values = [each.value for each in operands]
         if all(each.path is None for each in operands):
-            return self.constant(_reader(template)(*(each.value for each in operands)))
+            return self.constant(evaluator(template)(*values))
         parts: list[Any] = [each.path or (type(each.value), each.value) for each in operands]
         path: Path = template, *parts
-        if path not in self._read:
-            value = _reader(template)(*(each.value for each in operands))
-            found = CapturedObject(value, path, f"v{len(self._read)}")
-            spelled = (template if value is MISSING else brief or template).format(
-                *(each.variable for each in operands)
-            )
-            self._lines.append(f"{found.variable} = {spelled}")
-            self._read[path] = self._guarded(found)
-        return self._read[path]
+        if path in self._read:
+            return self._read[path]
+        found = CapturedObject(evaluator(template)(*values), path)
+        given = (*(each.operand for each in operands), None)[:2]
+        if found.is_known_by_value or found.is_known_by_identity:
+            read = template.format("{0}", "{1}")
+            test = f"adopted({read}, {{2}})" if found.is_known_by_value else f"({read}) is {{2}}[0]"
+            self._steps.append(FinderStep(test, (*given, [found.value]), shortcut, is_test=True))
+            if found.is_known_by_identity and found.value is not MISSING:
+                found = self._objects.setdefault(id(found.value), found)
+        else:
+            self._steps.append(FinderStep(template, given, shortcut, is_test=False))
+            found = self._guarded(found._replace(variable=next(self._variables)))
+        return self._read.setdefault(path, found)
+
+    def _usual(self, read: Shortcut, *operands: CapturedObject) -> CapturedObject:
+        return self.read(_TEMPLATES[read], *operands, shortcut=read)
+
+    def _require(self, found: CapturedObject, test: Shortcut, other: object) -> None:
+        self._steps.append(FinderStep(_TEMPLATES[test], (found.operand, other), test, is_test=True))
 
     def _guarded(self, found: CapturedObject) -> CapturedObject:
         value = found.value
         if (earlier := self._objects.get(id(value))) is not None:
-            self._require(f"{found.variable} is {earlier.variable}")
+            self._require(found, Shortcut.IS, earlier.operand)
             return earlier
-        if isinstance(value, _BY_VALUE) and not found.may_vary:
+        if found.is_known_by_value:
             self.fix(found)
             return found
-        known = id(value) in FUNCTIONS or for_callable(value) or isinstance(value, _BY_IDENTITY)
-        if known or value is MISSING:
-            self._require(f"{found.variable} is {self.constant(value).variable}")
+        if found.is_known_by_identity:
+            self._require(found, Shortcut.IS, value)
         elif inspect.isroutine(value) and not isinstance(value, FunctionType | MethodType):
             # It cannot be translated, and its type has no name by which to store it.
-            name = self.constant(getattr(value, "__qualname__", "")).variable
-            self._require(f"getattr({found.variable}, '__qualname__', '') == {name}")
+            self.attribute(found, "__qualname__")
         else:
-            self._require(f"type({found.variable}) is {self.constant(type(value)).variable}")
+            self._require(found, Shortcut.TYPE, type(value))
         if isinstance(value, np.ndarray):
-            dtype = self.constant(value.dtype).variable
-            self._require(f"{found.variable}.dtype == {dtype}")
-            self._require(f"{found.variable}.ndim == {value.ndim}")
+            self._require(found, Shortcut.ARRAY, (value.dtype, value.ndim))
         elif isinstance(value, tuple | list):
-            self._require(f"len({found.variable}) == {len(value)}")
+            self._require(found, Shortcut.LENGTH, len(value))
         if not (found.may_vary or value is MISSING or type(value) in (tuple, list, slice)):
             self._objects[id(value)] = found
         return found
 
     def fix(self, found: CapturedObject) -> None:
         """Depend on its value."""
-        if found.path is not None:
-            now, then = found.variable, self.constant(found.value).variable
-            self._require(f"({now} is {then} or adopted(globals(), {then!r}, {now}))")
-
-    def _require(self, test: str) -> None:
-        self._lines.append(f"if not {test}: return None")
+        if found.variable is None or found.path in self._fixed:
+            return
+        self._fixed.add(found.path)
+        if type(found.value) in (bool, int, str, NoneType):
+            self._require(found, Shortcut.EQUAL, found.value)
+        else:
+            self._require(found, Shortcut.ALIKE, [found.value])
 
     def attribute(self, owner: CapturedObject, name: str) -> CapturedObject:
-        brief = f"{{}}.{name}" if name.isidentifier() and not keyword.iskeyword(name) else ""
-        return self.read("getattr({}, {}, MISSING)", owner, self.constant(name), brief=brief)
+        return self._usual(Shortcut.ATTRIBUTE, owner, self.constant(name))
 
     def item(self, sequence: CapturedObject, position: int) -> CapturedObject:
-        return self.read("{}[{}]", sequence, self.constant(position))
+        return self._usual(Shortcut.ITEM, sequence, self.constant(position))
 
     def entry(self, table: CapturedObject, key: object) -> CapturedObject:
-        return self.read("{}.get({}, MISSING)", table, self.origin(key))
+        return self._usual(Shortcut.ENTRY, table, self.origin(key))
+
+    def semantics(self, template: str, helper: object) -> Any:
+        """That of a `helper` under a decorator of Numba's, on which `template` notes it."""
+        operands = self.origin(helper), self.constant(NOTED)
+        return self.read(template, *operands, shortcut=Shortcut.ATTRIBUTE).value
 
     def name(self, function: FunctionType, name: str) -> CapturedObject:
         """The value of a variable that `function` does not assign."""
         owner, free = self.origin(function), function.__code__.co_freevars
         if name in free:
-            cell = self.constant(free.index(name))
-            found = self.read("contents({}.__closure__[{}])", owner, cell)
+            found = self._usual(Shortcut.CELL, owner, self.constant(free.index(name)))
         else:
-            brief = "{0}.__globals__[{1}]" if name in function.__globals__ else _BUILTIN
-            found = self.read(_GLOBAL, owner, self.constant(name), brief=brief)
+            found = self._usual(Shortcut.GLOBAL, owner, self.constant(name))
         if found.value is MISSING:
             raise SourceError(f"`{name}` is not defined")
         return found
 
     def definition(self, function: FunctionType) -> None:
         """Depend on the code of `function`, which reloading replaces in place."""
-        self.read("{}.__code__", self.origin(function))
+        self._usual(Shortcut.CODE, self.origin(function))
 
     def default(self, function: FunctionType, name: str) -> CapturedObject:
         owner, code = self.origin(function), function.__code__
@@ -205,17 +203,6 @@ class Captures:
             return self.entry(self.attribute(owner, "__kwdefaults__"), name)
         return self.item(self.attribute(owner, "__defaults__"), position - code.co_argcount)
 
-    def finder(self, wanted: Sequence[CapturedObject]) -> Finder:
+    def finder(self, wanted: Sequence[CapturedObject]) -> CaptureFinder:
         """It refers to nothing that was read but constants, types, modules and known functions."""
-        lines = [*self._lines, f"return ({''.join(f'{each.variable},' for each in wanted)})"]
-        return compiled_finder(lines, dict(self._constants))
-
-
-def compiled_finder(lines: Sequence[str], constants: dict[str, object]) -> Finder:
-    """It keeps these as its `recipe`, from which another process can make it."""
-    scope: dict[str, Any] = {**_HELPERS, **constants}
-    body = "\n  ".join(("def find(function, args):\n try:", *lines))
-    exec(f"{body}\n except (AttributeError, KeyError): return None", scope)
-    scope["find"].recipe = lines, constants
-    found: Finder = scope.pop("find")
-    return found
+        return CaptureFinder(len(self._args), self._steps, [each.operand for each in wanted])

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from loopwright.frontend.python.captures import MISSING, contents
+from loopwright.frontend.python.finders import MISSING, contents
 from loopwright.frontend.python.scalars import element_type
 from loopwright.frontend.python.source import read
 from loopwright.frontend.python.values import Static, Weakness, weakness

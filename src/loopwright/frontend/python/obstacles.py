@@ -13,7 +13,7 @@ from types import BuiltinFunctionType, FunctionType, ModuleType
 import numpy as np
 
 from loopwright.frontend.python import library
-from loopwright.frontend.python.captures import MISSING, contents
+from loopwright.frontend.python.finders import MISSING, contents
 from loopwright.frontend.python.library.registry import METHODS
 from loopwright.frontend.python.numba.objects import stand_in
 from loopwright.frontend.python.source import Source, read

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from loopwright.frontend.python.builder import Builder
-from loopwright.frontend.python.captures import MISSING, CapturedObject, Captures, Path
+from loopwright.frontend.python.captures import CapturedObject, Captures, Path
+from loopwright.frontend.python.finders import MISSING
 from loopwright.frontend.python.kinds import ScalarType, array_type, kind_of
 from loopwright.frontend.python.layouts import of_argument
 from loopwright.frontend.python.numba.objects import stand_in

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from types import FunctionType
 
 from loopwright.frontend.python.builder import NotAffine
-from loopwright.frontend.python.captures import MISSING
+from loopwright.frontend.python.finders import MISSING
 from loopwright.frontend.python.frame import Frame, Unassigned, Unavailable
 from loopwright.frontend.python.obstacles import obstacles, resolved
 from loopwright.frontend.python.outside import Environment

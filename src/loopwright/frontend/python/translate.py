@@ -11,7 +11,8 @@ from typing import Any
 from loopwright.frontend.cases import FAIR_WORK, within_budget
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.calls import Inliner
-from loopwright.frontend.python.captures import Captures, Finder, Path
+from loopwright.frontend.python.captures import Captures, Path
+from loopwright.frontend.python.finders import CaptureFinder
 from loopwright.frontend.python.findings import Findings
 from loopwright.frontend.python.finish import finish
 from loopwright.frontend.python.frame import Frame
@@ -57,7 +58,7 @@ class Translation:
     program: Program
     # Gives the values at `paths`, if the translation suits what the function now captures.
     # Unless arguments overlap, they are the program's arguments.
-    find: Finder
+    find: CaptureFinder
     paths: tuple[Path, ...]
     # How many of them are the function's own arguments. What it captures comes after those.
     given: int
@@ -84,7 +85,7 @@ class Refusal:
 
     blockers: tuple[Blocker, ...]
     # Gives None once the function captures something else.
-    find: Finder
+    find: CaptureFinder
 
 
 @deep
@@ -262,7 +263,7 @@ class _Pass:
         for statement in body_of(source.tree):
             survey.note(None, statement)
 
-    def finder(self) -> Finder:
+    def finder(self) -> CaptureFinder:
         return self._outside.captures.finder([])
 
     def run(self, survey: BlockerSurvey | None = None) -> None:

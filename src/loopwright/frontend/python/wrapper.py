@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
-from loopwright.frontend.python.captures import contents
+from loopwright.frontend.python.finders import contents
 from loopwright.frontend.python.numba.options import CPYTHON, Semantics
 from loopwright.frontend.python.source import read, receive
 from loopwright.ir.errors import SourceError

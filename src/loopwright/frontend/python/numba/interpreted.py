@@ -5,7 +5,7 @@ An `int` stands for an int64 and a `float` for a float64.
 
 import operator
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,7 +45,6 @@ def _dtype(value: Any) -> DType | None:
     return _DTYPES.get(value.dtype.type if isinstance(value, np.ndarray) else type(value))
 
 
-@cache
 def interpreted_operator(op: str, checks: bool, *, inner: bool, in_place: bool) -> Any:
     """One that is `inner` gives its result to another operator."""
     known: dict[tuple[type, ...], Callable[..., Any]] = {}

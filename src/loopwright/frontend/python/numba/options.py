@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from loopwright.frontend.python.numba.signatures import (
     DeclaredSignature,
@@ -53,7 +52,8 @@ class Semantics:
 
 CPYTHON = Semantics()
 
-_OF_DISPATCHERS: WeakKeyDictionary[Any, Semantics] = WeakKeyDictionary()
+# Each call asks for the semantics of its helpers, so Numba's objects get it as this attribute.
+NOTED = "_loopwright_semantics"
 
 
 def semantics_of(signatures: object, options: Mapping[str, Any]) -> Semantics:
@@ -89,21 +89,21 @@ def fp_of(fastmath: object) -> FpMode:
 
 
 def dispatcher_semantics(dispatcher: Any) -> Semantics:
-    """That of a function under one of Numba's own decorators. Each call asks, so it is kept."""
-    if (found := _OF_DISPATCHERS.get(dispatcher)) is None:
+    """That of a function under one of Numba's own decorators."""
+    if (found := getattr(dispatcher, NOTED, None)) is None:
         options = {name: each for name, each in dispatcher.targetoptions.items() if name in _HEEDED}
         # Signatures that were only met in calls bind no later call.
         signatures = [] if dispatcher._can_compile else dispatcher.nopython_signatures
         found = semantics_of(signatures, {**options, "locals": dispatcher.locals})
-        _OF_DISPATCHERS[dispatcher] = found
+        setattr(dispatcher, NOTED, found)
     return found
 
 
 def ufunc_semantics(ufunc: Any) -> Semantics:
     """That of the function under `numba.vectorize`, which has NumPy's error model."""
-    if (found := _OF_DISPATCHERS.get(ufunc._dispatcher)) is None:
+    if (found := getattr(ufunc, NOTED, None)) is None:
         loops = ufunc._dispatcher.overloads.values() if ufunc._frozen else ()
         options = {"nopython": True, "error_model": "numpy"}
         found = semantics_of([each.signature for each in loops], options)
-        _OF_DISPATCHERS[ufunc._dispatcher] = found
+        setattr(ufunc, NOTED, found)
     return found

@@ -1,0 +1,104 @@
+/* The whole of a call of a jitted function. It goes to an entry, or on a detour to CPython's code
+ * for the function, or else to the Python that compiles. See dispatch.py. */
+
+typedef struct {
+  Object entries, function, code, otherwise;
+  /* Each parameter's keyword, or None if it takes none. NULL with `*args` or `**kwargs`. */
+  Object names;
+  int64_t positional;
+  /* The detour lasts `period` ticks from its first call. */
+  Object driver;
+  int64_t period, until;
+  /* If given, a call whose arguments are no larger than these runs the function as it is. */
+  double *largest;
+} Dispatcher;
+
+/* Whether it has a reference to a value for each parameter. If not, Python says what is wrong. */
+static int bind(const Dispatcher *self, Object args, Object named, Object *values) {
+  const ptrdiff_t given = length(args), count = length(self->names);
+  const Object defaults = PyFunction_GetDefaults(self->function);
+  const Object by_name = PyFunction_GetKwDefaults(self->function);
+  const ptrdiff_t required = self->positional - (defaults ? length(defaults) : 0);
+  ptrdiff_t unused = named ? PyDict_Size(named) : 0;
+  for (ptrdiff_t n = 0; n < count; n++) {
+    const Object name = items(self->names)[n];
+    Object value;
+    if (n < given) value = items(args)[n];
+    else if (unused && (value = PyDict_GetItemWithError(named, name))) unused--;
+    else if (n >= self->positional) value = by_name ? PyDict_GetItemWithError(by_name, name) : 0;
+    else value = n >= required ? items(defaults)[n - required] : 0;
+    if (!(values[n] = value)) return 0;
+  }
+  for (ptrdiff_t n = 0; !unused && n < count; n++) Py_IncRef(values[n]);
+  return !unused;
+}
+
+/* What is likely to decide how long a call takes. Negative if the object may hide that. */
+static double magnitude(Object value) {
+  const Object type = type_of(value);
+  double size = 1;
+  int overflow = 0;
+  if (type == PYTHON.ndarray)
+    for (int k = 0; k < fields(value)->rank; k++) size *= (double)fields(value)->shape[k];
+  else if (type == PyLong_Type || type == PyBool_Type)
+    size = (double)PyLong_AsLongLongAndOverflow(value, &overflow);
+  else if (type == PyUnicode_Type) size = (double)PyObject_Size(value);
+  else if (type == PyFloat_Type || PyType_IsSubtype(type, PyFloat_Type)
+           || PyType_IsSubtype(type, PYTHON.integer)) {
+    if ((size = PyFloat_AsDouble(value)) == -1 && PyErr_Occurred()) return PyErr_Clear(), -1;
+  } else if (value != PYTHON.none) return -1;
+  return overflow ? -1 : __builtin_fabs(size);
+}
+
+/* What takes a call that no entry does. `values` is NULL if they are not bound. */
+static Object callee(Dispatcher *self, const Object *values) {
+  const Object function = self->function, driver = self->driver;
+  if (!self->period) return self->otherwise;
+  const long now = tick();
+  if (!self->until) self->until = now + self->period;
+  if (now >= self->until) return self->otherwise;
+  if (driver == function) return function;
+  if (PyFunction_GetDefaults(driver) != PyFunction_GetDefaults(function)
+      || PyFunction_GetKwDefaults(driver) != PyFunction_GetKwDefaults(function))
+    return self->otherwise;
+  if (!self->largest || !values) return driver;
+  Object chosen = function;
+  for (ptrdiff_t n = 0; n < length(self->names); n++) {
+    const double size = magnitude(values[n]);
+    if (size < 0) return driver;
+    if (size > self->largest[n]) self->largest[n] = 2 * size, chosen = self->otherwise;
+  }
+  return chosen;
+}
+
+/* `state` is a tuple that starts with the dispatcher's address. */
+static Object dispatch(Object state, Object args, Object named) {
+  Dispatcher *const self = PyLong_AsVoidPtr(items(state)[0]);
+  if (PyFunction_GetCode(self->function) != self->code)
+    return PyObject_Call(self->otherwise, args, named);
+  const ptrdiff_t count = self->names ? length(self->names) : 0;
+  Object bound[count + 1], *values = 0, result = PYTHON.declined;
+  if (self->names && length(args) <= self->positional) {
+    if (length(args) == count && !named) values = items(args);
+    else if (bind(self, args, named, bound)) values = bound;
+  }
+  if (values && length(self->entries))
+    result = try_entries(self->entries, self->function, values, count);
+  const Object next = result == PYTHON.declined ? callee(self, values) : 0;
+  for (ptrdiff_t n = 0; values == bound && n < count; n++) Py_DecRef(bound[n]);
+  return next ? PyObject_Call(next, args, named) : result;
+}
+
+VISIBLE Object loopwright_builtin(Object name, Object self) {
+  static Method methods[] = {
+      METHOD(run, METH_FASTCALL),
+      METHOD(enter, METH_FASTCALL),
+      METHOD(dispatch, METH_VARARGS | METH_KEYWORDS),
+      METHOD(binary, METH_FASTCALL),
+      METHOD(unless_plain, METH_O),
+      METHOD(itemwise, METH_O),
+  };
+  Method *method = methods;
+  while (PyUnicode_CompareWithASCIIString(name, method->name)) method++;
+  return PyCFunction_NewEx(method, self, 0);
+}
