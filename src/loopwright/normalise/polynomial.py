@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from loopwright.ir.affine import Affine, affine
+from loopwright.ir.affine import Affine, affine, var
 from loopwright.ir.expr import Call, Const, Expr, Index
 from loopwright.ir.types import i64
 
@@ -52,6 +52,17 @@ class Polynomial:
                 terms += [((width,), index), ((), index * excess.constant)]
             else:
                 terms.append((stride, index))
+        return Polynomial.total(terms)
+
+    def factored(self, size: str, part: Affine, count: Affine) -> Polynomial:
+        """With `size` as `count * part`."""
+        terms = []
+        for stride, index in self.terms:
+            pieces = ((part, count) if each == var(size) else (each,) for each in stride)
+            factors = [factor for each in pieces for factor in each]
+            weight = index.coefficient(size)
+            terms.append((stride_of(*factors), index - var(size) * weight))
+            terms.append((stride_of(*factors, part), count * weight))
         return Polynomial.total(terms)
 
     def times(self, other: Polynomial, iterators: Collection[str]) -> Polynomial | None:

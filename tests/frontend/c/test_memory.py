@@ -52,6 +52,22 @@ int main(void) {
 
 
 @pytest.mark.parametrize("t", ["int", "size_t"])
+def test_a_row_that_is_divided_into_equal_parts_is_two_dimensions(tmp_path, t):
+    text = f"""
+void f({t} n, {t} width, {t} heads, double *a, const double *b) {{
+  const {t} part = width / heads;
+  for ({t} r = 0; r < n; r++) for ({t} h = 0; h < heads; h++) for ({t} i = 0; i < part; i++)
+    a[r * 2 * width + h * part + i] += a[r * 2 * width + width + h * part + i] * b[r * width + i];
+}}
+double x[99], y[99];
+int main(void) {{
+  FILL(x); FILL(y); f(3, 12, 4, x, y); f(3, 13, 4, x, y); f(4, 5, 1, x, y); SHOW(x);
+}}"""
+    script = 'reorder("h", "r")\nparallelize("h")'
+    assert same_results(tmp_path, text, script, function="f") == "new old new"
+
+
+@pytest.mark.parametrize("t", ["int", "size_t"])
 def test_rows_are_counted_from_a_common_offset(tmp_path, t):
     text = f"""
 void f({t} n, {t} m, double *a, {t} p, const double *b, {t} q, const int *at) {{

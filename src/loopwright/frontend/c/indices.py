@@ -38,6 +38,7 @@ from loopwright.ir.expr import (
 from loopwright.ir.names import fresh
 from loopwright.ir.types import DType, bool_, i64
 from loopwright.normalise.assumptions import SHORT_LOOP, Claim, Instances, SizeAssumptions
+from loopwright.normalise.delinearise import FlatAccess, strides_of
 from loopwright.normalise.induction import is_symbol, wraps
 from loopwright.normalise.polynomial import Polynomial, Stride
 from loopwright.poly.arithmetic import greatest, implies, simplify
@@ -96,6 +97,7 @@ class AffineViews:
         self.evaluations: list[tuple[Storage, Instances]] = []
         self._storages, self._changing, self._taken, self._lower = storages, changing, taken, lower
         self._computed: dict[Expr, tuple[tuple[Condition, str], ...]] = {}
+        self._divisions: dict[Expr, list[Affine]] = {}
         self._claims: list[Claim] = []
 
     def polynomial(self, expr: Expr, context: Instances) -> Polynomial | None:
@@ -183,6 +185,20 @@ class AffineViews:
 
     def offset(self, array: str, value: Affine) -> str:
         return self._new_size(f"{array}_offset", Index(value), i64)
+
+    def in_parts(self, uses: list[FlatAccess]) -> list[FlatAccess]:
+        """A stride `part = whole / count` divides `whole` if that leaves no remainder, which is
+        assumed. So `t * whole + h * part + i` has three dimensions."""
+        factors = {factor for stride in strides_of(uses) for factor in stride}
+        for division, (whole, count) in self._divisions.items():
+            parts = (var(name) for _, name in self._computed.get(division, ()))
+            part = next((each for each in parts if each in factors), None)
+            if part is None or whole not in factors or whole != var(size := min(whole.names)):
+                continue
+            is_exact = whole.equals(self.product((part,), count))
+            if self.assumptions.assume([(is_exact, use.context) for use in uses]):
+                return [FlatAccess(at.factored(size, part, count), context) for at, context in uses]
+        return uses
 
     def follows(self, claim: Condition, instances: Instances) -> bool:
         return self.assumptions.follows(claim, instances)
@@ -290,6 +306,8 @@ class AffineViews:
                     return product
             case Call(op, args):
                 values = [self.affine(each, context) for each in args]
+                if op == "truncdiv":
+                    self._divisions[expr] = values
                 return Polynomial.of(self._apply(op, values, context))
             case Select(condition, then, otherwise):
                 test = self.test(condition, context)

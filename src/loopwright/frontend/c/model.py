@@ -116,7 +116,7 @@ class ProgramParts:
     def _delinearised(self, name: str, uses: list[SourceAccess]) -> Rows | None:
         views, assumed = self._analysis.indices, self._assumptions.parts
         flat = [FlatAccess(view, use.context) for use in uses if (view := use.subscripts[0])]
-        if len(flat) == len(uses) and (rows := delinearise(name, flat, views)):
+        if len(flat) == len(uses) and (rows := delinearise(name, views.in_parts(flat), views)):
             return rows
         self._assumptions.parts = assumed
         if len(uses[0].subscripts) == 1:
