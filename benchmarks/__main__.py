@@ -82,7 +82,7 @@ def shapes(
     duels = [slowdowns.Duel(case, program, str(fp)) for case, program in programs]
     if build_only:
         return
-    found = [each for duel in duels for each in duel.measurements(kinds)]
+    found = slowdowns.sweep(duels, kinds)
     found.sort(key=lambda each: (not each.fault, each.ratio))
     output.mkdir(parents=True, exist_ok=True)
     (output / "shapes.json").write_text(tables.as_json(found))

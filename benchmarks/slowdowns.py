@@ -28,7 +28,7 @@ LEAST_RATIO = 0.9
 _FORGIVEN = {"c": 10e-9, "python": 1e-6}
 _BATCH, _TURN = 1e-4, 2e-3
 # A ratio that is too low gets the most, since noise is the likeliest cause.
-_FEWEST_ROUNDS, _MOST_ROUNDS = 2, 8
+_FEWEST_ROUNDS, _MOST_ROUNDS, _FURTHER_PASSES = 2, 8, 2
 _LONGEST_CHAIN = 10**7
 
 _REPEAT = """void repeat(int (*call)(const void *), const void *slots, long count) {
@@ -173,14 +173,12 @@ class Duel:
     def __init__(self, case, program, fp):
         self._case, self._program = case, program
         self._plain, self._ours = _plain(case), built(program, fp)
-        self._compiled = load(program, fp)
+        self._compiled, self.shaper = load(program, fp), Shaper(case)
 
-    def measurements(self, kinds=()):
-        shaper = Shaper(self._case)
-        for shape in shaper.shapes(kinds or KINDS):
-            yield self._measured(shape, Operands(self._program, shaper.arguments(shape)))
+    def measured(self, shape, earlier=None):
+        """Each side keeps its best time from an `earlier` measurement."""
+        call = Operands(self._program, self.shaper.arguments(shape))
 
-    def _measured(self, shape, call):
         def from_python(count, compiled=self._compiled, arguments=tuple(call.arguments)):
             for _ in range(count):
                 compiled(*arguments)
@@ -190,12 +188,25 @@ class Duel:
             "c": self._ours.bound(call.values),
             "python": from_python,
         }
-        version, best = version_at(self._program, call.sizes), dict.fromkeys(runs, math.inf)
+        version = version_at(self._program, call.sizes)
+        best = dict(earlier.seconds) if earlier else dict.fromkeys(runs, math.inf)
         found = Measurement(self._case.name, shape.kind, shape.loops, version, best)
         for done in range(1, _MOST_ROUNDS + 1):
             for name, run in runs.items():
                 best[name] = min(best[name], call.seconds(run))
             if done >= _FEWEST_ROUNDS and found.ratio >= LEAST_RATIO:
                 break
-        found.fault = call.fault(runs["plain"], runs["c"], "fma")
+        found.fault = (earlier and earlier.fault) or call.fault(runs["plain"], runs["c"], "fma")
         return found
+
+
+def sweep(duels, kinds=()):
+    """A busy neighbour can outlast all of a call's rounds. So those that fall short come again."""
+    calls = [(duel, shape) for duel in duels for shape in duel.shaper.shapes(kinds or KINDS)]
+    found = [duel.measured(shape) for duel, shape in calls]
+    for _ in range(_FURTHER_PASSES):
+        found = [
+            each if each.ratio >= LEAST_RATIO else duel.measured(shape, each)
+            for (duel, shape), each in zip(calls, found, strict=True)
+        ]
+    return found

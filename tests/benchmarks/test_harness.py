@@ -15,7 +15,7 @@ from benchmarks.contest import Contest, Entry, Result
 from benchmarks.contestants import REFERENCE, Compiler
 from benchmarks.kernels import CASES
 from benchmarks.shapes import Shaper
-from benchmarks.slowdowns import Duel, Measurement
+from benchmarks.slowdowns import Duel, Measurement, sweep
 from loopwright.frontend.kernel import program_of
 from loopwright.ir.affine import var
 
@@ -115,7 +115,7 @@ def test_the_shapes_sweep_notices_a_wrong_result():
     program = program_of(case.kernel)
     halved = tuple(replace(s, domain=s.domain & (var("j") > 3)) for s in program.statements)
     (right,), (wrong,) = (
-        Duel(case, each, "fma").measurements(["tiny"])
+        sweep([Duel(case, each, "fma")], ["tiny"])
         for each in (program, replace(program, statements=halved))
     )
     assert right.fault is None and wrong.fault.startswith("c[0] is")

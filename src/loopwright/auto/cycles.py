@@ -37,9 +37,9 @@ from loopwright.lower.concurrency import (
     CHUNKS_FOR_A_THREAD,
     column_stores,
     has_serial_twin,
+    work_and_least,
 )
 from loopwright.lower.unrolling import short_loops_unrolled, unrolled
-from loopwright.lower.work import trip_counts
 from loopwright.poly.loopgen import generate
 
 Samples: TypeAlias = np.ndarray[tuple[int], np.dtype[np.float64]]
@@ -237,11 +237,9 @@ class CostModel:
         return np.asarray(vectors * vector + ends)
 
 
-def starts_threads(loop: For, values: Values, copies: Iterable[Samples] = ()) -> Mask:
-    """As the generated code tests its `min_work`, which the cost of `copies` raises."""
-    assert loop.marks.threads is not None
-    work = reduce(np.multiply, (value(each, values) for each in trip_counts(loop)))
-    return np.asarray(work >= sum(copies, loop.marks.threads.min_work or 0))
+def starts_threads(loop: For, values: Values) -> Mask:
+    work, least = work_and_least(loop, lambda each: value(each, values))
+    return np.asarray(work >= least)
 
 
 def _operations(formula: Affine | Condition | Atom) -> int:

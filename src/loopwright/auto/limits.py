@@ -38,13 +38,13 @@ class LimitSearch:
     ) -> None:
         self._amounts, self._gains = amounts, gains
         self._tests = [(amount, op) for amount in amounts for op in ops]
+        self._of_sizes = [test for test in self._tests if _factors(test) == 1 and test[1] == "<"]
         self._ranks = {a: np.searchsorted(_ROUND, each, "right") for a, each in amounts.items()}
 
     def best(self) -> Limits:
         """A first test of the work would rise to take in the thin points too, and much else. So a
         second search sees to those before."""
-        sizes = [test for test in self._tests if _factors(test) == 1 and test[1] == "<"]
-        thin = self._extended({}, sizes, len(_THIN), _MOST_TESTS - 1)
+        thin = self._extended({}, self._of_sizes, len(_THIN), _MOST_TESTS - 1)
         starts: list[Limits] = [{}, thin]
         found = (self._extended(each, self._tests, len(_ROUND), _MOST_TESTS) for each in starts)
         return max(map(self._refined, found), key=self._merit)
@@ -53,11 +53,10 @@ class LimitSearch:
         """Cases for what is left, of a thin size and an amount. Thin calls often gain only from
         threads, and so only from more work than others."""
         left, pairs = self._left_by(limits), list[Limits]()
-        sizes = [test for test in self._tests if _factors(test) == 1 and test[1] == "<"]
         amounts = [test for test in self._tests if _factors(test) > 1]
         while len(pairs) < _MOST_PAIRS and amounts and left.clip(0).sum() > _PAIR_EARNS:
             merit, best = float(_PAIR_EARNS), None
-            for size, thin in product(sizes, _THIN_IN_A_PAIR):
+            for size, thin in product(self._of_sizes, _THIN_IN_A_PAIR):
                 gains = np.where(self._amounts[size[0]] < thin, left, 0)
                 for amount in amounts if gains.clip(0).sum() > merit else ():
                     found, limit = self._limit(amount, gains, len(_ROUND))

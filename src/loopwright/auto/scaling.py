@@ -198,8 +198,7 @@ class _Tally:
                     self.code(then, points.where(taken), around)
                     self.code(otherwise, points.where(1 - taken), around)
                 case For() if item.marks.threads:
-                    copies = (n * _cells(shape, points) for n, shape in cost_of_copies(item))
-                    started = starts_threads(item, points.values, copies).astype(float)
+                    started = starts_threads(item, points.values).astype(float)
                     self._team(item, points.where(started))
                     self._idle_team(item, points.where(1 - started), around)
                 case For() if _has_team(item):

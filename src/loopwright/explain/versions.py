@@ -11,8 +11,7 @@ from loopwright.ir.printer import format_condition
 from loopwright.ir.program import Program
 from loopwright.ir.region import Region
 from loopwright.ir.tree import Loop, loops
-from loopwright.lower.concurrency import cost_of_copies
-from loopwright.lower.work import trip_counts
+from loopwright.lower.concurrency import work_and_least
 from loopwright.poly.loopgen import generate
 
 
@@ -89,17 +88,12 @@ def call_report(program: Program, sizes: Mapping[str, int]) -> Iterator[str]:
 
 def _team(loop: For, sizes: Mapping[str, int]) -> str:
     assert loop.marks.threads is not None
-    least, counts, text = (
-        loop.marks.threads.min_work,
-        trip_counts(loop),
-        f'threads on "{loop.name}"',
-    )
-    if least is None:
+    text = f'threads on "{loop.name}"'
+    if loop.marks.threads.min_work is None:
         return text
-    copies = cost_of_copies(loop)
-    factors = (*counts, *(extent for _, shape in copies for extent in shape))
-    if not all(each.names <= sizes.keys() for each in factors):
-        return f"{text} where it has {least} instances"
-    least += sum(n * math.prod(each.evaluate(sizes) for each in shape) for n, shape in copies)
-    work = math.prod(each.evaluate(sizes) for each in counts)
+    work, least = work_and_least(
+        loop, lambda each: each.evaluate(sizes) if each.names <= sizes.keys() else math.nan
+    )
+    if math.isnan(work - least):
+        return f"{text} where it has {loop.marks.threads.min_work} instances"
     return text if work >= least else f"{text}, idle here, since {work} instances are under {least}"

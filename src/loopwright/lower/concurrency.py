@@ -5,9 +5,10 @@ concurrent loops gets SIMD lanes. Running a marked loop in order is always right
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Any
 
 from loopwright.ir.affine import Affine, affine, var
 from loopwright.ir.code import (
@@ -149,6 +150,13 @@ def _is_worth_threads(loop: For) -> Expr | None:
     for weight, shape in copied:
         least = Call("add", (least, _product(weight, shape)), f64)
     return Call("ge", (_product(known, unknown), least), bool_)
+
+
+def work_and_least(loop: For, value: Callable[[Affine], Any]) -> tuple[Any, Any]:
+    """The two sides of that test, from the `value` of each function of sizes."""
+    assert loop.marks.threads is not None
+    copies = (weight * math.prod(map(value, shape)) for weight, shape in cost_of_copies(loop))
+    return math.prod(map(value, trip_counts(loop))), sum(copies, loop.marks.threads.min_work or 0)
 
 
 def cost_of_copies(loop: For) -> list[tuple[int, tuple[Affine, ...]]]:

@@ -8,6 +8,7 @@ from loopwright.ir.program import Program
 from loopwright.ir.types import FpMode
 from loopwright.lower.alignment import align_stores
 from loopwright.lower.assignments import make_assignments
+from loopwright.lower.barriers import keep_rows_apart, keep_short_loops_scalar
 from loopwright.lower.branches import join_branches
 from loopwright.lower.cases import unswitch_cases, unswitch_tests
 from loopwright.lower.chains import keep_chains_scalar
@@ -59,6 +60,8 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     unroll_lookups,
     narrow_counters,
     keep_chains_scalar,
+    keep_short_loops_scalar,
+    keep_rows_apart,
     use_vector_types,
     align_stores,
     pass_cells_on,

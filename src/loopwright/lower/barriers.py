@@ -1,0 +1,67 @@
+"""Loops that gcc makes slower by vectorising or jamming them unasked. An empty `asm` stops it."""
+
+from dataclasses import replace
+
+from loopwright.ir.affine import Condition
+from loopwright.ir.code import Code, For, Remark, items, only_if
+from loopwright.ir.expr import names_in
+from loopwright.ir.marks import Marks
+from loopwright.ir.statement import Statement
+from loopwright.lower.bands import integers_defined, map_all_bands, map_bands, straight_line
+from loopwright.lower.job import Lowering
+
+_SHORT = Remark("Too short to pay for vectors across rows.", barrier=True)
+_UNJAMMED = Remark("gcc would store two rows by turns.", barrier=True)
+_LONG_ROW = 128
+_MANY_STATEMENTS, _FEW_TRIPS = 16, 16
+
+
+def keep_short_loops_scalar(code: Code, job: Lowering) -> Code:
+    """A long body that goes across rows has no contiguous vectors, and setting up their lanes'
+    addresses costs more than a few iterations do. gcc hoists that, so the test is outermost."""
+
+    def chosen(nest: For) -> Code:
+        varying = integers_defined((nest,))
+        across = (each for each in items((nest,)) if isinstance(each, For) and _crosses_rows(each))
+        test = next((e for e in map(_is_short, across) if varying.isdisjoint(e.names)), None)
+
+        def barred(loop: For) -> Code:
+            is_meant = _crosses_rows(loop) and _is_short(loop) == test
+            return (_with_barrier(loop, _SHORT) if is_meant else loop,)
+
+        return (nest,) if test is None else only_if(test, map_all_bands((nest,), barred), (nest,))
+
+    return map_bands(code, chosen) if job.destination.small_calls else code
+
+
+def keep_rows_apart(code: Code, _job: Lowering) -> Code:
+    """gcc jams two rounds of a SIMD loop of fixed length. If each stores its own row, that saves no
+    store and takes the stores out of order."""
+    return map_all_bands(
+        code, lambda loop: (_with_barrier(loop, _UNJAMMED) if _sweeps_fixed_rows(loop) else loop,)
+    )
+
+
+def _with_barrier(loop: For, barrier: Remark) -> For:
+    return replace(loop, body=(barrier, *loop.body))
+
+
+def _is_short(loop: For) -> Condition:
+    return (loop.last - loop.start) * loop.step < _FEW_TRIPS
+
+
+def _crosses_rows(loop: For) -> bool:
+    body = straight_line(loop.body)
+    is_long = len(body) >= _MANY_STATEMENTS and not loop.marks.concurrent
+    return is_long and all(
+        any(loop.iterator in at.names for at in each.target.indices[:-1]) for each in body
+    )
+
+
+def _sweeps_fixed_rows(loop: For) -> bool:
+    match loop.body:
+        case [For(body=[Statement(target=target)]) as row] if row.marks.vector:
+            span, is_plain = row.last - row.start, loop.marks == Marks()
+            is_long = span.is_constant and span.constant >= _LONG_ROW
+            return is_plain and is_long and loop.iterator in names_in(target)
+    return False
