@@ -134,8 +134,12 @@ def _canonical(expr: Expr, fp: FpMode) -> Expr:
 def lookup_range(at: Affine, lookup: Expr) -> Condition:
     """What a subscript's type or mask tells."""
     match lookup:
-        case Cast(inner) if inner.dtype.kind in ("uint", "bool") and inner.dtype.bits < 32:
-            return (at >= 0) & (at < (2 if inner.dtype == bool_ else 1 << inner.dtype.bits))
+        case Cast(inner) if inner.dtype == bool_:
+            return (at >= 0) & (at < 2)
+        case Cast(inner, dtype) if inner.dtype.kind == "uint" and inner.dtype.bits < min(
+            dtype.bits, 32
+        ):
+            return (at >= 0) & (at < 1 << inner.dtype.bits)
         case Cast(inner, dtype) if inner.dtype.is_integer and dtype.bits > inner.dtype.bits:
             return lookup_range(at, inner)
         case Call("bitand", (_, Const(mask))) if mask >= 0:

@@ -13,8 +13,8 @@ from loopwright.ir.affine import FALSE, affine
 from loopwright.ir.types import DType
 from loopwright.prover.output.sources import ORIGINAL, BlockSource, Origin
 from loopwright.prover.output.twins import TwinReader
-from loopwright.prover.reading.expressions import parts_of
 from loopwright.prover.reading.loops import JumpTarget
+from loopwright.prover.reading.trees import parts_of
 from loopwright.prover.reading.values import Holder
 from loopwright.prover.routine import Routine
 

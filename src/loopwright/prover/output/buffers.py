@@ -21,10 +21,10 @@ from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.types import DType, i32, i64
 from loopwright.prover.output.paths import Choices
 from loopwright.prover.reading.arithmetic import whole
-from loopwright.prover.reading.directives import OpenMpPragma
-from loopwright.prover.reading.expressions import changed_names
 from loopwright.prover.reading.integers import Strided, extreme, magnitude
 from loopwright.prover.reading.interface import FunctionReader
+from loopwright.prover.reading.pragmas import OpenMpPragma
+from loopwright.prover.reading.trees import changed_names
 from loopwright.prover.reading.values import (
     Cursor,
     Holder,

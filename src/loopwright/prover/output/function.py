@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from pycparser import c_ast
@@ -16,8 +16,8 @@ from loopwright.ir.types import DType, i32
 from loopwright.poly.arithmetic import exists, satisfiable
 from loopwright.prover.output.twins import TwinReader
 from loopwright.prover.reading.arithmetic import whole
-from loopwright.prover.reading.directives import OpenMpPragma
 from loopwright.prover.reading.integers import Strided
+from loopwright.prover.reading.pragmas import OpenMpPragma, Reduced
 from loopwright.prover.reading.python import PythonReading, read_python
 from loopwright.prover.reading.values import Buffer, Holder, PointerType, Whole
 from loopwright.prover.routine import Routine
@@ -129,19 +129,13 @@ class KernelReader(TwinReader):
             self.routine.facts & self.where & test
         )
 
-    def _reductions(self, pragma: OpenMpPragma) -> dict[str, tuple[str, Condition | None]]:
+    def _listed_reductions(self, pragma: OpenMpPragma) -> Iterator[Reduced]:
         """A status is never stored to."""
-        own = (
-            e
-            for e in pragma.clauses
-            if not (
-                e[0] == "reduction"
-                and e[1][:2] == ("max", ":")
-                and len(e[1]) == 3
-                and _is_status(e[1][2])
-            )
+        return (
+            each
+            for each in pragma.reductions
+            if not (each.operator == "max" and isinstance(self.lookup(each.name), Whole))
         )
-        return super()._reductions(replace(pragma, clauses=tuple(own)))
 
 
 def _is_status(name: str) -> bool:

@@ -14,8 +14,8 @@ from loopwright.ir.types import i32, i64
 from loopwright.poly.arithmetic import satisfiable
 from loopwright.prover.output.loops import LoopReader
 from loopwright.prover.reading.arithmetic import whole
-from loopwright.prover.reading.expressions import parts_of
 from loopwright.prover.reading.integers import ONE, ZERO, Strided, magnitude
+from loopwright.prover.reading.trees import parts_of
 from loopwright.prover.reading.values import Cursor, Holder, RowType, Value, Whole
 from loopwright.prover.routine import GLOBAL
 

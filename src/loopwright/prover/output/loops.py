@@ -14,8 +14,8 @@ from loopwright.ir.expr import Access, Cast, names_in, walk
 from loopwright.ir.types import DType, f32, f64, i64
 from loopwright.prover.output.buffers import BufferReader
 from loopwright.prover.reading.arithmetic import whole
-from loopwright.prover.reading.expressions import changed_names, parts_of
 from loopwright.prover.reading.integers import Strided
+from loopwright.prover.reading.trees import changed_names, parts_of
 from loopwright.prover.reading.values import Cursor, Holder, Pointing, Value, Whole
 
 _VECTORS = {"DOUBLES": f64, "FLOATS": f32}

@@ -19,8 +19,8 @@ from loopwright.ir.errors import UnprovenSchedule
 from loopwright.ir.frozen import cached_property
 from loopwright.ir.types import DType
 from loopwright.prover.output.text import KnownHelpers, formulas_in
-from loopwright.prover.reading.expressions import changed_names
 from loopwright.prover.reading.source import CSource, require_valid
+from loopwright.prover.reading.trees import changed_names
 
 # Where the user's own loops stand in a block.
 ORIGINAL = "$original"

@@ -19,9 +19,9 @@ from loopwright.ir.affine import (
 )
 from loopwright.ir.expr import Const, Expr
 from loopwright.ir.types import bool_
-from loopwright.prover.reading.expressions import parts_of
 from loopwright.prover.reading.loops import JumpTarget, LoopingReader
 from loopwright.prover.reading.restricted import promises
+from loopwright.prover.reading.trees import parts_of
 from loopwright.prover.reading.values import (
     Holder,
     PointerType,

@@ -5,72 +5,41 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from dataclasses import replace
+from typing import NamedTuple
 
 from pycparser import c_ast
 
 from loopwright.frontend.c.syntax import Node
-from loopwright.frontend.c.tokens import CHANGES, TOKEN, Token, after, is_name, pieces, texts
 from loopwright.ir.affine import TRUE, Condition, all_of, var
-from loopwright.ir.errors import UnprovenSchedule
+from loopwright.ir.errors import SourceError, UnprovenSchedule
 from loopwright.ir.expr import Access, Const, Expr
 from loopwright.ir.types import DType, bool_
 from loopwright.poly.arithmetic import exists
 from loopwright.prover.reading.control import FlowReader
-from loopwright.prover.reading.expressions import changed_names
 from loopwright.prover.reading.integers import ZERO
+from loopwright.prover.reading.pragmas import OpenMpPragma, Reduced
 from loopwright.prover.reading.source import is_harmless
 from loopwright.prover.reading.state import UNSET
-from loopwright.prover.reading.values import Cursor, Holder
+from loopwright.prover.reading.trees import changed_names
+from loopwright.prover.reading.values import Cursor, Holder, Value
 from loopwright.prover.routine import Action, Concurrency, Demand, Need, WorkShare, shown
 
-_NAMES = re.compile(
-    r"(parallel )?(for simd|for|sections)\b|(parallel|simd|section|single|master|masked"
-    r"|critical|atomic|barrier)\b"
-)
-_HINTS = {"schedule", "simdlen", "proc_bind", "num_threads", "nontemporal", "order", "shared"}
-_CLAUSES = _HINTS | {"private", "firstprivate", "lastprivate", "reduction", "collapse", "default"}
-_CLAUSES |= {"nowait", "if", "safelen", "update", "relaxed", "seq_cst", ""}
 _REDUCTIONS = {"+": "add", "-": "add", "*": "mul", "&": "bitand", "|": "bitor", "^": "bitxor"}
 _IVDEP = re.compile(r"(GCC )?ivdep|clang loop .*assume_safety.*")
 _BARRIER = "$barrier"
 _INDEX = var("?")
-_QUERIES = ("omp_get_max_threads", "omp_get_num_procs", "omp_in_parallel")
 
 
-@dataclass(frozen=True)
-class OpenMpPragma:
-    """Each clause has its name, and the words in its brackets."""
+class _Team(NamedTuple):
+    """What a parallel region's clauses say of the loops that it shares out."""
 
-    name: str
-    clauses: tuple[tuple[str, tuple[str, ...]], ...]
-
-    @staticmethod
-    def of(text: str) -> OpenMpPragma | None:
-        """`text` follows `#pragma`."""
-        words = TOKEN.findall(text)
-        if words[:1] != ["omp"] or not (found := _NAMES.match(" ".join(words[1:]))):
-            return None
-        tokens = [Token(word, "", 0) for word in words[1 + len(found[0].split()) :]]
-        clauses, at = [], 0
-        while at < len(tokens):
-            name = tokens[at].text if tokens[at].text != "(" else ""
-            at += bool(name)
-            end = after(tokens, at) if texts(tokens[at : at + 1]) == ["("] else at
-            clauses += [(name, tuple(texts(tokens[at + 1 : max(end - 1, at)])))] * (name != ",")
-            at = end
-        return OpenMpPragma(found[0], tuple(clauses))
-
-    def having(self, name: str) -> list[tuple[str, ...]]:
-        return [words for each, words in self.clauses if each == name]
-
-    def variables(self, name: str) -> list[str]:
-        return [word for words in self.having(name) for word in words if word != ","]
+    when: Condition
+    reduced: frozenset[str]
 
 
 class DirectiveReader(FlowReader):
-    _is_in_team = False
+    _team: _Team | None = None
 
     def directed(self, pragma: Node, rest: Iterator[Node]) -> None:
         text = pragma.string if isinstance(pragma.string, str) else ""
@@ -81,7 +50,8 @@ class DirectiveReader(FlowReader):
         found = OpenMpPragma.of(text)
         if found is None or found.name == "section":
             raise self.refusal(f"`#pragma {text}`")
-        self._require_known(found)
+        if clause := found.unknown_clause():
+            raise self.refusal(f"the clause `{clause}`")
         if found.name == "barrier":
             return self._barrier()
         following = self._following(rest)
@@ -116,16 +86,6 @@ class DirectiveReader(FlowReader):
         if not (all(hints) and isinstance(loop, c_ast.For)):
             raise self.refusal("a pragma for a loop that stands before something else")
         return loop
-
-    def _require_known(self, pragma: OpenMpPragma) -> None:
-        for name, words in pragma.clauses:
-            calls = {a for a, b in pairwise(words) if is_name(a) and b == "("}
-            is_pure = calls <= {*_QUERIES, "sizeof"} and not {*words} & {*CHANGES}
-            is_pure &= name == "reduction" or not {*words} & {"[", "->"}
-            is_plain = name != "default" or words in (("shared",), ("none",))
-            is_plain &= name not in ("private", "firstprivate", "lastprivate") or ":" not in words
-            if not (name in _CLAUSES and is_pure and is_plain):
-                raise self.refusal(f"the clause `{name}({' '.join(words)})`")
 
     def _holder(self, name: str) -> Holder:
         found = self.lookup(name)
@@ -167,35 +127,64 @@ class DirectiveReader(FlowReader):
         """Where there may be more than one thread. A test that cannot be read may always hold."""
         found = []
         for words in pragma.having("if"):
-            if ":" in words[:2] and words[0] != "parallel":
-                continue
-            mark = self.mark()
-            try:
-                node = self.source.expression(words[2:] if ":" in words[:2] else words, self.place)
-                test = self.test(self.value(node))
-            except UnprovenSchedule:
-                continue
-            finally:
-                self.forget_since(mark)
-            found += [] if isinstance(test, Expr) else [test]
-        return all_of(found)
+            target, words = (words[0], words[2:]) if ":" in words[:2] else ("parallel", words)
+            if (value := self._in_clause(words)) is not None and target == "parallel":
+                found.append(self.test(value))
+        for words in pragma.having("num_threads"):
+            self._in_clause(words)
+        return all_of(each for each in found if not isinstance(each, Expr))
+
+    def _has_chunks(self, pragma: OpenMpPragma) -> Condition:
+        """A team that is dealt chunks of no iterations never ends."""
+        given = (each[each.index(",") + 1 :] for each in pragma.having("schedule") if "," in each)
+        chunks = (self.affine_value(self._in_clause(each)) for each in given)
+        return all_of(each > 0 for each in chunks if each is not None)
+
+    def _in_clause(self, words: tuple[str, ...]) -> Value:
+        """None if it cannot be read, as where it asks the runtime."""
+        mark = self.mark()
+        try:
+            self.discard(value := self.value(self.source.expression(words, self.place)))
+        except (UnprovenSchedule, SourceError):
+            self.forget_since(mark)
+            return None
+        return value
+
+    @contextmanager
+    def _reducing(self, pragma: OpenMpPragma) -> Iterator[None]:
+        """Only the name in a `reduction` clause leads to the thread's copy. A helper that names
+        the variable, or a pointer from outside, reaches what all threads share."""
+        outer, self.names = (self.names, self.reduced), self.names.new_child()
+        try:
+            for _, name, _ in self._listed_reductions(pragma):
+                own = self.names[name] = replace(listed := self._holder(name))
+                start = own.home or self.fetched(listed)
+                assert isinstance(start, Cursor)
+                self.reduced = {**self.reduced, start.buffer: own}
+                start = replace(start, bases=start.bases | {own})
+                if own.home is None:
+                    self.known[own] = start
+                else:
+                    own.home = start
+            yield
+        finally:
+            self.names, self.reduced = outer
+
+    def _listed_reductions(self, pragma: OpenMpPragma) -> Iterator[Reduced]:
+        return pragma.reductions
 
     def _reductions(self, pragma: OpenMpPragma) -> dict[str, tuple[str, Condition | None]]:
         """By array, the operator, and for a section the condition on the index `?`."""
         found: dict[str, tuple[str, Condition | None]] = {}
-        for symbol, _, *words in pragma.having("reduction"):
-            op = _REDUCTIONS.get(symbol, symbol)
+        for symbol, name, section in self._listed_reductions(pragma):
+            op, holder = _REDUCTIONS.get(symbol, symbol), self._holder(name)
             if op not in (*_REDUCTIONS.values(), "min", "max"):
                 raise self.refusal(f"a reduction by `{symbol}`")
-            tokens = [Token(word, "", 0) for word in words]
-            for part in pieces(tokens, 0, len(tokens), ","):
-                name, *section = texts(tokens[part.start : part.stop])
-                holder = self._holder(name)
-                if section:
-                    array, within = self._section(holder, section)
-                    found[array] = op, within
-                else:
-                    found[self.home_of(holder).buffer.name] = op, None
+            if section:
+                array, within = self._section(holder, section)
+                found[array] = op, within
+            else:
+                found[self.home_of(holder).buffer.name] = op, None
         return found
 
     def _section(self, holder: Holder, words: list[str]) -> tuple[str, Condition]:
@@ -259,7 +248,8 @@ class DirectiveReader(FlowReader):
         nest = [loop]
         while len(nest) < max(numbers, default=1):
             nest.append(self._loop_in([nest[-1].stmt]))
-        when, reductions = self._when(pragma) if has_threads else TRUE, self._reductions(pragma)
+        when, reductions = self._when(pragma), self._reductions(pragma)
+        has_chunks = self._has_chunks(pragma)
         (listed, kept), depth, share = self._sharing(pragma, [loop]), len(self.levels), self.share
         counters = [name for each in nest if each.init for name in _assigned_by(each.init)]
         last = [self._holder(e) for e in pragma.variables("lastprivate") if e not in counters]
@@ -267,18 +257,20 @@ class DirectiveReader(FlowReader):
         outer = [self._holder(name) for name in counters]
         start, first = self.mark()[0], next(self.numbers)
         # A team's own variables are private in the loops that it shares out.
-        with self._concurrently(pragma.name != "for"):
+        with self._reducing(pragma), self._concurrently(pragma.name != "for"):
             self._privatise(counters)
             self.share = WorkShare(depth, depth + len(nest)) if is_shared_out else share
 
             def body() -> None:
+                self.demand(Need.VALID_CALL, has_chunks)
                 with self.scope():
                     self._privatise(private + [each.name for each in last])
                     entered = self.where, self.guard
                     self.run(nest[-1].stmt)
                     if last and (len(nest) > 1 or entered != (self.where, self.guard)):
                         raise self.refusal("`lastprivate` with `collapse` or a jump")
-                    self._store_last(last)
+                    # The reading that only guesses how the counter moves is outside the loop.
+                    self._store_last(last if len(self.levels) > depth else [])
 
             self._nest(nest, body, frozenset(private))
         for each in outer:
@@ -289,7 +281,11 @@ class DirectiveReader(FlowReader):
         self._reduce(reductions, start)
         levels, span = range(depth, depth + len(nest)), range(first, next(self.numbers))
         found = Concurrency("threads", levels, span, place, frozenset(reductions), when=when)
-        if has_threads:
+        if is_shared_out and (team := self._team):
+            # Here an `if` is for the lanes alone.
+            shared = replace(found, reduced=found.reduced | team.reduced, when=team.when)
+            self.routine.concurrency.append(shared)
+        elif has_threads:
             self.routine.concurrency.append(found)
         if "simd" in pragma.name:
             lengths = [
@@ -312,11 +308,11 @@ class DirectiveReader(FlowReader):
 
     def _store_last(self, last: list[Holder]) -> None:
         """The last iteration alone stores the `lastprivate` variables."""
-        where, name = self.where, self.iterators[-1]
+        where = self.where
         for each in last:
             if not isinstance(each.type, DType):
                 raise self.refusal(f"`{each.name}` is `lastprivate`, and is no number")
-            home = self.home_of(each)
+            home, name = self.home_of(each), self.iterators[-1]
             later = where.substitute({name: _INDEX}) & (var(name) < _INDEX)
             self.where = where & ~exists(("?",), later)
             self.put(home, self.fetched(self._holder(each.name)))
@@ -331,7 +327,7 @@ class DirectiveReader(FlowReader):
         self.routine.concurrency.append(Concurrency("ivdep", range(depth, depth + 1), span, place))
 
     def _require_team(self) -> None:
-        if not self._is_in_team or self.share is not None or self.guard is not None:
+        if self._team is None or self.share is not None or self.guard is not None:
             raise self.refusal(
                 "work-sharing or a barrier outside a parallel region, or under a test on data"
             )
@@ -391,27 +387,22 @@ class DirectiveReader(FlowReader):
             raise self.refusal("a parallel region inside another")
         place, when, reductions = self.place, self._when(pragma), self._reductions(pragma)
         (listed, kept), before = self._sharing(pragma, nodes), set(self.routine.arrays)
-        start, first, loops = self.mark()[0], next(self.numbers), self.mark()[2]
-        self._is_in_team = True
+        start, first = self.mark()[0], next(self.numbers)
+        self._team = _Team(when, frozenset(reductions))
         try:
-            with self._concurrently():
+            with self._reducing(pragma), self._concurrently():
                 self._privatise(listed)
                 if pragma.name == "parallel":
                     self.run_all(nodes)
                 else:
                     self._one_thread_each(replace(pragma, clauses=()), nodes)
         finally:
-            self._is_in_team = False
+            self._team = None
         self._reduce(reductions, start, is_team=True)
         self._require_unwritten(kept, start)
         routine, depth = self.routine, len(self.levels)
         private = frozenset(routine.arrays.keys() - before - self.static_arrays - routine.ghosts)
         routine.stale |= private
-        for number, each in list(enumerate(routine.concurrency))[loops:]:
-            if each.kind == "threads":
-                routine.concurrency[number] = replace(
-                    each, reduced=each.reduced.union(reductions), when=when & each.when
-                )
         span = range(first, next(self.numbers))
         barriers = tuple(each for each in routine.actions[start:] if each.array == _BARRIER)
         routine.actions[start:] = [each for each in routine.actions[start:] if each not in barriers]

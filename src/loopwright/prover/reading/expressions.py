@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -28,6 +28,7 @@ from loopwright.prover.reading.arithmetic import whole
 from loopwright.prover.reading.declaring import DeclarationReader
 from loopwright.prover.reading.integers import ZERO, Strided, extreme
 from loopwright.prover.reading.state import Alias, Restart
+from loopwright.prover.reading.trees import STEPS, calls_in, changed_names, is_same_and_pure
 from loopwright.prover.reading.values import (
     Cursor,
     Fork,
@@ -47,8 +48,6 @@ from loopwright.prover.reading.values import (
     target_of,
 )
 from loopwright.prover.routine import UNUSED, Need, null_flag
-
-STEPS = {"++": "+", "p++": "+", "--": "-", "p--": "-"}
 
 
 class ValueReader(DeclarationReader):
@@ -399,7 +398,7 @@ class ValueReader(DeclarationReader):
             return None
         arms, sides = (node.iftrue, node.iffalse), (test.left, test.right)
         for is_straight in (True, False):
-            if all(map(_is_same_and_pure, arms if is_straight else arms[::-1], sides)):
+            if all(map(is_same_and_pure, arms if is_straight else arms[::-1], sides)):
                 pair = self.balanced(*self.values(sides))
                 one, other = map(self.affine_value, pair)
                 if one is None or other is None:
@@ -408,21 +407,6 @@ class ValueReader(DeclarationReader):
                 assert isinstance(pair[0], Whole)
                 return Whole(Strided(extreme(op, one, other)), pair[0].dtype)
         return None
-
-
-def _is_same_and_pure(one: Node, other: Node) -> bool:
-    if type(one) is not type(other):
-        return False
-    match one:
-        case c_ast.ID():
-            return bool(one.name == other.name)
-        case c_ast.Constant():
-            return bool(one.value == other.value)
-        case c_ast.BinaryOp() | c_ast.UnaryOp() | c_ast.TernaryOp():
-            op = getattr(one, "op", None)
-            is_plain = op == getattr(other, "op", None) and op not in STEPS
-            return is_plain and all(map(_is_same_and_pure, one, other))
-    return False
 
 
 def _data_in(value: Value) -> list[Expr]:
@@ -436,24 +420,3 @@ def _data_in(value: Value) -> list[Expr]:
 
 def _divides(value: Expr) -> bool:
     return any(getattr(part, "op", "").startswith("trunc") for part in walk(value))
-
-
-def parts_of(node: Node) -> Iterator[Node]:
-    waiting = [node]
-    while waiting:
-        yield (part := waiting.pop())
-        waiting += part
-
-
-def calls_in(node: Node) -> Iterator[Node]:
-    return (part for part in parts_of(node) if isinstance(part, c_ast.FuncCall))
-
-
-def changed_names(node: Node) -> Iterator[str]:
-    """The variables that it may assign by name."""
-    for part in parts_of(node):
-        match part:
-            case c_ast.Assignment(lvalue=c_ast.ID(name=name)):
-                yield name
-            case c_ast.UnaryOp(op="++" | "--" | "p++" | "p--" | "&", expr=c_ast.ID(name=name)):
-                yield name

@@ -11,11 +11,11 @@ from loopwright.frontend.c.tokens import texts
 from loopwright.ir.errors import SourceError, UnprovenSchedule
 from loopwright.ir.types import DType, bool_
 from loopwright.prover.reading.directives import DirectiveReader
-from loopwright.prover.reading.expressions import changed_names
 from loopwright.prover.reading.integers import Strided
 from loopwright.prover.reading.rolling import rolled
 from loopwright.prover.reading.source import CFunction, CSource
 from loopwright.prover.reading.state import Lessons, Mention, Restart
+from loopwright.prover.reading.trees import changed_names
 from loopwright.prover.reading.values import (
     Buffer,
     Cursor,

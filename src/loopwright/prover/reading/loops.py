@@ -1,11 +1,10 @@
-"""Loops: how far they go, and how the variables that they carry move."""
+"""Loops: how far they go, and what they leave in the variables that they carry."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import product
 from typing import NamedTuple
 
 from pycparser import c_ast
@@ -26,25 +25,24 @@ from loopwright.ir.affine import (
 from loopwright.ir.expr import Access, Const, Expr, Holds, logical_and
 from loopwright.ir.program import Array
 from loopwright.ir.types import bool_, i64
-from loopwright.poly.arithmetic import exists, least, satisfiable, simplify_function
-from loopwright.prover.reading.arithmetic import overflow_is_undefined
-from loopwright.prover.reading.expressions import changed_names
-from loopwright.prover.reading.integers import ZERO, Strided, extreme, magnitude, without_floors
-from loopwright.prover.reading.library import LibraryReader
+from loopwright.poly.arithmetic import exists, least, satisfiable
+from loopwright.prover.reading.integers import Strided, extreme, magnitude, without_floors
+from loopwright.prover.reading.progressions import (
+    NoProgression,
+    Progression,
+    ProgressionReader,
+    numbering,
+    substituted,
+)
 from loopwright.prover.reading.state import UNSET, CarriedRead, Level, Reached
+from loopwright.prover.reading.trees import changed_names
 from loopwright.prover.reading.values import (
-    Cursor,
-    Fork,
     Holder,
     Unknown,
     Value,
     Whole,
-    cursors,
 )
 from loopwright.prover.routine import ENDLESS, GOING, Demand, Need
-
-# A variable's value at the start of the iteration with a number.
-Progression = Callable[[Affine], Value]
 
 
 @dataclass
@@ -88,12 +86,7 @@ class _EndedByData(Exception):
     """The innermost loop that is being read is."""
 
 
-class _NoProgression(Exception):
-    def __init__(self, holder: Holder) -> None:
-        self.holder = holder
-
-
-class LoopingReader(LibraryReader):
+class LoopingReader(ProgressionReader):
     breaks: JumpTarget | None = None
     continues: JumpTarget | None = None
     returns: JumpTarget
@@ -147,8 +140,7 @@ class LoopingReader(LibraryReader):
                 firsts = {each: self.recalled(each) for each in carried}
                 seconds = self._after_one(text, firsts, stepped)
                 ways = {
-                    e: self._progression(e, firsts[e], seconds[e], e in alternating)
-                    for e in carried
+                    e: self.progression(e, firsts[e], seconds[e], e in alternating) for e in carried
                 }
                 final = (self._until_ended if text.is_ended_by_data else self._iterations)(
                     text, ways
@@ -165,7 +157,7 @@ class LoopingReader(LibraryReader):
                 if text.counter or read.holder in carried:
                     raise self.untracked(read.holder) from None
                 carried.append(read.holder)
-            except _NoProgression as failed:
+            except NoProgression as failed:
                 if failed.holder in alternating or text.counter:
                     raise self.untracked(failed.holder) from None
                 alternating.add(failed.holder)
@@ -199,47 +191,6 @@ class LoopingReader(LibraryReader):
         self.resume(start)
         return found
 
-    def _progression(
-        self, holder: Holder, first: Value, second: Value | Unknown, alternates: bool
-    ) -> Progression:
-        if alternates:
-            if isinstance(self.either(var("?") >= 0, first, second), Unknown):
-                raise _NoProgression(holder)
-            return lambda count: self.either((count % 2).equals(0), first, second)  # type: ignore[return-value]
-        match first, second:
-            case Whole(), Whole() if holder.type != bool_:
-                is_exact = overflow_is_undefined(first.dtype)
-                start = self.exact(first) if is_exact else first.value
-                if start is not None:
-                    moves = self._moving(holder, start, second.value)
-                    return lambda count: Whole(moves(count), first.dtype, is_exact)
-            case Cursor(), Cursor() if (
-                replace(second, indices=first.indices, is_direct=first.is_direct) == first
-            ):
-                parts = [
-                    self._moving(holder, *pair)
-                    for pair in zip(first.indices, second.indices, strict=True)
-                ]
-                return lambda count: replace(
-                    first, indices=tuple(each(count) for each in parts), is_direct=False
-                )
-        raise _NoProgression(holder)
-
-    def _moving(
-        self, holder: Holder, first: Strided, second: Strided
-    ) -> Callable[[Affine], Strided]:
-        step = self._simplified(second - first)
-        if not all(map(self.is_size, step.names)):
-            raise _NoProgression(holder)
-        return lambda count: first + self.product(Strided(count), step)
-
-    def _simplified(self, value: Strided) -> Strided:
-        if value.linear.is_linear:
-            return value
-        return Strided(
-            simplify_function(value.linear, self.routine.facts & self.where), value.products
-        )
-
     def _loop_test(self, text: LoopText) -> Condition:
         before, ghosts = self.mark()[0], self.routine.ghosts
         test = TRUE if text.test is None else self.test(self.value(text.test))
@@ -258,7 +209,7 @@ class LoopingReader(LibraryReader):
         """Read any one iteration. It gives the values with which the loop ends."""
         outside, place = self.here(), self.place
         name = f"'{len(self.levels)}"
-        at, (first, step, counter) = var(name), _numbering(ways, var(name))
+        at, (first, step, counter) = var(name), numbering(ways, var(name))
         count = (at - first) // step
         begun = without_floors(at >= first) & ((at - first) % step).equals(0)
         values = {each: way(count) for each, way in ways.items()}
@@ -294,8 +245,8 @@ class LoopingReader(LibraryReader):
         if text.step is not None:
             self.perform(text.step)
         for each, way in ways.items():
-            if not self._is_same(self.current(each), values[each], way(count), way(count + 1)):
-                raise _NoProgression(each)
+            if not self.follows(self.current(each), values[each], way(count), way(count + 1)):
+                raise NoProgression(each)
         self.levels.pop()
         self.where = outside.where
         if span.largest > self.magnitudes[name] or (span.end is None and leaves == FALSE):
@@ -310,7 +261,7 @@ class LoopingReader(LibraryReader):
             if any(each.barriers for each in self.routine.concurrency[mark[2] :]):
                 raise self.refusal("a `break` out of a loop that holds barriers")
             return {}
-        return {each: _substituted(after_test[each], name, end) for each in ways}
+        return {each: substituted(after_test[each], name, end) for each in ways}
 
     def _until_ended(
         self, text: LoopText, ways: dict[Holder, Progression]
@@ -338,8 +289,8 @@ class LoopingReader(LibraryReader):
             if text.step is not None:
                 self.perform(text.step)
             for each, way in ways.items():
-                if not self._is_same(self.current(each), way(count), way(count), way(count + 1)):
-                    raise _NoProgression(each)
+                if not self.follows(self.current(each), way(count), way(count), way(count + 1)):
+                    raise NoProgression(each)
         return {}
 
     def _left(self, breaks: JumpTarget, entered: Reached) -> Condition:
@@ -410,67 +361,3 @@ class LoopingReader(LibraryReader):
         for number in range(start[1], stop[1]):
             if len((demand := routine.demands[number]).iterators) > len(self.levels):
                 routine.demands[number] = replace(demand, broken=demand.broken & to)
-
-    def _is_same(self, found: Value | Unknown, start: Value, this: Value, following: Value) -> bool:
-        """Whether an iteration has turned `start` into what `this` turns into `following`."""
-        if isinstance(found, Whole):
-            assert (
-                isinstance(start, Whole)
-                and isinstance(this, Whole)
-                and isinstance(following, Whole)
-            )
-            value = self.exact(found) if following.is_exact else found.value
-            return value is not None and self._is_zero(
-                value - start.value - (following.value - this.value), TRUE
-            )
-        if not isinstance(found, Cursor | Fork) or not isinstance(following, Cursor | Fork):
-            return found is None and following is None
-        for (one_when, one), (other_when, other) in product(cursors(found), cursors(following)):
-            when = one_when & other_when
-            if (one.buffer, one.target, one.lookups) == (other.buffer, other.target, other.lookups):
-                gaps = (a - b for a, b in zip(one.indices, other.indices, strict=True))
-                if one.is_direct >= other.is_direct and all(self._is_zero(e, when) for e in gaps):
-                    continue
-            if not self.holds(~when):
-                return False
-        return True
-
-    def _is_zero(self, value: Strided, when: Condition) -> bool:
-        parts = (value.linear, *(by for _, by in value.products))
-        return value == ZERO or self.holds(~when | all_of(each.equals(0) for each in parts))
-
-
-def _numbering(
-    ways: dict[Holder, Progression], at: Affine
-) -> tuple[Affine, int, tuple[Holder, Affine] | None]:
-    """The iterator's first value and its step, and a variable that is the iterator or minus that.
-
-    It counts from zero where the variable would have gaps, unless its start is not linear.
-    """
-    for holder, way in ways.items():
-        first, second = way(affine(0)), way(affine(1))
-        is_whole = isinstance(first, Whole) and isinstance(second, Whole)
-        if is_whole and isinstance(first, Whole) and isinstance(second, Whole):
-            step = (second.value - first.value).constant
-            is_plain = not first.value.products and way(at) == replace(
-                first, value=first.value + Strided(at * (step or 0))
-            )
-            if step and is_plain and (abs(step) == 1 or not first.value.linear.is_linear):
-                sign = 1 if step > 0 else -1
-                return first.value.linear * sign, abs(step), (holder, at * sign)
-            if step:
-                break
-    return affine(0), 1, None
-
-
-def _substituted(value: Value | Unknown, name: str, by: Affine) -> Value | Unknown:
-    values = {name: by}
-    match value:
-        case Whole():
-            return replace(value, value=value.value.substitute(values))
-        case Fork(condition, then, otherwise):
-            arms = (_substituted(each, name, by) for each in (then, otherwise))
-            return Fork(condition.substitute(values), *arms)  # type: ignore[arg-type]
-        case Cursor():
-            return replace(value, indices=tuple(each.substitute(values) for each in value.indices))
-    return value

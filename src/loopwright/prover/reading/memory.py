@@ -149,6 +149,8 @@ class MemoryReader(SymbolicState):
             raise self.refusal(f"`{shown(buffer.name)}` may have been freed")
         if buffer.is_out_of_scope or self.iterators[: len(buffer.prefix)] != buffer.prefix:
             raise self.refusal(f"`{shown(buffer.name)}` is used outside the block that made it")
+        if buffer in self.reduced and self.reduced[buffer] not in cursor.bases:
+            raise self.refusal(f"`{shown(buffer.name)}` is reached past its `reduction` clause")
         values = list(cursor.indices)
         if buffer.rank > 1 and not (cursor.is_direct and not buffer.inferred):
             self.routine.flat.add(buffer.name)

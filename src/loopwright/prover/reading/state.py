@@ -23,6 +23,7 @@ from loopwright.prover.reading.integers import Strided, picked, plainly_implies,
 from loopwright.prover.reading.restricted import Visit
 from loopwright.prover.reading.source import CSource
 from loopwright.prover.reading.values import (
+    Buffer,
     Cursor,
     Fork,
     Holder,
@@ -135,6 +136,8 @@ class SymbolicState(ABC):
         # The `restrict` pointers in scope, each with the number of visits before it had a value.
         self.restricted: dict[Holder, int] = {}
         self.visits: list[Visit] = []
+        # The buffers in the `reduction` clauses round the reader, each with its name in there.
+        self.reduced: dict[Buffer, Holder] = {}
         self.static_arrays: set[str] = set()
         self.numbers = count(0, 2)
         self._early_numbers = count(-(2**40), 2)

@@ -120,7 +120,7 @@ class Cursor:
     indices: tuple[Strided, ...]
     lookups: tuple[Expr | None, ...]
     is_direct: bool = True
-    # The `restrict` pointers that it is based on.
+    # The `restrict` pointers, and the names in `reduction` clauses, that it is based on.
     bases: frozenset[Holder] = frozenset()
 
 

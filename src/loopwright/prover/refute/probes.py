@@ -12,10 +12,10 @@ from pycparser.c_generator import CGenerator
 from loopwright.frontend.c.syntax import Node
 from loopwright.frontend.c.tokens import OPENMP, TOKEN
 from loopwright.prover.check.doubts import Clash
-from loopwright.prover.reading.directives import OpenMpPragma
-from loopwright.prover.reading.expressions import parts_of
 from loopwright.prover.reading.interface import Reading
+from loopwright.prover.reading.pragmas import OpenMpPragma
 from loopwright.prover.reading.source import CFunction
+from loopwright.prover.reading.trees import parts_of
 from loopwright.prover.routine import Concurrency
 
 Edits = dict[int, tuple[str, str | None, str]]

@@ -1,0 +1,47 @@
+"""What a syntax tree of C tells without being run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from pycparser import c_ast
+
+from loopwright.frontend.c.syntax import Node
+
+STEPS = {"++": "+", "p++": "+", "--": "-", "p--": "-"}
+
+
+def parts_of(node: Node) -> Iterator[Node]:
+    waiting = [node]
+    while waiting:
+        yield (part := waiting.pop())
+        waiting += part
+
+
+def calls_in(node: Node) -> Iterator[Node]:
+    return (part for part in parts_of(node) if isinstance(part, c_ast.FuncCall))
+
+
+def changed_names(node: Node) -> Iterator[str]:
+    """The variables that it may assign by name."""
+    for part in parts_of(node):
+        match part:
+            case c_ast.Assignment(lvalue=c_ast.ID(name=name)):
+                yield name
+            case c_ast.UnaryOp(op="++" | "--" | "p++" | "p--" | "&", expr=c_ast.ID(name=name)):
+                yield name
+
+
+def is_same_and_pure(one: Node, other: Node) -> bool:
+    if type(one) is not type(other):
+        return False
+    match one:
+        case c_ast.ID():
+            return bool(one.name == other.name)
+        case c_ast.Constant():
+            return bool(one.value == other.value)
+        case c_ast.BinaryOp() | c_ast.UnaryOp() | c_ast.TernaryOp():
+            op = getattr(one, "op", None)
+            is_plain = op == getattr(other, "op", None) and op not in STEPS
+            return is_plain and all(map(is_same_and_pure, one, other))
+    return False
