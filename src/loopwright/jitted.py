@@ -23,7 +23,7 @@ from loopwright.frontend.python.numba.options import Semantics, fp_of, semantics
 from loopwright.frontend.python.numba.signatures import is_signature
 from loopwright.frontend.python.source import read
 from loopwright.frontend.python.wrapper import Parcel, Wrapper
-from loopwright.ir.errors import Blocker, CompileError, NotApplicable, SourceError, Unfit
+from loopwright.ir.errors import Blocker, CompileError, NotApplicable, OutOfRoom, SourceError, Unfit
 from loopwright.ir.process import NO_FORK
 from loopwright.ir.program import Program
 from loopwright.ir.types import FpMode
@@ -77,7 +77,7 @@ class Jitted(Wrapper):
         return dispatcher
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
-        function, specialisations = self._function, self._specialisations
+        function = self._function
         code = function.__code__
         is_plain = not (kwargs or code.co_kwonlyargcount or code.co_flags & GATHERS)
         in_order = (
@@ -85,9 +85,7 @@ class Jitted(Wrapper):
         )
         blockers: Sequence[Blocker] = ()
         try:
-            result = specialisations.enter(specialisations.entries, function, in_order)
-            if result is DECLINED:
-                result = specialisations.call(function, in_order)
+            result = self._in_machine_code(in_order)
             self._misses = 0
             self._dispatch().close_detour()
             return result
@@ -109,6 +107,16 @@ class Jitted(Wrapper):
         finally:
             if blockers and self._misses > _PATIENCE and self._idle.latest_seconds < _BRIEF:
                 self._open_detour(spares=may_idle and not crossed())
+
+    def _in_machine_code(self, args: tuple[Any, ...]) -> Any:
+        function, known = self._function, self._specialisations
+        while True:
+            try:
+                result = known.enter(known.entries, function, args)
+                return known.call(function, args) if result is DECLINED else result
+            except OutOfRoom:
+                if not known.make_room():
+                    raise
 
     def _open_detour(self, *, spares: bool) -> None:
         try:

@@ -43,6 +43,8 @@ _REMEMBERED_RIVALS = 8
 # After so many kinds of call have been refused, no further kind is translated.
 _MOST_REFUSALS = 8
 
+_MORE_ROOM, _MOST_ROOM = 8, 2**30
+
 _APART = Overlaps({}, {})
 _OVERLAP = "its arguments overlap"
 
@@ -144,6 +146,14 @@ class Specialisations:
                 raise
         kind = specialisation, *map(specialisation.summary, values)
         return self._call_overlapping(function, args, sharing, kind, before)
+
+    def make_room(self) -> bool:
+        """For longer lists in later calls. False if they have all that they can get."""
+        rooms = [each.translation.list_room for each in self._specialisations]
+        rooms = [each for each in rooms if each and each[0] < _MOST_ROOM]
+        for room in rooms:
+            room[0] *= _MORE_ROOM
+        return bool(rooms)
 
     def schedule(self, function: FunctionType, args: Sequence[Any]) -> Schedule:
         specialisation, values = self._specialisation(function, args, None)

@@ -209,6 +209,10 @@ class Unfit(ValueError):
     """Machine code cannot make this call, though the source might. Nothing has been written."""
 
 
+class OutOfRoom(Unfit):
+    """A list has grown longer than the call had room for."""
+
+
 class Mismatch(LoopwrightError):
     """A differential test found a difference. `inputs` holds the arguments that show it."""
 

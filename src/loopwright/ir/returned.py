@@ -79,7 +79,7 @@ class Packed:
     constants."""
 
     kind: type
-    parts: tuple[Packed | NoneIf | int | str | None, ...]
+    parts: tuple[Packed | NoneIf | Listed | int | str | None, ...]
 
 
 @frozen
@@ -90,9 +90,16 @@ class NoneIf:
 
 
 @frozen
+class Listed:
+    """A list of the numbers in one result, or of tuples with a number from each of these."""
+
+    results: int | tuple[int, ...]
+
+
+@frozen
 class Packing:
     """What a caller of `lw.jit` gets in the place of a tuple of results."""
 
-    shape: Packed | NoneIf | None = None
+    shape: Packed | NoneIf | Listed | None = None
     # Numbers come as Python's own, and not as NumPy's.
     python_numbers: bool = False

@@ -27,6 +27,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from loopwright.ir.errors import Unfit
 from loopwright.ir.process import NO_FORK, default_modes
 from loopwright.runtime import cache
 
@@ -121,7 +122,7 @@ def table(kind: Any, rows: Iterable[Any]) -> Any:
 class _Python(Structure):
     _fields_ = (
         *_fields(c_ssize_t, "head tuple_head"),
-        *_fields(py_object, "none declined threads builtins ndarray integer"),
+        *_fields(py_object, "none declined threads builtins ndarray integer unfit"),
         *_fields(c_void_p, "empty scalar"),
     )
 
@@ -152,7 +153,7 @@ def bridge() -> Bridge:
     pointer = ctypes.PYFUNCTYPE(POINTER(c_void_p), py_object, c_void_p)
     capsule = import_module("numpy._core._multiarray_umath")._ARRAY_API
     numpy = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
-    heads, types = (object.__basicsize__, tuple.__basicsize__), (np.ndarray, np.integer)
+    heads, types = (object.__basicsize__, tuple.__basicsize__), (np.ndarray, np.integer, Unfit)
     python = *heads, None, DECLINED, THREADS, vars(builtins), *types, numpy[_EMPTY], numpy[_SCALAR]
     library.loopwright_python(ctypes.byref(_Python(*python)))
     signals = threading.main_thread().ident, getsignal, signal.default_int_handler, *_HANDLED

@@ -84,6 +84,9 @@ static Object dispatch(Object state, Object args, Object named) {
   }
   if (values && length(self->entries))
     result = try_entries(self->entries, self->function, values, count);
+  /* The data have shown that machine code cannot finish this call. */
+  if (!result && PyErr_ExceptionMatches(PYTHON.unfit))
+    PyErr_Clear(), result = PYTHON.declined, self->period = 0;
   const Object next = result == PYTHON.declined ? callee(self, values) : 0;
   for (ptrdiff_t n = 0; values == bound && n < count; n++) Py_DecRef(bound[n]);
   return next ? PyObject_Call(next, args, named) : result;

@@ -136,7 +136,7 @@ class Compiled:
         self._numbers = [each for each in arguments if each.rank is None]
         self._scalars = [each for each in self._numbers if each.name in program.array]
         # The data may show that only CPython can make the call, when some cells have been written.
-        gives_up = any(each.raises and each.raises.error is Unfit for each in program.arrays)
+        gives_up = any(a.raises and issubclass(a.raises.error, Unfit) for a in program.arrays)
         self._to_restore = [each.position for each in self._arrays if each.written and gives_up]
         self._rivals = [(a, b) for a, b in combinations(self._arrays, 2) if a.written or b.written]
         # The sizes follow from the shapes and these integers, unless they depend on other data.

@@ -48,7 +48,7 @@ typedef struct { Object scalar_type; char kind, letter, byte_order; } DtypeField
 static struct Python {
   /* Where the fields of an object begin, and the items of a tuple. */
   ptrdiff_t head, tuple_head;
-  Object none, declined, threads, builtins, ndarray, integer;
+  Object none, declined, threads, builtins, ndarray, integer, unfit;
   Object (*empty)(int, const intptr_t *, Object, int);
   Object (*scalar)(void *, Object, Object);
 } PYTHON;

@@ -26,7 +26,7 @@ from loopwright.ir.affine import (
 from loopwright.ir.complex import as_part
 from loopwright.ir.expr import Access, Expr, Holds, Index, Select, lookup_name, names_in
 from loopwright.ir.program import Program
-from loopwright.ir.returned import NoneIf, Packed, Packing, Reshaped, View, axis_name
+from loopwright.ir.returned import Listed, NoneIf, Packed, Packing, Reshaped, View, axis_name
 from loopwright.ir.sizes import evaluate
 from loopwright.runtime.arguments import NDArray
 
@@ -91,12 +91,18 @@ class _ViewCode:
         self._scope[name := f"c{len(self._scope)}"] = value
         return name
 
-    def packed(self, part: Packed | NoneIf | int | str | None, values: Sequence[str]) -> str:
+    def packed(
+        self, part: Packed | NoneIf | Listed | int | str | None, values: Sequence[str]
+    ) -> str:
         match part:
             case int():
                 return values[part]
             case NoneIf(flag):
                 return f"(None if {values[flag]} else {values[flag + 1]})"
+            case Listed(int(result)):
+                return f"{values[result]}.tolist()"
+            case Listed(tuple(results)):
+                return f"[*zip({', '.join(f'{values[each]}.tolist()' for each in results)})]"
             case Packed(kind, parts):
                 items = _listed([self.packed(each, values) for each in parts])
                 if kind is tuple or kind is list:

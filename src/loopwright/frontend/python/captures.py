@@ -177,6 +177,13 @@ class Captures:
     def entry(self, table: CapturedObject, key: object) -> CapturedObject:
         return self._usual(Shortcut.ENTRY, table, self.origin(key))
 
+    def setting(self, holder: list[int]) -> CapturedObject:
+        """What a list of the translation's own holds at each call."""
+        self._steps.append(
+            FinderStep(_TEMPLATES[Shortcut.ITEM], (holder, 0), Shortcut.ITEM, is_test=False)
+        )
+        return CapturedObject(holder[0], "setting", next(self._variables))
+
     def semantics(self, template: str, helper: object) -> Any:
         """That of a `helper` under a decorator of Numba's, on which `template` notes it."""
         operands = self.origin(helper), self.constant(NOTED)

@@ -31,7 +31,15 @@ from loopwright.frontend.python.syntax import (
     own_nodes,
     updated_names,
 )
-from loopwright.frontend.python.values import Function, Items, Tensor, arms, arrays_in, joined_kind
+from loopwright.frontend.python.values import (
+    Function,
+    Items,
+    List,
+    Tensor,
+    arms,
+    arrays_in,
+    joined_kind,
+)
 from loopwright.ir import code as ir
 from loopwright.ir.affine import FALSE, Affine, var
 from loopwright.ir.errors import SourceError
@@ -75,13 +83,16 @@ class CarriedVariables:
         return list(dict.fromkeys((*self._roots, *parts)))
 
     def _key(self, what: str, name: str) -> tuple[Hashable, ...]:
-        # What was found while None and numbers were kept apart no longer holds.
-        return what, self._site, name, self._frame.maybe_like(name)
+        # What was found while None and numbers were kept apart, or a list was short, is outdated.
+        grows = self._b.findings.get("grows", self._frame.site_of(name))
+        return what, self._site, name, self._frame.maybe_like(name), grows
 
-    def _unusable(self, reason: str, state: State | None) -> Unusable:
-        """An array may have its last type after one iteration, and a list may stay short."""
-        remedy = "unrolled" if isinstance(state, CompoundState) else "peeled"
-        return Unusable(reason, ((remedy, self._site[:2]),))
+    def _unusable(self, name: str, reason: str, state: State | None) -> Unusable:
+        """An array may have its last type after one iteration. A list may stay short, or grow."""
+        remedy = "unrolled" if isinstance(state, CompoundState) else "peeled", self._site[:2]
+        if getattr(state, "kind", None) is List and self._b.findings.get(*remedy):
+            return Unusable(reason, self._frame.remedy_by_growing(name))
+        return Unusable(reason, (remedy,))
 
     @property
     def _first(self) -> Holds:
@@ -148,7 +159,9 @@ class CarriedVariables:
         if entry is None or isinstance(entry.state, NumberState):
             if others:
                 reason = f"the previous iteration leaves {others[0]} in it"
-                return Binding(self._unusable(reason, entry.state) if entry else Unusable(reason))
+                return Binding(
+                    self._unusable(name, reason, entry.state) if entry else Unusable(reason)
+                )
             if forms:
                 return self._frame.joined(
                     name, self._first, entry, Binding(NumberState.of(forms), later)
@@ -160,7 +173,7 @@ class CarriedVariables:
         if forms or others:
             now = others[0] if not forms else "a number"
             reason = f"it changes from {sort_of(entry.state)} to {now} in a loop"
-            return Binding(self._unusable(reason, entry.state))
+            return Binding(self._unusable(name, reason, entry.state))
         if name in self._homes:
             return replace(entry, state=self._homes[name])
         if isinstance(entry.state, Tensor | UnstoredArray):
@@ -300,7 +313,9 @@ class CarriedVariables:
                 left = replace(left, state=state)
             joined = frame.joined(name, ran, left, entry)
             if entry and isinstance(joined.state, Unusable):
-                joined = Binding(self._unusable(joined.state.reason, entry.state), joined.unbound)
+                joined = Binding(
+                    self._unusable(name, joined.state.reason, entry.state), joined.unbound
+                )
             frame.variables[name] = joined
 
     def _left_over(self, array: UnstoredArray) -> State:

@@ -10,7 +10,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from loopwright.frontend.python import comprehensions, library
+from loopwright.frontend.python import comprehensions, growing, library
 from loopwright.frontend.python.arrays import (
     arithmetic,
     as_tensor,
@@ -38,6 +38,7 @@ from loopwright.frontend.python.syntax import changed_list, is_literal, unsuppor
 from loopwright.frontend.python.values import (
     Either,
     Function,
+    GrowingList,
     List,
     Masked,
     Maybe,
@@ -168,7 +169,16 @@ class ExpressionTranslator:
 
     def test(self, node: ast.expr) -> Expr:
         with self.b.at(node):
-            return self._truth(self.value(node))
+            if not isinstance(node, ast.BoolOp):
+                return self._truth(self.value(node))
+            first, *rest = (partial(self._tested, each) for each in node.values)
+            value = self._logical(node.op, first(), [*rest])
+            return self._truth(typed(value) if self.numba else value)
+
+    def _tested(self, node: ast.expr) -> Value:
+        """An operand of `and` or `or` of which only the truth matters."""
+        value = self.value(node)
+        return _flag(self._truth(value)) if isinstance(value, GrowingList) else value
 
     def as_array(self, node: ast.expr) -> Value:
         """The value of an expression that is to be an array. A comprehension may then be long."""
@@ -230,6 +240,8 @@ class ExpressionTranslator:
                 if self.numba and isinstance(found, Function)
                 else found
             )
+        if isinstance(owner, GrowingList):
+            return growing.method(self.frame, owner, name)
         if isinstance(owner, Record):
             return field_of(owner, name)
         if isinstance(owner, Static):
@@ -243,6 +255,8 @@ class ExpressionTranslator:
                 return found if isinstance(found, Masked) else as_value(found)
             case tuple(), _:
                 return element_of(self.b, owner, index)
+            case GrowingList(), _:
+                return growing.item_of(self.b, owner, index)
             case Static(Relative() as neighbours), _:
                 return neighbours.item(self.b, index)
             case Static(maker), _ if (grid := library.grid(self.b, maker, index)) is not None:
@@ -315,6 +329,8 @@ class ExpressionTranslator:
                 return self.b.test(truth(value))
             case Static(None | str() as constant) | (tuple() as constant):
                 return Const(bool(constant), bool_)
+            case GrowingList(_, count):
+                return truth(Scalar(self.b.remember(count)))
         raise SourceError(f"the truth of {describe(value)} is not supported; use np.any or np.all")
 
     def _logical(self, op: ast.boolop, first: Value, rest: list[Thunk]) -> Value:
@@ -425,6 +441,9 @@ class ExpressionTranslator:
         if node.args and isinstance(node.args[0], ast.ListComp) and callee in _MAKE_ARRAYS:
             ready.append(self.as_array(given.pop(0)))
         receiver, *values = self.values(given, after=ready)
+        if isinstance(callee, Static) and library.has(callee.value):
+            stand_in = partial(growing.as_argument, self.b, callee.value)
+            values = [stand_in(each) if isinstance(each, GrowingList) else each for each in values]
         positional = *as_tuple(receiver), *self._unpacked(node.args, values[: len(node.args)])
         named = zip(node.keywords, values[len(node.args) :], strict=True)
         result = function.call(*positional, **{str(each.arg): value for each, value in named})
@@ -437,9 +456,16 @@ class ExpressionTranslator:
 
     def _callee(self, node: ast.Call) -> Value:
         name = changed_list(node)
-        if name and self.frame.holds_list(name) and isinstance(node.func, ast.Attribute):
-            return ListVariable(self.frame, name).method(node.func.attr)
-        return self.value(node.func)
+        found = name and self.list_method(name, getattr(node.func, "attr", ""))
+        return found or self.value(node.func)
+
+    def list_method(self, name: str, method: str) -> Function | None:
+        """None unless the variable holds a list."""
+        if held := self.frame.growing_list(name):
+            return growing.method(self.frame, held, method)
+        return (
+            ListVariable(self.frame, name).method(method) if self.frame.holds_list(name) else None
+        )
 
     def _function(self, callee: object) -> Function | None:
         if (found := library.function(self.b, callee)) is not None:

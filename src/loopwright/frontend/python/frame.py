@@ -32,6 +32,7 @@ from loopwright.frontend.python.values import (
     Either,
     Function,
     Grid,
+    GrowingList,
     Items,
     List,
     Masked,
@@ -143,6 +144,18 @@ class Frame:
     def holds_list(self, name: str) -> bool:
         binding = self.variables.get(name)
         return binding is not None and getattr(binding.state, "kind", None) is List
+
+    def growing_list(self, name: str) -> GrowingList | None:
+        binding = self.variables.get(name)
+        return binding.state if binding and isinstance(binding.state, GrowingList) else None
+
+    def site_of(self, name: str) -> Hashable:
+        return self._identity, name
+
+    def remedy_by_growing(self, name: str) -> tuple[tuple[Hashable, ...], ...]:
+        """The findings that would have the next pass keep a list in memory, if it can be."""
+        may_grow = self.source.semantics.numba_types and not self.b.is_fragment
+        return (("grows", self.site_of(name)),) if may_grow and self.owns_list(name) else ()
 
     def share(self, name: str) -> None:
         """Record that if the variable is a list, that may have got another name."""
@@ -456,7 +469,9 @@ class Frame:
                 assert isinstance(tensor, Tensor)
                 findings = first.findings + second.findings
                 return UnstoredArray(findings, replace(tensor, view=False)) if findings else tensor
-        return Unusable(f"it is {sort_of(then)} on one path and {sort_of(otherwise)} on another")
+        reason = f"it is {sort_of(then)} on one path and {sort_of(otherwise)} on another"
+        are_lists = all(getattr(each, "kind", None) is List for each in (then, otherwise))
+        return Unusable(reason, self.remedy_by_growing(name) if are_lists else ())
 
 
 def _is_index(tensor: Tensor) -> bool:

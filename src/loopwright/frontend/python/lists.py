@@ -10,6 +10,7 @@ from functools import partial
 from loopwright.frontend.python.arrays import pick, settle
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.frame import Frame
+from loopwright.frontend.python.growing import note_items
 from loopwright.frontend.python.library.sequences import element_of
 from loopwright.frontend.python.numba.scalars import as_type
 from loopwright.frontend.python.scalars import call, convert, literal
@@ -49,7 +50,7 @@ def unshared_lists(body: Sequence[ast.stmt], result: ast.expr) -> dict[str, bool
 
 
 def _nodes(*roots: ast.AST) -> Iterator[ast.AST]:
-    """Like `own_nodes`, with `a, b = x, y` as two assignments."""
+    """Like `own_nodes`, with `a, b = x, y` as two assignments, and `if a and b` as two tests."""
     parted: set[ast.AST] = set()
     for node in own_nodes(*roots):
         match node:
@@ -60,6 +61,11 @@ def _nodes(*roots: ast.AST) -> Iterator[ast.AST]:
                 yield from (
                     ast.Assign([each], value) for each, value in zip(left, right, strict=True)
                 )
+            case ast.If(ast.BoolOp(_, parts) as test) | ast.While(ast.BoolOp(_, parts) as test) if (
+                not any(map(changed_list, ast.walk(test)))
+            ):
+                parted.add(test)
+                yield from (ast.If(each, [], []) for each in parts)
             case _ if node not in parted:
                 yield node
 
@@ -166,7 +172,14 @@ class ListVariable:
         return value
 
     def _become(self, items: Sequence[Value]) -> None:
+        note_items(
+            self._b,
+            self._frame.site_of(self._name),
+            items if self._frame.source.semantics.numba_types else (),
+        )
         if len(items) > MOST_ITEMS:
+            for key in self._frame.remedy_by_growing(self._name):
+                self._b.findings.note(*key)
             raise SourceError(f"the list `{self._name}` grows to more than {MOST_ITEMS} items")
         self._frame.bind(self._name, settle(self._b, List(items)), "statement")
 

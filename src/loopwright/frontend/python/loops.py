@@ -17,6 +17,7 @@ from loopwright.frontend.python.counters import CountedWhile, as_counted
 from loopwright.frontend.python.exits import ExitTarget
 from loopwright.frontend.python.expressions import ExpressionTranslator, written_by
 from loopwright.frontend.python.frame import Manner, Unassigned
+from loopwright.frontend.python.growing import as_items
 from loopwright.frontend.python.library.sequences import items_of
 from loopwright.frontend.python.pranges import maybe_prange
 from loopwright.frontend.python.scalars import call
@@ -24,6 +25,7 @@ from loopwright.frontend.python.states import Unusable
 from loopwright.frontend.python.syntax import assigned_names, own_nodes
 from loopwright.frontend.python.values import (
     Grid,
+    GrowingList,
     Items,
     Scalar,
     Shape,
@@ -127,6 +129,7 @@ class LoopTranslator:
         b, frame, outer = self._b, self._frame, self._frame.iterated
         with b.at(node.iter):
             value = self._evaluator.outside.as_sequence(self._evaluator.value(node.iter))
+            value = as_items(b, value) if isinstance(value, GrowingList) else value
             items = value if isinstance(value, Grid) else items_of(b, value)
         if isinstance(items, Grid):
             frame.iterated |= arrays_in(*expressions(items.item(axes(len(items.shape)))))

@@ -120,7 +120,9 @@ class _Scan:
             yield Blocker(place, "recursion is not supported")
         elif callee is MISSING:
             yield from [refusal] * self._is_unknown_method(node.func)
-        elif (callee is np.sort or callee is np.argsort) and self._leaves_sorts:
+        elif (
+            any(callee is each for each in (np.sort, np.argsort, np.unique)) and self._leaves_sorts
+        ):
             yield refusal
         elif library.has(callee) or stand_in(callee) is not None:
             return

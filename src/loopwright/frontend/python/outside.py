@@ -40,6 +40,7 @@ _MOST_FLOATS = 256
 # A larger integer stays a constant, on which arithmetic is exact.
 _MODEST = "abs(int({})) < 2**31"
 
+_FIRST_ROOM = 2**12
 _SHORT_ROW, _LONG_ROW = 4, 256
 _MANY_CELLS = 2**12
 
@@ -70,6 +71,19 @@ class Environment:
         # What each size is the value or an extent of, which is the same in every pass.
         self._origins: dict[str, Hashable] = {}
         self._memories: dict[Hashable, Tensor] = {}
+        # The items that each list has room for, if there are any that grow. Calls read it here.
+        self.list_room: list[int] = []
+        self._room = affine(_FIRST_ROOM)
+
+    def room(self) -> Affine:
+        """Only `lw.jit` can pass it."""
+        if self._is_tailored and not self.list_room:
+            self.list_room.append(_FIRST_ROOM)
+            found = self.captures.setting(self.list_room)
+            self._room = self._size(self._b.names.provisional("room"), found.path, found.value)
+            self._b.assumptions.grant(self._room >= _FIRST_ROOM)
+            self.passed[found.path] = found, integer(self._room)
+        return self._room
 
     def parameter(self, name: str, kind: ArrayType | ScalarType, found: CapturedObject) -> Value:
         value: Value

@@ -5,11 +5,13 @@ from functools import partial
 from typing import Any
 
 from loopwright.frontend.python.builder import Builder
+from loopwright.frontend.python.growing import filled
 from loopwright.frontend.python.numba.scalars import as_type, python_type
 from loopwright.frontend.python.outside import Environment
 from loopwright.frontend.python.values import (
     NONE,
     Function,
+    GrowingList,
     List,
     Maybe,
     Record,
@@ -20,7 +22,7 @@ from loopwright.frontend.python.values import (
     record_kind,
 )
 from loopwright.ir.errors import SourceError
-from loopwright.ir.returned import NoneIf, Packed, Packing
+from loopwright.ir.returned import Listed, NoneIf, Packed, Packing
 from loopwright.ir.types import u64
 
 
@@ -57,12 +59,16 @@ def unpacked(outside: Environment, b: Builder, result: Value) -> tuple[tuple[Val
     values: list[Value] = []
     python_numbers = b.source.semantics.python_numbers
 
-    def shape(value: Value) -> Packed | NoneIf | int | str | None:
+    def shape(value: Value) -> Packed | NoneIf | Listed | int | str | None:
         match value:
             case Maybe():
                 for part in value:
                     shape(part)
                 return NoneIf(len(values) - 2)
+            case GrowingList():
+                first = len(values)
+                values.extend(filled(b, value))
+                return Listed(tuple(range(first, len(values))) if value.has_tuples else first)
             case Static(None | str() as constant) if value is not result:
                 return constant
             case Static(tuple() as captured):
@@ -85,5 +91,5 @@ def unpacked(outside: Environment, b: Builder, result: Value) -> tuple[tuple[Val
 
     whole = shape(result)
     is_flat = whole == Packed(tuple, tuple(range(len(values))))
-    packed = whole if isinstance(whole, Packed | NoneIf) and not is_flat else None
+    packed = whole if isinstance(whole, Packed | NoneIf | Listed) and not is_flat else None
     return tuple(values), Packing(packed, python_numbers)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ast
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from loopwright.frontend.python import growing
 from loopwright.frontend.python.arrays import as_tensor, as_value, settle, type_of
 from loopwright.frontend.python.expressions import ExpressionTranslator, written_by
 from loopwright.frontend.python.frame import Manner, Unassigned
@@ -181,10 +183,15 @@ class StatementTranslator:
             case ast.Name(name):
                 if isinstance(value, tuple) and name in self.frame.variables:
                     value = settle(self.b, value)  # it may be made of its own parts
+                if isinstance(value, List) and self.evaluator.numba:
+                    value = self._list(name, value)
                 self.frame.bind(name, value, manner)
             case ast.Subscript(ast.Name(name), index) if self.frame.holds_list(name):
                 value, position = self.evaluator.values((index,), after=[value])
                 ListVariable(self.frame, name).store(position, value)
+            case ast.Subscript(ast.Name(name), index) if held := self.frame.growing_list(name):
+                value, position = self.evaluator.values((index,), after=[value])
+                growing.store_item(self.b, held, position, value)
             case ast.Subscript() | ast.Attribute(attr="real" | "imag"):
                 with self.b.collect() as code:
                     cells = self._cells(target)
@@ -194,6 +201,13 @@ class StatementTranslator:
                 raise unsupported(target)
             case _:
                 raise SourceError(f"assignment to {self.b.subject} is not supported")
+
+    def _list(self, name: str, items: List) -> Value:
+        site = self.frame.site_of(name)
+        growing.note_items(self.b, site, items)
+        if not (self.b.findings.get("grows", site) and self.frame.owns_list(name)):
+            return items
+        return growing.new_list(self.frame, name, items, self.evaluator.outside.room())
 
     def _cells(self, target: ast.Subscript | ast.Attribute) -> Tensor | Masked:
         if isinstance(target, ast.Attribute):
@@ -222,10 +236,16 @@ class StatementTranslator:
                     position, self.evaluator.binary(node.op, *pair)
                 )
                 return
-            case ast.Name(name) if self.frame.holds_list(name) and isinstance(node.op, ast.Add):
-                ListVariable(self.frame, name).method("extend").call(
-                    self.evaluator.value(node.value)
-                )
+            case ast.Subscript(ast.Name(name), index) if held := self.frame.growing_list(name):
+                position = settle(b, as_number(self.evaluator.value(index)))
+                item = growing.item_of(b, held, position)
+                pair = self.evaluator.values((node.value,), after=[item])
+                growing.store_item(b, held, position, self.evaluator.binary(node.op, *pair))
+                return
+            case ast.Name(name) if isinstance(node.op, ast.Add) and (
+                extend := self.evaluator.list_method(name, "extend")
+            ):
+                extend.call(self.evaluator.value(node.value))
                 return
         cells: Value
         with b.at(target):
@@ -302,8 +322,11 @@ class StatementTranslator:
         kind = error.value if isinstance(error, Static) else None
         if not isinstance(kind, type) or not issubclass(kind, Exception):
             raise SourceError(f"{self.b.subject} does not raise an exception")
-        if kind.__module__ != "builtins":
-            raise SourceError("only Python's built-in exceptions can be raised")
+        if not _is_plain_exception(kind):
+            raise SourceError(
+                "an exception can only be raised if it is built in, or its class is at the top "
+                "of a module and has no constructor of its own"
+            )
         self._demand(Const(False, bool_), kind, arguments[0] if arguments else None)
 
     def _demand(self, test: Expr, error: type[Exception], message: ast.expr | None) -> None:
@@ -319,6 +342,13 @@ class StatementTranslator:
                 b.exit(b.whole)
         if passes == FALSE and not b.scope.certain:
             self.frame.reachable = False
+
+
+def _is_plain_exception(kind: type) -> bool:
+    """Whether it takes a message, and another process can find it."""
+    own = (vars(each) for each in kind.__mro__ if each.__module__ != "builtins")
+    is_named = getattr(sys.modules.get(kind.__module__), kind.__qualname__, None) is kind
+    return is_named and not any("__init__" in each or "__new__" in each for each in own)
 
 
 def _deciding(cells: Tensor | Masked) -> set[str]:

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from loopwright.frontend.python.cells import NumberState
 from loopwright.frontend.python.values import (
     Function,
+    GrowingList,
     Items,
     Maybe,
     Static,
@@ -48,7 +49,15 @@ class UnstoredArray:
 
 
 State: TypeAlias = (
-    NumberState | Tensor | Items | Static | Function | CompoundState | Unusable | UnstoredArray
+    NumberState
+    | Tensor
+    | Items
+    | Static
+    | Function
+    | GrowingList
+    | CompoundState
+    | Unusable
+    | UnstoredArray
 )
 
 

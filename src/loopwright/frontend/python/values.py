@@ -209,6 +209,16 @@ class List(tuple["Value", ...]):
     """A list. As a subscript it is one array of indices. `lists.py` has the changes to one."""
 
 
+@dataclass(frozen=True)
+class GrowingList:
+    """A list in memory, as `growing.py` keeps it. Its `site` is where it was made."""
+
+    site: Hashable
+    count: Access
+    columns: tuple[Tensor, ...]
+    has_tuples: bool
+
+
 class ListOrTuple(tuple["Value", ...]):
     """A list on some paths and a tuple on others, which serves wherever the two mean the same."""
 
@@ -255,7 +265,16 @@ def joined_kind(
 
 Number: TypeAlias = Scalar | Either
 Value: TypeAlias = (
-    Number | Tensor | Masked | Items | Grid | Slice | Static | Function | tuple["Value", ...]
+    Number
+    | Tensor
+    | Masked
+    | Items
+    | Grid
+    | Slice
+    | Static
+    | Function
+    | GrowingList
+    | tuple["Value", ...]
 )
 
 
@@ -357,6 +376,8 @@ def describe(value: Value) -> str:
             return "a range" if value.reusable else "an iterator"
         case Unrolled() | Grid():
             return "an iterator"
+        case GrowingList():
+            return "a list that changes its length"
         case ListOrTuple():
             return "a list on one path and a tuple on another"
         case Maybe():

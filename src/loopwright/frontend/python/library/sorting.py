@@ -12,7 +12,7 @@ import numpy as np
 from loopwright.frontend.python.arrays import as_tensor, in_memory, materialise
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.library import sorts
-from loopwright.frontend.python.library.layout import permuted
+from loopwright.frontend.python.library.layout import flattened, permuted
 from loopwright.frontend.python.library.reductions import with_axes
 from loopwright.frontend.python.library.registry import (
     LAST,
@@ -35,8 +35,9 @@ from loopwright.frontend.python.values import (
     axes,
     axis,
 )
+from loopwright.ir.affine import maximum
 from loopwright.ir.errors import SourceError, Unfit
-from loopwright.ir.expr import Const, Expr, Holds, Index, logical_and
+from loopwright.ir.expr import Const, Expr, Holds, Index, logical_and, logical_or
 from loopwright.ir.types import f32, f64
 
 # NumPy's own selection is faster for more.
@@ -107,6 +108,17 @@ def _sort_in_place(b: Builder, a: Value, axis: Value = LAST, kind: Value = NONE)
 def _sort(b: Builder, a: Value, axis: Value = LAST, kind: Value = NONE) -> Value:
     _sort_rows(b, keys := materialise(b, _real(b, a), "sorted"), None, axis, kind)
     return keys
+
+
+@lowers(np.unique)
+def _unique(b: Builder, ar: Value) -> Value:
+    """NaNs count as one."""
+    keys = as_tensor(b, _sort(b, flattened(b, _real(b, ar))))
+    before = keys.at([maximum(axis(0) - 1, 0)])
+    differs = logical_and(call("ne", keys.element, before), call("eq", before, before))
+    return packed(b, [keys], Tensor(keys.shape, logical_or(Holds(axis(0) < 1), differs)), "unique")[
+        0
+    ]
 
 
 @lowers(np.argsort, method="argsort")

@@ -10,6 +10,7 @@ from loopwright.frontend.python.scalars import limits, wrapped
 from loopwright.frontend.python.values import (
     NONE,
     Either,
+    GrowingList,
     Maybe,
     Scalar,
     Tensor,
@@ -77,6 +78,8 @@ def require_one_type(b: Builder, argument: Value) -> None:
 
 def for_python(result: Value) -> Value:
     """What CPython gets from a function that has Numba's types."""
+    if any(isinstance(each, GrowingList) for each in members(result)):
+        raise SourceError("a list that changes its length is only supported with Numba's types")
     return each_number(
         result, lambda number: Scalar(wrapped(number, python_type(number.dtype)), weak=True)
     )
