@@ -1,7 +1,7 @@
 """Loopwright makes loop nests fast, and proves that it did not change what they compute."""
 
-from typing import TYPE_CHECKING
-
+# Importing `typing` for this would slow each start of `loopwright cc`.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from numpy import (
         abs,

@@ -8,10 +8,13 @@ from pathlib import Path
 
 import pytest
 
+from loopwright.dropin import shortcut
+from loopwright.runtime import lookup
 from tests.dropin.projects import (
     CC,
     CLANG,
     DRIVER,
+    FILES,
     KERNEL,
     PRINTED,
     WORK,
@@ -226,6 +229,34 @@ def test_neither_a_file_without_loops_nor_a_cached_one_imports_the_optimiser():
         imported = set(re.findall(r"\| +([\w.]+)", succeed(sys.executable, *words).stderr))
         assert "loopwright.dropin.wrapper" in imported
         assert not imported & {"numpy", "islpy", "typer", "dataclasses", "loopwright.ir"}
+
+
+def test_a_command_that_gained_nothing_is_passed_on_until_a_header_changes(project):
+    def built():
+        words = "-X", "importtime", *CC[1:], "gcc", "-O2", "-Wall", "-c", WORK
+        told = succeed(sys.executable, *words).stderr
+        assert "unused" in told
+        return "dropin.wrapper" in told, b"GOMP_" in Path("work.o").read_bytes()
+
+    write({"my src/side.h": "#define SIDE 3\n"})
+    assert [built(), built()] == [(True, False), (False, False)]
+    assert project.read_text().count("untouched: no loop can gain") == 2
+    write({"my src/side.h": FILES["my src/side.h"]})
+    assert [built(), built()] == [(True, True)] * 2
+
+
+@pytest.mark.parametrize("setting", ["", "XDG_CACHE_HOME", "LOOPWRIGHT_CACHE_DIR"])
+def test_such_commands_are_kept_with_the_rest_of_the_cache(setting, monkeypatch, tmp_path):
+    for each in "XDG_CACHE_HOME", "LOOPWRIGHT_CACHE_DIR":
+        monkeypatch.setenv(each, str(tmp_path) if each == setting else "")
+    assert Path(shortcut.folder()) == lookup.directory()
+
+
+def test_the_log_has_a_race_though_nothing_gains(project):
+    loop = "#pragma omp parallel for\nfor (int i = 1; i < n; i++) a[i] = a[i - 1] * 2;"
+    write({"x.c": f"void f(int n, float *a) {{\n{loop}\n}}\n"})
+    succeed(*CC, "gcc", "-O2", "-fopenmp", "-c", "x.c")
+    assert "x.c:3: warning: its threads race with n = 3" in project.read_text()
 
 
 @pytest.mark.skipif(not shutil.which("cmake"), reason="no CMake")

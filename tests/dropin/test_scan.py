@@ -85,7 +85,7 @@ def test_a_function_may_take_back_what_the_flags_allow(run):  # noqa: F811
 def test_idle_cores_change_no_plan(run, monkeypatch):  # noqa: F811
     loop = "void f{0}(int n, float *a) {{ for (int i = 0; i < n; i++) a[i] *= a[i] + {0}; }}\n"
     write({"x.c": "".join(map(loop.format, range(5)))})
-    monkeypatch.setattr("loopwright.dropin.planning._BUDGETS", {False: (600_000, 0)})
+    monkeypatch.setattr("loopwright.dropin.planning._BUDGETS", {False: (200_000, 0)})
     found = []
     for cores in 1, 2:
         monkeypatch.setattr("loopwright.dropin.parallel.visible_cores", lambda cores=cores: cores)
@@ -116,13 +116,35 @@ def test_a_projects_flags_are_used(run, path):  # noqa: F811
 
 
 def test_work_stops_with_the_budget(run, monkeypatch):  # noqa: F811
-    monkeypatch.setattr("loopwright.dropin.planning._BUDGETS", {False: (100_000, 0)})
+    monkeypatch.setattr("loopwright.dropin.planning._BUDGETS", {False: (70_000, 0)})
     loop = "void {}(int n, float *a) {{ for (int i = 0; i < n; i++) a[i] = {}; }}\n"
     write({"x.c": loop.format("light", "a[i] * 2") + loop.format("heavy", "a[i] * a[i] + 1")})
     light, heavy = scanned(run, "x.c")["x.c"]["functions"]
     assert heavy["regions"] and "budget" in light["blockers"][0]["reason"]
     monkeypatch.setenv("LOOPWRIGHT_EFFORT", "9")
     assert all(each["regions"] for each in scanned(run, "x.c")["x.c"]["functions"])
+
+
+def test_a_function_that_is_called_in_a_loop_comes_first(run, monkeypatch):  # noqa: F811
+    monkeypatch.setattr("loopwright.dropin.planning._BUDGETS", {False: (70_000, 0)})
+    loop = "void {}(int n, float *a) {{ for (int i = 0; i < n; i++) a[i] = {}; }}\n"
+    main = "int main(int n) { once(n, x); while (more()) often(n, x); }"
+    functions = loop.format("once", "a[i] * a[i] + 1") + loop.format("often", "a[i] * 2")
+    write({"x.c": f"float *x; int more(void);\n{functions}{main}"})
+    once, often, _ = scanned(run, "x.c")["x.c"]["functions"]
+    assert often["regions"] and not once["regions"]
+
+
+@pytest.mark.parametrize(("clause", "count"), [("", 1), ("private(t)", 0)])
+def test_a_missing_private_is_found_in_a_loop_that_is_too_light(run, monkeypatch, clause, count):  # noqa: F811
+    monkeypatch.setenv("CC", "gcc -fopenmp")
+    loop = (
+        f"#pragma omp parallel for {clause}\nfor (int i = 0; i < 9; i++) {{ t = a[i]; b[i] = t; }}"
+    )
+    write({"x.c": f"void f(int *a, int *b) {{ int t;\n{loop}\n}}\n"})
+    (function,) = scanned(run, "x.c")["x.c"]["functions"]
+    assert len(function["races"]) == count
+    assert run("scan x.c").out.count("line 3: warning: the original lacks a `private`") == count
 
 
 @pytest.mark.parametrize("text", ["[", "{}", "[1]", "[]", '[{"file": "a.c"}]'])

@@ -26,6 +26,9 @@ def main(args: list[str] | None = None) -> None:
     try:
         if args[:1] == ["cc"] and args[1:] and not args[1].startswith("-"):
             # All that follows is the compiler's. A build runs this for each file, so Typer waits.
+            from loopwright.dropin import shortcut
+
+            shortcut.take(args[1:])
             from loopwright.dropin.wrapper import cc
 
             sys.exit(cc(args[1:]))

@@ -144,7 +144,7 @@ def _summary(schedule: Schedule) -> list[str]:
         return list(when_each_runs(program))
     if (region := region_of(kernel)).obstacle:
         return [f"the region is left as it is: {region.obstacle}"]
-    race = [f"the original lacks a `private` clause, and {region.race}"] * bool(region.race)
+    race = [region.race] if region.race else []
     if stays_as_written(region, program):
         return [*race, "the region is left as it is: new loops would gain nothing"]
     return [*race, *when_each_runs(program), *guards(region)]

@@ -56,11 +56,10 @@ def _described(file: ScannedFile) -> Iterator[str]:
             gains = ["threads"] * region.threads + ["SIMD lanes"] * region.lanes
             yield f"  line {region.line}: optimised{', with ' * bool(gains)}{' and '.join(gains)}"
             yield from (f"    {each}" for each in region.notes)
-        for each in function.blockers:
-            where = (
-                f"line {each.line}" if each.file == function.file else f"{each.file}:{each.line}"
-            )
-            yield f"  {where}: left as it is: {each.reason}"
+        for kind, told in ("warning", function.races), ("left as it is", function.blockers):
+            for each in told:
+                where = "line " if each.file == function.file else f"{each.file}:"
+                yield f"  {where}{each.line}: {kind}: {each.reason}"
 
 
 def _total(files: list[ScannedFile]) -> str:

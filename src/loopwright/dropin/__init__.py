@@ -7,6 +7,7 @@ sketch, planning    which loops may gain, from their tokens; and their schedules
 building, threads   the new object, whose calls of OpenMP need not be linked
 objects, parallel   the cache, and the processes that do the work
 wrapper, linking    `cc` itself
+shortcut, process   the commands that are known to gain nothing; the log and the environment
 scan                the same plans, in words
 
 `cc` runs once for each file of a build. So `wrapper` imports the optimiser only when a source has

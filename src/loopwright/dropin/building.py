@@ -11,7 +11,7 @@ from loopwright.dropin.command import Command
 from loopwright.dropin.listing import Line, Listing, Origin, marked
 from loopwright.dropin.settings import Settings
 from loopwright.dropin.survey import TAG, UNRESERVED, Survey
-from loopwright.dropin.tools import Built, Untouched, output_of
+from loopwright.dropin.tools import Built, NoGain, output_of
 from loopwright.frontend.c.library import is_pure
 
 if TYPE_CHECKING:
@@ -29,24 +29,25 @@ _AS_IN_C89 = ("-fgnu89-inline", "-Wno-implicit-int", "-Wno-implicit-function-dec
 def build(command: Command, listing: Listing, scratch: Path) -> Built:
     survey = Survey(command, listing, Settings.of(command, listing), scratch)
     if not any(each.promise for each in survey.functions):
-        raise Untouched("no loop can gain")
+        raise NoGain("no loop can gain")
     # Many files have loops but none worth these imports.
     from loopwright.dropin.planning import plans
 
-    improved = [each for plan in plans(survey).values() for each in plan.improved]
-    if not improved:
-        raise Untouched("no loop gains")
+    made = plans(survey).values()
+    races = [f"{each.place}: warning: {each.reason}" for plan in made for each in plan.races]
+    if not (improved := [each for plan in made for each in plan.improved]):
+        raise NoGain("\n".join(["no loop gains", *races]))
     assembly = _assembly(command, survey, improved, scratch)
     content = assembly.encode(errors="surrogateescape")
     if command.stops_at != "-S":
         (source := scratch / "new.s").write_bytes(content)
-        made = scratch / "new.o"
-        output_of([*survey.compiler, "-fno-lto", "-c", str(source), "-o", str(made)], "assemble it")
-        content = made.read_bytes()
+        new = scratch / "new.o"
+        output_of([*survey.compiler, "-fno-lto", "-c", str(source), "-o", str(new)], "assemble it")
+        content = new.read_bytes()
     programs = (each.program for each in improved)
     notes = tuple(f"{survey.place(each.place)}: optimised, in `{each.name}`" for each in programs)
     called = re.findall(r"(?m)^\s+(?:callq?|jmp|bl?)\s+(?:_ZGV\w+?_)?([a-z]\w*)", assembly)
-    return Built(content, frozenset(filter(is_pure, called)), notes)
+    return Built(content, frozenset(filter(is_pure, called)), (*notes, *races))
 
 
 def _assembly(
@@ -55,7 +56,7 @@ def _assembly(
     from loopwright.emit.region import rewrite
 
     settings, regions = survey.settings, []
-    for region, program, _ in improved:
+    for region, program, *_ in improved:
         baked = replace(region.baked, checks=(threads.IS_LINKED, *region.baked.checks))
         regions.append((replace(region, baked=baked), program, ""))
     rows = rewrite(regions, settings.fp).decode(errors="surrogateescape").split("\n")

@@ -60,6 +60,11 @@ class Listing(NamedTuple):
                 yield Line(text, Origin(file, number, is_system))
             number += 1
 
+    def files(self) -> list[str]:
+        """The source and its headers."""
+        names = dict.fromkeys(name for _, name, _ in re.findall(f"(?m)^{_MARKER}", self.text))
+        return list(filter(os.path.isfile, (Origin(name, 1).path for name in names)))
+
     def macros(self) -> dict[str, str]:
         """The last definition of each."""
         return {name: body.strip() for name, body in re.findall(f"(?m)^{_DEFINITION}", self.text)}

@@ -18,7 +18,7 @@ _JOBS: list[Callable[[int], object]] = []
 
 
 def in_order(function: Callable[[_T], _R], items: Sequence[_T]) -> Generator[_R, None, None]:
-    """As `map`. Closing it drops the work that has not begun."""
+    """As `map`. Closing it ends the work that is left."""
     is_shared = re.search(r"(^| )(-j(?!1\b)|--jobserver)", os.environ.get("MAKEFLAGS", ""))
     workers = 1 if is_shared else min(visible_cores(), len(items) // 2, _MOST_WORKERS)
     if workers < 2:
@@ -26,10 +26,14 @@ def in_order(function: Callable[[_T], _R], items: Sequence[_T]) -> Generator[_R,
         return
     _JOBS.append(lambda number: function(items[number]))
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"))
+    others = multiprocessing.active_children()
     try:
         yield from pool.map(_run, range(len(items)))  # type: ignore[misc]
     finally:
-        pool.shutdown(cancel_futures=True)
+        for each in multiprocessing.active_children():
+            if each not in others:
+                each.kill()
+        pool.shutdown()
         _JOBS.pop()
 
 

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -46,6 +46,8 @@ class ScannedFunction:
     line: int
     regions: list[ScannedRegion]
     blockers: list[ScannedBlocker]
+    # Of the user's own threads.
+    races: list[ScannedBlocker]
 
 
 @dataclass(frozen=True)
@@ -122,22 +124,24 @@ def scan(entry: Entry, fp: FpMode | None, *, is_alone: bool) -> ScannedFile:
 
 def _function(survey: Survey, function: Function, plan: FunctionPlan) -> ScannedFunction:
     place = function.place
-    blockers = [
-        ScannedBlocker(_shown(at.file), at.line, each.reason)
-        for each in dict.fromkeys([*plan.left, *_objections(survey, function.declaration, plan)])
-        for at in [each.place or place]
-    ]
+
+    def told(blockers: Iterable[Blocker]) -> list[ScannedBlocker]:
+        placed = ((each.place or place, each.reason) for each in dict.fromkeys(blockers))
+        found = (ScannedBlocker(_shown(at.file), at.line, reason) for at, reason in placed)
+        return sorted(found, key=lambda each: (each.file, each.line))
+
     return ScannedFunction(
         function.declaration.name,
         _shown(place.file),
         place.line,
         sorted((_region(survey, each) for each in plan.improved), key=lambda each: each.line),
-        sorted(blockers, key=lambda each: (each.file, each.line)),
+        told([*plan.left, *_objections(survey, function.declaration, plan)]),
+        told(plan.races),
     )
 
 
 def _region(survey: Survey, improved: Improved) -> ScannedRegion:
-    region, program, done = improved
+    region, program, done, _ = improved
     notes = [*done, *when_each_runs(program), *guards(region)]
     return ScannedRegion(
         survey.place(region.program.place).line,

@@ -2,13 +2,15 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from loopwright.frontend.c.declarations import Declaration, Scanner
 from loopwright.frontend.c.library import is_pure
 from loopwright.frontend.c.locate import is_loop
-from loopwright.frontend.c.tokens import after, is_name, pieces
+from loopwright.frontend.c.openmp import starts_team
+from loopwright.frontend.c.tokens import OPENMP, after, is_name, pieces
 from loopwright.ir.frozen import cached_property
 
 # The trips of a loop whose bound is no number; and the operations in a function of libm.
@@ -50,7 +52,9 @@ class Sketcher:
     def __init__(self, scanner: Scanner, ruled: Collection[str]) -> None:
         self._scanner, self._ruled = scanner, ruled
         self._bodies = {each.name: each.body or range(0) for each in scanner.functions}
+        self._public = {each.name for each in scanner.functions if "static" not in each.storage}
         self._sketches: dict[range, Sketch] = {}
+        self._calls: dict[str, float] = {}
 
     def loops(self, span: range) -> list[range]:
         starts = (at for at in span if is_loop(self._scanner, at))
@@ -59,7 +63,29 @@ class Sketcher:
     def promise(self, span: range, function: Declaration) -> float:
         """The work of the heaviest loop in it that may gain, or 0."""
         hopeful = (each for each in self.loops(span) if not self.objection(each, function))
-        return max((self.of(each).work for each in hopeful), default=0)
+        works = (self.of(each).work or self._may_lack_private(each, function) for each in hopeful)
+        return max(works, default=0)
+
+    def calls(self, name: str) -> float:
+        """How often a function runs, if `main` does once, or else other files call from a loop."""
+        if name not in self._calls:
+            # This is what a function that calls itself sees.
+            self._calls[name] = 1
+            own = sum(self.calls(caller) * trips for caller, trips in self._callers[name])
+            is_public = name in self._public and "main" not in self._public
+            self._calls[name] = max(own, _TRIPS if is_public else 1)
+        return self._calls[name]
+
+    @cached_property
+    def _callers(self) -> dict[str, list[tuple[str, float]]]:
+        """The functions that name each, and the trips of the loops round those places."""
+        found = defaultdict(list)
+        for caller, body in self._bodies.items():
+            loops = [(each, float(self._trips(each.start) or _TRIPS)) for each in self.loops(body)]
+            for at in body:
+                if (name := self._scanner.text(at)) in self._bodies:
+                    found[name].append((caller, math.prod(n for each, n in loops if at in each)))
+        return found
 
     def barrier(self, span: range, function: Declaration) -> str | None:
         """Why some statements are not to be one region."""
@@ -83,6 +109,8 @@ class Sketcher:
             return barrier
         if not sketch.depth or (sketch.depth == 1 and words & _EXITS):
             return "the data decide when it ends"
+        if self._may_lack_private(loop, function):
+            return None
         if not sketch.has_variable_bound and sketch.work < _LEAST_WORK:
             return "it has too few iterations"
         if sketch.depth == 1 and sketch.work < _TRIPS:
@@ -99,7 +127,7 @@ class Sketcher:
     def reached(self, *, is_program: bool) -> set[str]:
         """The functions that may run. Nothing but `main` is called from outside a whole program."""
         scanner = self._scanner
-        roots = [each for each in scanner.functions if "static" not in each.storage]
+        roots = [each for each in scanner.functions if each.name in self._public]
         roots = [each for each in roots if is_program and each.name == "main"] or roots
         tables = (at for each in scanner.file_scope.names.values() for at in each.initializer)
         return self._reached([*(each.position for each in roots), *tables])
@@ -182,6 +210,21 @@ class Sketcher:
         )
         bound = re.fullmatch(r"\w+ <=? ([1-9]\d{0,8})", rising)
         return int(bound[1]) if bound and re.fullmatch(r"[\w ]+ = \d+", start) else None
+
+    def _may_lack_private(self, loop: range, function: Declaration) -> bool:
+        """Whether threads share it, and it sets a variable that no clause names and that was
+        declared before the team. Such a loop is worth reading for its race."""
+        text, body = self._scanner.text, function.body or loop
+        if not text(loop.start - 1).startswith(OPENMP):
+            return False
+        directives = [at for at in range(body.start, loop.start) if text(at).startswith(OPENMP)]
+        team = max((at for at in directives if starts_team(text(at))), default=loop.stop)
+        clauses = " ".join(text(at) for at in directives if at >= team)
+        own = {*re.findall(r"\w+", clauses), *map(text, range(loop.start, loop.start + 3))}
+        own |= {text(at) for at in range(team, loop.stop) if is_name(text(at - 1))}
+        earlier = {*map(text, range(function.position, team)), *self._scanner.file_scope.names}
+        stored = {text(at) for at in loop if text(at + 1) == "=" and text(at - 1) in ";{}()"}
+        return team < loop.start and any(map(is_name, (stored & earlier) - own))
 
     def _may_be_inlined(self, function: Declaration) -> bool:
         is_inline = any("inline" in self._scanner.text(at) for at in function.specifiers)

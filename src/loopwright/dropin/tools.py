@@ -6,7 +6,6 @@ import subprocess
 from collections.abc import Sequence
 from typing import NamedTuple
 
-LOG = "LOOPWRIGHT_LOG"
 # With these, gcc would write the user's dependency file.
 _DEPENDENCIES = ("DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES")
 # A failure that another try may not meet, and which is therefore not cached.
@@ -15,6 +14,10 @@ _PASSING = rb"Killed|Terminated|No space|quota|of memory"
 
 class Untouched(Exception):
     """Why a source is left to the compiler alone."""
+
+
+class NoGain(Untouched):
+    """Its loops have been looked at, and the same source will give the same answer."""
 
 
 class ToolFailed(Untouched):
@@ -51,13 +54,3 @@ def output_of(words: Sequence[str], job: str) -> bytes:
             raise OSError(first)
         raise ToolFailed(f"the compiler could not {job}: {first}")
     return done.stdout
-
-
-def log(text: str) -> None:
-    """Standard error is the compiler's, so our notes go only where the user asks for them."""
-    if path := os.environ.get(LOG):
-        try:
-            with open(path, "ab", buffering=0) as file:
-                file.write(os.fsencode(f"{text}\n"))
-        except OSError:
-            return

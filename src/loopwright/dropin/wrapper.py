@@ -11,11 +11,13 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 
+from loopwright.dropin import shortcut
 from loopwright.dropin.command import Argument, Command, Role
 from loopwright.dropin.linking import runtime_flags
 from loopwright.dropin.listing import Listing
+from loopwright.dropin.process import log, replace_file, restore_locale
 from loopwright.dropin.settings import includes_files, require_plain_flags
-from loopwright.dropin.tools import Built, Untouched, log, quietly
+from loopwright.dropin.tools import Built, NoGain, Untouched, quietly
 
 # What a shell says of a command that it cannot find, or cannot run.
 _NOT_FOUND, _NOT_RUNNABLE = 127, 126
@@ -23,7 +25,7 @@ _NOT_FOUND, _NOT_RUNNABLE = 127, 126
 
 def cc(words: Sequence[str]) -> int:
     """Do what the compiler's command does, and give its exit status."""
-    _restore_locale()
+    restore_locale()
     # So that children and temporary files go too.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     command, runtime = Command((words[0],), ()), list[str]()
@@ -44,11 +46,17 @@ def cc(words: Sequence[str]) -> int:
         for source in command.sources:
             with _never_failing(source.words[0]):
                 listings[source] = listing = _listing(command, source)
-                if listing.has_loops():
-                    from loopwright.dropin.objects import improved
+                if not listing.has_loops():
+                    _remember(words, command, listing, "")
+                    continue
+                from loopwright.dropin.objects import improved
 
+                try:
                     built[source] = improved(command, listing, is_futile=compiler.poll)
-                    log("\n".join(built[source].notes))
+                except NoGain as reason:
+                    _remember(words, command, listing, _untouched(source.words[0], reason))
+                    raise
+                log("\n".join(built[source].notes))
         status = compiler.wait()
     finally:
         compiler.terminate()
@@ -69,19 +77,22 @@ def _never_failing(subject: str) -> Iterator[None]:
     try:
         yield
     except Untouched as reason:
-        log(f"{subject}: untouched: {reason}")
+        log(_untouched(subject, reason))
     except Exception:
         import traceback
 
-        log(f"{subject}: untouched: internal error\n{traceback.format_exc()}")
+        log(_untouched(subject, f"internal error\n{traceback.format_exc()}"))
 
 
-def _restore_locale() -> None:
-    """Python makes a C locale a UTF-8 one, in which the compiler would quote differently."""
-    with contextlib.suppress(OSError), open("/proc/self/environ", "rb") as file:
-        given = dict(each.partition(b"=")[::2] for each in file.read().split(b"\0"))
-        os.environb.pop(b"LC_CTYPE", None)
-        os.environb.update({name: given[name] for name in given.keys() & {b"LC_CTYPE"}})
+def _untouched(subject: str, reason: object) -> str:
+    return f"{subject}: untouched: {reason}"
+
+
+def _remember(words: Sequence[str], command: Command, listing: Listing, notes: str) -> None:
+    """A command that links may need the runtime for its other inputs."""
+    if command.stops_at and len(command.sources) == 1:
+        responses = (each[1:] for each in words if each.startswith("@"))
+        shortcut.remember(words, [*listing.files(), *responses], notes)
 
 
 def _links_silently(words: Sequence[str]) -> bool:
@@ -112,14 +123,7 @@ def _replace(command: Command, source: Argument, built: Built) -> None:
     is_lto = command.last(r"-f(no-)?lto.*").startswith("-flto")
     if built.libm and not is_lto and not any(name.encode() in original for name in built.libm):
         raise Untouched(f"only the new loops would call `{min(built.libm)}`")
-    draft = f"{output}.{os.getpid()}.tmp"
-    try:
-        with open(draft, "wb") as file:
-            file.write(built.content)
-        os.replace(draft, output)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(draft)
+    replace_file(output, built.content)
 
 
 def _link_again(

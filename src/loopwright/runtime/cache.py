@@ -30,7 +30,8 @@ _T = TypeVar("_T")
 
 _MEGABYTES = 256
 # Only these are ever deleted: the folder may hold the user's files, and tuning records are dear.
-_ENTRY = re.compile(r"[0-9a-f]{40}\.(so|pickle|steps)")  # an earlier release wrote `.steps`
+# An earlier release wrote `.steps`, and `loopwright cc` writes `.untouched`.
+_ENTRY = re.compile(r"[0-9a-f]{40}\.(so|pickle|steps)|[0-9a-f]{8}\.untouched")
 _SCRATCH = "building-"
 # Another process may be about to load an entry that it has just found.
 _IN_USE_SECONDS = 10

@@ -7,7 +7,7 @@ OpenMP whose meaning depends on the team: the directives stay, and the loops und
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from itertools import product
 
@@ -24,6 +24,7 @@ from loopwright.frontend.c.tokens import OPENMP, after
 from loopwright.ir.errors import Blocker, Place, SourceError
 from loopwright.ir.frozen import cached_property
 from loopwright.ir.region import Region
+from loopwright.poly.budget import OutOfBudget, allowance
 
 _MARKS = ("#pragma scop", "#pragma endscop")
 # What the first releases refused: most of C23, and OpenMP other than plain parallel loops.
@@ -76,10 +77,20 @@ class _Search:
 
 
 class Finder:
-    """If the user `is_asked` for a region, one with an obstacle is a part too."""
+    """If the user `is_asked` for a region, one with an obstacle is a part too. Code whose reading
+    takes over `most_work` is too intricate."""
 
-    def __init__(self, unit: TranslationUnit, scanner: Scanner, is_asked: bool = True) -> None:
+    def __init__(
+        self,
+        unit: TranslationUnit,
+        scanner: Scanner,
+        is_asked: bool = True,
+        most_work: int | None = None,
+    ) -> None:
         self._unit, self._scanner, self._is_asked = unit, scanner, is_asked
+        self._most_work = most_work
+        # Those in all that has been read.
+        self.races: list[Blocker] = []
         self._depths: dict[range, int] = {}
         self._has_bulk = any(token.text.endswith(("memset", "memcpy")) for token in unit.tokens)
         self._callers = Callers(scanner)
@@ -116,7 +127,6 @@ class Finder:
         """Whatever is marked."""
         assert function.body is not None
         self._split(_Search(found := FoundRegions(), function), function.body)
-        found.leave(Blocker(each.program.place, each.race) for each in found.parts if each.race)
         return found
 
     def may_hold_gain(self, statement: range) -> bool:
@@ -128,8 +138,16 @@ class Finder:
         return True
 
     def _read(self, locations: list[Location]) -> Candidate:
-        best = self._best(locations)
+        try:
+            with allowance(self._most_work) if self._most_work else nullcontext():
+                best = self._best(locations)
+        except OutOfBudget:
+            raise SourceError("it would take too long to read", locations[0].place) from None
         region, location = best.region, best.location
+        if best.race:
+            self.races.append(best.race.warning)
+        elif region.race:
+            self.races.append(Blocker(region.program.place, region.race))
         if best.race and best.race.share:
             self._racing.add(best.race.share.place)
         is_in_team = self._callers.is_in_team(location.function, location.tokens.start)
@@ -243,7 +261,7 @@ class Finder:
     @cached_property
     def _shares(self) -> "tuple[Shares, Finder]":
         shares = Shares(self._unit, self._scanner)
-        return shares, Finder(shares.unit, shares.scanner, is_asked=False)
+        return shares, Finder(shares.unit, shares.scanner, False, self._most_work)
 
     def _statements(self, span: range) -> list[range]:
         """Each with the pragmas that apply to it. Labels are left out."""

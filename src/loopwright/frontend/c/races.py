@@ -34,6 +34,11 @@ class DataRace(NamedTuple):
     # It is on a variable that each iteration sets before it reads it, as on an inner iterator.
     lacks_private: bool = False
 
+    @property
+    def warning(self) -> Blocker:
+        cause = "the original lacks a `private` clause, and " * self.lacks_private
+        return Blocker(self.blocker.place, cause + self.blocker.reason)
+
 
 def shared_work(program: Program, work: Teamwork) -> Iterator[SharedWork]:
     shares: dict[Directed, list[tuple[Statement, Turn]]] = defaultdict(list)

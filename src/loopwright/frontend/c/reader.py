@@ -136,7 +136,7 @@ class _RegionReader:
             # Compilers keep such a variable in a register, so the program works as it was meant to.
             shared = tuple(shared_work(region.program, work))
             if all(each.is_proved for each in shared):
-                region, race = replace(region, race=race.blocker.reason), None
+                region, race = replace(region, race=race.warning.reason), None
         if blockers := [race.blocker, *blockers] if race else blockers:
             place, reason = blockers[0].place, blockers[0].reason
             obstacle = reason if race or not place else f"{reason} (line {place.line})"
