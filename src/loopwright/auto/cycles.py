@@ -229,8 +229,11 @@ class CostModel:
             is_sum = all(statement.update for statement in statements)
             vector = each * _TILE_VECTOR if is_sum else each * _VECTOR + _COPIED_VECTOR
             return np.asarray(np.ceil(trips / width) * (vector + far * width * _GATHER))
-        vectors, rest = np.divmod(trips, width)
-        rest = np.where(rest >= width / 2, rest - width / 2 + 1, rest)
+        # A round takes a whole vector of the narrowest cells, and one more takes half of that.
+        moving = (each.dtype for each in accesses if loop.iterator in names_in(each))
+        half = max([width, *(lanes(self._target, each) for each in moving)]) / 2
+        halves, rest = np.divmod(trips, half)
+        vectors, rest = halves * half // width, rest + halves % 2
         vector = np.maximum(_VECTOR * scalar + far * width * _GATHER, chain)
         start = _VECTOR_LOOP if loop.marks.vector else _UNASKED_VECTOR_LOOP
         ends = rest * scalar + start + _ADDRESS * len(accesses) + _LANES_SUMMED * bool(chains)

@@ -30,7 +30,7 @@ from loopwright.lower.picks import pick_without_branches
 from loopwright.lower.pieces import cut_into_pieces
 from loopwright.lower.polls import insert_polls
 from loopwright.lower.prefetch import insert_prefetches
-from loopwright.lower.reductions import lower_reductions
+from loopwright.lower.reductions import leave_integer_sums, lower_reductions
 from loopwright.lower.selections import split_selections
 from loopwright.lower.storage import place_locals
 from loopwright.lower.teams import outline_iterations, start_teams
@@ -74,6 +74,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     join_guards,
     pick_without_branches,
     spare_wrapping,
+    leave_integer_sums,
     # Storage, once it is known what is used.
     place_locals,
     outline_iterations,

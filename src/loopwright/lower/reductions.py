@@ -27,6 +27,7 @@ from loopwright.ir.code import (
     Item,
     Parallel,
     Remark,
+    items,
     statements_in,
 )
 from loopwright.ir.complex import PARTS, from_parts, part_of
@@ -37,7 +38,7 @@ from loopwright.ir.program import Array
 from loopwright.ir.statement import Statement, identity
 from loopwright.ir.types import DType, bool_, u8, unsigned
 from loopwright.lower.assignments import named
-from loopwright.lower.bands import integers_defined, map_items, remarked
+from loopwright.lower.bands import integers_defined, map_all_bands, map_items, remarked
 from loopwright.lower.job import Lowering
 
 LEAST = ("min", "minimum", "fmin")
@@ -122,6 +123,20 @@ def lower_reductions(code: Code, job: Lowering) -> Code:
         return (item,)
 
     return map_items(code, lowered)
+
+
+def leave_integer_sums(code: Code, _job: Lowering) -> Code:
+    """Compilers vectorise a loop that only reduces integers unasked. Under `omp simd`, gcc keeps an
+    array of partial results, which costs hundreds of cycles where the lanes are bytes."""
+
+    def plain(loop: For) -> Code:
+        held, inside = loop.marks.accumulators, items(loop.body)
+        stores = any(isinstance(each, Assign) and each.target.indices for each in inside)
+        if loop.marks.threads or stores or not held or any(e.cell.dtype.is_inexact for e in held):
+            return (loop,)
+        return (remarked(loop, vector=False, merged=False, reductions=(), accumulators=()),)
+
+    return map_all_bands(code, plain)
 
 
 class _Partials:

@@ -32,10 +32,13 @@ def own_trips(loop: For, around: Sequence[For]) -> Affine | None:
 
 
 def _spans(loop: For, around: Sequence[For]) -> list[Affine]:
-    """Bounds on the distance between its ends, the simplest first."""
+    """Bounds on the distance between its ends, the simplest first. But a window that is clipped to
+    an image is mostly as long as its own size says, so the sizes of the loops `around` come last."""
     low, high = (loop.start, loop.last)[:: 1 if loop.step > 0 else -1]
     spans = (outer_bound(end - start, around, 1) for start in _cases(low) for end in _cases(high))
-    return sorted((span for span in spans if span is not None), key=_length)
+    outer = {name for each in around for name in (each.last - each.start).names}
+    found = (span for span in spans if span is not None)
+    return sorted(found, key=lambda span: (not outer.isdisjoint(span.names), _length(span)))
 
 
 def _simple(loop: For) -> For:

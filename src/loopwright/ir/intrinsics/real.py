@@ -119,7 +119,8 @@ _define("square", 1, lambda x: x * x, {"float": "x * x", _INTEGERS: "($U)x * ($U
 _define("reciprocal", 1, np.reciprocal, {"float": "1 / x"}, np.reciprocal)
 _define("abs", 1, np.abs, {
     "float": Library("fabs", exact=True),
-    "int": f"x < 0 ? {_NEGATED} : x",
+    # Only in the builtin does gcc see the instruction for a sum of absolute differences.
+    "int": f"sizeof(x) < 8 ? ($T)__builtin_llabs(x) : x < 0 ? {_NEGATED} : x",
     "uint bool": "x",
 }, abs, np.abs, libm="fabs")
 _define("fabs", 1, np.abs, {"float": Library("fabs", exact=True)}, math.fabs, np.fabs)
