@@ -240,17 +240,22 @@ class _Writer:
         region, program = self._region, self._program
         used = {name for each in self._whole.variants for s in each.statements for name in s.arrays}
         used &= set(program.parameters)
-        bindings, results, bound, copied = [], [], {}, set()
+        bindings, results, bound, copied, pointers = [], [], {}, set(), dict[str, str]()
         for name, operand in region.operands.items():
             is_written = name in program.written
             is_own = is_written and operand.is_automatic and not operand.route
             if name not in used or is_own or self._is_steady(name) or self._is_unaliased(operand):
                 continue
-            bound[name] = local = self._copy(name)
             if any(operand.ranks):
-                start = operand.spelled([], _steps_before(operand, 0))
-                bindings.append(f"__typeof__(&{start}[0]) const __restrict {local} = {start};")
-            elif is_written:
+                # Through one pointer, compilers see that the members of a struct are neighbours.
+                steps = _steps_before(operand, 0)
+                if (start := operand.spelled([], steps)) not in pointers:
+                    pointers[start] = own = self._copy(operand.title(steps))
+                    bindings.append(f"__typeof__(&{start}[0]) const __restrict {own} = {start};")
+                bound[name] = pointers[start]
+                continue
+            bound[name] = local = self._copy(name)
+            if is_written:
                 old = self._fresh(f"{name}_old")
                 bindings.append(f"const {operand.c_type} {old} = {operand.spelled([])};")
                 bindings.append(f"{operand.c_type} {local} = {old};")

@@ -31,18 +31,21 @@ class Overlap:
         if any(span.rows for span in self._spans):
             self._by_sorting(guards)
             return
-        c_type, names = self._use("span"), []
+        # The members of an array of structs mostly have one span.
+        c_type, names, by_text = self._use("span"), [], dict[str, str]()
         for span in self._spans:
-            names.append(name := self._fresh(f"{span.operand}_span"))
             value, nothing = self._span(span), f"({c_type}){{0, 0}}"
             if (touched := self._touched(span)) != TRUE:
                 value = choice(self._indices.condition(touched), value, Text(nothing))
-            route = self._region.operands[span.operand].route[: span.steps]
-            may_trap = Subscript.POINTER in route or guards.has(Guard.SIZES)
+            operand = self._region.operands[span.operand]
+            may_trap = Subscript.POINTER in operand.route[: span.steps] or guards.has(Guard.SIZES)
             text = guards.if_so_far(value, nothing) if may_trap else value.code
-            guards.constant(c_type, name, text)
-        for a, b in self._conflicts:
-            guards.require(Guard.APART, called(self._use("apart"), names[a], names[b]))
+            if text not in by_text:
+                by_text[text] = self._fresh(f"{operand.title(span.steps)}_span")
+                guards.constant(c_type, by_text[text], text)
+            names.append(by_text[text])
+        for pair in dict.fromkeys((names[a], names[b]) for a, b in self._conflicts):
+            guards.require(Guard.APART, called(self._use("apart"), *pair))
 
     def _touched(self, span: MemoryRange) -> Condition:
         """Where a loop has no iterations, it is no loss if a span that is not touched overlaps."""

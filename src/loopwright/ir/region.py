@@ -65,6 +65,10 @@ class Operand:
         """How many dimensions the first subscript that varies stands for."""
         return max(self.ranks, default=0)
 
+    def title(self, steps: int) -> str:
+        """A name for what the route's first `steps` lead to."""
+        return "_".join(e for e in (self.variable, *self.route[:steps]) if isinstance(e, str))
+
     def spelled(self, subscripts: list[str], steps: int | None = None) -> str:
         """The C for the route, or for its first `steps`, given each subscript that is not zero."""
         text, ranks, values = self.variable, iter(self.ranks), iter(subscripts)

@@ -33,12 +33,16 @@ def own_trips(loop: For, around: Sequence[For]) -> Affine | None:
 
 def _spans(loop: For, around: Sequence[For]) -> list[Affine]:
     """Bounds on the distance between its ends, the simplest first. But a window that is clipped to
-    an image is mostly as long as its own size says, so the sizes of the loops `around` come last."""
+    an image is mostly as long as its own size says, so the sizes of outer loops come last."""
     low, high = (loop.start, loop.last)[:: 1 if loop.step > 0 else -1]
     spans = (outer_bound(end - start, around, 1) for start in _cases(low) for end in _cases(high))
-    outer = {name for each in around for name in (each.last - each.start).names}
-    found = (span for span in spans if span is not None)
-    return sorted(found, key=lambda span: (not outer.isdisjoint(span.names), _length(span)))
+    sizes = [(each.last - each.start).names for each in around]
+
+    def rank(span: Affine) -> tuple[int, int]:
+        first = next((n for n, each in enumerate(sizes) if each & span.names), len(sizes))
+        return -first, _length(span)
+
+    return sorted((span for span in spans if span is not None), key=rank)
 
 
 def _simple(loop: For) -> For:

@@ -63,6 +63,8 @@ class Contraction:
 def contraction(work: Work) -> Contraction | None:
     if len(work.long_loops) < 3 or (found := accumulation(work)) is None:
         return None
+    if _is_along_bytes(found):
+        return None
     # A scalar's sums are laid out as the array that they end up in.
     stores = (w.placed.target for w in work.nest.works if found.space[-1] in w.loops)
     target = max((work.placed.target, *stores), key=lambda access: bool(access.indices))
@@ -80,6 +82,14 @@ def contraction(work: Work) -> Contraction | None:
         if sides & {(True, False), (False, True)} and not mixed:
             return Contraction(found, rows, columns)
     return None
+
+
+def _is_along_bytes(found: Accumulation) -> bool:
+    """One instruction adds up several products or differences of neighbouring bytes, where a
+    register tile takes one in each lane."""
+    along = [each for each in found.operands if varies(each, found.sums[-1])]
+    are_bytes = all(e.dtype.bytes == 1 and stride(e, found.sums[-1]) == "unit" for e in along)
+    return len(along) > 1 and are_bytes and found.work.placed.target.dtype.is_integer
 
 
 def contractions(nest: Nest) -> list[Contraction]:
