@@ -38,6 +38,21 @@ def gather(out: lw.f64[:], a: lw.f64[:], at: lw.i64[:]):
     return out[0]
 
 
+@lw.kernel
+def dilated(out: lw.u8[:, :], image: lw.u8[:, :], r: int):
+    h, w = out.shape
+    for y in range(h):
+        for x in range(w):
+            for j in range(max(-r, -y), min(r + 1, h - y)):
+                for i in range(max(-r, -x), min(r + 1, w - x)):
+                    out[y, x] = max(out[y, x], image[y + j, x + i])
+
+
+def test_a_clipped_window_counts_by_its_own_size():
+    schedule = lw.optimize(dilated, target=TARGET)
+    assert chosen(schedule, h=20, w=20, r=1) == 0 < chosen(schedule, h=200, w=200, r=15)
+
+
 def chosen(schedule, **sizes):
     """The number of the version that runs."""
     versions = schedule._program.versions

@@ -233,7 +233,9 @@ class CostModel:
         moving = (each.dtype for each in accesses if loop.iterator in names_in(each))
         half = max([width, *(lanes(self._target, each) for each in moving)]) / 2
         halves, rest = np.divmod(trips, half)
-        vectors, rest = halves * half // width, rest + halves % 2
+        # One instruction may widen and add up narrow integers.
+        is_sum = all(each.update and each.target.dtype.is_integer for each in statements)
+        vectors, rest = halves // 2 if is_sum else halves * half // width, rest + halves % 2
         vector = np.maximum(_VECTOR * scalar + far * width * _GATHER, chain)
         start = _VECTOR_LOOP if loop.marks.vector else _UNASKED_VECTOR_LOOP
         ends = rest * scalar + start + _ADDRESS * len(accesses) + _LANES_SUMMED * bool(chains)

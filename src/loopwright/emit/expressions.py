@@ -26,10 +26,11 @@ _COMPOUND = ("add", "sub", "mul", "div", "bitand", "bitor", "bitxor")
 
 @dataclass(frozen=True)
 class Expressions:
-    """Signed overflow is undefined unless it `wraps`."""
+    """Signed overflow is undefined unless it `wraps`, which those that are `fitting` need not."""
 
     context: Context
     wraps: bool
+    fitting: frozenset[Expr] = frozenset()
 
     def value(self, expr: Expr) -> Text:
         values = self.context.values
@@ -58,7 +59,7 @@ class Expressions:
             case Call(op, args):
                 operands = [self.value(each) for each in args]
                 dtype = args[0].dtype if args else expr.dtype
-                return values.call(op, operands, dtype, wraps=self.wraps)
+                return values.call(op, operands, dtype, wraps=self._may_wrap(expr))
             case Select():
                 return self._select(expr)
 
@@ -72,7 +73,9 @@ class Expressions:
         """The operator before the `=` of an assignment, if any, and what follows the `=`."""
         if isinstance(value, Call) and value.op in _COMPOUND and value.args[0] == target:
             form = INTRINSICS[value.op].c[target.dtype.kind]
-            plain = self.context.values.is_plain(value.op, target.dtype, wraps=self.wraps)
+            plain = self.context.values.is_plain(
+                value.op, target.dtype, wraps=self._may_wrap(value)
+            )
             if isinstance(form, Operator) and plain:
                 return form.symbol, value.args[1]
         return "", value
@@ -87,6 +90,9 @@ class Expressions:
         assert isinstance(form, Operator)
         first, *rest = (self.lanewise(each, lane, macro) for each in expr.args)
         return infix(first, form.symbol, *rest) if rest else prefix(form.symbol, first)
+
+    def _may_wrap(self, call: Call) -> bool:
+        return self.wraps and call not in self.fitting
 
     def _cell(self, access: Access) -> Text:
         assert access.check == TRUE

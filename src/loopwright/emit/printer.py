@@ -111,8 +111,8 @@ class Printer:
         context, spell = self._context, self._spell
         match item:
             case Assign(target, value):
-                wraps = (spell.wraps or item.wraps) and not item.fits
-                return [Expressions(context, wraps).assignment(target, value)]
+                own = Expressions(context, spell.wraps or item.wraps, item.fitting)
+                return [own.assignment(target, value)]
             case Let(name, Index(value)):
                 return [self._integer(name, context.indices.affine(value))]
             case Let(name, value):

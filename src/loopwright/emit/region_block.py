@@ -250,8 +250,8 @@ class _Writer:
                 # Through one pointer, compilers see that the members of a struct are neighbours.
                 steps = _steps_before(operand, 0)
                 if (start := operand.spelled([], steps)) not in pointers:
-                    pointers[start] = own = self._copy(operand.title(steps))
-                    bindings.append(f"__typeof__(&{start}[0]) const __restrict {own} = {start};")
+                    pointers[start] = local = self._copy(operand.title(steps))
+                    bindings.append(f"__typeof__(&{start}[0]) const __restrict {local} = {start};")
                 bound[name] = pointers[start]
                 continue
             bound[name] = local = self._copy(name)

@@ -52,8 +52,8 @@ class Assign:
     series: Series = field(default=Series.IMPLIED, kw_only=True)
     # Signed overflow wraps even in a C kernel, since steps may have reordered the terms.
     wraps: bool = field(default=False, kw_only=True)
-    # Nothing in it can overflow.
-    fits: bool = field(default=False, kw_only=True)
+    # The operations in it that cannot overflow.
+    fitting: frozenset[Expr] = field(default=frozenset(), kw_only=True)
 
 
 @dataclass(frozen=True)

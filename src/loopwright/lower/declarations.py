@@ -29,5 +29,5 @@ def declare_at_first_use(code: Code, job: Lowering) -> Code:
 def _can_initialise(store: Assign) -> bool:
     """A declaration cannot say whether its integers wrap."""
     has_sums = any(isinstance(e, Call) and e.dtype.is_integer for e in walk(store.value))
-    is_marked = has_sums and (store.wraps or store.fits)
+    is_marked = has_sums and (store.wraps or store.fitting)
     return not is_marked and store.target.array not in arrays_read(store.value)

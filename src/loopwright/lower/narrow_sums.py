@@ -1,7 +1,7 @@
 """Arithmetic on narrow integers that cannot overflow, and so needs no wrapping.
 
 C wraps only unsigned numbers, and the detour through those hides from gcc that a sum of five bytes
-fits in 16 bits. Its vectors then have half the lanes.
+fits in 16 bits, or that one instruction sums their products. Its vectors then have fewer lanes.
 """
 
 from dataclasses import replace
@@ -27,7 +27,7 @@ def spare_wrapping(code: Code, job: Lowering) -> Code:
             marked.append(map_bodies(item, lambda body: spare_wrapping(body, job)))
             continue
         risky = (e for root in (item.target, item.value) for e in walk(root) if _may_overflow(e))
-        marked.append(replace(item, fits=all(_result(each, known) for each in risky)))
+        marked.append(replace(item, fitting=frozenset(e for e in risky if _result(e, known))))
         target = item.target
         if target.dtype.is_integer and not target.indices and not job.is_argument(target.array):
             known[target] = _values(item.value, known)
