@@ -21,6 +21,8 @@ class BuiltinRule(ScheduleRule):
 
     # Whether it is offered the nests in which the data end a loop.
     takes_control = False
+    # Whether `prepare` also has work inside a loop, where a long one is cut into windows.
+    prepares_inside = False
 
     def prepare(self, planner: Planner) -> bool:
         """Rewrite the program as a whole, before any loop is visited."""

@@ -13,7 +13,9 @@ from loopwright.auto import calls
 from loopwright.auto.budget import Budget, for_loops
 from loopwright.auto.config import Config
 from loopwright.auto.nest import Nest
+from loopwright.auto.windows import is_long, overlapping, parts, windows
 from loopwright.ir.affine import Affine
+from loopwright.ir.control import entry_tests
 from loopwright.ir.errors import NotApplicable, ScheduleError, UnprovenSchedule
 from loopwright.ir.program import Program
 from loopwright.ir.tree import Address, Body, Loop, loops, loops_along, node_at
@@ -24,7 +26,7 @@ from loopwright.schedule.log import Log, StepCall
 from loopwright.schedule.schedule import Schedule
 from loopwright.schedule.state import State, propose
 from loopwright.verify.order import reversed_conflicts
-from loopwright.verify.scops import Scop, scop_at
+from loopwright.verify.scops import scop_at
 from loopwright.verify.span import changed_nests, changed_span
 
 if TYPE_CHECKING:
@@ -125,58 +127,108 @@ class Planner:
         self.notes.append((line, f'line {line}, "{nest.loop.name}": {text}'))
 
     def run(self) -> None:
-        self._prepare()
-        self._plan_inside((), 0)
+        self._plan_kernel(0)
+
+    def _plan_kernel(self, waiting: int) -> None:
+        """All that the rules see. `waiting` statements come before it."""
+        self._prepare((), self._full, waiting + len(self.program.statements))
+        self._plan_inside((), waiting)
 
     def _plan_inside(self, address: Address, waiting: int) -> None:
-        """Each nest gets a share of the budget, and so does each in a loop that may be left early.
+        """Each nest gets a share of the budget, as does each in a loop that may be left early."""
 
-        `waiting` statements come before these.
-        """
-        counts = list(accumulate((len(e.leaves) for e in self._body(address)), initial=waiting))
-        for number, scop in self._parts(address):
-            body, before = self._body(address), counts[number]
-            if scop is not None:
-                with self._entered(scop):
-                    self._prepare()
-                    self._plan_inside((), before)
-            elif isinstance(body[number], Loop):
-                if (nest := self.nest((*address, number))).has_exit:
-                    self.note(nest, f"runs in order, since {nest.obstacle}")
-                    self._plan_inside(nest.address, before)
-                else:
-                    self._plan(nest, before)
-
-    def _parts(self, address: Address) -> Iterator[tuple[int, Scop | None]]:
-        """The children of a loop, last first. A scop among them is one part."""
-        number = len(self._body(address))
-        while (number := number - 1) >= 0:
-            scop = scop_at(self.program, (*address, number))
-            if scop is not None and scop.depth == len(address):
-                yield (number := scop.address[-1]), scop
+        def plan(nest: Nest, before: int) -> None:
+            if nest.has_exit:
+                self.note(nest, f"runs in order, since {nest.obstacle}")
+                self._plan_inside(nest.address, before)
             else:
-                yield number, None
+                self._plan(nest, before)
+
+        self._walk(address, waiting, plan, self._plan_kernel)
+
+    def _walk(
+        self,
+        address: Address,
+        waiting: int,
+        on_loop: Callable[[Nest, int], None],
+        on_scop: Callable[[int], None],
+    ) -> None:
+        """The loops and the scops in a loop, last first, each with the count of statements before.
+
+        A scop is entered first. A long loop is walked a window at a time.
+        """
+        program, body = self.program, self._body(address)
+        counts = list(accumulate((len(node.leaves) for node in body), initial=waiting))
+
+        def in_window(before: int) -> None:
+            assert (window := self.schedule._state.window) is not None
+            if window[1].tests:
+                on_scop(before)
+            else:
+                self._walk((), before, on_loop, on_scop)
+
+        for numbers in (runs := self._windows(address)) or [range(len(body))]:
+            if runs and self._in_focus(address, numbers, partial(in_window, counts[numbers.start])):
+                continue
+            for number, scop in parts(program, address, numbers):
+                if scop is not None:
+                    with self._entered([*self._scops, scop.address]):
+                        on_scop(counts[number])
+                elif isinstance(body[number], Loop):
+                    on_loop(self.nest((*address, number)), counts[number])
+
+    def _windows(self, address: Address) -> list[range]:
+        return [] if self._scops else windows(self.program, address)
+
+    def _in_focus(self, address: Address, numbers: range, work: Callable[[], None]) -> bool:
+        """Work on some children of a loop as a window. If that is refused, nothing is done."""
+        before, body = self._saved(), self._body(address)
+        if not any(isinstance(body[number], Loop) for number in numbers):
+            return False
+        try:
+            self.schedule.focus(*(self.name((*address, numbers[end])) for end in (0, -1)))
+            opened = self.schedule.log
+            with self._entered([]):
+                work()
+                self._unroll()
+            if self.schedule.log is opened:
+                self._restore(before._replace(notes=len(self.notes)))
+            else:
+                self.schedule.unfocus()
+        except ScheduleError:
+            self._restore(before)
+            if is_spent():
+                raise OutOfBudget from None
+            return False
+        return True
 
     @contextmanager
-    def _entered(self, scop: Scop) -> Iterator[None]:
-        outer = self._open, self._to_unroll
-        self._scops.append(scop.address)
-        self._open, self._to_unroll = [], []
+    def _entered(self, scops: list[Address]) -> Iterator[None]:
+        outer = self._scops, self._open, self._to_unroll
+        self._scops, self._open, self._to_unroll = scops, [], []
         try:
             yield
         finally:
-            self._scops.pop()
-            self._open, self._to_unroll = outer
+            self._scops, self._open, self._to_unroll = outer
 
-    def _prepare(self) -> None:
+    def _prepare(self, address: Address, rules: Sequence[BuiltinRule], waiting: int) -> None:
         """What is done when the budget runs out is kept."""
-        program = self.program
-        try:
-            with self._budget.spend(program, program.body, len(program.statements), full=True):
-                for rule in self._full:
-                    rule.prepare(self)
-        except UnprovenSchedule:
-            self.notes.append((0, _UNFUSED))
+        program, body = self.program, self._body(address)
+        if runs := self._windows(address):
+            # A scop is prepared when it is planned.
+            for run in runs:
+                if not entry_tests(program, body[run.start : run.stop], len(address)):
+                    run = overlapping(self._body(address), run)
+                    self._in_focus(address, run, partial(self._prepare, (), rules, waiting))
+        elif len(body) == 1 and isinstance(body[0], Loop) and is_long(program, body):
+            self._prepare((*address, 0), [rule for rule in rules if rule.prepares_inside], waiting)
+        else:
+            try:
+                with self._budget.spend(program, program.body, waiting, full=True):
+                    for rule in rules:
+                        rule.prepare(self)
+            except UnprovenSchedule:
+                self.notes.append((0, _UNFUSED))
 
     def _plan(self, nest: Nest, waiting: int) -> None:
         """By the full rules, or else by the simple ones, or else not at all."""
@@ -261,15 +313,13 @@ class Planner:
             self._open.pop()
 
     def visit_inside(self, address: Address, setting: Setting) -> None:
-        for number, scop in self._parts(address):
-            if scop is None:
-                self.visit((*address, number), setting)
-            else:
-                with self._entered(scop):
-                    for rule in self.rules:
-                        rule.prepare(self)
-                    self.visit_inside((), setting)
-                    self._unroll()
+        def visit_scop(_: int) -> None:
+            for rule in self.rules:
+                rule.prepare(self)
+            self.visit_inside((), setting)
+            self._unroll()
+
+        self._walk(address, 0, lambda nest, _: self.visit(nest.address, setting), visit_scop)
 
     def attempt(self, rule: BuiltinRule, nest: Nest | None, action: Callable[[], bool]) -> bool:
         """Keep what `action` did only if it says that it succeeded."""

@@ -6,7 +6,7 @@ from loopwright.ir.tree import loops
 from loopwright.schedule.schedule import Schedule
 
 # What the user's directives and compiler do as well.
-_NO_BETTER = ("inline", "unroll", "merge", "parallelize")
+_NO_BETTER = ("inline", "unroll", "merge", "parallelize", "focus", "unfocus")
 
 
 def keeps_order(schedule: Schedule) -> bool:

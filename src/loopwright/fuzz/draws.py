@@ -41,6 +41,12 @@ def _swap(stage: Picker) -> Draw:
     return given(*stage.names(*body[start : start + stage.dice.between(2, 3)][::-1]))
 
 
+def _focus(stage: Picker) -> Draw:
+    body = stage.pick([body for body in stage.families() if body])
+    start = stage.dice.between(0, len(body) - 1)
+    return given(*stage.names(body[start], stage.pick(body[start:])))
+
+
 def _cache(stage: Picker) -> Draw:
     # A copy of what a concurrent loop writes is the one that can go wrong.
     inside = [node for _, loop in stage.loops if loop.concurrent for node in loop.body]
@@ -258,6 +264,8 @@ def _auto_inline(stage: Picker) -> Draw:
 DRAWS: dict[str, tuple[int, Callable[[Picker], Draw]]] = {
     "split": (3, _split),
     "version": (1, _version),
+    "focus": (2, _focus),
+    "unfocus": (2, lambda stage: given()),
     "reorder": (5, _reorder),
     "merge": (2, lambda stage: given(*stage.nest(2, 2))),
     "fission": (6, _fission),

@@ -164,16 +164,19 @@ class Judge:
     def _judged(self, schedule: Schedule, call: StepCall) -> Value:
         state, log, self._last = schedule._state, schedule.log, call
         try:
-            result: Value = schedule._call(call)
+            with schedule.transaction():
+                result: Value = schedule._call(call)
+                # A window may yet be refused in its place.
+                program = schedule._program
         except ScheduleError as error:
             if (state, log) != (schedule._state, schedule.log):
                 raise Broken("atomic", "a refused step changed the schedule") from None
-            if isinstance(error, IllegalSchedule):
+            if isinstance(error, IllegalSchedule) and state.window is None:
                 self._require_honest(error.witness, _refused(state, call))
             self._count(call, verdict_of(error))
             self.tally.events["steps that ran out of budget"] += "out of budget" in error.message
             raise
-        self.require_same_result(schedule._program)
+        self.require_same_result(program)
         self._count(call, "accepted")
         return result
 

@@ -23,7 +23,7 @@ def random_steps(
     while misfits < _MOST_MISFITS:
         name, goal = goal or dice.weighted(shares), None
         try:
-            draw = draws[name][1](Picker(dice, schedule._proven.program, schedule.fp))
+            draw = draws[name][1](Picker(dice, schedule._state.proven.program, schedule.fp))
         except NoFit:
             misfits += 1
             continue

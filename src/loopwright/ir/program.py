@@ -13,7 +13,7 @@ from loopwright.ir.expr import Expr
 from loopwright.ir.frozen import cached_property, frozen
 from loopwright.ir.returned import Returned
 from loopwright.ir.statement import Statement
-from loopwright.ir.tree import Address, Body, Leaf, Node, named
+from loopwright.ir.tree import Address, Body, Leaf, Node, named, names_of
 from loopwright.ir.types import DType
 
 _TABLES = (
@@ -218,6 +218,10 @@ class Program:
         """The names of its arrays, sizes and iterators."""
         iterators = (each.iterators for each in self.statements)
         return frozenset((*self.array, *(size.name for size in self.sizes))).union(*iterators)
+
+    @cached_property
+    def node_names(self) -> frozenset[str]:
+        return names_of(self.body)
 
     def named(self, names: frozenset[str]) -> tuple[tuple[Address, Node], ...]:
         """As `tree.named`. A step asks again and again, and each search passes every nest."""

@@ -185,13 +185,13 @@ class _Entry:
         self.need, self.until = 0, _NEVER
 
 
-def query(function: Callable[_P, _R]) -> Callable[_P, _R]:
+def query(function: Callable[_P, _R], remembered: int = _MEMO_ENTRIES) -> Callable[_P, _R]:
     """Make `function` a memoised question to isl.
 
     The questions that it asks count against limits of their own and leave its count as it was, so
     whether it runs out does not depend on which of them are remembered.
     """
-    entries: Callable[..., _Entry] = functools.lru_cache(_MEMO_ENTRIES)(_Entry)
+    entries: Callable[..., _Entry] = functools.lru_cache(remembered)(_Entry)
     _MEMOS.append(entries)
 
     @functools.wraps(function)

@@ -113,7 +113,11 @@ def _without_spare_reads(access: AccessRelation, needed: Condition) -> AccessRel
 
 def flows(problem: FlowProblem) -> dict[Reader, Sources]:
     """The sources of every read."""
-    return {reader: sources_of(problem, reader) for reader, _ in _references(problem)[0].values()}
+    return {reader: sources_of(problem, reader) for reader in readers(problem)}
+
+
+def readers(problem: FlowProblem) -> list[Reader]:
+    return [reader for reader, _ in _references(problem)[0].values()]
 
 
 @query

@@ -1,6 +1,7 @@
 """Dataflow as affine functions."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from loopwright.ir.affine import Affine, Condition
 from loopwright.ir.program import Program
@@ -8,7 +9,15 @@ from loopwright.ir.statement import Reference, Statement
 from loopwright.ir.tree import Body
 from loopwright.poly.budget import query
 from loopwright.poly.convert import SET, Names, from_map, from_set, to_set
-from loopwright.poly.flow import EXIT, Reader, Sources, flow_problem, flows, sources_of
+from loopwright.poly.flow import (
+    EXIT,
+    FlowProblem,
+    Reader,
+    Sources,
+    flow_problem,
+    readers,
+    sources_of,
+)
 from loopwright.poly.footprint import cell_names
 
 
@@ -29,10 +38,16 @@ def _feeds(sources: Sources, names: Names) -> tuple[Feed, ...]:
     )
 
 
+@lru_cache(8)
+def _whole_problem(program: Program, array: str) -> FlowProblem:
+    return flow_problem(program, program.body, 0, array)
+
+
 @query
 def feeds(program: Program, array: str, reader: Reader) -> tuple[Feed, ...]:
     """The writes that feed a read without lookups, over the reader's iterators."""
-    found = flows(flow_problem(program, program.body, 0, array)).get(reader, {})
+    problem = _whole_problem(program, array)
+    found = sources_of(problem, reader) if reader in readers(problem) else {}
     return _feeds(found, program.statement[reader.statement].iterators)
 
 
@@ -41,12 +56,12 @@ def feeding(
     program: Program, reader: Statement, read: Reference, where: Condition
 ) -> dict[str, Condition]:
     """By statement, the instances that may feed a read in those of its own that meet `where`."""
-    problem = flow_problem(program, program.body, 0, read.access.array)
-    readers = to_set(where, reader.iterators).add_dims(SET, len(read.access.lookups))
+    problem = _whole_problem(program, read.access.array)
+    reading = to_set(where, reader.iterators).add_dims(SET, len(read.access.lookups))
     found = {}
     for writer, reads in sources_of(problem, Reader(reader.name, read.path)).items():
         if isinstance(writer, str):
-            names, fed = program.statement[writer].iterators, readers.apply(reads)
+            names, fed = program.statement[writer].iterators, reading.apply(reads)
             fed = fed.project_out(SET, len(names), fed.dim(SET) - len(names))
             found[writer] = from_set(fed.coalesce(), names)
     return found

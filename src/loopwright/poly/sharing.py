@@ -19,6 +19,7 @@ from loopwright.poly.arithmetic import exists, greatest, implies
 from loopwright.poly.budget import query
 from loopwright.poly.flow import is_live_in, outer_name, receives_value
 from loopwright.poly.footprint import bounding_shape, cell_names, footprint
+from loopwright.poly.liveness import is_read_from
 from loopwright.poly.order import (
     Pairs,
     Placed,
@@ -263,13 +264,19 @@ def _privatised(
 
 def is_live_out(program: Program, address: Address, array: str) -> bool:
     """Whether code outside the loop may read what the loop left in the array."""
-    bodies = [program.body, *(loop.body for loop in loops_along(program.body, address[:-1]))]
-    for depth, (body, number) in enumerate(zip(bodies, address, strict=True)):
+    for depth, number in enumerate(address):
         # What stands before the loop runs after it too, if a loop around both goes on.
-        parts: list[Body] = [body[number + 1 :], body[:number] if depth else ()]
-        if any(is_live_in(program, part, depth, array) for part in parts):
+        parts = [slice(number + 1, None), slice(0, number if depth else 0)]
+        if any(is_read_from(program, address[:depth], part, array) for part in parts):
             return True
     return False
+
+
+def may_cross(program: Program, above: Address, start: int, nodes: Body, array: str) -> bool:
+    """Whether a value of the array may enter or leave the siblings from `start` on, or pass them."""
+    if not nodes or is_live_in(program, nodes, len(above), array):
+        return True
+    return is_live_out(program, (*above, start + len(nodes) - 1), array)
 
 
 def _last_writer(program: Program, loop: Loop, depth: int, array: str) -> Condition | None:

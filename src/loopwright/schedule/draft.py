@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from loopwright.ir.affine import Affine, Condition
 from loopwright.ir.control import written_controls
 from loopwright.ir.errors import NotApplicable
-from loopwright.ir.frozen import cached_property
+from loopwright.ir.frozen import cached_property, frozen
 from loopwright.ir.names import NodeName, variants
 from loopwright.ir.program import Array, Program
 from loopwright.ir.statement import Purpose
@@ -83,23 +83,32 @@ def replaced(program: Program, changes: Iterable[tuple[Address, Body]], count: i
     return program.with_body(body)
 
 
+@frozen
+class Outside:
+    """The `programs` that a scop or a window lies in, and its arrays that their other code uses."""
+
+    programs: tuple[Program, ...] = ()
+    shared: frozenset[str] = frozenset()
+
+    def around(self, inner: Program, program: Program) -> Outside:
+        """For `inner`, which was taken out of the `program` that lies in this."""
+        users, inside = program.users, inner.statement.keys()
+        shared = {name for name in inner.array if not users[name] <= inside}
+        return Outside((*self.programs, program), self.shared | shared)
+
+
 class Draft:
-    """`retired` maps each name that a step consumed to its successors. If the program is a scop,
-    it lies in the programs `outside`."""
+    """`retired` maps each name that a step consumed to its successors."""
 
     def __init__(
-        self,
-        program: Program,
-        fp: FpMode,
-        retired: dict[str, tuple[str, ...]],
-        outside: tuple[Program, ...] = (),
+        self, program: Program, fp: FpMode, retired: dict[str, tuple[str, ...]], outside: Outside
     ) -> None:
-        self.program, self.fp, self.retired, self._outside = program, fp, retired, outside
+        self.program, self.fp, self.retired, self.outside = program, fp, retired, outside
         self._given: set[str] = set()
 
     def of(self, program: Program) -> Draft:
         """A draft of another program in this one's place, which has given out no names yet."""
-        return Draft(program, self.fp, self.retired, self._outside)
+        return Draft(program, self.fp, self.retired, self.outside)
 
     def fresh(self, wanted: str) -> str:
         """A name that no loop, array, size or statement has or had."""
@@ -112,8 +121,8 @@ class Draft:
     def _is_taken(self, name: str) -> bool:
         is_reserved = name in self._given or name in self.retired
         return is_reserved or any(
-            name in each.variables or name in each.labelled or each.named(frozenset((name,)))
-            for each in (self.program, *self._outside)
+            name in each.variables or name in each.labelled or name in each.node_names
+            for each in (self.program, *self.outside.programs)
         )
 
     def derived(self, loop: str, suffix: str) -> str:

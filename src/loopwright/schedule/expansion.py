@@ -41,7 +41,8 @@ def expanded(
     out what is read later. No leaf moves.
     """
     array, inside = program.array[name], users_at(program, name, address)
-    confined = array.role == "local" and len(inside) == len(users(program, name, program.body))
+    is_own = array.role == "local" and name not in draft.outside.shared
+    confined = is_own and len(inside) == len(users(program, name, program.body))
     around = loops_along(program.body, inside[0][0])
     axes = [
         _IterationIndex(program, [leaf for _, leaf in inside], around[d], d, address)

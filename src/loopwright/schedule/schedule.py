@@ -67,7 +67,7 @@ class Schedule:
 
     @property
     def fp(self) -> FpMode:
-        return self._proven.fp
+        return self._state.proven.fp
 
     @property
     def target(self) -> Target:
@@ -85,11 +85,11 @@ class Schedule:
 
     @property
     def _proven(self) -> Proven:
-        return self._state.proven
+        return self._state.whole.proven
 
     @property
     def _program(self) -> Program:
-        program = self._state.proven.program
+        program = self._proven.program
         return replace(program, versions=self._versions) if self._versions else program
 
     def _start_again(self, when: When, call: StepCall) -> None:
@@ -194,6 +194,14 @@ class Schedule:
     def version(self, when: str) -> None:
         """Keep the steps so far for calls whose sizes meet a test, and start again."""
         self._step("version", when)
+
+    def focus(self, first: str, last: str) -> None:
+        """Let the steps that follow see only the siblings from `first` to `last`, as a kernel."""
+        self._step("focus", first, last)
+
+    def unfocus(self) -> None:
+        """Put back what the last `focus` took out."""
+        self._step("unfocus")
 
     def split(
         self, loop: str, factor: int | None = None, *, nparts: int | None = None

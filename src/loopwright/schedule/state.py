@@ -1,7 +1,7 @@
 """Applying one step to a proven program. The outcome, a refusal too, is remembered."""
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import field, replace
 from functools import partial
 
 from loopwright.explain.refusals import explained
@@ -11,24 +11,24 @@ from loopwright.ir.errors import (
     ScheduleError,
     UnprovenSchedule,
 )
-from loopwright.ir.frozen import frozen
+from loopwright.ir.frozen import cached_property, frozen
 from loopwright.ir.names import NodeName
 from loopwright.ir.program import Program
 from loopwright.ir.tree import Address, Loop, leaves_of, loops_along, named, names_of
 from loopwright.ir.types import FpMode
 from loopwright.poly.budget import OutOfBudget, charge, query
-from loopwright.schedule.draft import Draft
+from loopwright.schedule.draft import Draft, Outside
 from loopwright.schedule.expansion import expanded_within
 from loopwright.schedule.log import StepCall, strings_in
 from loopwright.schedule.registry import Proposal, Value
 from loopwright.schedule.repair import find_repair
 from loopwright.schedule.unrolled import with_copies_written_out
-from loopwright.verify.checker import Proven, check, enter, leave
+from loopwright.verify.checker import Proven, check, enter, leave, put_back, take_out
 from loopwright.verify.scops import Scop, scop_at
 from loopwright.verify.span import changed_span
 
-# A step looks through the whole program. It is charged ten times what that costs, so that under a
-# budget which grows with the statements, the time for all steps does not grow with their square.
+# A step looks through all that is in focus. It is charged ten times what that costs, so that even
+# where a kernel cannot be cut into windows, the time does not grow with the square of its length.
 _PER_STATEMENT = 30
 
 
@@ -37,16 +37,42 @@ class State:
     """`retired` pairs the name of each loop that a step consumed with those that it made."""
 
     proven: Proven
-    retired: tuple[tuple[str, tuple[str, ...]], ...] = ()
-    # For a scop, the programs that it lies in.
-    outside: tuple[Program, ...] = ()
+    retired: tuple[tuple[str, tuple[str, ...]], ...] = field(default=(), hash=False)
+    outside: Outside = Outside()  # noqa: RUF009
+    # After `focus`: the state from which the program was taken, and its place there.
+    window: "tuple[State, Scop] | None" = None
 
     @property
     def draft(self) -> Draft:
-        return Draft(self.proven.program, self.proven.fp, dict(self.retired), self.outside)
+        return Draft(self.proven.program, self.proven.fp, self._successors, self.outside)
+
+    @cached_property
+    def _successors(self) -> dict[str, tuple[str, ...]]:
+        return dict(self.retired)
+
+    @property
+    def whole(self) -> "State":
+        """With every window put back."""
+        return self if self.window is None else unfocused(self).whole
 
     def inside(self, scop: Scop) -> "State":
-        return State(enter(self.proven, scop), self.retired, (*self.outside, self.proven.program))
+        return self._around(enter(self.proven, scop))
+
+    def _around(self, inner: Proven) -> "State":
+        return State(inner, self.retired, self.outside.around(inner.program, self.proven.program))
+
+
+def focused(state: State, window: Scop) -> State:
+    return replace(state._around(take_out(state.proven, window)), window=(state, window))
+
+
+@query
+def unfocused(state: State) -> State:
+    assert state.window is not None
+    outer, window = state.window
+    with explained(outer.proven.source, outer.proven.fp):
+        proven = put_back(outer.proven, window, state.proven)
+    return replace(outer, proven=proven, retired=state.retired)
 
 
 def checked(proven: Proven, after: Program) -> Proven:

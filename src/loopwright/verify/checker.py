@@ -82,6 +82,12 @@ def enter(proven: Proven, scop: Scop) -> Proven:
     """The scop, for steps that stay inside it."""
     if proven.inner is not None and proven.inner[0] == scop.address:
         return proven.inner[1]
+    return take_out(proven, scop)
+
+
+@query
+def take_out(proven: Proven, scop: Scop) -> Proven:
+    """A scop or a window, as a kernel of its own."""
     program = isolated(proven.program, scop)
     # What earlier steps added is no part of its source.
     written = {s.name: s for s in program.statements if s.label in proven.source.statement}
@@ -92,11 +98,19 @@ def enter(proven: Proven, scop: Scop) -> Proven:
 
 def leave(before: Proven, scop: Scop, inner: Proven) -> Proven:
     """Accept `inner`, which checked steps have made of what `enter` gave, in the scop's place."""
-    after = embedded(before.program, scop, enter(before, scop).program, inner.program)
+    return replace(_put_back(before, scop, enter(before, scop), inner), inner=(scop.address, inner))
+
+
+def put_back(before: Proven, window: Scop, inner: Proven) -> Proven:
+    """As `leave`, for what `take_out` gave."""
+    return _put_back(before, window, take_out(before, window), inner)
+
+
+def _put_back(before: Proven, scop: Scop, taken: Proven, inner: Proven) -> Proven:
+    after = embedded(before.program, scop, taken.program, inner.program)
     span = changed_span(before.program, after)
     check_instances(before.program, after, span)
-    proven = _with_marks_checked(before, inherited(before.program, after), after, span)
-    return replace(proven, inner=(scop.address, inner))
+    return _with_marks_checked(before, inherited(before.program, after), after, span)
 
 
 def _with_marks_checked(

@@ -11,9 +11,11 @@ together with the set of updates since.
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from loopwright.ir.program import Program
 from loopwright.ir.tree import leaves_of
 from loopwright.poly import relations
 from loopwright.poly.flow import EXIT, Initial, Reader, Relation, Sources
+from loopwright.poly.sharing import may_cross
 from loopwright.verify.correspondence import Correspondence
 from loopwright.verify.fragments import Fragments, Group
 from loopwright.verify.matching import Matcher, PairedRead
@@ -55,6 +57,9 @@ class Comparison:
         outside = (leaf for leaf in leaves_of(before.body) if leaf not in inside)
         shared = {name for leaf in outside for name in before.statement[leaf.statement].arrays}
         self._live_out = shared | {each.name for each in before.arrays if each.role != "local"}
+        self._live_out -= {
+            e for e in self._fragments.changed & shared if _is_reused(before, span, e)
+        }
 
     def differences(self) -> Iterator[Difference]:
         old, new = self._fragments.old, self._fragments.new
@@ -88,6 +93,12 @@ class Comparison:
     def _is_comparable(self, source: str | Initial) -> bool:
         """Only the arrays that are compared at the exit are known to agree on entry."""
         return not isinstance(source, Initial) or source.array in self._live_out
+
+
+def _is_reused(program: Program, span: Span, array: str) -> bool:
+    """Whether it is a local of which no value enters the span or leaves it."""
+    is_local = program.array[array].role == "local"
+    return is_local and not may_cross(program, span.above, span.start, span.old, array)
 
 
 def _with_extra_updates(

@@ -8,7 +8,7 @@ from loopwright.ir.tree import SCHEDULES, Address, Axis, Loop, Threads, loops, l
 from loopwright.ir.types import FpMode
 from loopwright.poly.arithmetic import implies
 from loopwright.poly.matmul import product_of
-from loopwright.poly.sharing import sharing
+from loopwright.poly.sharing import may_cross, sharing
 from loopwright.verify.span import Span
 from loopwright.verify.violations import CarriedConflict, Defect, Flaw
 
@@ -57,14 +57,18 @@ def _affected(
     """The loops around the span and in it.
 
     A mark depends on nothing outside its loop but who reads its private arrays afterwards. So any
-    other loop matters only if it uses a private array that the span does.
+    other loop matters only if it uses a private array that the span does, and only if a value of
+    that array may enter the span or leave it.
     """
     around = loops_along(program.body, span.above)
     found = {span.above[: depth + 1]: loop for depth, loop in enumerate(around)}
     for (first, *deeper), loop in loops(span.new):
         found[(*span.above, span.start + first, *deeper)] = loop
-    if privatised:
-        users = {name for array in privatised for name in program.users.get(array, ())}
+    # What is not a local is taken to be read afterwards, whatever the span does.
+    local = (each.name for each in program.arrays if each.role == "local") if privatised else ()
+    watched = sorted(privatised.intersection(local))
+    if crossing := [e for e in watched if may_cross(program, span.above, span.start, span.new, e)]:
+        users = {name for array in crossing for name in program.users[array]}
         found |= {at: loop for at, loop in loops(program.body) if not users.isdisjoint(loop.names)}
     return sorted(found.items(), key=lambda each: each[0])
 

@@ -3,6 +3,8 @@
 In the whole program their statements are guarded, so nothing is certain of them. Taken out, a scop
 is an ordinary affine program: the iterators round it are its sizes, and what it shares with other
 code is its arguments. A step that is proved there holds for each run of it.
+
+Any other run of siblings can be taken out in the same way, with no test. That is a *window*.
 """
 
 from dataclasses import replace
@@ -78,11 +80,12 @@ def _scop_among_siblings(program: Program, address: Address) -> Scop | None:
     while stop < len(body) and first_test(stop) == test:
         stop += 1
     has_loop = any(isinstance(node, Loop) for node in body[start:stop])
-    return _scop(program, (*above, start), body[start:stop]) if has_loop else None
+    return scop_of(program, (*above, start), stop - start) if has_loop else None
 
 
-def _scop(program: Program, address: Address, nodes: Body) -> Scop | None:
+def scop_of(program: Program, address: Address, count: int) -> Scop | None:
     """None if steps have left it no single run for each value of the iterators round it."""
+    nodes = body_at(program.body, address[:-1])[address[-1] : address[-1] + count]
     depth, leaves = len(address) - 1, leaves_of(nodes)
     statements = [program.statement[leaf.statement] for leaf in leaves]
     if len(leaves_named(program.body, {each.name for each in statements})) > len(leaves):
@@ -136,13 +139,9 @@ def isolated(program: Program, scop: Scop) -> Program:
             return False
         return not is_live_in(alone, alone.body, 0, array.name)
 
-    own = {name: array for name in used if is_own(array := program.array[name])}
-    return replace(alone, arrays=tuple((_as_arguments(program.arrays) | own).values()))
-
-
-@lru_cache(4)
-def _as_arguments(arrays: tuple[Array, ...]) -> dict[str, Array]:
-    return {each.name: replace(each, role="argument") for each in arrays}
+    seen = (each for each in program.arrays if each.role != "local" or each.name in used)
+    arrays = (each if is_own(each) else replace(each, role="argument") for each in seen)
+    return replace(alone, arrays=tuple(arrays))
 
 
 def embedded(program: Program, scop: Scop, old: Program, new: Program) -> Program:
@@ -150,16 +149,19 @@ def embedded(program: Program, scop: Scop, old: Program, new: Program) -> Progra
     own = {array.name: array for array in new.arrays if array.role == "local"}
 
     def guarded(each: Statement) -> Statement:
-        if each == old.statement.get(each.name) and each.target.array not in own:
+        may_discard = bool(scop.tests) and each.target.array in own
+        if each == old.statement.get(each.name) and not may_discard:
             return program.statement[each.name]
+        iterators = (*scop.iterators, *each.iterators)
+        each = replace(each, iterators=iterators, domain=scop.domain & each.domain)
+        if not scop.tests:
+            return each
         return replace(
             each,
-            iterators=(*scop.iterators, *each.iterators),
-            domain=scop.domain & each.domain,
             guard=conjunction((*scop.tests, each.guard)),
             is_masked=False,
             # Where the scop does not run, nothing reads what it would have left in its locals.
-            discards=each.target.array in own and (each.discards or each.guard is None),
+            discards=may_discard and (each.discards or each.guard is None),
         )
 
     nodes = map_leaves(new.body, lambda e: replace(e, positions=(*scop.positions, *e.positions)))
@@ -169,12 +171,13 @@ def embedded(program: Program, scop: Scop, old: Program, new: Program) -> Progra
         return program.with_body(body)
     others = tuple(each for each in program.statements if each.name not in old.statement)
     needed = _arrays_of(others)
-    for array in old.arrays:
-        if array.role == "local" and array.name in needed and own.get(array.name, array) != array:
-            raise Defect(Flaw.SHARED_LOCAL, array=array.name)
+    for name in sorted(needed & own.keys()):
+        if own[name] != old.array.get(name):
+            raise Defect(Flaw.SHARED_LOCAL, array=name)
     first = next(at for at, each in enumerate(program.statements) if each.name in old.statement)
     statements = (*others[:first], *map(guarded, inside), *others[first:])
-    kept = (a for a in program.arrays if a.name in new.array or a.name in needed)
+    dropped = old.array.keys() - new.array.keys() - needed
+    kept = (each for each in program.arrays if each.name not in dropped)
     arrays = {array.name: array for array in kept} | own
     return replace(program, arrays=tuple(arrays.values()), statements=statements, body=body)
 

@@ -30,6 +30,8 @@ _MOST_FUSED = 8
 class Forwarding(BuiltinRule):
     """Inlines a local that one statement makes for one other, and drops those that none reads."""
 
+    prepares_inside = True
+
     def prepare(self, planner: Planner) -> bool:
         local = [a for a in planner.program.arrays if a.role == "local" and not a.is_control]
         # Arrays come first: a compiler does as well with scalars that are left.
@@ -45,14 +47,13 @@ def _inlined(planner: Planner, name: str) -> bool:
 
 
 def _is_worth_inlining(program: Program, array: Array) -> bool:
-    writers = [s for s in program.statements if s.target.array == array.name]
-    reads = [
-        (statement, reference)
-        for statement in program.statements
-        if array.name in statement.arrays
-        for reference in statement.references
-        if reference.access.array == array.name and not reference.writes
-    ]
+    writers: list[Statement] = []
+    # Each with the last writer before it.
+    reads: list[tuple[Statement, Access, Statement | None]] = []
+    for statement in (each for each in program.statements if array.name in each.arrays):
+        own = (r.access for r in statement.references[:-1] if r.access.array == array.name)
+        reads += ((statement, access, writers[-1] if writers else None) for access in own)
+        writers += [statement] * (statement.target.array == array.name)
     if not reads:
         # A checked access must still raise its error.
         return bool(writers) and all(is_static(writer) for writer in writers)
@@ -61,12 +62,10 @@ def _is_worth_inlining(program: Program, array: Array) -> bool:
     ):
         return False
     served: dict[Statement, list[tuple[Statement, Access]]] = {}
-    for reader, reference in reads:
-        earlier = program.statements[: program.statements.index(reader)]
-        writer = next((each for each in reversed(earlier) if each in writers), None)
-        if writer is None or reader in writers:
+    for reader, access, writer in reads:
+        if writer is None or reader.target.array == array.name:
             return False
-        served.setdefault(writer, []).append((reader, reference.access))
+        served.setdefault(writer, []).append((reader, access))
     return all(
         _is_computed_once(writer, uses) or any(_updates_matrix(user, writer) for user, _ in uses)
         for writer, uses in served.items()
