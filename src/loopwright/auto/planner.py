@@ -13,9 +13,8 @@ from loopwright.auto import calls
 from loopwright.auto.budget import Budget, for_loops
 from loopwright.auto.config import Config
 from loopwright.auto.nest import Nest
-from loopwright.auto.windows import is_long, overlapping, parts, windows
+from loopwright.auto.windows import is_long, is_scop, overlapping, parts, windows
 from loopwright.ir.affine import Affine
-from loopwright.ir.control import entry_tests
 from loopwright.ir.errors import NotApplicable, ScheduleError, UnprovenSchedule
 from loopwright.ir.program import Program
 from loopwright.ir.tree import Address, Body, Loop, loops, loops_along, node_at
@@ -160,15 +159,14 @@ class Planner:
         program, body = self.program, self._body(address)
         counts = list(accumulate((len(node.leaves) for node in body), initial=waiting))
 
-        def in_window(before: int) -> None:
-            assert (window := self.schedule._state.window) is not None
-            if window[1].tests:
-                on_scop(before)
+        def in_window(numbers: range) -> None:
+            if is_scop(program, address, numbers):
+                on_scop(counts[numbers.start])
             else:
-                self._walk((), before, on_loop, on_scop)
+                self._walk((), counts[numbers.start], on_loop, on_scop)
 
         for numbers in (runs := self._windows(address)) or [range(len(body))]:
-            if runs and self._in_focus(address, numbers, partial(in_window, counts[numbers.start])):
+            if runs and self._in_focus(address, numbers, partial(in_window, numbers)):
                 continue
             for number, scop in parts(program, address, numbers):
                 if scop is not None:
@@ -217,7 +215,7 @@ class Planner:
         if runs := self._windows(address):
             # A scop is prepared when it is planned.
             for run in runs:
-                if not entry_tests(program, body[run.start : run.stop], len(address)):
+                if not is_scop(program, address, run):
                     run = overlapping(self._body(address), run)
                     self._in_focus(address, run, partial(self._prepare, (), rules, waiting))
         elif len(body) == 1 and isinstance(body[0], Loop) and is_long(program, body):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 from loopwright.auto.nest import MANY_STATEMENTS
+from loopwright.ir.control import entry_tests
 from loopwright.ir.program import Program
 from loopwright.ir.tree import Address, Body, Loop, body_at, leaves_of
 from loopwright.verify.scops import Scop, scop_at, scop_of
@@ -55,6 +56,12 @@ def windows(program: Program, above: Address) -> list[range]:
         runs.append(range(starts[best], stop))
         stop, at = starts[best], best + 1
     return runs
+
+
+def is_scop(program: Program, above: Address, run: range) -> bool:
+    return bool(
+        entry_tests(program, body_at(program.body, above)[run.start : run.stop], len(above))
+    )
 
 
 def overlapping(body: Body, run: range) -> range:

@@ -29,7 +29,8 @@ def is_read_from(program: Program, above: Address, part: slice, array: str) -> b
 def _dead_points(program: Program, above: Address, array: str) -> tuple[list[int], list[int]]:
     """The children that use the array, and some from which on it is not live, the end included."""
     body = body_at(program.body, above)
-    users, dead, run = list(holding(body, program.users[array])), [len(body)], tuple[()]()
+    users, dead = list(holding(body, program.users[array])), [len(body)]
+    run: Body = ()
     for number in reversed(users):
         if len(run := (body[number], *run)) > _FEW:
             break

@@ -273,7 +273,7 @@ def is_live_out(program: Program, address: Address, array: str) -> bool:
 
 
 def may_cross(program: Program, above: Address, start: int, nodes: Body, array: str) -> bool:
-    """Whether a value of the array may enter or leave the siblings from `start` on, or pass them."""
+    """Whether a value of the array may enter, leave or pass the siblings from `start` on."""
     if not nodes or is_live_in(program, nodes, len(above), array):
         return True
     return is_live_out(program, (*above, start + len(nodes) - 1), array)

@@ -38,7 +38,7 @@ class State:
 
     proven: Proven
     retired: tuple[tuple[str, tuple[str, ...]], ...] = field(default=(), hash=False)
-    outside: Outside = Outside()  # noqa: RUF009
+    outside: Outside = Outside()
     # After `focus`: the state from which the program was taken, and its place there.
     window: "tuple[State, Scop] | None" = None
 
