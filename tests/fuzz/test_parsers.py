@@ -72,7 +72,7 @@ def test_scripts(text):
 @given(data=st.data())
 def test_arguments_of_every_step(step, data):
     count = len(STEPS[step].signature.parameters)
-    args = data.draw(st.lists(ARGUMENTS, min_size=count - 1, max_size=count))
+    args = data.draw(st.lists(ARGUMENTS, min_size=max(count - 1, 0), max_size=count))
     refuses_cleanly(lambda schedule: schedule.apply(f"{step}({', '.join(args)})"))
 
 

@@ -44,7 +44,7 @@ _DISCOUNT = 8
 _SEARCHES, _LONGEST_READING = 4, 1_200_000
 # What isl does not count: reading a span and each of its tokens, and compiling a region.
 _READING, _READING_A_TOKEN, _COMPILING = 50_000, 200, 200_000
-_IN_ORDER = ("inline", "unroll", "version")
+_IN_ORDER = ("inline", "unroll", "version", "focus", "unfocus")
 _TILING = ("tile", "wrap")
 _NO_LIMIT = 2**60
 _SPENT = f"the file's budget is spent, which {EFFORT}=2 would double"
