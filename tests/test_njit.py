@@ -353,3 +353,9 @@ def test_a_call_like_an_earlier_one_runs_no_python():
     for wrong in (), (a, 1, 1.0, 1):
         with pytest.raises(TypeError, match="argument"):
             f(*wrong)
+
+
+def test_a_small_exponent_is_compiled_in_only_for_the_calls_that_have_it():
+    jitted, a = lw.njit(lambda a, p: a**p), np.array([1.5, -2.0])
+    for p in 2, 5, -1, 2:
+        assert jitted(a, p).tolist() == (a ** float(p)).tolist()

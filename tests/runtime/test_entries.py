@@ -331,3 +331,17 @@ def test_a_finder_with_many_values_leaks_none():
     count = sys.getrefcount(weights), sys.getrefcount(weights[7])
     assert [jitted(x) for x in (2.0, 4.0)] == [120.5, 121.5]
     assert count == (sys.getrefcount(weights), sys.getrefcount(weights[7]))
+
+
+@pytest.mark.parametrize("cut", [lambda whole: whole[:4, :6], lambda whole: whole[:6, :4].T])
+def test_a_reshape_is_a_view_wherever_numpys_is(cut):
+    def f(a):
+        return (
+            a.reshape(2, 2, 2, 3),
+            a.T.reshape(3, 2, 2, 2)[1:],
+            a.reshape(2, 2, 3, 2).reshape(2, 6, 2),
+        )
+
+    a = cut(whole := np.arange(64.0).reshape(8, 8).copy())
+    for found, wanted in zip(lw.jit(f)(a), f(a), strict=True):
+        assert (found.base is whole, found.tolist()) == (wanted.base is whole, wanted.tolist())

@@ -194,3 +194,14 @@ def test_sorts_of_rows(ints):
     assert np.array_equal(lw.njit(lambda a: np.sort(a))(a), np.sort(a))
     with pytest.raises(lw.SourceError, match="left to NumPy"):
         lw.jit(lambda a: a.sort(), fallback=False)(a)
+
+
+def test_a_lone_search_halves_and_then_counts():
+    def f(table, key):
+        return np.searchsorted(table, key), np.searchsorted(table, key, side="right")
+
+    jitted = lw.jit(f, fallback=False)
+    for length in 0, 1, 64, 65, 131:
+        table = np.append(np.arange(length) // 2, [np.nan] * (length % 2))
+        for key in -1.0, np.nan, *np.arange(0, 67, 0.5):
+            assert jitted(table, key) == f(table, key)

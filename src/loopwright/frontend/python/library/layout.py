@@ -1,7 +1,9 @@
 """The shape of an array, and its elements in another arrangement."""
 
 import math
+from collections.abc import Sequence
 from functools import partial, reduce
+from itertools import pairwise
 
 import numpy as np
 
@@ -38,6 +40,7 @@ from loopwright.frontend.python.values import (
     Masked,
     Number,
     Scalar,
+    Shape,
     Slice,
     Static,
     Tensor,
@@ -305,14 +308,28 @@ def _reshaped(b: Builder, tensor: Tensor, wanted: list[Affine]) -> Tensor:
     if len(old) < 2:
         return tensor.mapped(wanted, [position if k in old else each for k, each in enumerate(at)])
     # Whether NumPy makes a view of this depends on the strides, so it is a copy that stands in.
-    kept = [k for k in range(tensor.ndim) if k not in old[1:]]
-    flat = b.allocate(
-        "reshaped", tensor.dtype, tuple(total if k == old[0] else tensor.shape[k] for k in kept)
-    )
-    within = sum((axis(k) * step for k, step in zip(old, steps, strict=True)), affine(0))
-    fill(b, flat.mapped(tensor.shape, [within if k == old[0] else axis(k) for k in kept]), tensor)
-    shown = flat.mapped(wanted, [position if k == old[0] else at[k] for k in kept])
-    return _standing_in(b, shown, tensor, "reshape")
+    # It joins only what NumPy has to: the dimensions between two steps that both shapes have.
+    cuts = sorted({1, *steps} & {1, *new_steps}, reverse=True) if all(steps) else [1]
+    spans = [total // cuts[0], *(affine(longer // cut) for longer, cut in pairwise(cuts))]
+    before, after = _runs(old, steps, cuts), _runs(new, new_steps, cuts)
+    others = [k for k in range(tensor.ndim) if k not in old]
+    place = sum(k < old[0] for k in others)
+
+    def spliced(whole: Sequence[Affine], runs: list[Affine]) -> Shape:
+        return *(whole[k] for k in others[:place]), *runs, *(whole[k] for k in others[place:])
+
+    flat = b.allocate("reshaped", tensor.dtype, spliced(tensor.shape, spans))
+    fill(b, flat.mapped(tensor.shape, spliced(axes(tensor.ndim), before)), tensor)
+    return _standing_in(b, flat.mapped(wanted, spliced(at, after)), tensor, "reshape")
+
+
+def _runs(dimensions: list[int], steps: list[int], cuts: list[int]) -> list[Affine]:
+    """The position within each run of dimensions, whose shortest step is one of the `cuts`."""
+    positions = dict.fromkeys(cuts, affine(0))
+    for k, step in zip(dimensions, steps, strict=True):
+        cut = next((each for each in cuts if each <= step), 1)
+        positions[cut] += axis(k) * (step // cut)
+    return [*positions.values()]
 
 
 _MISMATCH = "the number of elements changes in {}"

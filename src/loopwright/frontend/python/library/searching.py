@@ -23,6 +23,7 @@ from loopwright.frontend.python.nests import (
     NEXT,
     by_element,
     cell_at,
+    counted_loop,
     packed,
     positions,
     variable,
@@ -30,10 +31,11 @@ from loopwright.frontend.python.nests import (
 )
 from loopwright.frontend.python.scalars import call, common_type, convert, recast, select, truth
 from loopwright.frontend.python.values import NONE, Scalar, Static, Tensor, Value, as_number, axis
-from loopwright.ir.affine import affine
+from loopwright.ir.affine import Affine, affine
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import (
     Access,
+    Const,
     Expr,
     Holds,
     Index,
@@ -42,9 +44,10 @@ from loopwright.ir.expr import (
     logical_not,
     logical_or,
 )
-from loopwright.ir.types import f64
+from loopwright.ir.types import f64, i64
 
 _LEFT = Static("left")
+_MOST_COUNTED = Const(64, i64)
 
 
 def table_of(b: Builder, value: Value) -> Tensor:
@@ -70,7 +73,7 @@ def _is_in_memory(element: Expr) -> bool:
     return isinstance(element, Access)
 
 
-def _entry_at(table: Tensor, position: Expr) -> Expr:
+def _entry_at(table: Tensor, position: Affine | Expr) -> Expr:
     if isinstance(choice := table.element, Select):
         arms = (replace(table, element=arm) for arm in (choice.then, choice.otherwise))
         return Select(choice.condition, *(_entry_at(arm, position) for arm in arms))
@@ -81,26 +84,34 @@ def _precedes(first: Expr, second: Expr) -> Expr:
     """In the order of a sort, which has NaNs last."""
     if not first.dtype.is_float:
         return call("lt", first, second)
-    return logical_and(logical_not(call("ge", first, second)), call("eq", first, first))
+    return call("bitand", logical_not(call("ge", first, second)), call("eq", first, first))
 
 
-def search(b: Builder, table: Tensor, key: Expr, *, right: bool) -> Expr:
+def search(b: Builder, table: Tensor, key: Expr, *, right: bool, alone: bool = False) -> Expr:
     """How many entries precede `key`, or for the `right` side do not follow it.
 
-    The data decide no branch, and all searches of one table take equally many steps.
+    The data decide no branch, and all searches of one table take equally many steps. Each step
+    waits for the one before, so a search that is `alone` counts the last few entries in vectors.
     """
     if key.dtype.is_complex:
         raise SourceError(f"{b.subject} is not supported for complex numbers")
     dtype = common_type([Scalar(table.element), Scalar(key)])
     low, left = variable(b, "low", FIRST), variable(b, "left", Index(b.length(table.shape[0])))
-    with while_loop(b, "halving", call("gt", left, FIRST)):
+
+    def is_before(position: Affine | Expr) -> Expr:
+        entry, wanted = b.remember(recast(_entry_at(table, position), dtype)), recast(key, dtype)
+        test = logical_not(_precedes(wanted, entry)) if right else _precedes(entry, wanted)
+        return recast(test, low.dtype)
+
+    with while_loop(b, "halving", call("gt", left, _MOST_COUNTED if alone else FIRST)):
         half = call("shr", left, NEXT)
-        entry = b.remember(recast(_entry_at(table, call("add", low, half)), dtype))
-        wanted = recast(key, dtype)
-        is_before = logical_not(_precedes(wanted, entry)) if right else _precedes(entry, wanted)
-        step = call("mul", recast(is_before, low.dtype), call("sub", left, half))
+        step = call("mul", is_before(call("add", low, half)), call("sub", left, half))
         b.assign(low, call("add", low, step))
         b.assign(left, half)
+    if alone:
+        first, count = b.let("first", low), b.let("count", left)
+        with counted_loop(b, "entry", affine(0), count) as at:
+            b.assign(low, call("add", low, is_before(first + at)))
     return low
 
 
@@ -108,8 +119,9 @@ def search(b: Builder, table: Tensor, key: Expr, *, right: bool) -> Expr:
 def _searchsorted(b: Builder, a: Value, v: Value, side: Value = _LEFT) -> Value:
     if not isinstance(side, Static) or side.value not in ("left", "right"):
         raise SourceValueError(f'`side` in {b.subject} must be "left" or "right"')
-    found = partial(search, b, _searched(b, a), right=side.value == "right")
-    return as_value(by_element(b, "position", found, as_tensor(b, v)))
+    table, keys = _searched(b, a), as_tensor(b, v)
+    found = partial(search, b, table, right=side.value == "right", alone=not keys.ndim)
+    return as_value(by_element(b, "position", found, keys))
 
 
 def is_monotonic(b: Builder, vector: Tensor, wrong: str = "gt") -> Expr:

@@ -11,6 +11,7 @@ import numpy as np
 
 from loopwright.frontend.python.arrays import as_tensor, in_memory, materialise
 from loopwright.frontend.python.builder import Builder
+from loopwright.frontend.python.indexing import subscript
 from loopwright.frontend.python.library import sorts
 from loopwright.frontend.python.library.layout import flattened, permuted
 from loopwright.frontend.python.library.reductions import with_axes
@@ -23,10 +24,12 @@ from loopwright.frontend.python.library.registry import (
     lowers,
     numpy_call,
 )
-from loopwright.frontend.python.nests import capacity, packed
+from loopwright.frontend.python.nests import capacity, cell_at, packed
 from loopwright.frontend.python.scalars import call, convert, literal, select
+from loopwright.frontend.python.stores import store
 from loopwright.frontend.python.values import (
     NONE,
+    Scalar,
     Static,
     Tensor,
     Value,
@@ -37,8 +40,8 @@ from loopwright.frontend.python.values import (
 )
 from loopwright.ir.affine import maximum
 from loopwright.ir.errors import SourceError, Unfit
-from loopwright.ir.expr import Const, Expr, Holds, Index, logical_and, logical_or
-from loopwright.ir.types import f32, f64
+from loopwright.ir.expr import Access, Const, Expr, Holds, Index, logical_and, logical_or
+from loopwright.ir.types import f32, f64, i64
 
 # NumPy's own selection is faster for more.
 _MOST_FOR_A_MEDIAN = 1024
@@ -48,6 +51,23 @@ def _real(b: Builder, a: Value) -> Tensor:
     if (tensor := array_of(b, a)).dtype.is_complex:
         raise SourceError(f"{b.subject} is not supported for complex numbers")
     return tensor
+
+
+def _cell(b: Builder, vector: Value, i: Value) -> Tensor:
+    if isinstance(vector, Tensor) and isinstance(vector.element, Access):
+        return Tensor((), cell_at(vector, b.remember(convert(as_number(i), i64))), view=True)
+    return as_tensor(b, subscript(b, array_of(b, vector), i, storing=True))
+
+
+@lowers(sorts.get)
+def _get(b: Builder, vector: Value, i: Value) -> Value:
+    return Scalar(_cell(b, vector, i).element)
+
+
+@lowers(sorts.put)
+def _put(b: Builder, vector: Value, i: Value, value: Value) -> Value:
+    store(b, _cell(b, vector, i), value)
+    return NONE
 
 
 def _median(

@@ -12,35 +12,52 @@ _SHORT = 15
 
 def _precedes(x: Any, y: Any) -> Any:
     """NaNs come last."""
-    return x < y or (y != y and x == x)
+    return not x >= y and x == x
+
+
+def get(vector: Any, i: Any) -> Any:
+    """In a kernel, this and `put` check no subscript."""
+    return vector[i]
+
+
+def put(vector: Any, i: Any, value: Any) -> None:
+    vector[i] = value
+
+
+def _item(keys: Any, order: Any, i: Any) -> Any:
+    return get(keys, i), None if order is None else get(order, i)
+
+
+def _place(keys: Any, order: Any, i: Any, item: Any) -> None:
+    put(keys, i, item[0])
+    if order is not None:
+        put(order, i, item[1])
 
 
 def _exchange(keys: Any, order: Any, i: Any, j: Any) -> None:
-    keys[i], keys[j] = keys[j], keys[i]
-    if order is not None:
-        order[i], order[j] = order[j], order[i]
+    first = _item(keys, order, i)
+    _place(keys, order, i, _item(keys, order, j))
+    _place(keys, order, j, first)
 
 
-def _is_before(keys: Any, order: Any, i: Any, j: Any, stable: bool) -> Any:
+def _is_before(x: Any, y: Any, stable: bool) -> Any:
     if stable:
-        return _precedes(keys[i], keys[j]) or (
-            not _precedes(keys[j], keys[i]) and order[i] < order[j]
-        )
-    return _precedes(keys[i], keys[j])
+        return _precedes(x[0], y[0]) or (not _precedes(y[0], x[0]) and x[1] < y[1])
+    return _precedes(x[0], y[0])
 
 
 def _partition(keys: Any, order: Any, low: Any, high: Any, stable: bool) -> Any:
     """Round the median of three, which waits at `high`. It gives where that ends up."""
     middle = (low + high) >> 1
     for i, j in ((middle, low), (high, middle), (middle, low)):
-        if _is_before(keys, order, i, j, stable):
+        if _is_before(_item(keys, order, i), _item(keys, order, j), stable):
             _exchange(keys, order, i, j)
     _exchange(keys, order, middle, high)
-    up, down = low, high - 1
+    pivot, up, down = _item(keys, order, high), low, high - 1
     while True:
-        while up < high and _is_before(keys, order, up, high, stable):
+        while up < high and _is_before(_item(keys, order, up), pivot, stable):
             up += 1
-        while down >= low and _is_before(keys, order, high, down, stable):
+        while down >= low and _is_before(pivot, _item(keys, order, down), stable):
             down -= 1
         if up >= down:
             break
@@ -67,10 +84,11 @@ def quicksort(keys: Any, order: Any, stable: bool) -> None:
                 waiting[count, 0], waiting[count, 1], low = low, at - 1, at + 1
             count += 1
         for new in range(low + 1, high + 1):
-            at = np.int64(new)
-            while at > low and _is_before(keys, order, at, at - 1, stable):
-                _exchange(keys, order, at, at - 1)
+            at, item = np.int64(new), _item(keys, order, new)
+            while at > low and _is_before(item, _item(keys, order, at - 1), stable):
+                _place(keys, order, at, _item(keys, order, at - 1))
                 at -= 1
+            _place(keys, order, at, item)
 
 
 def middle_pair(keys: Any) -> Any:
@@ -78,14 +96,14 @@ def middle_pair(keys: Any) -> Any:
     k = np.int64(len(keys)) >> 1
     low, high = np.int64(0), np.int64(len(keys)) - 1
     while low < high:
-        pivot, up, down = keys[k], low, high
+        pivot, up, down = get(keys, k), low, high
         while up <= down:
-            while keys[up] < pivot:
+            while get(keys, up) < pivot:
                 up += 1
-            while pivot < keys[down]:
+            while pivot < get(keys, down):
                 down -= 1
             if up <= down:
-                keys[up], keys[down] = keys[down], keys[up]
+                _exchange(keys, None, up, down)
                 up, down = up + 1, down - 1
         if down < k:
             low = up

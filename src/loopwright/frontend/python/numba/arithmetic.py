@@ -37,6 +37,7 @@ from loopwright.frontend.python.values import (
     as_tuple,
     describe,
 )
+from loopwright.ir.affine import FALSE, TRUE
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Const
 from loopwright.ir.intrinsics import for_callable
@@ -57,6 +58,8 @@ class NumbaArithmetic:
         self._unrounded: dict[int, tuple[Value, Value]] = {}
 
     def operator(self, op: str, *operands: Value) -> Value:
+        if op == "pow":
+            operands = operands[0], self._exponent(*operands)
         if any(isinstance(each, Tensor | Masked) for each in operands):
             return self._fused(op, partial(numba_operate, op), operands)
         b, numbers = self._b, [*map(_scalar, operands)]
@@ -67,6 +70,16 @@ class NumbaArithmetic:
         if op == "floormod" and scalar_overload(op, *(n.dtype for n in numbers)).result == i64:
             return library.remainder(b, *(as_type(each, i64) for each in numbers))
         return numba_operate(op, *numbers)
+
+    def _exponent(self, base: Value, exponent: Value) -> Value:
+        """One of the commonest, such as a default `p=2`, is compiled in if it is used often."""
+        b = self._b
+        is_repeated = b.scope.iterators or isinstance(base, Tensor)
+        if is_repeated and isinstance(exponent, Scalar) and exponent.dtype == i64:
+            whole, is_exact = b.sizes.affine(exponent.expr) or (None, FALSE)
+            if whole is not None and is_exact == TRUE and b.assumptions.typical(whole) in (1, 2, 3):
+                return Scalar(Const(b.constant(exponent, "the exponent"), i64))
+        return exponent
 
     def update(self, op: str, *operands: Value) -> Value:
         """What `a += x` stores in an array, which one of NumPy's loops computes."""
