@@ -148,8 +148,8 @@ class Specialisations:
         return self._call_overlapping(function, args, sharing, kind, before)
 
     def make_room(self) -> bool:
-        """For longer lists in later calls. False if they have all that they can get."""
-        rooms = [each.translation.list_room for each in self._specialisations]
+        """For longer lists and arrays in later calls. False if they have all that they can get."""
+        rooms = [each.translation.room for each in self._specialisations]
         rooms = [each for each in rooms if each and each[0] < _MOST_ROOM]
         for room in rooms:
             room[0] *= _MORE_ROOM

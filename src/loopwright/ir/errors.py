@@ -210,7 +210,7 @@ class Unfit(ValueError):
 
 
 class OutOfRoom(Unfit):
-    """A list has grown longer than the call had room for."""
+    """A list or a new array is longer than the call had room for."""
 
 
 class Mismatch(LoopwrightError):

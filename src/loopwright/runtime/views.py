@@ -24,14 +24,35 @@ from loopwright.ir.affine import (
     var,
 )
 from loopwright.ir.complex import as_part
-from loopwright.ir.expr import Access, Expr, Holds, Index, Select, lookup_name, names_in
+from loopwright.ir.expr import (
+    Access,
+    Expr,
+    Holds,
+    Index,
+    Select,
+    arrays_read,
+    lookup_name,
+    names_in,
+)
 from loopwright.ir.program import Program
-from loopwright.ir.returned import Listed, NoneIf, Packed, Packing, Reshaped, View, axis_name
+from loopwright.ir.returned import (
+    Listed,
+    NoneIf,
+    Packed,
+    Packing,
+    Reshaped,
+    Returned,
+    View,
+    axis_name,
+)
 from loopwright.ir.sizes import evaluate
 from loopwright.runtime.arguments import NDArray
 
 # For each axis of a view, how far it moves along each axis of the array that it shows.
 _Steps = list[list[int]]
+
+# A short view would keep all of a long array in memory.
+_TRIMMED = "({0}.copy('K') if {1}.nbytes > 8 * {0}.nbytes + 2**16 else {0})"
 
 _REARRANGED = {
     "reshape": "{0}.reshape({1})",
@@ -58,6 +79,13 @@ def returning(program: Program, packing: Packing) -> Returning:
     code = _ViewCode(program)
     pairs = itertools.zip_longest(names, program.returned.views)
     values = [code.view(view) if view else code.input(name) for name, view in pairs]
+    for number, (name, view) in enumerate(zip(names, program.returned.views, strict=False)):
+        if (
+            view
+            and program.array[name].role == "result"
+            and _is_alone(view, name, names, program.returned)
+        ):
+            values[number] = _TRIMMED.format(values[number], code.input(name))
     if packing.shape is not None:
         result = code.packed(packing.shape, values)
     else:
@@ -264,6 +292,14 @@ class _ViewCode:
 
 def _listed(items: Sequence[str]) -> str:
     return f"({''.join(f'{each}, ' for each in items)})"
+
+
+def _is_alone(view: View, name: str, names: Sequence[str], returned: Returned) -> bool:
+    """Whether it is a plain view of that result, and nothing else that is returned shows that."""
+    others = [each for each in returned.views if each and each is not view]
+    is_shown = name in arrays_read(*(each.element for each in others))
+    is_plain = isinstance(view.element, Access) and not returned.reshaped
+    return is_plain and not is_shown and names.count(name) == 1
 
 
 def _empty(whole: NDArray, shape: tuple[int, ...]) -> NDArray:

@@ -140,3 +140,25 @@ def test_unique():
     jitted = whole(lambda a: np.unique(a))
     for a in [3.0, np.nan, 1.0, 3.0, np.nan, -1.0], [np.nan], []:
         np.testing.assert_array_equal(jitted(np.array(a)), np.unique(a))
+
+
+def repeated_rows(counts):
+    total = 0
+    for each in counts:
+        total += each
+    out, at = np.zeros((total, 2)), 0
+    for i in range(len(counts)):
+        for k in range(counts[i]):
+            out[at] = i, k
+            at += 1
+    return out
+
+
+def test_an_array_whose_length_is_counted_first():
+    jitted = whole(repeated_rows)
+    for counts in [2, 0, 3], [0], [50_000, 1], [1, 1]:
+        found = jitted(np.array(counts))
+        np.testing.assert_array_equal(found, repeated_rows(np.array(counts)), strict=True)
+    assert found.base is None
+    with pytest.raises(ValueError, match="negative"):
+        jitted(np.array([1, -2]))

@@ -51,11 +51,24 @@ class Builder(CodeBuilder):
         super().__init__(source, findings, identifiers, example)
         # Translates a call of a function of the library that is written in Python.
         self.inlined: Callable[..., Value]
+        # The bound on lengths that only the data decide. A call that needs more is made again.
+        self.room: Callable[[], Affine]
         # For a bound of a slice, the first length that it was cut off at.
         self.sliced: dict[Expr, Affine] = {}
         # What subscripts need in each guarded scope, and where they stand. Equal scopes may lie
         # under different tests, so the key is the identity of a scope, which the value keeps alive.
         self._bounds: dict[int, tuple[Reach, dict[Condition, tuple[ast.AST, Source]]]] = {}
+
+    @property
+    def has_room(self) -> bool:
+        """Whether a length may be left to the `room`."""
+        is_jitted = self.assumptions.example is not None and not self.is_fragment
+        return is_jitted and self.source.semantics.numba_types
+
+    def give_up_if(self, test: Expr, error: type[Exception], problem: str) -> None:
+        with self.only_if(test):
+            self.fail(error, problem)
+            self.exit(self.whole)
 
     def holds(self, claim: Condition) -> bool:
         return self.assumptions.holds(claim, self.scope)

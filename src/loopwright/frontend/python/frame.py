@@ -154,7 +154,7 @@ class Frame:
 
     def remedy_by_growing(self, name: str) -> tuple[tuple[Hashable, ...], ...]:
         """The findings that would have the next pass keep a list in memory, if it can be."""
-        may_grow = self.source.semantics.numba_types and not self.b.is_fragment
+        may_grow = self.source.semantics.numba_types and self.b.has_room
         return (("grows", self.site_of(name)),) if may_grow and self.owns_list(name) else ()
 
     def share(self, name: str) -> None:

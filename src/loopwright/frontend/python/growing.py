@@ -49,7 +49,7 @@ def note_items(b: Builder, site: Hashable, items: Iterable[Value]) -> None:
         b.findings.note("items", site, item=form)
 
 
-def new_list(frame: Frame, name: str, items: Iterable[Value], room: Affine) -> GrowingList:
+def new_list(frame: Frame, name: str, items: Iterable[Value]) -> GrowingList:
     b, site = frame.b, frame.site_of(name)
     forms = [each for each in b.findings.get("items", site) if isinstance(each, tuple)]
     shapes = {(is_tuple, len(dtypes)) for is_tuple, dtypes in forms}
@@ -59,7 +59,7 @@ def new_list(frame: Frame, name: str, items: Iterable[Value], room: Affine) -> G
             "numbers, or tuples of equally many numbers"
         )
     dtypes = map(unified, zip(*(dtypes for _, dtypes in forms), strict=True))
-    columns = tuple(b.allocate(name, dtype, (room,)) for dtype in dtypes)
+    columns = tuple(b.allocate(name, dtype, (b.room(),)) for dtype in dtypes)
     made = GrowingList(site, variable(b, f"{name}_length", FIRST), columns, forms[0][0])
     for item in items:
         _append(b, made, item)
@@ -68,7 +68,7 @@ def new_list(frame: Frame, name: str, items: Iterable[Value], room: Affine) -> G
 
 def filled(b: Builder, held: GrowingList) -> list[Tensor]:
     """Its columns, as far as they have items now."""
-    length = b.let("length", held.count, affine(0), held.columns[0].shape[0])
+    length = b.let("length", held.count, affine(0), b.room())
     return [replace(each, shape=(length,)) for each in held.columns]
 
 
@@ -129,9 +129,8 @@ def store_item(b: Builder, held: GrowingList, index: Value, item: Value) -> None
 def _append(b: Builder, held: GrowingList, item: Value) -> None:
     note_items(b, held.site, [item])
     parts = _parts(b, held, item)
-    with b.only_if(call("ge", held.count, Index(held.columns[0].shape[0]))):
-        b.fail(OutOfRoom, "a list outgrows its room in {}")
-        b.exit(b.whole)
+    is_full = call("ge", held.count, Index(b.room()))
+    b.give_up_if(is_full, OutOfRoom, "the list in {} is too long")
     for column, part in zip(held.columns, parts, strict=True):
         b.assign(cell_at(column, held.count), part.expr)
     b.assign(held.count, call("add", held.count, NEXT))

@@ -71,19 +71,19 @@ class Environment:
         # What each size is the value or an extent of, which is the same in every pass.
         self._origins: dict[str, Hashable] = {}
         self._memories: dict[Hashable, Tensor] = {}
-        # The items that each list has room for, if there are any that grow. Calls read it here.
-        self.list_room: list[int] = []
-        self._room = affine(_FIRST_ROOM)
+        # The builder's room, if it has asked for that. Each call reads it here.
+        self.room: list[int] = []
+        self._room_size, b.room = affine(_FIRST_ROOM), self._room
 
-    def room(self) -> Affine:
+    def _room(self) -> Affine:
         """Only `lw.jit` can pass it."""
-        if self._is_tailored and not self.list_room:
-            self.list_room.append(_FIRST_ROOM)
-            found = self.captures.setting(self.list_room)
-            self._room = self._size(self._b.names.provisional("room"), found.path, found.value)
-            self._b.assumptions.grant(self._room >= _FIRST_ROOM)
-            self.passed[found.path] = found, integer(self._room)
-        return self._room
+        if self._is_tailored and not self.room:
+            self.room.append(_FIRST_ROOM)
+            found, name = self.captures.setting(self.room), self._b.names.provisional("room")
+            self._room_size = self._size(name, found.path, found.value)
+            self._b.assumptions.grant(self._room_size >= _FIRST_ROOM)
+            self.passed[found.path] = found, integer(self._room_size)
+        return self._room_size
 
     def parameter(self, name: str, kind: ArrayType | ScalarType, found: CapturedObject) -> Value:
         value: Value

@@ -207,7 +207,7 @@ class StatementTranslator:
         growing.note_items(self.b, site, items)
         if not (self.b.findings.get("grows", site) and self.frame.owns_list(name)):
             return items
-        return growing.new_list(self.frame, name, items, self.evaluator.outside.room())
+        return growing.new_list(self.frame, name, items)
 
     def _cells(self, target: ast.Subscript | ast.Attribute) -> Tensor | Masked:
         if isinstance(target, ast.Attribute):

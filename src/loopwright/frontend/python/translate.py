@@ -77,8 +77,8 @@ class Translation:
     # The loops that are meant to get threads, and the running totals that may wrap.
     pranges: tuple[Place, ...]
     narrow_totals: tuple[tuple[Place, str], ...]
-    # If it has lists that grow, this has the number of items that the next call has room for.
-    list_room: list[int]
+    # If only the data bound some lengths, this has the most that they can be in the next call.
+    room: list[int]
 
 
 @dataclass(frozen=True)
@@ -282,10 +282,10 @@ class _Pass:
                 raise inliner.postponed[0]
         b.copies.check()
         arguments_written = (a for a in b.last_write if b.arrays[a].role == "argument")
-        if self._outside.list_room and (written := next(arguments_written, None)):
+        if self._outside.room and (written := next(arguments_written, None)):
             # A call that is made again would find the stores of the first.
             raise SourceError(
-                "a list that changes its length is not supported in a function that stores to "
+                "a length that only the data bound is not supported in a function that stores to "
                 f"`{b.names.stem(written)}`",
                 self._source.place(self._source.tree),
             )
@@ -336,5 +336,5 @@ class _Pass:
             self._packing,
             tuple(self._b.pranges),
             tuple(self._b.narrow_totals.items()),
-            outside.list_room,
+            outside.room,
         )

@@ -15,7 +15,7 @@ from loopwright.frontend.python.arrays import (
     fill,
     stacked,
 )
-from loopwright.frontend.python.builder import Builder
+from loopwright.frontend.python.builder import Builder, NotAffine, as_integer
 from loopwright.frontend.python.faults import SourceTypeError, SourceValueError
 from loopwright.frontend.python.layouts import new_layout
 from loopwright.frontend.python.library.registry import (
@@ -58,10 +58,11 @@ from loopwright.frontend.python.values import (
     axis,
     boxed,
     describe,
+    integer,
     leaves,
 )
 from loopwright.ir.affine import Affine, affine, maximum
-from loopwright.ir.errors import SourceError, Unfit
+from loopwright.ir.errors import OutOfRoom, SourceError, Unfit
 from loopwright.ir.expr import Const, Holds, Index
 from loopwright.ir.types import DType, f64, i64
 
@@ -78,9 +79,27 @@ def shape_of(b: Builder, value: Value) -> Shape:
     return shape
 
 
+def _new_shape(b: Builder, value: Value) -> Shape:
+    """With Numba's types, nothing need bound the number of rows."""
+    rows, *rest = as_tuple(value) or (NONE,)
+    if not (b.has_room and isinstance(rows, Scalar) and _is_unbounded(b, rows)):
+        return shape_of(b, value)
+    count, room = b.remember(as_integer(rows, "a length")), b.room()
+    b.give_up_if(call("lt", count, Const(0, i64)), ValueError, "a length in {} is negative")
+    b.give_up_if(call("gt", count, Index(room)), OutOfRoom, "the array in {} is too long")
+    return shape_of(b, (integer(b.let("length", count, affine(0), room)), *rest))
+
+
+def _is_unbounded(b: Builder, length: Scalar) -> bool:
+    try:
+        return b.assumptions.greatest(b.size(length, "a length"), b.scope) is None
+    except NotAffine as error:
+        return not error.names
+
+
 @lowers(np.empty, np.ndarray)
 def _empty(b: Builder, shape: Value, dtype: Value = NONE) -> Value:
-    return b.allocate("array", optional_dtype(dtype) or f64, shape_of(b, shape))
+    return b.allocate("array", optional_dtype(dtype) or f64, _new_shape(b, shape))
 
 
 @lowers(np.empty_like)
@@ -93,7 +112,7 @@ def _empty_like(b: Builder, prototype: Value, dtype: Value = NONE, *, shape: Val
 @lowers(np.full)
 def full(b: Builder, shape: Value, fill_value: Value, dtype: Value = NONE) -> Value:
     return broadcast_to(
-        b, as_tensor(b, fill_value, optional_dtype(dtype)), shape_of(b, shape)
+        b, as_tensor(b, fill_value, optional_dtype(dtype)), _new_shape(b, shape)
     ).like()
 
 
