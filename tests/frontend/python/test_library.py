@@ -205,3 +205,17 @@ def test_a_lone_search_halves_and_then_counts():
         table = np.append(np.arange(length) // 2, [np.nan] * (length % 2))
         for key in -1.0, np.nan, *np.arange(0, 67, 0.5):
             assert jitted(table, key) == f(table, key)
+
+
+def test_a_roll_by_data_or_by_a_product_of_an_iterator():
+    def f(a, shifts, factor):
+        out = np.empty_like(a)
+        for i in range(a.shape[1]):
+            out[:, i] = np.roll(a[:, i], factor * i) + np.roll(a[:, 0], shifts[i]) * 100
+            out[:, i] += np.roll(a[:, i], -3 * i) * 10_000
+        return out
+
+    jitted, shifts = lw.jit(f, fallback=False), np.array([0, -1, 17, 5])
+    for rows, factor in (5, 2), (1, 3), (0, 1), (3, -7):
+        a = np.arange(rows * 4).reshape(rows, 4)
+        assert np.array_equal(jitted(a, shifts, factor), f(a, shifts, factor))

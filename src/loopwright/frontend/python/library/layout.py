@@ -18,7 +18,7 @@ from loopwright.frontend.python.arrays import (
     in_memory,
     materialise,
 )
-from loopwright.frontend.python.builder import Builder
+from loopwright.frontend.python.builder import Builder, as_integer
 from loopwright.frontend.python.copies import ReshapedCopy
 from loopwright.frontend.python.indexing import EVERYTHING, subscript
 from loopwright.frontend.python.library.creation import shape_of
@@ -31,7 +31,7 @@ from loopwright.frontend.python.library.registry import (
     axis_of,
     lowers,
 )
-from loopwright.frontend.python.scalars import literal, operate, select
+from loopwright.frontend.python.scalars import call, literal, operate, select
 from loopwright.frontend.python.sizes import has_intricate_index
 from loopwright.frontend.python.stores import store
 from loopwright.frontend.python.values import (
@@ -53,9 +53,9 @@ from loopwright.frontend.python.values import (
     describe,
     integer,
 )
-from loopwright.ir.affine import FALSE, Affine, affine, choose, minimum
+from loopwright.ir.affine import FALSE, Affine, affine, choose, maximum, minimum
 from loopwright.ir.errors import SourceError
-from loopwright.ir.expr import Const, Holds
+from loopwright.ir.expr import Const, Holds, Index
 from loopwright.ir.returned import Rearrangement
 from loopwright.ir.types import bool_
 
@@ -148,19 +148,28 @@ def _roll(b: Builder, a: Value, shift: Value, axis: Value = NONE) -> Value:
         raise SourceError(f"{b.subject} needs one shift for each axis")
     at = [*axes(tensor.ndim)]
     for each, k in zip(shifts, numbers, strict=True):
-        by, length = b.size(each, "the shift"), tensor.shape[k]
-        within = ((by <= length) & (-by <= length)) | (length <= 0)
-        if not b.assume(within) and b.assumptions.example is not None:
-            whole = b.constant(integer(length), "the length")
-            by = affine(b.constant(each, "the shift") % whole)
-        else:
-            b.require(within, ValueError, "the shift in {} is longer than the array")
+        length = tensor.shape[k]
+        by = _shift(b, each, length)
         source = at[k] - by
         over = source if b.holds(by >= 0) else choose(source >= length, source - length, source)
         at[k] = over if b.holds(by <= 0) else choose(source < 0, source + length, over)
     if has_intricate_index(tensor.at(at)):
         tensor = materialise(b, tensor)  # each roll multiplies the cases of the one before
     return Tensor(tensor.shape, tensor.at(at)).like(tensor)
+
+
+def _shift(b: Builder, shift: Value, length: Affine) -> Affine:
+    """One that does the same, and goes round at most once."""
+    if (by := b.affine(shift, from_data=True)) is not None and not b.is_dynamic(by):
+        within = ((by <= length) & (-by <= length)) | (length <= 0)
+        if b.assume(within) or b.assumptions.example is None:
+            b.require(within, ValueError, "the shift in {} is longer than the array")
+            return by
+        if b.assumptions.typical(by) is not None:
+            whole = b.constant(integer(length), "the length")
+            return affine(b.constant(shift, "the shift") % whole)
+    turn = call("floormod", as_integer(shift, "the shift"), Index(maximum(length, 1)))
+    return b.let("shift", turn, affine(0), length)
 
 
 @lowers(np.take, method="take")
