@@ -16,7 +16,7 @@ from loopwright.ir.intrinsics import (
     for_c_name,
 )
 from loopwright.ir.names import fresh
-from loopwright.ir.types import DType, f32, u64, unsigned
+from loopwright.ir.types import DType, bool_, f32, u8, u64, unsigned
 
 _ROUNDED = re.compile(r"\$rounded\((.*?)\)")
 _FLOATS = {8: "unsigned char", 16: "_Float16", 32: "float", 64: "double"}
@@ -38,8 +38,15 @@ class Dialect:
     # The file is all ours.
     is_standalone = True
 
-    def __init__(self, prefix: str, *, opaque_libm: bool = False, may_fuse: bool = False) -> None:
-        self.prefix = prefix
+    def __init__(
+        self,
+        prefix: str,
+        *,
+        opaque_libm: bool = False,
+        may_fuse: bool = False,
+        hosted: bool = False,
+    ) -> None:
+        self.prefix, self._hosted = prefix, hosted
         # Whether functions that libm may round differently from a compiler must be real calls.
         self._opaque_libm = opaque_libm
         self._may_fuse = may_fuse
@@ -93,6 +100,11 @@ class Dialect:
         if dtype.is_inexact:
             return _FLOATS[dtype.real.bits] + " _Complex" * dtype.is_complex
         return f"{dtype.kind}{dtype.bits}_t" if dtype.is_integer else "bool"
+
+    def stored_type(self, dtype: DType) -> str:
+        """That of a variable. gcc vectorises no loop that tests a `bool` in memory, so they are
+        bytes wherever no caller in C sees them. Every Boolean expression is 0 or 1."""
+        return self.type(u8 if dtype == bool_ and self._hosted else dtype)
 
     def standard(self, function: str) -> str:
         """The name by which to call a function of the C library."""

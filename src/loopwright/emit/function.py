@@ -67,7 +67,9 @@ def emit_unit(
     users += [title for title, _ in kernels]
     # A C kernel is to behave like its source, whose calls the compiler is free to fold.
     opaque_libm = all(program.language == "python" for _, program in kernels)
-    dialect = Dialect(next(prefixes(users)), opaque_libm=opaque_libm, may_fuse=fp != "strict")
+    dialect = Dialect(
+        next(prefixes(users)), opaque_libm=opaque_libm, may_fuse=fp != "strict", hosted=hosted
+    )
     functions = [
         _function(*kernel, code, dialect, strides, hosted=hosted)
         for kernel, code in zip(kernels, lowered, strict=True)
@@ -142,12 +144,12 @@ def _function(
     context = Context(program, names, dialect)
     declared, results = {}, {}
     for parameter in parameters(program, strides):
-        name, c_type = names.of(parameter.name), dialect.type(parameter.dtype)
+        name = names.of(parameter.name)
         if parameter.passed == "value":
             context.spellings[parameter.name] = context.nested(parameter.name)
-            declared[parameter.name] = f"{c_type} {name}"
+            declared[parameter.name] = f"{dialect.type(parameter.dtype)} {name}"
             continue
-        array = program.array[parameter.name]
+        array, c_type = program.array[parameter.name], dialect.stored_type(parameter.dtype)
         if array.role == "result" and not array.shape:
             name = results[array.name] = names.fresh(f"{name}_out")
         else:

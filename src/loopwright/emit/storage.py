@@ -31,7 +31,7 @@ class Allocator:
     def declare(self, local: Alloc, initial: Text | None, *, constant: bool) -> list[str]:
         """The declaration of a local, after which `Context.cell` knows it."""
         context, array = self._context, local.array
-        name, c_type = context.names.of(array.name), context.dialect.type(array.dtype)
+        name, c_type = context.names.of(array.name), context.dialect.stored_type(array.dtype)
         context.spellings[array.name] = context.nested(array.name)
         if not array.shape:
             return [f"{'const ' * constant}{c_type} {name} = {initial or 0};"]
@@ -50,7 +50,7 @@ class Allocator:
     def as_parameter(self, local: Alloc) -> str:
         """How a function would take a local that has been declared."""
         context, array = self._context, local.array
-        name, c_type = context.names.of(array.name), context.dialect.type(array.dtype)
+        name, c_type = context.names.of(array.name), context.dialect.stored_type(array.dtype)
         if not array.shape:
             return f"{c_type} {name}"
         fixed = [each.constant for each in array.extents] if _has_fixed_rows(array) else ()
@@ -74,7 +74,8 @@ class Allocator:
         release = f"{dialect.standard('free')}({block});"
         if local.reserved and not array.zeroed:
             room, cells = context.names.fresh(f"{own}_room"), local.reserved // array.dtype.bytes
-            self.allocations.append(f"{_ALIGNED} {dialect.type(array.dtype)} {room}[{cells}];")
+            cell_type = dialect.stored_type(array.dtype)
+            self.allocations.append(f"{_ALIGNED} {cell_type} {room}[{cells}];")
             value = called(dialect.use("ALLOCATE_IN"), room, size).code
             release = f"if ({block}) {release}"
         self.allocations.append(f"const {c_type} {name} = {value};")
