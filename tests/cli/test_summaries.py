@@ -72,3 +72,14 @@ def test_bench_times_the_region_of_a_function_that_does_not_get_there(run):
     source = source.replace("j];\n}", "j];\n#pragma endscop\n}")
     result = run("bench k.c --schedule steps --size n=20,m=20", k_c=source, steps="")
     assert "timed     the region alone" in result.out
+
+
+def test_a_nest_that_gains_nothing_stays_between_two_blocks(run):
+    own = "  for (i = 1; i < n; i++) x[i] = x[i - 1] * x[i] + a[i];\n"
+    text = "void f(int n, double *a, double *x) {\n  int i;\n"
+    text += f"  for (i = 0; i < n; i++) a[i] = x[i] / 3;\n{own}"
+    text += "  for (i = 0; i < n; i++) a[i] /= x[n - 1];\n}\n"
+    result = run("opt x.c:f --prove --helpers 7", x_c=text)
+    assert (result.status, result.err.count("proved: ")) == (0, 2)
+    before, after = result.out.split(own)
+    assert "lw7_ok" in before and "lw7_ok" in after and before.endswith("\n  }\n")

@@ -81,6 +81,39 @@ def test_a_region_that_gains_nothing_is_left_as_written(tmp_path):
     assert TOKEN.findall(undone) == TOKEN.findall(source.read_text())
 
 
+def test_two_headers_can_be_included_side_by_side(tmp_path):
+    loop = "static void {}(int n, double *a) {{ for (int i = 0; i < n; i++) a[i] += i; }}\n"
+    for name in "one", "two":
+        header = write(tmp_path, loop.format(name), f"{name}.h")
+        header.write_bytes(
+            rewritten(header, 'tile(["i"], [8])\nparallelize("i_tile")', function=name)
+        )
+    main = 'double x[20];\nint main(void) { one(20, x); two(20, x); printf("%g", x[19]); }'
+    done = run(write(tmp_path, f'{PRELUDE}#include "one.h"\n#include "two.h"\n{main}'))
+    assert (done.output, done.warnings) == ("38", 0)
+
+
+@pytest.mark.parametrize(
+    ("later", "is_read"),
+    [
+        ("for (i = 0; i < n; i++) s += a[i];", False),
+        ("for (i = i - 1; i > 0; i--) s += a[i];", True),
+        ("if (n > 9) for (i = 0; i < n; i++) s += 1; s += i;", True),
+        ("switch (n) { default: for (i = 0; i < 9; i++) { case 5: s += 1; } }", True),
+    ],
+)
+def test_an_iterator_is_set_afterwards_unless_later_loops_start_it_again(tmp_path, later, is_read):
+    region = "#pragma scop\nfor (i = 0; i < n; i++) a[i] = 1;\n#pragma endscop"
+    function = (
+        f"double f(int n, double *a) {{ int i = 1; double s = 0;\n{region}\n{later} return s; }}"
+    )
+    main = 'double x[5];\nint main(void) { printf("%g", f(5, x)); }'
+    source = write(tmp_path, f"{PRELUDE}{function}\n{main}")
+    text = rewritten(source, 'split("i", 2)').decode()
+    assert ("i = lw_max(0, n_);" in text) == is_read
+    assert run(write(tmp_path, text, "new.c")).output == run(source).output
+
+
 @pytest.mark.parametrize("width", [24, 40, 60])
 def test_breaking_a_line_changes_no_token(width):
     line = '  a[i + 1][2 * j] += f(x, "one, two + three", b[k][l] - c) * (p < q ? -p : q) >> 2;'

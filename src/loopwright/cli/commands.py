@@ -2,8 +2,9 @@
 
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -37,11 +38,12 @@ from loopwright.cli.options import (
 )
 from loopwright.cli.status import Status
 from loopwright.emit.choice import SOURCE
-from loopwright.emit.region import rewrite, stays_as_written
+from loopwright.emit.region import changed_nests, rewrite, stays_as_written
 from loopwright.explain.versions import guards, version_at, when_each_runs
-from loopwright.frontend.c.kernel import CKernel, region_of
+from loopwright.frontend.c.kernel import CKernel, read_file, region_of
 from loopwright.frontend.kernel import Kernel, program_of
 from loopwright.ir.errors import Place, SourceError, bindings
+from loopwright.ir.region import TITLED, Region
 from loopwright.ir.target import Target
 from loopwright.ir.types import FpMode
 from loopwright.schedule.history import story
@@ -77,6 +79,15 @@ def opt(
             help="Take the file's flags from this compile_commands.json, or this folder's.",
         ),
     ] = None,
+    number: Annotated[
+        int | None,
+        typer.Option(
+            "--helpers",
+            metavar="N",
+            min=0,
+            help="Name the helpers lwN_..., in a C file that is included beside another.",
+        ),
+    ] = None,
     prove: Annotated[
         bool, typer.Option("--prove", help="Read the output back, and prove it equal to the input.")
     ] = False,
@@ -96,11 +107,13 @@ def opt(
         only(kernels, "`opt` emits one Python kernel")
     tuning = {"sizes": _sizes(size, kernels) or None, "seconds": seconds} if tune else None
     schedules = _scheduled(kernels, script, fp, tuning, cores)
-    if regions := [region_of(kernel) for kernel in kernels if isinstance(kernel, CKernel)]:
-        pairs = list(zip(regions, schedules, strict=True))
+    if not (script or tune) and (spec := FileSpec.of(file)).line is None:
+        read = partial(read_file, *spec[:2], include or (), define or (), command=command)
+        schedules = _narrowed(schedules, lambda kept: read(kept=kept).kernels, fp, cores)
+    if pairs := _with_regions(schedules):
         # Steps that the user chose or paid for are worth a record. Others can be had again.
         told = (lambda each: str(each.log)) if script or tune else _notes
-        text = rewrite([(region, each._program, told(each)) for region, each in pairs], fp)
+        text = rewrite([(region, each._program, told(each)) for region, each in pairs], fp, number)
     else:
         text = schedules[0].to_c().encode()
     if report is not None:
@@ -113,12 +126,39 @@ def opt(
         _prove(schedules, text, fp, output.name if output else "output.c")
 
 
+def _with_regions(schedules: Sequence[Schedule]) -> list[tuple[Region, Schedule]]:
+    return [(region_of(e.kernel), e) for e in schedules if isinstance(e.kernel, CKernel)]
+
+
+def _narrowed(
+    schedules: list[Schedule],
+    read: Callable[[set[Place]], Sequence[Kernel]],
+    fp: FpMode,
+    cores: int | None,
+) -> list[Schedule]:
+    """Those of regions without the nests that gain nothing, if all the others still gain."""
+
+    def nests(schedules: list[Schedule], *, changed: bool) -> set[Place]:
+        # The user's team, and a block of an earlier run, are replaced whole or not at all.
+        found = (
+            changed_nests(region, each._program)
+            for region, each in _with_regions(schedules)
+            if changed or not (region.teams or TITLED.search(region.text))
+        )
+        mixed = (each for each in found if any(each.values()))
+        return {place for each in mixed for place in each if each[place] == changed}
+
+    if not (kept := nests(schedules, changed=False)):
+        return schedules
+    narrower = _scheduled(read(kept), None, fp, None, cores)
+    is_as_good = nests(narrower, changed=True) >= nests(schedules, changed=True)
+    return narrower if is_as_good else schedules
+
+
 def _prove(schedules: Sequence[Schedule], text: bytes, fp: FpMode, title: str) -> None:
     from loopwright.prover.output.proof import prove_blocks, prove_function
 
-    kernels = [(each.kernel, each._program) for each in schedules]
-    regions = [(region_of(k), program) for k, program in kernels if isinstance(k, CKernel)]
-    if regions:
+    if regions := [(region, each._program) for region, each in _with_regions(schedules)]:
         outcomes = prove_blocks(
             [e[0] for e in regions if not stays_as_written(*e)], text, fp, title
         )
@@ -132,7 +172,9 @@ def _prove(schedules: Sequence[Schedule], text: bytes, fp: FpMode, title: str) -
 
 def _notes(schedule: Schedule) -> str:
     """The tiles that the rules have given the nests."""
-    found = (re.fullmatch(r'line \d+, "[^"]*": has (.*)', note) for note in schedule.notes)
+    found = (
+        re.fullmatch(r'line \d+, "[^"]*": has (?!threads$)(.*)', note) for note in schedule.notes
+    )
     features = "; ".join(dict.fromkeys(each[1] for each in found if each))
     return features and f"It has {features}."
 

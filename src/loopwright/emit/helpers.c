@@ -96,13 +96,7 @@ enum { __GLIBC_MINOR__ }; /* Until a header of glibc defines it. */
 #define LW_HAS_LIBMVEC 0
 #endif
 
-#if defined(__AVX512F__)
-#define LW_VECTOR_BYTES 64
-#elif defined(__AVX__)
-#define LW_VECTOR_BYTES 32
-#else
-#define LW_VECTOR_BYTES 16
-#endif
+#define LW_VECTOR_BYTES (__GNUC__ > 4 ? __BIGGEST_ALIGNMENT__ : 64) /* clang splits wide ones. */
 
 typedef double lw_doubles __attribute__((vector_size(LW_VECTOR_BYTES), aligned(8)));
 #define LW_DOUBLES(first) (*(lw_doubles *)&(first))
@@ -128,8 +122,9 @@ extern int omp_in_parallel(void);
 typedef struct { char *lw_block, *lw_cells; long long bytes; } lw_buffer;
 static inline __attribute__((always_inline)) lw_buffer lw_allocate(double bytes, int copies) {
   const long long padded = bytes > 0 && bytes < 0x1p52 ? (long long)bytes / 64 * 64 + 64 : 64;
-  char *const block = bytes * copies < 0x1p52 ? __builtin_malloc(padded * copies + 64) : 0;
-  char *const start = block ? block + (-LW_ADDRESS(block) & 63) : 0;
+  const int gap = padded < 1 << 17 ? 0 : 2048; /* Or it shares sets with other large arrays. */
+  char *const block = bytes * copies < 0x1p52 ? __builtin_malloc(gap + padded * copies + 64) : 0;
+  char *const start = block ? block + gap + (-LW_ADDRESS(block) & 63) : 0;
   for (int copy = 1; start && copy <= copies; copy++) start[copy * padded - 1] = 0;
   return (lw_buffer){block, start, padded};
 }

@@ -89,10 +89,10 @@ def without_keywords(form: Formula) -> dict[str, str]:
     return {each: fresh(legal(each), taken - {each}) for each in form.operands}
 
 
-def prefixes(taken: Iterable[str]) -> Iterator[str]:
+def prefixes(taken: Iterable[str], first: int = 0) -> Iterator[str]:
     """Those with which none of the names starts, so that helpers can be named freely."""
     names = {f"{name.lower()}_" for name in taken if name.lower().startswith("lw")}
-    candidates = (f"lw{number or ''}_" for number in count())
+    candidates = (f"lw{number or ''}_" for number in count(first))
     return (each for each in candidates if not any(name.startswith(each) for name in names))
 
 

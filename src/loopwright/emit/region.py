@@ -1,7 +1,10 @@
 """A C file with its regions replaced, and the helpers that they use once at its top."""
 
+import os
 import re
+import zlib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from loopwright.emit.dialect import EmbeddedDialect
@@ -9,13 +12,16 @@ from loopwright.emit.layout import wrapped
 from loopwright.emit.names import identifiers, prefixes
 from loopwright.emit.region_block import replacement
 from loopwright.emit.text import LINE_LENGTH, spaced
+from loopwright.ir.errors import Place
 from loopwright.ir.program import Program
 from loopwright.ir.region import HELPERS, HELPERS_BEGIN, HELPERS_END, TITLED, Region
+from loopwright.ir.tree import Loop
 from loopwright.ir.types import FpMode
 
 # A region, its scheduled program, and a comment that says how that was made.
 Scheduled: TypeAlias = tuple[Region, Program, str]
 
+_NUMBERS = 9999
 _NEWLINE = re.compile(r"\r\n|\r|\n")
 # A licence, and whatever else the file opens with. A comment that leads into code stays with it.
 _BLANK = r"[ \t]*(?:\r\n|\r|\n)"
@@ -38,12 +44,37 @@ def stays_as_written(region: Region, program: Program) -> bool:
     return region.obstacle is not None or bool(first and first.is_source and first.when.is_always)
 
 
-def rewrite(regions: Sequence[Scheduled], fp: FpMode = "strict") -> bytes:
-    text = _applied(regions[0][0].text, edits(regions, fp))
+def changed_nests(region: Region, program: Program) -> dict[Place, bool]:
+    """For each outermost loop of the source, whether some call would run it in another way."""
+    source = region.program
+
+    def is_kept(loop: Loop, variant: Program) -> bool:
+        names = (leaf.statement for leaf in loop.leaves)
+        is_same = (variant.statement[each] == source.statement[each] for each in names)
+        return loop in variant.body and all(is_same)
+
+    variants = () if stays_as_written(region, program) else program.variants
+    return {
+        each.place: not all(is_kept(each, variant) for variant in variants)
+        for each in source.body
+        if isinstance(each, Loop) and each.place
+    }
+
+
+def rewrite(
+    regions: Sequence[Scheduled], fp: FpMode = "strict", number: int | None = None
+) -> bytes:
+    """The names of its helpers hold the `number`. A header, which may be included beside another,
+    has one of its own by default."""
+    place = regions[0][1].place
+    if number is None:
+        own = zlib.crc32(os.fsencode(Path(place.file).name)) % _NUMBERS + 1
+        number = own if place.file.endswith(".h") else 0
+    text = _applied(regions[0][0].text, edits(regions, fp, number))
     return text.encode(errors="surrogateescape")
 
 
-def edits(regions: Sequence[Scheduled], fp: FpMode = "strict") -> list[Edit]:
+def edits(regions: Sequence[Scheduled], fp: FpMode = "strict", number: int = 0) -> list[Edit]:
     """In the file's order. Each is whole lines, or starts and ends between two tokens."""
     text = regions[0][0].text
     newline = found[0] if (found := _NEWLINE.search(text)) else "\n"
@@ -61,7 +92,7 @@ def edits(regions: Sequence[Scheduled], fp: FpMode = "strict") -> list[Edit]:
     earlier = HELPERS.search(text)
     # The blocks of an earlier run that stay need their helpers still.
     kept = _NEWLINE.split(earlier[1])[:-1] if earlier and TITLED.search(rest) else []
-    for prefix in prefixes(name for each, *_ in changed for name in each.reserved):
+    for prefix in prefixes((name for each, *_ in changed for name in each.reserved), number):
         dialect = EmbeddedDialect(prefix, may_fuse=fp != "strict")
         dialect.labels |= identifiers(rest)
         blocks = [_block(*each, dialect, fp, newline) for each in changed]

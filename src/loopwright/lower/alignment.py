@@ -10,7 +10,8 @@ from loopwright.ir.affine import TRUE, Affine, var
 from loopwright.ir.code import Alignment, Code, For, Item, While, map_bodies
 from loopwright.ir.expr import Access
 from loopwright.ir.program import Array
-from loopwright.lower.bands import remarked, straight_line
+from loopwright.ir.statement import Statement
+from loopwright.lower.bands import map_iteration, remarked, straight_line
 from loopwright.lower.job import CACHE_LINE, Lowering
 from loopwright.lower.work import most_trips
 
@@ -32,9 +33,23 @@ def _aligned(code: Code, job: Lowering, *, repeats: bool) -> Code:
         if isinstance(item, For) and (item.marks.reductions or item.marks.vector):
             made += _peeled(item, job) if repeats else (item,)
             continue
-        in_order = isinstance(item, While) or (isinstance(item, For) and not item.marks.independent)
-        made.append(map_bodies(item, partial(_aligned, job=job, repeats=repeats or in_order)))
+        in_order = isinstance(item, While) or (isinstance(item, For) and _comes_back(item))
+        inside = partial(_aligned, job=job, repeats=repeats or in_order)
+        # The loops that threads share as one are all independent.
+        if isinstance(item, For) and item.marks.threads:
+            made.append(map_iteration(item, inside))
+        else:
+            made.append(map_bodies(item, inside))
     return tuple(made)
+
+
+def _comes_back(loop: For) -> bool:
+    """Whether an iteration may work on the cells of an earlier one."""
+    match loop.body:
+        case [For(body=[Statement() as only])] if var(loop.iterator) in only.target.indices:
+            own = (each.access for each in only.references)
+            return any(each != only.target for each in own if each.array == only.target.array)
+    return not loop.marks.independent
 
 
 def _peeled(loop: For, job: Lowering) -> Code:

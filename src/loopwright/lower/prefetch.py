@@ -34,6 +34,8 @@ from loopwright.poly.arithmetic import implies
 
 # In iterations from one prefetch to the next. More often, they would crowd out the arithmetic.
 _PERIODS = (32, 16, 8)
+# More would be gone from the nearest cache before the copy came to them.
+_MOST_LINES = 32 * 1024 // CACHE_LINE
 
 
 @dataclass(frozen=True)
@@ -150,7 +152,7 @@ def _streams(copy: _Copy, around: Sequence[For]) -> Iterator[_Stream]:
         steps = [(loop, 1) for loop in copy.loops if loop not in along]
         steps += [(loop, CACHE_LINE // access.dtype.bytes) for loop in along]
         axes = tuple((loop, -(-(most_trips(loop) or 0) // step), step) for loop, step in steps)
-        if along and (stream := _Stream(copy, access, axes)).lines:
+        if along and 0 < (stream := _Stream(copy, access, axes)).lines <= _MOST_LINES:
             yield stream
 
 

@@ -156,8 +156,12 @@ def _simple(points: isl.Set) -> isl.Set:
     """A convex set around a union, if a bounded one is to be had."""
     if points.n_basic_set() <= 1:
         return points
-    hull = points.remove_divs().simple_hull().to_set()
-    return hull if hull.is_bounded() else points
+    hull = points.remove_divs().simple_hull()
+    # Without its divisions, `6 * floor(n / 6) < n` allows one more: a tile with nothing in it.
+    for side in (each.get_aff() for each in hull.get_constraints() if not each.is_equality()):
+        if points.is_disjoint(side.zero_basic_set()):
+            hull = hull.intersect(side.neg().neg_basic_set())
+    return hull.to_set() if hull.is_bounded() else points
 
 
 def runs(

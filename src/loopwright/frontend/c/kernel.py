@@ -1,7 +1,7 @@
 """Kernels that are regions of C files."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from loopwright.frontend.kernel import Kernel
@@ -84,8 +84,10 @@ def read_file(
     line: int | None = None,
     splits: bool = True,
     command: Sequence[str] | None = None,
+    kept: Collection[Place] = (),
 ) -> Kernels:
-    """Unless it `splits`, each marked region or named function must be one kernel.
+    """Unless it `splits`, each marked region or named function must be one kernel. If it does, the
+    loops at the `kept` places are in none.
 
     `command` is the compiler with its flags, whose paths are absolute. By default it is `CC`, with
     OpenMP.
@@ -102,7 +104,8 @@ def read_file(
         define = [key if value is None else f"{key}={value}" for key, value in define.items()]
     macros = [define] if isinstance(define, str) else list(define)
     try:
-        found = read_selections(preprocess(name, folders, macros, command), function, splits=splits)
+        unit = preprocess(name, folders, macros, command)
+        found = read_selections(unit, function, splits=splits, kept=kept)
     except RecursionError:
         raise SourceError("the code is nested too deeply", Place(name, 1)) from None
     for each in found:

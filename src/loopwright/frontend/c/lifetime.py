@@ -104,6 +104,25 @@ class Lifetimes:
         is_named |= name in self._used_later
         return is_named or name in self._hidden or self.is_exposed(variable)
 
+    def is_restarted(self, variable: Variable) -> bool:
+        """Whether later code names it only in loops that begin by setting it: `for (i = 0; ...`."""
+        name, text = variable.name, self._scanner.text
+        is_seen = name in self._used_later or name in self._hidden or self.is_exposed(variable)
+        if variable.declaration is None or self.repeats or is_seen:
+            return False
+        end = 0
+        for at in self._after:
+            if at < end or name not in words_read(text(at)):
+                continue
+            if (text(at - 2), text(at - 1), text(at + 1)) != ("for", "(", "="):
+                return False
+            end = self._scanner.statement_end(at - 2)
+            rest = self._words(range(at + 1, end))
+            # A `switch` could enter the loop past its start.
+            if {name, "{"} & {*rest[: rest.index(";")]} or {"case", "default"} & {*rest}:
+                return False
+        return True
+
     def is_the_teams(self, variable: Variable) -> bool:
         """Whether the threads of a construct around the region share it."""
         declaration = variable.declaration

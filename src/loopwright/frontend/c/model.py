@@ -58,7 +58,9 @@ class ProgramParts:
         self._rows: dict[str, tuple[Affine, ...]] = {}
         self._extents: list[Size] = []
         code, finals = split_finals(analysis.code, virtual)
-        self.finals: list[FinalValue] = finals
+        self.finals: list[FinalValue] = [
+            each for each in finals if not lifetimes.is_restarted(storages[each.variable].variable)
+        ]
         self._lay_out(code)
         self.code = _mapped(code, self._resolved)
         formulas = {n: f and self._resolved(f) for n, f in analysis.indices.sizes.items()}

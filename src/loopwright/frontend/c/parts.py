@@ -6,7 +6,7 @@ OpenMP whose meaning depends on the team: the directives stay, and the loops und
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from itertools import product
@@ -52,11 +52,12 @@ class FoundRegions:
 
 
 def read_selections(
-    unit: TranslationUnit, function: str | None, *, splits: bool
+    unit: TranslationUnit, function: str | None, *, splits: bool, kept: Collection[Place] = ()
 ) -> list[FoundRegions]:
-    """Unless it `splits`, the only part is the whole."""
+    """Unless it `splits`, the only part is the whole. No part holds one of the `kept` loops."""
     scanner = Scanner(unit.tokens)
-    finder, found, errors = Finder(unit, scanner), [], []
+    finder = _Avoider(unit, scanner, kept) if kept else Finder(unit, scanner)
+    found, errors = [], []
     for each in locate(unit, scanner, function):
         try:
             found.append(finder.selection(each, splits))
@@ -303,3 +304,23 @@ class Finder:
                 deepest = max(deepest, len(ends) + inner)
             self._depths[span] = deepest
         return self._depths[span]
+
+
+class _Avoider(Finder):
+    def __init__(self, unit: TranslationUnit, scanner: Scanner, kept: Collection[Place]) -> None:
+        super().__init__(unit, scanner)
+        loops = (at for at in range(len(unit.tokens)) if is_loop(scanner, at))
+        self._kept = [at for at in loops if unit.place(unit.tokens, at) in kept]
+
+    def selection(self, locations: list[Location], splits: bool) -> FoundRegions:
+        all_of_it = locations[0]
+        if self.is_worth_reading(all_of_it.tokens):
+            return super().selection(locations, splits)
+        self._split(_Search(found := FoundRegions(), all_of_it.function), all_of_it.tokens)
+        return found
+
+    def may_hold_gain(self, statement: range) -> bool:
+        return self._scanner.past_pragmas(statement.start) not in self._kept
+
+    def is_worth_reading(self, span: range) -> bool:
+        return not any(at in span for at in self._kept)
