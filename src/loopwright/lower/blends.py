@@ -1,0 +1,54 @@
+"""Stores of complex numbers under a mask, as in `z[inside] = z[inside] ** 2 + c[inside]`.
+
+gcc has no masked vectors for pairs. So a SIMD loop computes every cell, and stores back the old
+value where the mask is false. Nobody else can see that in an array which the kernel made itself.
+"""
+
+from dataclasses import replace
+
+from loopwright.ir.affine import TRUE
+from loopwright.ir.code import Code, For, Item, items
+from loopwright.ir.complex import PARTS, from_parts, part_of
+from loopwright.ir.expr import Access, Call, Expr, names_in, walk
+from loopwright.ir.intrinsics import INTRINSICS
+from loopwright.ir.intrinsics.pick import pick
+from loopwright.ir.statement import Statement
+from loopwright.lower.bands import has_loops, map_all_bands
+from loopwright.lower.job import Lowering
+
+
+def blend_complex_stores(code: Code, job: Lowering) -> Code:
+    loops = (item for item in items(code) if isinstance(item, For))
+    reducing = {name for e in loops for each in e.marks.reductions for name in each.statements}
+
+    def blended(item: Item, loop: For) -> Item:
+        if not (isinstance(item, Statement) and item.guard and item.target.dtype.is_complex):
+            return item
+        cell = item.target
+        is_own = not job.is_argument(cell.array) and loop.iterator in names_in(cell)
+        if not is_own or item.name in reducing:
+            return item
+        if not all(_is_harmless(part) for root in (cell, item.value) for part in walk(root)):
+            return item
+        parts = (pick(item.guard, part_of(item.value, e), part_of(cell, e)) for e in PARTS)
+        return replace(item, guard=None, value=from_parts(*parts))
+
+    def changed(loop: For) -> Code:
+        if loop.marks.vector and not has_loops(loop.body):
+            return (replace(loop, body=tuple(blended(each, loop) for each in loop.body)),)
+        return (loop,)
+
+    # Only Python's unchecked subscripts are in bounds whatever the data.
+    return map_all_bands(code, changed) if job.program.language == "python" else code
+
+
+def _is_harmless(part: Expr) -> bool:
+    """Whether it can neither fail nor take long in a lane that the mask leaves out."""
+    match part:
+        case Access():
+            return not part.lookups and part.check == TRUE
+        case Call(op, (first, *_)):
+            return INTRINSICS[op].signature is None and not INTRINSICS[op].is_scalar_call(
+                first.dtype
+            )
+    return True
