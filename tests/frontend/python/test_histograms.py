@@ -15,6 +15,19 @@ def test_values_on_the_edges_fall_where_numpy_puts_them(agrees, dtype):
     agrees(f, (on_edges, 7), (np.full(3, 2, dtype), 1))
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_values_beside_the_edges_of_many_bins(dtype):
+    @lw.jit(fallback=False)
+    def f(a, bins):
+        return np.histogram(a, bins)[0]
+
+    for low, high in ((-0.7, 2.3), (1000.1, 1003), (0, 2000 * np.finfo(dtype).tiny)):
+        edges = np.linspace(dtype(low), dtype(high), 778)
+        a = np.concatenate([edges, *(np.nextafter(edges, end) for end in edges[[0, -1]])])
+        a = np.concatenate([a, (edges[1:] + edges[:-1]) / 2])
+        np.testing.assert_array_equal(f(a, 777), np.histogram(a, 777)[0])
+
+
 def test_density_of_a_matrix_with_nans(agrees):
     def f(a):
         return np.histogram(a, 4, (0, 3), density=True)

@@ -1,5 +1,7 @@
 """`np.histogram` and `np.bincount`. Bins of one width get NumPy's own edges and sums."""
 
+from functools import partial, reduce
+
 import numpy as np
 
 from loopwright.frontend.python.arrays import (
@@ -10,6 +12,7 @@ from loopwright.frontend.python.arrays import (
     materialise,
 )
 from loopwright.frontend.python.builder import Builder
+from loopwright.frontend.python.indexing import subscript
 from loopwright.frontend.python.library.creation import shape_of
 from loopwright.frontend.python.library.layout import flattened
 from loopwright.frontend.python.library.registry import ZERO, array_of, flag_of, lowers, numpy_call
@@ -45,11 +48,14 @@ from loopwright.ir.expr import (
     logical_and,
     logical_not,
 )
-from loopwright.ir.types import DType, f32, f64, i64
+from loopwright.ir.types import DType, f32, f64, i32, i64
 
 _BINS = literal(10)
 # NumPy sums the weights of so many values at a time, in double precision.
 _BLOCK = 65536
+_PIECE = 256
+# Their numbers are exact in every real type.
+_MOST_SURE_BINS = 2**24
 _SPARE_BINS = 65536
 
 
@@ -87,18 +93,26 @@ def _evenly(
     values = values if values.view else materialise(b, values)
     count = b.size(bins, "the number of bins")
     b.require(count >= 1, ValueError, "{} needs at least one bin")
-    edges = _edges(b, values, count, ends)
+    edges, margin = _edges(b, values, count, ends)
     totals = b.allocate("histogram", weights.dtype if weights else i64, (count,))
     fill(b, totals, Tensor((count,), Const(0, totals.dtype)))
-    if weights:
-        _add_weights(b, totals, edges, values, weights)
-    else:
-        with b.nest(values.shape, "value") as at:
-            _add(b, totals, edges, values.at(at), Const(1, i64))
+    (length,) = values.shape
+    with b.nest([(length + _BLOCK - 1) // _BLOCK], "block") as (block,):
+        part = materialise(b, Tensor((count,), Const(0, f64)), "part") if weights else totals
+        left = minimum(_BLOCK, length - block * _BLOCK)
+        with b.nest([(left + _PIECE - 1) // _PIECE], "piece") as (piece,):
+            shape = (minimum(_PIECE, length - block * _BLOCK - piece * _PIECE),)
+            at = [block * _BLOCK + piece * _PIECE + axis(0)]
+            terms = recast(weights.at(at), f64) if weights else NEXT
+            _add(b, part, edges, margin, values.mapped(shape, at), Tensor(shape, terms))
+        if weights:
+            grown = call("add", totals.element, recast(part.element, totals.dtype))
+            fill(b, totals, Tensor(totals.shape, grown))
     return totals, edges
 
 
-def _edges(b: Builder, values: Tensor, count: Affine, given: Value) -> Tensor:
+def _edges(b: Builder, values: Tensor, count: Affine, given: Value) -> tuple[Tensor, Expr]:
+    """With their `_margin`."""
     if given == NONE:
         b.require(values.shape[0] > 0, Unfit, "{} has no values")
         given = tuple(numpy_call(b, each, values) for each in (np.min, np.max))
@@ -120,7 +134,7 @@ def _edges(b: Builder, values: Tensor, count: Affine, given: Value) -> Tensor:
     edges = materialise(b, as_tensor(b, spaced, dtype), "edges")
     rises = Tensor((count,), call("lt", edges.element, edges.at([axis(0) + 1])))
     _demand(b, as_tensor(b, numpy_call(b, np.all, rises)).element, "is too narrow for its bins")
-    return edges
+    return edges, _margin(b, edges, f32 if f32 in (spacing, dtype) else f64)
 
 
 def _real_type(numbers: list[Scalar]) -> DType:
@@ -133,39 +147,54 @@ def _demand(b: Builder, test: Expr, otherwise: str) -> None:
         b.fail(ValueError, f"the range of {{}} {otherwise}")
 
 
-def _add_weights(
-    b: Builder, totals: Tensor, edges: Tensor, values: Tensor, weights: Tensor
+def _margin(b: Builder, edges: Tensor, rounding: DType) -> Expr:
+    """In bins: several times what rounding may have moved an edge by, and a value's place."""
+    real, limits = edges.dtype, np.finfo(rounding.numpy)
+    low, high = edges.at([affine(0)]), edges.at([edges.shape[0] - 1])
+    count = recast(Index(edges.shape[0] - 1), real)
+    largest = call("max", call("abs", low), call("abs", high))
+    error = call(
+        "add",
+        call("mul", largest, Const(16 * float(limits.eps), real)),
+        call("mul", count, Const(float(limits.tiny), real)),
+    )
+    return b.remember(call("mul", call("div", error, call("sub", high, low)), count))
+
+
+def _add(
+    b: Builder, totals: Tensor, edges: Tensor, margin: Expr, values: Tensor, terms: Tensor
 ) -> None:
-    (length,) = values.shape
-    with b.nest([(length + _BLOCK - 1) // _BLOCK], "block") as (block,):
-        part = materialise(b, Tensor(totals.shape, Const(0, f64)), "part")
-        # As names, these keep a large factor from isl's scheduler.
-        first = b.let("first", Index(block * _BLOCK))
-        count = b.let("count", Index(minimum(_BLOCK, length - block * _BLOCK)))
-        with b.nest([count], "value") as (number,):
-            at = [first + number]
-            _add(b, part, edges, values.at(at), recast(weights.at(at), f64))
-        grown = call("add", totals.element, recast(part.element, totals.dtype))
-        fill(b, totals, Tensor(totals.shape, grown))
-
-
-def _add(b: Builder, totals: Tensor, edges: Tensor, value: Expr, term: Expr) -> None:
-    """Division finds the bin to within one, and the edges settle it."""
+    """Division finds each bin to within one, in a loop of its own that can have SIMD lanes. For a
+    value within the `margin` of an edge, the edges then settle it."""
     (count,), real = totals.shape, edges.dtype
-    x, low, high = recast(value, real), edges.at([affine(0)]), edges.at([count])
-    last, one = Index(count - 1), Const(1, i64)
-    with b.only_if(logical_and(call("ge", x, low), call("le", x, high))):
-        share = call("div", call("sub", x, low), call("sub", high, low))
-        guess = recast(call("mul", share, recast(Index(count), real)), i64)
-        near = b.remember(call("min", call("max", guess, Const(0, i64)), last))
-        is_below = call("lt", x, cell_at(edges, near))
-        is_above = logical_and(
-            call("lt", near, last),
-            call("ge", x, cell_at(edges.mapped((count,), [axis(0) + 1]), near)),
-        )
-        moved = select(is_above, call("add", near, one), near)
-        cell = cell_at(totals, b.remember(select(is_below, call("sub", near, one), moved)))
-        b.assign(cell, call("add", cell, term))
+    x, low, high = recast(values.element, real), edges.at([affine(0)]), edges.at([count])
+    share = call("div", call("sub", x, low), call("sub", high, low))
+    place = call("mul", share, recast(Index(count), real))
+    least, most = (call("floor", call(op, place, margin)) for op in ("sub", "add"))
+    bins = recast(Index(minimum(count, _MOST_SURE_BINS)), real)
+    tests = call("eq", least, most), call("ge", least, Const(0, real)), call("lt", least, bins)
+    sure = select(reduce(partial(call, "bitand"), tests), least, Const(-1, real))
+    known = materialise(b, Tensor(values.shape, recast(sure, i32)), "bin")
+    with b.nest(values.shape, "value") as at:
+        x, place = (Tensor(values.shape, each).at(at) for each in (x, place))
+        found = variable(b, "found", recast(known.at(at), i64))
+        is_inside = logical_and(call("ge", x, low), call("le", x, high))
+        with b.only_if(logical_and(call("lt", known.at(at), Const(0, i32)), is_inside)):
+            b.assign(found, _settled(b, edges, x, recast(place, i64)))
+        with b.only_if(call("ge", found, FIRST)):
+            # Only a checked subscript shows which cells each thread needs a copy of.
+            cell = as_tensor(b, subscript(b, totals, (Scalar(found),))).element
+            b.assign(cell, call("add", cell, terms.at(at)))
+
+
+def _settled(b: Builder, edges: Tensor, x: Expr, guess: Expr) -> Expr:
+    """The bin of `x`, which is `guess` or one beside it."""
+    count = edges.shape[0] - 1
+    near = b.remember(call("min", call("max", guess, FIRST), last := Index(count - 1)))
+    upper = cell_at(edges.mapped((count,), [axis(0) + 1]), near)
+    is_above = logical_and(call("lt", near, last), call("ge", x, upper))
+    moved = select(is_above, call("add", near, NEXT), near)
+    return select(call("lt", x, cell_at(edges, near)), call("sub", near, NEXT), moved)
 
 
 def _by_edges(b: Builder, edges: Tensor, values: Tensor, weights: Tensor | None) -> Tensor:
