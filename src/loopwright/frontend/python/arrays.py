@@ -138,8 +138,8 @@ def broadcast_to(b: Builder, tensor: Tensor, shape: Shape) -> Tensor:
 
 
 def _stretched(b: Builder, tensor: Tensor, shape: Shape, marks: set[int]) -> Tensor:
-    if any(b.assumptions.normal(shape[mark]) != ONE for mark in marks) and _is_costly(tensor):
-        tensor = materialise(b, tensor)
+    if any(b.assumptions.normal(shape[mark]) != ONE for mark in marks):
+        tensor = for_many_uses(b, tensor)
 
     def index(k: int, own: Affine) -> Affine:
         once = TRUE if k in marks else own.equals(1) if _is_undecided(b, own, shape[k]) else FALSE
@@ -148,6 +148,10 @@ def _stretched(b: Builder, tensor: Tensor, shape: Shape, marks: set[int]) -> Ten
     lengths = enumerate(tensor.shape, len(shape) - tensor.ndim)
     stretched = tensor.mapped(shape, [index(*each) for each in lengths])
     return Tensor(shape, stretched.element, layout=stretched.layout)
+
+
+def for_many_uses(b: Builder, tensor: Tensor) -> Tensor:
+    return materialise(b, tensor) if _is_costly(tensor) else tensor
 
 
 def _is_costly(tensor: Tensor) -> bool:

@@ -7,14 +7,14 @@ otherwise goes block by block, with the blocks' totals added up free of error.
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 
 from loopwright.frontend.python.arrays import as_tensor, axes_in, fill, materialise
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.scalars import call, recast, select
-from loopwright.frontend.python.values import Narrowed, Shape, Tensor, arms
-from loopwright.ir.affine import Affine, Condition, all_of, minimum
+from loopwright.frontend.python.values import Narrowed, Shape, Tensor, arms, axes, axis, axis_name
+from loopwright.ir.affine import TRUE, Affine, Condition, all_of, minimum
 from loopwright.ir.complex import from_parts, part_of
 from loopwright.ir.expr import Call, Const, Expr, Holds, logical_and
 from loopwright.ir.statement import identity
@@ -30,6 +30,8 @@ class _Lengths:
 
 
 _SHORT_AXIS = 4
+# From here on, half of a square product holds fewer register tiles than all of it.
+_LARGE_SIDE = 64
 # Among the axes of the terms, the one that counts the blocks.
 _BLOCK = -1
 
@@ -62,11 +64,16 @@ def accurate_sum(
     if dtype.real not in (f16, f32, f64) or not over or not b.accurate:
         return fold(b, "add", terms, over, name)
     is_product = dtype != f16 and _is_matrix_product(terms, over)
-    sizes = _lengths(b, dtype.real, blas=blas, is_product=is_product)
+    sizes = _lengths(
+        b, dtype.real, blas=blas, is_product=is_product, has_rows=len(over) < terms.ndim
+    )
     short = _few_terms(b, lengths, sizes.short)
     # Rows from data are mostly short, however long they might be.
     from_data = b.sizes.is_data(short)
-    if (is_short := (b.assume(short) or None) if from_data else b.decide(short)) is True:
+    is_short = (b.assume(short) or None) if from_data else b.decide(short)
+    if is_product and is_short is not None and _is_symmetric(b, terms, over):
+        return _by_halves(b, terms, over, name, None if is_short else sizes.block)
+    if is_short is True:
         return fold(b, "add", terms, over, name)
     if dtype.real != f64 and not is_product:
         return _in_double(b, terms, over, name)
@@ -88,6 +95,31 @@ def accurate_sum(
     return result
 
 
+def _is_symmetric(b: Builder, terms: Tensor, over: Sequence[int]) -> bool:
+    """Whether it is a large real `a @ a.T` or `a.T @ a`, of which NumPy too computes only half."""
+    if b.assumptions.example is None or terms.dtype.is_complex or terms.ndim != 3 or over != [1]:
+        return False
+    assert isinstance(terms.element, Call)
+    (left, right), (rows, _, columns) = terms.element.args, terms.shape
+    is_mirrored = Tensor(terms.shape, left).at(axes(3)[::-1]) == right
+    return is_mirrored and b.holds(rows.equals(columns)) and bool(b.decide(rows >= _LARGE_SIDE))
+
+
+def _by_halves(
+    b: Builder, terms: Tensor, over: Sequence[int], name: str, block: int | None
+) -> Tensor:
+    """The lower triangle, which is then copied to the upper one."""
+    result, lower = _allocate(b, name, terms.dtype, terms, over), axis(2) <= axis(0)
+    if block is None:
+        _in_order(b, "add", result, terms, over, lower)
+    else:
+        with b.aside():
+            _in_blocks(b, result, terms, over, block, is_product=True, where=lower)
+    with b.aside(), b.nest(result.shape, "mirror") as (i, j), b.only_if(Holds(i < j)):
+        b.assign(result.at((i, j)), result.at((j, i)))
+    return result
+
+
 def _may_have_two_forms(b: Builder, terms: Tensor, over: Sequence[int], is_product: bool) -> bool:
     """Scripts for an `lw.kernel` name the plain loops, and rely on what stands beside them."""
     return not b.scope.iterators and (
@@ -95,14 +127,16 @@ def _may_have_two_forms(b: Builder, terms: Tensor, over: Sequence[int], is_produ
     )
 
 
-def _lengths(b: Builder, dtype: DType, *, blas: bool, is_product: bool) -> _Lengths:
+def _lengths(b: Builder, dtype: DType, *, blas: bool, is_product: bool, has_rows: bool) -> _Lengths:
     """BLAS keeps running totals over hundreds of terms itself, and NumPy's pairs over 16."""
     if is_product:
         # An `lw.kernel` has its schedule for the plain loops only.
         return _Lengths(2**16 if b.assumptions.example is None else 4096, 1024)
     # In a loop, blocks would hide a solve, a factorisation or a window from the optimiser.
+    # Under "fast" they would keep two products with one matrix from sharing a pass over it.
     if blas and dtype == f64:
-        return _Lengths(32768 if b.scope.iterators else 4096, 256)
+        is_planned = b.scope.iterators or (has_rows and b.fp == "fast")
+        return _Lengths(32768 if is_planned else 4096, 256)
     if b.scope.iterators and dtype == f64:
         return _Lengths(4096, 128)
     return _Lengths(1024 if b.fp == "fast" else 256, 128)
@@ -116,11 +150,19 @@ def _without(over: Sequence[int], each: Sequence[Affine]) -> Shape:
     return tuple(value for k, value in enumerate(each) if k not in over)
 
 
-def _in_order(b: Builder, op: str, result: Tensor, terms: Tensor, over: Sequence[int]) -> None:
+def _in_order(
+    b: Builder, op: str, result: Tensor, terms: Tensor, over: Sequence[int], where: Condition = TRUE
+) -> None:
+    """Only the terms count whose axes meet `where`."""
     fill(b, result, Tensor(result.shape, start_of(op, result.dtype)))
-    with b.nest(terms.shape, name_of(result)) as at:
+    with b.nest(terms.shape, name_of(result)) as at, _only(b, where, at):
         cell = result.at(_without(over, at))
         b.assign(cell, call(op, cell, recast(terms.at(at), result.dtype)))
+
+
+def _only(b: Builder, where: Condition, at: Sequence[Affine]) -> AbstractContextManager[object]:
+    values = {axis_name(k): index for k, index in enumerate(at)}
+    return nullcontext() if where == TRUE else b.only_if(Holds(where.substitute(values)))
 
 
 def _is_matrix_product(terms: Tensor, over: Sequence[int]) -> bool:
@@ -162,7 +204,14 @@ def _in_double(b: Builder, terms: Tensor, over: Sequence[int], name: str) -> Ten
 
 
 def _in_blocks(
-    b: Builder, result: Tensor, terms: Tensor, over: Sequence[int], block: int, *, is_product: bool
+    b: Builder,
+    result: Tensor,
+    terms: Tensor,
+    over: Sequence[int],
+    block: int,
+    *,
+    is_product: bool,
+    where: Condition = TRUE,
 ) -> None:
     """Sum each block, then the blocks.
 
@@ -198,8 +247,9 @@ def _in_blocks(
             shape[cut] = minimum(block, terms.shape[cut] - at[_BLOCK] * block)
             with loops(sorted((*within, *cells))):
                 at[cut] += at[_BLOCK] * block
-                part = parts.at([at[k] for k in kept])
-                b.assign(part, call("add", part, terms.at([at[k] for k in range(terms.ndim)])))
+                part, point = parts.at([at[k] for k in kept]), [at[k] for k in range(terms.ndim)]
+                with _only(b, where, point):
+                    b.assign(part, call("add", part, terms.at(point)))
         with loops(kept):
             cell = [at[k] for k in range(terms.ndim) if k not in over]
             so_far, lost, part = result.at(cell), error.at(cell), parts.at([at[k] for k in kept])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from loopwright.frontend.python.arrays import ONE, as_tensor, broadcast_to
+from loopwright.frontend.python.arrays import ONE, as_tensor, broadcast_to, for_many_uses
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.faults import SourceValueError
 from loopwright.frontend.python.library.creation import arange, shape_of
@@ -104,6 +104,7 @@ def _repeat(b: Builder, a: Value, repeats: Value, axis: Value = NONE) -> Value:
     tensor = flattened(b, a) if axis == NONE else as_tensor(b, a)
     along = 0 if axis == NONE else axis_of(b, axis, tensor.ndim)
     (count,) = shape_of(b, as_number(repeats))
+    tensor = for_many_uses(b, tensor)
     shape, at = [*tensor.shape], [*axes(tensor.ndim)]
     if b.holds(shape[along].equals(1)):
         shape[along], at[along] = count, affine(0)
