@@ -64,8 +64,7 @@ def test_a_chain_of_remainder_tests_gets_threads(tmp_path):
 
 
 def test_a_hard_nest_costs_its_neighbours_nothing(tmp_path):
-    easy = "    c += b\n"
-    text = SPARSE.replace(NEST, easy + NEST) + easy
+    text = SPARSE.replace(NEST, "    c += b\n" + NEST) + "    c[1:] += b[1:]\n"
     notes = optimised_and_right(loaded(text, tmp_path)).notes
     assert notes[0].endswith("has threads") and notes[-1].endswith("has threads")
     assert "ran out of budget" in notes[1]

@@ -4,26 +4,31 @@ from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.rules.blas import LibraryCalls
 from loopwright.auto.rules.borders import Borders
 from loopwright.auto.rules.contraction import Contractions, SmallProducts
+from loopwright.auto.rules.fusion import Fusion
 from loopwright.auto.rules.hand_tiles import HandTiled
 from loopwright.auto.rules.invariants import Invariants
 from loopwright.auto.rules.irregular import Irregular
 from loopwright.auto.rules.lanes import Lanes
-from loopwright.auto.rules.locality import Forwarding, Fusion, Pipelines
+from loopwright.auto.rules.locality import Forwarding, Pipelines
+from loopwright.auto.rules.offsets import Offsets
 from loopwright.auto.rules.parallelism import Distribution, Hoisting, Pivots, PlutoSearch
 from loopwright.auto.rules.recurrences import Diagonals, RightLooking
+from loopwright.auto.rules.row_groups import RowGroups
 from loopwright.auto.rules.stencil import Interleaving, TimeTiles
 from loopwright.auto.rules.substitution import Substitutions
 from loopwright.auto.rules.threads_alone import ThreadsAlone
 
 BUILTIN_RULES: tuple[BuiltinRule, ...] = (
     Forwarding(),
-    Pipelines(),
+    Offsets(),
     Fusion(),
+    Pipelines(),
     LibraryCalls(),
     Diagonals(),
     HandTiled(),
     SmallProducts(),
     Contractions(),
+    RowGroups(),
     Distribution(),
     Hoisting(),
     Irregular(),

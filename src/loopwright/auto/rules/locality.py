@@ -2,29 +2,27 @@
 
 from functools import partial
 
-from loopwright.auto import calls
 from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.config import multiple
 from loopwright.auto.nest import MANY_STATEMENTS, Nest
 from loopwright.auto.planner import Planner
-from loopwright.auto.rules.accumulations import contractions
+from loopwright.auto.rules.accumulations import contractions, varies
+from loopwright.auto.threads import outer_loops
 from loopwright.ir.affine import Affine, var
 from loopwright.ir.expr import Access, walk
 from loopwright.ir.program import Array, Program
 from loopwright.ir.statement import Statement
-from loopwright.ir.tree import Address, shared_depth
-from loopwright.poly.arithmetic import constant_bound, implies
+from loopwright.ir.tree import shared_depth
+from loopwright.poly.arithmetic import constant_bound
 from loopwright.poly.flow import outer_name
 from loopwright.poly.footprint import cell_names, footprint
-from loopwright.poly.positions import occupied
 from loopwright.schedule.storage import users
 from loopwright.verify.speculation import is_static
 
 _LARGEST_INLINED = 60
 _STRIP_ROWS = 32
 _STRIP_CELLS = 2048
-# More streams than this defeat the prefetcher.
-_MOST_FUSED = 8
+_TILE_SIDES = 8, 16
 
 
 class Forwarding(BuiltinRule):
@@ -118,74 +116,58 @@ def _staged(planner: Planner, array: str, strips: set[str]) -> bool:
     nests = consumer, *producers
     if any(each.has_control or contractions(each) or not each.is_independent for each in nests):
         return False
-    touched = footprint(program, consumer.loop.leaves, array, 1)
-    reach = constant_bound(
-        var("$0") - var("$0'"), touched & touched.substitute(_other_cell(program, array))
-    )
-    if reach is None:
+    # Cells that each come from a whole row are not worth a place in the cache.
+    rank = sum(not extent.is_constant for extent in program.array[array].extents)
+    if rank < min(max((each.height for each in producers), default=0), 2) or not _is_streamed(
+        consumer, array
+    ):
         return False
-    name = consumer.loop.name
-    if name not in strips:
-        wanted = _STRIP_ROWS if len(program.array[array].shape) > 1 else _STRIP_CELLS
-        if consumer.is_short or 4 * reach > wanted:
-            return False
-        # An iteration may take a whole block, as that of a long sum does.
-        firsts = (each.indices[0] for each in consumer.accesses if each.array == array)
-        pace = max(abs(first.coefficient(outer_name(0))) for first in firsts) or 1
-        name, _ = planner.schedule.split(
-            planner.name(consumer.address), multiple(planner.scaled("strip", wanted / pace), 1)
-        )
+    name = next((each.loop.name for each in consumer.chain if each.loop.name in strips), None)
+    if name is None and (name := _cut_into_strips(planner, consumer, array, rank)) is None:
+        return False
     planner.schedule.compute_at(array, name)
-    if not planner.nest(planner.find(name)).is_independent:
+    address = planner.find(name)
+    if not all(each.is_independent for each in planner.nest(address[:1]).down_to(address)):
         return False
     strips.add(name)
     planner.note(consumer, f"computes {array} a strip at a time")
     return True
 
 
+def _is_streamed(consumer: Nest, array: str) -> bool:
+    """Whether an iteration runs along a few neighbouring rows of the array, which are its own."""
+    rows = [(row, e) for row in consumer.innermost() for e in row.accesses if e.array == array]
+    is_swept = any(varies(access, row) and varies(access, consumer) for row, access in rows)
+    return is_swept and _reach(consumer, array) is not None
+
+
+def _reach(loop: Nest, array: str) -> int | None:
+    """How far apart the cells are that an iteration reads, along the loop's own dimension."""
+    program, cell = loop.program, cell_names(loop.depth + 1)[-1]
+    touched = footprint(program, loop.loop.leaves, array, loop.depth + 1)
+    both = touched & touched.substitute(_other_cell(program, array))
+    return constant_bound(var(cell) - var(f"{cell}'"), both)
+
+
+def _cut_into_strips(planner: Planner, consumer: Nest, array: str, rank: int) -> str | None:
+    """Gives the loop over them. Planes are too large for the cache, so those are cut both ways."""
+    inner = consumer.only_child
+    if rank > 2 and inner is not None and outer_loops(consumer) > 1:
+        reaches = [_reach(each, array) for each in (consumer, inner)]
+        if all(reach is not None and 2 * reach < min(_TILE_SIDES) for reach in reaches):
+            names = planner.name(consumer.address), planner.name(inner.address)
+            sides = [multiple(planner.scaled("strip", side), 1) for side in _TILE_SIDES]
+            (_, name), _ = planner.schedule.tile(names, sides)
+            return name
+    wanted = _STRIP_ROWS if len(consumer.program.array[array].shape) > 1 else _STRIP_CELLS
+    if consumer.is_short or 4 * (_reach(consumer, array) or 0) > wanted:
+        return None
+    # An iteration may take a whole block, as that of a long sum does.
+    firsts = (each.indices[0] for each in consumer.accesses if each.array == array)
+    pace = max(abs(first.coefficient(outer_name(0))) for first in firsts) or 1
+    rows = multiple(planner.scaled("strip", wanted / pace), 1)
+    return planner.schedule.split(planner.name(consumer.address), rows)[0]
+
+
 def _other_cell(program: Program, array: str) -> dict[str, Affine]:
     return {name: var(f"{name}'") for name in cell_names(len(program.array[array].shape))}
-
-
-class Fusion(BuiltinRule):
-    """Fuses parallel loops in a row that sweep the same array, to make one pass over it."""
-
-    def prepare(self, planner: Planner) -> bool:
-        for number in reversed(range(1, len(planner.program.body))):
-            if planner.is_loop((number - 1,)) and planner.is_loop((number,)):
-                planner.attempt(self, None, partial(_fused, planner, (number - 1,)))
-        return True
-
-
-def _fused(planner: Planner, address: Address) -> bool:
-    first, second = planner.nest(address), planner.nest((*address[:-1], address[-1] + 1))
-    if len(first.works) + len(second.works) > _MOST_FUSED or not _swept(first) & _swept(second):
-        return False
-    if first.has_control or second.has_control:
-        return False
-    if first.height != second.height or first.height > 2 or first.sign != second.sign:
-        return False
-    program = planner.program
-    points = [occupied(program, nest.loop.leaves, nest.depth + 1) for nest in (first, second)]
-    if not (implies(points[0], points[1]) and implies(points[1], points[0])):
-        return False
-    if not (first.is_independent and second.is_independent):
-        return False
-    names = planner.name(first.address), planner.name(second.address)
-    after = planner.preview(calls.fuse(*names))
-    if after is None or not Nest(after, first.fp, address).is_independent:
-        return False
-    planner.schedule.fuse(*names)
-    planner.note(second, "is fused with the loop before it, which sweeps the same array")
-    return True
-
-
-def _swept(nest: Nest) -> set[tuple[str, tuple[bool, ...]]]:
-    """The arrays of which each iteration touches its own part, and along which dimension."""
-    return {
-        (access.array, along)
-        for work in nest.works
-        for access in work.accesses
-        if len(access.indices) >= nest.height
-        if any(along := tuple(outer_name(nest.depth) in at.names for at in access.indices))
-    }

@@ -7,7 +7,7 @@ from loopwright.auto import calls
 from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.config import multiple
 from loopwright.auto.dependence_graph import Component, DependenceGraph
-from loopwright.auto.nest import MANY_STATEMENTS, Nest
+from loopwright.auto.nest import MANY_STATEMENTS, Nest, far_rows
 from loopwright.auto.planner import Planner, Setting
 from loopwright.ir.affine import Affine, Constraint, conjuncts, var
 from loopwright.ir.printer import format_affine
@@ -54,6 +54,8 @@ class Distribution(BuiltinRule):
             return False
         if nest.is_innermost or nest.is_short or nest.is_independent:
             return False
+        if _has_parallel_rows(nest):
+            return False
         graph = DependenceGraph(nest, part_inner=False)
         components = graph.components()
         heavy = [each for each in components if weight(nest, each.members) == nest.height]
@@ -74,6 +76,14 @@ class Distribution(BuiltinRule):
         for piece in pieces:
             planner.visit(piece, setting)
         return bool(pieces)
+
+
+def _has_parallel_rows(nest: Nest) -> bool:
+    """Whether all that it holds is one parallel nest that runs along rows, which is as good."""
+    _, *inner = nest.chain
+    if not inner or (row := inner[-1]).children or row.is_short or far_rows(row, row):
+        return False
+    return all(each.is_independent for each in inner)
 
 
 def _sweeps_twice(nest: Nest, groups: Sequence[Component]) -> bool:

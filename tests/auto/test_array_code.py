@@ -1,0 +1,101 @@
+"""The rules for NumPy's array code: what they make of it, and that it still agrees with NumPy."""
+
+import numpy as np
+import pytest
+
+import loopwright as lw
+
+
+def planned(function, *shapes, fp="fast"):
+    """Its schedule, having compared a call with NumPy's."""
+    rng = np.random.default_rng(0)
+    args = [rng.random(shape) + 0.5 for shape in shapes]
+    ours, jitted = [each.copy() for each in args], lw.jit(function, fp=fp, fallback=False)
+    results = jitted(*ours), function(*args)
+    for got, expected in zip((*results[0], *ours), (*results[1], *args), strict=True):
+        np.testing.assert_allclose(got, expected, rtol=1e-11, atol=1e-11)
+    return jitted.schedule(*args)
+
+
+def local_cells(schedule):
+    """How many extents of each local depend on the sizes."""
+    arrays = (each for each in schedule._program.arrays if each.role == "local")
+    return sorted(n for each in arrays if (n := sum(not e.is_constant for e in each.extents)))
+
+
+def nests(schedule):
+    return sum(line.startswith("    for ") for line in str(schedule).splitlines())
+
+
+@pytest.mark.parametrize("fp", ["strict", "fast"])
+def test_sums_along_the_last_axis_join_one_pass_that_keeps_a_row(fp):
+    def normalised(x):
+        e = np.exp(x - x.max(axis=-1, keepdims=True))
+        return (e / e.sum(axis=-1, keepdims=True),)
+
+    schedule = planned(normalised, (3, 11, 37), fp=fp)
+    assert (nests(schedule), local_cells(schedule)) == (1, [1])
+
+
+@pytest.mark.parametrize("rows", [3, 14])
+def test_two_products_with_one_matrix_share_a_pass_over_it(rows):
+    def both_ways(a, x, y, r):
+        y += a @ x
+        return (r @ a,)
+
+    schedule = planned(both_ways, (rows, 21), 21, rows, rows)
+    assert "\n".join(schedule.notes).count("takes 4 rows at a time") == 1
+    assert str(schedule.log).count("split(") == 1
+
+
+def test_a_loop_that_needs_all_of_an_earlier_one_is_not_fused_with_it():
+    def mirrored(a):
+        t = a * a
+        u = t + t[::-1]
+        return u - u.sum(axis=0), u
+
+    assert nests(planned(mirrored, (9, 13))) > 2
+
+
+def test_the_sweeps_of_a_recurrence_along_the_last_axis_become_one_nest():
+    def sweeps(a):
+        n = a.shape[1]
+        t = np.empty_like(a)
+        t[:, 0] = a[:, 0]
+        for k in range(1, n):
+            weight = 1 / (2 + t[:, k - 1])
+            t[:, k] = weight * a[:, k]
+            a[:, k] += weight
+        for k in range(n - 2, -1, -1):
+            a[:, k] -= t[:, k] * a[:, k + 1]
+        return ()
+
+    schedule = planned(sweeps, (19, 12), fp="strict")
+    assert (nests(schedule), local_cells(schedule)) == (1, [1])
+
+
+def test_stages_in_three_dimensions_are_computed_in_tiles():
+    def second_difference(a):
+        d = a[1:, 1:] - a[:-1, :-1]
+        return (d[1:, 1:] - d[:-1, :-1],)
+
+    assert local_cells(planned(second_difference, (13, 21, 9))) == [1]
+
+
+def test_a_product_with_trailing_slices_gets_a_register_tile():
+    def upper(a):
+        n = a.shape[1]
+        out = np.zeros((n, n))
+        for i in range(n):
+            out[i, i + 1 :] = a[:, i] @ a[:, i + 1 :]
+        return (out,)
+
+    assert "register tile" in "\n".join(planned(upper, (20, 45)).notes)
+
+
+def test_only_half_of_a_large_symmetric_product_is_computed():
+    def gram(a):
+        return (a.T @ a,)
+
+    assert "mirror" in str(planned(gram, (9, 70)))
+    assert "mirror" not in str(planned(gram, (9, 20)))
