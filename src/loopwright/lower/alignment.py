@@ -8,7 +8,7 @@ from functools import partial
 
 from loopwright.ir.affine import TRUE, Affine, var
 from loopwright.ir.code import Alignment, Code, For, Item, While, map_bodies
-from loopwright.ir.expr import Access
+from loopwright.ir.expr import Access, names_in
 from loopwright.ir.program import Array
 from loopwright.ir.statement import Statement
 from loopwright.lower.bands import map_iteration, remarked, straight_line
@@ -59,8 +59,13 @@ def _peeled(loop: For, job: Lowering) -> Code:
     if not is_plain or (target := _swept(loop)) is None:
         return (loop,)
     lanes, trips = CACHE_LINE // target.dtype.bytes, most_trips(loop)
+    # A round takes a whole vector of the narrowest cells, and a peel would leave a long remainder.
+    cells = (each.access for s in straight_line(loop.body) for each in s.references)
+    widths = (each.dtype.bytes for each in cells if loop.iterator in names_in(each))
+    if CACHE_LINE // min(widths) > _WIDEST_PEEL:
+        return (loop,)
     fewest = _FEWEST_FIXED_LINES if (loop.last - loop.start).is_constant else _FEWEST_LINES
-    if lanes > _WIDEST_PEEL or (trips is not None and trips < lanes * fewest):
+    if trips is not None and trips < lanes * fewest:
         return (loop,)
     first = tuple(index.substitute({loop.iterator: loop.start}) for index in target.indices)
     if _is_aligned(job.arrays[target.array], first, lanes):

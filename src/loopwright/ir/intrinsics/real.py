@@ -92,19 +92,29 @@ def _narrow_nextafter(dtype: DType, digits: int, least: float, most: float) -> N
 _NEGATED = "($T)(0 - ($U)x)"
 _INTEGER_POWER = (
     "$U power = 1, base = ($U)x;",
-    "for ($U rest = ($U)y; rest; rest >>= 1, base *= base) power *= rest & 1 ? base : 1;",
+    "for ($U rest = x == ($T)-1 ? y & 1 : y; rest; rest >>= 1, base *= base)",
+    "  power *= rest & 1 ? base : 1;",
+)
+# `fmod` is slow. While every whole number near x / y is a float, its rounding can only add one to
+# `times`, and both remainders are floats too. So the fused product gives one of them exactly.
+_REST = (
+    "$T times = @trunc(x / y), rest = times == 0 ? x : __builtin_fma(-times, y, x);",
+    "if (!(@fabs(times) < (sizeof(x) > 4 ? 0x1p52 : 0x1p23) && @fabs(y) > 0x1p-100))",
+    "  rest = @fmod(x, y);",
+    "else if (rest != 0 && (rest < 0) != (x < 0))",
+    "  rest += @copysign(y, x);",
 )
 _FLOORED_QUOTIENT = Formula(
     "y == 0 ? x / y : q == 0 ? @copysign(0, x / y) : q - whole > ($T)0.5 ? whole + 1 : whole",
     (
-        "$T rest = @fmod(x, y);",
+        *_REST,
         "$T q = (x - rest) / y - (rest != 0 && (y < 0) != (rest < 0));",
         "$T whole = @floor(q);",
     ),
 )
 _FLOORED_REMAINDER = Formula(
     "rest == 0 ? @copysign(0, y) : (y < 0) != (rest < 0) ? rest + y : rest",
-    ("$T rest = @fmod(x, y);",),
+    _REST,
 )
 
 # fmt: off
@@ -131,12 +141,12 @@ _define("sign", 1, np.sign, {
 }, np.sign)
 _define("floordiv", 2, operator.floordiv, {
     "float": _FLOORED_QUOTIENT,
-    "int": f"y == 0 ? 0 : y == -1 ? {_NEGATED} : x / y - (x % y != 0 && (x < 0) != (y < 0))",
+    "int": f"y == 0 ? 0 : y == -1 ? {_NEGATED} : x / y - (y < 0 ? x % y > 0 : x % y < 0)",
     "uint": "y == 0 ? 0 : x / y",
 }, np.floor_divide)
 _define("floormod", 2, operator.mod, {
     "float": _FLOORED_REMAINDER,
-    "int": "y == 0 || y == -1 ? 0 : x % y + (x % y != 0 && (x < 0) != (y < 0) ? y : 0)",
+    "int": "y == 0 || y == -1 ? 0 : x % y + ((y < 0 ? x % y > 0 : x % y < 0) ? y : 0)",
     "uint": "y == 0 ? 0 : x % y",
 }, np.mod)
 _define("truncdiv", 2, _truncated_quotient, {
