@@ -7,13 +7,18 @@ from random import Random
 import numpy as np
 import pytest
 
-from loopwright.fuzz.dialects import PROGRAM_BANNER
+import loopwright as lw
+from loopwright.frontend.python import owners
+from loopwright.fuzz.dialects import DIALECTS, PROGRAM_BANNER
 from loopwright.fuzz.dice import Dice
 from loopwright.fuzz.pages import WatchedArrays
-from loopwright.fuzz.programs import trial
+from loopwright.fuzz.programs import idioms, trial
 from loopwright.fuzz.programs.calls import random_calls
-from loopwright.fuzz.programs.draw import FAMILIES, random_program
+from loopwright.fuzz.programs.draw import FAMILIES, mode_of, random_program
+from loopwright.fuzz.programs.writer import Writer
 from loopwright.fuzz.specimen import Broken, Case, Specimen
+from loopwright.lower import passes
+from loopwright.lower.job import Destination
 from tests.fuzz.test_found import InProcess
 
 HEAD = f"""\
@@ -35,7 +40,7 @@ def drawn(family, seed):
 
 def tried(specimen, folder):
     events = Counter()
-    trial.try_program(Case(specimen, "strict"), InProcess(folder), events)
+    trial.try_program(Case(specimen, mode_of(specimen)), InProcess(folder), events)
     return events
 
 
@@ -93,3 +98,44 @@ def test_arguments_overlap_in_that_layout_alone_and_have_strides_of_every_kind()
                 overlapping.add(call.layout)
     assert overlapping == {"overlapping"}
     assert steps >= {1, 2, -1, -3}
+
+
+@pytest.mark.parametrize(
+    ("idiom", "language", "name"),
+    [
+        (idioms._escape, "python", "run_in_lockstep"),
+        (idioms._switch, "python", "unswitch_cases"),
+        (idioms._fixed_test, "python", "unswitch_tests"),
+        (idioms._fixed_test, "c", "hoist_invariants"),
+        (idioms._recurrence, "python", "pass_cells_on"),
+        (idioms._choice, "c", "pick_without_branches"),
+        (idioms._filled, "python", "flatten_fills"),
+        (idioms._running, "python", "hold_cells"),
+        (idioms._shifted, "python", "narrow_counters"),
+    ],
+)
+def test_each_idiom_reaches_its_pass(idiom, language, name, tmp_path, monkeypatch):
+    wanted, changes = getattr(passes, name), []
+
+    def watched(code, job):
+        made = wanted(code, job)
+        changes.append(made != code)
+        return made
+
+    monkeypatch.setattr(passes, "PASSES", [watched if e is wanted else e for e in passes.PASSES])
+    for seed in range(20):
+        writer = Writer(Dice(Random(seed)), DIALECTS[language])
+        schedule = lw.optimize(writer.specimen(idiom(writer)).load(tmp_path))
+        passes.lower(schedule._program, Destination(hosted=language == "python"))
+        if any(changes):
+            return
+    pytest.fail("the pass changes none of them")
+
+
+def test_a_false_claim_that_stores_are_apart_is_seen(tmp_path, monkeypatch):
+    body = "for i in lw.prange(n):\n        a[order[i]] = a[order[i]] / 2 + i"
+    source = HEAD.replace("b: lw.f64", "order: lw.i64") + f"    {body}\n"
+    monkeypatch.setattr(owners, "never_repeats", lambda indices: True)
+    with pytest.raises(Broken) as caught:
+        tried(Specimen("python", source), tmp_path)
+    assert caught.value.promise == "apart"

@@ -113,7 +113,7 @@ def _settings(toolchain: Toolchain, folder: Path) -> dict[str, str]:
     settings = {
         "CC": toolchain.compiler,
         "LOOPWRIGHT_CACHE_DIR": str(folder / "cache"),
-        # Its calls are small. The step `version` is drawn like any other.
+        # The calls of kernels are small. The step `version` is drawn like any other.
         "LOOPWRIGHT_VERSIONS": "off",
         "OMP_WAIT_POLICY": "passive",
         "OPENBLAS_NUM_THREADS": "1",

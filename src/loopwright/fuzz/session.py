@@ -19,7 +19,7 @@ from loopwright.fuzz.kernels import random_kernel
 from loopwright.fuzz.machine_code import Examples, Function, without_guard_zones
 from loopwright.fuzz.notations import random_notation
 from loopwright.fuzz.optimizer import optimize_for_tiny_machine
-from loopwright.fuzz.programs.draw import random_program
+from loopwright.fuzz.programs.draw import mode_of, random_idiom, random_program
 from loopwright.fuzz.programs.trial import try_program
 from loopwright.fuzz.specimen import Broken, Case, Failure, Specimen, Toolchain
 from loopwright.fuzz.steps import random_steps
@@ -47,7 +47,7 @@ _MOST_ATTEMPTS = 10
 _BUILT_SEQUENCES = 3
 _MOST_LEAVES = 16
 _COMPLEX_EVERY = 12
-_NOTATION_EVERY = 10
+_NOTATION_EVERY = _IDIOM_EVERY = 10
 _PROGRAM_EVERY = 3
 _OPERATIONS = 150_000
 _MODES: dict[FpMode, int] = {"strict": 13, "fast": 6, "fma": 1}
@@ -112,6 +112,8 @@ def _cases(piece: Piece, number: int) -> Iterator[tuple[Case, Dice]]:
             specimen = random_complex_kernel(dice, fp=fp)
         elif number % _NOTATION_EVERY == _NOTATION_EVERY - 1:
             specimen = random_notation(dice)
+        elif number % _IDIOM_EVERY == _IDIOM_EVERY - 3:
+            specimen = random_idiom(dice)
         else:
             specimen = random_kernel(dice, fp=fp)
         yield Case(specimen, fp, (), dice.between(0, 9999)), dice
@@ -119,12 +121,8 @@ def _cases(piece: Piece, number: int) -> Iterator[tuple[Case, Dice]]:
     is_mixed = not (piece.only or piece.specimen or piece.toolchain.sanitized)
     if piece.only == "programs" or (is_mixed and number % _PROGRAM_EVERY == _PROGRAM_EVERY - 1):
         dice = Dice(Random(f"{piece.seed}/{number}/program"))
-        yield (
-            Case(
-                random_program(dice, favoured=piece.favoured), "strict", (), dice.between(0, 9999)
-            ),
-            dice,
-        )
+        program = random_program(dice, favoured=piece.favoured)
+        yield Case(program, mode_of(program), (), dice.between(0, 9999)), dice
 
 
 def replay(case: Case, toolchain: Toolchain, cabin: Cabin) -> Harvest:

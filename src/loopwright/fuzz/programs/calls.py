@@ -14,7 +14,9 @@ from loopwright.fuzz.dice import Dice
 from loopwright.fuzz.irregular import OFFSETS
 from loopwright.fuzz.pages import PAGE, MemoryLayout
 from loopwright.fuzz.programs.dialects import arrays_of, is_paged
+from loopwright.fuzz.programs.idioms import SPECIAL
 from loopwright.fuzz.programs.numpy_calls import SAMPLES
+from loopwright.fuzz.programs.pranges import FLAT, ORDER
 from loopwright.fuzz.specimen import Specimen
 
 # dense: in C's order. rows, cells: a page for each, so that stores to them are told apart.
@@ -27,6 +29,7 @@ Data = Literal["signed", "quiet", "rare"]
 _INSTANCES = {"python": 2_000, "c": 200_000}
 _LARGEST, _LARGEST_PAGED = 130, 4
 _SAMPLE_COUNT = 2**20
+_SPECIAL_REALS = 0.0, -0.0, 1.0, math.inf, -math.inf, math.nan
 # The elements in a row of C, where each row is to have a page of its own.
 _PITCH = PAGE // 4
 
@@ -89,6 +92,8 @@ def _layouts(dice: Dice, specimen: Specimen) -> list[Layout]:
         # The samples are too many to spread out, and `np.dot` takes only a contiguous `out`.
         if SAMPLES in specimen.source or "out=" in specimen.source:
             return ["dense"]
+        if "prange" in specimen.source:
+            return ["dense"] * 3
         others: tuple[Layout, ...] = ("cells", "strided", "overlapping")
         return ["dense", *dice.shuffled(others)[:2]]
     if is_paged(specimen):
@@ -112,6 +117,8 @@ def _affordable(specimen: Specimen) -> int:
 def _shape(array: DrawnVariable, height: int, width: int) -> tuple[int, ...]:
     if array.name == SAMPLES:
         return (_SAMPLE_COUNT,)
+    if array.name == FLAT:
+        return (height * width,)
     return (height,) * (array.rank - 1) + (width,) * bool(array.rank)
 
 
@@ -175,6 +182,11 @@ def _values(
         if wraps and data == "rare":
             index[rng.choice((0, -1, -1))] = 1000
         return index
+    if array.name == ORDER:
+        order = rng.permutation(shape[0])
+        # The same cell twice: by one subscript, or once from the end.
+        order[1] = {"quiet": order[1], "rare": order[0], "signed": order[0] - shape[0]}[data]
+        return order
     quiet: NDArray[Any]
     signed: NDArray[Any]
     if array.dtype.is_complex:
@@ -183,5 +195,7 @@ def _values(
         quiet, signed = rng.random(shape), rng.uniform(-2, 2, shape)
     else:
         quiet, signed = rng.integers(0, 2, shape), rng.integers(-20, 20, shape)
+    if array.name == SPECIAL and array.dtype.is_float:
+        signed = np.where(rng.random(shape) < 0.3, rng.choice(_SPECIAL_REALS, shape), signed)
     share = {"signed": 1, "quiet": 0, "rare": 0.1}[data]
     return np.where(rng.random(shape) < share, signed, quiet).astype(array.dtype.numpy)

@@ -4,24 +4,30 @@ from collections.abc import Collection
 
 from loopwright.fuzz.array_kernels import random_array_kernel
 from loopwright.fuzz.complex_kernels import random_complex_program
-from loopwright.fuzz.dialects import Language
+from loopwright.fuzz.dialects import DIALECTS, Language
 from loopwright.fuzz.dice import Dice
 from loopwright.fuzz.irregular import random_irregular_kernel
 from loopwright.fuzz.kernels import random_kernel
 from loopwright.fuzz.programs.dialects import PlainC, PlainPython
 from loopwright.fuzz.programs.guarded import guarded_stores
+from loopwright.fuzz.programs.idioms import APPROXIMATE, functions, idioms
 from loopwright.fuzz.programs.mixed import with_cpython
 from loopwright.fuzz.programs.numpy_calls import numpy_calls
 from loopwright.fuzz.programs.openmp import openmp_loops
+from loopwright.fuzz.programs.pranges import prange_loop
 from loopwright.fuzz.programs.stages import long_program
 from loopwright.fuzz.programs.writer import Writer
 from loopwright.fuzz.specimen import Specimen
+from loopwright.ir.types import FpMode
 
 _WRITTEN = {
     "guarded": guarded_stores,
+    "functions": functions,
+    "idioms": idioms,
     "long": long_program,
     "numpy": numpy_calls,
     "openmp": openmp_loops,
+    "prange": prange_loop,
 }
 _MIXED = "loops", "irregular", "irregular", "arrays", "guarded"
 FAMILIES: dict[tuple[Language, str], int] = {
@@ -39,6 +45,11 @@ FAMILIES: dict[tuple[Language, str], int] = {
     ("c", "guarded"): 4,
     ("c", "openmp"): 5,
     ("c", "long"): 1,
+    ("python", "idioms"): 7,
+    ("c", "idioms"): 6,
+    ("python", "functions"): 1,
+    ("c", "functions"): 1,
+    ("python", "prange"): 3,
 }
 
 
@@ -62,3 +73,13 @@ def random_program(
         return random_array_kernel(dice, dialect)
     writer = Writer(dice, dialect)
     return writer.specimen(_WRITTEN[kind](writer))
+
+
+def mode_of(program: Specimen) -> FpMode:
+    return "fast" if APPROXIMATE in program.source else "strict"
+
+
+def random_idiom(dice: Dice) -> Specimen:
+    """As a kernel, to take steps on."""
+    writer = Writer(dice, DIALECTS["c" if dice.chance(40) else "python"])
+    return writer.specimen(idioms(writer))
