@@ -164,6 +164,35 @@ def test_pythons_numbers_still_raise_and_grow(trial):
     assert tried.compiled == {3: 1}
 
 
+def test_pythons_integers_are_exact_at_the_ends_of_64_bits(trial):
+    def f(a, way):
+        out = {}
+        for i in range(len(a)):
+            k = int(a[i])
+            if way == 0:
+                last = k + 1
+            elif way == 1:
+                last = -k
+            elif way == 2:
+                last = abs(k)
+            elif way == 3:
+                last = divmod(k, int(a[0]))[0]
+            elif way == 4:
+                last = int(k / 3 > 1537228672809129300.0)
+            elif way == 5:
+                last = int(k > float(k))
+            else:
+                last = True << (k & 127)
+        return last, out
+
+    tried = trial(f)
+    ends = (1, 2**63 - 1), (1, -(2**63)), (1, -(2**63)), (-1, -(2**63))
+    for way, pair in enumerate((*ends, (1, 2**62 + 511), (1, 2**62 + 1), (1, 70))):
+        tried(np.array([1, 2]), way)(np.array(pair), way)
+    tried(np.array([0, 5]), 3)
+    assert tried.compiled == {2: 7}
+
+
 def test_floats_that_are_to_raise_do(trial):
     def f(a):
         with np.errstate(divide="raise"):

@@ -170,6 +170,7 @@ def test_selections_become_arrays(agrees, ints):
 def test_medians(agrees, ints):
     agrees(lambda a: (np.median(a, 1), np.nanmedian(a, axis=0)), (HOLES,), general=False)
     agrees(lambda a: (np.median(a), np.median(a[a > 0])), (ints(3, 7),), general=False)
+    agrees(lambda a: np.median(a), (-np.zeros(1),), (-np.zeros(2, np.float32),), general=False)
 
 
 def test_sorts_are_numbas_under_its_spelling(ints):

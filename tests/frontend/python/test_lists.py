@@ -101,10 +101,24 @@ def changed_in_one_arm(a):
     return len(one)
 
 
+def changed_beside_itself(a):
+    one = [1.0, a[0]]
+    return one + [one.pop()]  # noqa: RUF005
+
+
+def changed_under_an_iterator(a):
+    one = [1.0, 2.0]
+    pairs = enumerate(one)
+    one[0] = a[0]
+    for _, item in pairs:
+        a[1] += item
+
+
 @pytest.mark.parametrize(
     "function",
     [
         *(named_twice, given_back, held, repeated_rows),
+        *(changed_beside_itself, changed_under_an_iterator),
         *(changed_by_a_helper, changed_in_its_loop, changed_in_one_arm),
     ],
 )
@@ -120,6 +134,22 @@ def test_comprehensions(agrees, reals):
         return gaps, sum([i * w for i, w in enumerate((0.5, 2))]) + i
 
     agrees(f, (reals(70, 2), reals(3, 2)), general=False)
+
+
+def test_what_the_items_of_a_comprehension_share_is_left_to_cpython(translation):
+    def grown(a):
+        a[0] += 1
+        return a
+
+    def rows(a):
+        return np.array([grown(a) for _ in range(len(a))])
+
+    def functions(a):
+        return [lambda: k for k in range(2)][0]()  # noqa: B023, RUF015
+
+    for function, reason in (rows, "earlier items"), (functions, "share its variable"):
+        with pytest.raises(SourceError, match=reason):
+            translation(function, np.ones(2), specialised=True)
 
 
 def test_a_number_may_be_none(agrees, raises_alike, reals):

@@ -135,6 +135,16 @@ SHORTS = np.array([-32768, 30000, -7, 3], np.int16)
 SINGLES = np.array([0.1, 1 / 3, 2.7, 1e-3], np.float32)
 
 
+def test_zero_to_a_negative_power_raises_and_a_median_adds_singles():
+    def f(x, n):
+        return x[0] ** n, np.median(x)
+
+    agrees(f, np.array([0.1, 0.7], np.float32), -1)
+    agrees(f, np.zeros(1), 0)
+    with pytest.raises(ZeroDivisionError):
+        ours(f, (np.zeros(1), -1))
+
+
 def test_operators_on_numbers():
     def f(u, s, x, n):
         big = np.uint64(2**63 + 1)

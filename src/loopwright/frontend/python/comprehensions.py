@@ -11,8 +11,19 @@ from loopwright.frontend.python.frame import Frame
 from loopwright.frontend.python.library.sequences import items_of, unpack
 from loopwright.frontend.python.lists import MOST_ITEMS
 from loopwright.frontend.python.syntax import assigned_names
-from loopwright.frontend.python.values import Items, List, Tensor, Value, axes
+from loopwright.frontend.python.values import (
+    Function,
+    Items,
+    List,
+    Tensor,
+    Value,
+    arrays_in,
+    axes,
+    expressions,
+    members,
+)
 from loopwright.ir.affine import affine, var
+from loopwright.ir.code import arrays_written
 from loopwright.ir.errors import SourceError
 
 _Evaluate = Callable[[Frame, ast.expr], Value]
@@ -27,7 +38,10 @@ def as_list(frame: Frame, node: ast.ListComp, evaluate: _Evaluate) -> List:
         b.assumptions.pin(items.count)
         items = tuple(items.item(items.start + k * items.step) for k in range(count))
     scopes = (_scope(frame, node, item, number) for number, item in enumerate(items))
-    return List(settle(b, evaluate(scope, node.elt)) for scope in scopes)
+    made = List(settle(b, evaluate(scope, node.elt)) for scope in scopes)
+    if any(isinstance(each, Function) for each in members(made)):
+        raise SourceError(f"the functions in {b.subject} would share its variable")
+    return made
 
 
 def as_array(frame: Frame, node: ast.ListComp, evaluate: _Evaluate) -> Tensor:
@@ -39,12 +53,17 @@ def as_array(frame: Frame, node: ast.ListComp, evaluate: _Evaluate) -> Tensor:
     if not frame.source.semantics.numba_types and not b.assume(items.count > 0):
         raise SourceError(f"{b.subject} is not supported where it may be empty")
     name = b.names.loop(next(iter(assigned_names(node.generators[0].target)), "item"))
+    existing = set(b.arrays)
     with b.loop(name, name, affine(0), items.count) as at:
         scope = _scope(frame, node, items.item(items.start + at * items.step), None)
         if isinstance(node.elt, ast.ListComp):
             row = as_array(scope, node.elt, evaluate)
         else:
-            row = as_tensor(b, evaluate(scope, node.elt))
+            item = evaluate(scope, node.elt)
+            views = tuple(e for e in members(item) if isinstance(e, Tensor) and e.view)
+            if existing & arrays_written(tuple(b.code)) & arrays_in(*expressions(views)):
+                raise SourceError(f"{b.subject} changes an array that its earlier items show")
+            row = as_tensor(b, item)
         if any(name in length.names or b.sizes.is_data(length) for length in row.shape):
             raise SourceError(f"the rows of {b.subject} may differ in length")
         whole = b.allocate("items", row.dtype, (items.count, *row.shape))

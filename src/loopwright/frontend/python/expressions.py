@@ -282,7 +282,8 @@ class ExpressionTranslator:
 
     def binary(self, op: ast.AST, left: Value, right: Value) -> Value:
         result = self._binary(op, left, right)
-        check_operator(self.b, op, left, right, result)
+        if isinstance(result, Scalar | Either) and type(op) in OPERATORS:
+            check_operator(self.b, OPERATORS[type(op)], left, right)
         return result
 
     def _binary(self, op: ast.AST, left: Value, right: Value) -> Value:
@@ -291,7 +292,7 @@ class ExpressionTranslator:
                 return library.matmul(self.b, left, right)
         if not isinstance(left, Tensor) and not isinstance(right, Tensor):
             match op, left, right:
-                case ast.Add(), tuple(), tuple():
+                case ast.Add(), tuple(), tuple() if is_list(left) == is_list(right):
                     return (tuple if isinstance(left, Record) else type(left))(left + right)
                 case ast.Mult(), tuple(), Scalar():
                     return repeated(self.b, left, right)
@@ -321,6 +322,7 @@ class ExpressionTranslator:
             return self.numba.operator(OPERATORS[type(op)], operand)
         if isinstance(op, ast.UAdd):
             return elementwise(self.b, positive, operand)
+        check_operator(self.b, OPERATORS[type(op)], operand)
         return elementwise(self.b, partial(operate, OPERATORS[type(op)]), operand)
 
     def _truth(self, value: Value) -> Expr:

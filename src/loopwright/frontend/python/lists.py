@@ -118,9 +118,14 @@ def _is_new(value: ast.expr) -> bool:
 
 def _unsafe(nodes: Sequence[ast.AST]) -> Iterator[str]:
     """The lists that are put in others, seen by a nested function, or changed where a variable
-    cannot be: in one arm of an expression, or in a loop over that very list."""
+    cannot be: in one arm of an expression, beside an operand that is that list, or in a loop
+    over it."""
     returned = set()
     for node in nodes:
+        if isinstance(node, ast.Call | ast.BinOp | ast.Subscript | ast.Tuple | ast.List):
+            inside = [*ast.iter_child_nodes(node)]
+            if operands := {each.id for each in inside if isinstance(each, ast.Name)}:
+                yield from operands.intersection(map(changed_list, own_nodes(*inside)))
         match node:
             case ast.Return(value) | ast.Assign([ast.Name("$result")], value):
                 returned.add(value)

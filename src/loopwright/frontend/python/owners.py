@@ -96,8 +96,8 @@ def with_owners(b: Builder, loop: For, passes: Callable[[TableTest, str], bool])
             continue
         for axis in range(len(along)):
             reason, *others = {known.reason(*use, axis) for use in uses[array]}
-            if reason and not others and (reason.table is None or passes(*reason.table)):
-                b.require(reason.sizes, Unfit, "the sizes do not keep {} apart", scope)
+            is_given = reason and not others and (reason.table is None or passes(*reason.table))
+            if reason and is_given and _are_fit(b, reason.sizes, scope):
                 owned.add(array)
                 break
     claim = Call(OWNER, (Index(var(loop.iterator)), Const(b.new_group(), i64)), i64)
@@ -108,6 +108,14 @@ def with_owners(b: Builder, loop: For, passes: Callable[[TableTest, str], bool])
         return part
 
     return replace(loop, body=rewritten(loop.body, claimed, {})) if owned else loop
+
+
+def _are_fit(b: Builder, sizes: Condition, scope: Reach) -> bool:
+    """`lw.jit` translates again for the other sizes, and a kernel leaves those to CPython."""
+    if b.assumptions.example is not None:
+        return b.assumptions.assume(sizes, scope, simply=False)
+    b.require(sizes, Unfit, "the sizes do not keep {} apart", scope)
+    return True
 
 
 def _contested(loop: For) -> list[str]:
@@ -215,8 +223,22 @@ class _Iteration:
             inside = (index >= var(low)) & (index < var(high))
             reason = self._adjoining(start, stop, scope) if length == its_length else None
             if reason and self._b.assumptions.holds(inside, scope.within(var(low) >= 0)):
-                return reason
+                return reason if length is None else self._counted_forwards(reason, stop)
         return None
+
+    def _counted_forwards(self, reason: _Reason, stop: Expr) -> _Reason | None:
+        """A slice up to `min(next, n)` would count from the end for a negative `n`."""
+        sizes = reason.sizes
+        for part in walk(stop):
+            if isinstance(part, Call) and part.op in ("min", "minimum"):
+                fixed = [
+                    e.value for e in part.args if isinstance(e, Index) and self._is_steady(e.value)
+                ]
+                fixed += [affine(int(e.value)) for e in part.args if isinstance(e, Const)]
+                if not fixed:
+                    return None
+                sizes &= fixed[0] >= 0
+        return reason._replace(sizes=sizes)
 
     def _adjoining(self, start: Expr, stop: Expr, scope: Reach) -> _Reason | None:
         """Why `start` never falls nor is negative, if `stop` is at most its next value."""

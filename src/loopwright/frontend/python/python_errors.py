@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
 from loopwright.frontend.python.builder import Builder
-from loopwright.frontend.python.scalars import call, convert, merge, select
-from loopwright.frontend.python.values import Either, Number, Scalar, Value, leaves
+from loopwright.frontend.python.scalars import COMPARISONS, call, convert, merge, select
+from loopwright.frontend.python.values import Either, Number, Scalar, Value, as_number, leaves
 from loopwright.ir.expr import Const, Expr, logical_and, logical_not, logical_or
 from loopwright.ir.types import bool_, f64, i64
 
@@ -18,36 +18,46 @@ _NEVER = Const(False, bool_)
 # Rounding to a float may hide the last few thousand before 2**63.
 _LIMIT = Const(2.0**63 - 2**12, f64)
 _MODEST = 2**31
-_GROWING: dict[type, str] = {
-    ast.Add: "add",
-    ast.Sub: "sub",
-    ast.Mult: "mul",
-    ast.Pow: "pow",
-    ast.LShift: "shl",
-}
+# Up to here, each integer is a float.
+_EXACT = Const(2.0**53, f64)
+_DIVISIONS = "div", "floordiv", "floormod"
 
 
-def check_operator(b: Builder, op: ast.AST, left: Value, right: Value, result: Value) -> None:
-    if not _applies(b, left, right, result):
+def check_operator(b: Builder, op: str, *operands: Value) -> None:
+    """For the intrinsic that stands for one of Python's operators, or for `abs`."""
+    if not _applies(b, *operands):
         return
-    assert isinstance(left, Scalar | Either) and isinstance(right, Scalar | Either)
 
-    def fails(x: Scalar, y: Scalar) -> Expr:
-        if not (x.weak and y.weak):
-            return _NEVER
-        if isinstance(op, ast.Div | ast.FloorDiv | ast.Mod):
-            return call("eq", y.expr, Const(0, y.dtype))
-        if x.dtype == y.dtype == i64:
-            return _overflows(b, op, x, y)
-        if isinstance(op, ast.Pow) and not (x.dtype.is_complex or y.dtype.is_complex):
-            reals = [convert(each, f64) for each in (x, y)]
-            is_square = reals[1] == Const(2, f64)
-            return _is_special(
-                call("square", reals[0]) if is_square else call("pow", *reals), reals
-            )
-        return _NEVER
+    def fails(known: tuple[Scalar, ...], rest: Sequence[Value]) -> Expr:
+        if rest:
+            return merge(as_number(rest[0]), lambda case: fails((*known, case), rest[1:]))
+        return _fails(b, op, *known) if all(each.weak for each in known) else _NEVER
 
-    _fail_if(b, merge(left, lambda x: merge(right, lambda y: fails(x, y))))
+    _fail_if(b, fails((), operands))
+
+
+def _fails(b: Builder, op: str, x: Scalar, y: Scalar | None = None) -> Expr:
+    if y is None:
+        return _reaches(b, x, _LIMIT) if op in ("neg", "abs") else _NEVER
+    are_whole = not (x.dtype.is_inexact or y.dtype.is_inexact)
+    if op in _DIVISIONS:
+        tests = [call("eq", y.expr, Const(0, y.dtype))]
+        if are_whole and op == "div":
+            tests += (_reaches(b, each, _EXACT) for each in (x, y))
+        elif op == "floordiv" and not (isinstance(y.expr, Const) and y.expr.value != -1):
+            tests.append(_reaches(b, x, _LIMIT))
+        return reduce(logical_or, (each for each in tests[1:] if each != _NEVER), tests[0])
+    if are_whole:
+        return _overflows(b, op, x, y)
+    if op in COMPARISONS:
+        whole, real = (y, x) if x.dtype.is_inexact else (x, y)
+        is_short = isinstance(real.expr, Const) and abs(real.expr.value) < _EXACT.value
+        return _NEVER if is_short else _reaches(b, whole, _EXACT)
+    if op == "pow" and not (x.dtype.is_complex or y.dtype.is_complex):
+        reals = [convert(each, f64) for each in (x, y)]
+        is_square = reals[1] == Const(2, f64)
+        return _is_special(call("square", reals[0]) if is_square else call("pow", *reals), reals)
+    return _NEVER
 
 
 def checked_function(b: Builder, result: Scalar, operands: Sequence[Number]) -> Scalar:
@@ -80,30 +90,48 @@ def _applies(b: Builder, *values: Value) -> bool:
     return b.is_fragment and not b.source.semantics.numba_types and all(are_pythons)
 
 
-def _overflows(b: Builder, op: ast.AST, x: Scalar, y: Scalar) -> Expr:
-    name = _GROWING.get(type(op))
-    is_negative = call("lt", y.expr, Const(0, i64))
-    if name is None:
-        return is_negative if isinstance(op, ast.RShift) else _NEVER
+def _overflows(b: Builder, op: str, x: Scalar, y: Scalar) -> Expr:
+    is_negative = call("lt", convert(y, i64), Const(0, i64))
+    if op not in ("add", "sub", "mul", "pow", "shl"):
+        return is_negative if op == "shr" else _NEVER
     modest = partial(_is_modest, b)
-    # A counter would take centuries to get there.
-    if (name in ("add", "sub") and (modest(x) or modest(y))) or (
-        name == "mul" and modest(x) and modest(y)
-    ):
+    if op in ("add", "sub", "mul") and modest(x) and modest(y):
+        return _NEVER
+    if op in ("add", "sub") and _only_counts(b) and (modest(x) or modest(y)):
         return _NEVER
     first, second = convert(x, f64), convert(y, f64)
-    if name == "shl":
+    if op == "shl":
         return logical_or(is_negative, _is_huge(call("mul", first, call("exp2", second))))
-    return _is_huge(call(name, first, second))
+    return _is_huge(call(op, first, second))
+
+
+def _only_counts(b: Builder) -> bool:
+    """Whether the sum at hand moves a counter, whose test would keep its loop in order; or is a
+    subscript, which would be out of bounds."""
+    for node in ast.walk(b.source.tree):
+        match node:
+            case ast.Assign([ast.Name(name)], ast.BinOp(ast.Name(old)) as value) if value is b.node:
+                return name == old
+            case ast.Subscript(_, index) if b.node in (index, *getattr(index, "elts", ())):
+                return True
+    return isinstance(b.node, ast.AugAssign)
 
 
 def _is_modest(b: Builder, number: Scalar) -> bool:
+    if number.dtype == bool_:
+        return True
     found = b.sizes.affine(number.expr)
     return found is not None and b.assume((found[0] < _MODEST) & (found[0] > -_MODEST))
 
 
-def _is_huge(real: Expr) -> Expr:
-    return logical_not(call("lt", call("abs", real), _LIMIT))
+def _reaches(b: Builder, number: Scalar, limit: Const) -> Expr:
+    """Whether it is an integer of that magnitude."""
+    is_safe = number.dtype != i64 or _is_modest(b, number)
+    return _NEVER if is_safe else _is_huge(convert(number, f64), limit)
+
+
+def _is_huge(real: Expr, limit: Const = _LIMIT) -> Expr:
+    return logical_not(call("lt", call("abs", real), limit))
 
 
 def _is_special(result: Expr, operands: Sequence[Expr]) -> Expr:

@@ -30,6 +30,7 @@ from loopwright.frontend.python.values import (
     Scalar,
     Static,
     Tensor,
+    Unrolled,
     Value,
     arms,
     arrays_in,
@@ -181,6 +182,8 @@ class StatementTranslator:
     def _assign(self, target: ast.expr, value: Value, manner: Manner) -> None:
         match target:
             case ast.Name(name):
+                for each in self.frame.lists if _holds_iterator(value) else ():
+                    self.frame.share(each)  # it would see what becomes of them
                 if isinstance(value, tuple) and name in self.frame.variables:
                     value = settle(self.b, value)  # it may be made of its own parts
                 if isinstance(value, List) and self.evaluator.numba:
@@ -356,3 +359,9 @@ def _deciding(cells: Tensor | Masked) -> set[str]:
     if isinstance(cells, Masked):
         return arrays_in(cells.mask.element)
     return arrays_in(*(lookup for access in arms(cells.element) for lookup in access.lookups))
+
+
+def _holds_iterator(value: Value) -> bool:
+    return isinstance(value, Unrolled) or (
+        isinstance(value, tuple) and any(map(_holds_iterator, value))
+    )

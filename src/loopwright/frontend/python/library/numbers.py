@@ -28,7 +28,11 @@ from loopwright.frontend.python.library.registry import (
     lowers,
 )
 from loopwright.frontend.python.library.results import delivered
-from loopwright.frontend.python.python_errors import check_whole_part, checked_function
+from loopwright.frontend.python.python_errors import (
+    check_operator,
+    check_whole_part,
+    checked_function,
+)
 from loopwright.frontend.python.scalars import (
     call,
     common_type,
@@ -259,11 +263,13 @@ def _nan_to_num(
 
 @lowers(abs)
 def _abs(b: Builder, value: Value) -> Value:
+    check_operator(b, "abs", value)
     return elementwise(b, partial(operate, "abs"), value)
 
 
 @lowers(divmod)
 def _divmod(b: Builder, left: Value, right: Value) -> Value:
+    check_operator(b, "floordiv", left, right)
     return tuple(
         arithmetic(b, partial(operate, op), left, right) for op in ("floordiv", "floormod")
     )

@@ -25,7 +25,7 @@ from loopwright.frontend.python.library.registry import (
     numpy_call,
 )
 from loopwright.frontend.python.nests import capacity, cell_at, packed
-from loopwright.frontend.python.scalars import call, convert, literal, select
+from loopwright.frontend.python.scalars import call, convert, literal, recast, select
 from loopwright.frontend.python.stores import store
 from loopwright.frontend.python.values import (
     NONE,
@@ -83,7 +83,8 @@ def _median(
     if not is_numbas and not any(map(b.sizes.is_data, window)):
         problem = f"{{}} is of more than {_MOST_FOR_A_MEDIAN} numbers"
         b.require(capacity(b, window) <= _MOST_FOR_A_MEDIAN, Unfit, problem)
-    dtype = f32 if tensor.dtype == f32 and not is_numbas else f64
+    added = f32 if tensor.dtype == f32 else f64
+    dtype = f64 if is_numbas else added
     result = b.allocate("median", dtype, shape)
     with b.nest(shape, "median") as at:
         row = rows.mapped(window, (*at, *axes(len(window))))
@@ -97,8 +98,12 @@ def _median(
         b.assign(result.at(at), Const(math.nan, dtype))
         with b.only_if(is_defined):
             pair = as_tuple(b.inlined(sorts.middle_pair, keys))
-            below, above = (convert(as_number(each), dtype) for each in pair)
-            mean = call("div", call("add", below, above), Const(2, dtype))
+            below, above = (convert(as_number(each), added) for each in pair)
+            if not is_numbas:
+                # NumPy takes their mean, whose sum starts from a positive zero.
+                above = call("add", above, Const(0, added))
+            mean = call("div", recast(call("add", below, above), dtype), Const(2, dtype))
+            above = recast(above, dtype)
             b.assign(result.at(at), select(Holds((keys.shape[0] % 2).equals(1)), above, mean))
     return with_axes(b, tensor, result, over, keepdims)
 

@@ -24,7 +24,7 @@ from loopwright.frontend.python.numba.scalars import (
     typed_number,
     ufunc_of,
 )
-from loopwright.frontend.python.scalars import literal
+from loopwright.frontend.python.scalars import call, literal, select
 from loopwright.frontend.python.stores import store
 from loopwright.frontend.python.values import (
     Function,
@@ -41,7 +41,7 @@ from loopwright.ir.affine import FALSE, TRUE
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Const
 from loopwright.ir.intrinsics import for_callable
-from loopwright.ir.types import DType, c64, f32, f64, i64, u64
+from loopwright.ir.types import DType, bool_, c64, f32, f64, i64, u64
 
 _Call = Callable[..., Value]
 _BY_BLAS = np.dot, np.vdot, np.linalg.norm
@@ -65,8 +65,8 @@ class NumbaArithmetic:
         b, numbers = self._b, [*map(_scalar, operands)]
         if op in ("div", "floordiv", "floormod"):
             require_divisor(b, numbers[1])
-        elif op == "pow" and _is_negative_integer(numbers[1]):
-            require_divisor(b, numbers[0])
+        elif op == "pow" and numbers[1].dtype.kind == "int":
+            require_divisor(b, _divisor_of_power(b, *numbers))
         if op == "floormod" and scalar_overload(op, *(n.dtype for n in numbers)).result == i64:
             return library.remainder(b, *(as_type(each, i64) for each in numbers))
         return numba_operate(op, *numbers)
@@ -147,8 +147,12 @@ def _dtype(value: Value) -> DType:
     return type_of(value) or _scalar(value).dtype
 
 
-def _is_negative_integer(number: Scalar) -> bool:
-    return number.dtype.is_integer and isinstance(number.expr, Const) and number.expr.value < 0
+def _divisor_of_power(b: Builder, base: Scalar, exponent: Scalar) -> Scalar:
+    """A negative power divides by its base."""
+    is_negative = call("lt", exponent.expr, Const(0, exponent.dtype))
+    if (whole := b.affine(exponent)) is not None and b.assume(whole >= 0):
+        is_negative = Const(False, bool_)
+    return Scalar(select(is_negative, base.expr, Const(1, base.dtype)))
 
 
 # The functions whose types are not NumPy's. Each takes the translator, the usual translation, and
