@@ -22,7 +22,7 @@ def prange_loop(say: Writer) -> Lines:
     dice = say.dice
 
     def near(text: str) -> str:
-        offset = dice.weighted({0: 12, 1: 1, -1: 1})
+        offset = dice.weighted({0: 9, 1: 1, -1: 1})
         return f"({plus(text, offset)})" if offset or " " in text else text
 
     def update(name: str, *indices: str) -> str:
