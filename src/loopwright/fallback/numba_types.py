@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from loopwright.fallback.outlining import placed
-from loopwright.frontend.python.expressions import OPERATORS
 from loopwright.frontend.python.numba import interpreted
 from loopwright.frontend.python.numba.objects import stand_in, through_numba
 from loopwright.frontend.python.obstacles import resolved
+from loopwright.frontend.python.operators import OPERATORS
 from loopwright.frontend.python.source import Source
 from loopwright.frontend.python.syntax import assigned_names, is_literal, parameter_names
 from loopwright.ir.types import DType

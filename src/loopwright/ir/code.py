@@ -7,7 +7,7 @@ instance, in terms of the iterators round it. Lowering replaces those and adds t
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
@@ -287,7 +287,7 @@ def map_bodies(item: Item, change: Callable[[Code], Code]) -> Item:
     return item
 
 
-def items(code: Code) -> Iterator[Item]:
+def items(code: Sequence[Item]) -> Iterator[Item]:
     """All of them, in source order."""
     for item in code:
         yield item
@@ -371,7 +371,7 @@ def statements_in(code: Code) -> list[Statement]:
     return [item for item in items(code) if isinstance(item, Statement)]
 
 
-def arrays_written(code: Code) -> set[str]:
+def arrays_written(code: Sequence[Item]) -> set[str]:
     stores = {item.target.array for item in items(code) if isinstance(item, Assign | Statement)}
     return stores | {item.cell.array for item in items(code) if isinstance(item, Atomic)}
 

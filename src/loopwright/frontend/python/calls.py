@@ -11,7 +11,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from loopwright.frontend.python.arrays import settle
-from loopwright.frontend.python.expressions import ExpressionTranslator, written_by
+from loopwright.frontend.python.expressions import ExpressionTranslator
 from loopwright.frontend.python.fragments import encoded
 from loopwright.frontend.python.frame import Frame, Unassigned
 from loopwright.frontend.python.lists import unshared_lists
@@ -52,6 +52,7 @@ from loopwright.frontend.python.values import (
     members,
 )
 from loopwright.frontend.python.wrapper import Wrapper
+from loopwright.ir.code import arrays_written
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import walk
 
@@ -112,7 +113,7 @@ class Inliner:
                 value = as_declared(b, value, declared.result) if declared else value
             with b.reordered(semantics.reorders):
                 b.code += code
-        if written_by(code) & arrays_in(*expressions(tuple(arguments[n] for n in substituted))):
+        if arrays_written(code) & arrays_in(*expressions(tuple(arguments[n] for n in substituted))):
             b.findings.note("changes its arguments", frame.path)
         if any(isinstance(part, Function) for part in members(value)):
             b.findings.note("returns a function", frame.path)

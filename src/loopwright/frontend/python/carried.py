@@ -10,8 +10,8 @@ from functools import reduce
 from loopwright.frontend.python.arrays import as_tensor, equate, in_memory, materialise, pick
 from loopwright.frontend.python.cells import NumberState, NumberType
 from loopwright.frontend.python.copies import RESHAPED
-from loopwright.frontend.python.expressions import written_by
 from loopwright.frontend.python.frame import Frame
+from loopwright.frontend.python.joins import held_by_others, joined, outliving
 from loopwright.frontend.python.states import (
     Binding,
     CompoundState,
@@ -42,6 +42,7 @@ from loopwright.frontend.python.values import (
 )
 from loopwright.ir import code as ir
 from loopwright.ir.affine import FALSE, Affine, var
+from loopwright.ir.code import arrays_written
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Holds
 
@@ -130,7 +131,7 @@ class CarriedVariables:
 
     def _home(self, name: str, tensor: Tensor) -> Tensor:
         b, storage = self._b, _storage(tensor)
-        held = self._frame.held_by_others(name)
+        held = held_by_others(self._frame, name)
         private = all(b.arrays[array].role == "local" and array not in held for array in storage)
         if private and self._frame.is_whole(tensor):
             return tensor
@@ -163,8 +164,8 @@ class CarriedVariables:
                     self._unusable(name, reason, entry.state) if entry else Unusable(reason)
                 )
             if forms:
-                return self._frame.joined(
-                    name, self._first, entry, Binding(NumberState.of(forms), later)
+                return joined(
+                    self._frame, name, self._first, entry, Binding(NumberState.of(forms), later)
                 )
             if entry and isinstance(entry.state, NumberState):
                 return replace(entry, state=NumberState.of(entry.state.forms))
@@ -266,7 +267,7 @@ class CarriedVariables:
                 if _storage(tensor) & originals:
                     lasting |= _storage(self._homes[name])
             until = max((at for at, read in enumerate(reads, 1) if read & home), default=0)
-            b.copies.freeze(lasting & written_by(b.code[:until]), b.horizon, RESHAPED)
+            b.copies.freeze(lasting & arrays_written(b.code[:until]), b.horizon, RESHAPED)
 
     def _keep_shape(self, name: str, old: Tensor, new: Tensor) -> None:
         b = self._b
@@ -308,15 +309,13 @@ class CarriedVariables:
                     frame.variables[name] = replace(entry, state=home)
                     continue
                 binding = replace(binding, state=self._left_over(provisional(state)))
-            left = frame.outliving(binding, last, gone)
+            left = outliving(frame, binding, last, gone)
             if entry and isinstance(state, Items | Function) and entry.state == state:
                 left = replace(left, state=state)
-            joined = frame.joined(name, ran, left, entry)
-            if entry and isinstance(joined.state, Unusable):
-                joined = Binding(
-                    self._unusable(name, joined.state.reason, entry.state), joined.unbound
-                )
-            frame.variables[name] = joined
+            both = joined(frame, name, ran, left, entry)
+            if entry and isinstance(both.state, Unusable):
+                both = Binding(self._unusable(name, both.state.reason, entry.state), both.unbound)
+            frame.variables[name] = both
 
     def _left_over(self, array: UnstoredArray) -> State:
         """An array that the last iteration made."""

@@ -61,7 +61,7 @@ def as_array(frame: Frame, node: ast.ListComp, evaluate: _Evaluate) -> Tensor:
         else:
             item = evaluate(scope, node.elt)
             views = tuple(e for e in members(item) if isinstance(e, Tensor) and e.view)
-            if existing & arrays_written(tuple(b.code)) & arrays_in(*expressions(views)):
+            if existing & arrays_written(b.code) & arrays_in(*expressions(views)):
                 raise SourceError(f"{b.subject} changes an array that its earlier items show")
             row = as_tensor(b, item)
         if any(name in length.names or b.sizes.is_data(length) for length in row.shape):

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 
 from loopwright.frontend.python.code_builder import BlockLabel, OptionalStore
 from loopwright.frontend.python.frame import Frame
+from loopwright.frontend.python.joins import join, outliving
 from loopwright.frontend.python.states import Variables
 from loopwright.frontend.python.values import Cell, integer
 from loopwright.ir.affine import Affine, affine, var
@@ -88,10 +89,10 @@ class ExitTarget:
         for number, arrival in enumerate(self._arrivals, 1):
             last = {name: var(record.name) for name, record in arrival.iterators.items()}
             variables = {
-                name: each if each is entry.get(name) else frame.outliving(each, last, gone)
+                name: each if each is entry.get(name) else outliving(frame, each, last, gone)
                 for name, each in arrival.variables.items()
             }
             if frame.reachable:
-                frame.join(Holds(var(self._which.name) >= number), variables, frame.variables)
+                join(frame, Holds(var(self._which.name) >= number), variables, frame.variables)
             else:
                 frame.variables, frame.reachable = variables, True

@@ -6,37 +6,33 @@ import ast
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 
 from loopwright.frontend.python import comprehensions, growing, library
 from loopwright.frontend.python.arrays import (
-    arithmetic,
     as_tensor,
     as_value,
     bounded,
-    elementwise,
     pick,
     settle,
 )
 from loopwright.frontend.python.frame import Frame
 from loopwright.frontend.python.indexing import subscript
 from loopwright.frontend.python.library.sequences import element_of
-from loopwright.frontend.python.lists import ListVariable, repeated
+from loopwright.frontend.python.lists import ListVariable
 from loopwright.frontend.python.maybes import number_of
 from loopwright.frontend.python.numba.arithmetic import NumbaArithmetic
 from loopwright.frontend.python.numba.conversions import unified
 from loopwright.frontend.python.numba.kernels import Relative
 from loopwright.frontend.python.numba.options import CPYTHON
 from loopwright.frontend.python.numba.scalars import as_type, truncated, typed
+from loopwright.frontend.python.operators import Operators, as_bool
 from loopwright.frontend.python.outside import Environment
-from loopwright.frontend.python.python_errors import check_operator
 from loopwright.frontend.python.records import field_of, record_maker
-from loopwright.frontend.python.scalars import literal, operate, positive, truth
 from loopwright.frontend.python.syntax import changed_list, is_literal, unsupported
 from loopwright.frontend.python.values import (
-    Either,
     Function,
     GrowingList,
     List,
@@ -53,50 +49,22 @@ from loopwright.frontend.python.values import (
     describe,
     expressions,
     has_array,
-    is_list,
     is_named_tuple,
     members,
 )
 from loopwright.frontend.python.wrapping import note_if_narrow
-from loopwright.ir.code import Assign, Item, bodies, items
+from loopwright.ir.code import Assign, Item, arrays_written, bodies, items
 from loopwright.ir.errors import SourceError
-from loopwright.ir.expr import Const, Expr, logical_and, logical_not, logical_or
+from loopwright.ir.expr import Const, Expr
 from loopwright.ir.statement import Series
 from loopwright.ir.types import bool_
 
 DEEPEST_EXPRESSION = 200
 
-OPERATORS: dict[type[ast.AST], str] = {
-    ast.Add: "add",
-    ast.Sub: "sub",
-    ast.Mult: "mul",
-    ast.Div: "div",
-    ast.FloorDiv: "floordiv",
-    ast.Mod: "floormod",
-    ast.Pow: "pow",
-    ast.UAdd: "pos",
-    ast.LShift: "shl",
-    ast.RShift: "shr",
-    ast.BitAnd: "bitand",
-    ast.BitOr: "bitor",
-    ast.BitXor: "bitxor",
-    ast.Lt: "lt",
-    ast.LtE: "le",
-    ast.Gt: "gt",
-    ast.GtE: "ge",
-    ast.Eq: "eq",
-    ast.NotEq: "ne",
-    ast.USub: "neg",
-    ast.Invert: "invert",
-}
 
 _MAKE_ARRAYS = Static(np.array), Static(np.asarray)
 
 Thunk = Callable[[], Value]
-
-
-def written_by(code: Iterable[Item]) -> set[str]:
-    return {item.target.array for item in items(tuple(code)) if isinstance(item, Assign)}
 
 
 @dataclass
@@ -109,6 +77,7 @@ class ExpressionTranslator:
     def __post_init__(self) -> None:
         self.b = self.frame.b
         self.numba = NumbaArithmetic(self.b) if self.frame.source.semantics.numba_types else None
+        self.operators = Operators(self.b, self.outside, self.numba)
 
     def value(self, node: ast.expr) -> Value:
         if not isinstance(found := self.value_or_none(node), Maybe):
@@ -152,7 +121,7 @@ class ExpressionTranslator:
                 case ast.BinOp():
                     return self._chain(node)
                 case ast.UnaryOp(op, operand):
-                    return self._unary(op, self.value(operand))
+                    return self.operators.unary(op, self.value(operand))
                 case ast.BoolOp(op, [first, *rest]):
                     return self._logical(op, self.value(first), [*map(self._later, rest)])
                 case ast.Compare(left, ops, rights):
@@ -170,15 +139,15 @@ class ExpressionTranslator:
     def test(self, node: ast.expr) -> Expr:
         with self.b.at(node):
             if not isinstance(node, ast.BoolOp):
-                return self._truth(self.value(node))
+                return self.operators.truth_of(self.value(node))
             first, *rest = (partial(self._tested, each) for each in node.values)
             value = self._logical(node.op, first(), [*rest])
-            return self._truth(typed(value) if self.numba else value)
+            return self.operators.truth_of(typed(value) if self.numba else value)
 
     def _tested(self, node: ast.expr) -> Value:
         """An operand of `and` or `or` of which only the truth matters."""
         value = self.value(node)
-        return _flag(self._truth(value)) if isinstance(value, GrowingList) else value
+        return as_bool(self.operators.truth_of(value)) if isinstance(value, GrowingList) else value
 
     def as_array(self, node: ast.expr) -> Value:
         """The value of an expression that is to be an array. A comprehension may then be long."""
@@ -198,7 +167,7 @@ class ExpressionTranslator:
 
     def outlast(self, values: Sequence[Value], code: Sequence[Item]) -> list[Value]:
         """Add `code`, and return `values` as they were before it ran."""
-        if written := written_by(code):
+        if written := arrays_written(code):
             views = tuple(v for v in members(tuple(values)) if isinstance(v, Tensor) and v.view)
             if written & self.b.copies.originals(arrays_in(*expressions(views))):
                 raise SourceError(
@@ -277,69 +246,14 @@ class ExpressionTranslator:
         value = self.value(chain[-1].left)
         for link in reversed(chain):
             with self.b.at(link):
-                value = self.binary(link.op, *self.values([link.right], after=[value]))
+                value = self.operators.binary(link.op, *self.values([link.right], after=[value]))
         return value
-
-    def binary(self, op: ast.AST, left: Value, right: Value) -> Value:
-        result = self._binary(op, left, right)
-        if isinstance(result, Scalar | Either) and type(op) in OPERATORS:
-            check_operator(self.b, OPERATORS[type(op)], left, right)
-        return result
-
-    def _binary(self, op: ast.AST, left: Value, right: Value) -> Value:
-        if isinstance(op, ast.MatMult):
-            with self.b.reordered(self.numba is not None):
-                return library.matmul(self.b, left, right)
-        if not isinstance(left, Tensor) and not isinstance(right, Tensor):
-            match op, left, right:
-                case ast.Add(), tuple(), tuple() if is_list(left) == is_list(right):
-                    return (tuple if isinstance(left, Record) else type(left))(left + right)
-                case ast.Mult(), tuple(), Scalar():
-                    return repeated(self.b, left, right)
-                case ast.Mult(), Scalar(), tuple():
-                    return repeated(self.b, right, left)
-                case (_, tuple(), _) | (_, _, tuple()):
-                    raise SourceError(f"{self.b.subject}, on a tuple or a list, is not supported")
-        if self.numba is not None:
-            return self.numba.operator(OPERATORS[type(op)], left, right)
-        if isinstance(op, ast.Pow):
-            return library.power(self.b, left, right)
-        if isinstance(op, ast.Mod):
-            return library.remainder(self.b, left, right)
-        return arithmetic(self.b, partial(operate, OPERATORS[type(op)]), left, right)
-
-    def updated(self, op: ast.AST, old: Value, operand: Value) -> Value:
-        """What `old op= operand` assigns."""
-        if self.numba and isinstance(old, Tensor | Masked) and not isinstance(op, ast.MatMult):
-            return self.numba.update(OPERATORS[type(op)], old, operand)
-        return self.binary(op, old, operand)
-
-    def _unary(self, op: ast.unaryop, operand: Value) -> Value:
-        if isinstance(op, ast.Not):
-            test = self._truth(operand)
-            return literal(not test.value) if isinstance(test, Const) else _flag(logical_not(test))
-        if self.numba is not None:
-            return self.numba.operator(OPERATORS[type(op)], operand)
-        if isinstance(op, ast.UAdd):
-            return elementwise(self.b, positive, operand)
-        check_operator(self.b, OPERATORS[type(op)], operand)
-        return elementwise(self.b, partial(operate, OPERATORS[type(op)]), operand)
-
-    def _truth(self, value: Value) -> Expr:
-        match value:
-            case Scalar() | Either():
-                return self.b.test(truth(value))
-            case Static(None | str() as constant) | (tuple() as constant):
-                return Const(bool(constant), bool_)
-            case GrowingList(_, count):
-                return truth(Scalar(self.b.remember(count)))
-        raise SourceError(f"the truth of {describe(value)} is not supported; use np.any or np.all")
 
     def _logical(self, op: ast.boolop, first: Value, rest: list[Thunk]) -> Value:
         if not rest:
             return first
         first = bounded(self.b, first)
-        test, decided = self._truth(first), isinstance(op, ast.Or)
+        test, decided = self.operators.truth_of(first), isinstance(op, ast.Or)
         if isinstance(first, Scalar) and first.dtype == bool_:
             first = Scalar(Const(decided, bool_), first.weak)
         arms = [lambda: self._logical(op, rest[0](), rest[1:]), lambda: first]
@@ -393,43 +307,9 @@ class ExpressionTranslator:
 
     def _comparison(self, left: Value, ops: list[ast.cmpop], rights: list[ast.expr]) -> Value:
         left, right = self.values(rights[:1], after=[left])
-        result = self._compared(ops[0], left, right)
+        result = self.operators.compared(ops[0], left, right)
         rest: list[Thunk] = [partial(self._comparison, right, ops[1:], rights[1:])]
         return self._logical(ast.And(), result, rest if ops[1:] else [])
-
-    def _compared(self, op: ast.cmpop, left: Value, right: Value) -> Value:
-        test: Expr
-        match op, left, right:
-            case ast.Is() | ast.IsNot(), Static(first), Static(second):
-                test = Const(self.outside.compare(first, "is", second), bool_)
-            case ast.Is() | ast.IsNot(), Maybe(), Static(None):
-                test = self._truth(left[0])
-            case (ast.Is() | ast.IsNot(), Static(), _) | (ast.Is() | ast.IsNot(), _, Static()):
-                test = Const(False, bool_)
-            case ast.In() | ast.NotIn(), _, tuple():
-                test = self._joined(logical_or, [(left, item) for item in right])
-            case ast.Eq() | ast.NotEq(), tuple(), tuple() if is_list(left) != is_list(right):
-                test = Const(False, bool_)
-            case ast.Eq() | ast.NotEq(), tuple(), tuple():
-                lengths = literal(len(left)), literal(len(right))
-                test = self._joined(logical_and, [lengths, *zip(left, right, strict=False)])
-            case ast.Eq() | ast.NotEq(), Static(first), Static(second):
-                test = Const(self.outside.compare(first, "==", second), bool_)
-            case ast.Eq() | ast.NotEq(), Scalar() | Either() | tuple(), Static(None | str()):
-                test = Const(False, bool_)
-            case ast.Is() | ast.IsNot() | ast.In() | ast.NotIn(), _, _:
-                raise SourceError(f"{self.b.subject} is not supported for {describe(right)}")
-            case _:
-                return self.binary(op, left, right)
-        negated = isinstance(op, ast.IsNot | ast.NotIn | ast.NotEq)
-        return self._unary(ast.Not(), _flag(test)) if negated else _flag(test)
-
-    def _joined(self, join: Callable[[Expr, Expr], Expr], pairs: list[tuple[Value, Value]]) -> Expr:
-        """Whether any, or all, of `pairs` are equal."""
-        neutral = Const(join is logical_and, bool_)
-        tests = [self._truth(self._compared(ast.Eq(), *pair)) for pair in pairs]
-        tests = [test for test in tests if test != neutral] or [neutral]
-        return next((test for test in tests if isinstance(test, Const)), reduce(join, tests))
 
     def _call(self, node: ast.Call) -> Value:
         if any(keyword.arg is None for keyword in node.keywords):
@@ -486,7 +366,3 @@ def _only_checks(code: Iterable[Item]) -> bool:
     """Whether it is all set aside. That changes nothing that a test reads, and shifts no names."""
     parts = (each for each in items(tuple(code)) if not bodies(each))
     return all(isinstance(each, Assign) and each.series is Series.ASIDE for each in parts)
-
-
-def _flag(test: Expr) -> Scalar:
-    return Scalar(test, weak=True)

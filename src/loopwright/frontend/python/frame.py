@@ -1,19 +1,19 @@
-"""The variables of one call of a function, and what becomes of them where paths meet."""
+"""The variables of one call of a function."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
-from loopwright.frontend.python.arrays import each_arm_once, in_memory, materialise, pick, settle
+from loopwright.frontend.python.arrays import in_memory, materialise, settle
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.cells import NumberState, NumberStorage
 from loopwright.frontend.python.nests import selected
 from loopwright.frontend.python.numba.declared import as_declared
 from loopwright.frontend.python.numba.scalars import typed
-from loopwright.frontend.python.scalars import literal, select
-from loopwright.frontend.python.sizes import is_intricate, is_unwieldy
+from loopwright.frontend.python.scalars import literal
+from loopwright.frontend.python.sizes import is_unwieldy
 from loopwright.frontend.python.source import Source
 from loopwright.frontend.python.states import (
     Binding,
@@ -22,9 +22,6 @@ from loopwright.frontend.python.states import (
     UnstoredArray,
     Unusable,
     Variables,
-    are_alike,
-    provisional,
-    sort_of,
 )
 from loopwright.frontend.python.syntax import RESULT
 from loopwright.frontend.python.values import (
@@ -49,20 +46,17 @@ from loopwright.frontend.python.values import (
     arrays_in,
     axes,
     expressions,
-    joined_kind,
     leaves,
 )
-from loopwright.ir.affine import FALSE, TRUE, Condition, Substitution
+from loopwright.ir.affine import Condition
 from loopwright.ir.errors import SourceError, Unfit
-from loopwright.ir.expr import Access, Const, Expr, Holds, Index, Select, walk
+from loopwright.ir.expr import Access, Const, Holds, Index, walk
 from loopwright.ir.types import i64
-from loopwright.poly.arithmetic import simplify
 
 # A variable gets its value by a statement; by one that may only compute a size; as an argument or
 # an item of a loop; or as an argument that is to be evaluated wherever it is used.
 Manner: TypeAlias = Literal["statement", "size", "passed", "substituted"]
 _LARGEST_PASSED = 8
-_MOST_ARMS = 8
 _USED_UP = "an iterator is used up by its first use; keep a `tuple` of it instead"
 
 
@@ -358,120 +352,6 @@ class Frame:
         """Whether `tensor` is a piece of storage in its own layout, from its first cell on."""
         element = tensor.element
         return tensor.view and isinstance(element, Access) and element.indices == axes(tensor.ndim)
-
-    # Joining
-
-    def join(self, test: Expr, then: Variables, otherwise: Variables) -> None:
-        """Continue after a branch, whose `test` keeps its value."""
-        names = dict.fromkeys((*then, *otherwise))
-        self.variables = {n: self.joined(n, test, then.get(n), otherwise.get(n)) for n in names}
-        for name, binding in self.variables.items():
-            if binding is not then.get(name):
-                self.variables[name] = replace(binding, state=self._compact(name, binding.state))
-
-    def outliving(self, binding: Binding, last: Substitution, gone: Collection[str]) -> Binding:
-        """What a loop leaves in a variable, given the `last` values of its iterators.
-
-        The integers that are `gone` have their names only inside it.
-        """
-        match state := binding.state:
-            case NumberState():
-                state = state.at(last, gone)
-            case Tensor():
-                state = state.substituted(last)
-            case UnstoredArray(_, tensor):
-                state = replace(state, tensor=tensor.substituted(last))
-            case CompoundState(kind, count):
-                state = self.parts(kind, count)
-            case Items() | Function():
-                state = Unusable("it was made in a loop that has ended")
-        return Binding(state, binding.unbound.substitute(last))
-
-    def _compact(self, name: str, state: State) -> State:
-        """Each branch that may replace an array adds an arm to it. Those that no other name can
-        reach are copied to one array, before there are many."""
-        b = self.b
-        if isinstance(state, UnstoredArray):
-            tensor = state.tensor
-            if is_unwieldy(tensor.element):
-                tensor = replace(materialise(b, tensor), view=False)
-            return replace(state, tensor=tensor)
-        if not isinstance(state, Tensor) or not state.view:
-            return state
-        local = {arm.array for arm in arms(state.element) if b.arrays[arm.array].role == "local"}
-        if len(local) <= _MOST_ARMS or len(own := local - self.held_by_others(name)) <= _MOST_ARMS:
-            return state
-        states = (each.state for frame in self.stack() for each in frame.variables.values())
-        if any(isinstance(each, Function) for each in states):
-            return state  # what a function holds cannot be seen
-        copy = materialise(b, state)
-        for array in sorted(own):
-            b.copies.moved(array, *arrays_in(copy.element))
-
-        def merged(view: Expr) -> Expr:
-            if isinstance(view, Select):
-                return select(view.condition, merged(view.then), merged(view.otherwise))
-            return copy.element if isinstance(view, Access) and view.array in own else view
-
-        return replace(state, element=each_arm_once(b, merged(state.element)))
-
-    def held_by_others(self, name: str) -> set[str]:
-        """The arrays that can be reached in another way than through `name`."""
-        held: set[str] = set()
-        for frame in self.stack():
-            held |= frame.iterated
-            for other, binding in frame.variables.items():
-                is_other = frame is not self or other != name
-                if is_other and isinstance(binding.state, Tensor | UnstoredArray):
-                    tensor = provisional(binding.state).tensor
-                    held.update(arm.array for arm in arms(tensor.element) if tensor.view)
-        return held
-
-    def joined(self, name: str, test: Expr, then: Binding | None, other: Binding | None) -> Binding:
-        # Numba's type is for both paths, even if one cannot be taken.
-        unifies = self.source.semantics.numba_types and all(
-            each and isinstance(each.state, NumberState) for each in (then, other)
-        )
-        if then is not None and (then is other or (test == Holds(TRUE) and not unifies)):
-            return then
-        if other is not None and test == Holds(FALSE) and not unifies:
-            return other
-        yes, no = (test.condition, ~test.condition) if isinstance(test, Holds) else (TRUE, TRUE)
-        unbound = (yes & (then.unbound if then else TRUE)) | (
-            no & (other.unbound if other else TRUE)
-        )
-        if is_intricate(unbound):
-            unbound = TRUE if is_intricate(unbound := simplify(unbound)) else unbound
-        if then is None or other is None:
-            only = then or other
-            assert only is not None
-            return Binding(only.state, unbound)
-        return Binding(self._joined_state(name, test, then.state, other.state), unbound)
-
-    def _joined_state(self, name: str, test: Expr, then: State, otherwise: State) -> State:
-        match then, otherwise:
-            case NumberState(), NumberState():
-                return self.cells(name).join(test, then, otherwise)
-            case (Unusable() as unusable, _) | (_, Unusable() as unusable):
-                return unusable
-            case _ if then == otherwise:
-                return then
-            case CompoundState(first_kind, count), CompoundState(second_kind) if are_alike(
-                then, otherwise
-            ):
-                return self.parts(joined_kind(first_kind, second_kind), count)
-            case Tensor() | UnstoredArray(), Tensor() | UnstoredArray():
-                first, second = provisional(then), provisional(otherwise)
-                try:
-                    tensor = pick(self.b, test, first.tensor, second.tensor)
-                except SourceError as error:
-                    return Unusable(error.message)
-                assert isinstance(tensor, Tensor)
-                findings = first.findings + second.findings
-                return UnstoredArray(findings, replace(tensor, view=False)) if findings else tensor
-        reason = f"it is {sort_of(then)} on one path and {sort_of(otherwise)} on another"
-        are_lists = all(getattr(each, "kind", None) is List for each in (then, otherwise))
-        return Unusable(reason, self.remedy_by_growing(name) if are_lists else ())
 
 
 def _is_index(tensor: Tensor) -> bool:

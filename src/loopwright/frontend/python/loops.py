@@ -15,7 +15,7 @@ from loopwright.frontend.python.carried import CarriedVariables
 from loopwright.frontend.python.code_builder import OptionalStore
 from loopwright.frontend.python.counters import CountedWhile, as_counted
 from loopwright.frontend.python.exits import ExitTarget
-from loopwright.frontend.python.expressions import ExpressionTranslator, written_by
+from loopwright.frontend.python.expressions import ExpressionTranslator
 from loopwright.frontend.python.frame import Manner, Unassigned
 from loopwright.frontend.python.growing import as_items
 from loopwright.frontend.python.library.sequences import items_of
@@ -39,6 +39,7 @@ from loopwright.frontend.python.values import (
 )
 from loopwright.ir import code as ir
 from loopwright.ir.affine import Affine, affine, var
+from loopwright.ir.code import arrays_written
 from loopwright.ir.expr import Const, Index, logical_not
 from loopwright.ir.statement import outcomes
 from loopwright.ir.types import bool_, i64, u64
@@ -309,7 +310,7 @@ class LoopTranslator:
         read = [each for item in ir.items(tuple(setup)) for each in ir.expressions(item)]
         # Where another test ends it, only a `While` keeps the arrays of the iteration before.
         is_lossy = loop.other_tests and self._unusable() - unusable
-        if is_lossy or written_by(code) & arrays_in(*read, *expressions((offset, limit))):
+        if is_lossy or arrays_written(code) & arrays_in(*read, *expressions((offset, limit))):
             b.findings.note("uncounted", node)
         return True
 

@@ -9,7 +9,7 @@ from loopwright.frontend.python import script
 from loopwright.frontend.python.arrays import fill
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.code_builder import reordering
-from loopwright.frontend.python.expressions import ExpressionTranslator, written_by
+from loopwright.frontend.python.expressions import ExpressionTranslator
 from loopwright.frontend.python.frame import Frame
 from loopwright.frontend.python.numba.objects import stand_in
 from loopwright.frontend.python.obstacles import resolved
@@ -17,7 +17,17 @@ from loopwright.frontend.python.owners import with_owners
 from loopwright.frontend.python.syntax import summed_names
 from loopwright.frontend.python.values import Tensor, arrays_in, axes
 from loopwright.ir.affine import TRUE
-from loopwright.ir.code import Assign, Block, Code, For, If, While, bodies, rewritten
+from loopwright.ir.code import (
+    Assign,
+    Block,
+    Code,
+    For,
+    If,
+    While,
+    arrays_written,
+    bodies,
+    rewritten,
+)
 from loopwright.ir.expr import Access, Const, Expr, Holds
 
 
@@ -38,7 +48,7 @@ def maybe_prange(evaluator: ExpressionTranslator, node: ast.For) -> Iterator[Non
             b.in_prange = False
     for number, item in enumerate(code):
         if isinstance(item, For) and item.place == b.place:
-            own = b.arrays.keys() - existing - written_by(code[:number])
+            own = b.arrays.keys() - existing - arrays_written(code[:number])
             loop = with_owners(b, item, evaluator.outside.passes)
             code[number] = replace(loop, body=_cleared(b, loop, own), axis="prange")
     if is_parallel:

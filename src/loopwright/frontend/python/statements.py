@@ -10,9 +10,10 @@ from functools import partial
 
 from loopwright.frontend.python import growing
 from loopwright.frontend.python.arrays import as_tensor, as_value, settle, type_of
-from loopwright.frontend.python.expressions import ExpressionTranslator, written_by
+from loopwright.frontend.python.expressions import ExpressionTranslator
 from loopwright.frontend.python.frame import Manner, Unassigned
 from loopwright.frontend.python.indexing import subscript
+from loopwright.frontend.python.joins import join, joined
 from loopwright.frontend.python.library.creation import full
 from loopwright.frontend.python.library.results import check_in_place
 from loopwright.frontend.python.library.sequences import element_of, unpack
@@ -43,6 +44,7 @@ from loopwright.frontend.python.values import (
 )
 from loopwright.frontend.python.wrapping import note_total
 from loopwright.ir.affine import FALSE, TRUE
+from loopwright.ir.code import arrays_written
 from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Const, Expr, Holds, logical_not
 from loopwright.ir.statement import outcomes
@@ -236,14 +238,16 @@ class StatementTranslator:
                     raise SourceError(f"{b.subject} is not supported for {describe(item)}")
                 pair = self.evaluator.values((node.value,), after=[item])
                 ListVariable(self.frame, name).store(
-                    position, self.evaluator.binary(node.op, *pair)
+                    position, self.evaluator.operators.binary(node.op, *pair)
                 )
                 return
             case ast.Subscript(ast.Name(name), index) if held := self.frame.growing_list(name):
                 position = settle(b, as_number(self.evaluator.value(index)))
                 item = growing.item_of(b, held, position)
                 pair = self.evaluator.values((node.value,), after=[item])
-                growing.store_item(b, held, position, self.evaluator.binary(node.op, *pair))
+                growing.store_item(
+                    b, held, position, self.evaluator.operators.binary(node.op, *pair)
+                )
                 return
             case ast.Name(name) if isinstance(node.op, ast.Add) and (
                 extend := self.evaluator.list_method(name, "extend")
@@ -262,9 +266,11 @@ class StatementTranslator:
         old = as_value(cells) if isinstance(cells, Tensor) else cells
         with b.collect() as code:
             operand = self.evaluator.value(node.value)
-        if isinstance(cells, Tensor | Masked) and written_by(code) & _deciding(cells):
+        if isinstance(cells, Tensor | Masked) and arrays_written(code) & _deciding(cells):
             raise SourceError(f"the right side of {b.subject} changes which elements it updates")
-        new = self.evaluator.updated(node.op, self.evaluator.outlast((old,), code)[0], operand)
+        new = self.evaluator.operators.updated(
+            node.op, self.evaluator.outlast((old,), code)[0], operand
+        )
         if isinstance(target, ast.Name) and not isinstance(cells, Tensor):
             if isinstance(cells, tuple):
                 raise SourceError(f"{b.subject} is not supported for {describe(cells)}")
@@ -295,8 +301,8 @@ class StatementTranslator:
         self.block(taken)
         for name, binding in untaken.items() if frame.reachable else ():
             if name in frame.variables:
-                frame.variables[name] = frame.joined(
-                    name, Holds(TRUE), frame.variables[name], binding
+                frame.variables[name] = joined(
+                    frame, name, Holds(TRUE), frame.variables[name], binding
                 )
 
     def _branch(self, test: Expr, node: ast.If) -> None:
@@ -315,7 +321,7 @@ class StatementTranslator:
         b.branch(test, *blocks)
         frame.reachable = bool(afterwards)
         if len(afterwards) == len(scopes):
-            frame.join(outcome, *afterwards)
+            join(frame, outcome, *afterwards)
         elif afterwards:
             frame.variables = afterwards[0]
 
