@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable, Iterator
 
 from loopwright.dropin.command import Command, Role
-from loopwright.dropin.tools import quietly
 
 # An object defines this before the name of each function of the runtime that it would call. An
 # archive's index has it too, even if the archive is thin.
@@ -23,6 +22,8 @@ def runtime_flags(command: Command, objects: Iterable[str] = ()) -> list[str]:
     # A weak reference neither takes a member from an archive nor keeps a shared library needed.
     flags = [",".join(["-Wl", *(f"-u,{name}" for name in sorted(names))])]
     if any(name.startswith("__kmpc") for name in names):
+        from loopwright.dropin.tools import quietly
+
         found = quietly([*command.compiler, "-print-file-name=libomp.so"]).stdout.strip()
         library = os.fsdecode(found) if os.path.isabs(found) else "-lomp"
     elif command.has_openmp:

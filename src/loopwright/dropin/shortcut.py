@@ -15,7 +15,18 @@ from loopwright.dropin.process import LOG, log, replace_file, restore_locale
 
 
 def take(words: Sequence[str]) -> None:
-    """This process becomes the compiler, if the command has been `remembered`."""
+    """This process becomes the compiler, if there is nothing else to do."""
+    with contextlib.suppress(Exception):
+        if _is_remembered(words) or _needs_nothing(words):
+            restore_locale()
+            # Python ignores these, and so would the compiler.
+            for each in (signal.SIGPIPE, signal.SIGXFSZ):
+                signal.signal(each, signal.SIG_DFL)
+            os.execvp(words[0], list(words))
+
+
+def _is_remembered(words: Sequence[str]) -> bool:
+    """If so, the log gets the same notes again."""
     key = _key(words)
     with contextlib.suppress(OSError, ValueError):
         with open(entry := _entry(key), "rb") as file:
@@ -24,11 +35,17 @@ def take(words: Sequence[str]) -> None:
             os.utime(entry)
             if notes:
                 log(notes)
-            restore_locale()
-            # Python ignores these, and so would the compiler.
-            for each in (signal.SIGPIPE, signal.SIGXFSZ):
-                signal.signal(each, signal.SIG_DFL)
-            os.execvp(words[0], list(words))
+            return True
+    return False
+
+
+def _needs_nothing(words: Sequence[str]) -> bool:
+    """Whether it has no C source, and links none of our threads."""
+    from loopwright.dropin.command import Command
+    from loopwright.dropin.linking import runtime_flags
+
+    command = Command.of(words)
+    return not command.sources and bool(command.stops_at or not runtime_flags(command))
 
 
 def remember(words: Sequence[str], files: Iterable[str], notes: str) -> None:

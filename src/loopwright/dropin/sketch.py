@@ -222,7 +222,8 @@ class Sketcher:
         clauses = " ".join(text(at) for at in directives if at >= team)
         own = {*re.findall(r"\w+", clauses), *map(text, range(loop.start, loop.start + 3))}
         own |= {text(at) for at in range(team, loop.stop) if is_name(text(at - 1))}
-        earlier = {*map(text, range(function.position, team)), *self._scanner.file_scope.names}
+        earlier = {*map(text, range(function.declarator.start, team))}
+        earlier |= self._scanner.file_scope.names.keys()
         stored = {text(at) for at in loop if text(at + 1) == "=" and text(at - 1) in ";{}()"}
         return team < loop.start and any(map(is_name, (stored & earlier) - own))
 
