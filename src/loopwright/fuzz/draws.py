@@ -79,6 +79,12 @@ def _var_reorder(stage: Picker) -> Draw:
     return given(array.name, stage.dice.shuffled(range(len(array.shape))))
 
 
+def _var_skew(stage: Picker) -> Draw:
+    array = stage.local(lambda array: len(array.shape) > 1)
+    dim, by, *_ = stage.dice.shuffled(range(len(array.shape)))
+    return given(array.name, dim, by, stage.dice.pick((1, 2, -1, -3)))
+
+
 def _var_squeeze(stage: Picker) -> Draw:
     arrays = (array for array in stage.program.arrays if array.role == "local")
     fixed = [(a.name, d) for a in arrays for d, e in enumerate(a.extents) if e.is_constant]
@@ -278,6 +284,7 @@ DRAWS: dict[str, tuple[int, Callable[[Picker], Draw]]] = {
     "var_split": (3, lambda stage: given(*_dimension(stage, 1, 0), stage.factor())),
     "var_merge": (7, lambda stage: given(*_dimension(stage, 2, -1))),
     "var_reorder": (6, _var_reorder),
+    "var_skew": (6, _var_skew),
     "var_unsqueeze": (2, lambda stage: given(*_dimension(stage, 0, 1))),
     "var_squeeze": (3, _var_squeeze),
     "inline": (4, lambda stage: given(stage.local().name)),
@@ -303,6 +310,7 @@ DRAWS: dict[str, tuple[int, Callable[[Picker], Draw]]] = {
     "pad": (13, _pad),
     "expand": (3, _expand),
     "contract": (3, lambda stage: given(stage.local().name)),
+    "prune": (2, lambda stage: given(stage.name(stage.node()))),
     "compute_at": (8, _compute_at),
     "reschedule": (2, _reschedule),
     "auto_inline": (2, _auto_inline),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-from loopwright.ir.affine import Affine, Condition
+from loopwright.ir.affine import FALSE, Affine, Condition
 from loopwright.ir.program import Program
 from loopwright.ir.statement import Reference, Statement
 from loopwright.ir.tree import Body
@@ -72,3 +72,15 @@ def last_writes(program: Program, body: Body, depth: int, array: str) -> tuple[F
     """The last write of each cell in one run of `body`, over `cell_names` and `outer_name`s."""
     found = sources_of(flow_problem(program, body, depth, array), EXIT)
     return _feeds(found, cell_names(len(program.array[array].shape)))
+
+
+@query
+def live_instances(program: Program, writer: Statement) -> Condition:
+    """Those that feed a read, or may be the last to write a cell that outlives the program."""
+    array = program.array[writer.target.array]
+    problem = _whole_problem(program, array.name)
+    found = (sources_of(problem, e) for e in readers(problem) + [EXIT] * (array.role != "local"))
+    names, live = writer.iterators, to_set(FALSE, writer.iterators)
+    for fed in (sources[writer.name].range() for sources in found if writer.name in sources):
+        live = live.union(fed.project_out(SET, len(names), fed.dim(SET) - len(names)))
+    return from_set(live.coalesce(), names)

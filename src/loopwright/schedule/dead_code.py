@@ -31,7 +31,7 @@ def dropping(
     An instance that may fail a check which is made nowhere else still runs, into a local that
     nothing else reads. It runs last if it can, where it stands between no two other loops.
     """
-    rest = _without(program, statements, arrays)
+    rest = without(program, statements, arrays)
     if not (lost := lost_checks(inherited(draft.program, rest))):
         return Proposal(rest, result)
     unused = replace(local, name=draft.fresh(f"{local.name}_unused"))
@@ -52,7 +52,7 @@ def dropping(
 
     body = map_leaves(program.body, checking)
     program = replace(program, statements=(*program.statements, *left.values()), body=body)
-    program = _without(declared(program, unused), statements, {*arrays, unused.name})
+    program = without(declared(program, unused), statements, {*arrays, unused.name})
     renamed = cache(lambda name: draft.derived(name, "checks"))
 
     def apart(node: Node) -> Node:
@@ -74,7 +74,7 @@ def _only(body: Body, statements: Iterable[str]) -> Body:
     return map_leaves(body, lambda leaf: leaf if leaf.statement in names else None)
 
 
-def _without(program: Program, statements: Set[str], arrays: Set[str]) -> Program:
+def without(program: Program, statements: Set[str], arrays: Set[str]) -> Program:
     """A statement that never runs may have lost its leaves, and then goes too."""
     running = {leaf.statement for leaf in leaves_of(program.body)} - statements
     kept = {each.name: each for each in program.statements if each.name in running}

@@ -351,6 +351,10 @@ class Schedule:
         """Put the dimensions of a local in a new order."""
         self._step("var_reorder", array, order)
 
+    def var_skew(self, array: str, dim: int, by: int, factor: int = 1) -> None:
+        """Add a multiple of one subscript of a local to another."""
+        self._step("var_skew", array, dim, by, factor)
+
     def var_unsqueeze(self, array: str, dim: int) -> None:
         """Give a local a dimension of extent one."""
         self._step("var_unsqueeze", array, dim)
@@ -370,6 +374,10 @@ class Schedule:
     def expand(self, array: str, loop: str) -> str:
         """Give a local one copy for each iteration of a loop. Gives the name of the copies."""
         return str(self._step("expand", array, loop))
+
+    def prune(self, node: str) -> None:
+        """Drop the instances in a node whose results nothing reads."""
+        self._step("prune", node)
 
     def contract(self, array: str) -> None:
         """Shrink a local to the cells that are live at once."""

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from loopwright.ir.affine import Affine, affine
+from loopwright.ir.affine import Affine, affine, maximum
 from loopwright.ir.errors import NotApplicable
 from loopwright.ir.program import Array
 from loopwright.poly.arithmetic import implies
@@ -114,6 +114,32 @@ def var_reorder(draft: Draft, array: str, order: tuple[int, ...]) -> Proposal:
     joined = frozenset(stored.index(at) for at in local.joined)
     new = replace(local, shape=tuple(local.shape[at] for at in stored), joined=joined)
     return Proposal(relaid(draft.program, new, lambda indices: (indices[at] for at in stored)))
+
+
+@step
+def var_skew(draft: Draft, array: str, dim: int, by: int, factor: int = 1) -> Proposal:
+    """Add `factor` times the subscript in dimension `by` to the one in `dim`.
+
+    t[i, j]    ->    t[i, j + 2 * i]
+
+    After the same skew of its loops, a diagonal of the old cells lies along dimension `by`.
+    """
+    local = draft.local(array)
+    runs = _dimensions(local)
+    (at, *joined), (other, *more) = (runs[_checked(local, e, len(runs))] for e in (dim, by))
+    if joined or more or at == other:
+        raise NotApplicable("`dim` and `by` must be different dimensions, and not merged ones")
+    # A negative factor counts from the far end, so that no subscript falls below zero.
+    reach = maximum(local.extents[other] - 1, 0) * abs(factor)
+    start = reach * (factor < 0)
+    new = replace(
+        local, shape=(*local.shape[:at], local.extents[at] + reach, *local.shape[at + 1 :])
+    )
+    return Proposal(
+        relaid(
+            draft.program, new, lambda i: (*i[:at], i[at] + i[other] * factor + start, *i[at + 1 :])
+        )
+    )
 
 
 @step

@@ -59,7 +59,7 @@ def pack(draft: Draft, node: str, operand: str, loops: tuple[str, ...]) -> Propo
                 C[i, j] += A[i, k] * (2 * B[j, k])
     """
     program = draft.program
-    address, at, leaf, expr = _find(draft, node, operand, first=not loops)
+    address, at, leaf, expr = _find(draft, node, operand, loops)
     statement, depth = program.statement[leaf.statement], len(address) - 1
     levels = _levels(draft, loops, at, depth)
     names, cells = position_names(len(leaf.positions)), cell_names(len(levels))
@@ -101,9 +101,9 @@ def pack(draft: Draft, node: str, operand: str, loops: tuple[str, ...]) -> Propo
 
 
 def _find(
-    draft: Draft, node: str, operand: str, *, first: bool
+    draft: Draft, node: str, operand: str, loops: tuple[str, ...]
 ) -> tuple[Address, Address, Leaf, Expr]:
-    """The node, and the one leaf in it that has the operand, or else the `first`."""
+    """The node, and the one leaf in it and in `loops` with the operand, or else the first."""
     found = {
         (address, address + inside[1:], leaf, part): None
         for address, each in draft.nodes(node)
@@ -114,7 +114,11 @@ def _find(
         if not (isinstance(part, Call) and part.op == "from_end")
         if "".join(operand.split()) in _spellings(part)
     }
-    if len(found) != 1 and not (first and found):
+    if len(found) > 1 and loops:
+        sites = [draft.counted(name) for name in loops]
+        inside = (e for e in found if all(any(s.encloses(e[1]) for s in each) for each in sites))
+        found = dict.fromkeys(inside) or found
+    if len(found) != 1 and (loops or not found):
         raise NotApplicable(
             f'exactly one statement in "{node}" must read {operand}, not {len(found)}'
         )
