@@ -246,6 +246,26 @@ def warping_backwards(d: f64[:, :], a: f64[:]):
             d[i, j] = a[i] + min(d[i + 1, j - 1], d[i, j + 1], d[i + 1, j + 1])
 
 
+def relaxation(u: f64[:, :], f: f64[:, :], steps: int):
+    n, m = u.shape
+    for _ in range(steps):
+        for i in range(1, n - 1):
+            for j in range(m - 2, 0, -1):
+                around = u[i - 1, j - 1] + u[i, j + 1] + u[i + 1, j]
+                u[i, j] = (around - f[i, j]) / 3.0
+
+
+def eliminations_along_rows(u: f64[:, :], p: f64[:, :], steps: int):
+    n, m = u.shape
+    for _ in range(steps):
+        for i in range(n):
+            p[i, 0] = 1.0
+            for j in range(1, m):
+                p[i, j] = 1.0 / (2.0 + abs(p[i, j - 1])) + u[i, j] / (3.0 + abs(p[i, j - 1]))
+            for j in range(m - 2, -1, -1):
+                u[i, j] = p[i, j] - 0.5 * u[i, j + 1]
+
+
 @pytest.mark.parametrize(
     ("function", "notes"),
     [
@@ -260,7 +280,9 @@ def warping_backwards(d: f64[:, :], a: f64[:]):
         (in_place_recurrence, ["run in waves", "interleaved"]),
         (alignment, ["run in waves", "4 skewed rows"]),
         (warping_backwards, ["8 skewed rows"]),
-        (closure, ["cut around k", "has threads"]),
+        (relaxation, ["run in waves", "diagonals of a skewed copy"]),
+        (eliminations_along_rows, ["for registers", "has threads"]),
+        (closure, ["pivots ahead", "cut around k", "has threads"]),
         (down_the_columns, ["for rows", "has threads"]),
         (convolution, ["its outer loop is parallel", "for registers"]),
         (transposition, ["across rows"]),
@@ -271,8 +293,8 @@ def warping_backwards(d: f64[:, :], a: f64[:]):
         (ring, ["borders set apart"]),
         (all_other_points, ["for registers"]),
         (by_columns, ["run in waves", "register tile"]),
-        (intervals, ["goes by rows", "register tile"]),
-        (left_looking, ["update the later ones", "for rows"]),
+        (intervals, ["goes by rows", "register tile", "update the later ones"]),
+        (left_looking, ["update the later ones", "steps ahead", "for registers"]),
         (smoothing, ["skewed"]),
         (axes_swapped, ["across rows"]),
     ],
@@ -335,6 +357,27 @@ def test_a_batch_of_small_products_keeps_its_plain_loops():
             _in_order(*each)
         schedule.compile()(C, A, B)
         np.testing.assert_array_equal(C, expected)
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes", "numbers"),
+    [
+        (relaxation, [(150, 41)] * 2, [37]),
+        (eliminations_along_rows, [(71, 9)] * 2, [3]),
+        (left_looking, [(19, 101)], []),
+        (closure, [(141, 141)], []),
+    ],
+    ids=lambda each: getattr(each, "__name__", ""),
+)
+def test_copies_keep_every_bit_across_the_edges_of_real_tiles(function, shapes, numbers):
+    kernel, rng = lw.kernel(function), np.random.default_rng(0)
+    # Cycles of negative length make a pivot's own step change its row and its column.
+    draw = (lambda e: rng.integers(-9, 999, e, np.int32)) if function is closure else rng.random
+    arrays = [draw(shape) for shape in shapes]
+    expected = [each.copy() for each in arrays]
+    lw.Schedule(kernel).compile()(*expected, *numbers)
+    lw.optimize(kernel, target=lw.Target(cores=2)).compile()(*arrays, *numbers)
+    np.testing.assert_array_equal(arrays, expected)
 
 
 def test_blas_is_called_only_under_fast():

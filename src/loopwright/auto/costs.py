@@ -46,6 +46,11 @@ def operations(nest: Nest) -> int:
     return len(_calls(nest))
 
 
+def divisions(nest: Nest) -> int:
+    """Of reals, and square roots. A vector of them takes no longer than one does."""
+    return sum(each.op in ("div", "sqrt") and each.dtype.is_float for each in _calls(nest))
+
+
 def calls_library(nest: Nest) -> bool:
     return any(map(_is_library, _calls(nest)))
 

@@ -1,5 +1,7 @@
 """Giving a loop threads, once what is inside it has been scheduled."""
 
+from itertools import takewhile
+
 from loopwright.auto.config import crowding, multiple
 from loopwright.auto.costs import latency
 from loopwright.auto.nest import Nest, Work
@@ -28,6 +30,14 @@ def share_out(planner: Planner, address: Address, loops: int = 1, *, uneven: boo
     for depth in reversed(range(loops - 1)):
         name = planner.schedule.merge(planner.name(address + (0,) * depth), name)
     planner.schedule.parallelize(name, schedule=policy, min_work=least)
+
+
+def loops_to_share(planner: Planner, nest: Nest) -> int:
+    """How many loops to share out as one. Batches may be few, so their cache tiles count too."""
+    chain = nest.chain
+    tiles = [number for number, each in enumerate(chain) if each.loop.name in planner.over_tiles]
+    parallel = takewhile(lambda each: each.is_independent, chain[: tiles[-1] + 1] if tiles else ())
+    return len(list(parallel)) or with_pieces_of_rows(planner, nest)
 
 
 def outer_loops(nest: Nest) -> int:

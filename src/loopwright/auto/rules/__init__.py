@@ -3,6 +3,7 @@
 from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.rules.blas import LibraryCalls
 from loopwright.auto.rules.borders import Borders
+from loopwright.auto.rules.closures import Closures
 from loopwright.auto.rules.contraction import Contractions, SmallProducts
 from loopwright.auto.rules.fusion import Fusion
 from loopwright.auto.rules.hand_tiles import HandTiled
@@ -11,6 +12,7 @@ from loopwright.auto.rules.irregular import Irregular
 from loopwright.auto.rules.lanes import Lanes
 from loopwright.auto.rules.locality import Forwarding, Pipelines
 from loopwright.auto.rules.offsets import Offsets
+from loopwright.auto.rules.panels import Panels
 from loopwright.auto.rules.parallelism import Distribution, Hoisting, Pivots, PlutoSearch
 from loopwright.auto.rules.recurrences import Diagonals, RightLooking
 from loopwright.auto.rules.row_groups import RowGroups
@@ -26,6 +28,7 @@ BUILTIN_RULES: tuple[BuiltinRule, ...] = (
     LibraryCalls(),
     Diagonals(),
     HandTiled(),
+    Closures(),
     SmallProducts(),
     Contractions(),
     RowGroups(),
@@ -34,6 +37,7 @@ BUILTIN_RULES: tuple[BuiltinRule, ...] = (
     Irregular(),
     Substitutions(),
     RightLooking(),
+    Panels(),
     TimeTiles(),
     Pivots(),
     Interleaving(),

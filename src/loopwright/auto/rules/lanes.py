@@ -1,16 +1,17 @@
 """The last rule for any loop: threads outermost, and a stride-one SIMD loop innermost."""
 
 from dataclasses import replace
-from itertools import takewhile
 
 from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.costs import calls_library
 from loopwright.auto.nest import Nest, far_rows, stride
 from loopwright.auto.planner import Planner, Setting
 from loopwright.auto.rules.accumulations import contractions, varies
-from loopwright.auto.rules.strips import sink, wanted_strip, write_out_short_loops
-from loopwright.auto.threads import share_out, with_pieces_of_rows
+from loopwright.auto.rules.copied_strips import copied_strip
+from loopwright.auto.rules.strips import Strip, sink, wanted_strip, write_out_short_loops
+from loopwright.auto.threads import loops_to_share, share_out
 from loopwright.ir.expr import Access, Expr, walk
+from loopwright.ir.tree import Address
 
 _TRANSPOSED_TILE = 32
 
@@ -35,27 +36,32 @@ class Lanes(BuiltinRule):
             for inner in (() if is_batch else nest.innermost())
             if (strip := wanted_strip(planner, nest, inner)) is not None
         }
-        inside, address = replace(setting, threaded=True), nest.address
         if strips:
-            strip = max(strips.values(), key=lambda each: (each.purpose == "chains", each.width))
-            if strip.purpose == "rows" and _interchanged(planner, nest):
-                planner.visit(address, setting)
-                return True
-            planner.note(nest, f"strips of {strip.width} run innermost, for {strip.purpose}")
-            if setting.threaded and nest.trips is not None and nest.trips <= strip.width:
-                sink(planner, address, {at[len(address) :] for at in strips}, strip, inside)
-                return True
-            planner.schedule.split(planner.name(address), strip.width)
-            sink(planner, (*address, 0), {at[len(address) :] for at in strips}, strip, inside)
-        elif inner := _transposed_with(nest):
+            return self._in_strips(planner, nest, strips, setting)
+        address = nest.address
+        if inner := _transposed_with(nest):
             planner.note(nest, "is tiled, since it reads or writes across rows")
             _tile_transposition(planner, nest, inner)
         else:
-            planner.visit_inside(address, inside)
+            planner.visit_inside(address, replace(setting, threaded=True))
         if not setting.threaded:
             planner.note(nest, "has threads")
-            share_out(planner, address, _with_tiles(planner, planner.nest(address)))
+            share_out(planner, address, loops_to_share(planner, planner.nest(address)))
         return True
+
+    def _in_strips(
+        self, planner: Planner, nest: Nest, strips: dict[Address, Strip], setting: Setting
+    ) -> bool:
+        copied = copied_strip(planner, nest, strips)
+        if copied and planner.attempt(
+            self, nest, lambda: sink(planner, nest, strips, copied, setting)
+        ):
+            return True
+        strip = max(strips.values(), key=lambda each: (each.purpose == "chains", each.width))
+        if strip.purpose == "rows" and _interchanged(planner, nest):
+            planner.visit(nest.address, setting)
+            return True
+        return sink(planner, nest, strips, strip, setting)
 
 
 def _interchanged(planner: Planner, nest: Nest) -> bool:
@@ -65,14 +71,6 @@ def _interchanged(planner: Planner, nest: Nest) -> bool:
         return False
     planner.schedule.reorder(planner.name(inner.address), planner.name(nest.address))
     return True
-
-
-def _with_tiles(planner: Planner, nest: Nest) -> int:
-    """How many loops to share out as one. Batches may be few, so their cache tiles count too."""
-    chain = nest.chain
-    tiles = [number for number, each in enumerate(chain) if each.loop.name in planner.over_tiles]
-    parallel = takewhile(lambda each: each.is_independent, chain[: tiles[-1] + 1] if tiles else ())
-    return len(list(parallel)) or with_pieces_of_rows(planner, nest)
 
 
 def _transposed_with(nest: Nest) -> Nest | None:

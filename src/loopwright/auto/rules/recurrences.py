@@ -8,7 +8,10 @@ from loopwright.auto.planner import Planner, Setting
 from loopwright.auto.rules.parallelism import distributed
 from loopwright.ir.affine import Affine, var
 from loopwright.ir.errors import NotApplicable
+from loopwright.poly.arithmetic import satisfiable
 from loopwright.poly.flow import outer_name
+from loopwright.poly.footprint import interval
+from loopwright.poly.positions import occupied, position_names
 
 
 class Diagonals(BuiltinRule):
@@ -21,8 +24,11 @@ class Diagonals(BuiltinRule):
         own = {
             outer_name(each.depth): var(each.loop.variable) * each.sign for each in (nest, inner)
         }
-        cells = (work.placed.target.indices[-2:] for work in nest.works)
-        cell = next((at for at in cells if _is_diagonal(at, set(own))), None)
+        targets = (work.placed.target for work in nest.works)
+        diagonal = (each for each in targets if _is_diagonal(each.indices[-2:], set(own)))
+        # An expanded temporary may be numbered so too, but is no table.
+        tables = (e for e in diagonal if any(race.array == e.array for race in nest.sharing.races))
+        cell = next((each.indices[-2:] for each in tables), None)
         if cell is None or nest.is_concurrent:
             return False
         row, column = (_linear_part(index, set(own)).substitute(own) for index in cell)
@@ -56,7 +62,7 @@ class RightLooking(BuiltinRule):
     later ones instead. Every cell sees the same updates in the same order, but along rows."""
 
     def rewrite(self, planner: Planner, nest: Nest, setting: Setting) -> bool:
-        if nest.is_short or len(nest.works) > MANY_STATEMENTS or _gathering(nest) is None:
+        if nest.is_short or len(nest.works) > MANY_STATEMENTS or not _gathering(nest):
             return False
         if nest.is_concurrent:
             return False
@@ -71,29 +77,29 @@ class RightLooking(BuiltinRule):
         return turned
 
 
-def _gathering(nest: Nest) -> Nest | None:
-    """The one loop inside that holds the bulk of the work, if that runs down columns."""
+def _gathering(nest: Nest) -> list[Nest]:
+    """The loops inside that hold the bulk of the work, if they all run down columns."""
     heavy = [child for child in nest.children if child.height == nest.height - 1]
-    if len(heavy) != 1 or (child := heavy[0]).is_short or child.sign != nest.sign:
-        return None
-    inside = list(child.innermost())
+    if any(child.is_short or child.sign != nest.sign for child in heavy):
+        return []
+    inside = (each for child in heavy for each in child.innermost())
     crosses = all(far_rows(each, each) and not far_rows(each, nest) for each in inside)
-    return child if crosses else None
+    return heavy if crosses else []
 
 
 def _turned(planner: Planner, nest: Nest, setting: Setting) -> bool:
-    if (child := _gathering(nest)) is None or nest.is_concurrent:
+    if not (heavy := _gathering(nest)) or nest.is_concurrent:
         return False
+    gathers = [any(child in work.loops for child in heavy) for work in nest.works]
     turns = {
-        work.statement.label: work.leaf.positions[(child if child in work.loops else nest).depth]
-        for work in nest.works
+        work.statement.label: work.leaf.positions[nest.depth + is_inside]
+        for work, is_inside in zip(nest.works, gathers, strict=True)
     }
     turning = calls.wrap(planner.name(nest.address), {label: [at] for label, at in turns.items()})
     if planner.preview(turning) is None:
         return False
     planner.take(turning)
     later = planner.nest((*nest.address, 0))
-    gathers = [child in work.loops for work in nest.works]
     pieces = distributed(
         planner,
         DependenceGraph(later, part_inner=False),
@@ -103,5 +109,20 @@ def _turned(planner: Planner, nest: Nest, setting: Setting) -> bool:
     if not all(loop.is_independent for loop in loops):
         raise NotApplicable("the later columns depend on one another")
     planner.note(nest, "lets each column update the later ones")
-    planner.visit_inside(nest.address, setting)
+    with planner.successors(nest.address) as pieces:
+        if (first := _first_column(nest, heavy)) is not None:
+            planner.cut(planner.name(nest.address), first)
+    for piece in pieces:
+        planner.visit(piece, setting)
     return True
+
+
+def _first_column(nest: Nest, heavy: list[Nest]) -> Affine | None:
+    """Where the loop starts, if it gathers from columns before that, as one in a tile does."""
+    own, step = outer_name(nest.depth), outer_name(nest.depth + 1)
+    points = occupied(nest.program, nest.loop.leaves, nest.depth + 1)
+    if (columns := interval(points, own, (), position_names(nest.depth))) is None:
+        return None
+    gathered = (occupied(nest.program, each.loop.leaves, nest.depth + 2) for each in heavy)
+    is_earlier = any(satisfiable(each & (var(step) < columns.low)) for each in gathered)
+    return nest.named(columns.low) if is_earlier else None

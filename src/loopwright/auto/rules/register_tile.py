@@ -110,8 +110,13 @@ class RegisterTile:
         planner = self.planner
         inside = [at for at, _ in loops(planner.nest(address).loop.body, address)]
         for nest in map(planner.nest, reversed(inside)):
-            if not nest.children and nest.loop.name != column and is_contiguous(nest):
-                planner.schedule.vectorize(planner.name(nest.address))
+            if nest.children or nest.loop.name == column:
+                continue
+            name, outer = planner.name(nest.address), nest.at(nest.address[:-1])
+            if is_contiguous(nest):
+                planner.schedule.vectorize(name)
+            elif _fills_rows_of_panel(outer, nest):
+                planner.schedule.reorder(name, planner.name(outer.address))
         for names in transfers:
             planner.schedule.isolate(names[0], names)
 
@@ -121,6 +126,14 @@ def _new_nests(body: Body, known: frozenset[str]) -> list[list[str]]:
     new = (at for at, leaf in placed_leaves(body) if leaf.statement not in known)
     around = (tuple(e.name for e in loops_along(body, at) if e.name not in known) for at in new)
     return [list(names) for names in dict.fromkeys(around) if names]
+
+
+def _fills_rows_of_panel(outer: Nest, inner: Nest) -> bool:
+    """Whether a copy that transposes has its short side outside. With that side innermost, the
+    lines that it has begun to read and to write all stay in L1."""
+    is_shorter = (outer.trips or math.inf) < (inner.trips or math.inf)
+    along = all(stride(work.placed.target, outer) == "unit" for work in inner.works)
+    return outer.only_child is not None and is_shorter and along
 
 
 def is_contiguous(nest: Nest) -> bool:

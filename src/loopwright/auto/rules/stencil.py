@@ -1,7 +1,7 @@
 """Nests whose dependences have short, constant distances: stencils and dynamic programs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product, takewhile
 
@@ -12,6 +12,7 @@ from loopwright.auto.costs import operations, recurrence_latency
 from loopwright.auto.dependence_graph import shared_uses
 from loopwright.auto.nest import Nest, Work, stride
 from loopwright.auto.planner import Planner, Setting
+from loopwright.auto.rules.skewed_copies import has_diagonals, run_along_diagonals
 from loopwright.auto.rules.strips import full_range
 from loopwright.auto.rules.tiling import Cell
 from loopwright.auto.threads import share_out
@@ -25,6 +26,8 @@ _LARGEST_SKEW = 12
 _STEPS = {1: 64, 2: 16, 3: 4}
 _SIDES = {1: (), 2: (32,), 3: (8, 32)}
 _SHORTEST_ROW = 512
+# The rows of a skewed copy. Their diagonals have vectors enough to hide the latency of one.
+_BAND = 64
 # Pairs of statements are analysed, and isl generates the tiles' bounds for each statement.
 _MOST_STATEMENTS = 24
 _MOST_ROWS = 16
@@ -130,7 +133,8 @@ class TimeTiles(BuiltinRule):
         places = _coordinates(nest)
         if places is None or (edges := _edges(nest, places)) is None:
             return False
-        if (found := _widest_waves(planner, nest, places, edges)) is None:
+        is_skewed = has_diagonals(nest)
+        if (found := _widest_waves(planner, nest, places, edges, is_skewed)) is None:
             return False
         positions, sizes, shared = found
         # With hardly more than one tile across, no wave has two. In one dimension that is a matter
@@ -147,7 +151,11 @@ class TimeTiles(BuiltinRule):
         address, inside = copies[0], Setting(threaded=True, tiled=True)
         planner.wrap(address, positions)
         planner.note(nest, f"has skewed {' x '.join(map(str, sizes))} tiles, run in waves")
-        planner.visit(address + (0,) * nest.height, inside)
+        if is_skewed:
+            within = (edge.least[1:] for edge in edges if edge.least[0] == 0)
+            run_along_diagonals(planner, address + (0,) * len(sizes), _lag(within))
+        else:
+            planner.visit(address + (0,) * len(sizes), inside)
         share_out(planner, (*address, 0), shared, uneven=True)
         if narrow and axis:
             planner.visit(nest.address, inside)
@@ -168,11 +176,14 @@ def _skewed_axis(edges: Sequence[_Edge], places: Sequence[Cell], axis: int) -> l
 
 
 def _widest_waves(
-    planner: Planner, nest: Nest, places: Sequence[Cell], edges: Sequence[_Edge]
+    planner: Planner, nest: Nest, places: Sequence[Cell], edges: Sequence[_Edge], whole_rows: bool
 ) -> tuple[calls.Positions, list[int], int] | None:
     """With the tiles' sizes, and how many loops a wave has. Many cores need two."""
-    for shared in (2, 1) if nest.height > 2 and crowding(planner.target) > 1 else (1,):
+    is_wide = nest.height > 2 and crowding(planner.target) > 1 and not whole_rows
+    for shared in (2, 1) if is_wide else (1,):
         sizes = _tile_sizes(planner, nest, shared)
+        if whole_rows:
+            sizes = [sizes[0], _BAND]
         positions = _waves(nest, places, edges, sizes, shared)
         if positions and (shared == 1 or planner.has_simple_bounds(nest.address, positions)):
             return positions, sizes, shared
@@ -183,14 +194,14 @@ def _waves(
     nest: Nest, places: Sequence[Cell], edges: Sequence[_Edge], sizes: Sequence[int], shared: int
 ) -> calls.Positions | None:
     """Each statement's wave, the `shared` coordinates of its place in that, and its other tiles."""
-    found = (_skewed_axis(edges, places, axis) for axis in range(1, nest.height))
+    found = (_skewed_axis(edges, places, axis) for axis in range(1, len(sizes)))
     axes = [each for each in found if each is not None]
-    if len(axes) < nest.height - 1:
+    if len(axes) < len(sizes) - 1:
         return None
     first = [place[0] for place in places]
     # Diamonds run for many more steps than parallelograms, and all start at once. With more axes
     # they gain nothing, and their bounds are dear.
-    if len(axes) == 1 and _rewrites_cells(nest):
+    if nest.height == 2 and _rewrites_cells(nest):
         mirrored = [(time, -at) for time, at in places]
         back = _skewed_axis([edge.mirrored for edge in edges], mirrored, 1)
         if back is not None and (back[0] + axes[0][0]).terms:
@@ -261,15 +272,20 @@ class Interleaving(BuiltinRule):
         places = _coordinates(nest)
         if places is None or (edges := _edges(nest, places)) is None:
             return False
-        lags = (-((edge.least[1] - 1) // edge.least[0]) for edge in edges if edge.least[0] > 0)
+        lag = _lag(edge.least for edge in edges)
         row, column = (var(each.loop.variable) * each.sign for each in (nest, inner))
-        order = row // rows, column + row % rows * max([1, *lags]), row % rows
+        order = row // rows, column + row % rows * lag, row % rows
         names = [planner.name(each.address) for each in (nest, inner)]
         planner.take(calls.permute(names, (nest.loop.variable, inner.loop.variable), order))
         if rows < _MOST_ROWS:
             _write_out_rows(planner, planner.nest(inner.address))
         planner.note(nest, f"has {rows} skewed rows interleaved, to hide latency")
         return True
+
+
+def _lag(gaps: Iterable[Sequence[int]]) -> int:
+    """How many columns a row must run behind the one before, given the distances in both."""
+    return max([1, *(-((columns - 1) // rows) for rows, columns in gaps if rows > 0)])
 
 
 def _write_out_rows(planner: Planner, along: Nest) -> None:

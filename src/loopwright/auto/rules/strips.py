@@ -1,7 +1,8 @@
 """Running a strip of a parallel outer loop innermost, where the innermost loop is a poor one."""
 
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Literal
 
@@ -13,7 +14,7 @@ from loopwright.auto.planner import Planner, Setting
 from loopwright.auto.rules.accumulations import varies
 from loopwright.auto.rules.borders import constraints_in, turning_point
 from loopwright.auto.rules.parallelism import pivot_of
-from loopwright.auto.threads import is_uneven
+from loopwright.auto.threads import is_uneven, loops_to_share, share_out
 from loopwright.ir.affine import Affine, affine, var
 from loopwright.ir.errors import NotApplicable
 from loopwright.ir.expr import Access
@@ -42,6 +43,8 @@ class Strip:
 
     purpose: Literal["rows", "registers", "chains"]
     width: int
+    # Arrays of which it works on a copy, that has its lanes side by side.
+    copied: tuple[str, ...] = ()
 
 
 def wanted_strip(planner: Planner, nest: Nest, inner: Nest) -> Strip | None:
@@ -89,10 +92,53 @@ def _reusing_loop(access: Access, loops: list[Nest]) -> Nest | None:
 
 
 def sink(
-    planner: Planner, address: Address, wanting: set[Address], strip: Strip, setting: Setting
-) -> None:
-    """Move the loop at `address` inside the loops that `wanting` leads to from it."""
-    _Sinking(planner, strip, setting, len(address) - 1).move(address, wanting)
+    planner: Planner, nest: Nest, wanting: Iterable[Address], strip: Strip, setting: Setting
+) -> bool:
+    """Move strips of the loop inside the loops at those addresses."""
+    planner.note(nest, f"strips of {strip.width} run innermost, for {strip.purpose}")
+    outer = name = planner.name(nest.address)
+    if not (setting.threaded and nest.trips is not None and nest.trips <= strip.width):
+        outer, name = planner.schedule.split(name, strip.width)
+    with planner.successors(nest.address) as pieces:
+        for array in strip.copied:
+            _copy(planner, outer, name, array)
+        address = planner.find(name)
+        moving = _Sinking(planner, strip, replace(setting, threaded=True), len(address) - 1)
+        moving.move(address, {at[len(nest.address) :] for at in wanting})
+    if not setting.threaded:
+        planner.note(nest, "has threads")
+        share_out(planner, pieces[0], loops_to_share(planner, planner.nest(pieces[0])))
+    return True
+
+
+def _copy(planner: Planner, outer: str, name: str, array: str) -> None:
+    """Let the strip of that name, in the loop `outer`, work on a copy of its own cells."""
+    strip = planner.nest(planner.find(name))
+    # What all lanes read of the array lies elsewhere, and gets a copy that all strips share.
+    shared = [
+        (source.access, [planner.name(e.address) for e in work.loops if varies(placed.access, e)])
+        for work in strip.works
+        for source, placed in zip(work.statement.references, work.placed.references, strict=False)
+        if placed.access.array == array and not varies(placed.access, strip)
+    ]
+    for access, axes in shared:
+        planner.take(calls.pack(outer, access, axes))
+    own = next(each for each in strip.accesses if each.array == array and varies(each, strip))
+    with planner.successors(planner.find(name)) as pieces:
+        _cache_along(planner, name, own, strip)
+    # Scratch needs no filling, and often only the last of many uses has to be written back.
+    if strip.owns(array):
+        for transfer in [planner.name(at) for at in pieces if at != planner.find(name)]:
+            planner.schedule.prune(transfer)
+
+
+def _cache_along(planner: Planner, node: str, access: Access, across: Nest) -> str:
+    """Cache its array, with the dimension that the lanes run along last."""
+    local = planner.schedule.cache(node, access.array)
+    moving = [outer_name(across.depth) in at.names for at in access.indices]
+    if (order := sorted(range(len(moving)), key=moving.__getitem__)) != sorted(order):
+        planner.schedule.var_reorder(local, order)
+    return local
 
 
 @dataclass(frozen=True)
@@ -154,7 +200,7 @@ class _Sinking:
 
     def _stage(self, across: Nest) -> None:
         """Copy the operands that lie across the lanes into locals that lie along them."""
-        planner, schedule = self.planner, self.planner.schedule
+        planner = self.planner
         around = planner.nest(across.address[: self.top + 1]).down_to(across.address[:-1])
         names = {loop.depth: planner.name(loop.address) for loop in (*around, across)}
         cached: set[str] = set()
@@ -169,9 +215,7 @@ class _Sinking:
                     continue
                 if array in across.written:
                     cached.add(array)
-                    local = schedule.cache(names[outer.depth], array)
-                    moving = [outer_name(across.depth) in at.names for at in access.indices]
-                    schedule.var_reorder(local, sorted(range(len(moving)), key=moving.__getitem__))
+                    _cache_along(planner, names[outer.depth], access, across)
                 # A compiler hoists what stays the same throughout the innermost loop.
                 elif varies(access, around[-1]):
                     used = [loop for loop in (*around, across) if loop.depth > outer.depth]
@@ -214,11 +258,12 @@ def _jammed(planner: Planner, nest: Nest) -> bool:
     target = nest.works[0].placed.target
     if stride(target, nest) != "none" or stride(target, inner) != "unit" or far_rows(inner, inner):
         return False
-    across = planner.name(inner.address)
+    planner.schedule.vectorize(planner.name(inner.address))
     _, rows = planner.schedule.split(planner.name(nest.address), _JAMMED_ROWS)
-    planner.schedule.reorder(across, rows)
-    planner.schedule.vectorize(across)
-    planner.schedule.isolate(across, [rows])
+    # The rows that are left over go one by one: a loop over them would leave the lanes idle.
+    planner.schedule.isolate(rows, [rows])
+    whole = (*nest.address, 0)
+    planner.schedule.reorder(planner.name((*whole, 0)), planner.name(whole))
     planner.unroll_last(rows)
     return True
 

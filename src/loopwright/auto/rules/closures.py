@@ -1,0 +1,105 @@
+"""Updates of a whole matrix from its own pivot row and column, as for all shortest paths.
+
+    for k in range(n):
+        for i, j in ...:
+            d[i, j] = min(d[i, j], d[i, k] + d[k, j])
+
+Each step rewrites what the next one reads, so steps cannot be tiled as they stand. But the rows of
+a block of pivots can run ahead, and leave copies of each pivot row as the other rows would have
+found it. So can their columns. What is left are plain products of those copies.
+"""
+
+from dataclasses import replace
+
+from loopwright.auto import calls
+from loopwright.auto.builtin import BuiltinRule
+from loopwright.auto.config import lanes, multiple
+from loopwright.auto.nest import Nest
+from loopwright.auto.planner import Planner, Setting
+from loopwright.auto.rules.accumulations import contractions, varies
+from loopwright.auto.rules.parallelism import pivot_of
+from loopwright.auto.threads import share_out
+from loopwright.ir.affine import Affine, var
+from loopwright.ir.tree import Address
+from loopwright.poly.flow import outer_name
+
+# A tile of the copied rows stays in L1.
+_MOST_PIVOTS, _ROW_BYTES = 64, 256
+
+
+class Closures(BuiltinRule):
+    def rewrite(self, planner: Planner, nest: Nest, setting: Setting) -> bool:
+        if setting.tiled or nest.trips is not None or len(nest.works) > 1 or len(nest.chain) != 3:
+            return False
+        if any(each.sign < 0 for each in nest.chain):
+            return False
+        if not any(each.of.sums == (nest,) for each in contractions(nest)):
+            return False
+        step = var(outer_name(nest.depth))
+        if not all(each.sharing.races and pivot_of(each) == step for each in nest.chain[1:]):
+            return False
+        (work,) = nest.works
+        wanted = min(_MOST_PIVOTS, _ROW_BYTES / work.statement.target.dtype.bytes)
+        count = multiple(planner.scaled("block", wanted), 8)
+        (block,) = planner.wrap(
+            nest.address, {work.statement.label: [work.leaf.positions[nest.depth] // count]}
+        )
+        start = var(block) * count
+        *sides, pivots = _pivots_ahead(planner, (*nest.address, 0), 1, start, count)
+        for side in sides:
+            *products, columns = _pivots_ahead(planner, side, 2, start, count)
+            for each in products:
+                _tile_product(planner, planner.nest(each), count, setting)
+            planner.visit(columns, setting)
+        # The block's own rows are too few to share out.
+        for rows in reversed(planner.nest(pivots).children):
+            planner.visit_inside(rows.address, replace(setting, threaded=True))
+        planner.note(nest, f"runs the rows and columns of {count} pivots ahead of the others")
+        return True
+
+
+def _tile_product(planner: Planner, nest: Nest, side: int, setting: Setting) -> None:
+    """Square tiles, a few rows of which stay in registers. The operands are copies already."""
+    schedule, (work,) = planner.schedule, nest.works
+    target = work.statement.target
+    steps, rows, columns = (planner.name(each.address) for each in nest.chain)
+    vectors = -(-side // lanes(planner.target, target.dtype))
+    held = max(planner.target.vector_registers // 2 // vectors, 1)
+    (groups, strips), (row, column) = schedule.tile([rows, columns], [held, side])
+    schedule.reorder(strips, groups, steps)
+    band = work.leaf.positions[nest.depth + 1] // side
+    planner.wrap(nest.address, {work.statement.label: [band]})
+    schedule.vectorize(column)
+    schedule.isolate(steps, [row, column])
+    whole = (*nest.address, 0, 0, 0)
+    planner.unroll_last(row)
+    with planner.successors(whole) as parts:
+        schedule.cache(planner.name(whole), target.array)
+    for copy in parts[::2]:
+        schedule.vectorize(planner.name((*copy, 0)))
+    if not setting.threaded:
+        share_out(planner, nest.address)
+
+
+def _pivots_ahead(
+    planner: Planner, address: Address, level: int, start: Affine, count: int
+) -> list[Address]:
+    """Part the loop over a block of pivots by the loop `level` further in: its iterations in the
+    block come first, then those before and after it. Gives the three, last first."""
+    along = address + (0,) * level
+    before, rest = planner.cut(planner.name(along), start)
+    within, after = planner.cut(rest, start + count)
+    copies = []
+    for name in (before, after):
+        side = planner.nest(planner.find(name))
+        (work,) = side.works
+        inner = [planner.name(each.address) for each in side.chain[1:]]
+        pairs = zip(work.statement.references, work.placed.references, strict=False)
+        pivots = (source.access for source, placed in pairs if not varies(placed.access, side))
+        for access in dict.fromkeys(each for each in pivots if each.array in side.written):
+            place = planner.find(name)
+            planner.take(calls.pack(name, access, inner))
+            copies.append(planner.name(place))
+    with planner.successors(address) as pieces:
+        planner.schedule.distribute(planner.name(address), [[*copies, within], [before], [after]])
+    return pieces
