@@ -40,8 +40,8 @@ mutants: $(READY)
 ## Loopwright against its peers, against OpenBLAS, and against plain C at every shape.
 ## Tables, JSON and charts go to build/bench.
 bench: $(READY)
-	$(BIN)/python -m benchmarks suite
-	$(BIN)/python -m benchmarks sweep
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks suite
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks sweep
 	$(BIN)/python -m benchmarks shapes
 
 ## The benchmark's kernels on AArch64, under qemu, for results only.

@@ -1,6 +1,7 @@
 """The ways to run a kernel. Each builds a function that is called like the kernel."""
 
 import importlib.util
+import itertools
 import resource
 import shutil
 import subprocess
@@ -156,19 +157,25 @@ def _seconds_of_children():
     return usage.ru_utime + usage.ru_stime
 
 
-def _polly(*more):
-    options = ("-polly", "-polly-parallel", "-polly-vectorizer=stripmine", *more)
-    passed = (word for option in options for word in ("-mllvm", option))
-    return _CLANG, *passed, "-Rpass-analysis=polly-scops", "-lgomp"
+def _pollys():
+    """No one setting suits all kernels, so Polly gets each combination."""
+    # By its usual place in the pipeline, LLVM has flattened subscripts into arrays of constant
+    # shape, and Polly's code would often fail its own run-time test. Either of these avoids that.
+    places = {"vla": (), "early": ("-polly-position=early",)}
+    vectorisers = ("none", "stripmine")
+    runtimes = {"GNU": "-lgomp", "LLVM": "-fopenmp"}
+    for place, vectoriser, runtime in itertools.product(places, vectorisers, runtimes):
+        chosen = f"-polly-vectorizer={vectoriser}", f"-polly-omp-backend={runtime}", *places[place]
+        options = ("-polly", "-polly-parallel", *chosen)
+        passed = (word for option in options for word in ("-mllvm", option))
+        command = _CLANG, *passed, "-Rpass-analysis=polly-scops", runtimes[runtime]
+        yield Compiler(f"polly/{place}-{vectoriser}-{runtime.lower()}", command, vla=place == "vla")
 
 
 REFERENCE = Compiler("reference", ("gcc", "-ffp-contract=off"))
 PEERS = (
     Compiler("gcc", ("gcc",)),
-    # By its usual place in the pipeline, LLVM has flattened subscripts into arrays of constant
-    # shape, and Polly's code would often fail its own run-time test. Either of these avoids that.
-    Compiler("polly/vla", _polly(), vla=True),
-    Compiler("polly/early", _polly("-polly-position=early")),
+    *_pollys(),
     Compiler("pluto/gcc", ("gcc", "-fopenmp"), ("--tile", "--parallel")),
     Compiler("pluto/clang", (_CLANG, "-fopenmp"), ("--tile", "--parallel")),
     Compiler("pluto/no-jam", ("gcc", "-fopenmp"), ("--tile", "--parallel", "--nounrolljam")),

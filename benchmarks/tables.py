@@ -9,6 +9,8 @@ from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
 
+from threadpoolctl import threadpool_info
+
 from benchmarks.shapes import KINDS
 from benchmarks.slowdowns import LEAST_RATIO
 from loopwright.ir.errors import bindings
@@ -20,12 +22,14 @@ def machine():
     """What the figures depend on."""
     cpu = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
     packages = {each.name.lower(): each.version for each in metadata.distributions()}
+    kernels = {e["architecture"] for e in threadpool_info() if e["internal_api"] == "openblas"}
     return {
         "cpu": ", ".join(
             f"{k} {cpu[k]}" for k in ("model name", "cpu family", "model") if k in cpu
         ),
         "threads": os.environ.get("OMP_NUM_THREADS") or str(len(os.sched_getaffinity(0))),
         "gcc": subprocess.getoutput("gcc -dumpfullversion"),
+        "openblas kernel": ", ".join(sorted(kernels)) or "none",
         **{name: packages[name] for name in ("loopwright", "numpy", "numba") if name in packages},
     }
 
