@@ -266,6 +266,29 @@ def eliminations_along_rows(u: f64[:, :], p: f64[:, :], steps: int):
                 u[i, j] = p[i, j] - 0.5 * u[i, j + 1]
 
 
+def smoothed_channels(image: f64[:, :, 3]):
+    for y in range(1, image.shape[0]):
+        for x in range(1, image.shape[1]):
+            for c in range(3):
+                image[y, x, c] = (image[y - 1, x, c] + image[y, x - 1, c]) / 3.0
+
+
+def crossings(out: f64[:], corners: f64[:, :], heights: f64[:]):
+    for p in range(len(out)):
+        before = len(corners) - 1
+        for i in range(len(corners)):
+            if corners[before, 1] > heights[p]:
+                out[p] += corners[i, 0]
+            before = i
+
+
+@pytest.mark.parametrize(
+    ("function", "note"), [(smoothed_channels, "interleaved"), (crossings, "strips")]
+)
+def test_a_rule_stays_out_where_it_would_lose(function, note):
+    assert note not in "\n".join(lw.optimize(lw.kernel(function), target=TINY).notes)
+
+
 @pytest.mark.parametrize(
     ("function", "notes"),
     [

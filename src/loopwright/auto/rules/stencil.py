@@ -303,6 +303,9 @@ def _write_out_rows(planner: Planner, along: Nest) -> None:
 
 def _rows_to_interleave(loop: Nest) -> int:
     """A few are written out, and pass their cells on in registers. Many stay a loop."""
+    # The channels of a pixel are chains of their own already.
+    if any(each.trips != 1 and each.is_independent for each in loop.children):
+        return 1
     cycles = recurrence_latency(loop)
     if _is_plain(loop) and _SHORT_LATENCY <= cycles < _MOST_ROWS:
         # More than eight rows may all fall into one set of the cache.

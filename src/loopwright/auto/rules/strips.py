@@ -17,7 +17,7 @@ from loopwright.auto.rules.parallelism import pivot_of
 from loopwright.auto.threads import is_uneven, loops_to_share, share_out
 from loopwright.ir.affine import Affine, affine, var
 from loopwright.ir.errors import NotApplicable
-from loopwright.ir.expr import Access
+from loopwright.ir.expr import Access, arrays_read
 from loopwright.ir.tree import Address
 from loopwright.poly.arithmetic import constant_bound
 from loopwright.poly.flow import outer_name
@@ -56,6 +56,8 @@ def wanted_strip(planner: Planner, nest: Nest, inner: Nest) -> Strip | None:
     between = [each for each in path[:-1] if not each.is_short and each.is_independent]
     if min(reversed(between), key=lambda each: far_rows(inner, each)) is not nest:
         return None
+    if _looks_up_by_lane(inner, nest):
+        return None
     far = far_rows(inner, nest)
     dtype = max((access.dtype for access in inner.accesses), key=lambda each: each.bits)
     in_registers = Strip("registers", _REGISTER_VECTORS * lanes(planner.target, dtype))
@@ -73,6 +75,12 @@ def wanted_strip(planner: Planner, nest: Nest, inner: Nest) -> Strip | None:
     if inner.is_concurrent or calls_library(inner) or overlapping_work(inner) > _HIDDEN_LATENCY:
         return None
     return Strip("chains", _CHAINS)
+
+
+def _looks_up_by_lane(inner: Nest, nest: Nest) -> bool:
+    """Whether a subscript comes from a variable that each lane would have its own of."""
+    used = arrays_read(*(lookup for access in inner.accesses for lookup in access.lookups))
+    return any(map(nest.owns, used & inner.written))
 
 
 def _has_pivot(inner: Nest) -> bool:
