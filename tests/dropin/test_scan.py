@@ -147,6 +147,13 @@ def test_a_missing_private_is_found_in_a_loop_that_is_too_light(run, monkeypatch
     assert run("scan x.c").out.count("line 3: warning: the original lacks a `private`") == count
 
 
+def test_a_loop_whose_local_array_lives_in_registers_is_left(run):  # noqa: F811
+    loop = "for (int i = 0; i < n; i++) { t[1].x = a[i] / 3; a[i] = t[1].x * t[1].x + 1; }"
+    write({"x.c": f"void f(int n, float *a) {{ struct {{ float x; }} t[2]; {loop} }}"})
+    (function,) = scanned(run, "x.c")["x.c"]["functions"]
+    assert not function["regions"] and "`t` out of registers" in function["blockers"][0]["reason"]
+
+
 @pytest.mark.parametrize("text", ["[", "{}", "[1]", "[]", '[{"file": "a.c"}]'])
 def test_a_bad_database_is_bad_input(run, text):  # noqa: F811
     result = run("scan compile.json", compile_json=text)

@@ -27,7 +27,7 @@ from loopwright.frontend.c.parts import Finder
 from loopwright.ir.errors import Blocker, Place
 from loopwright.ir.process import deep
 from loopwright.ir.program import Program
-from loopwright.ir.region import Region
+from loopwright.ir.region import Region, Subscript
 from loopwright.ir.target import Target
 from loopwright.ir.tree import Loop, loops
 from loopwright.poly.budget import allowance, job, spent
@@ -147,6 +147,9 @@ class _Chooser(Finder):
         return True
 
     def _improve(self, region: Region) -> None:
+        if _depth(region) == 1 and (name := _in_registers(region)):
+            self._leave(region.program.place, f"new loops would keep `{name}` out of registers")
+            return
         if not self._can_pay():
             return
         before = spent()
@@ -178,6 +181,19 @@ def _scheduled(region: Region, settings: Settings, target: Target) -> Schedule:
         return optimize(CKernel(region), fp=settings.fp, target=target)
     start = Schedule(CKernel(region), fp=settings.fp, target=target)
     return start if region.is_in_team else with_versions(start, next(planned(start, LIGHT_RULES)))
+
+
+def _in_registers(region: Region) -> str | None:
+    """A local array that is written, and only at fixed places. The block would take its
+    address, which slows the source's loops too."""
+    program = region.program
+    accesses = [each.access for statement in program.statements for each in statement.references]
+    moving = {e.array for e in accesses if e.lookups or any(at.terms for at in e.indices)}
+    for name in sorted(program.written.intersection(program.parameters) - moving):
+        operand = region.operands[name]
+        if operand.is_automatic and any(operand.ranks) and Subscript.POINTER not in operand.route:
+            return operand.variable
+    return None
 
 
 def _gains(improved: Improved, steps: Log) -> bool:
