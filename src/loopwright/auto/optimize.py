@@ -18,6 +18,7 @@ from loopwright.ir.program import Program
 from loopwright.ir.target import Target
 from loopwright.ir.tree import loops
 from loopwright.ir.types import FpMode
+from loopwright.poly.budget import job
 from loopwright.schedule.schedule import Schedule
 
 
@@ -46,10 +47,12 @@ def optimize(
             raise TypeError(f"`rules` holds lw.ScheduleRule objects, not {rule!r}")
     offers, notes = _from_users_rules(start, rules, tune)
     candidates = iter(offers) if offers else _from_builtin_rules(start, notes)
-    first = next(candidates)
-    if not tune:
-        is_final = offers or not makes_versions() or _has_chunks(start._program)
-        return first if is_final else with_versions(start, first)
+    # One job, so that the study of versions finds the loops that planning has generated.
+    with job(afresh=not offers):
+        first = next(candidates)
+        if not tune:
+            is_final = offers or not makes_versions() or _has_chunks(start._program)
+            return first if is_final else with_versions(start, first)
     with NO_FORK:
         from loopwright.auto.tuner import tune as tuned
 

@@ -20,7 +20,7 @@ def __getattr__(name: str) -> object:
 
 def main(args: list[str] | None = None) -> None:
     # Most objects last as long as the command, so collecting them early, or at exit, is wasted.
-    gc.set_threshold(50_000)
+    gc.set_threshold(500_000)
     atexit.register(gc.freeze)
     args = sys.argv[1:] if args is None else args
     try:

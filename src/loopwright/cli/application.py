@@ -15,7 +15,8 @@ _HOMES = {
     "opt": "commands",
     "check": "check",
     "prove": "prove",
-    **dict.fromkeys(("show", "test", "bench"), "commands"),
+    "show": "commands",
+    **dict.fromkeys(("test", "bench"), "trials"),
     **dict.fromkeys(("cc", "scan"), "project"),
     "fuzz": "fuzz",
 }

@@ -1,8 +1,8 @@
-"""`loopwright opt`, `show`, `test` and `bench`."""
+"""`loopwright opt` and `show`."""
 
 import re
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,6 @@ from typing import Annotated, Any
 import typer
 
 from loopwright.auto.optimize import optimize
-from loopwright.auto.scaling import scaling_report
 from loopwright.cli.files import (
     FileSpec,
     kernels_in,
@@ -37,22 +36,17 @@ from loopwright.cli.options import (
     Tune,
 )
 from loopwright.cli.status import Status
-from loopwright.emit.choice import SOURCE
 from loopwright.emit.region import changed_nests, rewrite, stays_as_written
-from loopwright.explain.versions import guards, version_at, when_each_runs
+from loopwright.explain.versions import guards, when_each_runs
 from loopwright.frontend.c.kernel import CKernel, read_file, region_of
 from loopwright.frontend.kernel import Kernel, program_of
-from loopwright.ir.errors import Place, SourceError, bindings
+from loopwright.ir.errors import Place
 from loopwright.ir.region import TITLED, Region
 from loopwright.ir.target import Target
 from loopwright.ir.types import FpMode
 from loopwright.schedule.history import story
 from loopwright.schedule.schedule import Schedule
 from loopwright.schedule.script import run_script
-from loopwright.testing.bench import Bench, Timing
-from loopwright.testing.c_programs import Printout
-from loopwright.testing.difftest import difftest
-from loopwright.testing.tally import TestReport
 
 
 def opt(
@@ -105,8 +99,8 @@ def opt(
         return
     if not isinstance(kernels[0], CKernel):
         only(kernels, "`opt` emits one Python kernel")
-    tuning = {"sizes": _sizes(size, kernels) or None, "seconds": seconds} if tune else None
-    schedules = _scheduled(kernels, script, fp, tuning, cores)
+    tuning = {"sizes": sizes_in(size, kernels) or None, "seconds": seconds} if tune else None
+    schedules = scheduled(kernels, script, fp, tuning, cores)
     if not (script or tune) and (spec := FileSpec.of(file)).line is None:
         read = partial(read_file, *spec[:2], include or (), define or (), command=command)
         schedules = _narrowed(schedules, lambda kept: read(kept=kept).kernels, fp, cores)
@@ -150,7 +144,7 @@ def _narrowed(
 
     if not (kept := nests(schedules, changed=False)):
         return schedules
-    narrower = _scheduled(read(kept), None, fp, None, cores)
+    narrower = scheduled(read(kept), None, fp, None, cores)
     is_as_good = nests(narrower, changed=True) >= nests(schedules, changed=True)
     return narrower if is_as_good else schedules
 
@@ -210,7 +204,7 @@ def show(
 ) -> None:
     """Print loops, statements and dependences, and what is parallel and why not."""
     kernels = kernels_in(file, include, define, as_one=bool(script))
-    schedules = _scheduled(kernels, script, fp) if script else [Schedule(k, fp=fp) for k in kernels]
+    schedules = scheduled(kernels, script, fp) if script else [Schedule(k, fp=fp) for k in kernels]
     for number, schedule in enumerate(schedules):
         verdicts = [
             f'"{loop}" is parallel' if reason is None else f'"{loop}" is not parallel: {reason}'
@@ -228,93 +222,7 @@ def show(
         typer.echo("\n" * bool(number) + "\n\n".join(blocks))
 
 
-def test(
-    file: File,
-    script: Script = None,
-    against: Annotated[
-        Path | None,
-        typer.Option(metavar="OTHER.c", help="Test this version of the C file, not a schedule."),
-    ] = None,
-    size: Sizes = None,
-    fp: Fp = "strict",
-    include: Include = None,
-    define: Define = None,
-) -> None:
-    """Compare the optimised code with the original, on generated inputs."""
-    if against and script:
-        raise typer.BadParameter("give either --schedule or --against", param_hint="--against")
-    kernels = kernels_in(file, include, define, as_one=bool(script or size or against))
-    sizes = _sizes(size, kernels)
-    reports: Iterator[TestReport | Printout]
-    if against is None:
-        schedules = _scheduled(kernels, script, fp)
-        reports = (difftest(each.kernel, each._program, fp, sizes=sizes) for each in schedules)
-    elif isinstance(kernels[0], CKernel):
-        from loopwright.testing.c_against import compare_files
-
-        reports = (compare_files(kernel, against, fp, sizes) for kernel in kernels)
-    else:
-        raise SourceError("--against compares two C files, and this is not one", Place(file))
-    status = Status.SUCCESS
-    for kernel, report in zip(kernels, reports, strict=True):
-        typer.echo(f"{_title(kernel, kernels)}: {report}")
-        if report.doubt:
-            status = Status.UNPROVEN
-    raise typer.Exit(status)
-
-
-def bench(
-    file: File,
-    size: Sizes = None,
-    script: Script = None,
-    tune: Tune = False,
-    seconds: Seconds = 60,
-    cores: Cores = None,
-    fp: Fp = "strict",
-    include: Include = None,
-    define: Define = None,
-) -> None:
-    """Time the original against the optimised code, on generated inputs."""
-    kernels = kernels_in(file, include, define, as_one=bool(script or size))
-    sizes = _sizes(size, kernels)
-    tuning = {"sizes": sizes, "seconds": seconds} if tune else None
-    for schedule in _scheduled(kernels, script, fp, tuning, cores):
-        program = schedule._program
-        is_alone = sum(program_of(each).name == program.name for each in kernels) == 1
-        race = Bench(schedule.kernel, program, fp, str(schedule.log), whole=is_alone)
-        times, title = race.at(sizes), _title(schedule.kernel, kernels)
-        typer.echo(" with ".join(filter(None, (title, bindings(times.sizes)))))
-        typer.echo(f"  original  {times.original * 1e3:10.3f} ms")
-        typer.echo(f"  optimised {times.scheduled * 1e3:10.3f} ms")
-        typer.echo(f"  speed-up  {times.original / times.scheduled:10.2f}x")
-        typer.echo(f"  runs      {_what_ran(schedule, times)}")
-        if isinstance(schedule.kernel, CKernel):
-            part = "the whole function" if times.is_whole else "the region alone"
-            typer.echo(f"  timed     {part}, as `opt` emits it")
-        model = () if times.fell_back else scaling_report(program, times.all_sizes, schedule.target)
-        for number, line in enumerate(model):
-            typer.echo(f"  {'' if number else 'model':9} {line}")
-        for each in () if sizes else race.sweep():
-            gain, ran = each.original / each.scheduled, _what_ran(schedule, each)
-            typer.echo(f"  {gain:8.2f}x with {bindings(each.sizes)}: {ran}")
-
-
-def _what_ran(schedule: Schedule, times: Timing) -> str:
-    if isinstance(schedule.kernel, CKernel) and (obstacle := region_of(schedule.kernel).obstacle):
-        return f"the source's loops, since {obstacle}"
-    version = version_at(schedule._program, times.all_sizes)
-    if times.fell_back and version != SOURCE:
-        return "the source's loops, since a guard failed; `opt` lists the guards"
-    return version
-
-
-def _title(kernel: Kernel, kernels: Sequence[Kernel]) -> str:
-    program = program_of(kernel)
-    is_ambiguous = sum(program_of(each).name == program.name for each in kernels) > 1
-    return f"{program.name} (line {program.place.line})" if is_ambiguous else program.name
-
-
-def _scheduled(
+def scheduled(
     kernels: Sequence[Kernel],
     script: Path | None,
     fp: FpMode,
@@ -340,7 +248,7 @@ def _tuned(kernel: Kernel, fp: FpMode, tuning: dict[str, Any]) -> Schedule:
     return schedule
 
 
-def _sizes(options: list[str] | None, kernels: Sequence[Kernel]) -> dict[str, int]:
+def sizes_in(options: list[str] | None, kernels: Sequence[Kernel]) -> dict[str, int]:
     if options:
         only(kernels, "--size is for one kernel")
     return dict(_binding(text) for listed in options or () for text in listed.split(","))

@@ -37,7 +37,7 @@ class _Meter:
     def __init__(self) -> None:
         # An isl context serves one thread at a time.
         self.lock = threading.RLock()
-        self.per_question = _QUESTION
+        self.per_question, self.in_job = _QUESTION, False
         self.question_end = self.allowance_end = _NEVER
         self.restart()
 
@@ -143,14 +143,20 @@ def job(*, afresh: bool = True) -> Iterator[None]:
     """A block that has the meter to itself.
 
     Remembered answers are cheap, so a job that must do the same in any process starts `afresh`.
+    One inside another does the same whenever that one does, and so keeps its answers.
     """
     with _METER.lock:
-        if afresh:
+        if afresh and not _METER.in_job:
             for memo in _MEMOS:
                 memo.cache_clear()
             if _METER.question_end == _METER.allowance_end == _NEVER:
                 _METER.restart()
-        yield
+        outer = _METER.in_job
+        try:
+            _METER.in_job = True
+            yield
+        finally:
+            _METER.in_job = outer
 
 
 @contextlib.contextmanager
@@ -222,11 +228,15 @@ def _find(entry: _Entry, question: Callable[[], object]) -> None:
     start, limit = meter.read(), meter.per_question
     _require_budget()
     end, nested, need, short = meter.question_end, meter.nested, meter.need, meter.short
+    done = 0
     try:
         meter.question_end, meter.nested, meter.need, meter.short = start + limit, 0, 0, False
         meter.arm()
-        answer = _answered(question)
-        entry.need = min(max(meter.need, meter.read() - start - meter.nested), limit)
+        try:
+            answer = _answered(question)
+        finally:
+            done = meter.read() - start
+        entry.need = min(max(meter.need, done - meter.nested), limit)
         entry.answer, entry.until = (answer,), limit if meter.short else _NEVER
     except OutOfBudget:
         # With more of an allowance, it might have been answered.
@@ -234,7 +244,7 @@ def _find(entry: _Entry, question: Callable[[], object]) -> None:
         raise
     finally:
         meter.question_end, meter.need, meter.short = end, need, short
-        meter.nested = nested + meter.read() - start
+        meter.nested = nested + done
         meter.arm()
 
 
