@@ -23,3 +23,14 @@ def test_only_an_array_of_our_own_is_stored_to_outside_the_mask():
     assert jitted(a).tobytes() == copy_squared_inside(a).tobytes()
     assert "lw_pick_f64" in jitted.schedule(a).to_c()
     assert "lw_pick_f64" not in lw.jit(squared_inside).schedule(a).to_c()
+
+
+def test_no_cell_is_touched_that_the_guard_keeps_in_bounds():
+    def shifted(a):
+        z = np.zeros_like(a)
+        for i in range(len(a)):
+            if a[i].real > 0 and i + 1 < len(a):
+                z[i + 1] = a[i + 1] * a[i]
+        return z
+
+    assert "lw_pick_f64" not in lw.jit(shifted).schedule(np.ones(9, complex)).to_c()

@@ -12,7 +12,7 @@ from loopwright.ir.complex import PARTS, from_parts, part_of
 from loopwright.ir.expr import Access, Call, Expr, names_in, walk
 from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.intrinsics.pick import pick
-from loopwright.ir.statement import Statement
+from loopwright.ir.statement import Statement, outcomes
 from loopwright.lower.bands import has_loops, map_all_bands
 from loopwright.lower.job import Lowering
 
@@ -26,7 +26,8 @@ def blend_complex_stores(code: Code, job: Lowering) -> Code:
             return item
         cell = item.target
         is_own = not job.is_argument(cell.array) and loop.iterator in names_in(cell)
-        if not is_own or item.name in reducing:
+        # Where the sizes make the guard false, the cells need not exist.
+        if not is_own or item.name in reducing or outcomes(item.guard)[0] != TRUE:
             return item
         if not all(_is_harmless(part) for root in (cell, item.value) for part in walk(root)):
             return item

@@ -1,8 +1,9 @@
 """Python whose meaning is easily lost: views, subscripts from data, casting rules and long sums."""
 
 from loopwright.fuzz.dialects import Lines
+from loopwright.fuzz.programs.idioms import SPECIAL
 from loopwright.fuzz.programs.writer import Writer
-from loopwright.ir.types import f16, f32, f64, i8, i32, i64, u8
+from loopwright.ir.types import bool_, f16, f32, f64, i8, i32, i64, u8
 
 # The argument that is long enough for a running total to go wrong.
 SAMPLES = "samples"
@@ -18,6 +19,7 @@ def numpy_calls(say: Writer) -> Lines:
         _gathered: 2,
         _typed_call: 5,
         _long_sum: 1,
+        _booleans: 3,
     }
     return say.dice.weighted(kinds)(say)
 
@@ -91,6 +93,23 @@ def _typed_call(say: Writer) -> Lines:
     for name in "ABC" if "A" in line else "ab":
         say.array(name, dice.pick(kinds))
     return [line]
+
+
+def _booleans(say: Writer) -> Lines:
+    """Masks that are passed, computed, combined, counted and stored under."""
+    dice = say.dice
+    x, given = say.array(SPECIAL, dice.pick(_REALS[:2])), say.array("mask", bool_)
+    tests = f"np.signbit({x})", f"np.isinf({x})", f"({x} > 1)", f"{x}.astype(bool)", f"~{given}"
+    lines = [f"x0 = {dice.pick(tests)} {dice.pick('&|^+*>')} {dice.pick((given, *tests))}"]
+    return lines + dice.pick(
+        (
+            ["return x0, x0.sum(), x0.any(), x0 * 3"],
+            [f"{given} {dice.pick('&|^+')}= x0", f"return np.cumsum({given}), x0.argmax()"],
+            [f"return np.where(x0, {x} % 0.3, {x} // -0.7)"],
+            [f"x1 = {x}.astype(complex)", "x1[x0] = x1[x0] + 2j", "return x1"],
+            [f"for i in range(n): {given}[i] = {dice.pick(('i % 3', f'{x}[i]', 'x0[i] or m'))}"],
+        )
+    )
 
 
 def _long_sum(say: Writer) -> Lines:
