@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 _HEADERS = {
+    "assert.h": r"\bassert\b",
     "math.h": r"\b(fma|fmaxf|expf?|fabs|INFINITY)\b",
     "stdlib.h": r"\b(malloc|calloc|aligned_alloc|abort|size_t|NULL)\b",
     "string.h": r"\bmem(cpy|set)\b",

@@ -23,6 +23,7 @@ RUN = (
     "one-team-for-all-steps-0",
     "other-brackets-under-fast",
     "padded-panels-and-a-micro-kernel-1",
+    "rows-that-an-assert-keeps-apart-0",
     "variables-at-file-scope-0",
     "versions-by-size-0",
 )

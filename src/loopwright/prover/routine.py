@@ -96,6 +96,7 @@ class Need(Enum):
     IN_SECTION = auto()
     RESTRICTED = auto()
     VALID_CALL = auto()
+    NO_ABORT = auto()
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,8 @@ _REASONS: dict[Gap | Need, str] = {
     Gap.OTHER_TERMS: "the terms of the reduction at {new} were not matched with those at {old}",
     Gap.NEVER_DEFINED: "the original is out of bounds, or overflows, whenever it does anything",
     Gap.OUT_OF_BOUNDS: "{new} may reach outside {array}, or where the original does not go",
-    Gap.LEAVES_ROW: "a flat subscript of {array} at {old} may run from one row into the next",
+    Gap.LEAVES_ROW: "a flat subscript of {array} at {old} may run from one row into the next, "
+    "which an `assert` could rule out",
     Gap.MAY_TRAP: "{new} has a division that the original may not make",
     Gap.RACE: "{old} and {new} may reach one cell of {array} at once",
     Gap.LOCKED: "what {new} leaves in {array} may depend on the order or number of the threads",
@@ -41,6 +42,7 @@ _REASONS: dict[Gap | Need, str] = {
     Need.IN_SECTION: "{any} may update a cell outside the section of its reduction",
     Need.RESTRICTED: "{any} may reach a cell that a `restrict` pointer has to itself",
     Need.VALID_CALL: "{any} may be undefined, or raise an error",
+    Need.NO_ABORT: "{any} may end the program",
 }
 
 

@@ -125,6 +125,8 @@ class ValueReader(DeclarationReader):
             case c_ast.ExprList():
                 for each in node.exprs:
                     self.perform(each)
+            case c_ast.Compound():  # as in `assert`
+                self.run(node)
             case _:
                 self.discard(self.value(node))
 

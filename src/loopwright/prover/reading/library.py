@@ -12,7 +12,7 @@ from pycparser import c_ast
 from loopwright.frontend.c import library
 from loopwright.frontend.c.operators import call
 from loopwright.frontend.c.syntax import Node
-from loopwright.ir.affine import Affine, affine, choose, var
+from loopwright.ir.affine import FALSE, Affine, affine, choose, var
 from loopwright.ir.expr import Const, Expr, Holds, Select
 from loopwright.ir.types import DType, f32, f64, i64
 from loopwright.prover.reading.arithmetic import whole
@@ -44,6 +44,7 @@ _LANEWISE: dict[str, Callable[..., Expr]] = {
     "fnmadd": lambda x, y, z: call("fma", call("neg", x), y, z),
 }
 _MALLOC_ALIGNMENT = 16
+_ABORTING = "abort", "__builtin_trap", "__builtin_unreachable", "__assert_fail"
 
 
 class LibraryReader(ValueReader):
@@ -52,6 +53,9 @@ class LibraryReader(ValueReader):
         plain = name.removeprefix("__builtin_")
         if name in library.CONSTANTS:
             return library.CONSTANTS[name]
+        if name in _ABORTING:
+            self.demand(Need.NO_ABORT, FALSE)
+            return None
         if plain == "posix_memalign":
             return self._memalign(node, *nodes)
         args = self.values(nodes)

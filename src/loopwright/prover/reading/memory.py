@@ -157,6 +157,7 @@ class MemoryReader(SymbolicState):
             values = self._in_rows(values, buffer.rows)
         if buffer.inferred and values[0].products:
             self._learn_row(buffer, values[0])
+        self.measures.update(*(each.names for each in buffer.rows))
         indices, lookups = list(map(var, buffer.prefix)), list[Expr]()
         for value, lookup in zip(values, cursor.lookups, strict=True):
             self.measures |= value.names
