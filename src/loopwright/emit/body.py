@@ -53,11 +53,14 @@ def names_for(
     return names
 
 
-def emit_body(context: Context, lowered: Lowered, results: Mapping[str, str]) -> Body:
+def emit_body(
+    context: Context, lowered: Lowered, results: Mapping[str, str], *, hosted: bool = False
+) -> Body:
     """The context spells what the caller owns. `results` has a pointer for each scalar result."""
-    storage = Allocator(context)
+    storage = Allocator(context, pools=hosted)
     work = Printer(context, storage, lowered).lines()
     work += [f"*{pointer} = {context.cell(name, ())};" for name, pointer in results.items()]
+    storage.finish()
     status = lowered.status and context.names.of(lowered.status)
     return Body(storage.allocations, storage.allocated, work, storage.releases, status)
 

@@ -161,7 +161,7 @@ def _function(
     lines, functions = list[str](), list[str]()
     for variant, version, code in zip_longest(program.variants, program.versions, lowered):
         with context.watching() as used:
-            bodies.append(emit_body(context, code, results))
+            bodies.append(emit_body(context, code, results, hosted=hosted))
         own, before = _run(bodies[-1], before), before + len(variant.statements)
         if program.versions:
             name = f"{dialect.prefix}{title}_version_{len(bodies)}"

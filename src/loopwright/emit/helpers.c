@@ -129,6 +129,27 @@ static inline __attribute__((always_inline)) lw_buffer lw_allocate(double bytes,
   return (lw_buffer){block, start, padded};
 }
 
+/* What such copies take of a block that holds several arrays. Large ones are staggered. */
+static inline double lw_share(double bytes, int copies) {
+  if (!(bytes * copies < 0x1p52)) return 0x1p52;
+  return (bytes > 0 ? (long long)bytes / 64 * 64 + 64 : 64) * copies + 1088 * (bytes >= 1 << 14);
+}
+
+/* The compiler takes each part of the block for an allocation, and must be told where it ends. */
+static __attribute__((noinline, malloc)) char *lw_apart_from_others(char *start) {
+  __asm__("" : "+r"(start));
+  return start;
+}
+#define LW_GIVE_BACK(buffer) __asm__ __volatile__("" : : "r"((buffer).lw_cells) : "memory")
+static inline __attribute__((always_inline)) lw_buffer lw_take(char **rest, double bytes, int n) {
+  if (!*rest) return (lw_buffer){0, 0, 0};
+  const long long padded = bytes > 0 ? (long long)bytes / 64 * 64 + 64 : 64;
+  char *const start = lw_apart_from_others(*rest);
+  for (int copy = 1; copy <= n; copy++) start[copy * padded - 1] = 0;
+  *rest += (long long)lw_share(bytes, n);
+  return (lw_buffer){0, start, padded};
+}
+
 /* An array that is small enough lies in `room`, which needs no `free`. */
 #define LW_ALLOCATE_IN(room, bytes) \
   ((bytes) <= sizeof(room) ? (lw_buffer){0, (char *)(room), 0} : lw_allocate(bytes, 1))

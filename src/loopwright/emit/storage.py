@@ -2,6 +2,7 @@
 
 import math
 from functools import reduce
+from typing import NamedTuple
 
 from loopwright.emit.context import Context
 from loopwright.emit.text import Text, called, infix
@@ -15,10 +16,22 @@ _ALIGNED = f"__attribute__((__aligned__({CACHE_LINE})))"
 _LONGEST_ROW = 2**32
 
 
+class _Request(NamedTuple):
+    """A buffer, with its bytes and its number of copies as C."""
+
+    name: str
+    size: str
+    copies: str
+
+
 class Allocator:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    """If it `pools`, the buffers share one block. malloc keeps a block of up to 32 MiB for the next
+    call, and a larger one has huge pages throughout. Many blocks would get neither."""
+
+    def __init__(self, context: Context, *, pools: bool = False) -> None:
+        self._context, self._pools = context, pools
         self._buffers: dict[tuple[Array, bool], str] = {}
+        self._requests: list[_Request] = []
         # The lines that allocate, and those that free.
         self.allocations: list[str] = []
         self.releases: list[str] = []
@@ -27,6 +40,22 @@ class Allocator:
     def allocated(self) -> list[str]:
         """Pointers that are null if there was no memory."""
         return [f"{each}.{self._context.dialect.use('cells')}" for each in self._buffers.values()]
+
+    def finish(self) -> None:
+        """Allocate what has been declared."""
+        if not self._pools or len(self._requests) < 2:
+            for each in self._requests:
+                self._allocate(each)
+            return
+        names, use = self._context.names, self._context.dialect.use
+        pool, rest = names.define("pool"), names.fresh("rest")
+        shares = (called(use("share"), size, copies).code for _, size, copies in self._requests)
+        self.releases += (f"{use('GIVE_BACK')}({each.name});" for each in self._requests)
+        self._allocate(_Request(pool, " + ".join(shares), "1"))
+        self.allocations.append(f"char *{rest} = {pool}.{use('cells')};")
+        for name, size, copies in self._requests:
+            part = called(use("take"), f"&{rest}", size, copies)
+            self.allocations.append(f"const {use('buffer')} {name} = {part};")
 
     def declare(self, local: Alloc, initial: Text | None, *, constant: bool) -> list[str]:
         """The declaration of a local, after which `Context.cell` knows it."""
@@ -68,22 +97,31 @@ class Allocator:
         )
         factors = map(context.indices.affine, extents)
         size = reduce(lambda a, b: infix(a, "*", b), factors, Text(f"{array.dtype.bytes}.0"))
-        copies = dialect.use("THREADS") if local.per_thread else "1"
-        value = called(dialect.use("allocate"), size, copies).code
-        block = f"{name}.{dialect.use('block')}"
-        release = f"{dialect.standard('free')}({block});"
+        context.as_parameter[name] = f"{c_type} {name}"
+        request = _Request(name, size.code, dialect.use("THREADS") if local.per_thread else "1")
         if local.reserved and not array.zeroed:
             room, cells = context.names.fresh(f"{own}_room"), local.reserved // array.dtype.bytes
-            cell_type = dialect.stored_type(array.dtype)
-            self.allocations.append(f"{_ALIGNED} {cell_type} {room}[{cells}];")
-            value = called(dialect.use("ALLOCATE_IN"), room, size).code
-            release = f"if ({block}) {release}"
-        self.allocations.append(f"const {c_type} {name} = {value};")
+            self.allocations.append(f"{_ALIGNED} {dialect.type(array.dtype)} {room}[{cells}];")
+            self._allocate(request, room)
+        else:
+            self._requests.append(request)
+        return name
+
+    def _allocate(self, request: _Request, room: str | None = None) -> None:
+        """In `room` on the stack, if there is one and that is enough."""
+        dialect, (name, size, copies) = self._context.dialect, request
+        value = called(dialect.use("allocate"), size, copies)
+        block = f"{name}.{dialect.use('block')}"
+        release = f"{dialect.standard('free')}({block});"
+        if room is not None:
+            value, release = (
+                called(dialect.use("ALLOCATE_IN"), room, size),
+                f"if ({block}) {release}",
+            )
+        self.allocations.append(f"const {dialect.use('buffer')} {name} = {value};")
         if dialect.is_standalone:
             self.allocations.append(f"{called(dialect.use('advise'), name, copies)};")
         self.releases.append(release)
-        context.as_parameter[name] = f"{c_type} {name}"
-        return name
 
 
 def _rows(array: Array) -> list[Affine]:
