@@ -26,6 +26,7 @@ from loopwright.lower.hoisting import hold_cells
 from loopwright.lower.invariants import hoist_invariants
 from loopwright.lower.job import Destination, Lowering
 from loopwright.lower.lockstep import run_in_lockstep
+from loopwright.lower.lookahead import prefetch_rows_ahead
 from loopwright.lower.narrow_sums import spare_wrapping
 from loopwright.lower.picks import pick_without_branches
 from loopwright.lower.pieces import cut_into_pieces
@@ -51,6 +52,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     hold_cells,
     insert_prefetches,
     join_branches,
+    prefetch_rows_ahead,
     flatten_fills,
     choose_concurrency,
     cut_into_pieces,
