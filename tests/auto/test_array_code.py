@@ -99,3 +99,27 @@ def test_only_half_of_a_large_symmetric_product_is_computed():
 
     assert "mirror" in str(planned(gram, (9, 70)))
     assert "mirror" not in str(planned(gram, (9, 20)))
+
+
+@pytest.mark.parametrize(("images", "channels"), [(9, 19), (1, 5)])
+def test_a_convolution_packs_its_weights_once(images, channels):
+    def convolved(x, w):
+        out = np.empty((len(x), x.shape[1] - 2, x.shape[2] - 2, w.shape[3]))
+        for i in range(out.shape[1]):
+            for j in range(out.shape[2]):
+                window = x[:, i : i + 3, j : j + 3, :, None]
+                out[:, i, j] = np.sum(window * w, axis=(1, 2, 3))
+        return (out,)
+
+    schedule = planned(convolved, (images, 8, 9, 6), (3, 3, 6, channels), fp="strict")
+    assert images == 1 or "packs its weights once" in "\n".join(schedule.notes)
+
+
+def test_a_substitution_shares_the_rows_of_a_block_among_threads():
+    def solved(a, b):
+        x = np.empty_like(b)
+        for i in range(len(b)):
+            x[i] = (b[i] - a[i, :i] @ x[:i]) / len(b)
+        return (x,)
+
+    assert "4 rows at a time" in "\n".join(planned(solved, (267, 267), 267).notes)

@@ -18,6 +18,7 @@ from loopwright.auto.rules.recurrences import Diagonals, RightLooking
 from loopwright.auto.rules.row_groups import RowGroups
 from loopwright.auto.rules.stencil import Interleaving, TimeTiles
 from loopwright.auto.rules.substitution import Substitutions
+from loopwright.auto.rules.thin_products import ThinProducts
 from loopwright.auto.rules.threads_alone import ThreadsAlone
 
 BUILTIN_RULES: tuple[BuiltinRule, ...] = (
@@ -29,6 +30,7 @@ BUILTIN_RULES: tuple[BuiltinRule, ...] = (
     Diagonals(),
     HandTiled(),
     Closures(),
+    ThinProducts(),
     SmallProducts(),
     Contractions(),
     RowGroups(),

@@ -25,7 +25,8 @@ class RowGroups(BuiltinRule):
     def rewrite(self, planner: Planner, nest: Nest, setting: Setting) -> bool:
         if nest.height != 2 or nest.is_short or not _is_matrix_vector(nest):
             return False
-        if not nest.is_concurrent or nest.contention:
+        # In a tile, a triangle's diagonal has been cut off.
+        if not nest.is_concurrent or nest.contention or (is_uneven(nest) and not setting.tiled):
             return False
         if nest.sharing.reductions and setting.threaded:
             return False
@@ -53,25 +54,23 @@ def _is_matrix_vector(nest: Nest) -> bool:
     if len(heavy) > _MOST_STATEMENTS or not any(_sums_with_vector(work, nest) for work in heavy):
         return False
     # A lone sum of rows is better cut into strips of columns, which need no copy for each thread.
-    if len(heavy) == 1 and stride(heavy[0].placed.target, nest) == "none" and len(nest.works) == 1:
+    if len(nest.works) == 1 and stride(heavy[0].placed.target, nest) == "none":
         return False
-    return (
-        all(is_static(work.statement) for work in heavy)
-        and not is_uneven(nest)
-        and all(
-            not (row.children or row.trips or far_rows(row, row) or calls_library(row))
-            and row.is_concurrent
-            and not any(array.shape for array in nest.sharing.private)
-            for row in nest.children
-        )
-    )
+    if not all(is_static(work.statement) for work in heavy):
+        return False
+    return all(map(_is_simd_row, nest.children)) and not any(e.shape for e in nest.sharing.private)
+
+
+def _is_simd_row(row: Nest) -> bool:
+    is_plain = not (row.children or row.trips or far_rows(row, row) or calls_library(row))
+    return is_plain and row.is_concurrent
 
 
 def _sums_with_vector(work: Work, nest: Nest) -> bool:
     row = work.loops[-1]
-    across = {stride(each, nest) for each in work.accesses if stride(each, row) == "unit"}
+    is_shared = (stride(e, row) == "unit" and stride(e, nest) == "none" for e in work.accesses)
     is_sum = any(stride(work.placed.target, loop) == "none" for loop in (nest, row))
-    return is_sum and work.statement.update is not None and across == {"none", "far"}
+    return is_sum and work.statement.update is not None and any(is_shared)
 
 
 def _jam(planner: Planner, address: Address) -> None:

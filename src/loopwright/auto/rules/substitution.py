@@ -31,12 +31,18 @@ class Substitutions(BuiltinRule):
             return False
         heavy = [work for work in nest.works if len(work.long_loops) == 2]
         found = accumulation(heavy[0]) if len(heavy) == 1 else None
-        if found is None or found.space != (nest,) or found.sums[0].is_concurrent:
+        if found is None or found.space != (nest,):
             return False
         owners = [Owner(found, (nest,))]
         if not is_recurrent(nest, owners) or (cells := cells_of(nest, owners)) is None:
             return False
-        is_shared = crowding(planner.target) > 1 and not setting.threaded and nest.trips is None
+        # Sums that run in SIMD lanes wait for memory, and a second core brings more of that.
+        has_team = (
+            planner.target.cores > 1
+            if found.sums[0].is_concurrent
+            else crowding(planner.target) > 1
+        )
+        is_shared = has_team and not setting.threaded and nest.trips is None
         rows = _SHARED_ROWS if is_shared else _ROWS
         placed = positions(cells, lambda cell: [cell[0] // rows * nest.direction])
         (block,) = planner.wrap(nest.address, placed)
