@@ -33,6 +33,7 @@ from loopwright.lower.pieces import cut_into_pieces
 from loopwright.lower.polls import insert_polls
 from loopwright.lower.prefetch import insert_prefetches
 from loopwright.lower.reductions import leave_integer_sums, lower_reductions
+from loopwright.lower.scans import pick_in_scans
 from loopwright.lower.selections import split_selections
 from loopwright.lower.storage import place_locals
 from loopwright.lower.teams import outline_iterations, start_teams
@@ -77,6 +78,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     make_assignments,
     join_guards,
     pick_without_branches,
+    pick_in_scans,
     spare_wrapping,
     leave_integer_sums,
     # Storage, once it is known what is used.

@@ -54,18 +54,18 @@ def _is_scalar_work(part: Expr) -> bool:
     return INTRINSICS[part.op].is_scalar_call(part.args[0].dtype)
 
 
-def _sure_parts(expr: Expr) -> set[Expr]:
+def sure_parts(expr: Expr) -> set[Expr]:
     """Those that are computed whatever the data."""
     if isinstance(expr, Select):
-        return _sure_parts(expr.condition) | _sure_parts(expr.then) & _sure_parts(expr.otherwise)
-    return {expr}.union(*map(_sure_parts, operands(expr)))
+        return sure_parts(expr.condition) | sure_parts(expr.then) & sure_parts(expr.otherwise)
+    return {expr}.union(*map(sure_parts, operands(expr)))
 
 
 class _Picker:
     def __init__(self, loop: For) -> None:
         self._own = {Access(each.name, each.dtype) for each in loop.marks.private}
         roots = (root for item in loop.body for root in expressions(item))
-        self._sure = set[Expr]().union(*map(_sure_parts, roots))
+        self._sure = set[Expr]().union(*map(sure_parts, roots))
 
     def code(self, code: Code) -> Code:
         return tuple(map(self._item, code))

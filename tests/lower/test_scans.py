@@ -1,0 +1,66 @@
+"""Tests of the data in a running sum take no branch, and change no bit."""
+
+import numpy as np
+import pytest
+
+import loopwright as lw
+from loopwright.emit.function import emit_unit
+
+
+def gains_and_losses(out: lw.f64[:, :], x: lw.f64[:], y: lw.f64[:]):
+    up, down, last, count = -0.0, 0.0, 1.0, 0
+    for i in range(len(x)):
+        change = x[i] - y[i]
+        if change > 0:
+            up += change
+            count += 1
+        else:
+            down -= change
+        if x[i] == x[i]:
+            last = x[i]
+        out[0, i], out[1, i], out[2, i], out[3, i] = up, down, last, count
+
+
+def weights(out: lw.f64[:, :], x: lw.f64[:], y: lw.f64[:]):
+    level = 0.0
+    for i in range(len(x)):
+        level = level / 2 + (0.5 if x[i] > y[i] else 0.25)
+        out[0, i] = level
+
+
+def wrapped(out: lw.f64[:, :], x: lw.f64[:], y: lw.f64[:]):
+    phase = 0.0
+    for i in range(len(x)):
+        phase += x[i]
+        if phase > 1:
+            phase -= 1
+        out[0, i] = phase
+
+
+def changed_test(out: lw.f64[:, :], x: lw.f64[:], y: lw.f64[:]):
+    total = 0.0
+    for i in range(len(x)):
+        value = x[i]
+        if value > 0:
+            value = -value
+            total += value
+        out[0, i] = total + value
+
+
+@pytest.mark.parametrize(
+    ("function", "is_picked"), [(gains_and_losses, True), (weights, True), (wrapped, False)]
+)
+def test_only_a_test_that_waits_for_nothing_is_picked(function, is_picked):
+    program = lw.Schedule(lw.kernel(function))._program
+    assert ("pick_f64(" in emit_unit([("f", program)], "strict").source) == is_picked
+
+
+@pytest.mark.parametrize("function", [gains_and_losses, weights, changed_test])
+def test_the_bits_stay(function):
+    x = np.array([0.0, -0.0, -1, 2, 0.5, 3, np.nan, 4, np.inf])
+    y = np.array([0.0, 0.0, 1, -2, 0.75, 1, 0, 1, 0])
+    ours, theirs = np.zeros((2, 4, len(x)))
+    lw.Schedule(lw.kernel(function)).compile()(ours, x, y)
+    function(theirs, x, y)
+    assert np.array_equal(ours, theirs, equal_nan=True)
+    assert np.array_equal(np.signbit(ours[theirs == 0]), np.signbit(theirs[theirs == 0]))
