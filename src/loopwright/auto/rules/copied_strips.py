@@ -27,12 +27,10 @@ def copied_strip(planner: Planner, nest: Nest, wanting: Iterable[Address]) -> St
         widths = range(vector, _WIDEST * vector + 1, vector)
         even = (each for each in widths if nest.trips is not None and nest.trips % each == 0)
         return Strip("registers", max(even, default=_NARROW * vector), tuple(sorted(arrays)))
-    across = {each.array for each in nest.accesses if stride(each, nest) == "far"}
-    scratch = tuple(sorted(filter(nest.owns, across)))
-    if any(_waits_for_divisions(path[-1], nest, scratch) for path in paths):
-        return Strip(
-            "registers", _NARROW * vector, tuple(a for a in scratch if _is_reread(nest, a))
-        )
+    if any(_waits_for_divisions(path[-1], nest) for path in paths):
+        # Stores that are scattered over the lanes' rows may all fall into one set of the cache.
+        written = _across(nest, nest) & nest.written
+        return Strip("registers", _NARROW * vector, tuple(sorted(written)))
     return None
 
 
@@ -50,12 +48,13 @@ def _revisited(path: list[Nest]) -> list[Access]:
     ]
 
 
-def _waits_for_divisions(inner: Nest, nest: Nest, scratch: tuple[str, ...]) -> bool:
+def _waits_for_divisions(inner: Nest, nest: Nest) -> bool:
     """Whether lanes save more on a recurrence's divisions than gathering its operands costs."""
-    gathered = {each.array for each in inner.accesses if stride(each, nest) == "far"}
-    return not inner.is_concurrent and divisions(inner) > len(gathered.difference(scratch))
+    if inner.is_concurrent or not (count := divisions(inner)):
+        return False
+    return count > sum(not nest.owns(array) for array in _across(inner, nest))
 
 
-def _is_reread(nest: Nest, array: str) -> bool:
-    """Whether one loop inside leaves it for another."""
-    return sum(any(e.array == array for e in each.accesses) for each in nest.children) > 1
+def _across(inner: Nest, nest: Nest) -> set[str]:
+    """The arrays in `inner` of which each iteration of `nest` has another row."""
+    return {each.array for each in inner.accesses if stride(each, nest) == "far"}
