@@ -48,6 +48,9 @@ from loopwright.schedule.history import story
 from loopwright.schedule.schedule import Schedule
 from loopwright.schedule.script import run_script
 
+# A longer plan takes seconds, and may not fit the budget once more variables outlive its region.
+_MOST_STEPS_PLANNED_TWICE = 60
+
 
 def opt(
     file: File,
@@ -142,7 +145,8 @@ def _narrowed(
         mixed = (each for each in found if any(each.values()))
         return {place for each in mixed for place in each if each[place] == changed}
 
-    if not (kept := nests(schedules, changed=False)):
+    is_dear = any(len(each.log) > _MOST_STEPS_PLANNED_TWICE for each in schedules)
+    if is_dear or not (kept := nests(schedules, changed=False)):
         return schedules
     narrower = scheduled(read(kept), None, fp, None, cores)
     is_as_good = nests(narrower, changed=True) >= nests(schedules, changed=True)

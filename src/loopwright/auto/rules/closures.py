@@ -13,7 +13,7 @@ from dataclasses import replace
 
 from loopwright.auto import calls
 from loopwright.auto.builtin import BuiltinRule
-from loopwright.auto.config import lanes, multiple
+from loopwright.auto.config import crowding, lanes, multiple
 from loopwright.auto.nest import Nest
 from loopwright.auto.planner import Planner, Setting
 from loopwright.auto.rules.accumulations import contractions, varies
@@ -51,9 +51,12 @@ class Closures(BuiltinRule):
             for each in products:
                 _tile_product(planner, planner.nest(each), count, setting)
             planner.visit(columns, setting)
-        # The block's own rows are too few to share out.
-        for rows in reversed(planner.nest(pivots).children):
-            planner.visit_inside(rows.address, replace(setting, threaded=True))
+        if crowding(planner.target) > 1:
+            planner.visit(pivots, setting)
+        else:
+            # A few cores lose little while one has the block's own rows, and the code is shorter.
+            for rows in reversed(planner.nest(pivots).children):
+                planner.visit_inside(rows.address, replace(setting, threaded=True))
         planner.note(nest, f"runs the rows and columns of {count} pivots ahead of the others")
         return True
 

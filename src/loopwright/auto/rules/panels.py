@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 from loopwright.auto.builtin import BuiltinRule
-from loopwright.auto.config import multiple
+from loopwright.auto.config import crowding, multiple
 from loopwright.auto.nest import MANY_STATEMENTS, Nest
 from loopwright.auto.planner import Planner, Setting
 from loopwright.ir.affine import var
 from loopwright.poly.arithmetic import implies
 
+# One thread has the block's own columns, so many cores need fewer.
 _STEPS = 32
 
 
@@ -21,7 +22,7 @@ class Panels(BuiltinRule):
             return False
         if len(nest.works) > MANY_STATEMENTS or (later := _later_columns(nest)) is None:
             return False
-        count = multiple(planner.scaled("block", _STEPS), 8)
+        count = multiple(planner.scaled("block", _STEPS / min(crowding(planner.target), 2)), 8)
         blocks = {w.statement.label: [w.leaf.positions[nest.depth] // count] for w in nest.works}
         (block,) = planner.wrap(nest.address, blocks)
         steps, number = (*nest.address, 0), later.address[-1]

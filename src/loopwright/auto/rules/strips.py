@@ -134,10 +134,12 @@ def _copy(planner: Planner, outer: str, name: str, array: str) -> None:
     own = next(each for each in strip.accesses if each.array == array and varies(each, strip))
     with planner.successors(planner.find(name)) as pieces:
         _cache_along(planner, name, own, strip)
-    # Scratch needs no filling, and often only the last of many uses has to be written back.
-    if strip.owns(array):
-        for transfer in [planner.name(at) for at in pieces if at != planner.find(name)]:
-            planner.schedule.prune(transfer)
+    for transfer in [planner.nest(at) for at in pieces if at != planner.find(name)]:
+        if not far_rows(row := transfer.chain[-1], row):
+            planner.schedule.vectorize(row.loop.name)
+        # Scratch needs no filling, and often only the last of many uses has to be written back.
+        if strip.owns(array):
+            planner.schedule.prune(transfer.loop.name)
 
 
 def _cache_along(planner: Planner, node: str, access: Access, across: Nest) -> str:
