@@ -14,7 +14,6 @@ from contextvars import ContextVar
 from ctypes import (
     POINTER,
     Structure,
-    c_double,
     c_int,
     c_int64,
     c_ssize_t,
@@ -109,7 +108,7 @@ class DispatcherRecord(Structure):
         ("positional", c_int64),
         ("driver", py_object),
         *_fields(c_int64, "period until"),
-        ("largest", POINTER(c_double)),
+        ("largest", POINTER(c_int64)),
     )
 
 

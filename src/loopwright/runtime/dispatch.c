@@ -10,7 +10,7 @@ typedef struct {
   Object driver;
   int64_t period, until;
   /* If given, a call whose arguments are no larger than these runs the function as it is. */
-  double *largest;
+  int64_t *largest;
 } Dispatcher;
 
 /* Whether it has a reference to a value for each parameter. If not, Python says what is wrong. */
@@ -34,20 +34,20 @@ static int bind(const Dispatcher *self, Object args, Object named, Object *value
 }
 
 /* What is likely to decide how long a call takes. Negative if the object may hide that. */
-static double magnitude(Object value) {
+static int64_t magnitude(Object value) {
   const Object type = type_of(value);
-  double size = 1;
-  int overflow = 0;
+  int64_t size = 1;
   if (type == PYTHON.ndarray)
-    for (int k = 0; k < fields(value)->rank; k++) size *= (double)fields(value)->shape[k];
-  else if (type == PyLong_Type || type == PyBool_Type)
-    size = (double)PyLong_AsLongLongAndOverflow(value, &overflow);
-  else if (type == PyUnicode_Type) size = (double)PyObject_Size(value);
-  else if (type == PyFloat_Type || PyType_IsSubtype(type, PyFloat_Type)
-           || PyType_IsSubtype(type, PYTHON.integer)) {
-    if ((size = PyFloat_AsDouble(value)) == -1 && PyErr_Occurred()) return PyErr_Clear(), -1;
-  } else if (value != PYTHON.none) return -1;
-  return overflow ? -1 : __builtin_fabs(size);
+    for (int k = 0; k < fields(value)->rank; k++) size *= fields(value)->shape[k];
+  else if (type == PyLong_Type || type == PyBool_Type || PyType_IsSubtype(type, PYTHON.integer)) {
+    if ((size = PyLong_AsLongLong(value)) == -1 && PyErr_Occurred()) return PyErr_Clear(), -1;
+  } else if (PyType_IsSubtype(type, PyFloat_Type)) {
+    const double real = __builtin_fabs(PyFloat_AsDouble(value));
+    size = real < 0x1p61 ? (int64_t)real : INT64_MAX;
+  } else if (type == PyUnicode_Type) size = PyObject_Size(value);
+  else if (value != PYTHON.none) return -1;
+  const int64_t most = INT64_MAX / 2;
+  return size > most || size < -most ? most : size < 0 ? -size : size;
 }
 
 /* What takes a call that no entry does. `values` is NULL if they are not bound. */
@@ -64,7 +64,7 @@ static Object callee(Dispatcher *self, const Object *values) {
   if (!self->largest || !values) return driver;
   Object chosen = function;
   for (ptrdiff_t n = 0; n < length(self->names); n++) {
-    const double size = magnitude(values[n]);
+    const int64_t size = magnitude(values[n]);
     if (size < 0) return driver;
     if (size > self->largest[n]) self->largest[n] = 2 * size, chosen = self->otherwise;
   }

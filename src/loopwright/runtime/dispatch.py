@@ -31,7 +31,7 @@ class Dispatcher:
         if not code.co_flags & GATHERS:
             record.names = (None,) * nameless + code.co_varnames[nameless:count]
             record.positional = code.co_argcount
-        self._largest = (ctypes.c_double * count)()
+        self._largest = (ctypes.c_int64 * count)()
         self.call = bridge().builtin("dispatch", (ctypes.addressof(record), record))
 
     def is_for(self, function: FunctionType, entries: Entries, driver: FunctionType) -> bool:
