@@ -273,6 +273,19 @@ def smoothed_channels(image: f64[:, :, 3]):
                 image[y, x, c] = (image[y - 1, x, c] + image[y, x - 1, c]) / 3.0
 
 
+def rolling_rank(out: f64[:], x: f64[:], w: int):
+    for i in range(w, len(out)):
+        for j in range(i - w, i):
+            if x[j] < x[i]:
+                out[i] += 1.0
+
+
+def test_a_sliding_window_counts_from_its_own_start():
+    schedule = lw.optimize(lw.kernel(rolling_rank), target=TINY)
+    assert 'skew("j", "i", -1)' in str(schedule.log).replace("factor=", "")
+    assert "bit-identical" in str(schedule.difftest())
+
+
 def crossings(out: f64[:], corners: f64[:, :], heights: f64[:]):
     for p in range(len(out)):
         before = len(corners) - 1

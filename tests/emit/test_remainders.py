@@ -28,7 +28,7 @@ def test_reals_have_the_bits_of_numpy(dtype):
 
 @lw.jit(fallback=False)
 def powers(x, y):
-    return x**y, (-1) ** y
+    return x**y, (-1) ** y, x // 8, x % 8, x // 1, x % 1, x // -2, x % -2
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.int64])

@@ -21,11 +21,11 @@ def gains_and_losses(out: lw.f64[:, :], x: lw.f64[:], y: lw.f64[:]):
         out[0, i], out[1, i], out[2, i], out[3, i] = up, down, last, count
 
 
-def weights(out: lw.f64[:, :], x: lw.f64[:], y: lw.f64[:]):
-    level = 0.0
+def checksum(out: lw.f64[:, :], x: lw.f64[:], y: lw.f64[:]):
+    state = 0xACE1
     for i in range(len(x)):
-        level = level / 2 + (0.5 if x[i] > y[i] else 0.25)
-        out[0, i] = level
+        state = (state >> 1) ^ 0xB400 if state & 1 else state >> 1
+        out[0, i] = state
 
 
 def wrapped(out: lw.f64[:, :], x: lw.f64[:], y: lw.f64[:]):
@@ -48,14 +48,14 @@ def changed_test(out: lw.f64[:, :], x: lw.f64[:], y: lw.f64[:]):
 
 
 @pytest.mark.parametrize(
-    ("function", "is_picked"), [(gains_and_losses, True), (weights, True), (wrapped, False)]
+    ("function", "is_picked"), [(gains_and_losses, True), (checksum, True), (wrapped, False)]
 )
-def test_only_a_test_that_waits_for_nothing_is_picked(function, is_picked):
+def test_a_test_of_reals_is_picked_only_if_it_waits_for_nothing(function, is_picked):
     program = lw.Schedule(lw.kernel(function))._program
-    assert ("pick_f64(" in emit_unit([("f", program)], "strict").source) == is_picked
+    assert ("lw_pick_" in emit_unit([("f", program)], "strict").source) == is_picked
 
 
-@pytest.mark.parametrize("function", [gains_and_losses, weights, changed_test])
+@pytest.mark.parametrize("function", [gains_and_losses, checksum, changed_test])
 def test_the_bits_stay(function):
     x = np.array([0.0, -0.0, -1, 2, 0.5, 3, np.nan, 4, np.inf])
     y = np.array([0.0, 0.0, 1, -2, 0.75, 1, 0, 1, 0])

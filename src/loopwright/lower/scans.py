@@ -1,16 +1,26 @@
-"""Running sums and last values in Python, whose tests of the data take no branch.
+"""In Python's scalar loops, tests of the data that gcc would branch on take no branch.
 
     if x[i] > 0:                 total += pick(x[i] > 0, x[i], -0.0)
-        total += x[i]      ->    out[i] = total
-    out[i] = total
+        total += x[i]      ->    count += pick(x[i] > 0, 1, 0)
+        count += 1
 
-gcc branches on reals, and a wrong guess costs as much as ten such iterations. A test that waits for
-the iteration before keeps its branch, since a pick would lengthen that wait.
+A wrong guess costs as much as ten such iterations. A pick between reals is slow, so their test
+keeps its branch if it waits for the iteration before.
 """
 
 from dataclasses import replace
 
-from loopwright.ir.code import Alloc, Assign, Code, For, If, Item, arrays_written, items
+from loopwright.ir.code import (
+    Alloc,
+    Assign,
+    Code,
+    For,
+    If,
+    Item,
+    arrays_written,
+    expressions,
+    items,
+)
 from loopwright.ir.expr import (
     Access,
     Call,
@@ -22,23 +32,22 @@ from loopwright.ir.expr import (
     rewrite,
     walk,
 )
-from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.intrinsics.pick import neutral_zero, pick
-from loopwright.ir.types import DType
+from loopwright.ir.types import DType, f32, f64
 from loopwright.lower.assignments import named
-from loopwright.lower.bands import has_loops, map_all_bands
+from loopwright.lower.bands import arrays_used, has_loops, map_all_bands
 from loopwright.lower.job import Lowering
 from loopwright.lower.picks import sure_parts
 
-_CHEAP = frozenset(("add", "sub", "mul", "neg", "abs", "pick"))
+_CHEAP = frozenset(
+    ("add", "sub", "mul", "neg", "abs", "pick", "bitand", "bitor", "bitxor", "shl", "shr")
+)
 _MOST_ASSIGNMENTS = 4
 
 
 def pick_in_scans(code: Code, job: Lowering) -> Code:
     def changed(loop: For) -> Code:
-        # Without a store it is a reduction, which gcc takes through vectors in order.
-        stores = any(isinstance(each, Assign) and each.target.indices for each in loop.body)
-        if loop.marks.independent or has_loops(loop.body) or not stores:
+        if loop.marks.independent or has_loops(loop.body):
             return (loop,)
         scan = _Scan(loop, job)
         body = tuple(new for item in loop.body for new in scan.item(item))
@@ -49,41 +58,57 @@ def pick_in_scans(code: Code, job: Lowering) -> Code:
     return map_all_bands(code, changed) if is_due else code
 
 
+def _is_scan(body: Code) -> bool:
+    """Whether it stores or tests a variable that it carries. Any other loop may get vectors."""
+    exposed, defined = set[str](), set[str]()
+    for item in body:
+        if isinstance(item, Assign):
+            exposed |= arrays_read(item.value) - defined
+            defined.add(item.target.array)
+        else:
+            exposed |= arrays_used((item,)) - defined
+    stores = [each for each in items(body) if isinstance(each, Assign)]
+    carried = exposed & {each.target.array for each in stores if not each.target.indices}
+    parts = (part for each in stores for part in walk(each.value))
+    uses = [arrays_read(each.value) - {each.target.array} for each in stores]
+    uses += (arrays_read(each.condition) for each in parts if isinstance(each, Select))
+    uses += (arrays_read(*expressions(e)) for e in items(body) if not isinstance(e, Assign))
+    return any(carried & each for each in uses)
+
+
 class _Scan:
     """It takes the items of the body in order."""
 
     def __init__(self, loop: For, job: Lowering) -> None:
-        self._job, self.before = job, list[Item]()
+        self._job, self._is_scan, self.before = job, _is_scan(loop.body), list[Item]()
         # What may depend on an earlier iteration, and the cells that this one has touched.
-        self._late, self._touched = set(arrays_written(loop.body)), set[Expr]()
+        self._late, self._touched = arrays_written(loop.body), set[Expr]()
         self._zeros: dict[DType, Expr] = {}
 
     def item(self, item: Item) -> Code:
-        made: Code = (item,)
         match item:
             case Assign(target, value):
                 self._touched |= sure_parts(value)
-                made = (replace(item, value=rewrite(value, self._without_choice)),)
                 if not target.indices:
                     self._note(target.array, value)
+                return (replace(item, value=rewrite(value, self._without_choice)),)
             case Alloc(array, value) if value is not None:
                 self._touched |= sure_parts(value)
                 self._note(array.name, value)
             case If(test, then, otherwise):
                 self._touched |= sure_parts(test)
-                if self._may_join(item):
+                may_join = self._may_join(item)
+                self._late |= arrays_written((item,))
+                if may_join:
                     arms = (test, then), (logical_not(test), otherwise)
-                    made = tuple(self._always(e, when) for when, arm in arms for e in _stores(arm))
-        if not isinstance(item, Assign | Alloc):
-            self._late |= arrays_written((item,))
-        return made
+                    return tuple(self._always(e, when) for when, arm in arms for e in _stores(arm))
+        return (item,)
 
     def _note(self, scalar: str, value: Expr) -> None:
-        is_late = not self._late.isdisjoint(arrays_read(value))
-        (self._late.add if is_late else self._late.discard)(scalar)
+        (self._late.discard if self._is_early(value) else self._late.add)(scalar)
 
-    def _is_early(self, test: Expr) -> bool:
-        return bool(read := arrays_read(test)) and self._late.isdisjoint(read)
+    def _is_early(self, value: Expr) -> bool:
+        return self._late.isdisjoint(arrays_read(value))
 
     def _is_cheap(self, value: Expr) -> bool:
         """Whether it may be computed where the source does not. Python's integers wrap."""
@@ -94,36 +119,42 @@ class _Scan:
         )
 
     def _without_choice(self, expr: Expr) -> Expr:
+        """gcc finds a conditional move by itself, unless the arms have work in common."""
         match expr:
-            case Select(test, then, otherwise) if expr.dtype.is_float and self._is_early(test):
-                waits = not self._late.isdisjoint(arrays_read(then, otherwise))
-                if not waits and _can_pick(expr) and all(map(self._is_cheap, (then, otherwise))):
+            case Select(test, Call() as then, Call() as otherwise) if expr.dtype.is_integer:
+                is_cheap = self._is_cheap(then) and self._is_cheap(otherwise)
+                if self._is_scan and arrays_read(test) and is_cheap:
                     return pick(test, then, otherwise)
         return expr
 
     def _may_join(self, branch: If) -> bool:
-        inside = list(items(branch.then + branch.otherwise))
-        stores = _stores(tuple(inside))
+        inside, read = tuple(items(branch.then + branch.otherwise)), arrays_read(branch.test)
+        stores = _stores(inside)
+        reals = [each for each in stores if each.target.dtype.is_float]
+        is_sum = any(map(_term, stores if self._is_scan else reals))
         return (
             len(inside) == len(stores) <= _MOST_ASSIGNMENTS
-            and any(each.target.dtype.is_float for each in stores)
-            and self._is_early(branch.test)
-            and arrays_read(branch.test).isdisjoint(arrays_written((branch,)))
-            and all(self._is_own(e.target) and self._is_cheap(e.value) for e in stores)
+            and (is_sum or (self._is_scan and len(stores) > 1))
+            and (not reals or self._is_early(branch.test))
+            and bool(read)
+            and read.isdisjoint(arrays_written((branch,)))
+            and all(self._is_own(each.target) and self._is_cheap(each.value) for each in stores)
         )
 
     def _is_own(self, cell: Access) -> bool:
-        return not cell.indices and not self._job.is_argument(cell.array) and _can_pick(cell)
+        is_plain = cell.dtype in (f32, f64) or not cell.dtype.is_inexact
+        return is_plain and not cell.indices and not self._job.is_argument(cell.array)
 
     def _always(self, store: Assign, when: Expr) -> Assign:
-        """A sum of reals picks its term, so that it waits for no pick."""
-        cell = store.target
-        match store.value:
-            case Call("add" | "sub" as op, (old, term)) if old == cell and cell.dtype.is_float:
-                zero = self._zero(cell.dtype)
-                zero = zero if op == "add" else Call("neg", (zero,), cell.dtype)
-                return replace(store, value=Call(op, (cell, pick(when, term, zero)), cell.dtype))
-        return replace(store, value=pick(when, store.value, cell))
+        """A sum picks its term, so that it waits for no pick."""
+        cell, value = store.target, store.value
+        if (term := _term(store)) is None:
+            return replace(store, value=pick(when, value, cell))
+        assert isinstance(value, Call)
+        zero = self._zero(cell.dtype) if cell.dtype.is_float else Const(0, cell.dtype)
+        if value.op == "sub" and cell.dtype.is_float:
+            zero = Call("neg", (zero,), cell.dtype)
+        return replace(store, value=replace(value, args=(cell, pick(when, term, zero))))
 
     def _zero(self, dtype: DType) -> Expr:
         if dtype not in self._zeros:
@@ -136,6 +167,9 @@ def _stores(code: Code) -> list[Assign]:
     return [each for each in code if isinstance(each, Assign)]
 
 
-def _can_pick(expr: Expr) -> bool:
-    is_small_real = expr.dtype.is_float and expr.dtype.bits < 32
-    return INTRINSICS["pick"].accepts(expr.dtype) and not is_small_real
+def _term(store: Assign) -> Expr | None:
+    """What it adds to its cell, or takes from it."""
+    match store.value:
+        case Call("add" | "sub", (old, term)) if old == store.target:
+            return term
+    return None

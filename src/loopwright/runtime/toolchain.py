@@ -74,7 +74,9 @@ def flags(fp: FpMode, extra: Sequence[str] = ()) -> tuple[str, ...]:
     unobserved = "-fno-math-errno", "-fno-trapping-math"
     meaning = *compiler().exact_flags, f"-ffp-contract={contraction}", *unobserved
     # A short loop that straddles two cache lines can take half as long again.
-    speed = "-O3", "-march=native", "-falign-loops=64", "-fopenmp"
+    speed = ["-O3", "-march=native", "-falign-loops=64", "-fopenmp"]
+    # gcc would copy the end of a loop into both arms of a choice, which then stays a branch.
+    speed += ["-fno-split-paths"] * (not compiler().is_clang)
     # A `CC` with `-std=c23` would hide the POSIX names that signals.c needs.
     return *speed, "-D_DEFAULT_SOURCE", *extra, *meaning
 

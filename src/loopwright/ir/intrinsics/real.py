@@ -90,6 +90,7 @@ def _narrow_nextafter(dtype: DType, digits: int, least: float, most: float) -> N
 
 
 _NEGATED = "($T)(0 - ($U)x)"
+_BY_A_POWER_OF_TWO = "__builtin_constant_p(y) && y > 0 && !(y & (y - 1))"
 _INTEGER_POWER = (
     "$U power = 1, base = ($U)x;",
     "for ($U rest = x == ($T)-1 ? y & 1 : y; rest; rest >>= 1, base *= base)",
@@ -141,12 +142,14 @@ _define("sign", 1, np.sign, {
 }, np.sign)
 _define("floordiv", 2, operator.floordiv, {
     "float": _FLOORED_QUOTIENT,
-    "int": f"y == 0 ? 0 : y == -1 ? {_NEGATED} : x / y - (y < 0 ? x % y > 0 : x % y < 0)",
+    "int": f"{_BY_A_POWER_OF_TWO} ? x >> __builtin_ctzll(y) : y == 0 ? 0 : y == -1 ? {_NEGATED}"
+           " : x / y - (y < 0 ? x % y > 0 : x % y < 0)",
     "uint": "y == 0 ? 0 : x / y",
 }, np.floor_divide)
 _define("floormod", 2, operator.mod, {
     "float": _FLOORED_REMAINDER,
-    "int": "y == 0 || y == -1 ? 0 : x % y + ((y < 0 ? x % y > 0 : x % y < 0) ? y : 0)",
+    "int": f"{_BY_A_POWER_OF_TWO} ? x & (y - 1) : y == 0 || y == -1 ? 0"
+           " : x % y + ((y < 0 ? x % y > 0 : x % y < 0) ? y : 0)",
     "uint": "y == 0 ? 0 : x % y",
 }, np.mod)
 _define("truncdiv", 2, _truncated_quotient, {
