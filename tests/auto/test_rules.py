@@ -275,15 +275,18 @@ def smoothed_channels(image: f64[:, :, 3]):
 
 def rolling_rank(out: f64[:], x: f64[:], w: int):
     for i in range(w, len(out)):
+        rank = 0.0
         for j in range(i - w, i):
             if x[j] < x[i]:
-                out[i] += 1.0
+                rank += 1.0
+        out[i] = rank
 
 
 def test_a_sliding_window_counts_from_its_own_start():
     schedule = lw.optimize(lw.kernel(rolling_rank), target=TINY)
     assert 'skew("j", "i", -1)' in str(schedule.log).replace("factor=", "")
     assert "bit-identical" in str(schedule.difftest())
+    assert "pick_f64(" in schedule.to_c()
 
 
 def crossings(out: f64[:], corners: f64[:, :], heights: f64[:]):

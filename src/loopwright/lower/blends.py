@@ -1,7 +1,8 @@
-"""Stores of complex numbers under a mask, as in `z[inside] = z[inside] ** 2 + c[inside]`.
+"""Stores under a mask, as in `z[inside] = z[inside] ** 2 + c[inside]`.
 
-gcc has no masked vectors for pairs. So a SIMD loop computes every cell, and stores back the old
-value where the mask is false. Nobody else can see that in an array which the kernel made itself.
+gcc has no masked vectors for complex numbers, and keeps no masked sums in registers. So for those a
+SIMD loop computes every cell, and stores back the old value where the mask is false. Nobody else
+can see that in an array which the kernel made itself.
 """
 
 from dataclasses import replace
@@ -9,28 +10,37 @@ from dataclasses import replace
 from loopwright.ir.affine import TRUE
 from loopwright.ir.code import Code, For, Item, items
 from loopwright.ir.complex import PARTS, from_parts, part_of
-from loopwright.ir.expr import Access, Call, Expr, names_in, walk
+from loopwright.ir.expr import Access, Call, Expr, Holds, names_in, walk
 from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.intrinsics.pick import pick
 from loopwright.ir.statement import Statement, outcomes
+from loopwright.ir.types import f32, f64
 from loopwright.lower.bands import has_loops, map_all_bands
 from loopwright.lower.job import Lowering
 
 
-def blend_complex_stores(code: Code, job: Lowering) -> Code:
-    loops = (item for item in items(code) if isinstance(item, For))
+def blend_stores(code: Code, job: Lowering) -> Code:
+    loops = [item for item in items(code) if isinstance(item, For)]
+    sums = {each.name for e in loops for each in e.marks.private if each.dtype in (f32, f64)}
     reducing = {name for e in loops for each in e.marks.reductions for name in each.statements}
 
     def blended(item: Item, loop: For) -> Item:
-        if not (isinstance(item, Statement) and item.guard and item.target.dtype.is_complex):
+        if not (isinstance(item, Statement) and item.guard):
             return item
         cell = item.target
+        if not (cell.dtype.is_complex or (cell.array in sums and item.update)):
+            return item
         is_own = not job.is_argument(cell.array) and loop.iterator in names_in(cell)
         # Where the sizes make the guard false, the cells need not exist.
         if not is_own or item.name in reducing or outcomes(item.guard)[0] != TRUE:
             return item
+        # A test of the iterators may be what keeps a subscript in bounds.
+        if any(isinstance(part, Holds) for part in walk(item.guard)):
+            return item
         if not all(_is_harmless(part) for root in (cell, item.value) for part in walk(root)):
             return item
+        if not cell.dtype.is_complex:
+            return replace(item, guard=None, value=pick(item.guard, item.value, cell))
         parts = (pick(item.guard, part_of(item.value, e), part_of(cell, e)) for e in PARTS)
         return replace(item, guard=None, value=from_parts(*parts))
 

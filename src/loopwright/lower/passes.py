@@ -9,7 +9,7 @@ from loopwright.ir.types import FpMode
 from loopwright.lower.alignment import align_stores
 from loopwright.lower.assignments import make_assignments
 from loopwright.lower.barriers import keep_rows_apart, keep_short_loops_scalar
-from loopwright.lower.blends import blend_complex_stores
+from loopwright.lower.blends import blend_stores
 from loopwright.lower.branches import join_branches
 from loopwright.lower.cases import unswitch_cases, unswitch_tests
 from loopwright.lower.chains import keep_chains_scalar
@@ -57,7 +57,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     flatten_fills,
     choose_concurrency,
     cut_into_pieces,
-    blend_complex_stores,
+    blend_stores,
     unswitch_checks,
     insert_polls,
     split_selections,
