@@ -104,6 +104,10 @@ def _cases(piece: Piece, number: int) -> Iterator[tuple[Case, Dice]]:
         fp = piece.fp or dice.weighted(_MODES)
         if piece.specimen:
             specimen = piece.specimen
+        elif piece.only in (None, "kernels") and (
+            "idioms" in piece.favoured or number % _IDIOM_EVERY == _IDIOM_EVERY - 3
+        ):
+            specimen = random_idiom(dice)
         elif piece.only == "irregular" or (not piece.only and number % 2 == 0):
             specimen = random_irregular_kernel(dice, fp=fp)
         elif piece.only == "complex" or (
@@ -112,8 +116,6 @@ def _cases(piece: Piece, number: int) -> Iterator[tuple[Case, Dice]]:
             specimen = random_complex_kernel(dice, fp=fp)
         elif number % _NOTATION_EVERY == _NOTATION_EVERY - 1:
             specimen = random_notation(dice)
-        elif number % _IDIOM_EVERY == _IDIOM_EVERY - 3:
-            specimen = random_idiom(dice)
         else:
             specimen = random_kernel(dice, fp=fp)
         yield Case(specimen, fp, (), dice.between(0, 9999)), dice
