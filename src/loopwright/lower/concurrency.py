@@ -12,7 +12,6 @@ from typing import Any
 
 from loopwright.ir.affine import Affine, affine, var
 from loopwright.ir.code import (
-    Block,
     Code,
     Exit,
     For,
@@ -22,6 +21,7 @@ from loopwright.ir.code import (
     Remark,
     While,
     items,
+    labels_left,
     map_bodies,
     only_if,
     statements_in,
@@ -66,7 +66,7 @@ def _chosen(code: Code, around: _Around) -> Code:
 def _loop(loop: For, around: _Around) -> Code:
     marks, remarks = loop.marks, []
     loop = remarked(loop, independent=marks.concurrent)
-    if marks.concurrent and _is_left_early(loop):
+    if marks.concurrent and labels_left(loop.body):
         # It has one iteration at most, or its exit would be a race.
         loop = remarked(loop, threads=None, vector=False)
     if marks.vector and (obstacle := _simd_obstacle(loop, around)):
@@ -116,11 +116,6 @@ def _shared_out(loop: For, around: _Around) -> For:
         if is_open and (_is_irregular(loop.body) or column_stores(loop)):
             loop = remarked(loop, chunks=CHUNKS_FOR_A_THREAD)
     return map_iteration(_collapsed([loop]), lambda body: _chosen(body, around))
-
-
-def _is_left_early(loop: For) -> bool:
-    inside = {item.label for item in items(loop.body) if isinstance(item, Block | While)}
-    return any(isinstance(item, Exit) and item.label not in inside for item in items(loop.body))
 
 
 def _is_irregular(code: Code) -> bool:
