@@ -220,3 +220,20 @@ def test_a_roll_by_data_or_by_a_product_of_an_iterator():
     for rows, factor in (5, 2), (1, 3), (0, 1), (3, -7):
         a = np.arange(rows * 4).reshape(rows, 4)
         assert np.array_equal(jitted(a, shifts, factor), f(a, shifts, factor))
+
+
+def test_a_large_uint64_is_no_negative_bound():
+    def limited(a, most):
+        total = 0.0
+        for i in range(min(most[0], len(a))):
+            total += a[i]
+        return total
+
+    def sliced(a, most):
+        return a[: most[0]].sum() + np.roll(a, most[0])[0]
+
+    a = np.arange(7.0)
+    for f in limited, sliced:
+        jitted = lw.jit(f, fallback=False)
+        for most in np.array([[3], [2**64 - 3]], np.uint64):
+            assert jitted(a, most) == f(a, most)

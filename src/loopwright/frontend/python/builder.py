@@ -27,7 +27,7 @@ from loopwright.ir.affine import (
 )
 from loopwright.ir.errors import SourceError, Unfit
 from loopwright.ir.expr import Const, Expr, Holds, arrays_read, names_in
-from loopwright.ir.types import DType, bool_, i64
+from loopwright.ir.types import DType, bool_, i64, u64
 
 _WRAPS = "{} overflows 32 bits"
 
@@ -175,9 +175,17 @@ class Builder(CodeBuilder):
         self.require(unwrapped, Unfit if self.scope.guarded else OverflowError, _WRAPS)
         return function
 
+    def position(self, value: Value) -> Affine | None:
+        """Likewise for a bound or a shift, where a large uint64 must not pass for a negative."""
+        found = self.affine(value, from_data=True)
+        is_wide = isinstance(value, Scalar | Either) and any(c.dtype == u64 for c in leaves(value))
+        if found is not None and is_wide and not self.is_dynamic(found):
+            self.require(found >= 0, Unfit, "an integer in {} does not fit in int64")
+        return found
+
     def bound(self, value: Value, role: str, stem: str) -> Affine:
         """`value` where an integer from data will do too."""
-        if (found := self.affine(value, from_data=True)) is not None:
+        if (found := self.position(value)) is not None:
             return found
         return self.let(stem, as_integer(value, role))
 

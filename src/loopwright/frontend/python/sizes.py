@@ -51,7 +51,7 @@ from loopwright.ir.expr import (
 from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.program import Array, Extent, Size
 from loopwright.ir.sizes import evaluate
-from loopwright.ir.types import bool_, i32, i64
+from loopwright.ir.types import bool_, i32, i64, u64
 
 # Affine functions do not wrap, so one may only stand for arithmetic that stays far from 64 bits:
 # multiples up to this, of sizes that memory could hold.
@@ -290,7 +290,8 @@ class _AffineReader:
         value = self._structurally(expr)
         if value is not None and (value.is_constant or not _is_huge(value)):
             return value
-        return self.sizes.derive(expr, self.from_data)
+        # A size is an int64, so it stands for a uint64 only as a cast of that.
+        return None if expr.dtype == u64 else self.sizes.derive(expr, self.from_data)
 
     def _structurally(self, expr: Expr) -> Affine | None:
         match expr:

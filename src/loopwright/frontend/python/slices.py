@@ -66,7 +66,7 @@ def _ends(
     def bound(value: Value, stem: str, low: bool) -> Affine:
         if value == NONE:
             return lowest if low else highest
-        at = b.affine(_with_fixed_widths(b, value), from_data=True)
+        at = b.position(_with_fixed_widths(b, value))
         if at is None or both_sides or b.sizes.is_data(at):
             if at is not None and b.assume((at >= 0) & (at <= highest)):
                 return at

@@ -160,7 +160,7 @@ def _roll(b: Builder, a: Value, shift: Value, axis: Value = NONE) -> Value:
 
 def _shift(b: Builder, shift: Value, length: Affine) -> Affine:
     """One that does the same, and goes round at most once."""
-    if (by := b.affine(shift, from_data=True)) is not None and not b.is_dynamic(by):
+    if (by := b.position(shift)) is not None and not b.is_dynamic(by):
         within = ((by <= length) & (-by <= length)) | (length <= 0)
         if b.assume(within) or b.assumptions.example is None:
             b.require(within, ValueError, "the shift in {} is longer than the array")
