@@ -274,8 +274,12 @@ def _is_far(access: Access, loop: For) -> bool:
 
 def _chains(statements: list[Statement], loop: For) -> dict[Access, int]:
     """For each cell that waits for the iteration before, how many cycles it does."""
-    targets = dict.fromkeys(each.target for each in statements)
-    reads = {r.access for each in statements for r in each.references if not r.writes}
+    targets: dict[Access, None] = {}
+    reads: set[Access] = set()
+    for each in statements:
+        # What the same iteration has stored does not come from the one before.
+        reads.update(r.access for r in each.references[:-1] if r.access not in targets)
+        targets[each.target] = None
     carried = (t for t in targets if any(_is_carried(read, t, loop) for read in reads))
     return {target: n for target in carried if (n := _chain(target, statements, loop))}
 

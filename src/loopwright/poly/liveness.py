@@ -4,7 +4,7 @@ from bisect import bisect_left
 from dataclasses import replace
 
 from loopwright.ir.program import Program
-from loopwright.ir.tree import Address, Body, body_at, holding, leaves_of
+from loopwright.ir.tree import Address, Body, Loop, body_at, holding, leaves_of
 from loopwright.poly.budget import query
 from loopwright.poly.flow import is_live_in
 
@@ -31,7 +31,9 @@ def _dead_points(program: Program, above: Address, array: str) -> tuple[list[int
     body = body_at(program.body, above)
     users, dead = list(holding(body, program.users[array])), [len(body)]
     run: Body = ()
-    for number in reversed(users):
+    # It is for loops that the question is asked again and again.
+    is_worthwhile = sum(isinstance(body[number], Loop) for number in users) > _FEW
+    for number in reversed(users) if is_worthwhile else ():
         if len(run := (body[number], *run)) > _FEW:
             break
         if not _is_live_in(program, run, len(above), array):
