@@ -114,3 +114,14 @@ def test_a_job_pays_for_what_earlier_ones_asked():
             burning(50_000)
             costs.append(spent() - start)
     assert costs[0] == costs[1] == pytest.approx(50_000, abs=2000)
+
+
+def test_a_job_inside_another_keeps_its_answers():
+    asked = []
+    question = query(asked.append)
+    for _ in range(2):
+        with job():
+            question(1)
+            with job():
+                question(1)
+    assert asked == [1, 1]
