@@ -18,6 +18,8 @@ from loopwright.poly.flow import outer_name
 from loopwright.poly.positions import occupied
 
 _TRANSPOSED_TILE = 32
+# A loop of fixed length is offered threads from here on.
+_LONG_LOOP = 65536
 
 
 class Lanes(BuiltinRule):
@@ -133,5 +135,6 @@ def mark_innermost(planner: Planner, nest: Nest, setting: Setting) -> None:
     # A compiler splits a loop where such a test turns, but not once OpenMP has shared it out.
     guards = (work.placed.guard for work in nest.works)
     turns = any(guard is not None and _compares_iterator(guard, nest) for guard in guards)
-    if not (setting.threaded or turns or nest.contention) and nest.trips is None:
+    may_be_long = nest.trips is None or nest.trips >= _LONG_LOOP
+    if may_be_long and not (setting.threaded or turns or nest.contention):
         share_out(planner, nest.address)
