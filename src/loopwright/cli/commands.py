@@ -2,9 +2,8 @@
 
 import re
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -22,6 +21,7 @@ from loopwright.cli.files import (
     write,
     write_report,
 )
+from loopwright.cli.narrowing import narrowed, with_regions
 from loopwright.cli.options import (
     Cores,
     Define,
@@ -36,20 +36,15 @@ from loopwright.cli.options import (
     Tune,
 )
 from loopwright.cli.status import Status
-from loopwright.emit.region import changed_nests, rewrite, stays_as_written
+from loopwright.emit.region import rewrite, stays_as_written
 from loopwright.explain.versions import guards, when_each_runs
-from loopwright.frontend.c.kernel import CKernel, read_file, region_of
+from loopwright.frontend.c.kernel import CKernel, region_of
 from loopwright.frontend.kernel import Kernel, program_of
-from loopwright.ir.errors import Place
-from loopwright.ir.region import TITLED, Region
 from loopwright.ir.target import Target
 from loopwright.ir.types import FpMode
 from loopwright.schedule.history import story
 from loopwright.schedule.schedule import Schedule
 from loopwright.schedule.script import run_script
-
-# A longer plan takes seconds, and may not fit the budget once more variables outlive its region.
-_MOST_STEPS_PLANNED_TWICE = 60
 
 
 def opt(
@@ -104,10 +99,9 @@ def opt(
         only(kernels, "`opt` emits one Python kernel")
     tuning = {"sizes": sizes_in(size, kernels) or None, "seconds": seconds} if tune else None
     schedules = scheduled(kernels, script, fp, tuning, cores)
-    if not (script or tune) and (spec := FileSpec.of(file)).line is None:
-        read = partial(read_file, *spec[:2], include or (), define or (), command=command)
-        schedules = _narrowed(schedules, lambda kept: read(kept=kept).kernels, fp, cores)
-    if pairs := _with_regions(schedules):
+    if not (script or tune):
+        schedules = narrowed(schedules, file, include, define, command)
+    if pairs := with_regions(schedules):
         # Steps that the user chose or paid for are worth a record. Others can be had again.
         told = (lambda each: str(each.log)) if script or tune else _notes
         text = rewrite([(region, each._program, told(each)) for region, each in pairs], fp, number)
@@ -123,40 +117,10 @@ def opt(
         _prove(schedules, text, fp, output.name if output else "output.c")
 
 
-def _with_regions(schedules: Sequence[Schedule]) -> list[tuple[Region, Schedule]]:
-    return [(region_of(e.kernel), e) for e in schedules if isinstance(e.kernel, CKernel)]
-
-
-def _narrowed(
-    schedules: list[Schedule],
-    read: Callable[[set[Place]], Sequence[Kernel]],
-    fp: FpMode,
-    cores: int | None,
-) -> list[Schedule]:
-    """Those of regions without the nests that gain nothing, if all the others still gain."""
-
-    def nests(schedules: list[Schedule], *, changed: bool) -> set[Place]:
-        # The user's team, and a block of an earlier run, are replaced whole or not at all.
-        found = (
-            changed_nests(region, each._program)
-            for region, each in _with_regions(schedules)
-            if changed or not (region.teams or TITLED.search(region.text))
-        )
-        mixed = (each for each in found if any(each.values()))
-        return {place for each in mixed for place in each if each[place] == changed}
-
-    is_dear = any(len(each.log) > _MOST_STEPS_PLANNED_TWICE for each in schedules)
-    if is_dear or not (kept := nests(schedules, changed=False)):
-        return schedules
-    narrower = scheduled(read(kept), None, fp, None, cores)
-    is_as_good = nests(narrower, changed=True) >= nests(schedules, changed=True)
-    return narrower if is_as_good else schedules
-
-
 def _prove(schedules: Sequence[Schedule], text: bytes, fp: FpMode, title: str) -> None:
     from loopwright.prover.output.proof import prove_blocks, prove_function
 
-    if regions := [(region, each._program) for region, each in _with_regions(schedules)]:
+    if regions := [(region, each._program) for region, each in with_regions(schedules)]:
         outcomes = prove_blocks(
             [e[0] for e in regions if not stays_as_written(*e)], text, fp, title
         )

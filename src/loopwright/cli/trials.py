@@ -8,9 +8,8 @@ import typer
 
 from loopwright.auto.scaling import scaling_report
 from loopwright.cli.commands import scheduled, sizes_in
-from loopwright.cli.files import (
-    kernels_in,
-)
+from loopwright.cli.files import kernels_in
+from loopwright.cli.narrowing import narrowed
 from loopwright.cli.options import (
     Cores,
     Define,
@@ -55,6 +54,9 @@ def test(
     reports: Iterator[TestReport | Printout]
     if against is None:
         schedules = scheduled(kernels, script, fp)
+        if not (script or size):
+            schedules = narrowed(schedules, file, include, define)
+        kernels = [each.kernel for each in schedules]
         reports = (difftest(each.kernel, each._program, fp, sizes=sizes) for each in schedules)
     elif isinstance(kernels[0], CKernel):
         from loopwright.testing.c_against import compare_files
@@ -85,7 +87,11 @@ def bench(
     kernels = kernels_in(file, include, define, as_one=bool(script or size))
     sizes = sizes_in(size, kernels)
     tuning = {"sizes": sizes, "seconds": seconds} if tune else None
-    for schedule in scheduled(kernels, script, fp, tuning, cores):
+    schedules = scheduled(kernels, script, fp, tuning, cores)
+    if not (script or size or tune):
+        schedules = narrowed(schedules, file, include, define)
+    kernels = [each.kernel for each in schedules]
+    for schedule in schedules:
         program = schedule._program
         is_alone = sum(program_of(each).name == program.name for each in kernels) == 1
         race = Bench(schedule.kernel, program, fp, str(schedule.log), whole=is_alone)
