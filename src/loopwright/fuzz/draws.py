@@ -47,6 +47,10 @@ def _focus(stage: Picker) -> Draw:
     return given(*stage.names(body[start], stage.pick(body[start:])))
 
 
+def _unfocus(stage: Picker) -> Draw:
+    return first("focus", *_focus(stage).args) if stage.dice.chance(30) else given()
+
+
 def _cache(stage: Picker) -> Draw:
     # A copy of what a concurrent loop writes is the one that can go wrong.
     inside = [node for _, loop in stage.loops if loop.concurrent for node in loop.body]
@@ -271,7 +275,7 @@ DRAWS: dict[str, tuple[int, Callable[[Picker], Draw]]] = {
     "split": (3, _split),
     "version": (1, _version),
     "focus": (2, _focus),
-    "unfocus": (2, lambda stage: given()),
+    "unfocus": (2, _unfocus),
     "reorder": (5, _reorder),
     "merge": (2, lambda stage: given(*stage.nest(2, 2))),
     "fission": (6, _fission),

@@ -52,6 +52,7 @@ class KernelWriter:
             self.elimination: 1,
             self.gathering: 1,
             self.window: 1,
+            self.array_product: 1,
             self.product: 6 if fp == "fast" else 2,
         }
 
@@ -231,6 +232,27 @@ class KernelWriter:
         body = self.dialect.scalar(total, "0")
         body += self._nest(ranges[2:], self._store(total.name, total.dtype, op, value))
         return self._nest(ranges[:2], body + self._store(cell, result.dtype, "", total.name))
+
+    def array_product(self) -> Lines:
+        """A product as array code has it: over slices, or into a temporary for each pixel."""
+        left, right, result = (self.say.argument(name) for name in "ABC")
+
+        def heads(names: str, *ends: str) -> list[LoopHead]:
+            return [LoopHead(Counter(n, 0, e), "0", e) for n, e in zip(names, ends, strict=True)]
+
+        if self.dice.chance(50):
+            at = plus("k + i", self.dice.between(0, 1))
+            term = f"{self.say.use(left, at, 'i')} * {self.say.use(right, at, 'j')}"
+            body = self._store(self.say.use(result, *"ij"), result.dtype, "+", term)
+            return self._nest(heads("ijk", "n", "m", "n - i"), body)
+        sums, result = self._local("t", 2), replace(result, rank=3)
+        cell, tile = self.dialect.cell(sums.name, ["r", "l"]), heads("rl", "n", "m")
+        term = f"{self.say.use(left, 'r', 'i + k')} * {self.say.use(right, *'kl')}"
+        body = self.dialect.array(sums, ["n + 1", "m + 1"], zeroed=False)
+        body += self._nest(tile, self._store(cell, sums.dtype, "", "0"))
+        body += self._nest(tile + heads("k", "m"), self._store(cell, sums.dtype, "+", term))
+        body += self._nest(tile, self._store(self.say.use(result, *"ijr"), result.dtype, "+", cell))
+        return self._nest(heads("ij", "2", "2"), body)
 
     def elimination(self) -> Lines:
         """A substitution, a factorisation, or a closure through pivots."""

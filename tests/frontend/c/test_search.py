@@ -57,8 +57,10 @@ def test_a_missing_private_is_told_beside_its_region(tmp_path):
 #pragma omp parallel for
   for (int i = 0; i < n; i++) for (j = 0; j < 9; j++) a[i][j] = 1;
 }"""
-    function = found(tmp_path, text, "-fopenmp")["f"]
-    assert len(function.parts) == 1 and "writes j at i = 1" in function.left[0].message
+    unit = preprocess(str(write(tmp_path, text)), (), (), [*compiler_command(), "-fopenmp"])
+    finder = Finder(unit, scanner := Scanner(unit.tokens), is_asked=False)
+    assert len(finder.search(scanner.functions[0]).parts) == 1
+    assert "writes j at i = 1" in finder.races[0].reason
 
 
 def test_a_refusal_lists_every_blocker(tmp_path):
