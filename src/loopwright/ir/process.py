@@ -4,6 +4,7 @@ import contextlib
 import contextvars
 import ctypes
 import functools
+import gc
 import os
 import subprocess
 import tempfile
@@ -26,6 +27,7 @@ os.register_at_fork(
 _ENOUGH_STACK = 4 * 2**20
 _OWN_STACK = 16 * 2**20
 _SIGNAL_SECONDS = 0.1
+_OBJECTS_A_COLLECTION = 200_000
 _THIS_THREAD = threading.local()
 _LIBC = ctypes.CDLL(None)
 # FE_DFL_ENV: a symbol on macOS, and this address in glibc and musl.
@@ -72,6 +74,17 @@ def default_modes() -> Iterator[None]:
         _LIBC.fesetenv(modes)
 
 
+@contextlib.contextmanager
+def _fewer_collections() -> Iterator[None]:
+    """Our objects are many and long-lived. Looking for cycles would take a third of the time."""
+    usual, *older = gc.get_threshold()
+    with contextlib.ExitStack() as stack:
+        if 0 < usual < _OBJECTS_A_COLLECTION:
+            stack.callback(gc.set_threshold, usual, *older)
+            gc.set_threshold(_OBJECTS_A_COLLECTION, *older)
+        yield
+
+
 def deep(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """For work that recurses in C. If the caller's stack is small, a thread of ours does it.
 
@@ -82,7 +95,7 @@ def deep(function: Callable[_P, _R]) -> Callable[_P, _R]:
     def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:
         if not hasattr(_THIS_THREAD, "stack"):
             _THIS_THREAD.stack = _stack_bytes()
-        with default_modes():
+        with default_modes(), _fewer_collections():
             if _THIS_THREAD.stack >= _ENOUGH_STACK:
                 return function(*args, **kwargs)
             return _on_own_stack(functools.partial(function, *args, **kwargs))
