@@ -134,7 +134,8 @@ def _copy(planner: Planner, outer: str, name: str, array: str) -> None:
     own = next(each for each in strip.accesses if each.array == array and varies(each, strip))
     with planner.successors(planner.find(name)) as pieces:
         _cache_along(planner, name, own, strip)
-    for transfer in [planner.nest(at) for at in pieces if at != planner.find(name)]:
+    # The fill comes first: until it is pruned, it reads what the last use wrote back.
+    for transfer in [planner.nest(at) for at in reversed(pieces) if at != planner.find(name)]:
         if not far_rows(row := transfer.chain[-1], row):
             planner.schedule.vectorize(row.loop.name)
         # Scratch needs no filling, and often only the last of many uses has to be written back.
