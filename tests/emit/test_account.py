@@ -30,19 +30,24 @@ def sweeps(a: lw.f64[:], steps: int):
 
 @pytest.mark.usefixtures("each_compiler")
 @pytest.mark.parametrize(
-    ("min_work", "tick", "least", "most"),
-    [(2, 0, STEPS, STEPS), (2, 0.005, 2, 5), (None, 0.005, -STEPS, -STEPS)],
-    ids=["gaining", "losing", "asked for outright, so that no clock is read"],
+    ("min_work", "cells", "tick", "least", "most"),
+    [
+        (2, 8, 0, STEPS, STEPS),
+        (2, 8, 0.005, 5, 8),
+        (2, 8000, 0.005, -STEPS, -STEPS),
+        (None, 8, 0.005, -STEPS, -STEPS),
+    ],
+    ids=["gaining", "losing", "long, so that no clock is read", "asked for outright"],
 )
-def test_a_team_rests_while_it_loses(min_work, tick, least, most):
+def test_a_team_rests_while_it_loses(min_work, cells, tick, least, most):
     schedule = lw.Schedule(sweeps)
     schedule.parallelize("i", min_work=min_work)
     text = schedule.to_c().replace('"clock_gettime"', '"own_clock"')
-    library = ctypes.CDLL(cache.build(f"{CLOCK}{text}/* {tick} */", "strict"))
+    library = ctypes.CDLL(cache.build(f"{CLOCK}{text}/* {tick} {cells} */", "strict"))
     ctypes.c_double.in_dll(library, "tick").value = tick
-    a = np.zeros(8)
-    library.sweeps(ctypes.c_void_p(a.ctypes.data), ctypes.c_int64(8), ctypes.c_int64(STEPS))
+    a = np.zeros(cells)
+    library.sweeps(ctypes.c_void_p(a.ctypes.data), ctypes.c_int64(cells), ctypes.c_int64(STEPS))
     # A team that starts reads the clock once more, at its end.
     started = ctypes.c_int.in_dll(library, "readings").value - STEPS
     assert least <= started <= most
-    assert a.tolist() == [STEPS] * 8
+    assert a.tolist() == [STEPS] * cells

@@ -19,7 +19,7 @@ CRITICAL = f"#pragma omp critical({LOCK})"
 
 
 def in_a_team(context: Context, team: Parallel, worth: Text | None, lines: list[str]) -> list[str]:
-    """Each member runs `lines`. There is only one unless it is `worth` it."""
+    """Each member runs `lines`. There is only one if its `worth` is below 1."""
     use = context.dialect.use
     name, member = context.names.fresh("team"), context.names.of("@member", "member")
     copied = ", ".join(sorted(context.variable(each).code for each in team.copied))

@@ -205,12 +205,13 @@ static inline double lw_seconds(int clock) {
   return 0 * clock;
 }
 
-/* A team works in its caller's modes. A thread that has lost its core keeps it waiting, so after
-   losing time a team that may rest leaves the caller to work alone, for longer each time. */
+/* A team works in its caller's modes, if its work is worth 1 or more. A thread that has lost its
+   core keeps it waiting, so short teams that have lost time rest, for longer each time. */
 typedef struct { int lw_threads, may_rest; unsigned modes; double start, busy; } lw_team;
-static __thread double lw_saved, lw_rest, lw_rest_end;
-static inline lw_team lw_start(int is_worth_it, int may_rest) {
-  if (!is_worth_it || LW_OPENMP(omp_in_parallel(), 1)) return (lw_team){0, 0, 0, 0, 0};
+static __thread double lw_saved = 0.015, lw_rest, lw_rest_end; /* New threads are slow to start. */
+static inline lw_team lw_start(double worth, int may_rest) {
+  if (worth < 1 || LW_OPENMP(omp_in_parallel(), 1)) return (lw_team){0, 0, 0, 0, 0};
+  may_rest &= worth < 2500;
   const double now = may_rest ? lw_seconds(1) : lw_rest_end;
   const unsigned modes = lw_swap_modes(0); /* A new thread keeps its maker's. */
   if (modes && now >= lw_rest_end) { _Pragma("omp parallel") __asm__ __volatile__(""); }
@@ -231,8 +232,8 @@ static inline void lw_leave(lw_team *team, lw_member member) {
 static inline void lw_finish(const lw_team *team) {
   if (!team->may_rest) return;
   const double now = lw_seconds(1), saved = lw_saved + team->busy - (now - team->start);
-  if (saved > 0.01) lw_rest = 0;
+  if (saved > 0.015) lw_rest = 0;
   if (saved < -0.002 && lw_rest < 1) lw_rest = 4 * lw_rest + 0.02;
   if (saved < -0.002) lw_rest_end = now + lw_rest;
-  lw_saved = saved < -0.002 ? 0 : saved > 0.01 ? 0.01 : saved;
+  lw_saved = saved < -0.002 ? 0 : saved > 0.015 ? 0.015 : saved;
 }

@@ -56,7 +56,7 @@ class Marks:
     accumulators: tuple[Accumulator, ...] = ()
     # Its iterations could run at once, whether or not they do.
     independent: bool = False
-    # Threads are started only if this holds.
+    # Its work, as a multiple of what pays for a team. Below 1, no threads are started.
     worth: Expr | None = None
     # Threads take its iterations in about so many chunks each.
     chunks: int | None = None

@@ -75,11 +75,14 @@ def _loop(loop: For, around: _Around) -> Code:
     if marks.threads is not None and around.threaded:
         remarks.append(Remark("Parallel, but the threads are already at work on an outer loop."))
         loop = remarked(loop, threads=None)
-    worth = _is_worth_threads(loop)
-    if worth is None or not has_serial_twin(loop, repeated=around.repeated):
-        return (*remarks, _shared_out(remarked(loop, worth=worth), around))
+    if loop.marks.threads is None or loop.marks.threads.min_work is None:
+        return (*remarks, _shared_out(loop, around))
+    is_enough, worth = _worth(loop, loop.marks.threads.min_work)
+    shared = _shared_out(remarked(loop, worth=worth), around)
+    if not has_serial_twin(loop, repeated=around.repeated):
+        return (*remarks, shared)
     alone = _shared_out(_with_privates_inside(remarked(loop, threads=None)), around)
-    return (*remarks, If(worth, (_shared_out(loop, around),), (alone,)))
+    return (*remarks, If(is_enough, (shared,), (alone,)))
 
 
 def _with_privates_inside(loop: For) -> For:
@@ -131,20 +134,20 @@ def column_stores(loop: For) -> list[Statement]:
     return [s for s in in_rows if abs(s.target.indices[-1].coefficient(loop.iterator)) == 1]
 
 
-def _is_worth_threads(loop: For) -> Expr | None:
-    """The test of the loop's `min_work`, if it has one."""
-    if loop.marks.threads is None or loop.marks.threads.min_work is None:
-        return None
+def _worth(loop: For, min_work: int) -> tuple[Expr, Expr]:
+    """Whether the loop has the work that its threads need, and how many times over."""
     counts = trip_counts(loop)
     known = math.prod(max(each.constant, 1) for each in counts if each.is_constant)
     unknown = [each for each in counts if each.terms] or [affine(1)]
     copied = cost_of_copies(loop)
-    if len(unknown) == 1 and not copied:
-        return Holds(unknown[0] >= -(-loop.marks.threads.min_work // known))
-    least: Expr = Const(loop.marks.threads.min_work, f64)
+    least: Expr = Const(max(min_work, 1), f64)
     for weight, shape in copied:
         least = Call("add", (least, _product(weight, shape)), f64)
-    return Call("ge", (_product(known, unknown), least), bool_)
+    sides = _product(known, unknown), least
+    is_enough: Expr = Call("ge", sides, bool_)
+    if len(unknown) == 1 and not copied:
+        is_enough = Holds(unknown[0] >= -(-min_work // known))
+    return is_enough, Call("div", sides, f64)
 
 
 def work_and_least(loop: For, value: Callable[[Affine], Any]) -> tuple[Any, Any]:
