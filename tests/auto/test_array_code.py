@@ -123,3 +123,22 @@ def test_a_substitution_shares_the_rows_of_a_block_among_threads():
         return (x,)
 
     assert "4 rows at a time" in "\n".join(planned(solved, (267, 267), 267).notes)
+
+
+@pytest.mark.parametrize("cells", [1, 7, 300])
+def test_a_repeated_cell_is_read_in_runs_that_divide_nothing(cells):
+    def stretched(x, y):
+        for i in range(len(y)):
+            y[i] += x[i // 3]
+        return (np.repeat(x, 20),)
+
+    notes = "\n".join(planned(stretched, cells, 3 * cells - 1).notes)
+    assert "runs of 3" in notes and "runs of 20" in notes
+
+
+@pytest.mark.parametrize("shape", [(5, 9), (70, 13)])
+def test_a_covariance_is_numpys_in_either_layout(shape):
+    def covariances(x):
+        return np.cov(x), np.cov(x.T)
+
+    assert "register tile" in "\n".join(planned(covariances, shape).notes)

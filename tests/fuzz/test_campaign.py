@@ -12,7 +12,7 @@ from loopwright.fuzz.dice import Dice
 from loopwright.fuzz.irregular import random_irregular_kernel
 from loopwright.fuzz.isolation import available_toolchains
 from loopwright.fuzz.judge import IRREGULAR_STEPS
-from loopwright.fuzz.kernels import random_kernel
+from loopwright.fuzz.kernels import KernelWriter, random_kernel
 from loopwright.fuzz.optimizer import optimize_for_tiny_machine
 from loopwright.fuzz.specimen import Toolchain
 from loopwright.fuzz.steps import random_steps
@@ -72,7 +72,10 @@ def test_kernels_cover_the_constructs(language):
     assert [each for each in (*wanted[language], "[index[", "+=") if each not in text] == []
 
 
-def test_kernels_reach_every_rule_of_the_optimiser(tmp_path):
+def test_kernels_reach_every_rule_of_the_optimiser(tmp_path, monkeypatch):
+    idioms = KernelWriter.idioms
+    # In equal shares, the rare ones come up sooner.
+    monkeypatch.setattr(KernelWriter, "idioms", lambda *args: dict.fromkeys(idioms(*args), 1))
     # No kernel has a register tile of its own, and calls are moved only in C.
     waiting = {type(rule).__name__ for rule in BUILTIN_RULES} - {"HandTiled", "Invariants"}
     for seed in range(400):

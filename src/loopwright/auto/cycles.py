@@ -24,6 +24,7 @@ from loopwright.ir.affine import (
     Extremum,
     Floor,
     Mod,
+    divisions_in,
     var,
 )
 from loopwright.ir.code import Code, For, Gemm, If, items, statements_in
@@ -57,6 +58,8 @@ _LARGE_ALLOCATION, _LARGE_BYTES = 9000, 2**15
 # One that glibc maps afresh at each call, and of which the system clears what is touched.
 _FRESH_BYTES, _FRESH_BYTE = 2**25, 0.1
 CHUNK = 80
+# Of a subscript, by a constant.
+_DIVISION = 2
 # The rest were fitted to the times of the benchmark's kernels, in three versions, at 2,000 shapes.
 _STATEMENT = 0.6
 _ITERATION = 1.3
@@ -216,6 +219,8 @@ class CostModel:
         statements = statements_in(loop.body)
         accesses = {reference.access for s in statements for reference in s.references}
         far = sum(_is_far(access, loop) for access in accesses)
+        divisions = set(divisions_in(*(at for access in accesses for at in access.indices)))
+        each = each + _DIVISION * sum(loop.iterator in e.value.names for e in divisions)
         scalar = each + _ITERATION / loop.marks.unroll + far * _FAR * (trips >= _LONG)
         chains = _chains(statements, loop)
         chain = max(chains.values(), default=0)

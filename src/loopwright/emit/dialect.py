@@ -166,11 +166,18 @@ class Dialect:
             self._definitions[name] = self._define(name, form, operands, result)
         return name
 
-    def outlined(self, title: str, variables: Mapping[str, str], lines: list[str]) -> list[str]:
+    def outlined(
+        self, title: str, variables: Mapping[str, str], lines: list[str], *, is_nest: bool
+    ) -> list[str]:
         """`lines` as a call of a function, whose parameters are declared by `variables`."""
-        name = fresh(f"{self.prefix}each_{title}", self._definitions)
-        head = function_head(f"static inline void {name}", list(variables.values()))
-        note = "/* A function of its own, since OpenMP makes compilers forget `restrict`. */"
+        kind, inline, reason = (
+            ("nest", "__attribute__((noinline))", "so that it has all the registers")
+            if is_nest
+            else ("each", "inline", "since OpenMP makes compilers forget `restrict`")
+        )
+        name = fresh(f"{self.prefix}{kind}_{title}", self._definitions)
+        head = function_head(f"static {inline} void {name}", list(variables.values()))
+        note = f"/* A function of its own, {reason}. */"
         self._definitions[name] = [note, *braced(head, lines)]
         return [f"{called(name, *variables)};"]
 

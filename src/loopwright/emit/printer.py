@@ -251,7 +251,8 @@ class Printer:
             lines = self._code(function.body, _Scope(scope.variables))
         known = {**context.as_parameter, **scope.variables}
         variables = {context.names.of(name): each for name, each in known.items() if name in used}
-        return context.dialect.outlined(context.names.of(function.name), variables, lines)
+        title = context.names.of(function.name)
+        return context.dialect.outlined(title, variables, lines, is_nest=function.is_nest)
 
 
 def _title(item: Let | Alignment) -> str:

@@ -301,9 +301,14 @@ class KernelWriter:
         return self._nest([outer, middle], self.dialect.branch("i != j", body, []))
 
     def window(self) -> Lines:
-        """A sum over neighbours, which at the ends are clamped, wrapped around or left out."""
+        """A sum over neighbours, which at the ends are clamped, wrapped around or left out. Or a
+        row that is repeated."""
         dice, dialect = self.dice, self.dialect
         target, source = (self.say.argument(name) for name in "ab")
+        if dice.chance(30):
+            cell = self.say.use(source, f"i % {dice.between(2, 3)}")
+            body = self._store(self.say.use(target, "i"), target.dtype, "+", cell)
+            return self._nest([LoopHead(Counter("i", 0, "n"), "0", "n")], body)
         at, reach = "i + j - 1", dice.pick(("3", "3", "m"))
         clamped = dialect.extremum("min", dialect.extremum("max", at, "0"), "n - 1")
         index = dice.pick((at, clamped, f"({at} + n) % n" if reach == "3" else clamped))

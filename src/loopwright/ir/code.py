@@ -215,10 +215,12 @@ class Atomic(_Generated):
 
 @dataclass(frozen=True)
 class Outlined(_Generated):
-    """`body` as a function of its own, which takes the variables that it uses by value."""
+    """`body` as a function of its own, which takes the variables that it uses by value. It is
+    one iteration of a team's loop, unless it `is_nest`."""
 
     name: str
     body: Code
+    is_nest: bool = False
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ from loopwright.lower.job import Destination, Lowering
 from loopwright.lower.lockstep import run_in_lockstep
 from loopwright.lower.lookahead import prefetch_rows_ahead
 from loopwright.lower.narrow_sums import spare_wrapping
+from loopwright.lower.outlining import outline_iterations, outline_nests
 from loopwright.lower.picks import pick_without_branches
 from loopwright.lower.pieces import cut_into_pieces
 from loopwright.lower.polls import insert_polls
@@ -36,7 +37,7 @@ from loopwright.lower.reductions import leave_integer_sums, lower_reductions
 from loopwright.lower.scans import pick_in_scans
 from loopwright.lower.selections import split_selections
 from loopwright.lower.storage import place_locals
-from loopwright.lower.teams import outline_iterations, start_teams
+from loopwright.lower.teams import start_teams
 from loopwright.lower.unrolling import unroll, unroll_lookups
 from loopwright.lower.unswitching import unswitch_checks
 from loopwright.lower.vectors import use_vector_types
@@ -84,6 +85,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     # Storage, once it is known what is used.
     place_locals,
     outline_iterations,
+    outline_nests,
     declare_at_first_use,
 )
 

@@ -15,6 +15,7 @@ from loopwright.auto.rules.offsets import Offsets
 from loopwright.auto.rules.panels import Panels
 from loopwright.auto.rules.parallelism import Distribution, Hoisting, Pivots, PlutoSearch
 from loopwright.auto.rules.recurrences import Diagonals, RightLooking
+from loopwright.auto.rules.repeats import Repeats
 from loopwright.auto.rules.row_groups import RowGroups
 from loopwright.auto.rules.stencil import Interleaving, TimeTiles
 from loopwright.auto.rules.substitution import Substitutions
@@ -46,6 +47,7 @@ BUILTIN_RULES: tuple[BuiltinRule, ...] = (
     PlutoSearch(),
     Borders(),
     Invariants(),
+    Repeats(),
     Lanes(),
 )
 

@@ -121,7 +121,10 @@ def _cov(b: Builder, m: Value) -> Value:
     # With one variable NumPy gives a number instead.
     b.require(~data.shape[0].equals(1), Unfit, "{} needs more than one variable")
     centre = mean(b, data, literal(1), keepdims=literal(True))
-    centred = in_memory(b, as_tensor(b, elementwise(b, partial(ufunc, "sub"), data, centre)))
+    centred = as_tensor(b, elementwise(b, partial(ufunc, "sub"), data, centre))
+    # A product packs its columns faster from rows. Scripts for an `lw.kernel` rely on its layout.
+    order = [0, 1] if b.assumptions.example is None else [1, 0]
+    centred = permuted(in_memory(b, permuted(centred, order)), order)
     scale = ufunc("div", literal(1), integer(b.length(data.shape[1] - 1)))
     products = matmul(b, centred, conjugate(b, permuted(centred, [1, 0])))
     return elementwise(b, partial(ufunc, "mul"), products, scale)
