@@ -79,7 +79,7 @@ def test_a_nest_that_gains_nothing_stays_between_two_blocks(run):
     text = "void f(int n, double *a, double *x) {\n  int i;\n"
     text += f"  for (i = 0; i < n; i++) a[i] = x[i] / 3;\n{own}"
     text += "  for (i = 0; i < n; i++) a[i] /= x[n - 1];\n}\n"
-    result = run("opt x.c:f --prove --helpers 7", x_c=text)
+    result = run("opt x.c:f --prove --helpers 777777", x_c=text)
     assert (result.status, result.err.count("proved: ")) == (0, 2)
     before, after = result.out.split(own)
-    assert "lw7_ok" in before and "lw7_ok" in after and before.endswith("\n  }\n")
+    assert "lw777777_ok" in before and "lw777777_ok" in after and before.endswith("\n  }\n")

@@ -208,7 +208,8 @@ static inline double lw_seconds(int clock) {
 /* A team works in its caller's modes, if its work is worth 1 or more. A thread that has lost its
    core keeps it waiting, so short teams that have lost time rest, for longer each time. */
 typedef struct { int lw_threads, may_rest; unsigned modes; double start, busy; } lw_team;
-static __thread double lw_saved = 0.015, lw_rest, lw_rest_end; /* New threads are slow to start. */
+/* The account opens in credit, since new threads are slow to start. */
+static __thread double lw_saved = 0.015, lw_rest, lw_rest_end;
 static inline lw_team lw_start(double worth, int may_rest) {
   if (worth < 1 || LW_OPENMP(omp_in_parallel(), 1)) return (lw_team){0, 0, 0, 0, 0};
   may_rest &= worth < 2500;

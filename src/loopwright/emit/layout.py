@@ -30,7 +30,10 @@ class _Word(NamedTuple):
 
 
 def wrapped(lines: Iterable[str], width: int = LINE_LENGTH) -> list[str]:
-    return [row for line in lines for row in _rows(line, width)]
+    """The last line of a macro that has several is kept whole, as the others are."""
+    pairs = pairwise(["", *lines])
+    broken = ([line] if before.endswith("\\") else _rows(line, width) for before, line in pairs)
+    return [row for rows in broken for row in rows]
 
 
 def _rows(line: str, width: int) -> list[str]:

@@ -316,7 +316,7 @@ class KernelWriter:
             self.say.use(target, "i"), target.dtype, "+", self.say.use(source, index)
         )
         if index == at:
-            body = dialect.branch(f"{at} >= 0 {dialect.both} {at} < n", body, [])
+            body = dialect.branch(f"i + j >= 1 {dialect.both} {at} < n", body, [])
         ends = {"i": "n", "j": reach}
         return self._nest([LoopHead(Counter(c, 0, end), "0", end) for c, end in ends.items()], body)
 

@@ -1,9 +1,9 @@
 """What can be told from the text of an output, before it is read as C."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 
 from loopwright.emit.dialect import Dialect, EmbeddedDialect
 from loopwright.emit.helpers import paragraphs, prefixed
@@ -18,6 +18,7 @@ from loopwright.ir.types import DTYPES, DType
 
 _PREFIX = re.compile(r"\b(lw\d*_)", re.IGNORECASE)
 _FORMULA = re.compile(r"\b((lw\d*_)(\w+)_([iuf]\d+)) \(")
+_LINE_END = r"(?:\r\n|\r|\n)"
 _MARKS = (("pragma", "scop"), ("pragma", "endscop"))
 # None of these can change what the user's code after it means.
 _HARMLESS = re.compile(
@@ -39,7 +40,7 @@ class KnownHelpers:
         names, spans = dict[str, str](), dict[tuple[int, int], None]()
         for prefix in sorted({found.lower() for found in _PREFIX.findall(source.text)}):
             for name, paragraph in paragraphs().items():
-                rows = r"(?:\r\n|\r|\n)".join(map(re.escape, paragraph.rows(prefix)))
+                rows = _LINE_END.join(_patterns(paragraph.rows(prefix)))
                 found = re.search(rf"(?<![^\r\n]){rows}(?=[\r\n])", source.text)
                 if found and all(prefixed(prefix, each) in names for each in paragraph.needs):
                     names[prefixed(prefix, name)] = name
@@ -59,6 +60,13 @@ class KnownHelpers:
         # An assertion can only stop the build. A barrier to fusing changes no value.
         bodies = {"ASSERT": "(...)=", "ROUNDED": "(x)=(x)", **dict.fromkeys(_TYPES, "=int")}
         return tuple(f"-D{name}{bodies[own]}" for name, own in self.names.items() if own in bodies)
+
+
+def _patterns(rows: list[str]) -> Iterator[str]:
+    """Under a long prefix, a row outside any directive may have been broken at a space."""
+    for before, row in pairwise(["", *rows]):
+        is_directive = row.lstrip().startswith("#") or before.endswith("\\")
+        yield " *" + (" " if is_directive else rf"{_LINE_END}? +").join(map(re.escape, row.split()))
 
 
 def formulas_in(tokens: Sequence[Token]) -> dict[str, tuple[str, DType]]:
