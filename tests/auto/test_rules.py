@@ -10,6 +10,7 @@ from loopwright import f32, f64, i32
 from loopwright.auto.builtin import planned
 from loopwright.auto.config import Config
 from loopwright.auto.rules import BUILTIN_RULES
+from loopwright.testing.difftest import difftest
 
 # Tiles of a few cells, so that small inputs cross many of their edges.
 TINY = lw.Target(cores=2, vector_bits=128, vector_registers=8, l1_bytes=64, l2_bytes=256)
@@ -345,7 +346,8 @@ def test_a_rule_fits_and_keeps_every_bit(function, notes):
     said = "\n".join(schedule.notes)
     assert [note for note in notes if note not in said] == []
     assert "given up" not in said
-    assert "bit-identical" in str(schedule.difftest())
+    # These tiles are tiny, so large sizes would add nothing.
+    assert "bit-identical" in str(difftest(kernel, schedule._program, "strict", brief=True))
     replay = lw.Schedule(kernel, target=TINY)
     replay.apply(str(schedule.log))
     assert replay.to_c() == schedule.to_c()
