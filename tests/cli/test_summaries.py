@@ -83,3 +83,10 @@ def test_a_nest_that_gains_nothing_stays_between_two_blocks(run):
     assert (result.status, result.err.count("proved: ")) == (0, 2)
     before, after = result.out.split(own)
     assert "lw777777_ok" in before and "lw777777_ok" in after and before.endswith("\n  }\n")
+
+
+def test_notes_name_the_definition_and_not_its_prototype(run):
+    head = "void f(int n, double *a)"
+    text = f'#include "x.h"\n{head} {{\n  for (int i = 0; i < n; i++) a[i] /= 3;\n}}\n'
+    result = run("opt x.c:f", x_c=text, x_h=f"{head};\n")
+    assert result.err.startswith("x.c:2:6: note:") and "lw_ok" in result.out

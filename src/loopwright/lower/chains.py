@@ -5,6 +5,7 @@ and count some twice (its bug 110381). Such a loop waits for its sum anyway, and
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from loopwright.ir.code import Block, Code, For, If, Remark
 from loopwright.ir.expr import Access, Call, Expr, Select, names_in
@@ -19,10 +20,23 @@ _LINKS = ("add", "sub", "mul", "c.mul")
 def keep_chains_scalar(code: Code, _job: Lowering) -> Code:
     def kept(loop: For) -> Code:
         if not loop.marks.vector and _has_chain(band(loop)[-1]):
-            return (map_iteration(loop, lambda body: (_BARRIER, *body)),)
+            return (map_iteration(loop, _barred),)
         return (loop,)
 
     return map_all_bands(code, kept)
+
+
+def _barred(body: Code) -> Code:
+    """A sum across rows takes the barrier inside, where gcc would gather vectors only to add up
+    their lanes one by one."""
+    match body:
+        case [For(body=[Statement() as only]) as inner] if not inner.marks.concurrent:
+            rows = (at for each in only.references for at in each.access.indices[:-1])
+            if inner.iterator not in names_in(only.target) and any(
+                inner.iterator in at.names for at in rows
+            ):
+                return (replace(inner, body=(_BARRIER, only)),)
+    return _BARRIER, *body
 
 
 def _has_chain(loop: For) -> bool:

@@ -134,7 +134,9 @@ def _whole(unit: TranslationUnit, scanner: Scanner, function: Declaration) -> li
     while at < function.body.stop:
         starts.append(at)
         at = scanner.statement_end(at)
-    place = unit.place(unit.tokens, function.position)
+    # Its `position` may be that of a prototype, in a header.
+    named = (at for at in function.declarator if scanner.text(at) == function.name)
+    place = unit.place(unit.tokens, next(named, function.position))
     stop = starts[-1] if starts and scanner.text(starts[-1]) == "return" else function.body.stop
     spans = {range(function.body.start, stop): False}
     counted = [at for at in starts if scanner.text(at) == "for"]
