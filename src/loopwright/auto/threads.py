@@ -7,7 +7,7 @@ from loopwright.auto.costs import latency
 from loopwright.auto.nest import Nest, Work
 from loopwright.auto.planner import Planner
 from loopwright.ir.affine import Condition, Constraint, conjuncts
-from loopwright.ir.expr import Call, Expr, Holds, Select, operands
+from loopwright.ir.expr import Call, Expr, Holds, Select, operands, walk
 from loopwright.ir.tree import Address
 
 # Threads pay for waking and joining them from about this many cycles of work.
@@ -72,7 +72,11 @@ def _is_skewed(nest: Nest) -> bool:
 def _cycles(work: Work) -> float:
     """Roughly what one instance costs."""
     each = 1 + _latencies(work.computed) / 3
-    return each / 4 if any(loop.loop.vector for loop in work.loops) else each
+    # The cheapest of several cases already understates the others.
+    tests = (part.condition for part in walk(work.computed) if isinstance(part, Select))
+    iterators = work.statement.iterators
+    cases = sum(isinstance(e, Holds) and e.condition.names.isdisjoint(iterators) for e in tests)
+    return each / 4 if cases < 2 and any(loop.loop.vector for loop in work.loops) else each
 
 
 def _latencies(expr: Expr) -> int:
