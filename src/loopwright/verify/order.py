@@ -1,13 +1,14 @@
 """Check 1: every two instances that touch one cell, one of them writing, keep their order."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import product
+from itertools import accumulate, product
 from typing import NamedTuple
 
 from loopwright.ir.program import Program
-from loopwright.ir.tree import leaves_named, placed_leaves
+from loopwright.ir.tree import Address, leaves_named, placed_leaves
 from loopwright.ir.types import FpMode
 from loopwright.poly.order import (
     Placed,
@@ -18,6 +19,9 @@ from loopwright.poly.order import (
 from loopwright.poly.sharing import Conflict, is_impossible
 from loopwright.poly.usage import Usage, pooled, usages
 from loopwright.verify.span import Span
+
+# Of leaves, in the old program and in the new.
+_Places = list[tuple[Address, Address]]
 
 
 class _User(NamedTuple):
@@ -87,6 +91,21 @@ def _orders(
         relative_order(firsts[0].old, seconds[0].old),
         relative_order(firsts[0].new, seconds[0].new),
     )
-    leads = {(a.old[0] < b.old[0], a.new[0] < b.new[0]) for a in firsts for b in seconds}
-    for before, after in sorted(leads):
+    places = ([(each.old[0], each.new[0]) for each in users] for users in (firsts, seconds))
+    for before, after in sorted(leads(*places)):
         yield replace(old, first_leads=before), replace(new, first_leads=after)
+
+
+def leads(firsts: _Places, seconds: _Places) -> set[tuple[bool, bool]]:
+    """`(a < b, c < d)` for each `(a, c)` of `firsts` and `(b, d)` of `seconds`, without trying all
+    pairs: among those on one side of `a`, the least and the greatest `d` give every outcome."""
+    old, new = zip(*sorted(seconds), strict=True)
+    found = set()
+    for extreme in (min, max):
+        up_to, down_to = (list(accumulate(each, extreme)) for each in (new, new[::-1]))
+        for a, c in firsts:
+            if count := bisect_right(old, a):
+                found.add((False, c < up_to[count - 1]))
+            if count < len(old):
+                found.add((True, c < down_to[len(old) - count - 1]))
+    return found
