@@ -2,6 +2,7 @@
 
 import copy
 import importlib.util
+import runpy
 import subprocess
 
 import numpy as np
@@ -56,6 +57,19 @@ def test_tiles_whose_loops_are_too_dear_give_way_to_threads(tmp_path):
     schedule = optimised_and_right(loaded(COUPLED, tmp_path))
     assert "has a simpler schedule, since the analysis ran out of budget" in schedule.notes[0]
     assert "parallelize" in str(schedule.log) and "wrap" not in str(schedule.log)
+
+
+def test_a_deep_nest_is_not_given_to_isls_scheduler(tmp_path, monkeypatch):
+    """Its operations there take far longer than the budget reckons."""
+    asked = []
+    monkeypatch.setattr(lw.Schedule, "pluto_permute", lambda _, loop: asked.append(loop) or (0, 0))
+    for depth, is_asked in (11, False), (4, True):
+        loops = "".join(f"{' ' * (k + 1)}for i{k} in range(n):\n" for k in range(depth))
+        path = tmp_path / f"deep{depth}.py"
+        head = "import loopwright as lw\n@lw.kernel\ndef f(a: lw.f32[:], n: int):\n"
+        path.write_text(f"{head}{loops}{' ' * (depth + 1)}a[i1] += a[i3 + 1]\n")
+        lw.optimize(runpy.run_path(str(path))["f"], target=TARGET)
+        assert bool(asked) == is_asked
 
 
 def test_a_chain_of_remainder_tests_gets_threads(tmp_path):

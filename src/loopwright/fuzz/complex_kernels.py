@@ -93,6 +93,7 @@ class _ComplexWriter(KernelWriter):
         return self.dice.weighted({"+": 5, "-": 2, "*": 2})
 
     def _store(self, target: str, dtype: DType, op: str, value: str) -> Lines:
+        op = "+" if op in ("min", "max") else op
         if self.dialect.language == "c" and self.dice.chance(10):
             return self.dialect.assign(self.say.part(target), op, self.say.part(f"({value})"))
         return super()._store(target, dtype, op, value)

@@ -18,7 +18,7 @@ from loopwright.poly.flow import outer_name
 from loopwright.poly.positions import occupied
 
 # isl's scheduler is too slow for more.
-_MOST_STATEMENTS_TO_SEARCH = 6
+_MOST_STATEMENTS_TO_SEARCH, _MOST_LOOPS_TO_SEARCH = 6, 6
 # Each core brings a cache of its own.
 _CACHED_ROWS, _ROWS_FOR_A_CORE = 128, 64
 
@@ -184,6 +184,7 @@ class PlutoSearch(BuiltinRule):
             or nest.depth
             or nest.height < 2
             or len(nest.works) > _MOST_STATEMENTS_TO_SEARCH
+            or any(len(work.loops) > _MOST_LOOPS_TO_SEARCH for work in nest.works)
         ):
             return False
         outer = (loop for work in nest.works for loop in work.long_loops if not loop.is_innermost)

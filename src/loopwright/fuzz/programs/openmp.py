@@ -88,6 +88,9 @@ def _loop(say: Writer, directive: str) -> Lines:
         clauses.append("lastprivate(i)")
     if directive != "simd" and dice.chance(30):
         clauses.append(dice.pick(_SCHEDULES + _OF_THE_TEAM * ("parallel" in directive)))
+    if any(each.startswith(("lastprivate", "linear")) for each in clauses):
+        # LLVM 19's runtime loses the last value if its threads may steal chunks.
+        clauses = [each.replace("(dynamic", "(monotonic: dynamic") for each in clauses]
     # The iterator is often the outer variable of that name, which the directive makes private.
     loops = say.nest(names, [statement])
     if dice.chance(75) or any("private(i)" in each or "private(j)" in each for each in clauses):
