@@ -115,6 +115,7 @@ def _sharing(say: Writer, directive: str, source: str, target: str) -> tuple[lis
     if directive != "simd":
         options += [
             (["firstprivate(t)"], through),
+            (["firstprivate(t)"], through),
             (["firstprivate(t)"], f"{target} = {source} + t;"),
             (["firstprivate(u0)"], f"u0[1] = {source}; {target} = u0[0] + u0[1];"),
         ]
