@@ -90,3 +90,12 @@ def test_notes_name_the_definition_and_not_its_prototype(run):
     text = f'#include "x.h"\n{head} {{\n  for (int i = 0; i < n; i++) a[i] /= 3;\n}}\n'
     result = run("opt x.c:f", x_c=text, x_h=f"{head};\n")
     assert result.err.startswith("x.c:2:6: note:") and "lw_ok" in result.out
+
+
+def test_a_long_chain_of_remainder_tests_is_left_unproven_at_once(run):
+    arms = " else ".join(f"if ((i + j) % {d} == 1) a[i][j] += {d};" for d in (2, 3, 5, 7, 11, 13))
+    loops = "for (int i = 0; i < n; i++) for (int j = 0; j < m; j++)"
+    text = f"void f(int n, int m, double a[][m]) {{\n  {loops} {{ {arms} }}\n}}\n"
+    for command in "opt x.c:f --prove", "prove x.c x.c":
+        result = run(command, x_c=text)
+        assert result.status == 3 and "divide by more than 4" in result.out + result.err

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from functools import cache
 
-from loopwright.ir.affine import TRUE, Condition, all_of, var
+from loopwright.ir.affine import TRUE, Condition, all_of, divisions_in, var
+from loopwright.ir.errors import UnprovenSchedule
 from loopwright.ir.expr import Access, lookup_name
 from loopwright.ir.statement import Reference
 from loopwright.ir.types import bool_
@@ -15,6 +16,9 @@ from loopwright.poly.spaces import Points, leading
 from loopwright.prover.check.doubts import Doubt, Gap, ValidCalls, accesses, instances, touched
 from loopwright.prover.check.forms import lookup_range
 from loopwright.prover.routine import Action, Need, Routine, null_flag
+
+# With more, one operation of isl can take minutes, which no budget counts.
+_MOST_DIVISORS = 4
 
 
 def size_ranges(routines: Iterable[Routine], headroom: int = 1) -> Points:
@@ -35,6 +39,7 @@ def valid_calls(old: Routine, new: Routine) -> ValidCalls:
     """The original's first extents are no part of this: C gives them no meaning."""
     sizes = size_ranges((old, new))
     for action in old.actions:
+        _require_few_divisors(action)
         for each in accesses(action):
             name = each.access.array
             if each.certain and name not in old.flat:
@@ -50,6 +55,13 @@ def valid_calls(old: Routine, new: Routine) -> ValidCalls:
     if old.actions and all(calls.among(instances(each)) is None for each in old.actions):
         raise Doubt(Gap.NEVER_DEFINED, size_ranges((old,)), old=old.place)
     return calls
+
+
+def _require_few_divisors(action: Action) -> None:
+    tests = action.statement.domain, *(each.when for each in accesses(action))
+    if len({each.divisor for each in divisions_in(*tests)}) > _MOST_DIVISORS:
+        message = f"the tests round this statement divide by more than {_MOST_DIVISORS} numbers"
+        raise UnprovenSchedule(message, action.place)
 
 
 def check_demands(old: Routine, new: Routine, calls: ValidCalls, headroom: int) -> None:
