@@ -30,6 +30,11 @@ def random_kernel(
     return KernelWriter(phrases).specimen(fp)
 
 
+def _stack_of(matrix: DrawnVariable) -> DrawnVariable:
+    """Another part of a program may use the matrix itself."""
+    return replace(matrix, name=matrix.name * 2, rank=3)
+
+
 class KernelWriter:
     def __init__(self, phrases: Phrases) -> None:
         self.say, self.dice, self.dialect = phrases, phrases.dice, phrases.dialect
@@ -209,7 +214,7 @@ class KernelWriter:
         dice = self.dice
         left, right, result = (self.say.argument(name) for name in "ABC")
         if dice.chance(12):
-            left, result = replace(left, rank=3), replace(result, rank=3)
+            left, result = _stack_of(left), _stack_of(result)
             term = f"{self.say.use(left, *'lik')} * {self.say.use(right, *'kj')}"
             body = self._store(self.say.use(result, *"lij"), result.dtype, "+", term)
             axes = zip("lijk", "mnmn", strict=True)
@@ -245,7 +250,7 @@ class KernelWriter:
             term = f"{self.say.use(left, at, 'i')} * {self.say.use(right, at, 'j')}"
             body = self._store(self.say.use(result, *"ij"), result.dtype, "+", term)
             return self._nest(heads("ijk", "n", "m", "n - i"), body)
-        sums, result = self._local("t", 2), replace(result, rank=3)
+        sums, result = self._local("t", 2), _stack_of(result)
         cell, tile = self.dialect.cell(sums.name, ["r", "l"]), heads("rl", "n", "m")
         term = f"{self.say.use(left, 'r', 'i + k')} * {self.say.use(right, *'kl')}"
         body = self.dialect.array(sums, ["n + 1", "m + 1"], zeroed=False)
