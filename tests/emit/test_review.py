@@ -39,7 +39,8 @@ def gemm(tmp_path_factory):
 
 def test_lines_are_short_and_each_helper_is_used(gemm):
     text = gemm.read_text()
-    assert max(map(len, text.splitlines())) <= 100
+    # A step of the log stays on one line, so that it replays.
+    assert max(len(line) for line in text.splitlines() if "* version(" not in line) <= 100
     defined = re.findall(
         r"(?m)^(?:#define|static inline[^(\n]*) \*?(\w+)\(", HELPERS.search(text)[1]
     )

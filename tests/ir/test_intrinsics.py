@@ -201,6 +201,20 @@ def test_a_users_intrinsic_runs_as_python_and_as_c():
     assert_same_bits(actual, np.array([leaky_test(x, 0.1) for x in values]), [values], "leaky")
 
 
+RELEASED = """
+abs acos acosh add asin asinh atan atan2 atanh bitand bitor bitxor cbrt ceil copysign cos cosh
+degrees div eq erf erfc exp exp2 expm1 fabs fdim float_power floor floordiv floormod fma fmax fmin
+fmod ge gt heaviside hypot invert isfinite isinf isnan le lgamma log log10 log1p log2 logical_and
+logical_or logical_xor lt max maximum min minimum mul ne nearbyint neg nextafter not pow radians
+reciprocal remainder rint round shl shr sign signbit sin sinh sqrt square sub tan tanh tgamma
+trunc truncdiv truncmod
+"""
+
+
+def test_no_later_entry_takes_a_name_that_users_were_free_to_register():
+    assert {entry.name for entry in BUILT_IN if entry.name.isidentifier()} == set(RELEASED.split())
+
+
 def test_a_name_is_registered_once():
     with pytest.raises(SourceError, match="already an intrinsic named `sqrt`"):
 

@@ -217,6 +217,36 @@ def test_one_pass_over_memory_and_emitted_c_have_no_polls():
     assert polled(lw.Schedule(orbit)) and "must_stop" not in lw.Schedule(orbit).to_c()
 
 
+def stuck_in_a_while(x: lw.f64[:], steps: int):
+    for i in range(len(x)):
+        left = steps if i == len(x) - 1 else 3
+        while left > 0 and x[i] > 0:
+            x[i] = 3.9 * x[i] * (1.0 - x[i])
+            left -= 1
+
+
+def stuck_in_a_range(x: lw.f64[:], steps: int):
+    for i in range(len(x)):
+        for _ in range(steps if x[i] > 0 else 3):
+            x[i] = 3.9 * x[i] * (1.0 - x[i])
+
+
+@pytest.mark.parametrize("script", ["", 'parallelize("i")'])
+@pytest.mark.parametrize("kernel", [stuck_in_a_while, stuck_in_a_range])
+def test_a_call_that_only_its_data_make_long_hears_ctrl_c(kernel, script):
+    function = compiled(lw.kernel(kernel), script)
+
+    def run():
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        with threads(2):
+            assert agrees(function, kernel, 10)
+            soon()
+            with pytest.raises(KeyboardInterrupt):
+                function(np.full(200, 0.3), FOR_EVER)
+
+    in_a_child(run)
+
+
 def test_a_while_that_turns_out_long_lets_go_of_the_gil_and_hears_ctrl_c():
     @lw.kernel
     def settle(x: float, least: float):

@@ -6,7 +6,7 @@ from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.intrinsics.powers import constant
 from loopwright.ir.statement import Statement
 
-_SLOW = {"whole_pow": 7, "div": 13, "sqrt": 18, "half_pow": 21}
+_SLOW = {"lw.whole_pow": 7, "div": 13, "sqrt": 18, "lw.half_pow": 21}
 _SLOW |= dict.fromkeys(("numpy.div", "python.div", "c.div"), 35)
 _LIBRARY_CALL = 50
 

@@ -109,6 +109,13 @@ class Nest:
         return None if most(self.loop.leaves[:1]) is None else most(self.loop.leaves)
 
     @property
+    def ends(self) -> tuple[Affine | None, Affine | None]:
+        """Its first and last position, as functions of those of the loops round it."""
+        own = outer_name(self.depth)
+        points = occupied(self.program, self.loop.leaves, self.depth + 1)
+        return least(var(own), (own,), points), greatest(var(own), (own,), points)
+
+    @property
     def is_short(self) -> bool:
         return self.loop.axis != "prange" and self.trips is not None and self.trips <= SHORT
 

@@ -11,6 +11,7 @@ from loopwright.ir.intrinsics import (
     INTRINSIC_CALL,
     INTRINSICS,
     LIBM_CALL,
+    OWN,
     Formula,
     Library,
     for_c_name,
@@ -152,7 +153,7 @@ class Dialect:
 
     def intrinsic(self, op: str, form: Formula, dtype: DType) -> str:
         """The name of the helper for a built-in intrinsic on operands of `dtype`."""
-        entry, title = INTRINSICS[op], f"{op.replace('.', '_')}_{dtype}"
+        entry, title = INTRINSICS[op], f"{op.removeprefix(OWN).replace('.', '_')}_{dtype}"
         return self.helper(title, form, entry.operand_types(dtype), entry.result_type(dtype))
 
     def declare_blas(self, name: str, declaration: str) -> None:

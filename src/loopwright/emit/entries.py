@@ -2,10 +2,12 @@
 slots, so that runtime/calls.c can call any kernel."""
 
 from collections.abc import Mapping, Sequence
+from itertools import count
 
 from loopwright.emit.body import size_formula
 from loopwright.emit.context import Context
-from loopwright.emit.overflow import brief_limit, size_limit
+from loopwright.emit.duration import instances
+from loopwright.emit.overflow import size_limit
 from loopwright.emit.signature import FormalParameter, demanded_extents
 from loopwright.emit.text import braced, called
 from loopwright.ir.affine import TRUE, Condition, all_of, maximum, var
@@ -20,9 +22,9 @@ CALL, ADMIT = "_call", "_admit"
 SLOT = "typedef union { long long lw_integer; double lw_real; void *lw_address; } loopwright_slot;"
 _EXPORTED = '__attribute__((visibility("default"))) int'
 _SLOTS = "loopwright_slots"
-# For `brief_limit`: a call that keeps the GIL, one that is deaf to Ctrl-C, and one that keeps the
-# GIL until it polls.
-_DURATIONS = (2**13,), (2**27,), (2**16, TRIPS_BETWEEN_POLLS)
+# The most statements of calls.c's kinds of call: `INSTANT` and `BRIEF`; then `OPEN` and `DORMANT`,
+# whose loops count as short if the data end them.
+_CERTAIN, _LIKELY = (2**13, 2**24), (2**16, 2**27)
 
 
 def call_entry(name: str, parameters: Sequence[FormalParameter]) -> list[str]:
@@ -41,7 +43,8 @@ def admit_entry(name: str, parameters: Sequence[FormalParameter], context: Conte
     condition = all_of((program.precondition, *shapes.values()))
     extents = [maximum(n, 0) for a in program.arrays if a.role == "result" for n in a.extents]
     code, tests = generate_all(program), map(Holds, (condition, *readable.values()))
-    limit = size_limit(program, code, (*tests, *map(Index, extents)))
+    durations = _durations(program)
+    limit = size_limit(program, code, (*tests, *map(Index, extents), *durations))
     sizes, lines = [size.name for size in program.sizes], list[str]()
 
     def require(test: Condition) -> None:
@@ -64,13 +67,22 @@ def admit_entry(name: str, parameters: Sequence[FormalParameter], context: Conte
     require(condition)
     given = map(context.indices.affine, (*map(var, sizes), *extents))
     lines += [f"loopwright_extents[{n}] = {each};" for n, each in enumerate(given)]
-    for verdict, duration in enumerate(_DURATIONS, 1):
-        if (short := brief_limit(program, code, *duration)) >= 0:
-            is_short = context.indices.condition(all_of(_within(size, short) for size in sizes))
-            lines.append(f"if ({is_short}) return {verdict};")
-    lines.append(f"return {len(_DURATIONS) + 1};")
+    verdicts = count(1)
+    for (bound, most), title in zip(durations.items(), ("work", "likely_work"), strict=False):
+        lines.append(f"const double loopwright_{title} = {size_formula(context, bound)};")
+        lines += (f"if (loopwright_{title} <= {n}) return {next(verdicts)};" for n in most)
+    lines.append(f"return {len(_CERTAIN + _LIKELY) + 1};")
     head = f"{name}{ADMIT}(const loopwright_slot *{_SLOTS}, intptr_t *loopwright_extents)"
     return braced(f"{_EXPORTED} {head}", lines)
+
+
+def _durations(program: Program) -> dict[Expr, tuple[int, ...]]:
+    """A loop that the data end is short if it does not poll, which a pass over an array may not."""
+    lengths = {name for a in program.arrays for n in a.shape if n for name in n.names}
+    sizes = (var(size.name) for size in program.sizes if size.name in lengths)
+    found: dict[Expr, tuple[int, ...]] = {instances(program): _CERTAIN}
+    found.setdefault(instances(program, maximum(TRIPS_BETWEEN_POLLS, *sizes)), _LIKELY)
+    return found
 
 
 def _slot(number: int, parameter: FormalParameter) -> str:

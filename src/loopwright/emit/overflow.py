@@ -1,7 +1,5 @@
 """Which sizes keep the 64-bit arithmetic of bounds and subscripts exact."""
 
-import bisect
-import math
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
@@ -20,7 +18,6 @@ from loopwright.ir.code import Code, For, bodies, expressions
 from loopwright.ir.control import INFINITY
 from loopwright.ir.expr import Access, Expr, Holds, Index, walk
 from loopwright.ir.program import Extent, Program
-from loopwright.lower.work import most_trips
 from loopwright.poly import loopgen
 
 Interval: TypeAlias = tuple[int, int]
@@ -49,49 +46,6 @@ def is_exact(
 ) -> bool:
     """Whether nothing in the C for the `code` of its variants and the `others` overflows while the
     sizes are within these intervals."""
-    return _work(program, code, sizes, others) < math.inf
-
-
-def size_limit(
-    program: Program, code: Sequence[Code] | None = None, others: Sequence[Expr] = ()
-) -> int:
-    """A magnitude up to which any sizes are exact, or -1 if even the smallest are not."""
-    code = loopgen.generate_all(program) if code is None else code
-    for limit in (2**56, 2**48, 2**40, 2**31, 2**24, 2**16, 2**8, 0):
-        if is_exact(program, code, _up_to(program, limit), others):
-            return limit
-    return -1
-
-
-def brief_limit(
-    program: Program, code: Sequence[Code], instances: int, trips: int = _FARTHEST_FROM_DATA
-) -> int:
-    """A magnitude of sizes up to which a call runs no more `instances` of statements, or -1.
-
-    The loops that the data end count with so many `trips`."""
-    limits = (2**40, 2**20, 2**12, 2**10, 2**8, 2**6, 2**4, 2**3, 2**2, -1)
-    # The bounds on loops over tiles are loose, and every version does the source's work.
-    code = code[:1] if program.versions and program.versions[0].is_source else code
-
-    def is_brief(limit: int) -> bool:
-        return (
-            _work(program, code, _up_to(program, limit) | {INFINITY: (trips, trips)}) <= instances
-        )
-
-    return limits[bisect.bisect(limits, False, hi=len(limits) - 1, key=is_brief)]
-
-
-def _up_to(program: Program, limit: int) -> dict[str, Interval]:
-    return {size.name: (-limit, limit) for size in program.sizes}
-
-
-def _work(
-    program: Program,
-    code: Sequence[Code],
-    sizes: Mapping[str, Interval],
-    others: Sequence[Expr] = (),
-) -> float:
-    """A bound on the instances that run. It is infinite if anything overflows."""
     ranges = _Ranges(program, {INFINITY: (_FARTHEST_FROM_DATA, _FARTHEST_FROM_DATA), **sizes})
     try:
         for size in program.sizes:
@@ -104,9 +58,23 @@ def _work(
             ranges.affine(factor)
         for other in others:
             ranges.expr(other)
-        return max(map(ranges.work, code))
+        for each in code:
+            ranges.code(each)
     except OverflowError:
-        return math.inf
+        return False
+    return True
+
+
+def size_limit(
+    program: Program, code: Sequence[Code] | None = None, others: Sequence[Expr] = ()
+) -> int:
+    """A magnitude up to which any sizes are exact, or -1 if even the smallest are not."""
+    code = loopgen.generate_all(program) if code is None else code
+    for limit in (2**56, 2**48, 2**40, 2**31, 2**24, 2**16, 2**8, 0):
+        sizes = {size.name: (-limit, limit) for size in program.sizes}
+        if is_exact(program, code, sizes, others):
+            return limit
+    return -1
 
 
 class _Ranges:
@@ -117,16 +85,17 @@ class _Ranges:
         self._grouped = grouped
         self._known = known
 
-    def work(self, code: Code) -> int:
-        total = 0
+    def code(self, code: Code) -> None:
         for item in code:
             for expr in expressions(item):
                 self.expr(expr)
-            inside = map(self.work, bodies(item))
-            total += self._loop(item) if isinstance(item, For) else max(inside, default=1)
-        return total
+            if isinstance(item, For):
+                self._loop(item)
+            else:
+                for body in bodies(item):
+                    self.code(body)
 
-    def _loop(self, loop: For) -> int:
+    def _loop(self, loop: For) -> None:
         first = self.affine(loop.start)
         stop = self.affine(shifted(loop.last, 1) if loop.step > 0 else loop.last)
         low, high = (first[0], stop[1] - 1) if loop.step > 0 else (stop[0], first[1])
@@ -134,14 +103,9 @@ class _Ranges:
         shared = loop.marks.concurrent or self._grouped
         if shared and max(map(abs, first + stop)) > _SHARED_LIMIT:
             raise OverflowError
-        if low > high:
-            return 0
-        known = {**self._known, loop.iterator: (low, high)}
-        trips = min(
-            (high - low) // abs(loop.step) + 1,
-            (loop.step > 0 and most_trips(loop)) or high - low + 1,
-        )
-        return trips * _Ranges(self._program, known, loop.marks.is_grouping).work(loop.body)
+        if low <= high:
+            known = {**self._known, loop.iterator: (low, high)}
+            _Ranges(self._program, known, loop.marks.is_grouping).code(loop.body)
 
     def expr(self, expr: Expr) -> None:
         for part in walk(expr):

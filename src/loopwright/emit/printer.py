@@ -134,7 +134,7 @@ class Printer:
             case Exit(label):
                 return [self._jump(label, scope)]
             case Poll(label):
-                return [f"if ({self._polls.must_stop()}) {self._jump(label, scope)}"]
+                return [f"if ({self._polls.must_stop(item)}) {self._jump(label, scope)}"]
             case Parallel():
                 return self._team(item, scope)
             case Critical(body):

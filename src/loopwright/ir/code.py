@@ -225,9 +225,12 @@ class Outlined(_Generated):
 
 @dataclass(frozen=True)
 class Poll(_Generated):
-    """An `Exit` that is taken if a signal has ended the call."""
+    """An `Exit` that is taken if a signal has ended the call, which it asks only `when` that holds.
+    One that `wakes` also makes a call that was likely to be short listen for signals."""
 
     label: str
+    wakes: bool = False
+    when: Condition = TRUE
 
 
 @dataclass(frozen=True)

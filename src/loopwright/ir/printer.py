@@ -139,7 +139,7 @@ def _text_and_strength(expr: Expr) -> tuple[str, int]:
             return f"{array}[{listed}]" if indices else array, _TIGHTEST
         case Cast(value, dtype):
             return f"{dtype}({format_expr(value)})", _TIGHTEST
-        case Call("from_end", (subscript, _)):
+        case Call("lw.from_end", (subscript, _)):
             return _text_and_strength(subscript)  # as Python reads it anyway
         case Call("complex.real" | "complex.imag" as op, (value,)):
             return f"{_format(value, _TIGHTEST)}.{op.removeprefix('complex.')}", _TIGHTEST

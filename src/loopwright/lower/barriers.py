@@ -3,15 +3,22 @@
 from dataclasses import replace
 
 from loopwright.ir.affine import Condition
-from loopwright.ir.code import Code, For, Remark, items, only_if
+from loopwright.ir.code import Assign, Code, For, Item, Remark, items, map_bodies, only_if
 from loopwright.ir.expr import names_in
 from loopwright.ir.marks import Marks
 from loopwright.ir.statement import Statement
-from loopwright.lower.bands import integers_defined, map_all_bands, map_bands, straight_line
+from loopwright.lower.bands import (
+    has_loops,
+    integers_defined,
+    map_all_bands,
+    map_bands,
+    straight_line,
+)
 from loopwright.lower.job import Lowering
 
 _SHORT = Remark("Too short to pay for vectors across rows.", barrier=True)
 _UNJAMMED = Remark("gcc would store two rows by turns.", barrier=True)
+_UNPAIRED = Remark("The next iteration would wait for a store of both cells.", barrier=True)
 _LONG_ROW = 128
 _MANY_STATEMENTS, _FEW_TRIPS = 16, 16
 
@@ -40,6 +47,33 @@ def keep_rows_apart(code: Code, _job: Lowering) -> Code:
     return map_all_bands(
         code, lambda loop: (_with_barrier(loop, _UNJAMMED) if _sweeps_fixed_rows(loop) else loop,)
     )
+
+
+def keep_swaps_scalar(code: Code, _job: Lowering) -> Code:
+    """gcc swaps two neighbouring cells as one vector. If the next iteration's pair overlaps this
+    one, its load is not forwarded from the store."""
+
+    def parted(body: Code, loop: For) -> Code:
+        made: list[Item] = []
+        for item in body:
+            if made and _overlap_in_turn(made[-1], item, loop):
+                made.append(_UNPAIRED)
+            made.append(map_bodies(item, lambda inside: parted(inside, loop)))
+        return tuple(made)
+
+    def changed(loop: For) -> Code:
+        is_meant = abs(loop.step) == 1 and not (loop.marks.independent or has_loops(loop.body))
+        return (replace(loop, body=parted(loop.body, loop)) if is_meant else loop,)
+
+    return map_all_bands(code, changed)
+
+
+def _overlap_in_turn(first: Item, second: Item, loop: For) -> bool:
+    if not (isinstance(first, Assign) and isinstance(second, Assign) and first.target.indices):
+        return False
+    *row, at = first.target.indices
+    beside = (replace(first.target, indices=(*row, at + side)) for side in (-1, 1))
+    return abs(at.coefficient(loop.iterator)) == 1 and second.target in beside
 
 
 def _with_barrier(loop: For, barrier: Remark) -> For:

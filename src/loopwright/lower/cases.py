@@ -35,7 +35,7 @@ from loopwright.lower.job import Lowering
 
 _MOST_CASES = 32
 # Cheap, and never at fault.
-_PLAIN = frozenset(("eq", "ne", "lt", "le", "gt", "ge", "not", "add", "sub", "from_end"))
+_PLAIN = frozenset(("eq", "ne", "lt", "le", "gt", "ge", "not", "add", "sub", "lw.from_end"))
 
 
 def unswitch_cases(code: Code, _job: Lowering) -> Code:

@@ -135,14 +135,14 @@ class _Tests:
         for number, lookup in enumerate(access.lookups):
             at = values[lookup_name(number)] = var(name := self.job.fresh("at"))
             match lookup:
-                case Call("from_end", (subscript, Index(length))) if (
+                case Call("lw.from_end", (subscript, Index(length))) if (
                     inside := _within(number, length)
                 ) <= set(claims):
                     # The usual subscript costs one comparison, for its sign and its range alike.
                     claims = [each for each in claims if each not in inside]
                     cells = Index(maximum(length, 0))
                     outside = Call("ge", (Cast(Index(at), u64), Cast(cells, u64)), bool_)
-                    position = Call("position", (subscript, cells), i64)
+                    position = Call("lw.position", (subscript, cells), i64)
                     self.code += Let(name, position), If(outside, self.fail)
                 case _:
                     self.code.append(Let(name, lookup))

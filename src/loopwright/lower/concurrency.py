@@ -5,9 +5,8 @@ concurrent loops gets SIMD lanes. Running a marked loop in order is always right
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any
 
 from loopwright.ir.affine import Affine, affine, var
@@ -26,13 +25,13 @@ from loopwright.ir.code import (
     only_if,
     statements_in,
 )
-from loopwright.ir.expr import Call, Cast, Const, Expr, Holds, Index
+from loopwright.ir.expr import Call, Const, Expr, Holds, Index
 from loopwright.ir.statement import Statement
 from loopwright.ir.types import bool_, f64
 from loopwright.lower.bands import band, has_loops, map_iteration, remarked
 from loopwright.lower.job import Lowering
 from loopwright.lower.reductions import fits_accumulators, is_locked
-from loopwright.lower.work import outer_bound, trip_counts
+from loopwright.lower.work import outer_bound, product, trip_counts
 
 # Few enough that taking one costs nothing beside its work, and enough to even the threads out.
 CHUNKS_FOR_A_THREAD = 16
@@ -116,7 +115,8 @@ def _shared_out(loop: For, around: _Around) -> For:
         locked = (each.statements for each in loop.marks.reductions if is_locked(loop, each))
         around = _Around(threaded=True, locked=around.locked.union(*locked))
         is_open = how.schedule == "dynamic" and how.chunk is None
-        if is_open and (_is_irregular(loop.body) or column_stores(loop)):
+        is_light = not has_loops(loop.body) or _is_irregular(loop.body)
+        if is_open and (is_light or column_stores(loop)):
             loop = remarked(loop, chunks=CHUNKS_FOR_A_THREAD)
     return map_iteration(_collapsed([loop]), lambda body: _chosen(body, around))
 
@@ -142,8 +142,8 @@ def _worth(loop: For, min_work: int) -> tuple[Expr, Expr]:
     copied = cost_of_copies(loop)
     least: Expr = Const(max(min_work, 1), f64)
     for weight, shape in copied:
-        least = Call("add", (least, _product(weight, shape)), f64)
-    sides = _product(known, unknown), least
+        least = Call("add", (least, product(weight, shape)), f64)
+    sides = product(known, unknown), least
     is_enough: Expr = Call("ge", sides, bool_)
     if len(unknown) == 1 and not copied:
         is_enough = Holds(unknown[0] >= -(-min_work // known))
@@ -165,12 +165,6 @@ def cost_of_copies(loop: For) -> list[tuple[int, tuple[Affine, ...]]]:
         for each in (loop.marks.reductions if (loop.marks.threads.min_work or 0) > 1 else ())
         if each.shape and not fits_accumulators(loop, each) and not is_locked(loop, each)
     ]
-
-
-def _product(known: int, others: Sequence[Affine]) -> Expr:
-    """In floating point, since integers might overflow."""
-    factors: list[Expr] = [Cast(Index(each), f64) for each in others]
-    return reduce(lambda *pair: Call("mul", pair, f64), [Const(known, f64)] * (known > 1) + factors)
 
 
 def _simd_obstacle(loop: For, around: _Around) -> str | None:

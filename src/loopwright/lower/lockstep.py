@@ -83,7 +83,7 @@ def suits_idle_lanes(expr: Expr) -> bool:
 
 
 def _suits(part: Expr) -> bool:
-    if not INTRINSICS["pick"].accepts(part.dtype):
+    if not INTRINSICS["lw.pick"].accepts(part.dtype):
         return False
     match part:
         case Access():

@@ -8,7 +8,7 @@ from loopwright.ir.program import Program
 from loopwright.ir.types import FpMode
 from loopwright.lower.alignment import align_stores
 from loopwright.lower.assignments import make_assignments
-from loopwright.lower.barriers import keep_rows_apart, keep_short_loops_scalar
+from loopwright.lower.barriers import keep_rows_apart, keep_short_loops_scalar, keep_swaps_scalar
 from loopwright.lower.blends import blend_stores
 from loopwright.lower.branches import join_branches
 from loopwright.lower.cases import unswitch_cases, unswitch_tests
@@ -19,6 +19,7 @@ from loopwright.lower.concurrency import choose_concurrency
 from loopwright.lower.control import restore_control
 from loopwright.lower.counters import narrow_counters
 from loopwright.lower.declarations import declare_at_first_use
+from loopwright.lower.digits import count_bits_at_once
 from loopwright.lower.fills import flatten_fills
 from loopwright.lower.functions import use_fast_functions
 from loopwright.lower.guards import join_guards
@@ -27,7 +28,6 @@ from loopwright.lower.invariants import hoist_invariants
 from loopwright.lower.job import Destination, Lowering
 from loopwright.lower.lockstep import run_in_lockstep
 from loopwright.lower.lookahead import prefetch_rows_ahead
-from loopwright.lower.narrow_sums import spare_wrapping
 from loopwright.lower.outlining import outline_iterations, outline_nests
 from loopwright.lower.picks import pick_without_branches
 from loopwright.lower.pieces import cut_into_pieces
@@ -37,10 +37,12 @@ from loopwright.lower.reductions import leave_integer_sums, lower_reductions
 from loopwright.lower.scans import pick_in_scans
 from loopwright.lower.selections import split_selections
 from loopwright.lower.storage import place_locals
+from loopwright.lower.subtotals import sum_in_strips
 from loopwright.lower.teams import start_teams
 from loopwright.lower.unrolling import unroll, unroll_lookups
 from loopwright.lower.unswitching import unswitch_checks
 from loopwright.lower.vectors import use_vector_types
+from loopwright.lower.wrapping import spare_wrapping
 from loopwright.poly.loopgen import generate
 
 PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
@@ -48,6 +50,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     # The loops take their final shape. These still see all that the checker has proved parallel.
     unroll,
     restore_control,
+    count_bits_at_once,
     run_in_lockstep,
     unswitch_cases,
     unswitch_tests,
@@ -78,10 +81,12 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     lower_reductions,
     make_assignments,
     join_guards,
+    keep_swaps_scalar,
     pick_without_branches,
     pick_in_scans,
-    spare_wrapping,
     leave_integer_sums,
+    sum_in_strips,
+    spare_wrapping,
     # Storage, once it is known what is used.
     place_locals,
     outline_iterations,

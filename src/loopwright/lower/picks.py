@@ -61,6 +61,18 @@ def sure_parts(expr: Expr) -> set[Expr]:
     return {expr}.union(*map(sure_parts, operands(expr)))
 
 
+def is_at_hand(expr: Expr, sure: set[Expr]) -> bool:
+    """Whether it may be computed where the source does not, given the parts that are `sure`."""
+    match expr:
+        case Access():
+            return not expr.indices or expr in sure
+        case Cast(value, dtype) if value.dtype.is_float and dtype.is_integer:
+            return False
+        case Call(op, _, dtype) if INTRINSICS[op].signature or dtype.is_integer:
+            return False
+    return all(is_at_hand(each, sure) for each in operands(expr))
+
+
 class _Picker:
     def __init__(self, loop: For) -> None:
         self._own = {Access(each.name, each.dtype) for each in loop.marks.private}
@@ -93,25 +105,15 @@ class _Picker:
         wraps = then.wraps or otherwise.wraps
         return replace(then, value=Select(test, then.value, otherwise.value), wraps=wraps)
 
-    def _is_safe(self, expr: Expr) -> bool:
-        """Whether it may be computed where the source does not."""
-        match expr:
-            case Access():
-                return not expr.indices or expr in self._sure
-            case Cast(value, dtype) if value.dtype.is_float and dtype.is_integer:
-                return False
-            case Call(op, _, dtype) if INTRINSICS[op].signature or dtype.is_integer:
-                return False
-        return all(map(self._is_safe, operands(expr)))
-
     def _value(self, expr: Expr) -> Expr:
         expr = with_operands(expr, tuple(map(self._value, operands(expr))))
         if not isinstance(expr, Select) or isinstance(expr.condition, Holds):
             return expr
         test, *arms = operands(expr)
         used = (each for arm in arms for part in walk(arm) for each in operands(part))
-        if any(each.dtype.is_float for each in used) and all(map(self._is_safe, arms)):
-            return pick(test, *arms) if INTRINSICS["pick"].accepts(expr.dtype) else expr
+        is_safe = all(is_at_hand(arm, self._sure) for arm in arms)
+        if any(each.dtype.is_float for each in used) and is_safe:
+            return pick(test, *arms) if INTRINSICS["lw.pick"].accepts(expr.dtype) else expr
         return expr
 
 

@@ -2,31 +2,37 @@
 
 A *brief* nest does little work, or little for each cell of one array, and never looks. Any other
 loop looks in each iteration, or between strips of them if one iteration is too short to pay for it.
+
+Listening costs some microseconds. So a call that is short, unless the data make it long, begins to
+listen only once a loop that they end has polled.
 """
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from loopwright.ir.affine import TRUE, Affine, Condition, maximum, minimum, var
+from loopwright.ir.affine import Affine, maximum, minimum, var
 from loopwright.ir.code import (
     Assign,
     Block,
     Code,
+    Exit,
     For,
+    If,
     Item,
+    Let,
     Poll,
     While,
     bodies,
     items,
     map_bodies,
-    only_if,
     statements_in,
 )
 from loopwright.ir.expr import Access
 from loopwright.ir.statement import Statement
-from loopwright.lower.bands import map_iteration, remarked
+from loopwright.lower.bands import band, map_iteration, remarked
+from loopwright.lower.digits import most_digits
 from loopwright.lower.job import Lowering
 from loopwright.lower.work import most_trips
 
@@ -50,56 +56,72 @@ def insert_polls(code: Code, job: Lowering) -> Code:
     if not job.destination.hosted:
         return code
     label = job.label("stopped")
-    code = _polled(code, label, job)
+    data = {item.name for item in items(code) if isinstance(item, Let)}
+    code = _Poller(job, data).code(code, label)
     return (Block(label, code),) if any(isinstance(item, Poll) for item in items(code)) else code
 
 
-def _polled(code: Code, stop: str, job: Lowering) -> Code:
-    """`stop` is where to go once Ctrl-C has ended the call."""
-    made: list[Item] = []
-    for item in code:
+@dataclass(frozen=True)
+class _Poller:
+    """`data` names the integers that come from data. `stop` is where to go after Ctrl-C."""
+
+    job: Lowering
+    data: set[str]
+
+    def code(self, code: Code, stop: str) -> Code:
+        return tuple(new for item in code for new in self._item(item, stop))
+
+    def _item(self, item: Item, stop: str) -> Code:
         match item:
             case For() | While() if _is_brief(item):
-                made.append(item)
+                return (item,)
             case For():
-                made += _loop(item, stop, job)
+                return self._for(item, stop)
             case While():
-                polls = only_if(_is_time_to_poll(item), (Poll(stop),))
-                made.append(replace(item, body=(*polls, *_polled(item.body, stop, job))))
-            case _:
-                made.append(map_bodies(item, lambda body: _polled(body, stop, job)))
-    return tuple(made)
+                return (self._while(item, stop),)
+        return (map_bodies(item, lambda body: self.code(body, stop)),)
+
+    def _while(self, loop: While, stop: str) -> While:
+        is_due = (var(loop.iterator) % TRIPS_BETWEEN_POLLS).equals(TRIPS_BETWEEN_POLLS - 1)
+        polls = [Poll(stop)] * (_work(loop.body, math.inf) >= _PAYS_FOR_A_POLL)
+        body = self.code(loop.body, stop)
+        # Compilers make a better loop of one that begins with its test.
+        at = int(bool(body) and _is_exit(body[0]))
+        return replace(loop, body=(*body[:at], *polls, Poll(stop, True, is_due), *body[at:]))
+
+    def _for(self, loop: For, stop: str) -> Code:
+        """Its iterations poll, or its strips, or both."""
+        threads = loop.marks.threads is not None
+        polled = not (loop.marks.vector or _work(loop.body, math.inf) < _PAYS_FOR_A_POLL)
+        wakes = any(map(self._is_open, band(loop) if polled else items((loop,))))
+        # A team cannot leave its loop, only skip the rest. With a reduction, that has no bound.
+        if polled and not (threads and loop.marks.reductions):
+            return self._in_each_iteration(loop, Poll(stop, wakes))
+        start, length = self.job.fresh(f"{loop.iterator}_strip"), _strip_length(loop, polled=polled)
+        end = var(start) + (length - 1) * loop.step
+        strip = loop.between(var(start), (minimum if loop.step > 0 else maximum)(loop.last, end))
+        inside = self._in_each_iteration(strip, Poll(stop)) if polled else (strip,)
+        body = Poll(stop, wakes), *inside
+        strips = For.over(start, loop.start, loop.last, length * loop.step, body)
+        return (remarked(strips, independent=True),)
+
+    def _is_open(self, item: Item) -> bool:
+        """Whether it is a loop that the data end."""
+        if isinstance(item, For):
+            return not self.data.isdisjoint(item.start.names | item.last.names)
+        return isinstance(item, While) and most_digits(item) is None
+
+    def _in_each_iteration(self, loop: For, poll: Poll) -> Code:
+        if loop.marks.threads is None:
+            return (replace(loop, body=(poll, *self.code(loop.body, poll.label))),)
+        skip = self.job.label(f"{loop.iterator}_skipped")
+        own = replace(poll, label=skip)
+        skipping = map_iteration(loop, lambda body: (Block(skip, (own, *self.code(body, skip))),))
+        return skipping, Poll(poll.label)
 
 
-def _is_time_to_poll(loop: While) -> Condition:
-    if _work(loop.body, math.inf) >= _PAYS_FOR_A_POLL:
-        return TRUE
-    return (var(loop.iterator) % TRIPS_BETWEEN_POLLS).equals(TRIPS_BETWEEN_POLLS - 1)
-
-
-def _loop(loop: For, stop: str, job: Lowering) -> Code:
-    """Its iterations poll, or its strips, or both."""
-    threads = loop.marks.threads is not None
-    polled = not (loop.marks.vector or _work(loop.body, math.inf) < _PAYS_FOR_A_POLL)
-    # A team cannot leave its loop, only skip the rest. With a reduction, that has no bound.
-    if polled and not (threads and loop.marks.reductions):
-        return _in_each_iteration(loop, stop, job)
-    start, length = job.fresh(f"{loop.iterator}_strip"), _strip_length(loop, polled=polled)
-    last = (minimum if loop.step > 0 else maximum)(loop.last, var(start) + (length - 1) * loop.step)
-    strip = loop.between(var(start), last)
-    body = Poll(stop), *(_in_each_iteration(strip, stop, job) if polled else (strip,))
-    strips = For.over(start, loop.start, loop.last, length * loop.step, body)
-    return (remarked(strips, independent=True),)
-
-
-def _in_each_iteration(loop: For, stop: str, job: Lowering) -> Code:
-    if loop.marks.threads is None:
-        return (replace(loop, body=(Poll(stop), *_polled(loop.body, stop, job))),)
-    skip = job.label(f"{loop.iterator}_skipped")
-    skipping = map_iteration(
-        loop, lambda body: (Block(skip, (Poll(skip), *_polled(body, skip, job))),)
-    )
-    return skipping, Poll(stop)
+def _is_exit(item: Item) -> bool:
+    return isinstance(item, If) and any(isinstance(each, Exit) for each in item.then)
 
 
 def _is_brief(loop: For | While) -> bool:
@@ -139,7 +161,7 @@ def _instances(code: Code, around: _Loops) -> Iterator[tuple[Statement | None, _
 def _trips(loop: For | While) -> float:
     """Infinite unless a constant bounds them."""
     if isinstance(loop, While):
-        return math.inf
+        return most_digits(loop) or math.inf
     span = most_trips(loop if loop.step > 0 else loop.between(loop.last, loop.start))
     return math.inf if span is None else max(-(-span // abs(loop.step)), 1)
 

@@ -144,7 +144,7 @@ class LoopRanges:
         match expr:
             case Cast(value):
                 found = self.exact(value, facts)
-            case Call("from_end", (subscript, _)) if found := self.exact(subscript, facts):
+            case Call("lw.from_end", (subscript, _)) if found := self.exact(subscript, facts):
                 is_plain = self.throughout(found.value >= 0, facts)
                 found = Exact(found.value, found.provided & is_plain)
             case Call("add" | "sub" | "neg" | "mul" as op, args):
@@ -167,7 +167,7 @@ class LoopRanges:
             case Cast(value, dtype) if value.dtype.is_integer and dtype == i64:
                 # An unsigned value that is small keeps its sign.
                 return self.limit(value, side) if self.limit(value, 1) else None
-            case Call("from_end", (subscript, _)):
+            case Call("lw.from_end", (subscript, _)):
                 low, found = self.limit(subscript, -1), self.limit(subscript, side)
                 return low and found and self._assuming(found, low, low.value >= 0)
             case Call("floormod", (_, divisor)) if top := self.exact(divisor):

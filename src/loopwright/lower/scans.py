@@ -40,15 +40,17 @@ from loopwright.lower.job import Lowering
 from loopwright.lower.picks import sure_parts
 
 _CHEAP = frozenset(
-    ("add", "sub", "mul", "neg", "abs", "pick", "bitand", "bitor", "bitxor", "shl", "shr")
+    ("add", "sub", "mul", "neg", "abs", "lw.pick", "bitand", "bitor", "bitxor", "shl", "shr")
 )
 _MOST_ASSIGNMENTS = 4
 
 
 def pick_in_scans(code: Code, job: Lowering) -> Code:
     def changed(loop: For) -> Code:
-        if loop.marks.independent or has_loops(loop.body):
+        if has_loops(loop.body):
             return (loop,)
+        if loop.marks.independent:
+            return (replace(loop, body=tuple(new for e in loop.body for new in _moves(e, loop))),)
         scan = _Scan(loop, job)
         body = tuple(new for item in loop.body for new in scan.item(item))
         return (*scan.before, replace(loop, body=body))
@@ -56,6 +58,18 @@ def pick_in_scans(code: Code, job: Lowering) -> Code:
     # C is measured against its own branches, which win where the data are regular.
     is_due = job.destination.hosted and job.program.language == "python"
     return map_all_bands(code, changed) if is_due else code
+
+
+def _moves(item: Item, loop: For) -> Code:
+    """A branch that only moves an iteration's own variables about, as a swap does. From a series
+    of them gcc makes a tree of all their outcomes, and computes it all in vectors."""
+    own = {Access(e.name, e.dtype) for e in loop.marks.private if not e.dtype.is_complex}
+    match item:
+        case If(test, then, []) if loop.marks.vector and test in own:
+            moves = [e for e in _stores(then) if {e.target, e.value} <= own - {test}]
+            if len(moves) == len(then) > 1:
+                return tuple(replace(e, value=pick(test, e.value, e.target)) for e in moves)
+    return (item,)
 
 
 def _is_scan(body: Code) -> bool:

@@ -5,10 +5,10 @@ keeps its own best, and in which block it found that; of two lanes, the one with
 the challenger. The iterations that are left over run last, on the cells themselves.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from loopwright.ir.affine import Affine, affine, choose, var
+from loopwright.ir.affine import TRUE, Affine, Condition, affine, choose, var
 from loopwright.ir.code import (
     Alloc,
     Assign,
@@ -26,22 +26,29 @@ from loopwright.ir.control import conjunction, tests_in
 from loopwright.ir.expr import (
     Access,
     Call,
+    Cast,
     Const,
     Expr,
+    Holds,
     Index,
     Select,
+    cast,
     logical_and,
     logical_not,
     logical_or,
     names_in,
+    rewrite,
+    substitution,
 )
+from loopwright.ir.intrinsics.pick import pick
 from loopwright.ir.marks import SELECTED, Marks, Reduction
 from loopwright.ir.program import Array
 from loopwright.ir.selection import Preference, Selection, challenge_of
 from loopwright.ir.statement import Statement, identity
-from loopwright.ir.types import DType, bool_, i64
+from loopwright.ir.types import DType, bool_, i32, i64
 from loopwright.lower.bands import integers_defined, map_bands, map_items, remarked
 from loopwright.lower.job import Lowering
+from loopwright.lower.picks import is_at_hand, sure_parts
 from loopwright.lower.pieces import cut_into_pieces
 from loopwright.poly.usage import reorderable_op
 
@@ -49,7 +56,8 @@ _RUNS = 64
 _LANES = 16
 # Comparing the lanes costs as much as some tens of iterations.
 _FEWEST_FOR_LANES = 256
-_NOWHERE = identity("max", i64)
+# A lane counts the blocks in as many bits as its values have, so that both fill vectors alike.
+_MOST_FOR_LANES = 2**34
 
 
 @dataclass(frozen=True)
@@ -69,7 +77,7 @@ class _Stores:
         least = identity(self.preference.extremum, leader.dtype)
         return [least, *(Const(0, each.dtype) for each in followers)]
 
-    def challenged(self, has_found: Expr, values: Sequence[Access]) -> Code:
+    def challenged(self, has_found: Expr, values: Sequence[Expr]) -> Code:
         """A part's result, stored if it beats what the cells hold. The leader's changes last."""
         guard = conjunction((has_found, self.preference.test(values[0], self.cells[0])))
         pairs = reversed([*zip(self.statements, values, strict=True)])
@@ -119,20 +127,28 @@ def _local(stem: str, dtype: DType, job: Lowering, *at: tuple[Affine, int]) -> t
     return array, Access(array.name, dtype, tuple(index for index, _ in at))
 
 
-def _on_copies(
-    body: Code, stores: _Stores, copies: Sequence[Access], mark: Access, note: Expr
-) -> Code:
-    """`body` with `copies` for the cells. Whenever those are replaced, `mark` is set to `note`."""
-    moved: Mapping[Expr, Access] = dict(zip(stores.cells, copies, strict=True))
+def _on_copies(body: Code, cells: Sequence[Access], copies: Sequence[Access]) -> Code:
+    moved: Mapping[Expr, Access] = dict(zip(cells, copies, strict=True))
 
     def one(item: Item) -> Code:
         made = map_expressions(item, lambda part: moved.get(part, part))
-        if not isinstance(made, Statement) or made.target != copies[0]:
-            return (made,)
-        made, guard = replace(made, if_changed=False), made.guard
-        if challenge := challenge_of(made):
-            guard = conjunction((guard, stores.preference.test(challenge.value, made.target)))
-        return replace(made, target=mark, value=note, guard=guard), made
+        if isinstance(made, Statement) and made.target in copies:
+            return (replace(made, if_changed=False),)
+        return (made,)
+
+    return map_items(body, one)
+
+
+def _noting(body: Code, leader: Access, preference: Preference, mark: Access, note: Expr) -> Code:
+    """Whenever `leader` is replaced, `mark` is set to `note`."""
+
+    def one(item: Item) -> Code:
+        if not isinstance(item, Statement) or item.target != leader:
+            return (item,)
+        guard = item.guard
+        if challenge := challenge_of(item):
+            guard = conjunction((guard, preference.test(challenge.value, leader)))
+        return replace(item, target=mark, value=note, guard=guard), item
 
     return map_items(body, one)
 
@@ -140,7 +156,7 @@ def _on_copies(
 def _in_runs(loop: For, selections: list[_Stores], job: Lowering) -> Code:
     run, marks = job.fresh(f"{loop.iterator}_run"), loop.marks
     declared, starting, keeping, comparing = (list[Item]() for _ in range(4))
-    body, own_stores = loop.body, []
+    body, own_stores = loop.body, dict[Access, _Stores]()
     for stores in selections:
         kinds = [(cell.array, cell.dtype) for cell in stores.cells] + [("found", bool_)]
         own = [_local(f"{name}_own", dtype, job) for name, dtype in kinds]
@@ -152,18 +168,20 @@ def _in_runs(loop: For, selections: list[_Stores], job: Lowering) -> Code:
             starting.append(Alloc(scalar, start))
             keeping.append(Assign(slot, cell))
         (*copies, found), (*slots, has_found) = ([cell for _, cell in each] for each in (own, kept))
-        body = _on_copies(body, stores, copies, found, Const(True, bool_))
+        body = _on_copies(body, stores.cells, copies)
         comparing += stores.challenged(has_found, slots)
-        # To the lanes, `found` is one more follower.
-        pairs = zip((*stores.statements, stores.statements[0]), (*copies, found), strict=True)
-        own_stores.append(replace(stores, statements=tuple(replace(s, target=c) for s, c in pairs)))
+        pairs = zip(stores.statements, copies, strict=True)
+        moved = tuple(replace(each, target=copy) for each, copy in pairs)
+        own_stores[found] = replace(stores, statements=moved)
     inner = replace(loop, body=body, marks=replace(marks, threads=None, merged=False, worth=None))
     runs = remarked(For.over(run, affine(0), affine(0), 1, (inner,)), parts=_RUNS)
     (cut,) = cut_into_pieces((runs,), job)
     assert isinstance(cut, For)
     *bounds, part = cut.body
     assert isinstance(part, For)
-    work = _in_lanes(part, own_stores, job) if marks.vector else (_in_order(part),)
+    work = _in_lanes(part, [*own_stores.values()], job) if marks.vector else (_in_order(part),)
+    for found, stores in own_stores.items():
+        work = _noting(work, stores.cells[0], stores.preference, found, Const(True, bool_))
     shared = Marks(marks.threads, reductions=marks.reductions, worth=marks.worth)
     team = replace(cut, body=(*bounds, *starting, *work, *keeping), marks=shared)
     return *declared, team, For.over(run, affine(0), affine(_RUNS - 1), 1, tuple(comparing))
@@ -176,53 +194,81 @@ def _in_lanes(loop: For, selections: list[_Stores], job: Lowering) -> Code:
         return (_in_order(loop),)
     first, rest, lane = (job.fresh(f"{loop.iterator}_{word}") for word in ("block", "rest", "lane"))
     declared, starting, comparing, body = list[Item](), list[Item](), list[Item](), loop.body
+    number = Index((var(first) - loop.start) * sign // abs(width))
+    is_long: Condition = trips >= _FEWEST_FOR_LANES
     for stores in selections:
-        kinds = [(cell.array, cell.dtype) for cell in stores.cells] + [("found_at", i64)]
+        leader, *followers = stores.cells
+        places = {e: value for e in followers if (value := _place(e, loop)) is not None}
+        held = [each for each in stores.cells if each not in places]
+        counter = i64 if leader.dtype.bits == 64 else i32
+        is_long &= TRUE if counter == i64 else trips < _MOST_FOR_LANES
+        kinds = [(cell.array, cell.dtype) for cell in held] + [("found_at", counter)]
         arrays = [_local(f"{name}_lanes", dtype, job, (var(lane), _LANES)) for name, dtype in kinds]
         *copies, found_at = cells = [cell for _, cell in arrays]
+        starts = dict(zip(stores.cells, stores.starts(), strict=True))
         declared += (Alloc(array) for array, _ in arrays)
-        starting += map(Assign, cells, (*stores.starts(), _NOWHERE))
-        body = _on_copies(body, stores, copies, found_at, Index(var(first) * sign))
+        starting += map(Assign, cells, (*map(starts.__getitem__, held), Const(-1, counter)))
+        body = _on_copies(_without(body, places), held, copies)
+        body = _noting(body, copies[0], stores.preference, found_at, cast(number, counter))
         body = map_items(body, _blending(cells))
-        comparing += _best_lane(stores, copies, found_at, lane, job)
+        best, block = job.fresh("best"), job.fresh("best_block")
+        comparing += _best_lane(stores.preference, copies[0], found_at, lane, best, job)
+        comparing.append(Let(block, cast(_at(found_at, var(best)), i64)))
+        at = substitution({loop.iterator: loop.start + var(block) * width + var(best) * loop.step})
+        values: dict[Access, Expr] = {cell: rewrite(value, at) for cell, value in places.items()}
+        values |= {cell: _at(copy, var(best)) for cell, copy in zip(held, copies, strict=True)}
+        comparing += stores.challenged(Holds(var(block) >= 0), [values[e] for e in stores.cells])
     body = substituted(body, {loop.iterator: var(first) + var(lane) * loop.step})
-    block = replace(_each_lane(lane, *body), marks=replace(loop.marks, unroll=1))
-    blocks = For.over(first, loop.start, var(rest) - width, width, (block,))
-    is_long = trips >= _FEWEST_FOR_LANES
+    vector = replace(_each_lane(lane, *body), marks=replace(loop.marks, unroll=1))
+    blocks = For.over(first, loop.start, var(rest) - width, width, (vector,))
     end = choose(is_long, loop.start + trips // _LANES * width, loop.start)
     lanes = (*declared, _each_lane(lane, *starting), blocks, *comparing)
     left_over = _in_order(loop.between(var(rest), loop.last))
     return Let(rest, Index(end)), *only_if(is_long, lanes), left_over
 
 
+def _place(follower: Access, loop: For) -> Expr | None:
+    """Its value, if that follows from the iteration alone. No lane then needs to keep it."""
+    stores = (each for each in statements_in(loop.body) if each.target == follower)
+    match list({each.value for each in stores}):
+        case [Index() | Const() | Cast(Index()) as value]:
+            return value if names_in(value).isdisjoint(integers_defined(loop.body)) else None
+    return None
+
+
+def _without(body: Code, cells: Collection[Access]) -> Code:
+    return map_items(body, lambda e: () if isinstance(e, Statement) and e.target in cells else (e,))
+
+
 def _blending(cells: Sequence[Access]) -> Callable[[Item], Code]:
-    """A lane stores to its cells whether or not they change, which needs no masked store."""
+    """A lane stores to its cells whether or not they change. gcc would make a slow masked store
+    of a choice between the old value and a new one, but not of a pick."""
 
     def blended(item: Item) -> Code:
         if not isinstance(item, Statement) or item.target not in cells or challenge_of(item):
             return (item,)
         *others, wins = tests_in(item.guard)
-        value = Select(wins, item.value, item.target)
+        is_safe = is_at_hand(item.value, sure_parts(wins)) and not item.value.dtype.is_complex
+        value = (pick if is_safe else Select)(wins, item.value, item.target)
         return (replace(item, value=value, guard=conjunction(others)),)
 
     return blended
 
 
 def _best_lane(
-    stores: _Stores, copies: Sequence[Access], found_at: Access, lane: str, job: Lowering
+    preference: Preference, leader: Access, found_at: Access, lane: str, best: str, job: Lowering
 ) -> Code:
-    winner, cell = _local("winner", i64, job)
-    best, test = job.fresh("best"), stores.preference.test
-    new, old = (_at(copies[0], var(name)) for name in (lane, best))
+    """It gives the number of that lane the name `best`."""
+    (winner, cell), test = _local("winner", i64, job), preference.test
+    new, old = (_at(leader, var(name)) for name in (lane, best))
     new_at, old_at = (_at(found_at, var(name)) for name in (lane, best))
-    has_new, has_old = (Call("ne", (each, _NOWHERE), bool_) for each in (new_at, old_at))
+    has_new, has_old = (Call("ge", (e, Const(0, e.dtype)), bool_) for e in (new_at, old_at))
     beats = Select(Call("ge", (new_at, old_at), bool_), test(new, old), logical_not(test(old, new)))
     wins = logical_and(has_new, logical_or(logical_not(has_old), beats))
     return (
         Alloc(winner, Const(0, i64)),
         _each_lane(lane, Let(best, cell), If(wins, (Assign(cell, Index(var(lane))),))),
         Let(best, cell),
-        *stores.challenged(has_old, [_at(each, var(best)) for each in copies]),
     )
 
 

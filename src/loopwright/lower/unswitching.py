@@ -123,7 +123,7 @@ class _Hoister:
             worst, provided = worst & claim.substitute({name: end.value}), provided & end.provided
         if not self._hoists(worst, facts, provided):
             return None
-        return expr.args[0] if isinstance(expr, Call) and expr.op == "from_end" else expr
+        return expr.args[0] if isinstance(expr, Call) and expr.op == "lw.from_end" else expr
 
     def _hoists(self, claim: Condition, facts: Facts, provided: Condition = TRUE) -> bool:
         if (enough := provided & self._ranges.throughout(claim, facts)) == FALSE:

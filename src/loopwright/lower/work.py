@@ -1,10 +1,13 @@
 """Rough bounds on loops, for deciding about threads, sharing out triangles and prefetching."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 from loopwright.ir.affine import Affine, Choice, Extremum, Floor, Mod, maximum, minimum
 from loopwright.ir.code import Code, For, Gemm, While, bodies
+from loopwright.ir.expr import Call, Cast, Const, Expr, Index
 from loopwright.ir.printer import format_affine
+from loopwright.ir.types import f64
 from loopwright.lower.bands import integers_defined
 
 _UNKNOWN_TRIPS = 100
@@ -22,6 +25,13 @@ def trip_counts(loop: For) -> list[Affine]:
     """Bounds on the trips of each loop on the way to the busiest statement, known before the
     first one starts."""
     return _trip_counts(loop, (), integers_defined(loop.body))
+
+
+def product(known: int, others: Sequence[Affine]) -> Expr:
+    """In floating point, since integers might overflow."""
+    factors: list[Expr] = [Const(known, f64)] * (known > 1 or not others)
+    factors += (Cast(Index(each), f64) for each in others)
+    return reduce(lambda *pair: Call("mul", pair, f64), factors)
 
 
 def own_trips(loop: For, around: Sequence[For]) -> Affine | None:

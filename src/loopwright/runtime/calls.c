@@ -6,8 +6,9 @@
 typedef union { int64_t integer; double real; void *address; } Slot;
 
 /* How long a call is at most. One that is `INSTANT` would not make another thread wait for long,
- * nor would an `OPEN` one unless it goes on to poll. */
-enum { UNSUITED, INSTANT, BRIEF, OPEN, LONG };
+ * and a `BRIEF` one need not hear Ctrl-C. An `OPEN` one is nearly instant, and a `DORMANT` one
+ * brief, unless a loop that the data end goes on to poll. */
+enum { UNSUITED, INSTANT, BRIEF, OPEN, DORMANT, LONG };
 
 typedef struct {
   int (*call)(const Slot *);
@@ -57,8 +58,8 @@ static int launch(const Kernel *kernel, const Slot *slots, int work, int *status
     if (!count && usual == kernel->offered) count = kernel->right;
     if (count) kernel->set_threads(count);
   }
-  const int is_deferred = work == OPEN && !kernel->set_threads;
-  const int listens = kernel->polls && work > BRIEF && start_listening(is_deferred);
+  const int first = work == LONG ? UNHOOKED : work == OPEN && !kernel->set_threads ? DEFERRED : ASLEEP;
+  const int listens = kernel->polls && work > BRIEF && start_listening(first);
   void *const thread = listens || work == INSTANT ? 0 : PyEval_SaveThread();
   *status = kernel->call(slots);
   if (thread) PyEval_RestoreThread(thread);

@@ -5,7 +5,8 @@
  * and the kernel stops only if one of them raises.
  *
  * Putting it there costs more than a short call does. So the flag starts up, and one of the first
- * polls sees to that. A call that is likely to end before it polls keeps even the GIL until then. */
+ * polls sees to that. In a call that is likely to be short the flag starts negative, which only
+ * loops that the data end take for up. A very short one keeps even the GIL until they do. */
 
 #include <pthread.h>
 #include <signal.h>
@@ -27,7 +28,7 @@ extern Object PyObject_CallOneArg(Object, Object);
 extern void *PyEval_SaveThread(void), PyEval_RestoreThread(void *);
 extern Object PyExc_KeyboardInterrupt;
 
-enum { QUIET, SIGNALLED, STOPPED, UNHOOKED, DEFERRED };
+enum { DEFERRED = -2, ASLEEP, QUIET, SIGNALLED, STOPPED, UNHOOKED };
 enum { SIGNALS = 3, POLLS_UNHOOKED = 80 };
 
 static const int signals[SIGNALS] = {SIGINT, SIGTERM, SIGALRM};
@@ -119,8 +120,8 @@ static void hook_in_time(void) {
   if (is_late) __sync_bool_compare_and_swap(&state, QUIET, SIGNALLED);
 }
 
-static void release_and_listen(void) {
-  state = UNHOOKED, polls_left = POLLS_UNHOOKED, started = tick();
+static void release_and_listen(int first) {
+  state = first, polls_left = POLLS_UNHOOKED, started = tick();
   interrupt_raises = handler_of(0) == loopwright_signals.default_handler;
   to_hook = PyCallable_Check(handler_of(1)) || PyCallable_Check(handler_of(2)) ? SIGNALS : 1;
   released = PyEval_SaveThread();
@@ -128,7 +129,8 @@ static void release_and_listen(void) {
 
 /* Whether to stop, once the flag is up. */
 VISIBLE int loopwright_attend(void) {
-  if (state == DEFERRED) release_and_listen();
+  if (state == DEFERRED) release_and_listen(UNHOOKED);
+  if (state == ASLEEP) __sync_bool_compare_and_swap(&state, ASLEEP, UNHOOKED);
   if (state == UNHOOKED) hook_in_time();
   if (state == SIGNALLED && is_listener() && __sync_bool_compare_and_swap(&state, SIGNALLED, QUIET)) {
     const int gil = PyGILState_Ensure();
@@ -147,12 +149,12 @@ VISIBLE int loopwright_attend(void) {
   return state == STOPPED;
 }
 
-/* Whether this call is one that signals can stop. If so, it lets go of the GIL: now, or if it is
- * `deferred`, at its first poll. Such a call must have no team. */
-static int start_listening(int is_deferred) {
+/* Whether this call is one that signals can stop. If so, it lets go of the GIL: now, or if its
+ * `first` state is `DEFERRED`, at its first poll. Such a call must have no team. */
+static int start_listening(int first) {
   if (in_python || !is_main()) return 0;
   state = DEFERRED, listening = 1;
-  if (!is_deferred) release_and_listen();
+  if (first != DEFERRED) release_and_listen(first);
   return 1;
 }
 

@@ -10,12 +10,9 @@ from loopwright.auto.rules.accumulations import contractions, varies
 from loopwright.auto.rules.copied_strips import copied_strip
 from loopwright.auto.rules.strips import Strip, sink, wanted_strip, write_out_short_loops
 from loopwright.auto.threads import loops_to_share, share_out
-from loopwright.ir.affine import var
 from loopwright.ir.expr import Access, Expr, walk
 from loopwright.ir.tree import Address
-from loopwright.poly.arithmetic import greatest, least
 from loopwright.poly.flow import outer_name
-from loopwright.poly.positions import occupied
 
 _TRANSPOSED_TILE = 32
 # A loop of fixed length is offered threads from here on.
@@ -75,10 +72,8 @@ class Lanes(BuiltinRule):
 
 def _count_from_the_start(planner: Planner, nest: Nest, inner: Nest) -> None:
     """Let a window that slides with the nest count from its own start, as all lanes then do."""
-    own, outer = outer_name(inner.depth), outer_name(nest.depth)
-    points = occupied(planner.program, inner.loop.leaves, inner.depth + 1)
-    ends = (extreme(var(own), (own,), points) for extreme in (least, greatest))
-    if nest.sign == inner.sign == 1 and all(e and e.coefficient(outer) == 1 for e in ends):
+    outer = outer_name(nest.depth)
+    if nest.sign == inner.sign == 1 and all(e and e.coefficient(outer) == 1 for e in inner.ends):
         planner.schedule.skew(planner.name(inner.address), planner.name(nest.address), -1)
 
 

@@ -4,9 +4,7 @@ from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.nest import Nest
 from loopwright.auto.planner import Planner, Setting
 from loopwright.ir.affine import divisions_in, var
-from loopwright.poly.arithmetic import least
 from loopwright.poly.flow import outer_name
-from loopwright.poly.positions import occupied
 
 # A loop of fixed length must have so many runs.
 _FEWEST_RUNS = 4
@@ -37,8 +35,7 @@ def _run_length(nest: Nest) -> int | None:
     found = [each for each in divisions_in(*subscripts) if own in each.value.names]
     if len({each.divisor for each in found}) != 1 or any(each.value != var(own) for each in found):
         return None
-    length = found[0].divisor
-    start = least(var(own), (own,), occupied(nest.program, nest.loop.leaves, nest.depth + 1))
+    length, (start, _) = found[0].divisor, nest.ends
     if start is None or not start.is_constant or start.constant % length:
         return None
     return length if nest.trips is None or nest.trips >= _FEWEST_RUNS * length else None

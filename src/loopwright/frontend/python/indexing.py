@@ -215,7 +215,7 @@ class _Subscripting:
             if not isinstance(position, Affine):
                 length = Index(self.tensor.shape[number])
                 signed = _may_be_negative(position) and number not in self.strided
-                lookups.append(Call("from_end", (position, length), i64) if signed else position)
+                lookups.append(Call("lw.from_end", (position, length), i64) if signed else position)
                 position = looked_up[axis_name(number) + "?"] = var(lookup_name(len(lookups) - 1))
             moved[axis_name(number)] = position
         indices = tuple(index.substitute(moved) for index in element.indices)

@@ -160,7 +160,7 @@ class _Iteration:
     def _resolved(self, expr: Expr) -> Expr:
         plain = rewrite(expr, lambda p: self._cells.get(p.array, p) if isinstance(p, Access) else p)
         match plain:
-            case Call("from_end", (inner, _)):  # every reason rules out a negative one
+            case Call("lw.from_end", (inner, _)):  # every reason rules out a negative one
                 plain = inner
         known = self._b.sizes.known
         return rewrite(plain, lambda part: known(part) or part) if known(plain) else plain
@@ -299,7 +299,7 @@ def _straight(code: Code) -> Iterator[Item]:
 def _uncut(bound: Expr) -> tuple[Expr, Expr | None]:
     """Of a slice. To cut ranges off at the end of an array keeps them apart."""
     match bound:
-        case Call("min", (Call("max", (Call("from_end", (given, length)), Const(0))), end)) if (
+        case Call("min", (Call("max", (Call("lw.from_end", (given, length)), Const(0))), end)) if (
             length == end
         ):
             return given, length

@@ -142,7 +142,7 @@ def _subscript(array: Array, access: Access) -> Expr | None:
     if not implies(array.contains(access.indices), access.check):
         return None
     match access.lookups:
-        case (Call("from_end", (subscript, _)),) | (subscript,):
+        case (Call("lw.from_end", (subscript, _)),) | (subscript,):
             return subscript
     return Index(access.indices[0])
 

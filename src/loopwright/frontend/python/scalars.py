@@ -105,7 +105,7 @@ def call(op: str, *args: Expr) -> Expr:
     """An intrinsic applied to operands of one type."""
     entry, dtype = INTRINSICS[op], args[0].dtype
     if dtype.is_float and dtype.bits < 32:
-        op = f"nextafter_{dtype}" if op == "nextafter" else op  # the step is the narrow type's
+        op = f"lw.nextafter_{dtype}" if op == "nextafter" else op  # the step is the narrow type's
         result = call(op, *(recast(arg, f32) for arg in args))
         return result if entry.result else recast(result, dtype)
     if not entry.accepts(dtype):

@@ -93,7 +93,7 @@ def _cut_off(b: Builder, stem: str, bound: Expr, lowest: Affine, length: Affine)
         first = b.sliced.setdefault(bound, length)
         length = first if b.assume(length.equals(first)) else length
     length = b.length(length)
-    counted = call("max", call("from_end", bound, _number(length)), _number(lowest))
+    counted = call("max", call("lw.from_end", bound, _number(length)), _number(lowest))
     return b.let(stem, call("min", counted, _number(length + lowest)), lowest, length + lowest)
 
 

@@ -169,6 +169,40 @@ def _bytes(say: Writer) -> Lines:
     return say.nest("i", [*lines, *dialect.assign(say.cell(say.array("b", u8), "i"), "", value)])
 
 
+def _tallies(say: Writer) -> Lines:
+    """Wide totals of bytes, or the digits or bits of each."""
+    dice, dialect = say.dice, say.dialect
+    wide, byte = dialect.integers[0], say.cell(say.array("a", u8), "i")
+    count = dialect.assign("t1", "+", dialect.cast("1", wide))
+    steps = "t0 & (t0 - 1)", f"t0 {dialect.quotient} 3", "t0 >> 1"
+    used_up = dice.shuffled((dialect.assign("t0", "", dice.pick(steps)), count))
+    bodies = (
+        dialect.assign("t1", "+", dice.pick(("t0", "t0 * t0", "t0 - 200", "t1 & t0"))),
+        dialect.branch("t0 > 1", count, []),
+        dialect.repeat(f"t0 {dice.pick(('> 0', '!= 0', '> 2'))}", [*used_up[0], *used_up[1]]),
+    )
+    loop = say.nest(
+        "i", [*_variable(say, "t0", dialect.cast(byte, wide), wide), *dice.pick(bodies)]
+    )
+    total = dialect.assign(say.cell(say.array("totals", wide), "0"), "", "t1")
+    return [*_variable(say, "t1", "0", wide), *loop, *total]
+
+
+def _exchanges(say: Writer) -> Lines:
+    """Neighbouring cells, or variables, trade places where they are out of order."""
+    dialect, cells = say.dialect, [say.cell(SPECIAL, plus("i", k)) for k in range(3)]
+
+    def ordered(first: str, second: str, held: str) -> Lines:
+        swap = [*dialect.assign(first, "", second), *dialect.assign(second, "", held)]
+        return dialect.branch(f"{first} > {second}", [*_variable(say, held, first), *swap], [])
+
+    if say.dice.chance(40):
+        return say.nest("i", ordered(cells[0], cells[1], "t0"))
+    lines = [line for k, cell in enumerate(cells) for line in _variable(say, f"v{k}", cell)]
+    lines += [*ordered("v0", "v1", "t0"), *ordered("v1", "v2", "t1"), *ordered("v0", "v1", "t2")]
+    return say.nest("i", [*lines, *dialect.assign(say.cell("b", "i"), "", "v1")])
+
+
 def _running(say: Writer) -> Lines:
     """A sum or a maximum in a cell of an array, whose other cells the loop may read."""
     dice, dialect = say.dice, say.dialect
@@ -213,6 +247,8 @@ _KINDS: dict[Callable[[Writer], Lines], int] = {
     _choice: 3,
     _filled: 1,
     _bytes: 1,
+    _tallies: 2,
+    _exchanges: 1,
     _running: 2,
     _shifted: 2,
     _product: 1,

@@ -85,6 +85,7 @@ def _typed_call(say: Writer) -> Lines:
             ((f64, f32, i64), f"return a.clip({dice.pick(('min', 'max'))}=1)"),
             ((f64, f32, i64), f"return np.clip(a, {dice.pick(('min', 'max'))}=b)"),
             ((i64, i32), "np.dot(A, B, out=C)"),
+            ((i64, i32), "np.dot(A.T, B, out=C)"),
             (_INTEGERS, f"return a {dice.pick('+-*&')} {number}"),
             ((u8, i8), f"a {dice.pick('+-*')}= {number}"),
             (_INTEGERS, f"return (a < {number}) & (b != {number})"),

@@ -4,11 +4,20 @@ No built-in entry raises or is undefined: division by zero, oversize shifts and 
 NumPy's values. None takes f8 or f16, whose arithmetic front ends do in f32.
 """
 
-from loopwright.ir.intrinsics import complex_numpy, complex_python, fast, numba, pick, real
+from loopwright.ir.intrinsics import (
+    complex_numpy,
+    complex_python,
+    fast,
+    numba,
+    pick,
+    popcount,
+    real,
+)
 from loopwright.ir.intrinsics.registry import (
     INTRINSIC_CALL,
     INTRINSICS,
     LIBM_CALL,
+    OWN,
     Formula,
     Intrinsic,
     Library,
@@ -24,6 +33,7 @@ __all__ = [
     "INTRINSICS",
     "INTRINSIC_CALL",
     "LIBM_CALL",
+    "OWN",
     "Formula",
     "Intrinsic",
     "Library",
@@ -36,6 +46,7 @@ __all__ = [
     "intrinsic",
     "numba",
     "pick",
+    "popcount",
     "real",
     "register",
 ]

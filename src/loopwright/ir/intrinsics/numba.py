@@ -32,5 +32,5 @@ register(Intrinsic("numba.whole_pow", 2, {"float": _POWER}, _power))
 
 # A lookup that no index uses. `owner(i, loop)` claims that the accesses to an array which have the
 # same `loop` and another `i` touch other cells. The front end has tested that.
-OWNER = "owner"
+OWNER = "lw.owner"
 register(Intrinsic(OWNER, 2, {"int": Formula("((void)y, x)")}, lambda x, y: x))

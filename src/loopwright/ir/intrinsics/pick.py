@@ -18,15 +18,15 @@ _REAL = Formula(
 )
 _FORMS = {"bool": Formula("(z & x) | (!z & y)"), "int": _INTEGER, "uint": _INTEGER, "float": _REAL}
 
-register(Intrinsic("pick", 3, _FORMS, lambda x, y, z: x if z else y, tests=True))
+register(Intrinsic("lw.pick", 3, _FORMS, lambda x, y, z: x if z else y, tests=True))
 # The zero that changes no sum is -0.0, except when rounding downwards. Compilers must not fold it.
 _ZERO = Formula("-(zero - zero)", ("volatile $T zero = x;",))
-register(Intrinsic("neutral_zero", 1, {"float": _ZERO}, lambda x: -(x - x)))
+register(Intrinsic("lw.neutral_zero", 1, {"float": _ZERO}, lambda x: -(x - x)))
 
 
 def neutral_zero(zero: Expr) -> Expr:
-    return Call("neutral_zero", (zero,), zero.dtype)
+    return Call("lw.neutral_zero", (zero,), zero.dtype)
 
 
 def pick(test: Expr, then: Expr, otherwise: Expr) -> Expr:
-    return Call("pick", (then, otherwise, test), then.dtype)
+    return Call("lw.pick", (then, otherwise, test), then.dtype)

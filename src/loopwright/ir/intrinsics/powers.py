@@ -27,13 +27,13 @@ def cheap_power(expr: Expr) -> Expr:
     count, half = divmod(abs(exponent), 1)
     one = Const(1, dtype)
     if half:
-        base = Call("radicand", (base,), dtype)
+        base = Call("lw.radicand", (base,), dtype)
     if exponent == -0.5:
         # The reciprocal of a subnormal number may overflow, and that of its root cannot.
         return Call("div", (one, Call("sqrt", (base,), dtype)), dtype)
     if exponent < 0:
         base = Call("div", (one, base), dtype)
-    return Call("half_pow" if half else "whole_pow", (base, Const(count, dtype)), dtype)
+    return Call("lw.half_pow" if half else "lw.whole_pow", (base, Const(count, dtype)), dtype)
 
 
 def constant(expr: Expr) -> Any:
@@ -65,9 +65,11 @@ def _radicand(x: Any) -> Any:
 
 _STEPS = (row for n in _BITS for row in ("power *= power;", f"if (y >= {n}) power *= x, y -= {n};"))
 _WHOLE = Formula("power", ("$T power = 1;", *_STEPS), folds=True)
-_HALF = Formula("@sqrt(x) * @{whole_pow}(x, y)", folds=True)
+_HALF = Formula("@sqrt(x) * @{lw.whole_pow}(x, y)", folds=True)
 _RADICAND = Formula("((x == 0) | (x == -__builtin_inff())) ? @fabs(x) : x")
 
-register(Intrinsic("whole_pow", 2, {"float": _WHOLE}, _whole_power))
-register(Intrinsic("half_pow", 2, {"float": _HALF}, lambda x, y: np.sqrt(x) * _whole_power(x, y)))
-register(Intrinsic("radicand", 1, {"float": _RADICAND}, _radicand))
+register(Intrinsic("lw.whole_pow", 2, {"float": _WHOLE}, _whole_power))
+register(
+    Intrinsic("lw.half_pow", 2, {"float": _HALF}, lambda x, y: np.sqrt(x) * _whole_power(x, y))
+)
+register(Intrinsic("lw.radicand", 1, {"float": _RADICAND}, _radicand))

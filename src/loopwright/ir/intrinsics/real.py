@@ -86,7 +86,7 @@ def _narrow_nextafter(dtype: DType, digits: int, least: float, most: float) -> N
         f"$T moved = @fabs(x) == __builtin_inff() ? {most!r} : x < y ? x + step : x - step;",
     )
     value = "x == y ? x : x != x || y != y ? x + y : x == 0 ? moved : @copysign(moved, x)"
-    _define(f"nextafter_{dtype}", 2, toward, {"float": Formula(value, setup)})
+    _define(f"lw.nextafter_{dtype}", 2, toward, {"float": Formula(value, setup)})
 
 
 _NEGATED = "($T)(0 - ($U)x)"
@@ -191,10 +191,10 @@ _define("shr", 2, np.right_shift, {
 }, np.right_shift)
 
 # The position that the subscript x means along an axis of length y.
-_define("from_end", 2, lambda x, y: x + y if x < 0 else x,
+_define("lw.from_end", 2, lambda x, y: x + y if x < 0 else x,
         {"int": "x < 0 ? ($T)(($U)x + ($U)y) : x"})
 # The same for -y <= x < y, and outside 0 to y for any other x. It expects x to be in range.
-_define("position", 2, lambda x, y: x if int(x) % 2**64 < int(y) % 2**64 else x + y,
+_define("lw.position", 2, lambda x, y: x if int(x) % 2**64 < int(y) % 2**64 else x + y,
         {"int": "__builtin_expect(($U)x < ($U)y, 1) ? x : ($T)(($U)x + ($U)y)"})
 
 # The three families differ in what a NaN does: the first operand stays, it wins, it loses.

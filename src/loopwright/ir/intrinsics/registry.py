@@ -53,6 +53,8 @@ class Formula:
 
 Form: TypeAlias = Operator | Library | Formula
 
+# Users' names are identifiers, so a new built-in entry has a dot in its own. C does without this.
+OWN = "lw."
 LIBM_CALL = re.compile(r"@(\w+)")
 INTRINSIC_CALL = re.compile(r"@\{([\w.]+)\}")
 

@@ -152,7 +152,7 @@ class BufferReader(FunctionReader):
         entry = INTRINSICS[op]
         typed = zip(values, entry.operand_types(dtype), strict=True)
         operands = tuple(self.data(self.to_number(*each)) for each in typed)
-        if op != "pick":
+        if op != "lw.pick":
             return Call(op, operands, entry.result_type(dtype))
         then, otherwise, test = operands
         # Unlike `?:`, it evaluates both.

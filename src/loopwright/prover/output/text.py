@@ -13,7 +13,7 @@ from loopwright.emit.values import Values
 from loopwright.frontend.c.generated import generated_blocks, helper_sections
 from loopwright.frontend.c.tokens import TOKEN, SourceFile, Token, texts
 from loopwright.ir.errors import UnprovenSchedule
-from loopwright.ir.intrinsics import INTRINSICS
+from loopwright.ir.intrinsics import INTRINSICS, OWN
 from loopwright.ir.types import DTYPES, DType
 
 _PREFIX = re.compile(r"\b(lw\d*_)", re.IGNORECASE)
@@ -72,7 +72,8 @@ def _patterns(rows: list[str]) -> Iterator[str]:
 def formulas_in(tokens: Sequence[Token]) -> dict[str, tuple[str, DType]]:
     """The functions whose text is the formula of an intrinsic, each with that and its type."""
     found, words = {}, " ".join(texts(tokens))
-    for name, prefix, op, suffix in set(_FORMULA.findall(words)):
+    for name, prefix, title, suffix in set(_FORMULA.findall(words)):
+        op = OWN + title if OWN + title in INTRINSICS else title
         dtype = next((each for each in DTYPES if str(each) == suffix), None)
         if op not in INTRINSICS or dtype is None or not INTRINSICS[op].accepts(dtype):
             continue

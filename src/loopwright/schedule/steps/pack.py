@@ -111,7 +111,7 @@ def _find(
         if not draft.program.statement[leaf.statement].is_auxiliary
         for part in walk(draft.program.statement[leaf.statement].value)
         # The listing shows a subscript that may count from the end as just the subscript.
-        if not (isinstance(part, Call) and part.op == "from_end")
+        if not (isinstance(part, Call) and part.op == "lw.from_end")
         if "".join(operand.split()) in _spellings(part)
     }
     if len(found) > 1 and loops:

@@ -111,7 +111,9 @@ def power(base: Scalar, exponent: Scalar) -> Scalar:
         return Scalar(call("square", x))
     if dtype.is_integer or exponent.dtype.is_float:
         # LLVM takes the root too.
-        return Scalar(call("sqrt", call("radicand", x)) if constant == 0.5 else call("pow", x, y))
+        return Scalar(
+            call("sqrt", call("lw.radicand", x)) if constant == 0.5 else call("pow", x, y)
+        )
     if constant is None or abs(constant) > _LARGEST_EXPONENT:
         return Scalar(call("numba.whole_pow", x, y))
     product = _by_squaring(x, abs(int(constant)))

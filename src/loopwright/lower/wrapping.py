@@ -10,8 +10,9 @@ from itertools import product
 import numpy as np
 
 from loopwright.ir.code import Assign, Code, Item, map_bodies
-from loopwright.ir.expr import Access, Call, Cast, Const, Expr, walk
+from loopwright.ir.expr import Access, Call, Cast, Const, Expr, Select, walk
 from loopwright.ir.intrinsics import INTRINSICS, Operator
+from loopwright.ir.types import bool_
 from loopwright.lower.job import Lowering
 
 _ARITHMETIC = {"add": int.__add__, "sub": int.__sub__, "mul": int.__mul__}
@@ -30,7 +31,7 @@ def spare_wrapping(code: Code, job: Lowering) -> Code:
         marked.append(replace(item, fitting=frozenset(e for e in risky if _result(e, known))))
         target = item.target
         if target.dtype.is_integer and not target.indices and not job.is_argument(target.array):
-            known[target] = _values(item.value, known)
+            known[target] = values_of(item.value, known)
     return tuple(marked)
 
 
@@ -41,7 +42,7 @@ def _may_overflow(expr: Expr) -> bool:
     return isinstance(form, Operator) and form.overflows
 
 
-def _values(expr: Expr, known: dict[Expr, range]) -> range:
+def values_of(expr: Expr, known: dict[Expr, range]) -> range:
     """All that an integer may be."""
     return _result(expr, known) or _of_type(expr)
 
@@ -53,11 +54,19 @@ def _result(expr: Expr, known: dict[Expr, range]) -> range | None:
             ends = [int(value)]
         case Access():
             return known.get(expr)
+        case Cast(value) if value.dtype == bool_:
+            ends = [0, 1]
         case Cast(value) if value.dtype.is_integer:
-            ends = _ends(_values(value, known))
+            ends = _ends(values_of(value, known))
         case Call(op, (left, right)) if op in _ARITHMETIC:
-            pairs = product(_ends(_values(left, known)), _ends(_values(right, known)))
+            pairs = product(_ends(values_of(left, known)), _ends(values_of(right, known)))
             ends = [_ARITHMETIC[op](*pair) for pair in pairs]
+        case Call("neg", (value,)):
+            ends = [-each for each in _ends(values_of(value, known))]
+        case Call("abs", (value,)):
+            ends = [0, *map(abs, _ends(values_of(value, known)))]
+        case Select(_, then, otherwise):
+            ends = _ends(values_of(then, known)) + _ends(values_of(otherwise, known))
         case _:
             return None
     fits = all(each in _of_type(expr) for each in ends)

@@ -1,0 +1,52 @@
+"""A bound on how many statements a call runs, as a formula in its sizes."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import reduce
+
+from loopwright.ir.affine import Affine, affine, maximum
+from loopwright.ir.code import Code, For, bodies
+from loopwright.ir.control import INFINITY
+from loopwright.ir.expr import Call, Const, Expr
+from loopwright.ir.program import Program
+from loopwright.ir.types import f64
+from loopwright.lower.work import most_trips, outer_bound, product
+from loopwright.poly.loopgen import generate_all
+
+ENDLESS = affine(2**32)
+
+
+def instances(program: Program, trips: Affine = ENDLESS) -> Expr:
+    """A real number. The loops that only the data end count with so many `trips`."""
+    variants = generate_all(program)
+    # The bounds on loops over tiles are loose, and every version does the source's work.
+    if program.versions and program.versions[0].is_source:
+        variants = variants[:1]
+    counts = reduce(Counter.__or__, (Counter(_nests(each, (), ())) for each in variants))
+    terms = (
+        product(count, [maximum(each.substitute({INFINITY: trips}), 0) for each in nest])
+        for nest, count in counts.items()
+    )
+    return reduce(lambda *pair: Call("add", pair, f64), terms) if counts else Const(0, f64)
+
+
+def _nests(
+    code: Code, around: tuple[For, ...], trips: tuple[Affine, ...]
+) -> Iterator[tuple[Affine, ...]]:
+    """For each statement, bounds on the trips of its loops."""
+    for item in code:
+        if isinstance(item, For):
+            ends = (item.start, item.last) if item.step > 0 else (item.last, item.start)
+            rising = For.over(item.iterator, *ends, abs(item.step), ())
+            yield from _nests(item.body, (*around, rising), (*trips, _trips(rising, around)))
+        elif inside := tuple(bodies(item)):
+            yield from (nest for body in inside for nest in _nests(body, around, trips))
+        else:
+            yield trips
+
+
+def _trips(loop: For, around: tuple[For, ...]) -> Affine:
+    if (most := most_trips(loop)) is not None:
+        return affine(most)
+    span = outer_bound(loop.last - loop.start, around, 1)
+    return ENDLESS if span is None else span // loop.step + 1

@@ -1,0 +1,110 @@
+"""Small integers are added up in a narrow type, strip by strip, where a vector holds more of them.
+
+for i in range(n):          for strip in range(0, n, 256):
+    total += pixels[i]  ->      part = uint16(0)
+                                for i in range(strip, min(strip + 256, n)): part += pixels[i]
+                                total += part
+"""
+
+from collections import Counter
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from loopwright.ir.affine import minimum, var
+from loopwright.ir.code import Assign, Code, For, If, Item, expressions, items
+from loopwright.ir.expr import Access, Call, Cast, Const, Expr, cast, names_in, walk
+from loopwright.ir.marks import Marks
+from loopwright.ir.types import DType, i16, i32, u16
+from loopwright.lower.assignments import named
+from loopwright.lower.bands import map_all_bands, map_items
+from loopwright.lower.job import Lowering
+from loopwright.lower.work import most_trips
+from loopwright.lower.wrapping import values_of
+
+# The lanes of a subtotal are added up after each strip.
+_SHORTEST_STRIP, _LONGEST_STRIP = 256, 2**14
+
+
+class _Subtotal(NamedTuple):
+    """So many terms fit in the type."""
+
+    term: Expr
+    dtype: DType
+    length: int
+
+
+def sum_in_strips(code: Code, job: Lowering) -> Code:
+    """A C kernel's text stays one that `opt --prove` can follow."""
+    return map_all_bands(code, lambda loop: _loop(loop, job)) if job.destination.hosted else code
+
+
+def _loop(loop: For, job: Lowering) -> Code:
+    if not _only_reduces(loop) or not (found := _subtotals(loop, job)):
+        return (loop,)
+    before, after, narrowed = list[Item](), list[Item](), dict[Item, Item]()
+    for store, (term, dtype, _) in found.items():
+        total = store.target
+        declared, part = named(f"{total.array}_strip", Const(0, dtype), job)
+        before += declared
+        narrowed[store] = _adding(store, part, term)
+        after.append(_adding(store, total, part))
+    start, length = job.fresh(f"{loop.iterator}_strip"), min(e.length for e in found.values())
+    strip = loop.between(var(start), minimum(loop.last, var(start) + length - 1))
+    body = map_items(loop.body, lambda item: (narrowed.get(item, item),))
+    strip = replace(strip, body=body, marks=Marks(private=loop.marks.private))
+    strips = For.over(start, loop.start, loop.last, length, (*before, strip, *after))
+    return (replace(strips, marks=replace(loop.marks, vector=False, private=())),)
+
+
+def _adding(store: Assign, total: Access, term: Expr) -> Assign:
+    value = Call("add", (total, cast(term, total.dtype)), total.dtype)
+    return replace(store, target=total, value=value, wraps=True)
+
+
+def _only_reduces(loop: For) -> bool:
+    """Whether it is long, and computes nothing but integer variables, from cells in a row."""
+    marks, trips = loop.marks, most_trips(loop)
+    if loop.step != 1 or marks.is_grouping or marks.chunks or (marks.vector and not marks.threads):
+        return False
+    return (trips is None or trips >= _SHORTEST_STRIP) and all(
+        isinstance(each, If)
+        or (isinstance(each, Assign) and not (each.target.indices or each.target.dtype.is_inexact))
+        for each in items(loop.body)
+    )
+
+
+def _subtotals(loop: For, job: Lowering) -> dict[Assign, _Subtotal]:
+    parts = [part for item in items(loop.body) for e in expressions(item) for part in walk(e)]
+    uses = Counter(part.array for part in parts if isinstance(part, Access))
+    cells = [e for e in parts if isinstance(e, Access) and loop.iterator in names_in(e)]
+    if not cells or any(e.lookups or e.indices[-1].coefficient(loop.iterator) != 1 for e in cells):
+        return {}
+    stores = [each for each in items(loop.body) if isinstance(each, Assign)]
+    written = Counter(each.target.array for each in stores)
+    known, found = dict[Expr, range](), dict[Assign, _Subtotal]()
+    for store in (each for each in stores if each.target.dtype.is_integer):
+        name = store.target.array
+        match store.value:
+            case Call("add", (total, term)) if total == store.target and uses[name] == 2:
+                types = (e for e in (u16, i16, i32) if e.bits < total.dtype.bits)
+                wide = (e for e in types if all(cell.dtype.bits <= e.bits for cell in cells))
+                fits = (_subtotal(term, dtype, known) for dtype in wide)
+                if not job.is_argument(name) and (first := next(filter(None, fits), None)):
+                    found[store] = first
+            case _ if written[name] == 1 and store in loop.body:
+                known[store.target] = values_of(store.value, known)
+    return found
+
+
+def _subtotal(term: Expr, dtype: DType, known: dict[Expr, range]) -> _Subtotal | None:
+    # The sum wraps, so a change of sign alone makes no difference to it.
+    if isinstance(term, Cast) and term.value.dtype.is_integer:
+        term = term.value if term.value.dtype.bits == term.dtype.bits else term
+    values, limits, length = values_of(term, known), np.iinfo(dtype.numpy), _LONGEST_STRIP
+    while length >= _SHORTEST_STRIP:
+        if limits.min <= values[0] * length and values[-1] * length <= limits.max:
+            return _Subtotal(term, dtype, length)
+        length //= 2
+    return None

@@ -1,0 +1,50 @@
+"""Sums of small integers in narrow subtotals are those of the wide loop."""
+
+import numpy as np
+import pytest
+
+import loopwright as lw
+from loopwright.emit.function import emit_unit
+
+# More than two of the longest strips, and some over.
+LENGTH = 40_003
+
+
+def moments(a: lw.u8[:], b: lw.i8[:]):
+    total = signed = squares = differing = 0
+    for i in range(len(a)):
+        x = lw.i64(a[i])
+        total += x
+        signed += lw.i64(b[i])
+        squares += x * x
+        if a[i] != b[i]:
+            differing += 1
+    return total, signed, squares, differing
+
+
+def running(a: lw.u8[:], b: lw.i8[:]):
+    total = area = 0
+    for i in range(len(a)):
+        total += lw.i64(a[i])
+        area += total
+    return total, area
+
+
+def source_of(function):
+    return emit_unit([("f", lw.Schedule(lw.kernel(function))._program)], "strict").source
+
+
+@pytest.mark.parametrize("script", ["", 'vectorize("i")', 'vectorize("i")\nparallelize("i")'])
+def test_the_extremes_of_each_type_do_not_overflow(script):
+    schedule = lw.Schedule(lw.kernel(moments))
+    schedule.apply(script)
+    fast = schedule.compile()
+    for top, low, length in ((255, -128, LENGTH), (255, 127, 257), (0, 0, LENGTH), (1, 1, 0)):
+        a, b = np.full(length, top, np.uint8), np.full(length, low, np.int8)
+        assert fast(a, b) == (top * length, low * length, top**2 * length, (top != low) * length)
+
+
+def test_only_a_total_that_nothing_reads_has_subtotals():
+    assert "uint16_t total_strip" in source_of(moments)
+    assert "int32_t squares_strip" in source_of(moments)
+    assert "total_strip" not in source_of(running)
