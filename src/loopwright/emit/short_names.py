@@ -10,7 +10,7 @@ from loopwright.ir.program import Program
 
 # These tell one copy of a loop from another, which its place in the C does too.
 _COPIES = {"", "part", "first", "second", "fused", "below", "rest", "checks", "threads", "new"}
-_LEVELS = {"block", "tile", "point", "outer", "inner"}
+_LEVELS = {"block", "tile", "point", "outer", "inner", "strip"}
 _DIMENSION = re.compile(r"\w+_(?:in|out)(\d+)(?:_\d+)?")
 
 

@@ -12,7 +12,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import permutations
 
-from loopwright.ir.affine import TRUE, Affine, Condition, Constraint, Mod, all_of, conjuncts, var
+from loopwright.ir.affine import (
+    TRUE,
+    Affine,
+    Condition,
+    Constraint,
+    Mod,
+    all_of,
+    conjuncts,
+    minimum,
+    var,
+)
 from loopwright.ir.code import (
     Code,
     For,
@@ -24,9 +34,11 @@ from loopwright.ir.code import (
     map_bodies,
     only_if,
     statements_in,
+    substituted,
 )
 from loopwright.ir.errors import UnprovenSchedule
 from loopwright.ir.expr import Access, Holds, Index
+from loopwright.ir.program import Array
 from loopwright.ir.statement import Statement
 from loopwright.lower.job import CACHE_LINE, Lowering
 from loopwright.lower.work import most_trips
@@ -67,23 +79,32 @@ def insert_prefetches(code: Code, job: Lowering, around: tuple[For, ...] = ()) -
         if not isinstance(item, For):
             outer = () if isinstance(item, While) else around
             return map_bodies(item, partial(insert_prefetches, job=job, around=outer))
-        inside = insert_prefetches(item.body, job, (*around, item))
-        return replace(item, body=_prefetches(job, (*around, item)) + inside)
+        inside = replace(item, body=insert_prefetches(item.body, job, (*around, item)))
+        period, fetches = _prefetches(job, (*around, item))
+        return _in_strips(inside, period, fetches, job) if fetches else inside
 
     return tuple(map(one, code))
 
 
-def _prefetches(job: Lowering, around: Sequence[For]) -> Code:
-    """What starts each iteration of the last of the loops."""
+def _in_strips(loop: For, period: int, fetches: Code, job: Lowering) -> For:
+    """Even a test that skips the `fetches` would slow the loop, on a core that has a sibling."""
+    first = job.fresh(f"{loop.iterator}_strip")
+    strip = loop.between(var(first), minimum(loop.last, var(first) + period - 1))
+    body = *substituted(fetches, {loop.iterator: var(first)}), strip
+    return For.over(first, loop.start, loop.last, period, body)
+
+
+def _prefetches(job: Lowering, around: Sequence[For]) -> tuple[int, Code]:
+    """Before every so many iterations of the last of the loops, what to fetch."""
     *outer, hot = around
     if not outer or not _is_plain(hot) or hot.marks.concurrent or not _accumulates_only(hot):
-        return ()
-    foreign = {array.name for array in job.program.arrays if array.role != "local"}
+        return 0, ()
+    foreign = {array.name for array in job.program.arrays if not is_tile(array)}
     found = (copy for depth, loop in enumerate(outer) for copy in _copies(loop.body, depth))
     copies = [copy for copy in found if copy.statement.target.array not in foreign]
     filled = {copy.statement.target.array for copy in copies}
     if not _works_within(hot, filled) or _works_within(outer[-1], filled):
-        return ()
+        return 0, ()
     streams: dict[tuple[str, str], tuple[_Stream, int]] = {}
     for copy in copies:
         if (turns := _turns(around, copy.depth)) >= _PERIODS[-1]:
@@ -92,11 +113,16 @@ def _prefetches(job: Lowering, around: Sequence[For]) -> Code:
                 key = copy.statement.target.array, stream.access.array
                 streams.setdefault(key, (stream, turns))
     if not streams:
-        return ()
+        return 0, ()
     spare = min(turns // stream.lines for stream, turns in streams.values())
     period = next((each for each in _PERIODS if each <= spare), _PERIODS[-1])
     fetches = (item for each, _ in streams.values() for item in _fetch(job, each, around, period))
-    return only_if((var(hot.iterator) % period).equals(0), tuple(fetches))
+    return period, tuple(fetches)
+
+
+def is_tile(array: Array) -> bool:
+    """Any other local may be as large as an argument, as the result of a product is."""
+    return array.role == "local" and all(n is not None and n.is_constant for n in array.shape)
 
 
 def _accumulates_only(loop: For) -> bool:

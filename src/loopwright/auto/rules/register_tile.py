@@ -22,6 +22,8 @@ from loopwright.verify.speculation import is_speculatable
 
 # Long enough that loading and storing the sums is a small part of the work.
 _DEPTH_BYTES = 2048
+# Each panel packs the rows anew, so a narrower one loses more than a crowded L2 does.
+_PANEL_BYTES = 400 * 1024
 # Where sums nest, only the outermost is cut, and the inner ones make up its length.
 _NESTED_DEPTH = 16
 _NARROW_COLUMNS = 32
@@ -66,8 +68,9 @@ class RegisterTile:
         fits = (n for n in (2, 3, 4, 6, 8) if n <= free and math.lcm(n, vectors * width) <= side)
         rows = max(fits, default=1)
         depth = multiple(planner.scaled("depth", _DEPTH_BYTES / dtype.bytes), 8)
-        # The packed columns stay in half of L2, while the rows stream past them.
-        fitting = target.l2_bytes * 0.4 / (depth * dtype.bytes * max(panels, 1))
+        # The packed columns stay in L2, while the rows stream past them.
+        room = min(max(target.l2_bytes * 0.4, _PANEL_BYTES), target.l2_bytes * 0.8)
+        fitting = room / (depth * dtype.bytes * max(panels, 1))
         panel_columns = multiple(planner.scaled("columns", fitting), vectors * width)
         if len(found.of.sums) > 1:
             depth = max(depth // _NESTED_DEPTH, 1)
