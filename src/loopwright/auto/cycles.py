@@ -211,7 +211,7 @@ class CostModel:
         is_irregular = any(INFINITY in each.last.names for each in inner)
         taken = np.minimum(trips * share, CHUNKS_FOR_A_THREAD if is_irregular else np.inf)
         chunks = taken * CHUNK * (how.schedule == "dynamic" and has_loops(loop.body))
-        idle = 0 if has_serial_twin(loop, repeated=depth > 0) else IDLE_TEAM
+        idle = 0 if has_serial_twin(loop, repeated=depth > 0, from_c=self._from_c) else IDLE_TEAM
         overhead = serial.overhead * share + np.where(is_started, TEAM + chunks, idle)
         return Cycles(work * share, overhead, serial.instances)
 

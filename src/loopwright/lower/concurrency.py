@@ -44,12 +44,13 @@ _WORK_FOR_A_COPIED_CELL = 16
 class _Around:
     threaded: bool = False
     repeated: bool = False
+    from_c: bool = False
     # The statements that update their cells under a lock.
     locked: frozenset[str] = frozenset()
 
 
-def choose_concurrency(code: Code, _job: Lowering) -> Code:
-    return _chosen(code, _Around())
+def choose_concurrency(code: Code, job: Lowering) -> Code:
+    return _chosen(code, _Around(from_c=job.program.language != "python"))
 
 
 def _chosen(code: Code, around: _Around) -> Code:
@@ -78,7 +79,7 @@ def _loop(loop: For, around: _Around) -> Code:
         return (*remarks, _shared_out(loop, around))
     is_enough, worth = _worth(loop, loop.marks.threads.min_work)
     shared = _shared_out(remarked(loop, worth=worth), around)
-    if not has_serial_twin(loop, repeated=around.repeated):
+    if not has_serial_twin(loop, repeated=around.repeated, from_c=around.from_c):
         return (*remarks, shared)
     alone = _shared_out(_with_privates_inside(remarked(loop, threads=None)), around)
     return (*remarks, If(is_enough, (shared,), (alone,)))
@@ -92,13 +93,17 @@ def _with_privates_inside(loop: For) -> For:
     return replace(remarked(loop, private=()), body=(_with_privates_inside(inner),))
 
 
-def has_serial_twin(loop: For, *, repeated: bool) -> bool:
+def has_serial_twin(loop: For, *, repeated: bool, from_c: bool = False) -> bool:
     """Even an OpenMP region that starts no threads costs as much as a short loop. So one that is
-    small, and innermost or `repeated`, stands a second time without threads."""
+    small, and innermost or `repeated`, stands a second time without threads.
+
+    So does one round SIMD lanes that is `from_c`. Its sizes are often macros, and only outside a
+    team does the compiler make constants of the bounds."""
     # A band that threads run as a box would have other loops in its twin, which defeats a proof.
     is_ragged = any(loop.iterator in e.start.names | e.last.names for e in band(loop)[1:])
     is_small = len(statements_in(loop.body)) <= _FEW_STATEMENTS and not is_ragged
-    return not has_loops(loop.body) or (repeated and is_small)
+    has_lanes = any(isinstance(each, For) and each.marks.vector for each in items(loop.body))
+    return not has_loops(loop.body) or (is_small and (repeated or (from_c and has_lanes)))
 
 
 def as_shared_out(loop: For) -> For:
