@@ -27,6 +27,11 @@ def latency(call: Call) -> int:
     return _SLOW.get(call.op, 3 if call.dtype.is_inexact else 1)
 
 
+def least_latency(call: Call) -> int:
+    """On the processors where the source's chains are shortest, which a version must beat too."""
+    return 1 if call.op in ("min", "max") else latency(call)
+
+
 def issue_cycles(statement: Statement) -> float:
     """What one instance costs when nothing waits for it."""
     roots = filter(None, (statement.guard, statement.value, statement.target))

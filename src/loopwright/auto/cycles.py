@@ -14,7 +14,7 @@ from typing import TypeAlias
 import numpy as np
 
 from loopwright.auto.config import lanes
-from loopwright.auto.costs import issue_cycles, latency
+from loopwright.auto.costs import issue_cycles, latency, least_latency
 from loopwright.ir.affine import (
     Affine,
     Atom,
@@ -310,7 +310,9 @@ def _chain(target: Access, statements: list[Statement], loop: For) -> int:
         if isinstance(expr, Access):
             return ready.get(expr, 0 if _is_carried(expr, target, loop) else None)
         waits = [n for part in operands(expr) if (n := after(part)) is not None]
-        return max(waits) + (latency(expr) if isinstance(expr, Call) else 0) if waits else None
+        return (
+            max(waits) + (least_latency(expr) if isinstance(expr, Call) else 0) if waits else None
+        )
 
     for each in statements:
         ready[each.target] = after(each.value)

@@ -34,6 +34,7 @@ from loopwright.lower.pieces import cut_into_pieces
 from loopwright.lower.polls import insert_polls
 from loopwright.lower.prefetch import insert_prefetches
 from loopwright.lower.reductions import leave_integer_sums, lower_reductions
+from loopwright.lower.remainders import overlap_last_vectors
 from loopwright.lower.scans import pick_in_scans
 from loopwright.lower.selections import split_selections
 from loopwright.lower.storage import place_locals
@@ -72,6 +73,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     keep_short_loops_scalar,
     keep_rows_apart,
     use_vector_types,
+    overlap_last_vectors,
     align_stores,
     pass_cells_on,
     # Statements come apart. A reduction's terms are checked before they take a lock.
