@@ -102,6 +102,8 @@ class Surroundings:
     cells: Mapping[str, str]
     sizes: Mapping[str, str]
     visible: Collection[str]
+    # The sizes that are `int`s there.
+    ints: frozenset[str] = frozenset()
 
     def formula(self, program: Program, value: Expr) -> Text:
         """The value of a size."""
@@ -109,7 +111,8 @@ class Surroundings:
 
     def loops(self, program: Program, ok: str, fp: FpMode = "strict") -> list[str]:
         """If there is no memory for the locals, they write nothing and clear the variable `ok`."""
-        lowered = lower(program, Destination(embedded=True, strided=frozenset(self.cells)), fp)
+        place = Destination(embedded=True, strided=frozenset(self.cells), ints=self.ints)
+        lowered = lower(program, place, fp)
         body = emit_body(self._context(program, (lowered,)), lowered, {})
         assert body.status is None, "only Python kernels have checks"
         if not body.allocated:

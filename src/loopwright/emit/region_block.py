@@ -44,7 +44,7 @@ from loopwright.ir.region import (
     Region,
     Subscript,
 )
-from loopwright.ir.types import FpMode, i64
+from loopwright.ir.types import FpMode, i32, i64
 
 
 def replacement(
@@ -310,7 +310,10 @@ class _Writer:
         return branches(test, place.loops(program, self._ok, self._fp), general)
 
     def _surroundings(self, bound: Mapping[str, str]) -> Surroundings:
-        return Surroundings(self._dialect, self._cells(bound), self._names, self._visible)
+        operands = self._region.operands
+        given = (size.name for size in self._program.sizes if size.value is None)
+        ints = frozenset(name for name in given if operands[name].dtype == i32)
+        return Surroundings(self._dialect, self._cells(bound), self._names, self._visible, ints)
 
     def _final(self, final: FinalValue) -> str:
         operand, value = self._region.operands[final.variable], self._indices.affine(final.value)

@@ -20,6 +20,8 @@ class Destination:
     embedded: bool = False
     # The arrays whose rows may have gaps between their cells.
     strided: frozenset[str] = frozenset()
+    # The sizes that the user's code keeps in an `int`.
+    ints: frozenset[str] = frozenset()
     # It takes the small or thin calls, beside which an allocation is dear.
     small_calls: bool = False
 

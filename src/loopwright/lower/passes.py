@@ -43,6 +43,7 @@ from loopwright.lower.teams import start_teams
 from loopwright.lower.unrolling import unroll, unroll_lookups
 from loopwright.lower.unswitching import unswitch_checks
 from loopwright.lower.vectors import use_vector_types
+from loopwright.lower.widening import widen_subscripts
 from loopwright.lower.wrapping import spare_wrapping
 from loopwright.poly.loopgen import generate
 
@@ -67,6 +68,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     insert_polls,
     split_selections,
     # Innermost loops, while their bodies are still plain statements.
+    widen_subscripts,
     unroll_lookups,
     narrow_counters,
     keep_chains_scalar,

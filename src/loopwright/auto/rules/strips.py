@@ -163,7 +163,12 @@ class _Sinking:
     def move(self, address: Address, wanting: set[Address]) -> None:
         planner = self.planner
         if not wanting:
-            planner.visit(address, self.setting)
+            with planner.successors(address) as pieces:
+                # A loop of up to eight iterations costs more than a short chain does.
+                if self.strip.purpose == "chains" and not planner.nest(address).children:
+                    planner.schedule.isolate(name := planner.name(address), [name])
+            for piece in pieces:
+                planner.visit(piece, self.setting)
             return
         children = {at[0] for at in wanting}
         numbers = range(len(planner.nest(address).loop.body))
