@@ -6,14 +6,14 @@ from tests.frontend.c.programs import PRELUDE, rewritten, run, traced, write
 
 PROGRAM = """
 double in[400], out[20];
-void f(int n, int s, TYPE base) {
+void f(int n, int s, TYPE base, int gap) {
 [[
   for (int i = 0; i < n; i++)
-    for (int k = 0; k < s; k++)
-      out[i] += in[i * s + k * k + (int)base * i];
+    for (int k = 0; k < s && k < base; k++)
+      out[i] += in[i * s + k * gap + (int)base * i];
 ]]
 }
-int main(void) { FILL(in); f(20, 3, (TYPE)0x100000002LL); SHOW(out); }
+int main(void) { FILL(in); f(20, 3, (TYPE)0x100000002LL, 5); SHOW(out); }
 """
 
 
@@ -21,6 +21,6 @@ int main(void) { FILL(in); f(20, 3, (TYPE)0x100000002LL); SHOW(out); }
 def test_a_cast_that_may_cut_off_bits_stays(tmp_path, c_type, is_widened):
     path = write(tmp_path, PRELUDE + PROGRAM.replace("TYPE", c_type))
     output = rewritten(path, 'parallelize("i")')
-    assert (b"+= in[i * " in output.partition(b"if (!lw_ok)")[0]) == is_widened
+    assert (b"(int)" not in output.partition(b"+= in[")[2].partition(b";")[0]) == is_widened
     ours = run(traced(tmp_path, output))
     assert (ours.output, ours.paths) == (run(path).output, ["new"])

@@ -8,6 +8,7 @@ steps. The value is the same, since the source's `int` arithmetic may not overfl
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from loopwright.ir.affine import Affine, Condition, all_of, var
 from loopwright.ir.code import Code, Item
@@ -27,19 +28,19 @@ def widen_subscripts(code: Code, job: Lowering) -> Code:
 
     def widened(item: Item) -> Code:
         if isinstance(item, Statement) and item.name in exact:
-            return (item.rewritten(_cell),)
+            return (item.rewritten(partial(_cell, job)),)
         return (item,)
 
     return map_items(code, widened) if exact else code
 
 
-def _cell(part: Expr) -> Expr:
+def _cell(job: Lowering, part: Expr) -> Expr:
     if not isinstance(part, Access):
         return part
-    return replace(part, lookups=tuple(_wide(each) or each for each in part.lookups))
+    return replace(part, lookups=tuple(_wide(each, job) or each for each in part.lookups))
 
 
-def _wide(lookup: Expr) -> Expr | None:
+def _wide(lookup: Expr, job: Lowering) -> Expr | None:
     """None unless it is a polynomial in `int`s."""
 
     def wide(expr: Expr) -> Expr | None:
@@ -48,6 +49,8 @@ def _wide(lookup: Expr) -> Expr | None:
                 return value
             case Const(number):
                 return Const(number, i64)
+            case Access(name, indices=()) if job.is_argument(name):
+                return Cast(expr, i64)
             case Call("add" | "sub" | "mul" | "neg" as op, args):
                 parts = tuple(part for each in args if (part := wide(each)))
                 return Call(op, parts, i64) if len(parts) == len(args) else None
@@ -58,8 +61,9 @@ def _wide(lookup: Expr) -> Expr | None:
 
 def _casts_keep_values(statement: Statement, job: Lowering) -> bool:
     """Whether it has such subscripts, and none cuts off bits, as the user's `(int)` may."""
-    lookups = (each for e in statement.references for each in e.access.lookups if _wide(each))
-    values = {part.value for each in lookups for part in walk(each) if isinstance(part, Index)}
+    lookups = (each for reference in statement.references for each in reference.access.lookups)
+    parts = (part for each in lookups if _wide(each, job) for part in walk(each))
+    values = {part.value for part in parts if isinstance(part, Index)}
     if values:
         formulas = ((size.name, size.value) for size in job.program.sizes)
         computed = (name for name, e in formulas if isinstance(e, Cast) and e.value.dtype == i32)

@@ -163,12 +163,7 @@ class _Sinking:
     def move(self, address: Address, wanting: set[Address]) -> None:
         planner = self.planner
         if not wanting:
-            with planner.successors(address) as pieces:
-                # A loop of up to eight iterations costs more than a short chain does.
-                if self.strip.purpose == "chains" and not planner.nest(address).children:
-                    planner.schedule.isolate(name := planner.name(address), [name])
-            for piece in pieces:
-                planner.visit(piece, self.setting)
+            planner.visit(address, self.setting)
             return
         children = {at[0] for at in wanting}
         numbers = range(len(planner.nest(address).loop.body))
@@ -190,8 +185,15 @@ class _Sinking:
             planner.schedule.distribute(planner.name(address), groups)
         # Pieces beyond the runs copy expanded temporaries out.
         firsts = {(*address[:-1], address[-1] + n): run[0] for n, run in enumerate(runs)}
+        is_window = self.strip.purpose == "chains" and all(len(at) > 1 for at in wanting)
         for piece in filter(planner.is_loop, pieces):
-            self.move(piece, {(0, *at[1:]) for at in wanting if at[0] == firsts.get(piece)})
+            inside = {(0, *at[1:]) for at in wanting if at[0] == firsts.get(piece)}
+            with planner.successors(piece) as copies:
+                # A window's chain is short, and costs less than a loop of unknown length beside it.
+                if is_window and not planner.nest(piece).children:
+                    planner.schedule.isolate(name := planner.name(piece), [name])
+            for copy in copies:
+                self.move(copy, inside)
 
     def _finish(self, address: Address) -> None:
         """The strip is now alone inside the loop at `address`."""
