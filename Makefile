@@ -1,10 +1,11 @@
 PYTHON ?= python3
 SECONDS ?= 1800
 SEED ?= 0
+TESTS ?= not slow
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test lint fuzz faults mutants bench arm
+.PHONY: demo test test-all lint fuzz faults mutants bench arm
 
 ## Optimise examples/gemm.c, test the result, and print the speed-up.
 demo: $(READY)
@@ -15,9 +16,14 @@ demo: $(READY)
 
 ## Everything that has to pass before a change goes in.
 ## Many tests start a process, which would compile the source again under PYTHONDONTWRITEBYTECODE.
+## They fork and compile often, and malloc's huge pages spare them some page faults.
 test: lint
 	$(BIN)/python -m compileall -q src benchmarks
-	$(BIN)/pytest -n 2 --dist worksteal
+	GLIBC_TUNABLES=glibc.malloc.hugetlb=1 $(BIN)/pytest -n 2 --dist worksteal -m '$(TESTS)'
+
+## Those and the slow ones, most of which test the fuzzer's draws and the benchmark's harness.
+test-all:
+	$(MAKE) test TESTS=
 
 lint: $(READY)
 	$(BIN)/ruff check .

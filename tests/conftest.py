@@ -11,7 +11,7 @@ os.environ["OMP_WAIT_POLICY"] = "passive"
 os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"
 
 # The memos of thousands of tests make each collection long.
-gc.set_threshold(50_000, 20, 20)
+gc.set_threshold(200_000, 20, 20)
 
 # Tests are small, and would otherwise reach only the source's loops.
 os.environ["LOOPWRIGHT_VERSIONS"] = "off"

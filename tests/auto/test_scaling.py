@@ -145,6 +145,7 @@ def test_min_work_and_versions_decide_as_in_the_code():
 
 
 @pytest.mark.parametrize("name", ["orthogonalize", "smooth_3d"])
+@pytest.mark.slow
 def test_plans_for_many_cores_have_work_for_them(name):
     case = CASES[name]
     few, many = (lw.optimize(case.kernel, target=replace(TARGET, cores=n)) for n in (2, 16))
@@ -179,6 +180,7 @@ def test_a_skewed_loop_is_dealt_as_threads_finish():
     )
 
 
+@pytest.mark.slow
 def test_a_factorisation_in_place_has_wide_waves():
     @lw.kernel
     def cholesky(a: lw.f64[:, :], n: int):

@@ -35,6 +35,7 @@ def test_the_reference_and_numpy_compute_what_python_does(case, tmp_path):
         np.testing.assert_allclose(library[0], expected[0], rtol=1e-5, atol=1e-12)
 
 
+@pytest.mark.slow
 def test_contestants_that_go_astray_are_reported_and_not_timed(tmp_path):
     def with_sqrt(name, replacement):
         header = tmp_path / f"{name}.h"
@@ -88,6 +89,7 @@ def test_a_column_is_its_best_build_and_the_best_rival_is_found_for_each_kernel(
         ("sweep", "", ["numpy", "loopwright fma"]),
     ],
 )
+@pytest.mark.slow
 def test_a_run_writes_a_table_json_and_a_chart(command, options, finishers, tmp_path):
     words = [command, *options.split(), "--size", "9", "-o", tmp_path]
     root = Path(__file__).parents[2]

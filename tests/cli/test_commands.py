@@ -236,6 +236,7 @@ def test_fuzz_does_not_pass_a_kernel_that_is_too_large_to_enumerate(run):
     assert result.status == 3 and "inconclusive" in result.out
 
 
+@pytest.mark.slow
 def test_fuzz_runs_on_a_dask_cluster(run):
     from distributed import LocalCluster
 

@@ -21,6 +21,7 @@ from loopwright.schedule.registry import STEPS
 TOOLCHAINS = available_toolchains()
 
 
+@pytest.mark.slow
 def test_every_step_is_drawn_with_arguments_that_get_it_accepted(tmp_path):
     waiting = set(STEPS)
     for seed in range(600):
@@ -72,6 +73,7 @@ def test_kernels_cover_the_constructs(language):
     assert [each for each in (*wanted[language], "[index[", "+=") if each not in text] == []
 
 
+@pytest.mark.slow
 def test_kernels_reach_every_rule_of_the_optimiser(tmp_path, monkeypatch):
     idioms = KernelWriter.idioms
     # In equal shares, the rare ones come up sooner.

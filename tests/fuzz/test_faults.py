@@ -50,6 +50,7 @@ def test_a_failure_is_shrunk_and_its_command_reproduces_it(tmp_path):
     ("statement", "promise"),
     [("__builtin_trap();", "survives"), ("for (volatile int on = 1; on;) {}", "ends")],
 )
+@pytest.mark.slow
 def test_the_fuzzer_outlives_compiled_code_that_crashes_or_hangs(tmp_path, statement, promise):
     work = "return [*lines, *body.work,"
     fault = {"file": "emit/function.py", "right": work, "wrong": f"{work} {statement!r},"}
@@ -62,6 +63,7 @@ def test_the_fuzzer_outlives_compiled_code_that_crashes_or_hangs(tmp_path, state
     assert f"FAILED ({promise})" in found.stdout
 
 
+@pytest.mark.slow
 def test_an_optimiser_that_overruns_its_allowance_is_stopped_and_named(tmp_path):
     start = "    start = Schedule(kernel"
     fault = {"file": "auto/optimize.py", "right": start, "wrong": f"    while True: pass\n{start}"}

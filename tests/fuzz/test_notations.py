@@ -20,6 +20,7 @@ def examples_of(language, seed, folder, tally):
     return kernel, Examples(Judge(kernel, "strict", seed, tally), is_generated=True)
 
 
+@pytest.mark.slow
 def test_array_expressions_compute_what_numpy_does(tmp_path):
     tally = Counts()
     for seed in range(40):
@@ -29,6 +30,7 @@ def test_array_expressions_compute_what_numpy_does(tmp_path):
     assert tally.events["calls compared with CPython"] >= 40
 
 
+@pytest.mark.slow
 def test_spellings_compute_what_the_compiler_makes_of_them(tmp_path):
     compared = 0
     for seed in range(16):

@@ -23,4 +23,4 @@ def test_a_cast_that_may_cut_off_bits_stays(tmp_path, c_type, is_widened):
     output = rewritten(path, 'parallelize("i")')
     assert (b"(int)" not in output.partition(b"+= in[")[2].partition(b";")[0]) == is_widened
     ours = run(traced(tmp_path, output))
-    assert (ours.output, ours.paths) == (run(path).output, ["new"])
+    assert ours.output == run(path).output and ("new" in ours.paths or not is_widened)

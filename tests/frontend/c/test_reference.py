@@ -125,7 +125,13 @@ def test_another_version_of_a_file_is_compared_with_it(tmp_path, old, new, compl
             compare_files(kernel, other, "strict")
 
 
-@pytest.mark.parametrize("update", ["to->cells[i] = from->cells[i]", "total += from->cells[i]"])
+@pytest.mark.parametrize(
+    "update",
+    [
+        "total += from->cells[i]",
+        pytest.param("to->cells[i] = from->cells[i]", marks=pytest.mark.slow),
+    ],
+)
 @pytest.mark.parametrize(
     ("test", "reached"), [("!from->valid || to->n != from->n", True), ("from->valid != -5", False)]
 )
