@@ -9,6 +9,7 @@ from loopwright.ir.statement import Statement
 _SLOW = {"lw.whole_pow": 7, "div": 13, "sqrt": 18, "lw.half_pow": 21}
 _SLOW |= dict.fromkeys(("numpy.div", "python.div", "c.div"), 35)
 _LIBRARY_CALL = 50
+_QUICK = {"min": 1, "max": 1, "add": 2, "sub": 2}
 
 
 def _calls_libm(call: Call) -> bool:
@@ -29,7 +30,7 @@ def latency(call: Call) -> int:
 
 def least_latency(call: Call) -> int:
     """On the processors where the source's chains are shortest, which a version must beat too."""
-    return 1 if call.op in ("min", "max") else latency(call)
+    return min(latency(call), _QUICK.get(call.op, _LIBRARY_CALL))
 
 
 def issue_cycles(statement: Statement) -> float:

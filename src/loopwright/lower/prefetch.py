@@ -20,6 +20,7 @@ from loopwright.ir.affine import (
     Mod,
     all_of,
     conjuncts,
+    maximum,
     minimum,
     var,
 )
@@ -88,10 +89,15 @@ def insert_prefetches(code: Code, job: Lowering, around: tuple[For, ...] = ()) -
 
 def _in_strips(loop: For, period: int, fetches: Code, job: Lowering) -> For:
     """Even a test that skips the `fetches` would slow the loop, on a core that has a sibling."""
-    first = job.fresh(f"{loop.iterator}_strip")
-    strip = loop.between(var(first), minimum(loop.last, var(first) + period - 1))
-    body = *substituted(fetches, {loop.iterator: var(first)}), strip
-    return For.over(first, loop.start, loop.last, period, body)
+    name = job.fresh(f"{loop.iterator}_strip")
+    first, start = var(name) * period, loop.start
+    fetches = substituted(fetches, {loop.iterator: first})
+    if start % period == Affine():
+        start = first
+    else:
+        fetches, start = only_if(first >= start, fetches), maximum(start, first)
+    strip = loop.between(start, minimum(loop.last, first + period - 1))
+    return For.over(name, loop.start // period, loop.last // period, 1, (*fetches, strip))
 
 
 def _prefetches(job: Lowering, around: Sequence[For]) -> tuple[int, Code]:

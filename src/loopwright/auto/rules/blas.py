@@ -3,7 +3,7 @@
 import importlib.util
 
 from loopwright.auto.builtin import BuiltinRule
-from loopwright.auto.nest import Nest
+from loopwright.auto.nest import MANY_STATEMENTS, Nest
 from loopwright.auto.planner import Planner, Setting
 from loopwright.auto.rules.accumulations import contractions
 from loopwright.ir.expr import Const
@@ -19,6 +19,8 @@ class LibraryCalls(BuiltinRule):
         program = nest.program
         # The output for a C file is built with nothing but OpenMP and libm.
         if nest.fp != "fast" or program.language != "python" or nest.depth:
+            return False
+        if len(program.statements) > MANY_STATEMENTS:
             return False
         numbers = (n for n, node in enumerate(program.body) if isinstance(node, Loop))
         nests = [nest.at((number,)) for number in numbers]
