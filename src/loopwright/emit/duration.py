@@ -10,7 +10,7 @@ from loopwright.ir.control import INFINITY
 from loopwright.ir.expr import Call, Const, Expr
 from loopwright.ir.program import Program
 from loopwright.ir.types import f64
-from loopwright.lower.work import most_trips, outer_bound, product
+from loopwright.lower.work import ascending, most_trips, outer_bound, product
 from loopwright.poly.loopgen import generate_all
 
 ENDLESS = affine(2**32)
@@ -36,8 +36,7 @@ def _nests(
     """For each statement, bounds on the trips of its loops."""
     for item in code:
         if isinstance(item, For):
-            ends = (item.start, item.last) if item.step > 0 else (item.last, item.start)
-            rising = For.over(item.iterator, *ends, abs(item.step), ())
+            rising = ascending(item)
             yield from _nests(item.body, (*around, rising), (*trips, _trips(rising, around)))
         elif inside := tuple(bodies(item)):
             yield from (nest for body in inside for nest in _nests(body, around, trips))

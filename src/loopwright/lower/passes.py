@@ -40,6 +40,7 @@ from loopwright.lower.selections import split_selections
 from loopwright.lower.storage import place_locals
 from loopwright.lower.subtotals import sum_in_strips
 from loopwright.lower.teams import start_teams
+from loopwright.lower.trimming import trim_buffers
 from loopwright.lower.unrolling import unroll, unroll_lookups
 from loopwright.lower.unswitching import unswitch_checks
 from loopwright.lower.vectors import use_vector_types
@@ -93,6 +94,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     spare_wrapping,
     # Storage, once it is known what is used.
     place_locals,
+    trim_buffers,
     outline_iterations,
     outline_nests,
     declare_at_first_use,

@@ -113,6 +113,12 @@ def _outermost(code: Code) -> list[For | While]:
     return found
 
 
+def ascending(loop: For) -> For:
+    """The head of a loop over the same values, as `outer_bound` needs it."""
+    ends = (loop.start, loop.last) if loop.step > 0 else (loop.last, loop.start)
+    return For.over(loop.iterator, *ends, abs(loop.step), ())
+
+
 def outer_bound(value: Affine, around: Sequence[For], side: int) -> Affine | None:
     """A bound on `value` over all iterations of ascending loops: from above if `side` is 1."""
     bound: Affine | None = value

@@ -1,0 +1,65 @@
+"""A buffer that each call must clear has only as many rows as the call can reach.
+
+A product's packed panel is some hundreds of kilobytes, and a small call uses a corner of it.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from loopwright.ir.affine import Affine, Extremum, maximum, minimum
+from loopwright.ir.code import Alloc, Code, For, Item, bodies, expressions, items
+from loopwright.ir.expr import Access, walk
+from loopwright.ir.printer import format_affine
+from loopwright.lower.bands import map_items
+from loopwright.lower.job import Lowering
+from loopwright.lower.work import ascending, outer_bound
+
+_LEAST_BYTES = 2**16
+
+
+def trim_buffers(code: Code, job: Lowering) -> Code:
+    sizes = {size.name for size in job.program.sizes}
+    lasts: dict[str, list[Affine | None]] = {e.array.name: [] for e in items(code) if _is_dear(e)}
+    for cell, around in _cells(code, ()) if lasts else ():
+        if cell.array in lasts:
+            lasts[cell.array].append(outer_bound(cell.indices[0], around, 1))
+
+    def trimmed(item: Item) -> Code:
+        if not isinstance(item, Alloc) or not (found := lasts.get(item.array.name)):
+            return (item,)
+        known = [each for each in found if each is not None and each.names <= sizes]
+        if len(known) < len(found):
+            return (item,)
+        rows, *others = item.array.extents
+        shape = minimum(rows, maximum(*map(_shortest, known)) + 1), *others
+        return (replace(item, array=replace(item.array, shape=shape)),)
+
+    return map_items(code, trimmed) if lasts else code
+
+
+def _shortest(bound: Affine) -> Affine:
+    """Each part of a minimum is a bound too."""
+    match bound.terms:
+        case ((Extremum("min", parts), 1),):
+            varying = (each for each in parts if each.terms)
+            return min(varying, key=lambda each: len(format_affine(each))) + bound.constant
+    return bound
+
+
+def _is_dear(item: Item) -> bool:
+    if not isinstance(item, Alloc) or not item.array.zeroed or item.on_stack is not None:
+        return False
+    extents = item.array.extents
+    size = item.array.dtype.bytes * math.prod(each.constant for each in extents)
+    return all(each.is_constant for each in extents) and size >= _LEAST_BYTES
+
+
+def _cells(code: Code, around: tuple[For, ...]) -> Iterator[tuple[Access, tuple[For, ...]]]:
+    """Each access, with the loops round it made to ascend."""
+    for item in code:
+        parts = (part for root in expressions(item) for part in walk(root))
+        yield from ((part, around) for part in parts if isinstance(part, Access))
+        inside = (*around, ascending(item)) if isinstance(item, For) else around
+        for body in bodies(item):
+            yield from _cells(body, inside)
