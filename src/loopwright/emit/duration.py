@@ -1,7 +1,7 @@
 """A bound on how many statements a call runs, as a formula in its sizes."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import reduce
 
 from loopwright.ir.affine import Affine, affine, maximum
@@ -23,11 +23,17 @@ def instances(program: Program, trips: Affine = ENDLESS) -> Expr:
     if program.versions and program.versions[0].is_source:
         variants = variants[:1]
     counts = reduce(Counter.__or__, (Counter(_nests(each, (), ())) for each in variants))
-    terms = (
+    terms = [
         product(count, [maximum(each.substitute({INFINITY: trips}), 0) for each in nest])
         for nest, count in counts.items()
-    )
-    return reduce(lambda *pair: Call("add", pair, f64), terms) if counts else Const(0, f64)
+    ]
+    return _sum(terms or [Const(0, f64)])
+
+
+def _sum(terms: Sequence[Expr]) -> Expr:
+    """By halves, since there may be thousands."""
+    half = len(terms) // 2
+    return Call("add", (_sum(terms[:half]), _sum(terms[half:])), f64) if half else terms[0]
 
 
 def _nests(

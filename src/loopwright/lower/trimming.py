@@ -20,7 +20,8 @@ _LEAST_BYTES = 2**16
 
 def trim_buffers(code: Code, job: Lowering) -> Code:
     sizes = {size.name for size in job.program.sizes}
-    lasts: dict[str, list[Affine | None]] = {e.array.name: [] for e in items(code) if _is_dear(e)}
+    dear = (each.array for each in items(code) if isinstance(each, Alloc) and _is_dear(each))
+    lasts: dict[str, list[Affine | None]] = {array.name: [] for array in dear}
     for cell, around in _cells(code, ()) if lasts else ():
         if cell.array in lasts:
             lasts[cell.array].append(outer_bound(cell.indices[0], around, 1))
@@ -47,12 +48,11 @@ def _shortest(bound: Affine) -> Affine:
     return bound
 
 
-def _is_dear(item: Item) -> bool:
-    if not isinstance(item, Alloc) or not item.array.zeroed or item.on_stack is not None:
+def _is_dear(local: Alloc) -> bool:
+    array = local.array
+    if not array.zeroed or local.on_stack or not all(n.is_constant for n in array.extents):
         return False
-    extents = item.array.extents
-    size = item.array.dtype.bytes * math.prod(each.constant for each in extents)
-    return all(each.is_constant for each in extents) and size >= _LEAST_BYTES
+    return array.dtype.bytes * math.prod(n.constant for n in array.extents) >= _LEAST_BYTES
 
 
 def _cells(code: Code, around: tuple[For, ...]) -> Iterator[tuple[Access, tuple[For, ...]]]:
