@@ -133,3 +133,14 @@ def test_hard_c_is_taken(body, tmp_path, monkeypatch):
         return subprocess.run([tmp_path / "run"], check=True, capture_output=True).stdout
 
     assert printed(output) == printed(source) != b"0 " * 81
+
+
+def test_reading_slices_that_each_ask_something_else_of_the_sizes_takes_linear_work(tmp_path):
+    def work(count):
+        lines = "".join(f"    a[{k}:-1, :] += b[{k + 1}:, :]\n" for k in range(count))
+        (path := tmp_path / f"slices_{count}.py").write_text(f"{HEAD}def f(a: M, b: M):\n{lines}")
+        function, start = runpy.run_path(str(path))["f"], spent()
+        lw.kernel(function)
+        return spent() - start
+
+    assert work(160) < 6 * work(40)

@@ -427,6 +427,19 @@ def test_blas_is_called_only_under_fast():
     assert "as_matmul" not in str(lw.optimize(kernel, fp="fma").log)
 
 
+def test_a_chain_of_products_goes_to_blas_unless_other_work_wants_threads():
+    def chain(A: f64[:, :]):
+        return A @ A @ A
+
+    def mixed(A: f64[:, :]):
+        return np.sqrt(A @ A) @ A
+
+    schedule, A = lw.optimize(lw.kernel(chain), fp="fast"), np.arange(25.0).reshape(5, 5)
+    assert [call.step for call in schedule.log] == ["as_matmul"] * 2
+    assert np.array_equal(schedule.compile()(A), chain(A))
+    assert "as_matmul" not in str(lw.optimize(lw.kernel(mixed), fp="fast").log)
+
+
 def test_a_sum_gets_threads_and_lanes_only_under_fast():
     @lw.kernel
     def total(a: f64[:]):

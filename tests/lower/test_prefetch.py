@@ -60,3 +60,10 @@ def test_a_loop_that_reads_memory_itself_leaves_it_to_the_processor():
     schedule = lw.Schedule(product)
     schedule.apply(PACKED.replace('pack("i_tile"', '# pack("i_tile"'))
     assert "prefetch" not in schedule.to_c()
+
+
+def test_a_product_into_a_temporary_prefetches_too():
+    def chain(a: lw.f64[:, :]):
+        return (a @ a).sum()
+
+    assert "__builtin_prefetch" in lw.optimize(lw.kernel(chain)).to_c()

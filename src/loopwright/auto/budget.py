@@ -12,8 +12,9 @@ from loopwright.ir.statement import Statement
 from loopwright.ir.tree import Body, leaves_of
 from loopwright.poly.budget import allowance, per_question, spent
 
-# For a kernel of up to this many statements. A larger one gets more, in proportion.
-_STATEMENTS = 100
+# For a kernel of up to this many statements. A larger one gets this share more for each further so
+# many, since there an operation has more of Python's work round it.
+_STATEMENTS, _FURTHER_SHARE = 100, 0.7
 _FULL, _SIMPLE = 9_000_000, 1_500_000
 # The hardest question that is worth asking under the full rules, and under the simple ones.
 _FULL_QUESTION, _SIMPLE_QUESTION = 600_000, 150_000
@@ -29,7 +30,7 @@ class Budget:
 
     def __init__(self, program: Program) -> None:
         self._statements = max(len(program.statements), 1)
-        scale = max(self._statements / _STATEMENTS, 1)
+        scale = 1 + _FURTHER_SHARE * max(self._statements / _STATEMENTS - 1, 0)
         self._whole = {True: _FULL * scale, False: _SIMPLE * scale}
         self._left = dict(self._whole)
 

@@ -105,9 +105,11 @@ def _prefetches(job: Lowering, around: Sequence[For]) -> tuple[int, Code]:
     *outer, hot = around
     if not outer or not _is_plain(hot) or hot.marks.concurrent or not _accumulates_only(hot):
         return 0, ()
-    foreign = {array.name for array in job.program.arrays if not is_tile(array)}
+    own = {name for each in statements_in(hot.body) for name in each.arrays}
+    if not _works_within(hot, {name for name in own if _is_tile(job.arrays[name])}):
+        return 0, ()
     found = (copy for depth, loop in enumerate(outer) for copy in _copies(loop.body, depth))
-    copies = [copy for copy in found if copy.statement.target.array not in foreign]
+    copies = [copy for copy in found if _is_tile(job.arrays[copy.statement.target.array])]
     filled = {copy.statement.target.array for copy in copies}
     if not _works_within(hot, filled) or _works_within(outer[-1], filled):
         return 0, ()
@@ -126,7 +128,7 @@ def _prefetches(job: Lowering, around: Sequence[For]) -> tuple[int, Code]:
     return period, tuple(fetches)
 
 
-def is_tile(array: Array) -> bool:
+def _is_tile(array: Array) -> bool:
     """Any other local may be as large as an argument, as the result of a product is."""
     return array.role == "local" and all(n is not None and n.is_constant for n in array.shape)
 

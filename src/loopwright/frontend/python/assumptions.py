@@ -22,6 +22,9 @@ from loopwright.poly.arithmetic import exists, greatest, implies, simplify
 
 _T = TypeVar("_T", Affine, Condition)
 
+# With each of the others, finding the clauses that add nothing would take quadratic time.
+_NEIGHBOURS = 12
+
 
 @dataclass(frozen=True)
 class Reach:
@@ -179,6 +182,8 @@ class Assumptions:
         for clause in self._clauses:
             del kept[clause]
             others = [other for other in kept if other.names <= clause.names]
+            # Those that came just after it, and just before.
+            others[_NEIGHBOURS:-_NEIGHBOURS] = ()
             facts = all_of(self._facts(clause.names))
             plain = facts & all_of(other for other in others if isinstance(other, Constraint))
             if not any(implies(plain & other, clause) for other in (TRUE, *others)):
