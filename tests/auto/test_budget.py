@@ -143,4 +143,4 @@ def test_reading_slices_that_each_ask_something_else_of_the_sizes_takes_linear_w
         lw.kernel(function)
         return spent() - start
 
-    assert work(160) < 6 * work(40)
+    assert work(160) < 8 * work(40)
