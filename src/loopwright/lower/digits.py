@@ -1,8 +1,10 @@
 """Loops that use up the digits of an integer, and so end after no more trips than it has bits.
 
-while x:                      if x:
-    x &= x - 1        ->          count += popcount(x)
-    count += 1                    x = 0
+They need no polls, and one that only counts the bits is no loop at all:
+
+    while x:                      if x:
+        x &= x - 1        ->          count += popcount(x)
+        count += 1                    x = 0
 """
 
 from dataclasses import replace

@@ -46,7 +46,7 @@ from loopwright.ir.expr import (
     with_operands,
 )
 from loopwright.ir.intrinsics import INTRINSICS
-from loopwright.ir.intrinsics.pick import pick
+from loopwright.ir.intrinsics.pick import can_pick, pick
 from loopwright.ir.marks import Accumulator
 from loopwright.ir.program import Array
 from loopwright.ir.statement import Statement
@@ -83,7 +83,7 @@ def suits_idle_lanes(expr: Expr) -> bool:
 
 
 def _suits(part: Expr) -> bool:
-    if not INTRINSICS["lw.pick"].accepts(part.dtype):
+    if not can_pick(part.dtype):
         return False
     match part:
         case Access():

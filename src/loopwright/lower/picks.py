@@ -28,7 +28,7 @@ from loopwright.ir.expr import (
     with_operands,
 )
 from loopwright.ir.intrinsics import INTRINSICS
-from loopwright.ir.intrinsics.pick import pick
+from loopwright.ir.intrinsics.pick import can_pick, pick
 from loopwright.lower.bands import has_loops, map_all_bands
 from loopwright.lower.job import Lowering
 
@@ -113,7 +113,7 @@ class _Picker:
         used = (each for arm in arms for part in walk(arm) for each in operands(part))
         is_safe = all(is_at_hand(arm, self._sure) for arm in arms)
         if any(each.dtype.is_float for each in used) and is_safe:
-            return pick(test, *arms) if INTRINSICS["lw.pick"].accepts(expr.dtype) else expr
+            return pick(test, *arms) if can_pick(expr.dtype) else expr
         return expr
 
 

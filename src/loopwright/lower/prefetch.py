@@ -39,7 +39,6 @@ from loopwright.ir.code import (
 )
 from loopwright.ir.errors import UnprovenSchedule
 from loopwright.ir.expr import Access, Holds, Index
-from loopwright.ir.program import Array
 from loopwright.ir.statement import Statement
 from loopwright.lower.job import CACHE_LINE, Lowering
 from loopwright.lower.work import most_trips
@@ -106,10 +105,10 @@ def _prefetches(job: Lowering, around: Sequence[For]) -> tuple[int, Code]:
     if not outer or not _is_plain(hot) or hot.marks.concurrent or not _accumulates_only(hot):
         return 0, ()
     own = {name for each in statements_in(hot.body) for name in each.arrays}
-    if not _works_within(hot, {name for name in own if _is_tile(job.arrays[name])}):
+    if not _works_within(hot, {name for name in own if _is_tile(name, job)}):
         return 0, ()
     found = (copy for depth, loop in enumerate(outer) for copy in _copies(loop.body, depth))
-    copies = [copy for copy in found if _is_tile(job.arrays[copy.statement.target.array])]
+    copies = [copy for copy in found if _is_tile(copy.statement.target.array, job)]
     filled = {copy.statement.target.array for copy in copies}
     if not _works_within(hot, filled) or _works_within(outer[-1], filled):
         return 0, ()
@@ -128,8 +127,10 @@ def _prefetches(job: Lowering, around: Sequence[For]) -> tuple[int, Code]:
     return period, tuple(fetches)
 
 
-def _is_tile(array: Array) -> bool:
+def _is_tile(name: str, job: Lowering) -> bool:
     """Any other local may be as large as an argument, as the result of a product is."""
+    if (array := job.program.array.get(name)) is None:
+        return True
     return array.role == "local" and all(n is not None and n.is_constant for n in array.shape)
 
 

@@ -32,7 +32,7 @@ from loopwright.ir.expr import (
     rewrite,
     walk,
 )
-from loopwright.ir.intrinsics.pick import neutral_zero, pick
+from loopwright.ir.intrinsics.pick import can_pick, neutral_zero, pick
 from loopwright.ir.types import DType, f32, f64
 from loopwright.lower.assignments import named
 from loopwright.lower.bands import arrays_used, has_loops, map_all_bands
@@ -63,7 +63,7 @@ def pick_in_scans(code: Code, job: Lowering) -> Code:
 def _moves(item: Item, loop: For) -> Code:
     """A branch that only moves an iteration's own variables about, as a swap does. From a series
     of them gcc makes a tree of all their outcomes, and computes it all in vectors."""
-    own = {Access(e.name, e.dtype) for e in loop.marks.private if not e.dtype.is_complex}
+    own = {Access(e.name, e.dtype) for e in loop.marks.private if can_pick(e.dtype)}
     match item:
         case If(test, then, []) if loop.marks.vector and test in own:
             moves = [e for e in _stores(then) if {e.target, e.value} <= own - {test}]

@@ -40,7 +40,7 @@ from loopwright.ir.expr import (
     rewrite,
     substitution,
 )
-from loopwright.ir.intrinsics.pick import pick
+from loopwright.ir.intrinsics.pick import can_pick, pick
 from loopwright.ir.marks import SELECTED, Marks, Reduction
 from loopwright.ir.program import Array
 from loopwright.ir.selection import Preference, Selection, challenge_of
@@ -248,7 +248,7 @@ def _blending(cells: Sequence[Access]) -> Callable[[Item], Code]:
         if not isinstance(item, Statement) or item.target not in cells or challenge_of(item):
             return (item,)
         *others, wins = tests_in(item.guard)
-        is_safe = is_at_hand(item.value, sure_parts(wins)) and not item.value.dtype.is_complex
+        is_safe = is_at_hand(item.value, sure_parts(wins)) and can_pick(item.value.dtype)
         value = (pick if is_safe else Select)(wins, item.value, item.target)
         return (replace(item, value=value, guard=conjunction(others)),)
 

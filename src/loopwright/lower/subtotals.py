@@ -1,9 +1,11 @@
 """Small integers are added up in a narrow type, strip by strip, where a vector holds more of them.
 
-for i in range(n):          for strip in range(0, n, 256):
-    total += pixels[i]  ->      part = uint16(0)
-                                for i in range(strip, min(strip + 256, n)): part += pixels[i]
-                                total += part
+A strip is too short for its subtotal to overflow:
+
+    for i in range(n):          for strip in range(0, n, 256):
+        total += pixels[i]  ->      part = uint16(0)
+                                    for i in range(strip, min(strip + 256, n)): part += pixels[i]
+                                    total += part
 """
 
 from collections import Counter

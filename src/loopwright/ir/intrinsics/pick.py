@@ -1,7 +1,8 @@
 """`x if z else y` with both at hand, by masks, so that a compiler makes no branch of it."""
 
 from loopwright.ir.expr import Call, Expr
-from loopwright.ir.intrinsics.registry import Formula, Intrinsic, register
+from loopwright.ir.intrinsics.registry import INTRINSICS, Formula, Intrinsic, register
+from loopwright.ir.types import DType
 
 # gcc 12 finds the branch again in the other spelling of each.
 _INTEGER = Formula("(($U)x & mask) | (($U)y & ~mask)", ("$U mask = -($U)z;",))
@@ -26,6 +27,10 @@ register(Intrinsic("lw.neutral_zero", 1, {"float": _ZERO}, lambda x: -(x - x)))
 
 def neutral_zero(zero: Expr) -> Expr:
     return Call("lw.neutral_zero", (zero,), zero.dtype)
+
+
+def can_pick(dtype: DType) -> bool:
+    return INTRINSICS["lw.pick"].accepts(dtype)
 
 
 def pick(test: Expr, then: Expr, otherwise: Expr) -> Expr:
