@@ -85,6 +85,7 @@ def trials(monkeypatch):
     return speedups
 
 
+@pytest.mark.slow
 def test_the_fastest_wins_and_faulty_candidates_are_dropped():
     faulty = [split(3, CRASH), split(4, HANG), split(5, WRONG), split(6, WRONG_WHEN_SMALL)]
     with pytest.warns(UserWarning, match="failed its test") as warned:
@@ -264,6 +265,7 @@ def test_jit_tunes_at_the_sizes_of_the_call(monkeypatch):
         lw.jit(shift, tune=True)(np.zeros((7, 0)), 5)
 
 
+@pytest.mark.slow
 def test_the_command_line_tunes_a_c_file(tuned):
     gemm = Path(__file__).parents[2] / "examples" / "gemm.c"
     command = [

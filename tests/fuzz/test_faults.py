@@ -30,6 +30,7 @@ def test_every_fault_can_still_be_planted():
     assert stale == []
 
 
+@pytest.mark.slow
 def test_a_failure_is_shrunk_and_its_command_reproduces_it(tmp_path):
     (fault,) = (each for each in FAULTS if "vector marks" in each["name"])
     faulty = plant(fault, tmp_path / "planted")

@@ -15,7 +15,7 @@ from loopwright.poly.budget import allowance, per_question, spent
 # For a kernel of up to this many statements. A larger one gets this share more for each further so
 # many, since there an operation has more of Python's work round it.
 _STATEMENTS, _FURTHER_SHARE = 100, 0.7
-_FULL, _SIMPLE = 9_000_000, 1_500_000
+_FULL, _SIMPLE = 7_500_000, 1_500_000
 # The hardest question that is worth asking under the full rules, and under the simple ones.
 _FULL_QUESTION, _SIMPLE_QUESTION = 600_000, 150_000
 _LOOPS_OF_A_NEST = 3_500_000
