@@ -1,5 +1,7 @@
 """Rough costs of operations, which are much the same on current processors."""
 
+from collections.abc import Iterator
+
 from loopwright.auto.nest import Nest
 from loopwright.ir.expr import Access, Call, Expr, operands, walk
 from loopwright.ir.intrinsics import INTRINSICS
@@ -68,15 +70,23 @@ def overlapping_work(nest: Nest) -> int:
     return sum(latency(part) for value in values for part in walk(value) if isinstance(part, Call))
 
 
+def _terms(expr: Expr) -> Iterator[Expr]:
+    """Its operands. Of several integers, compilers compare the one that comes latest last."""
+    for part in operands(expr):
+        match expr, part:
+            case Call("min" | "max" as op), Call(inner) if op == inner and expr.dtype.is_integer:
+                yield from _terms(part)
+            case _:
+                yield part
+
+
 def recurrence_latency(nest: Nest) -> int:
     """The cycles from reading what the loop wrote to writing the next value."""
 
     def cycles(expr: Expr) -> int | None:
         if isinstance(expr, Access):
             return 0 if expr.array in nest.written else None
-        slowest = max(
-            (c for part in operands(expr) if (c := cycles(part)) is not None), default=None
-        )
+        slowest = max((c for part in _terms(expr) if (c := cycles(part)) is not None), default=None)
         return (
             slowest + latency(expr) if slowest is not None and isinstance(expr, Call) else slowest
         )

@@ -109,9 +109,13 @@ class Surroundings:
         """The value of a size."""
         return size_formula(self._context(program, ()), value)
 
-    def loops(self, program: Program, ok: str, fp: FpMode = "strict") -> list[str]:
+    def loops(
+        self, program: Program, ok: str, fp: FpMode = "strict", *, surveys: bool = False
+    ) -> list[str]:
         """If there is no memory for the locals, they write nothing and clear the variable `ok`."""
-        place = Destination(embedded=True, strided=frozenset(self.cells), ints=self.ints)
+        place = Destination(
+            embedded=True, strided=frozenset(self.cells), ints=self.ints, surveys=surveys
+        )
         lowered = lower(program, place, fp)
         body = emit_body(self._context(program, (lowered,)), lowered, {})
         assert body.status is None, "only Python kernels have checks"

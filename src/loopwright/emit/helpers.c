@@ -8,7 +8,8 @@
 
 #define LW_IS_POINTER(x) __builtin_types_compatible_p(__typeof__(x), __typeof__(&(x)[0]))
 
-#define LW_IS_RESTRICT(x) __builtin_types_compatible_p(__typeof__(&x), __typeof__(x) __restrict *)
+/* With `&x` in it, gcc would keep x in memory, and forget that it is `restrict`. */
+#define LW_IS_RESTRICT(x) __builtin_types_compatible_p(__typeof__(x) *, __typeof__(x) __restrict *)
 
 /* `-DN=10+5` does not mean in `2 * N` what the size 15 would. */
 #define LW_IS_OPERAND(x) (~x == ~(x) && 2ull * x == 2ull * (x))

@@ -228,7 +228,9 @@ class _Writer:
         guards.add([f"int {surveyed} = {guards.so_far() or 1};"])
         guards.add([f"long long {ends[name]} = {start}LL;" for name, start in starts.items()])
         place = self._surroundings({})
-        loops = replace(place, cells={**place.cells, **ends}).loops(survey, surveyed, self._fp)
+        loops = replace(place, cells={**place.cells, **ends}).loops(
+            survey, surveyed, self._fp, surveys=True
+        )
         note = "/* The range of the subscripts that depend on data. */"
         guards.add(braced(f"if ({surveyed})", [note, *loops]))
         guards.require(Guard.SIZES, Text(surveyed))

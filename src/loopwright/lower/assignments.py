@@ -14,7 +14,9 @@ def make_assignments(code: Code, job: Lowering) -> Code:
         if not isinstance(item, Statement):
             return (item,)
         assert item.guard is None
-        if item.if_changed and job.is_argument(item.target.array):
+        # A survey's results are variables of its own.
+        is_shared = job.is_argument(item.target.array) and not job.destination.surveys
+        if item.if_changed and is_shared:
             assert isinstance(item.value, Call)
             declared, candidate = named("candidate", item.value.args[1], job)
             return *declared, improved(item.target, item.value.op, candidate)

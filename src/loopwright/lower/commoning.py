@@ -7,14 +7,14 @@
                                                       left = new
 
 A compiler does so for one row. It cannot tell that two rows of unknown length never meet, and so
-each cell would wait for a store and a load.
+each cell would wait for a store and a load. What the rows read of other arrays is loaded once too.
 """
 
 from dataclasses import replace
 
 from loopwright.ir.affine import TRUE, var
 from loopwright.ir.code import Assign, Code, For, Item, only_if
-from loopwright.ir.expr import Access, Const, Expr, rewrite, substitute, walk
+from loopwright.ir.expr import Access, Const, Expr, arrays_read, names_in, rewrite, substitute, walk
 from loopwright.ir.statement import Statement
 from loopwright.lower.assignments import named
 from loopwright.lower.bands import map_bands, map_iteration, runs, straight_line
@@ -60,19 +60,31 @@ def _is_table(array: str, body: list[Statement]) -> bool:
     )
 
 
+def _steady(body: list[Statement]) -> set[Access]:
+    """The cells that each iteration reads, and none writes."""
+    written = {each.target.array for each in body}
+    reads = (each for s in body for each in s.references if each.certain and each.when == TRUE)
+    cells = (each.access for each in reads if each.access.indices)
+    return {each for each in cells if written.isdisjoint(arrays_read(each))}
+
+
 def _passed_on(loop: For, body: list[Statement], tables: set[str], job: Lowering) -> Code:
     def later(cell: Expr) -> Expr:
         return substitute(cell, {loop.iterator: var(loop.iterator) + loop.step})
 
     touched = {part for each in body for part in (each.target, *walk(each.value))}
+    steady = _steady(body)
     before, inside = list[Item](), list[Item]()
     # What each cell holds so far, and the variables that come from the iteration before.
     held, carried = dict[Expr, Access](), dict[Expr, Access]()
 
     def read(part: Expr) -> Expr:
-        if not isinstance(part, Access) or part.array not in tables:
+        if not isinstance(part, Access) or (part.array not in tables and part not in steady):
             return part
-        if part not in held:
+        if part not in held and part in steady:
+            declared, held[part] = named(f"{part.array}_cell", part, job)
+            (inside if loop.iterator in names_in(part) else before).extend(declared)
+        elif part not in held:
             value: Expr = part
             if later(part) in touched:
                 first = substitute(part, {loop.iterator: loop.start})

@@ -3,7 +3,7 @@
 After a store that may not happen, gcc loads the array's other cells again. That keeps a running
 maximum in memory, and a SIMD loop scalar. It also keeps a sum in memory if the loop reads other
 cells of that array, or if it cannot see `restrict`, as inside the user's function. Then each term
-waits for a store and a load.
+waits for a store and a load. And a SIMD loop loads its pivot again after each store to that array.
 """
 
 from collections.abc import Mapping
@@ -62,9 +62,12 @@ def _with_sums_held(loop: For, job: Lowering) -> Code | None:
     return only_if(runs(loop), (*before, replace(loop, body=tuple(changed)), *after.values()))
 
 
+def _is_sure(statement: Statement) -> bool:
+    return statement.guard is None and not has_checks(statement.target, statement.value)
+
+
 def _is_plain(statement: Statement) -> bool:
-    is_checked = has_checks(statement.target, statement.value)
-    return statement.guard is None and not (statement.if_changed or is_checked)
+    return _is_sure(statement) and not statement.if_changed
 
 
 def _is_sure_read(reference: Reference) -> bool:
@@ -73,9 +76,9 @@ def _is_sure_read(reference: Reference) -> bool:
 
 def _with_cells_held(loop: For, job: Lowering) -> Code:
     body = straight_line(loop.body)
-    if not body or loop.marks.private or not all(_is_conditional_store(s, job) for s in body):
+    if not body or loop.marks.private or not all(map(_is_sure, body)):
         return (loop,)
-    if not (held := _only_read(loop, body) if loop.marks.concurrent else _running(loop, body)):
+    if not (held := _only_read(loop, body) if loop.marks.concurrent else _running(loop, body, job)):
         return (loop,)
     before, after, variables = list[Item](), list[Item](), dict[Expr, Access]()
     for cell, op in held.items():
@@ -86,21 +89,19 @@ def _with_cells_held(loop: For, job: Lowering) -> Code:
     return only_if(runs(loop), (*before, replace(loop, body=changed), *after))
 
 
-def _is_conditional_store(statement: Statement, job: Lowering) -> bool:
-    is_plain = statement.guard is None and not has_checks(statement.target, statement.value)
-    return is_plain and statement.if_changed and job.is_argument(statement.target.array)
-
-
 def _only_read(loop: For, body: list[Statement]) -> Mapping[Access, None]:
     """No iteration of a concurrent loop writes a cell that another one reads."""
     if len(body) != 1 or _is_fixed(target := body[0].target, loop):
         return {}
-    sure = (each.access for each in body[0].references if each.certain and each.when == TRUE)
+    sure = (each.access for each in body[0].references if _is_sure_read(each))
     return {cell: None for cell in sure if cell.array == target.array and _is_fixed(cell, loop)}
 
 
-def _running(loop: For, body: list[Statement]) -> Mapping[Access, str]:
-    """Each target with its operator, if the loop reaches their arrays in no other way."""
+def _running(loop: For, body: list[Statement], job: Lowering) -> Mapping[Access, str]:
+    """Each target with its operator, if all the stores are conditional, and the loop reaches their
+    arrays in no other way."""
+    if not all(each.if_changed and job.is_argument(each.target.array) for each in body):
+        return {}
     updates = {(s.target, s.value.op): None for s in body if isinstance(s.value, Call)}
     cells = dict(updates.keys())
     arrays = {cell.array for cell in cells}

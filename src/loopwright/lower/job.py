@@ -24,6 +24,13 @@ class Destination:
     ints: frozenset[str] = frozenset()
     # It takes the small or thin calls, beside which an allocation is dear.
     small_calls: bool = False
+    # It only finds what a region will touch, for the tests before it.
+    surveys: bool = False
+
+    @property
+    def stays_provable(self) -> bool:
+        """Whether its text must be one that `opt --prove` can follow."""
+        return not (self.hosted or self.surveys)
 
 
 class Lowering:

@@ -12,9 +12,10 @@ Each lane does its own operations in its own order, so the bits are the source's
 finish one by one, and so a long one does not keep a whole strip running.
 """
 
+from collections.abc import Collection
 from dataclasses import replace
 
-from loopwright.ir.affine import TRUE, affine, minimum, var
+from loopwright.ir.affine import TRUE, Affine, affine, minimum, var
 from loopwright.ir.code import (
     Alloc,
     Assign,
@@ -26,6 +27,8 @@ from loopwright.ir.code import (
     Item,
     Let,
     While,
+    expressions,
+    items,
     labels_left,
     rewritten,
     substituted,
@@ -59,6 +62,8 @@ from loopwright.lower.job import Lowering
 # Several vectors, which hide one another's latency. A step of them all takes as long as a few lanes
 # would alone.
 _LANES, _FEW = 32, 4
+# A step of no more operations costs less than loading and storing its lanes, so two go together.
+_LIGHT_STEP = 24
 
 
 class _Unsuited(Exception):
@@ -184,8 +189,16 @@ class _Strip:
     def _together(self, active: Access, reached: Access | None) -> Block:
         """The inner loop, for as long as many lanes are in it."""
         inner, job, on = self._inner, self._job, self._on
-        masked = _Masked(job, self._loop, {each.name for each in self._temporaries})
+        frozen = arrays_used(self._after)
+        masked = _Masked(job, self._loop, frozen)
         step, still_on = masked.step(inner.body, Cast(on, bool_))
+        following = var(inner.iterator) + (inner.step if isinstance(inner, For) else 1)
+        # A lane that is on is sure of its first step alone, and so of no later step's loads.
+        if not masked.shared and _operations(inner.body) <= _LIGHT_STEP:
+            inner, first, second, following = _in_pairs(inner)
+            masked = _Masked(job, self._loop, frozen)
+            _, halfway = masked.step(first, Cast(on, bool_))
+            step, still_on = masked.step(second, halfway)
         step += (
             Assign(on, Cast(still_on, on.dtype)),
             Assign(active, Call("add", (active, on), on.dtype)),
@@ -196,7 +209,6 @@ class _Strip:
             accumulators=(Accumulator(active, "add"),),
         )
         label = job.label("few_left")
-        following = var(inner.iterator) + (inner.step if isinstance(inner, For) else 1)
         body = (
             If(Call("le", (active, Const(_FEW, on.dtype)), bool_), (Exit(label),)),
             *masked.shared,
@@ -205,6 +217,23 @@ class _Strip:
             *(() if reached is None else (Assign(reached, Index(following)),)),
         )
         return Block(label, (replace(inner, body=body),))
+
+
+def _operations(code: Code) -> int:
+    parts = (part for item in items(code) for root in expressions(item) for part in walk(root))
+    return len({part for part in parts if isinstance(part, Call)})
+
+
+def _in_pairs(loop: For | While) -> tuple[For | While, Code, Code, Affine]:
+    """The loop over its whole pairs of iterations, a pair's two bodies, and the count after it."""
+    at, step = var(loop.iterator), 1
+    if isinstance(loop, For):
+        step = loop.step
+        loop = replace(loop.between(loop.start, loop.last - step), step=2 * step)
+    else:
+        at *= 2
+    first, second = (substituted(loop.body, {loop.iterator: each}) for each in (at, at + step))
+    return loop, first, second, at + 2 * step
 
 
 def _from(loop: For | While, start: str) -> For | While:
@@ -227,10 +256,11 @@ def _read_first(body: Code) -> set[str]:
 
 
 class _Masked:
-    """One iteration without branches. `shared` gets the loads that all the lanes have in common."""
+    """Iterations without branches. `shared` gets the loads that all the lanes have in common. In a
+    lane that has left, the `frozen` variables keep their values, and the others may run on."""
 
-    def __init__(self, job: Lowering, loop: For, temporaries: set[str]) -> None:
-        self._job, self._iterator, self._temporaries = job, loop.iterator, temporaries
+    def __init__(self, job: Lowering, loop: For, frozen: Collection[str]) -> None:
+        self._job, self._iterator, self._frozen = job, loop.iterator, frozen
         self._private = {each.name for each in loop.marks.private}
         self._code: list[Item] = []
         self.shared: list[Item] = []
@@ -240,7 +270,7 @@ class _Masked:
         self._started: Expr = self._on
 
     def step(self, body: Code, on: Expr) -> tuple[Code, Expr]:
-        """The code for the lanes that are `on`, and whether a lane is still on after it."""
+        """Adds one for the lanes that are `on`. Gives the code so far, and the lanes still on."""
         self._on = self._started = self._named("is_on", on)
         self._run(body, None)
         return tuple(self._code), self._on
@@ -261,8 +291,8 @@ class _Masked:
                     self._run((If(guard, (replace(item, guard=None),)),), taken)
                 case Statement(target=cell) if cell.array in self._private:
                     value = self._value(item.value, self._mask(taken))
-                    if taken is not None or cell.array not in self._temporaries:
-                        value = pick(self._mask(taken), value, cell)
+                    if mask := self._mask(taken) if cell.array in self._frozen else taken:
+                        value = pick(mask, value, cell)
                     self._code.append(Assign(cell, value, item.place, wraps=True))
                 case If(test, then, otherwise):
                     holds = self._computed("holds", self._value(test, self._mask(taken)))

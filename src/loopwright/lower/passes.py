@@ -38,7 +38,7 @@ from loopwright.lower.remainders import overlap_last_vectors
 from loopwright.lower.scans import pick_in_scans
 from loopwright.lower.selections import split_selections
 from loopwright.lower.storage import place_locals
-from loopwright.lower.subtotals import sum_in_strips
+from loopwright.lower.subtotals import reduce_in_strips
 from loopwright.lower.teams import start_teams
 from loopwright.lower.trimming import trim_buffers
 from loopwright.lower.unrolling import unroll, unroll_lookups
@@ -90,7 +90,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     pick_without_branches,
     pick_in_scans,
     leave_integer_sums,
-    sum_in_strips,
+    reduce_in_strips,
     spare_wrapping,
     # Storage, once it is known what is used.
     place_locals,

@@ -1,4 +1,4 @@
-"""Small integers are added up in a narrow type, strip by strip, where a vector holds more of them.
+"""Small integers are reduced in a narrow type, strip by strip, where a vector holds more of them.
 
 A strip is too short for its subtotal to overflow:
 
@@ -16,8 +16,9 @@ import numpy as np
 
 from loopwright.ir.affine import minimum, var
 from loopwright.ir.code import Assign, Code, For, If, Item, expressions, items
-from loopwright.ir.expr import Access, Call, Cast, Const, Expr, cast, names_in, walk
+from loopwright.ir.expr import Access, Call, Cast, Expr, cast, names_in, walk
 from loopwright.ir.marks import Marks
+from loopwright.ir.statement import identity
 from loopwright.ir.types import DType, i16, i32, u16
 from loopwright.lower.assignments import named
 from loopwright.lower.bands import map_all_bands, map_items
@@ -32,26 +33,28 @@ _SHORTEST_STRIP, _LONGEST_STRIP = 256, 2**14
 class _Subtotal(NamedTuple):
     """So many terms fit in the type."""
 
+    op: str
     term: Expr
     dtype: DType
     length: int
 
 
-def sum_in_strips(code: Code, job: Lowering) -> Code:
-    """A C kernel's text stays one that `opt --prove` can follow."""
-    return map_all_bands(code, lambda loop: _loop(loop, job)) if job.destination.hosted else code
+def reduce_in_strips(code: Code, job: Lowering) -> Code:
+    if job.destination.stays_provable:
+        return code
+    return map_all_bands(code, lambda loop: _loop(loop, job))
 
 
 def _loop(loop: For, job: Lowering) -> Code:
     if not _only_reduces(loop) or not (found := _subtotals(loop, job)):
         return (loop,)
     before, after, narrowed = list[Item](), list[Item](), dict[Item, Item]()
-    for store, (term, dtype, _) in found.items():
+    for store, (op, term, dtype, _) in found.items():
         total = store.target
-        declared, part = named(f"{total.array}_strip", Const(0, dtype), job)
+        declared, part = named(f"{total.array}_strip", identity(op, dtype), job)
         before += declared
-        narrowed[store] = _adding(store, part, term)
-        after.append(_adding(store, total, part))
+        narrowed[store] = _updating(store, op, part, term)
+        after.append(_updating(store, op, total, part))
     start, length = job.fresh(f"{loop.iterator}_strip"), min(e.length for e in found.values())
     strip = loop.between(var(start), minimum(loop.last, var(start) + length - 1))
     body = map_items(loop.body, lambda item: (narrowed.get(item, item),))
@@ -60,8 +63,8 @@ def _loop(loop: For, job: Lowering) -> Code:
     return (replace(strips, marks=replace(loop.marks, vector=False, private=())),)
 
 
-def _adding(store: Assign, total: Access, term: Expr) -> Assign:
-    value = Call("add", (total, cast(term, total.dtype)), total.dtype)
+def _updating(store: Assign, op: str, total: Access, term: Expr) -> Assign:
+    value = Call(op, (total, cast(term, total.dtype)), total.dtype)
     return replace(store, target=total, value=value, wraps=True)
 
 
@@ -95,9 +98,19 @@ def _subtotals(loop: For, job: Lowering) -> dict[Assign, _Subtotal]:
                 fits = (_subtotal(term, dtype, known) for dtype in wide)
                 if not job.is_argument(name) and (first := next(filter(None, fits), None)):
                     found[store] = first
+            # A strip has a term, so the narrow type's identity never stands for one.
+            case Call("min" | "max" as op, (total, Cast(term))) if store in loop.body:
+                is_alone = total == store.target and uses[name] == 2 and not job.is_argument(name)
+                if is_alone and _is_widened(term.dtype, total.dtype):
+                    found[store] = _Subtotal(op, term, term.dtype, _LONGEST_STRIP)
             case _ if written[name] == 1 and store in loop.body:
                 known[store.target] = values_of(store.value, known)
     return found
+
+
+def _is_widened(narrow: DType, wide: DType) -> bool:
+    is_kept = narrow.is_integer and np.can_cast(narrow.numpy, wide.numpy)
+    return is_kept and narrow.bits < wide.bits
 
 
 def _subtotal(term: Expr, dtype: DType, known: dict[Expr, range]) -> _Subtotal | None:
@@ -107,6 +120,6 @@ def _subtotal(term: Expr, dtype: DType, known: dict[Expr, range]) -> _Subtotal |
     values, limits, length = values_of(term, known), np.iinfo(dtype.numpy), _LONGEST_STRIP
     while length >= _SHORTEST_STRIP:
         if limits.min <= values[0] * length and values[-1] * length <= limits.max:
-            return _Subtotal(term, dtype, length)
+            return _Subtotal("add", term, dtype, length)
         length //= 2
     return None

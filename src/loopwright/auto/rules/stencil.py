@@ -30,7 +30,7 @@ _SHORTEST_ROW = 512
 _BAND = 64
 # Pairs of statements are analysed, and isl generates the tiles' bounds for each statement.
 _MOST_STATEMENTS = 24
-_MOST_ROWS = 16
+_FEW_ROWS, _MOST_ROWS = 4, 16
 # Below this many cycles from one cell to the next, interleaving costs more than it hides.
 # The first is for rows that are written out, and the second for a loop over them.
 _SHORT_LATENCY, _LONG_LATENCY = 3, 8
@@ -259,7 +259,7 @@ def _tile_sizes(planner: Planner, nest: Nest, shared: int) -> list[int]:
 
 
 class Interleaving(BuiltinRule):
-    """Runs a few rows of a recurrence side by side, each a little behind the one before."""
+    """Runs a few rows of a recurrence side by side, each level with the one before or behind it."""
 
     def rewrite(self, planner: Planner, nest: Nest, setting: Setting) -> bool:
         inner = nest.only_child
@@ -272,20 +272,23 @@ class Interleaving(BuiltinRule):
         places = _coordinates(nest)
         if places is None or (edges := _edges(nest, places)) is None:
             return False
-        lag = _lag(edge.least for edge in edges)
+        # The processor staggers a few rows itself, and level ones share what they read of a column.
+        lag = _lag((edge.least for edge in edges), strictly=rows > _FEW_ROWS)
         row, column = (var(each.loop.variable) * each.sign for each in (nest, inner))
         order = row // rows, column + row % rows * lag, row % rows
         names = [planner.name(each.address) for each in (nest, inner)]
         planner.take(calls.permute(names, (nest.loop.variable, inner.loop.variable), order))
         if rows < _MOST_ROWS:
             _write_out_rows(planner, planner.nest(inner.address))
-        planner.note(nest, f"has {rows} skewed rows interleaved, to hide latency")
+        planner.note(nest, f"has {rows} {'skewed ' * bool(lag)}rows interleaved, to hide latency")
         return True
 
 
-def _lag(gaps: Iterable[Sequence[int]]) -> int:
-    """How many columns a row must run behind the one before, given the distances in both."""
-    return max([1, *(-((columns - 1) // rows) for rows, columns in gaps if rows > 0)])
+def _lag(gaps: Iterable[Sequence[int]], *, strictly: bool = True) -> int:
+    """How many columns a row must run behind the one before, given the distances in both. If
+    `strictly`, the cells of one step are independent."""
+    needs = (-((columns - strictly) // rows) for rows, columns in gaps if rows > 0)
+    return max([int(strictly), *needs])
 
 
 def _write_out_rows(planner: Planner, along: Nest) -> None:
@@ -309,5 +312,5 @@ def _rows_to_interleave(loop: Nest) -> int:
     cycles = recurrence_latency(loop)
     if _is_plain(loop) and _SHORT_LATENCY <= cycles < _MOST_ROWS:
         # More than eight rows may all fall into one set of the cache.
-        return 4 if cycles < _LONG_LATENCY or _tables(loop) > 1 else 8
+        return _FEW_ROWS if cycles < _LONG_LATENCY or _tables(loop) > 1 else 8
     return _MOST_ROWS if cycles >= max(_LONG_LATENCY, _SPARE_SLOTS * operations(loop)) else 1
