@@ -299,8 +299,16 @@ def crossings(out: f64[:], corners: f64[:, :], heights: f64[:]):
             before = i
 
 
+def best_scores(d: i32[:, :], s: i32[:, :], gap: i32):
+    """One subtraction and one comparison wait for the cell before."""
+    for i in range(1, d.shape[0]):
+        for j in range(1, d.shape[1]):
+            d[i, j] = max(d[i - 1, j - 1] + s[i, j], max(d[i, j - 1] - gap, d[i - 1, j] - gap))
+
+
 @pytest.mark.parametrize(
-    ("function", "note"), [(smoothed_channels, "interleaved"), (crossings, "strips")]
+    ("function", "note"),
+    [(smoothed_channels, "interleaved"), (best_scores, "interleaved"), (crossings, "strips")],
 )
 def test_a_rule_stays_out_where_it_would_lose(function, note):
     assert note not in "\n".join(lw.optimize(lw.kernel(function), target=TINY).notes)
@@ -318,7 +326,7 @@ def test_a_rule_stays_out_where_it_would_lose(function, note):
         (diffusion, ["skewed"]),
         (two_colours, ["skewed"]),
         (in_place_recurrence, ["run in waves", "interleaved"]),
-        (alignment, ["run in waves", "4 skewed rows"]),
+        (alignment, ["run in waves", "4 rows interleaved"]),
         (warping_backwards, ["8 skewed rows"]),
         (relaxation, ["run in waves", "diagonals of a skewed copy"]),
         (eliminations_along_rows, ["for registers", "has threads"]),

@@ -42,3 +42,22 @@ def test_an_outer_type_is_asserted(declaration, cell, tmp_path):
 
     assert build() == ""
     assert "run loopwright again" in build("-DREAL=float")
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang-19"])
+def test_restrict_is_asserted_without_the_pointers_address(compiler, tmp_path):
+    """gcc would keep the pointer in memory. `register` makes an error of that."""
+    source, output = tmp_path / "in.c", tmp_path / "out.c"
+    source.write_text("""#ifndef ALONE
+#define ALONE restrict
+#endif
+void f(int n, register double *ALONE a, register const double *ALONE b) {
+#pragma scop
+  for (int i = 0; i < n; i++) a[i] += b[i];
+#pragma endscop
+}""")
+    output.write_bytes(rewritten(source, 'parallelize("i")'))
+    command = [compiler, "-fopenmp", "-fsyntax-only", output]
+    assert subprocess.run(command, capture_output=True, text=True).stderr == ""
+    changed = subprocess.run([*command, "-DALONE="], capture_output=True, text=True)
+    assert "run loopwright again" in changed.stderr

@@ -58,3 +58,20 @@ int main(void) {
 }"""
     same_results(tmp_path, text, 'parallelize("i")')
     assert "y_held +=" in (tmp_path / "output.c").read_text()
+
+
+def eliminated(x: lw.f64[:, :], at: int, stop: int):
+    for j in range(at + 1, stop):
+        x[0, j] -= x[1, j] * x[0, at]
+
+
+def test_a_simd_loop_loads_its_pivot_once():
+    schedule = lw.Schedule(lw.kernel(eliminated))
+    schedule.vectorize("j")
+    assert "* x_held" in schedule.to_c()
+    compiled = schedule.compile()
+    for at, stop in (0, 40), (38, 40), (10**9, 40):
+        expected = np.random.default_rng(0).random((2, 40))
+        compiled(actual := expected.copy(), at, stop)
+        eliminated(expected, at, stop)
+        assert np.array_equal(actual, expected)

@@ -56,6 +56,18 @@ def collatz(out: f64[:], a: f64[:], limit: int):
         out[c] = steps
 
 
+def halvings(out: f64[:], a: f64[:], limit: int):
+    """Only the count is used afterwards, so `x` runs on in a lane that has left."""
+    for c in range(len(a)):
+        x, at = a[c] * c, -1
+        for n in range(limit, -3, -3):
+            x = x / 2 + n / 64
+            if x > -1:
+                at = n
+                break
+        out[c] = at
+
+
 def same_bits(function, schedule):
     compiled = schedule.compile()
     for length, limit in (0, 5), (3, 5), (32, 0), (33, 1), (101, 4), (101, 41):
@@ -65,7 +77,7 @@ def same_bits(function, schedule):
         assert np.array_equal(actual, expected)
 
 
-@pytest.mark.parametrize("function", [escape, counted_down, newton, collatz])
+@pytest.mark.parametrize("function", [escape, counted_down, newton, collatz, halvings])
 def test_the_optimiser_gives_lanes(function):
     schedule = lw.optimize(lw.kernel(function))
     assert "is_on_lanes" in schedule.to_c()

@@ -48,3 +48,26 @@ def test_only_a_total_that_nothing_reads_has_subtotals():
     assert "uint16_t total_strip" in source_of(moments)
     assert "int32_t squares_strip" in source_of(moments)
     assert "total_strip" not in source_of(running)
+
+
+def extremes(a: lw.i32[:], b: lw.i32[:], start: int):
+    low, high, rare = start, -start, start
+    for i in range(len(a)):
+        low = min(low, lw.i64(a[i]))
+        high = max(high, lw.i64(b[i]))
+        if a[i] == 7:
+            rare = min(rare, lw.i64(b[i]))
+    return low, high, rare
+
+
+@pytest.mark.parametrize("script", ["", 'vectorize("i")\nparallelize("i")'])
+def test_extremes_are_found_in_the_type_of_the_cells(script):
+    assert "int32_t low_strip" in source_of(extremes)
+    schedule = lw.Schedule(lw.kernel(extremes))
+    schedule.apply(script)
+    fast, top = schedule.compile(), 2**31 - 1
+    a, b = np.full(LENGTH, top, np.int32), np.full(LENGTH, -top - 1, np.int32)
+    assert fast(a, b, 2**40) == (top, -top - 1, 2**40)
+    assert fast(a[:0], b[:0], 2**40) == (2**40, -(2**40), 2**40)
+    a[-1], b[20_000] = -5, 9
+    assert fast(a, b, 2**40) == (-5, 9, 2**40)

@@ -229,7 +229,7 @@ class CostModel:
         if not statements or not (loop.marks.vector or is_unasked):
             waiting = (trips - _OVERLAPPED_TRIPS).clip(0) * chain
             return np.asarray(np.maximum(trips * scalar, waiting) + _LOOP / loop.marks.unroll)
-        width = min(lanes(self._target, s.target.dtype) for s in statements)
+        width = min(lanes(self._target, s.target.dtype.real) for s in statements)
         if loop.last.terms == loop.start.terms:
             is_sum = all(statement.update for statement in statements)
             vector = each * _TILE_VECTOR if is_sum else each * _VECTOR + _COPIED_VECTOR

@@ -237,3 +237,20 @@ def test_a_large_uint64_is_no_negative_bound():
         jitted = lw.jit(f, fallback=False)
         for most in np.array([[3], [2**64 - 3]], np.uint64):
             assert jitted(a, most) == f(a, most)
+
+
+def test_averages(agrees, raises_alike, ints):
+    def f(a, w):
+        along = np.average(a, 1, w[0], keepdims=True), np.average(a, axis=0, weights=w[:, 0])
+        return (
+            np.average(a),
+            np.average(a, 0),
+            np.average(a, weights=w),
+            np.average(a, 1, w),
+            *along,
+        )
+
+    a, w = ints(3, 4), abs(ints(3, 4)) + 1
+    agrees(f, (a, w), (a.astype(np.float32), w.astype(np.int8)), rounding=1e-6, general=False)
+    raises_alike(lambda a, w: np.average(a, 1, w), (a, w * [[1], [0], [1]]), (a, w[:, :1]))
+    raises_alike(lambda a: np.average(a, 1), (a[:0],))

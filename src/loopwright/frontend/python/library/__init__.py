@@ -4,6 +4,7 @@ import numpy as np
 
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.library import (
+    averages,
     choices,
     complex_numbers,
     creation,
@@ -43,6 +44,7 @@ from loopwright.frontend.python.values import (
 # Importing a module registers its functions.
 __all__ = [
     "attribute",
+    "averages",
     "choices",
     "complex_numbers",
     "creation",
