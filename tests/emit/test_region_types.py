@@ -48,10 +48,8 @@ def test_an_outer_type_is_asserted(declaration, cell, tmp_path):
 def test_restrict_is_asserted_without_the_pointers_address(compiler, tmp_path):
     """gcc would keep the pointer in memory. `register` makes an error of that."""
     source, output = tmp_path / "in.c", tmp_path / "out.c"
-    source.write_text("""#ifndef ALONE
-#define ALONE restrict
-#endif
-void f(int n, register double *ALONE a, register const double *ALONE b) {
+    source.write_text("""
+void f(int n, register double *restrict a, register const double *restrict b) {
 #pragma scop
   for (int i = 0; i < n; i++) a[i] += b[i];
 #pragma endscop
@@ -59,5 +57,6 @@ void f(int n, register double *ALONE a, register const double *ALONE b) {
     output.write_bytes(rewritten(source, 'parallelize("i")'))
     command = [compiler, "-fopenmp", "-fsyntax-only", output]
     assert subprocess.run(command, capture_output=True, text=True).stderr == ""
-    changed = subprocess.run([*command, "-DALONE="], capture_output=True, text=True)
+    output.write_text(output.read_text().replace("*restrict a", "*a"))
+    changed = subprocess.run(command, capture_output=True, text=True)
     assert "run loopwright again" in changed.stderr

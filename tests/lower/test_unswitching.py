@@ -152,9 +152,25 @@ def by_clamp(counts, x):
         counts[min(max(x[i], 0), len(counts) - 1)] += 1
 
 
+def by_guard(counts, x):
+    for i in range(len(x)):
+        if 0 <= x[i] < 256:
+            counts[x[i]] += 1
+
+
+def by_skipping(counts, x):
+    for i in range(len(x)):
+        at = x[i] + 1
+        if at <= 0 or len(counts) - 1 < at:
+            continue
+        counts[at] += 1
+
+
 @pytest.mark.parametrize(
     ("function", "dtype"),
     [
+        (by_guard, np.int16),
+        (by_skipping, np.int64),
         (by_type, np.uint8),
         (by_mask, np.int32),
         (by_shift, np.uint64),
@@ -169,6 +185,34 @@ def test_subscripts_that_stay_in_range(function, dtype):
         for some in (x[:0], x[:2], x):
             counts = np.zeros(cells)
             assert outcome(jitted, counts, some) == outcome(function, counts, some)
+
+
+def one_too_high(counts, x):
+    for i in range(len(x)):
+        if 0 <= x[i] <= len(counts):
+            counts[x[i]] += 1
+
+
+def one_too_low(counts, x):
+    for i in range(len(x)):
+        if not (x[i] < -1 or x[i] >= len(counts)):
+            counts[x[i]] += 1
+
+
+def changed_after_its_guard(counts, x):
+    for i in range(len(x)):
+        at = x[i]
+        if 0 <= at < len(counts):
+            at += 1
+            counts[at] += 1
+
+
+@pytest.mark.parametrize("function", [one_too_high, one_too_low, changed_after_its_guard])
+def test_a_guard_that_is_not_enough_leaves_the_check(function):
+    jitted = lw.jit(function)
+    for at in range(-2, 6):
+        args = np.zeros(4), np.array([at, at])
+        assert outcome(jitted, *args) == outcome(function, *args)
 
 
 def test_a_gather_tests_sign_and_range_at_once():

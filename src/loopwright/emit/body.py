@@ -104,6 +104,8 @@ class Surroundings:
     visible: Collection[str]
     # The sizes that are `int`s there.
     ints: frozenset[str] = frozenset()
+    # The region as the user wrote it.
+    source: Program | None = None
 
     def formula(self, program: Program, value: Expr) -> Text:
         """The value of a size."""
@@ -114,7 +116,11 @@ class Surroundings:
     ) -> list[str]:
         """If there is no memory for the locals, they write nothing and clear the variable `ok`."""
         place = Destination(
-            embedded=True, strided=frozenset(self.cells), ints=self.ints, surveys=surveys
+            embedded=True,
+            strided=frozenset(self.cells),
+            ints=self.ints,
+            source=self.source,
+            surveys=surveys,
         )
         lowered = lower(program, place, fp)
         body = emit_body(self._context(program, (lowered,)), lowered, {})

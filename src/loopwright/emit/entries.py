@@ -13,7 +13,7 @@ from loopwright.emit.text import braced, called
 from loopwright.ir.affine import TRUE, Condition, all_of, maximum, var
 from loopwright.ir.expr import Access, Expr, Holds, Index, walk
 from loopwright.ir.program import Extent, Program
-from loopwright.lower.polls import TRIPS_BETWEEN_POLLS
+from loopwright.lower.polls import likely_trips
 from loopwright.poly.loopgen import generate_all
 
 # What follows the kernel's name in theirs.
@@ -43,8 +43,8 @@ def admit_entry(name: str, parameters: Sequence[FormalParameter], context: Conte
     condition = all_of((program.precondition, *shapes.values()))
     extents = [maximum(n, 0) for a in program.arrays if a.role == "result" for n in a.extents]
     code, tests = generate_all(program), map(Holds, (condition, *readable.values()))
-    durations = _durations(program)
-    limit = size_limit(program, code, (*tests, *map(Index, extents), *durations))
+    certain, likely = instances(program), instances(program, likely_trips(program))
+    limit = size_limit(program, code, (*tests, *map(Index, extents), certain, likely))
     sizes, lines = [size.name for size in program.sizes], list[str]()
 
     def require(test: Condition) -> None:
@@ -67,22 +67,17 @@ def admit_entry(name: str, parameters: Sequence[FormalParameter], context: Conte
     require(condition)
     given = map(context.indices.affine, (*map(var, sizes), *extents))
     lines += [f"loopwright_extents[{n}] = {each};" for n, each in enumerate(given)]
+    bounds = [
+        ("work", certain, _CERTAIN),
+        *[("likely_work", likely, _LIKELY)] * (likely != certain),
+    ]
     verdicts = count(1)
-    for (bound, most), title in zip(durations.items(), ("work", "likely_work"), strict=False):
+    for title, bound, most in bounds:
         lines.append(f"const double loopwright_{title} = {size_formula(context, bound)};")
         lines += (f"if (loopwright_{title} <= {n}) return {next(verdicts)};" for n in most)
     lines.append(f"return {len(_CERTAIN + _LIKELY) + 1};")
     head = f"{name}{ADMIT}(const loopwright_slot *{_SLOTS}, intptr_t *loopwright_extents)"
     return braced(f"{_EXPORTED} {head}", lines)
-
-
-def _durations(program: Program) -> dict[Expr, tuple[int, ...]]:
-    """A loop that the data end is short if it does not poll, which a pass over an array may not."""
-    lengths = {name for a in program.arrays for n in a.shape if n for name in n.names}
-    sizes = (var(size.name) for size in program.sizes if size.name in lengths)
-    found: dict[Expr, tuple[int, ...]] = {instances(program): _CERTAIN}
-    found.setdefault(instances(program, maximum(TRIPS_BETWEEN_POLLS, *sizes)), _LIKELY)
-    return found
 
 
 def _slot(number: int, parameter: FormalParameter) -> str:

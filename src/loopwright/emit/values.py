@@ -10,6 +10,7 @@ from loopwright.emit.dialect import Dialect
 from loopwright.emit.text import PRIMARY, UNARY, Text, called, converted, infix, prefix
 from loopwright.ir.expr import Const
 from loopwright.ir.intrinsics import INTRINSICS, Formula, Library, Operator
+from loopwright.ir.intrinsics.truncation import TRUNCATED
 from loopwright.ir.types import (
     DType,
     bool_,
@@ -29,9 +30,9 @@ from loopwright.ir.types import (
 _SUFFIXES = {u32: "u", i64: "LL", u64: "ULL"}
 
 # Out of range, C's conversion is undefined. These give what NumPy does on x86-64.
-_TRUNCATED = {
-    i32: Formula("x >= -0x1p31f && x < 0x1p31f ? (int)x : -0x7fffffff - 1"),
-    i64: Formula("x >= -0x1p63f && x < 0x1p63f ? (long long)x : -0x7fffffffffffffff - 1"),
+_TRUNCATIONS = {
+    i32: Formula("@fabs(x) < 0x1p31f ? (int)x : -0x7fffffff - 1"),
+    i64: Formula(TRUNCATED),
     u64: Formula(
         "x >= 0x1p64f ? 0 : x >= 0x1p63f ? (unsigned long long)x"
         " : x >= -0x1p63f ? (unsigned long long)(long long)x : 1ULL << 63"
@@ -120,7 +121,7 @@ class Values:
         if source.is_float and target.is_integer and not self._from_c:
             through = i32 if target.bits < 32 else i64 if target == u32 else target
             title = f"{source}_to_{through}"
-            whole = self._helper(title, _TRUNCATED[through], [value], [source], through)
+            whole = self._helper(title, _TRUNCATIONS[through], [value], [source], through)
             return self.cast(whole, through, target)
         if (source, target) == (f64, f32) and self._widens:
             return self._helper("narrowed", _NARROWED, [value], [f64], f32)

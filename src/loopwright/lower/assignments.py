@@ -20,7 +20,8 @@ def make_assignments(code: Code, job: Lowering) -> Code:
             assert isinstance(item.value, Call)
             declared, candidate = named("candidate", item.value.args[1], job)
             return *declared, improved(item.target, item.value.op, candidate)
-        return (Assign(item.target, item.value, item.place, wraps=item.update is not None),)
+        wraps = item.update is not None and item.name not in job.in_order
+        return (Assign(item.target, item.value, item.place, wraps=wraps),)
 
     return map_items(code, assignment)
 

@@ -6,6 +6,7 @@ from loopwright.ir.code import Code, For, items
 from loopwright.ir.names import fresh
 from loopwright.ir.program import Program
 from loopwright.ir.types import FpMode
+from loopwright.lower.updates import updates_in_order
 
 CACHE_LINE = 64
 
@@ -24,6 +25,8 @@ class Destination:
     ints: frozenset[str] = frozenset()
     # It takes the small or thin calls, beside which an allocation is dear.
     small_calls: bool = False
+    # The program as the user wrote it, if their compiler will build the two side by side.
+    source: Program | None = None
     # It only finds what a region will touch, for the tests before it.
     surveys: bool = False
 
@@ -52,6 +55,10 @@ class Lowering:
             )
         )
         self._labels: set[str] = set()
+        # The updates whose terms come in the source's order, and so overflow only where its do.
+        self.in_order = (
+            updates_in_order(destination.source, program) if destination.source else set()
+        )
         # The scalar that tells which statement failed a check, once there is a check.
         self.status: str | None = None
 

@@ -17,6 +17,7 @@ from loopwright.lower.checks import insert_checks
 from loopwright.lower.commoning import pass_cells_on
 from loopwright.lower.concurrency import choose_concurrency
 from loopwright.lower.control import restore_control
+from loopwright.lower.conversions import truncate_in_scalar_loops
 from loopwright.lower.counters import narrow_counters
 from loopwright.lower.declarations import declare_at_first_use
 from loopwright.lower.digits import count_bits_at_once
@@ -33,7 +34,8 @@ from loopwright.lower.picks import pick_without_branches
 from loopwright.lower.pieces import cut_into_pieces
 from loopwright.lower.polls import insert_polls
 from loopwright.lower.prefetch import insert_prefetches
-from loopwright.lower.reductions import leave_integer_sums, lower_reductions
+from loopwright.lower.recurrences import fuse_late_products
+from loopwright.lower.reductions import lower_reductions
 from loopwright.lower.remainders import overlap_last_vectors
 from loopwright.lower.scans import pick_in_scans
 from loopwright.lower.selections import split_selections
@@ -71,6 +73,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     # Innermost loops, while their bodies are still plain statements.
     widen_subscripts,
     unroll_lookups,
+    truncate_in_scalar_loops,
     narrow_counters,
     keep_chains_scalar,
     keep_short_loops_scalar,
@@ -89,7 +92,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     keep_swaps_scalar,
     pick_without_branches,
     pick_in_scans,
-    leave_integer_sums,
+    fuse_late_products,
     reduce_in_strips,
     spare_wrapping,
     # Storage, once it is known what is used.

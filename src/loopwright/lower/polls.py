@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from loopwright.ir.affine import Affine, maximum, minimum, var
+from loopwright.ir.affine import TRUE, Affine, maximum, minimum, var
 from loopwright.ir.code import (
     Assign,
     Block,
@@ -30,8 +30,9 @@ from loopwright.ir.code import (
     statements_in,
 )
 from loopwright.ir.expr import Access
+from loopwright.ir.program import Program
 from loopwright.ir.statement import Statement
-from loopwright.lower.bands import band, map_iteration, remarked
+from loopwright.lower.bands import band, has_loops, map_iteration, remarked
 from loopwright.lower.digits import most_digits
 from loopwright.lower.job import Lowering
 from loopwright.lower.work import most_trips
@@ -42,7 +43,7 @@ _BRIEF_FOR_A_TEAM = 2**27
 _BRIEF_FOR_A_CELL = 64
 _PAYS_FOR_A_POLL = 1024
 # For a `while` whose iterations do not.
-TRIPS_BETWEEN_POLLS = 256
+_TRIPS_BETWEEN_POLLS = 256
 _LARGEST_TILE = 4096
 _UNKNOWN_TRIPS = 1000
 _SHORTEST_STRIP = 64
@@ -59,6 +60,13 @@ def insert_polls(code: Code, job: Lowering) -> Code:
     data = {item.name for item in items(code) if isinstance(item, Let)}
     code = _Poller(job, data).code(code, label)
     return (Block(label, code),) if any(isinstance(item, Poll) for item in items(code)) else code
+
+
+def likely_trips(program: Program) -> Affine:
+    """Of a loop that the data end. It is short until it polls, or outruns the longest array."""
+    lengths = {name for a in program.arrays for n in a.shape if n for name in n.names}
+    sizes = (var(size.name) for size in program.sizes if size.name in lengths)
+    return maximum(_TRIPS_BETWEEN_POLLS, *sizes)
 
 
 @dataclass(frozen=True)
@@ -82,7 +90,7 @@ class _Poller:
         return (map_bodies(item, lambda body: self.code(body, stop)),)
 
     def _while(self, loop: While, stop: str) -> While:
-        is_due = (var(loop.iterator) % TRIPS_BETWEEN_POLLS).equals(TRIPS_BETWEEN_POLLS - 1)
+        is_due = (var(loop.iterator) % _TRIPS_BETWEEN_POLLS).equals(_TRIPS_BETWEEN_POLLS - 1)
         polls = [Poll(stop)] * (_work(loop.body, math.inf) >= _PAYS_FOR_A_POLL)
         body = self.code(loop.body, stop)
         # Compilers make a better loop of one that begins with its test.
@@ -101,7 +109,9 @@ class _Poller:
         end = var(start) + (length - 1) * loop.step
         strip = loop.between(var(start), (minimum if loop.step > 0 else maximum)(loop.last, end))
         inside = self._in_each_iteration(strip, Poll(stop)) if polled else (strip,)
-        body = Poll(stop, wakes), *inside
+        # The call has allowed for a run that is no longer, and the loops round it look for signals.
+        is_long = (loop.last - loop.start) // loop.step >= likely_trips(self.job.program)
+        body = Poll(stop, wakes, is_long if wakes and not has_loops(loop.body) else TRUE), *inside
         strips = For.over(start, loop.start, loop.last, length * loop.step, body)
         return (remarked(strips, independent=True),)
 

@@ -58,8 +58,16 @@ class Exact(NamedTuple):
     provided: Condition
 
 
-# Values that are not negative where some part of the loop's body runs.
-Facts = Sequence[Exact]
+class Bound(NamedTuple):
+    """Of an expression that depends on the loop's data: from above if `side` is 1."""
+
+    expr: Expr
+    side: int
+    limit: Exact
+
+
+# What holds where some part of the loop's body runs: bounds, and values that are not negative.
+Facts = Sequence[Exact | Bound]
 
 
 class LoopRanges:
@@ -94,7 +102,7 @@ class LoopRanges:
         loop, slope = self._loop, found.value.coefficient(self._loop.iterator)
         end = loop.start if slope * loop.step > 0 else loop.last
         enough = self._not_negative(found.value.substitute({loop.iterator: end}))
-        for fact in facts:
+        for fact in (each for each in facts if isinstance(each, Exact)):
             if slope and fact.value.coefficient(loop.iterator) == slope:
                 follows = self._not_negative(found.value - fact.value)
                 enough = fact.provided if follows == TRUE else enough | (fact.provided & follows)
@@ -109,7 +117,7 @@ class LoopRanges:
             return FALSE
         return all_of(_is_moderate(var(name)) for name in free) & (value >= 0)
 
-    def facts(self, test: Expr, outcome: bool) -> Iterator[Exact]:
+    def facts(self, test: Expr, outcome: bool) -> Iterator[Exact | Bound]:
         """What follows where `test` has that outcome."""
         match test:
             case Call("not", (inner,)) if inner.dtype == bool_:
@@ -123,10 +131,15 @@ class LoopRanges:
                 values = (e.value for e in parts if isinstance(e, Constraint) and e.op == ">=")
                 yield from filter(None, map(self._affine, values))
             case Call(op, (left, right)) if op in _COMPARISONS:
-                if (first := self.exact(left)) and (second := self.exact(right)):
-                    sign, gap = _COMPARISONS[op]
+                sign, gap = _COMPARISONS[op]
+                sign, gap = (sign, gap) if outcome else (-sign, 1 - gap)
+                first, second = self.exact(left), self.exact(right)
+                if first and second:
                     value = (first.value - second.value) * sign - gap
-                    yield Exact(value if outcome else -value - 1, first.provided & second.provided)
+                    yield Exact(value, first.provided & second.provided)
+                elif known := first or second:
+                    expr, side = (right, sign) if first else (left, -sign)
+                    yield Bound(expr, side, Exact(known.value - gap * side, known.provided))
 
     def exact(self, expr: Expr, facts: Facts = ()) -> Exact | None:
         """An integer as a linear function of the iterator, sizes and invariant data."""
@@ -157,18 +170,21 @@ class LoopRanges:
         fits = self.throughout(_fits(found.value, expr.dtype), facts)
         return _moderate(Exact(found.value, found.provided & fits))
 
-    def limit(self, expr: Expr, side: int) -> Exact | None:
-        """A bound that an integer's type or last operation sets: from above if `side` is 1."""
+    def limit(self, expr: Expr, side: int, facts: Facts = ()) -> Exact | None:
+        """A bound that an integer's type, operation or guard sets: from above if `side` is 1."""
         if found := self.exact(expr):
             return found
+        for fact in facts:
+            if isinstance(fact, Bound) and (fact.expr, fact.side) == (expr, side):
+                return _moderate(fact.limit)
         match expr:
             case Cast(value) if _widens(expr):
-                return self.limit(value, side)
+                return self.limit(value, side, facts)
             case Cast(value, dtype) if value.dtype.is_integer and dtype == i64:
                 # An unsigned value that is small keeps its sign.
                 return self.limit(value, side) if self.limit(value, 1) else None
             case Call("lw.from_end", (subscript, _)):
-                low, found = self.limit(subscript, -1), self.limit(subscript, side)
+                low, found = (self.limit(subscript, each, facts) for each in (-1, side))
                 return low and found and self._assuming(found, low, low.value >= 0)
             case Call("floormod", (_, divisor)) if top := self.exact(divisor):
                 end = Exact(top.value - 1 if side > 0 else affine(0), TRUE)

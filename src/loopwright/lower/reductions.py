@@ -38,7 +38,7 @@ from loopwright.ir.program import Array
 from loopwright.ir.statement import Statement, identity
 from loopwright.ir.types import DType, bool_, u8, unsigned
 from loopwright.lower.assignments import named
-from loopwright.lower.bands import integers_defined, map_all_bands, map_items, remarked
+from loopwright.lower.bands import integers_defined, map_items, remarked
 from loopwright.lower.job import Lowering
 
 LEAST = ("min", "minimum", "fmin")
@@ -118,25 +118,34 @@ def lower_reductions(code: Code, job: Lowering) -> Code:
                 team = replace(item, body=(*made.cleared, made.loop, *made.gathered))
                 return (*made.before, team, *made.after)
             case For() if item.marks.reductions and item.marks.threads is None:
+                if _reduces_integers_alone(item) and not _stores_cells(item):
+                    return (_without_lanes(item),)
                 made = _Partials(item, job)
-                return (*made.before, made.loop, *made.after)
+                is_plain = _reduces_integers_alone(item) and not _stores_cells(made.loop)
+                return (
+                    *made.before,
+                    _without_lanes(made.loop) if is_plain else made.loop,
+                    *made.after,
+                )
         return (item,)
 
     return map_items(code, lowered)
 
 
-def leave_integer_sums(code: Code, _job: Lowering) -> Code:
+def _reduces_integers_alone(loop: For) -> bool:
+    updates = (each for reduction in loop.marks.reductions for each in _updates(loop, reduction))
+    return not any(each.target.dtype.is_inexact for each in updates)
+
+
+def _stores_cells(loop: For) -> bool:
+    stores = (each for each in items(loop.body) if isinstance(each, Assign | Statement))
+    return any(each.target.indices for each in stores)
+
+
+def _without_lanes(loop: For) -> For:
     """Compilers vectorise a loop that only reduces integers unasked. Under `omp simd`, gcc keeps an
     array of partial results, which costs hundreds of cycles where the lanes are bytes."""
-
-    def plain(loop: For) -> Code:
-        held, inside = loop.marks.accumulators, items(loop.body)
-        stores = any(isinstance(each, Assign) and each.target.indices for each in inside)
-        if loop.marks.threads or stores or not held or any(e.cell.dtype.is_inexact for e in held):
-            return (loop,)
-        return (remarked(loop, vector=False, merged=False, reductions=(), accumulators=()),)
-
-    return map_all_bands(code, plain)
+    return remarked(loop, vector=False, merged=False, reductions=(), accumulators=())
 
 
 class _Partials:
@@ -152,6 +161,7 @@ class _Partials:
         for reduction in loop.marks.reductions:
             if not (updates := _updates(loop, reduction)):
                 continue
+            job.in_order -= reduction.statements
             monoid = Monoid.of(reduction.op, updates[0].target.dtype)
             if (
                 fits_accumulators(loop, reduction)

@@ -36,7 +36,7 @@ from loopwright.ir.expr import (
 from loopwright.ir.statement import Statement
 from loopwright.lower.bands import has_loops, map_all_bands
 from loopwright.lower.job import Lowering
-from loopwright.lower.ranges import Facts, LoopRanges
+from loopwright.lower.ranges import Exact, Facts, LoopRanges
 
 
 def unswitch_checks(code: Code, job: Lowering) -> Code:
@@ -70,8 +70,12 @@ class _Hoister:
                 guard = None if guard is None else self._value(guard, facts)
                 return replace(item, target=target, value=value, guard=guard)
             case If(test, then, otherwise):
-                then = self.code(then, self._given(test, True, facts))
-                otherwise = self.code(otherwise, self._given(test, False, facts))
+                # An arm may change the data that the test has bounded.
+                yes, no = (
+                    [each for each in self._given(test, outcome, facts) if isinstance(each, Exact)]
+                    for outcome in (True, False)
+                )
+                then, otherwise = self.code(then, yes), self.code(otherwise, no)
                 return replace(item, test=self._value(test, facts), then=then, otherwise=otherwise)
             case Let(_, value):
                 return replace(item, value=self._value(value, facts))
@@ -117,7 +121,7 @@ class _Hoister:
         for claim in claims:
             if not (isinstance(claim, Constraint) and claim.op == ">=" and claim.value.is_linear):
                 return None
-            end = self._ranges.limit(expr, -1 if claim.value.coefficient(name) > 0 else 1)
+            end = self._ranges.limit(expr, -1 if claim.value.coefficient(name) > 0 else 1, facts)
             if end is None:
                 return None
             worst, provided = worst & claim.substitute({name: end.value}), provided & end.provided

@@ -126,12 +126,7 @@ class Footprints:
         declaration, ctype = variable.declaration, variable.ctype
         if declaration is None:
             return "unknown"
-        # The output asserts `restrict` through the variable's address.
-        if (
-            isinstance(ctype, PointerTo)
-            and ctype.restrict
-            and "register" not in declaration.storage
-        ):
+        if isinstance(ctype, PointerTo) and ctype.restrict:
             return "restrict"
         is_passed = declaration.kind == "parameter" and self._lifetimes.is_unchanged(variable)
         return "parameter" if is_passed else "unknown"

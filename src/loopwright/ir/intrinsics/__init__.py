@@ -12,6 +12,7 @@ from loopwright.ir.intrinsics import (
     pick,
     popcount,
     real,
+    truncation,
 )
 from loopwright.ir.intrinsics.registry import (
     INTRINSIC_CALL,
@@ -49,4 +50,5 @@ __all__ = [
     "popcount",
     "real",
     "register",
+    "truncation",
 ]

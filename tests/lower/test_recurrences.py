@@ -1,0 +1,26 @@
+"""A recurrence computes its late product first, wherever that may be fused."""
+
+import numpy as np
+import pytest
+
+import loopwright as lw
+from loopwright.emit.function import emit_unit
+
+
+def smoothed(x: lw.f64[:], y: lw.f64[:], a: float):
+    level = 0.0
+    for i in range(1, len(x)):
+        new = x[i]
+        level = a * new + (1 - a) * level
+        x[i] = level
+        y[i] = a * new - 0.5 * y[i - 1] + 1
+
+
+@pytest.mark.parametrize(("fp", "count"), [("strict", 0), ("fma", 2)])
+def test_the_late_product_comes_first(fp, count):
+    schedule = lw.Schedule(lw.kernel(smoothed), fp=fp)
+    assert emit_unit([("f", schedule._program)], fp).source.count("double late") == count
+    expected = np.random.default_rng(0).random((2, 50))
+    schedule.compile()(*(actual := expected.copy()), 0.3)
+    smoothed(*expected, 0.3)
+    assert np.allclose(actual, expected, rtol=1e-13, atol=0)
