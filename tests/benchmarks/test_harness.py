@@ -20,6 +20,7 @@ from loopwright.frontend.kernel import program_of
 from loopwright.ir.affine import var
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_the_reference_and_numpy_compute_what_python_does(case, tmp_path):
     expected, actual = case.arguments(8), case.arguments(8)

@@ -39,7 +39,11 @@ def test_every_step_is_drawn_with_arguments_that_get_it_accepted(tmp_path):
     pytest.fail(f"fuzz/draws.py needs a draw that fits {waiting}")
 
 
-@pytest.mark.parametrize("toolchain", TOOLCHAINS, ids=str)
+@pytest.mark.parametrize(
+    "toolchain",
+    [pytest.param(each, marks=[pytest.mark.slow] * (not each.sanitized)) for each in TOOLCHAINS],
+    ids=str,
+)
 def test_a_seeded_campaign_finds_nothing(toolchain):
     kernels = 4 if toolchain.sanitized else 6
     seed = TOOLCHAINS.index(toolchain)

@@ -111,6 +111,10 @@ def test_arguments_overlap_in_that_layout_alone_and_have_strides_of_every_kind()
         (idioms._choice, "c", "pick_without_branches"),
         (idioms._filled, "python", "flatten_fills"),
         (idioms._running, "python", "hold_cells"),
+        (idioms._eliminated, "python", "hold_cells"),
+        (idioms._binned, "python", "truncate_in_scalar_loops"),
+        (idioms._smoothed, "python", "fuse_late_products"),
+        (idioms._tallies, "python", "reduce_in_strips"),
         (idioms._shifted, "python", "narrow_counters"),
     ],
 )
@@ -126,7 +130,7 @@ def test_each_idiom_reaches_its_pass(idiom, language, name, tmp_path, monkeypatc
     for seed in range(20):
         writer = Writer(Dice(Random(seed)), DIALECTS[language])
         schedule = lw.optimize(writer.specimen(idiom(writer)).load(tmp_path))
-        passes.lower(schedule._program, Destination(hosted=language == "python"))
+        passes.lower(schedule._program, Destination(hosted=language == "python"), "fma")
         if any(changes):
             return
     pytest.fail("the pass changes none of them")

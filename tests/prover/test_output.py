@@ -91,7 +91,14 @@ def optimised(name):
     return lw.optimize(CASES[name].kernel, target=TARGET).to_c()
 
 
-@pytest.mark.parametrize("name", CASES)
+# Between them these have most of the rules.
+SAMPLE = {"matmul", "cholesky", "orthogonalize", "forward_substitution", "tridiagonal", "fir"}
+SAMPLE |= {"poisson_2d", "diffusion_1d", "relaxation_2d", "time_warp", "box_blur", "softmax"}
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(each, marks=[pytest.mark.slow] * (each not in SAMPLE)) for each in CASES]
+)
 def test_each_kernel_of_the_benchmark_is_proved(name):
     found = prove_function(program_of(CASES[name].kernel), optimised(name), "strict")
     assert found.obstacle is None and found.versions, str(found)

@@ -1,6 +1,6 @@
 """Rough costs of operations, which are much the same on current processors."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from loopwright.auto.nest import Nest
 from loopwright.ir.expr import Access, Call, Expr, operands, walk
@@ -80,15 +80,13 @@ def _terms(expr: Expr) -> Iterator[Expr]:
                 yield part
 
 
-def recurrence_latency(nest: Nest) -> int:
+def recurrence_latency(nest: Nest, of: Callable[[Call], int] = latency) -> int:
     """The cycles from reading what the loop wrote to writing the next value."""
 
     def cycles(expr: Expr) -> int | None:
         if isinstance(expr, Access):
             return 0 if expr.array in nest.written else None
         slowest = max((c for part in _terms(expr) if (c := cycles(part)) is not None), default=None)
-        return (
-            slowest + latency(expr) if slowest is not None and isinstance(expr, Call) else slowest
-        )
+        return slowest + of(expr) if slowest is not None and isinstance(expr, Call) else slowest
 
     return sum(cycles(work.computed) or 0 for work in nest.works)

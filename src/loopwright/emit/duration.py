@@ -10,7 +10,7 @@ from loopwright.ir.control import INFINITY
 from loopwright.ir.expr import Call, Const, Expr
 from loopwright.ir.program import Program
 from loopwright.ir.types import f64
-from loopwright.lower.work import ascending, most_trips, outer_bound, product
+from loopwright.lower.work import most_trips, outer_bound, placed, product
 from loopwright.poly.loopgen import generate_all
 
 ENDLESS = affine(2**32)
@@ -22,7 +22,7 @@ def instances(program: Program, trips: Affine = ENDLESS) -> Expr:
     # The bounds on loops over tiles are loose, and every version does the source's work.
     if program.versions and program.versions[0].is_source:
         variants = variants[:1]
-    counts = reduce(Counter.__or__, (Counter(_nests(each, (), ())) for each in variants))
+    counts = reduce(Counter.__or__, (Counter(_nests(each)) for each in variants))
     terms = [
         product(count, [maximum(each.substitute({INFINITY: trips}), 0) for each in nest])
         for nest, count in counts.items()
@@ -36,21 +36,16 @@ def _sum(terms: Sequence[Expr]) -> Expr:
     return Call("add", (_sum(terms[:half]), _sum(terms[half:])), f64) if half else terms[0]
 
 
-def _nests(
-    code: Code, around: tuple[For, ...], trips: tuple[Affine, ...]
-) -> Iterator[tuple[Affine, ...]]:
+def _nests(code: Code) -> Iterator[tuple[Affine, ...]]:
     """For each statement, bounds on the trips of its loops."""
-    for item in code:
-        if isinstance(item, For):
-            rising = ascending(item)
-            yield from _nests(item.body, (*around, rising), (*trips, _trips(rising, around)))
-        elif inside := tuple(bodies(item)):
-            yield from (nest for body in inside for nest in _nests(body, around, trips))
-        else:
-            yield trips
+    for item, around in placed(code):
+        if not bodies(item):
+            yield tuple(_trips(around[:depth]) for depth in range(1, len(around) + 1))
 
 
-def _trips(loop: For, around: tuple[For, ...]) -> Affine:
+def _trips(loops: tuple[For, ...]) -> Affine:
+    """Of the last."""
+    *around, loop = loops
     if (most := most_trips(loop)) is not None:
         return affine(most)
     span = outer_bound(loop.last - loop.start, around, 1)

@@ -7,7 +7,7 @@
                                                       left = new
 
 A compiler does so for one row. It cannot tell that two rows of unknown length never meet, and so
-each cell would wait for a store and a load. What the rows read of other arrays is loaded once too.
+each cell would wait for a store and a load. What level rows read of other arrays is loaded once.
 """
 
 from dataclasses import replace
@@ -60,6 +60,11 @@ def _is_table(array: str, body: list[Statement]) -> bool:
     )
 
 
+def _are_level(body: list[Statement], tables: set[str]) -> bool:
+    """Skewed rows share no column, and are too many to keep anything more in registers."""
+    return len({each.target.indices[-1:] for each in body if each.target.array in tables}) == 1
+
+
 def _steady(body: list[Statement]) -> set[Access]:
     """The cells that each iteration reads, and none writes."""
     written = {each.target.array for each in body}
@@ -73,7 +78,7 @@ def _passed_on(loop: For, body: list[Statement], tables: set[str], job: Lowering
         return substitute(cell, {loop.iterator: var(loop.iterator) + loop.step})
 
     touched = {part for each in body for part in (each.target, *walk(each.value))}
-    steady = _steady(body)
+    steady = _steady(body) if _are_level(body, tables) else set()
     before, inside = list[Item](), list[Item]()
     # What each cell holds so far, and the variables that come from the iteration before.
     held, carried = dict[Expr, Access](), dict[Expr, Access]()

@@ -99,29 +99,30 @@ def _in_strips(loop: For, period: int, fetches: Code, job: Lowering) -> For:
     return For.over(name, loop.start // period, loop.last // period, 1, (*fetches, strip))
 
 
-def _prefetches(job: Lowering, around: Sequence[For]) -> tuple[int, Code]:
-    """Before every so many iterations of the last of the loops, what to fetch."""
+def _feeding_copies(job: Lowering, around: Sequence[For]) -> list[_Copy]:
+    """Those round the last of the loops, if it is the outermost that works on their cells alone."""
     *outer, hot = around
     if not outer or not _is_plain(hot) or hot.marks.concurrent or not _accumulates_only(hot):
-        return 0, ()
+        return []
     own = {name for each in statements_in(hot.body) for name in each.arrays}
     if not _works_within(hot, {name for name in own if _is_tile(name, job)}):
-        return 0, ()
+        return []
     found = (copy for depth, loop in enumerate(outer) for copy in _copies(loop.body, depth))
     copies = [copy for copy in found if _is_tile(copy.statement.target.array, job)]
     filled = {copy.statement.target.array for copy in copies}
-    if not _works_within(hot, filled) or _works_within(outer[-1], filled):
-        return 0, ()
+    return copies if _works_within(hot, filled) and not _works_within(outer[-1], filled) else []
+
+
+def _prefetches(job: Lowering, around: Sequence[For]) -> tuple[int, Code]:
+    """Before every so many iterations of the last of the loops, what to fetch."""
     streams: dict[tuple[str, str], tuple[_Stream, int]] = {}
-    for copy in copies:
+    for copy in _feeding_copies(job, around):
         if (turns := _turns(around, copy.depth)) >= _PERIODS[-1]:
             for stream in _streams(copy, around):
                 # Of the variants of a copy, the first is the one for whole tiles.
                 key = copy.statement.target.array, stream.access.array
                 streams.setdefault(key, (stream, turns))
-    if not streams:
-        return 0, ()
-    spare = min(turns // stream.lines for stream, turns in streams.values())
+    spare = min((turns // stream.lines for stream, turns in streams.values()), default=0)
     period = next((each for each in _PERIODS if each <= spare), _PERIODS[-1])
     fetches = (item for each, _ in streams.values() for item in _fetch(job, each, around, period))
     return period, tuple(fetches)

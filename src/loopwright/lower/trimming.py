@@ -4,16 +4,14 @@ A product's packed panel is some hundreds of kilobytes, and a small call uses a 
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 
 from loopwright.ir.affine import Affine, Extremum, maximum, minimum
-from loopwright.ir.code import Alloc, Code, For, Item, bodies, expressions, items
+from loopwright.ir.code import Alloc, Code, Item, expressions, items
 from loopwright.ir.expr import Access, walk
-from loopwright.ir.printer import format_affine
 from loopwright.lower.bands import map_items
 from loopwright.lower.job import Lowering
-from loopwright.lower.work import ascending, outer_bound
+from loopwright.lower.work import outer_bound, placed, shortest
 
 _LEAST_BYTES = 2**16
 
@@ -22,9 +20,10 @@ def trim_buffers(code: Code, job: Lowering) -> Code:
     sizes = {size.name for size in job.program.sizes}
     dear = (each.array for each in items(code) if isinstance(each, Alloc) and _is_dear(each))
     lasts: dict[str, list[Affine | None]] = {array.name: [] for array in dear}
-    for cell, around in _cells(code, ()) if lasts else ():
-        if cell.array in lasts:
-            lasts[cell.array].append(outer_bound(cell.indices[0], around, 1))
+    for item, around in placed(code) if lasts else ():
+        for cell in (part for root in expressions(item) for part in walk(root)):
+            if isinstance(cell, Access) and cell.array in lasts:
+                lasts[cell.array].append(outer_bound(cell.indices[0], around, 1))
 
     def trimmed(item: Item) -> Code:
         if not isinstance(item, Alloc) or not (found := lasts.get(item.array.name)):
@@ -33,18 +32,17 @@ def trim_buffers(code: Code, job: Lowering) -> Code:
         if len(known) < len(found):
             return (item,)
         rows, *others = item.array.extents
-        shape = minimum(rows, maximum(*map(_shortest, known)) + 1), *others
+        shape = minimum(rows, maximum(*map(_plainer, known)) + 1), *others
         return (replace(item, array=replace(item.array, shape=shape)),)
 
     return map_items(code, trimmed) if lasts else code
 
 
-def _shortest(bound: Affine) -> Affine:
+def _plainer(bound: Affine) -> Affine:
     """Each part of a minimum is a bound too."""
     match bound.terms:
         case ((Extremum("min", parts), 1),):
-            varying = (each for each in parts if each.terms)
-            return min(varying, key=lambda each: len(format_affine(each))) + bound.constant
+            return shortest(each for each in parts if each.terms) + bound.constant
     return bound
 
 
@@ -53,13 +51,3 @@ def _is_dear(local: Alloc) -> bool:
     if not array.zeroed or local.on_stack or not all(n.is_constant for n in array.extents):
         return False
     return array.dtype.bytes * math.prod(n.constant for n in array.extents) >= _LEAST_BYTES
-
-
-def _cells(code: Code, around: tuple[For, ...]) -> Iterator[tuple[Access, tuple[For, ...]]]:
-    """Each access, with the loops round it made to ascend."""
-    for item in code:
-        parts = (part for root in expressions(item) for part in walk(root))
-        yield from ((part, around) for part in parts if isinstance(part, Access))
-        inside = (*around, ascending(item)) if isinstance(item, For) else around
-        for body in bodies(item):
-            yield from _cells(body, inside)

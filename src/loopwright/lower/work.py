@@ -1,10 +1,10 @@
 """Rough bounds on loops, for deciding about threads, sharing out triangles and prefetching."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 
 from loopwright.ir.affine import Affine, Choice, Extremum, Floor, Mod, maximum, minimum
-from loopwright.ir.code import Code, For, Gemm, While, bodies
+from loopwright.ir.code import Code, For, Gemm, Item, While, bodies
 from loopwright.ir.expr import Call, Cast, Const, Expr, Index
 from loopwright.ir.printer import format_affine
 from loopwright.ir.types import f64
@@ -44,8 +44,9 @@ def own_trips(loop: For, around: Sequence[For]) -> Affine | None:
 def _spans(loop: For, around: Sequence[For]) -> list[Affine]:
     """Bounds on the distance between its ends, the simplest first. But a window that is clipped to
     an image is mostly as long as its own size says, so the sizes of outer loops come last."""
-    low, high = (loop.start, loop.last)[:: 1 if loop.step > 0 else -1]
-    spans = (outer_bound(end - start, around, 1) for start in _cases(low) for end in _cases(high))
+    rising = ascending(loop)
+    gaps = (end - start for start in _cases(rising.start) for end in _cases(rising.last))
+    spans = (outer_bound(each, around, 1) for each in gaps)
     sizes = [(each.last - each.start).names for each in around]
 
     def rank(span: Affine) -> tuple[int, int]:
@@ -57,9 +58,9 @@ def _spans(loop: For, around: Sequence[For]) -> list[Affine]:
 
 def _simple(loop: For) -> For:
     """Ascending, between the simplest of its bounds."""
-    low, high = (loop.start, loop.last)[:: 1 if loop.step > 0 else -1]
+    rising = ascending(loop)
     return For.over(
-        loop.iterator, min(_cases(low), key=_length), min(_cases(high), key=_length), 1, ()
+        loop.iterator, shortest(_cases(rising.start)), shortest(_cases(rising.last)), 1, ()
     )
 
 
@@ -76,6 +77,10 @@ def _trip_counts(loop: For | While, around: tuple[For, ...], unknown: set[str]) 
         around += (_simple(loop),)
     inside = (_trip_counts(inner, around, unknown) for inner in _outermost(loop.body))
     return [trips, *max(inside, key=_bulk, default=[])]
+
+
+def shortest(values: Iterable[Affine]) -> Affine:
+    return min(values, key=_length)
 
 
 def _length(value: Affine) -> int:
@@ -111,6 +116,15 @@ def _outermost(code: Code) -> list[For | While]:
         elif not isinstance(item, Gemm):
             found += (loop for body in bodies(item) for loop in _outermost(body))
     return found
+
+
+def placed(code: Code, around: tuple[For, ...] = ()) -> Iterator[tuple[Item, tuple[For, ...]]]:
+    """Each item, with the `ascending` heads of the loops round it."""
+    for item in code:
+        yield item, around
+        inside = (*around, ascending(item)) if isinstance(item, For) else around
+        for body in bodies(item):
+            yield from placed(body, inside)
 
 
 def ascending(loop: For) -> For:

@@ -8,7 +8,7 @@ from itertools import product, takewhile
 from loopwright.auto import calls
 from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.config import crowding, multiple
-from loopwright.auto.costs import operations, recurrence_latency
+from loopwright.auto.costs import least_latency, operations, recurrence_latency
 from loopwright.auto.dependence_graph import shared_uses
 from loopwright.auto.nest import Nest, Work, stride
 from loopwright.auto.planner import Planner, Setting
@@ -311,6 +311,7 @@ def _rows_to_interleave(loop: Nest) -> int:
         return 1
     cycles = recurrence_latency(loop)
     if _is_plain(loop) and _SHORT_LATENCY <= cycles < _MOST_ROWS:
+        is_slow = recurrence_latency(loop, least_latency) >= _LONG_LATENCY
         # More than eight rows may all fall into one set of the cache.
-        return _FEW_ROWS if cycles < _LONG_LATENCY or _tables(loop) > 1 else 8
+        return 8 if is_slow and _tables(loop) == 1 else _FEW_ROWS
     return _MOST_ROWS if cycles >= max(_LONG_LATENCY, _SPARE_SLOTS * operations(loop)) else 1

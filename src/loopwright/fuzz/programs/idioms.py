@@ -174,16 +174,16 @@ def _tallies(say: Writer) -> Lines:
     dice, dialect = say.dice, say.dialect
     wide, byte = dialect.integers[0], say.cell(say.array("a", u8), "i")
     count = dialect.assign("t1", "+", dialect.cast("1", wide))
+    widened = dialect.cast(byte, wide)
     steps = "t0 & (t0 - 1)", f"t0 {dialect.quotient} 3", "t0 >> 1"
     used_up = dice.shuffled((dialect.assign("t0", "", dice.pick(steps)), count))
     bodies = (
         dialect.assign("t1", "+", dice.pick(("t0", "t0 * t0", "t0 - 200", "t1 & t0"))),
+        dialect.assign("t1", "", dialect.extremum(dice.pick(("min", "max")), "t1", widened)),
         dialect.branch("t0 > 1", count, []),
         dialect.repeat(f"t0 {dice.pick(('> 0', '!= 0', '> 2'))}", [*used_up[0], *used_up[1]]),
     )
-    loop = say.nest(
-        "i", [*_variable(say, "t0", dialect.cast(byte, wide), wide), *dice.pick(bodies)]
-    )
+    loop = say.nest("i", [*_variable(say, "t0", widened, wide), *dice.pick(bodies)])
     total = dialect.assign(say.cell(say.array("totals", wide), "0"), "", "t1")
     return [*_variable(say, "t1", "0", wide), *loop, *total]
 
@@ -233,6 +233,36 @@ def _shifted(say: Writer) -> Lines:
     return say.nest("ij", dice.pick(update))
 
 
+def _binned(say: Writer) -> Lines:
+    """A subscript from a real, under a guard that may or may not keep it in range."""
+    dice, dialect = say.dice, say.dialect
+    wide = dialect.integers[0]
+    real = say.cell(say.array("reals", f64), "i")
+    low, high = dice.pick(("k0 >= 0", "0 < k0", "k0 > -2")), dice.pick(("k0 < m", "m >= k0"))
+    count = dialect.assign(say.cell("b", "k0 + 1" if "-" in low else "k0"), "+", say.cell("a", "i"))
+    place = _variable(say, "k0", dialect.cast(f"{real} * 2", wide), wide)
+    return say.nest("i", [*place, *dialect.branch(f"{low} {dialect.both} {high}", count, [])])
+
+
+def _smoothed(say: Writer) -> Lines:
+    """A recurrence of two products, which are exact and so may be fused either way."""
+    own, before = (say.cell(say.array("levels", f64), at) for at in ("i", "i - 1"))
+    new = say.cell(say.array("reals", f64), "i")
+    terms = say.dice.shuffled((f"{new} * 2", f"{before} * 0.5"))
+    return say.nest(
+        "i", say.dialect.assign(own, "", say.dice.pick((" + ", " - ")).join(terms)), "1"
+    )
+
+
+def _eliminated(say: Writer) -> Lines:
+    """Each cell takes a share of an earlier one, which the inner loop leaves alone."""
+    dialect, term = say.dialect, _term(say, say.cell("A", *"ij"), say.cell("a", "i"), depth=1)
+    share = dialect.assign(
+        say.cell("a", "j"), "", dialect.extremum("min", say.cell("a", "i"), term)
+    )
+    return say.nest("i", dialect.loop("j", say.dice.pick(("i + 1", "i")), "m", 1, share))
+
+
 def _product(say: Writer) -> Lines:
     """It gets a register tile and packed panels."""
     left, right = say.cell("A", *say.dice.shuffled("ik")), say.cell("B", *say.dice.shuffled("kj"))
@@ -251,6 +281,9 @@ _KINDS: dict[Callable[[Writer], Lines], int] = {
     _exchanges: 1,
     _running: 2,
     _shifted: 2,
+    _binned: 1,
+    _smoothed: 1,
+    _eliminated: 1,
     _product: 1,
 }
 
