@@ -75,3 +75,16 @@ def test_a_simd_loop_loads_its_pivot_once():
         compiled(actual := expected.copy(), at, stop)
         eliminated(expected, at, stop)
         assert np.array_equal(actual, expected)
+
+
+def row_maxima(best: lw.f64[:], a: lw.f64[:, :]):
+    for i in range(len(best)):
+        for j in range(i):
+            if a[i, j] > best[i]:
+                best[i] = a[i, j]
+
+
+def test_a_running_maximum_alone_in_its_loop():
+    a, best = np.random.default_rng(0).random((5, 5)), np.zeros(5)
+    lw.Schedule(lw.kernel(row_maxima)).compile()(best, a)
+    assert np.array_equal(best, np.tril(a, -1).max(1))

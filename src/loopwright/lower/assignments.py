@@ -29,7 +29,8 @@ def make_assignments(code: Code, job: Lowering) -> Code:
 def named(wanted: str, value: Expr, job: Lowering) -> tuple[Code, Access]:
     """A scalar that holds the value, and its declaration."""
     name = job.fresh(wanted)
-    return (Alloc(Array(name, value.dtype, (), "local"), value),), Access(name, value.dtype)
+    job.arrays[name] = Array(name, value.dtype, (), "local")
+    return (Alloc(job.arrays[name], value),), Access(name, value.dtype)
 
 
 def improved(cell: Access, op: str, candidate: Access) -> If:
