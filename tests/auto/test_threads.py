@@ -60,3 +60,31 @@ def test_a_small_team_in_a_sequential_loop_has_a_twin_without_threads():
     schedule.parallelize("i", min_work=30)
     assert schedule.to_c().count("-= d[") == 2
     assert schedule.difftest()
+
+
+def test_the_rows_of_a_sweep_that_tracks_its_change_get_equal_shares():
+    @lw.kernel
+    def red_black(u: lw.f64[:, :]):
+        change = 0.0
+        for colour in range(2):
+            for i in range(1, u.shape[0] - 1):
+                for j in range(1 + (i + colour) % 2, u.shape[1] - 1, 2):
+                    new = 0.5 * (u[i - 1, j] + u[i, j + 1])
+                    change = max(change, abs(new - u[i, j]))
+                    u[i, j] = new
+        return change
+
+    schedule = lw.optimize(red_black, target=TARGET)
+    assert 'parallelize("i", min_work' in str(schedule.log)
+    assert schedule.difftest()
+
+
+def test_a_lone_strided_loop_is_unrolled_where_it_has_no_threads():
+    @lw.kernel
+    def add_to_column(a: lw.f32[:, :], x: lw.f32[:]):
+        for i in range(len(x)):
+            a[i, 0] += x[i]
+
+    schedule = lw.optimize(add_to_column, target=TARGET)
+    assert "#pragma GCC unroll 4" in schedule.to_c()
+    assert schedule.difftest()

@@ -1,5 +1,7 @@
 """A running sum that stays in a variable leaves the values of the plain loop."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -88,3 +90,15 @@ def test_a_running_maximum_alone_in_its_loop():
     a, best = np.random.default_rng(0).random((5, 5)), np.zeros(5)
     lw.Schedule(lw.kernel(row_maxima)).compile()(best, a)
     assert np.array_equal(best, np.tril(a, -1).max(1))
+
+
+def next_column(x: lw.f64[:, :], t: int):
+    for i in range(len(x)):
+        for j in range(len(x)):
+            x[i, t + 1] += x[j, t] / 2
+
+
+def test_a_sum_that_no_read_can_meet_is_stored_once():
+    schedule = lw.Schedule(lw.kernel(next_column))
+    assert re.search(r"for \(int64_t j[^{\n]*\n *x_held \+=", schedule.to_c())
+    assert schedule.difftest()

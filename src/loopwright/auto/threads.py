@@ -1,12 +1,13 @@
 """Giving a loop threads, once what is inside it has been scheduled."""
 
+from dataclasses import replace
 from itertools import takewhile
 
 from loopwright.auto.config import crowding, multiple
 from loopwright.auto.costs import latency
-from loopwright.auto.nest import Nest, Work
+from loopwright.auto.nest import SHORT, Nest, Work
 from loopwright.auto.planner import Planner
-from loopwright.ir.affine import Condition, Constraint, conjuncts
+from loopwright.ir.affine import Atom, Condition, Constraint, Mod, conjuncts
 from loopwright.ir.expr import Call, Expr, Holds, Select, operands, walk
 from loopwright.ir.tree import Address
 
@@ -92,7 +93,8 @@ def is_uneven(nest: Nest) -> bool:
         own = work.leaf.positions[nest.depth].names
         inner = set(work.statement.iterators) - own
         inner -= {name for at in work.leaf.positions[: nest.depth] for name in at.names}
-        parts = conjuncts(work.statement.domain)
+        # A remainder, as of a red-black sweep, moves a bound by a cell or two.
+        parts = [_without_remainders(part) for part in conjuncts(work.statement.domain)]
         if nest.trips is None:
             # Of many blocks of a fixed length, only the last is short.
             inner -= {name for name in inner if any(_caps(part, name) for part in parts)}
@@ -100,6 +102,17 @@ def is_uneven(nest: Nest) -> bool:
             if part.names & own and part.names & inner:
                 return True
     return False
+
+
+def _without_remainders(part: Condition) -> Condition:
+    if not isinstance(part, Constraint):
+        return part
+    terms = (each for each in part.value.terms if not _is_small_remainder(each[0]))
+    return replace(part, value=replace(part.value, terms=tuple(terms)))
+
+
+def _is_small_remainder(atom: Atom) -> bool:
+    return isinstance(atom, Mod) and atom.divisor <= SHORT
 
 
 def _caps(part: Condition, name: str) -> bool:

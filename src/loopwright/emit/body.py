@@ -10,7 +10,7 @@ from loopwright.emit.expressions import Expressions
 from loopwright.emit.names import Names, identifiers
 from loopwright.emit.printer import Printer
 from loopwright.emit.storage import Allocator
-from loopwright.emit.text import PRIMARY, Text, braced
+from loopwright.emit.text import UNARY, Text, braced
 from loopwright.ir.affine import TRUE
 from loopwright.ir.code import Alloc, items
 from loopwright.ir.expr import Access, Const, Expr, Holds, Select, rewrite
@@ -149,7 +149,7 @@ def _formatted(template: str, context: Context) -> Spelling:
             for n in range(len(subscripts))
         ]
         spelled = (
-            s.code if bare else s.within(PRIMARY) for s, bare in zip(subscripts, alone, strict=True)
+            s.code if bare else s.within(UNARY) for s, bare in zip(subscripts, alone, strict=True)
         )
         return Text(template.format(*spelled, **{n: context.variable(n) for n in named}))
 

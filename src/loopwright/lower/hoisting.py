@@ -8,7 +8,7 @@ waits for a store and a load. And a SIMD loop loads its pivot again after each s
 
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, product
 
 from loopwright.ir.affine import TRUE
 from loopwright.ir.code import Code, For, Item, only_if
@@ -41,9 +41,11 @@ def _with_sums_held(loop: For, job: Lowering) -> Code | None:
     variables, before, watched = dict[Expr, Access](), list[Item](), set[str]()
     for array in dict.fromkeys(each.target.array for each in body):
         cells = list(dict.fromkeys(s.target for s in body if s.target.array == array))
-        watched |= {each.array for each in reads if each.array == array and each not in cells}
+        others = [each for each in reads if each.array == array and each not in cells]
+        if not all(_are_apart(*pair) for pair in product(others, cells)):
+            watched.add(array)
         if (
-            (array in watched or (job.destination.embedded and cells[0].indices))
+            (others or (job.destination.embedded and cells[0].indices))
             and all(cell in sure and _is_fixed(cell, loop) for cell in cells)
             and all(_are_apart(*pair) for pair in combinations(cells, 2))
         ):

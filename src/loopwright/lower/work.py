@@ -2,8 +2,18 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
+from itertools import permutations
 
-from loopwright.ir.affine import Affine, Choice, Extremum, Floor, Mod, maximum, minimum
+from loopwright.ir.affine import (
+    Affine,
+    Choice,
+    Extremum,
+    Floor,
+    Mod,
+    divisions_in,
+    maximum,
+    minimum,
+)
 from loopwright.ir.code import Code, For, Gemm, Item, While, bodies
 from loopwright.ir.expr import Call, Cast, Const, Expr, Index
 from loopwright.ir.printer import format_affine
@@ -24,7 +34,24 @@ def most_trips(loop: For) -> int | None:
 def trip_counts(loop: For) -> list[Affine]:
     """Bounds on the trips of each loop on the way to the busiest statement, known before the
     first one starts."""
-    return _trip_counts(loop, (), integers_defined(loop.body))
+    return _untiled(_trip_counts(loop, (), integers_defined(loop.body)))
+
+
+def _untiled(counts: list[Affine]) -> list[Affine]:
+    """With `n // 64 + 1` tiles of `min(63, n) + 1` points as `n + 1`, which is also nearer."""
+    for (at, tiles), (inner, points) in permutations(enumerate(counts), 2):
+        if (whole := _tiled_length(tiles - 1, points - 1)) is not None:
+            return _untiled([*(e for n, e in enumerate(counts) if n not in (at, inner)), whole])
+    return counts
+
+
+def _tiled_length(last_tile: Affine, last_point: Affine) -> Affine | None:
+    """The loop that was tiled may lie in a larger tile itself."""
+    match sorted(_cases(last_point), key=lambda each: bool(each.terms)):
+        case [Affine((), most), last] if most >= 0:
+            clipped = (each.value for each in divisions_in(last_tile) if last in _cases(each.value))
+            return next((e + 1 for e in (last, *clipped) if e // (most + 1) == last_tile), None)
+    return None
 
 
 def product(known: int, others: Sequence[Affine]) -> Expr:

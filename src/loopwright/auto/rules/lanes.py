@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from loopwright.auto.builtin import BuiltinRule
-from loopwright.auto.costs import calls_library
+from loopwright.auto.costs import calls_library, issue_cycles
 from loopwright.auto.nest import Nest, far_rows, stride
 from loopwright.auto.planner import Planner, Setting
 from loopwright.auto.rules.accumulations import contractions, varies
@@ -17,6 +17,7 @@ from loopwright.poly.flow import outer_name
 _TRANSPOSED_TILE = 32
 # A loop of fixed length is offered threads from here on.
 _LONG_LOOP = 65536
+_STRIDED_COPIES = 4
 
 
 class Lanes(BuiltinRule):
@@ -28,7 +29,7 @@ class Lanes(BuiltinRule):
             if not (setting.threaded or nest.is_short):
                 planner.note(nest, f"runs in order, since {nest.obstacle}")
             return False
-        if nest.sharing.reductions and (setting.threaded or nest.depth):
+        if nest.sharing.reductions and (setting.threaded or (nest.depth and nest.contention)):
             return False
         if nest.contention:
             planner.note(nest, f"runs in order, since {nest.contention}")
@@ -116,6 +117,14 @@ def _compares_iterator(guard: Expr, nest: Nest) -> bool:
     )
 
 
+def _is_light_and_strided(nest: Nest) -> bool:
+    """Whether it has no vectors, and spends as long on its loop as on its one store."""
+    if len(nest.works) > 1 or nest.children or issue_cycles(nest.works[0].statement) > 1:
+        return False
+    rows = nest.works[0].placed.target.indices[:-1]
+    return any(outer_name(nest.depth) in each.names for each in rows)
+
+
 def mark_innermost(planner: Planner, nest: Nest, setting: Setting) -> None:
     """Mark a loop that holds no long one."""
     flat = write_out_short_loops(planner, nest)
@@ -131,5 +140,7 @@ def mark_innermost(planner: Planner, nest: Nest, setting: Setting) -> None:
     guards = (work.placed.guard for work in nest.works)
     turns = any(guard is not None and _compares_iterator(guard, nest) for guard in guards)
     may_be_long = nest.trips is None or nest.trips >= _LONG_LOOP
+    if nest.depth == 0 and nest.trips is None and _is_light_and_strided(nest):
+        planner.schedule.unroll(planner.name(nest.address), _STRIDED_COPIES)
     if may_be_long and not (setting.threaded or turns or nest.contention):
         share_out(planner, nest.address)
