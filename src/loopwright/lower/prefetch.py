@@ -206,6 +206,9 @@ def _fetch(job: Lowering, stream: _Stream, around: Sequence[For], period: int) -
         offsets[loop.iterator] = (
             var(line) // below % count if offsets else var(line) // below
         ) * step
+    # Cells that straddle two lines share the first with those before them, so it names the last.
+    along, _, step = stream.axes[-1]
+    offsets[along.iterator] += min(step, most_trips(along) or 1) - 1
     values = {own.iterator: var(own.iterator) + 1}
     for loop in stream.copy.loops:
         values[loop.iterator] = loop.start.substitute(values) + offsets[loop.iterator]
