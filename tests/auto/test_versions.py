@@ -239,3 +239,27 @@ def test_thin_points_get_a_test_of_their_own_and_spare_the_large_ones():
     gains = np.where((n * m < 500) | (m < 4), 1.0, -0.1)
     limits = LimitSearch({area: n * m, rows: n, columns: m}, gains, ["<"]).best()
     assert limits == {(area, "<"): 500, (columns, "<"): 4}
+
+
+def lagged_products(x, lags):
+    out = np.empty(lags)
+    for k in range(lags):
+        out[k] = np.dot(x[: len(x) - k], x[k:])
+    return out
+
+
+def normalised(z):
+    return z / np.abs(z - z.real.min()).max()
+
+
+@pytest.mark.parametrize(
+    ("function", "args"),
+    [
+        (lagged_products, (np.ones(20_000), 50)),
+        (lambda x, y: x @ y, (np.ones(30_000), np.ones(30_000))),
+        (normalised, (np.ones(10_000, complex),)),
+    ],
+)
+def test_a_sum_too_short_for_threads_still_gets_its_lanes(function, args, monkeypatch):
+    monkeypatch.delenv("LOOPWRIGHT_VERSIONS")
+    assert "runs the full version" in lw.jit(function, fp="fast").explain(*args)

@@ -26,3 +26,18 @@ def test_swaps_stay_scalar_only_where_their_pairs_overlap():
     expected = np.sort(a)
     lw.Schedule(bubble).compile()(a)
     assert a.tolist() == expected.tolist()
+
+
+@lw.kernel
+def orbit(path: lw.f64[:, 2]):
+    x, y = 1.0, 0.0
+    for t in range(len(path)):
+        x -= y / 8
+        y += x / 8
+        path[t, 0] = x
+        path[t, 1] = y
+
+
+def test_the_state_of_a_recurrence_is_not_stored_as_one_vector():
+    assert "shuffles" in lw.Schedule(orbit).to_c()
+    assert lw.Schedule(orbit).difftest()

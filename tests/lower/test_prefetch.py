@@ -48,7 +48,8 @@ def test_the_addresses_are_the_next_cells_to_be_copied(tmp_path, rows, depth):
     asked = set((ctypes.c_int64 * count).in_dll(library, "asked"))
 
     def lines(array):
-        return {array[row, at:].ctypes.data for row, at in np.ndindex(array.shape) if at % 8 == 0}
+        """The last cell of each."""
+        return {array[row, at:].ctypes.data for row, at in np.ndindex(array.shape) if at % 8 == 7}
 
     assert (depth == C).all()
     assert asked <= lines(A) | lines(B) | lines(C)

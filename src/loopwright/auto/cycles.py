@@ -241,7 +241,9 @@ class CostModel:
         # One instruction may widen and add up narrow integers.
         is_sum = all(each.update and each.target.dtype.is_integer for each in statements)
         vectors, rest = halves // 2 if is_sum else halves * half // width, rest + halves % 2
-        vector = np.maximum(_VECTOR * scalar + far * width * _GATHER, chain)
+        stores = any(loop.iterator in names_in(each.target) for each in statements)
+        vector = (_VECTOR if stores else _TILE_VECTOR) * scalar + far * width * _GATHER
+        vector = np.maximum(vector, chain)
         start = _VECTOR_LOOP if loop.marks.vector else _UNASKED_VECTOR_LOOP
         ends = rest * scalar + start + _ADDRESS * len(accesses) + _LANES_SUMMED * bool(chains)
         return np.asarray(vectors * vector + ends)

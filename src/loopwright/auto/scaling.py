@@ -99,7 +99,7 @@ def scaling(
 ) -> Scaling:
     """Of the version that these sizes get, against itself on one thread."""
     values = {name: np.full(1, float(n)) for name, n in {**sizes, INFINITY: FROM_DATA}.items()}
-    tally = _Tally(replace(target, cores=1), cores)
+    tally = _Tally(replace(target, cores=1), cores, from_c=program.language != "python")
     tally.code(costed_code(variant_at(program, sizes)), _Points(values, np.ones(1)), None)
     return Scaling(tally.work, tally.span, tally.losses)
 
@@ -186,7 +186,8 @@ def _has_team(item: Item) -> bool:
 
 
 class _Tally:
-    def __init__(self, target: Target, cores: Sequence[int]) -> None:
+    def __init__(self, target: Target, cores: Sequence[int], *, from_c: bool) -> None:
+        self._from_c = from_c
         self._target, self.work, self.span = target, 0.0, 0.0
         self.losses: dict[int, dict[Loss, float]] = {n: defaultdict(float) for n in cores}
 
@@ -212,7 +213,7 @@ class _Tally:
     def _costs(self, code: Code, points: _Points) -> Samples:
         """On one thread. Like iterations get like figures, so sampling makes no team uneven."""
         values = {name: each.repeat(_PLACES) for name, each in points.values.items()}
-        model = CostModel(self._target, len(points.weights) * _PLACES, _PLACES)
+        model = CostModel(self._target, len(points.weights) * _PLACES, _PLACES, from_c=self._from_c)
         work = model.code(code, values, threaded=True).work
         return np.asarray(work.reshape(-1, _PLACES).mean(axis=1))
 
@@ -230,7 +231,7 @@ class _Tally:
     def _idle_team(self, loop: For, points: _Points, around: For | None) -> None:
         if len(points.weights):
             self._serial(loop, points, loop)
-            if not has_serial_twin(loop, repeated=around is not None):
+            if not has_serial_twin(loop, repeated=around is not None, from_c=self._from_c):
                 self._wait(Loss("teams", _spelled(loop)), IDLE_TEAM * points.weights.sum())
 
     def _team(self, loop: For, points: _Points) -> None:

@@ -13,14 +13,15 @@ from functools import cached_property, reduce
 from itertools import combinations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from loopwright.auto.builtin import planned
-from loopwright.auto.cycles import TEAM, Mask, Samples, cycles, value
+from loopwright.auto.cycles import TEAM, Mask, Samples, cycles, holds, value
 from loopwright.auto.limits import Limits, LimitSearch, taken_by
 from loopwright.auto.rules import LIGHT_RULES
 from loopwright.auto.users_threads import does_no_better, keeps_order
 from loopwright.frontend.c.kernel import CKernel, region_of
-from loopwright.ir.affine import Affine, var
+from loopwright.ir.affine import Affine, Condition, all_of, conjuncts, var
 from loopwright.ir.choice import Amount, Comparison
 from loopwright.ir.code import Code, For, If, bodies, items
 from loopwright.ir.control import INFINITY
@@ -38,7 +39,7 @@ from loopwright.schedule.log import Log
 from loopwright.schedule.schedule import Schedule
 
 _LARGE_FACTOR = 100
-_POINTS = 1200
+_POINTS, _FEWEST_POINTS, _RETRIES = 1200, 200, 4
 # Each point is estimated at so many iterations of its loops.
 _REPEATS = 4
 _LARGEST_SIZE, _MOST_WORK, _LONGEST_CALL = 2e6, 1e10, 1e11
@@ -237,10 +238,21 @@ def _sampled(source: Program, code: Code) -> dict[str, Samples]:
     names = [size.name for size in source.sizes if size.name in deciding]
     depth = max(map(len, _nests(code, ())), default=1)
     drawn = np.array([_point(draw, len(names), depth) for _ in range(_POINTS)], float)
+    # A specialisation serves only some sizes, and no other call should sway its tests.
+    negative = {size.name for size in source.sizes if _is_negative(size)}
+    needs = all_of(e for e in conjuncts(source.precondition) if e.names <= set(names) - negative)
+    if needs.names and not (is_valid := _meet(needs, names, drawn)).all():
+        more = np.array([_point(draw, len(names), depth) for _ in range(_RETRIES * _POINTS)], float)
+        valid = np.concatenate((drawn[is_valid], more[_meet(needs, names, more)]))
+        drawn = np.resize(valid, drawn.shape) if len(valid) >= _FEWEST_POINTS else drawn
     sizes = {size.name: np.full(_POINTS, 2.0**20) for size in source.sizes}
     sizes |= {INFINITY: np.zeros(_POINTS), **dict(zip(names, drawn.T, strict=True))}
-    sizes |= {size.name: -sizes[size.name] for size in source.sizes if _is_negative(size)}
+    sizes |= {name: -sizes[name] for name in negative}
     return {name: np.repeat(each, _REPEATS) for name, each in sizes.items()}
+
+
+def _meet(condition: Condition, names: list[str], points: NDArray[np.float64]) -> Mask:
+    return holds(condition, dict(zip(names, points.T, strict=True))) > 0
 
 
 def _is_negative(size: Size) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from loopwright.ir.affine import Condition
 from loopwright.ir.code import Assign, Code, For, Item, Remark, items, map_bodies, only_if
-from loopwright.ir.expr import names_in
+from loopwright.ir.expr import names_in, walk
 from loopwright.ir.marks import Marks
 from loopwright.ir.statement import Statement
 from loopwright.lower.bands import (
@@ -19,6 +19,7 @@ from loopwright.lower.job import Lowering
 _SHORT = Remark("Too short to pay for vectors across rows.", barrier=True)
 _UNJAMMED = Remark("gcc would store two rows by turns.", barrier=True)
 _UNPAIRED = Remark("The next iteration would wait for a store of both cells.", barrier=True)
+_UNSHUFFLED = Remark("In one vector, these variables would wait for shuffles.", barrier=True)
 _LONG_ROW = 128
 _MANY_STATEMENTS, _FEW_TRIPS = 16, 16
 
@@ -49,15 +50,16 @@ def keep_rows_apart(code: Code, _job: Lowering) -> Code:
     )
 
 
-def keep_swaps_scalar(code: Code, _job: Lowering) -> Code:
-    """gcc swaps two neighbouring cells as one vector. If the next iteration's pair overlaps this
-    one, its load is not forwarded from the store."""
+def keep_pairs_scalar(code: Code, _job: Lowering) -> Code:
+    """gcc stores two neighbouring cells as one vector. If the next iteration's pair overlaps this
+    one, as in a swap, its load is not forwarded from the store. If they record the state of a
+    recurrence, all its steps move into that vector."""
 
     def parted(body: Code, loop: For) -> Code:
         made: list[Item] = []
         for item in body:
-            if made and _overlap_in_turn(made[-1], item, loop):
-                made.append(_UNPAIRED)
+            if made and (reason := _against_pairing(made[-1], item, loop)):
+                made.append(reason)
             made.append(map_bodies(item, lambda inside: parted(inside, loop)))
         return tuple(made)
 
@@ -68,12 +70,17 @@ def keep_swaps_scalar(code: Code, _job: Lowering) -> Code:
     return map_all_bands(code, changed)
 
 
-def _overlap_in_turn(first: Item, second: Item, loop: For) -> bool:
+def _against_pairing(first: Item, second: Item, loop: For) -> Remark | None:
     if not (isinstance(first, Assign) and isinstance(second, Assign) and first.target.indices):
-        return False
+        return None
     *row, at = first.target.indices
-    beside = (replace(first.target, indices=(*row, at + side)) for side in (-1, 1))
-    return abs(at.coefficient(loop.iterator)) == 1 and second.target in beside
+    if second.target not in (replace(first.target, indices=(*row, at + e)) for e in (-1, 1)):
+        return None
+    if abs(at.coefficient(loop.iterator)) == 1:
+        return _UNPAIRED
+    stores = (each for each in items(loop.body) if isinstance(each, Assign))
+    state = {e.target for e in stores if not e.target.indices and e.target in walk(e.value)}
+    return _UNSHUFFLED if {first.value, second.value} <= state else None
 
 
 def _with_barrier(loop: For, barrier: Remark) -> For:

@@ -35,7 +35,8 @@ from loopwright.lower.work import outer_bound, product, trip_counts
 
 # Few enough that taking one costs nothing beside its work, and enough to even the threads out.
 CHUNKS_FOR_A_THREAD = 16
-_FEW_STATEMENTS = 4
+# Of a twin, in the user's C and in code that nobody needs to read.
+_FEW_STATEMENTS, _SOME_STATEMENTS = 4, 24
 # Each thread clears a copy of an array that it reduces into, and they add those up in turn.
 _WORK_FOR_A_COPIED_CELL = 16
 
@@ -93,7 +94,7 @@ def _with_privates_inside(loop: For) -> For:
     return replace(remarked(loop, private=()), body=(_with_privates_inside(inner),))
 
 
-def has_serial_twin(loop: For, *, repeated: bool, from_c: bool = False) -> bool:
+def has_serial_twin(loop: For, *, repeated: bool, from_c: bool) -> bool:
     """Even an OpenMP region that starts no threads costs as much as a short loop. So one that is
     small, and innermost or `repeated`, stands a second time without threads.
 
@@ -101,7 +102,8 @@ def has_serial_twin(loop: For, *, repeated: bool, from_c: bool = False) -> bool:
     team does the compiler make constants of the bounds."""
     # A band that threads run as a box would have other loops in its twin, which defeats a proof.
     is_ragged = any(loop.iterator in e.start.names | e.last.names for e in band(loop)[1:])
-    is_small = len(statements_in(loop.body)) <= _FEW_STATEMENTS and not is_ragged
+    most = _FEW_STATEMENTS if from_c else _SOME_STATEMENTS
+    is_small = len(statements_in(loop.body)) <= most and not is_ragged
     has_lanes = any(isinstance(each, For) and each.marks.vector for each in items(loop.body))
     return not has_loops(loop.body) or (is_small and (repeated or (from_c and has_lanes)))
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 from loopwright.ir.code import Code
 from loopwright.ir.program import Program
 from loopwright.ir.types import FpMode
+from loopwright.lower.accumulators import spread_sums
 from loopwright.lower.alignment import align_stores
 from loopwright.lower.assignments import make_assignments
-from loopwright.lower.barriers import keep_rows_apart, keep_short_loops_scalar, keep_swaps_scalar
+from loopwright.lower.barriers import keep_pairs_scalar, keep_rows_apart, keep_short_loops_scalar
 from loopwright.lower.blends import blend_stores
 from loopwright.lower.branches import join_branches
 from loopwright.lower.cases import unswitch_cases, unswitch_tests
@@ -89,11 +90,12 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     lower_reductions,
     make_assignments,
     join_guards,
-    keep_swaps_scalar,
+    keep_pairs_scalar,
     pick_without_branches,
     pick_in_scans,
     fuse_late_products,
     reduce_in_strips,
+    spread_sums,
     spare_wrapping,
     # Storage, once it is known what is used.
     place_locals,
