@@ -261,5 +261,5 @@ def normalised(z):
     ],
 )
 def test_a_sum_too_short_for_threads_still_gets_its_lanes(function, args, monkeypatch):
-    monkeypatch.delenv("LOOPWRIGHT_VERSIONS")
+    monkeypatch.setenv("LOOPWRIGHT_VERSIONS", "on")
     assert "runs the full version" in lw.jit(function, fp="fast").explain(*args)
