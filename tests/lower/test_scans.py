@@ -28,6 +28,16 @@ def checksum(out: lw.f64[:, :], x: lw.f64[:], y: lw.f64[:]):
         out[0, i] = state
 
 
+def tracked(out: lw.f64[:, :], x: lw.f64[:], y: lw.f64[:]):
+    level = 0
+    for i in range(len(x)):
+        if level & 3:
+            level += 5
+        else:
+            level -= i
+        out[0, i] = level
+
+
 def wrapped(out: lw.f64[:, :], x: lw.f64[:], y: lw.f64[:]):
     phase = 0.0
     for i in range(len(x)):
@@ -52,10 +62,15 @@ def changed_test(out: lw.f64[:, :], x: lw.f64[:], y: lw.f64[:]):
 )
 def test_a_test_of_reals_is_picked_only_if_it_waits_for_nothing(function, is_picked):
     program = lw.Schedule(lw.kernel(function))._program
-    assert ("lw_pick_" in emit_unit([("f", program)], "strict").source) == is_picked
+    assert ("_pick_" in emit_unit([("f", program)], "strict").source) == is_picked
 
 
-@pytest.mark.parametrize("function", [gains_and_losses, checksum, changed_test])
+def test_two_arms_that_assign_one_variable_are_one_move():
+    source = emit_unit([("f", lw.Schedule(lw.kernel(tracked))._program)], "strict").source
+    assert source.count("level = lw_") == source.count("level = lw_scalar_pick_i64(") == 1
+
+
+@pytest.mark.parametrize("function", [gains_and_losses, checksum, tracked, changed_test])
 def test_the_bits_stay(function):
     x = np.array([0.0, -0.0, -1, 2, 0.5, 3, np.nan, 4, np.inf])
     y = np.array([0.0, 0.0, 1, -2, 0.75, 1, 0, 1, 0])

@@ -32,7 +32,7 @@ from loopwright.ir.expr import (
     rewrite,
     walk,
 )
-from loopwright.ir.intrinsics.pick import can_pick, neutral_zero, pick
+from loopwright.ir.intrinsics.pick import can_pick, neutral_zero, pick, scalar_pick
 from loopwright.ir.types import DType, f32, f64
 from loopwright.lower.assignments import named
 from loopwright.lower.bands import arrays_used, has_loops, map_all_bands
@@ -113,6 +113,8 @@ class _Scan:
                 self._touched |= sure_parts(test)
                 may_join = self._may_join(item)
                 self._late |= arrays_written((item,))
+                if may_join and (both := self._as_one(item)):
+                    return (both,)
                 if may_join:
                     arms = (test, then), (logical_not(test), otherwise)
                     return tuple(self._always(e, when) for when, arm in arms for e in _stores(arm))
@@ -138,7 +140,7 @@ class _Scan:
             case Select(test, Call() as then, Call() as otherwise) if expr.dtype.is_integer:
                 is_cheap = self._is_cheap(then) and self._is_cheap(otherwise)
                 if self._is_scan and arrays_read(test) and is_cheap:
-                    return pick(test, then, otherwise)
+                    return scalar_pick(test, then, otherwise)
         return expr
 
     def _may_join(self, branch: If) -> bool:
@@ -154,6 +156,14 @@ class _Scan:
             and read.isdisjoint(arrays_written((branch,)))
             and all(self._is_own(each.target) and self._is_cheap(each.value) for each in stores)
         )
+
+    def _as_one(self, branch: If) -> Assign | None:
+        """Both arms in one pick, if each only assigns to the same variable."""
+        match branch:
+            case If(test, [Assign(cell) as then], [Assign(other, value)]) if cell == other:
+                picked = scalar_pick if self._is_scan else pick
+                return replace(then, value=picked(test, then.value, value))
+        return None
 
     def _is_own(self, cell: Access) -> bool:
         is_plain = cell.dtype in (f32, f64) or not cell.dtype.is_inexact
