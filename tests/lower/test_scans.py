@@ -79,3 +79,21 @@ def test_the_bits_stay(function):
     function(theirs, x, y)
     assert np.array_equal(ours, theirs, equal_nan=True)
     assert np.array_equal(np.signbit(ours[theirs == 0]), np.signbit(theirs[theirs == 0]))
+
+
+def test_statements_with_checks_share_their_branch():
+    @lw.kernel
+    def runs(lengths: lw.i64[:], firsts: lw.i64[:], a: lw.i64[:]):
+        k = 0
+        for i in range(1, len(a)):
+            if a[i] != a[i - 1]:
+                k += 1
+                firsts[k] = i
+                lengths[k] = 1
+
+    schedule = lw.Schedule(runs)
+    assert schedule.to_c().count("a[i] != a[i - 1]") == 1
+    lengths, firsts = np.zeros((2, 3), np.int64)
+    with pytest.raises(IndexError):
+        schedule.compile()(lengths, firsts, np.array([5, 5, 6, 7, 7, 8]))
+    assert (lengths.tolist(), firsts.tolist()) == ([0, 1, 1], [0, 2, 3])

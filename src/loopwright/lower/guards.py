@@ -5,8 +5,10 @@ from dataclasses import replace
 from loopwright.ir.code import (
     Assign,
     Code,
+    Exit,
     If,
     Item,
+    Let,
     arrays_written,
     items,
     map_bodies,
@@ -35,7 +37,7 @@ def _joined(first: Item, second: Item) -> If | None:
     if not (isinstance(first, If) and isinstance(second, If)) or second.otherwise:
         return None
     arms = first.then + first.otherwise
-    if not all(isinstance(each, Assign | If) for each in items(arms + second.then)):
+    if not all(isinstance(each, Assign | If | Let | Exit) for each in items(arms + second.then)):
         return None
     if not (read := arrays_read(first.test)) or read & arrays_written(arms):
         return None
