@@ -142,3 +142,12 @@ def test_a_covariance_is_numpys_in_either_layout(shape):
         return np.cov(x), np.cov(x.T)
 
     assert "register tile" in "\n".join(planned(covariances, shape).notes)
+
+
+def test_sums_of_one_centred_vector_share_a_pass_and_need_no_copy():
+    def slope(x, y):
+        centred = x - x.mean()
+        return (np.sum(centred * y) / np.sum(centred**2),)
+
+    schedule = planned(slope, 5000, 5000)
+    assert "centred" not in str(schedule) and "is fused" in "\n".join(schedule.notes)

@@ -55,7 +55,9 @@ _SLOWER = 5
 # And any loss counts this much more, however narrow.
 _NO_GAIN = 2
 # The logarithm of an estimate is often this far out, so a narrow gain may be a loss.
-_ERROR = 0.25
+# Where a schedule only marks the source's loops, most of the two estimates' error is the same.
+_ERROR, _ERROR_OF_MARKS = 0.25, 0.08
+_MARKS = frozenset(("vectorize", "parallelize", "inline"))
 # What a version must save over all points, in the logarithm of their times.
 _VERSION_EARNS = 16
 _MOST_AMOUNTS = 48
@@ -117,9 +119,12 @@ class _Study:
     def tests(self, candidates: Sequence[Schedule], full: Schedule) -> list[str | None]:
         """For each candidate, when it should run. The first is the source."""
         source, *lighter, current = self._costs(candidates, full)
+        # In a C file, a narrow gain is not worth the text.
+        is_alike = full._program.language == "python" and {e.step for e in full.log} <= _MARKS
+        error = _ERROR_OF_MARKS if is_alike else _ERROR
 
         def loss(cost: Samples) -> Samples:
-            risk = _ERROR * np.logaddexp(0, np.log(cost / source) / _ERROR)
+            risk = error * np.logaddexp(0, np.log(cost / source) / error)
             dangers = _SLOWER * risk + _NO_GAIN * (cost > source)
             return np.asarray(np.log(cost) + dangers * (cost != source))
 

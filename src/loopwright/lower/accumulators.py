@@ -35,7 +35,7 @@ from loopwright.lower.work import most_trips
 
 _STRIP_BYTES, _FEWEST_STRIPS = 128, 6
 # Of a loop whose length has a known bound.
-_LONG = 256
+_LONG = 128
 # More sums, or more operations, keep the processor busy as they are.
 _MOST_SUMS, _MOST_OPERATIONS = 3, 6
 

@@ -11,7 +11,7 @@ from loopwright.auto.planner import Planner
 from loopwright.auto.rules.accumulations import contractions
 from loopwright.auto.threads import outer_loops
 from loopwright.ir.affine import Affine, affine, var
-from loopwright.ir.expr import Call, walk
+from loopwright.ir.expr import Access, Call, walk
 from loopwright.ir.program import Program
 from loopwright.ir.tree import Address, Loop, Node, body_at
 from loopwright.poly.arithmetic import exists, implies
@@ -24,7 +24,7 @@ _MOST_FUSED = 24
 # In cycles. A root or a function of libm takes longer.
 _SLOW_OPERATION = 15
 # How many other nodes may stand between two loops that are fused.
-_WIDEST_GAP = 3
+_WIDEST_GAP = 5
 
 # The dimensions, each with its subscript, by which an iteration has a part of an array to itself.
 _Slice: TypeAlias = frozenset[tuple[int, Affine]]
@@ -169,7 +169,14 @@ def _gains(first: Nest, second: Nest) -> bool:
         is_ours = array.role == "local" or (array.role == "result" and is_written)
         if is_ours or (is_large and (is_written or rereads)):
             return True
-    return False
+    return not _blocks(first).isdisjoint(_blocks(second))
+
+
+def _blocks(nest: Nest) -> set[Access]:
+    """Its sweeps of a vector block by block, as a long sum makes them."""
+    both = {outer_name(nest.depth), outer_name(nest.depth + 1)}
+    cells = nest.accesses if any(each.trips for each in nest.children) else ()
+    return {e for e in cells if len(e.indices) == 1 and e.indices[0].names == both}
 
 
 def _fits(first: Nest, second: Nest) -> bool:

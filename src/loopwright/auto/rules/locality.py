@@ -9,7 +9,7 @@ from loopwright.auto.planner import Planner
 from loopwright.auto.rules.accumulations import contractions, varies
 from loopwright.auto.threads import outer_loops
 from loopwright.ir.affine import Affine, var
-from loopwright.ir.expr import Access, walk
+from loopwright.ir.expr import Access, Call, Const, Expr, walk
 from loopwright.ir.program import Array, Program
 from loopwright.ir.statement import Statement
 from loopwright.ir.tree import shared_depth
@@ -71,12 +71,31 @@ def _is_worth_inlining(program: Program, array: Array) -> bool:
 
 
 def _is_computed_once(writer: Statement, uses: list[tuple[Statement, Access]]) -> bool:
-    if sum(1 for _ in walk(writer.value)) * len(uses) > _LARGEST_INLINED or len(set(uses)) > 1:
+    """Or once for each reader, if that costs no more than reading the local would."""
+    if sum(1 for _ in walk(writer.value)) * len(uses) > _LARGEST_INLINED:
         return False
-    reader, access = uses[0]
+    readers = {reader for reader, _ in uses}
+    is_free = len(set(uses)) == len(readers) and _shifts_or_scales(writer)
+    return (len(set(uses)) == 1 or is_free) and all(_reads_once(*each, writer) for each in uses)
+
+
+def _reads_once(reader: Statement, access: Access, writer: Statement) -> bool:
     if access.indices:
         return {name for index in access.indices for name in index.names} >= set(reader.iterators)
     return reader.iterators == writer.iterators
+
+
+def _shifts_or_scales(writer: Statement) -> bool:
+    """Whether each cell is one step from the same cell of another array, as in `x - mean`."""
+    match writer.value:
+        case Call("add" | "sub" | "mul", parts) if writer.target.indices:
+            cells = [each for each in parts if not isinstance(each, Const) and _indices(each) != ()]
+            return [_indices(each) for each in cells] == [writer.target.indices]
+    return False
+
+
+def _indices(expr: Expr) -> tuple[Affine, ...] | None:
+    return expr.indices if isinstance(expr, Access) else None
 
 
 def _updates_matrix(reader: Statement, writer: Statement) -> bool:

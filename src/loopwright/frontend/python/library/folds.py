@@ -139,7 +139,10 @@ def _lengths(b: Builder, dtype: DType, *, blas: bool, is_product: bool, has_rows
         return _Lengths(32768 if is_planned else 4096, 256)
     if b.scope.iterators and dtype == f64:
         return _Lengths(4096, 128)
-    return _Lengths(1024 if b.fp == "fast" else 256, 128)
+    if b.fp == "fast":
+        # SIMD lanes share a block of a sum to one number, and each has few terms.
+        return _Lengths(1024, 128 if has_rows else 1024)
+    return _Lengths(256, 128)
 
 
 def _allocate(b: Builder, name: str, dtype: DType, terms: Tensor, over: Sequence[int]) -> Tensor:
