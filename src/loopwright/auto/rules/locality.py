@@ -9,7 +9,7 @@ from loopwright.auto.planner import Planner
 from loopwright.auto.rules.accumulations import contractions, varies
 from loopwright.auto.threads import outer_loops
 from loopwright.ir.affine import Affine, var
-from loopwright.ir.expr import Access, Call, Const, Expr, walk
+from loopwright.ir.expr import Access, Call, names_in, walk
 from loopwright.ir.program import Array, Program
 from loopwright.ir.statement import Statement
 from loopwright.ir.tree import shared_depth
@@ -87,15 +87,11 @@ def _reads_once(reader: Statement, access: Access, writer: Statement) -> bool:
 
 def _shifts_or_scales(writer: Statement) -> bool:
     """Whether each cell is one step from the same cell of another array, as in `x - mean`."""
-    match writer.value:
-        case Call("add" | "sub" | "mul", parts) if writer.target.indices:
-            cells = [each for each in parts if not isinstance(each, Const) and _indices(each) != ()]
-            return [_indices(each) for each in cells] == [writer.target.indices]
-    return False
-
-
-def _indices(expr: Expr) -> tuple[Affine, ...] | None:
-    return expr.indices if isinstance(expr, Access) else None
+    value, at = writer.value, writer.target.indices
+    if not (isinstance(value, Call) and value.op in ("add", "sub", "mul") and at):
+        return False
+    moving = [each for each in value.args if not names_in(each).isdisjoint(writer.iterators)]
+    return len(moving) == 1 and isinstance(moving[0], Access) and moving[0].indices == at
 
 
 def _updates_matrix(reader: Statement, writer: Statement) -> bool:
