@@ -22,8 +22,8 @@ test: lint
 	GLIBC_TUNABLES=glibc.malloc.hugetlb=1 $(BIN)/pytest -n 2 --dist worksteal -m '$(TESTS)'
 
 ## Those and the slow ones, most of which test the fuzzer's draws and the benchmark's harness.
-test-all:
-	$(MAKE) test TESTS=
+test-all: TESTS :=
+test-all: test
 
 lint: $(READY)
 	$(BIN)/ruff check .

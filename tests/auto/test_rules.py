@@ -327,7 +327,7 @@ def test_a_rule_stays_out_where_it_would_lose(function, note):
         (two_colours, ["skewed"]),
         (in_place_recurrence, ["run in waves", "interleaved"]),
         (alignment, ["run in waves", "4 rows interleaved"]),
-        (warping_backwards, ["8 skewed rows"]),
+        (warping_backwards, ["4 skewed rows"]),
         (relaxation, ["run in waves", "diagonals of a skewed copy"]),
         (eliminations_along_rows, ["for registers", "has threads"]),
         (closure, ["pivots ahead", "cut around k", "has threads"]),

@@ -92,7 +92,7 @@ def test_statements_with_checks_share_their_branch():
                 lengths[k] = 1
 
     schedule = lw.Schedule(runs)
-    assert schedule.to_c().count("a[i] != a[i - 1]") == 1
+    assert emit_unit([("f", schedule._program)], "strict").source.count("a[i] != a[i - 1]") == 1
     lengths, firsts = np.zeros((2, 3), np.int64)
     with pytest.raises(IndexError):
         schedule.compile()(lengths, firsts, np.array([5, 5, 6, 7, 7, 8]))

@@ -211,7 +211,7 @@ class CostModel:
         is_irregular = any(INFINITY in each.last.names for each in inner)
         taken = np.minimum(trips * share, CHUNKS_FOR_A_THREAD if is_irregular else np.inf)
         chunks = taken * CHUNK * (how.schedule == "dynamic" and has_loops(loop.body))
-        idle = 0 if has_serial_twin(loop, repeated=depth > 0, from_c=self._from_c) else IDLE_TEAM
+        idle = idle_cycles(loop, repeated=depth > 0, from_c=self._from_c)
         overhead = serial.overhead * share + np.where(is_started, TEAM + chunks, idle)
         return Cycles(work * share, overhead, serial.instances)
 
@@ -247,6 +247,12 @@ class CostModel:
         start = _VECTOR_LOOP if loop.marks.vector else _UNASKED_VECTOR_LOOP
         ends = rest * scalar + start + _ADDRESS * len(accesses) + _LANES_SUMMED * bool(chains)
         return np.asarray(vectors * vector + ends)
+
+
+def idle_cycles(loop: For, *, repeated: bool, from_c: bool) -> int:
+    """What a team costs that starts no threads. A Python kernel is taken to run from Python."""
+    has_twin = has_serial_twin(loop, repeated=repeated, from_c=from_c, hosted=not from_c)
+    return 0 if has_twin else IDLE_TEAM
 
 
 def starts_threads(loop: For, values: Values) -> Mask:

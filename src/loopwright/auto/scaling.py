@@ -18,13 +18,13 @@ from loopwright.auto.cycles import (
     BLAS_CALL,
     CHUNK,
     FROM_DATA,
-    IDLE_TEAM,
     TEAM,
     CostModel,
     Samples,
     Values,
     costed_code,
     holds,
+    idle_cycles,
     start_and_trips,
     starts_threads,
     value,
@@ -38,7 +38,7 @@ from loopwright.ir.program import Program
 from loopwright.ir.target import Target
 from loopwright.ir.tree import Threads
 from loopwright.lower.bands import band, has_loops, remarked
-from loopwright.lower.concurrency import as_shared_out, cost_of_copies, has_serial_twin
+from loopwright.lower.concurrency import as_shared_out, cost_of_copies
 from loopwright.poly.loopgen import generate
 
 CORES = (16, 64)
@@ -231,8 +231,8 @@ class _Tally:
     def _idle_team(self, loop: For, points: _Points, around: For | None) -> None:
         if len(points.weights):
             self._serial(loop, points, loop)
-            if not has_serial_twin(loop, repeated=around is not None, from_c=self._from_c):
-                self._wait(Loss("teams", _spelled(loop)), IDLE_TEAM * points.weights.sum())
+            if cycles := idle_cycles(loop, repeated=around is not None, from_c=self._from_c):
+                self._wait(Loss("teams", _spelled(loop)), cycles * points.weights.sum())
 
     def _team(self, loop: For, points: _Points) -> None:
         if not len(points.weights):

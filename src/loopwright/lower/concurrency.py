@@ -35,7 +35,7 @@ from loopwright.lower.work import outer_bound, product, trip_counts
 
 # Few enough that taking one costs nothing beside its work, and enough to even the threads out.
 CHUNKS_FOR_A_THREAD = 16
-# Of a twin, in the user's C and in code that nobody needs to read.
+# Of a twin, in a text that is read and proved, and in one that only Python loads.
 _FEW_STATEMENTS, _SOME_STATEMENTS = 4, 24
 # Each thread clears a copy of an array that it reduces into, and they add those up in turn.
 _WORK_FOR_A_COPIED_CELL = 16
@@ -46,12 +46,14 @@ class _Around:
     threaded: bool = False
     repeated: bool = False
     from_c: bool = False
+    hosted: bool = False
     # The statements that update their cells under a lock.
     locked: frozenset[str] = frozenset()
 
 
 def choose_concurrency(code: Code, job: Lowering) -> Code:
-    return _chosen(code, _Around(from_c=job.program.language != "python"))
+    from_c = job.program.language != "python"
+    return _chosen(code, _Around(from_c=from_c, hosted=job.destination.hosted))
 
 
 def _chosen(code: Code, around: _Around) -> Code:
@@ -80,7 +82,9 @@ def _loop(loop: For, around: _Around) -> Code:
         return (*remarks, _shared_out(loop, around))
     is_enough, worth = _worth(loop, loop.marks.threads.min_work)
     shared = _shared_out(remarked(loop, worth=worth), around)
-    if not has_serial_twin(loop, repeated=around.repeated, from_c=around.from_c):
+    if not has_serial_twin(
+        loop, repeated=around.repeated, from_c=around.from_c, hosted=around.hosted
+    ):
         return (*remarks, shared)
     alone = _shared_out(_with_privates_inside(remarked(loop, threads=None)), around)
     return (*remarks, If(is_enough, (shared,), (alone,)))
@@ -94,7 +98,7 @@ def _with_privates_inside(loop: For) -> For:
     return replace(remarked(loop, private=()), body=(_with_privates_inside(inner),))
 
 
-def has_serial_twin(loop: For, *, repeated: bool, from_c: bool) -> bool:
+def has_serial_twin(loop: For, *, repeated: bool, from_c: bool, hosted: bool) -> bool:
     """Even an OpenMP region that starts no threads costs as much as a short loop. So one that is
     small, and innermost or `repeated`, stands a second time without threads.
 
@@ -102,7 +106,7 @@ def has_serial_twin(loop: For, *, repeated: bool, from_c: bool) -> bool:
     team does the compiler make constants of the bounds."""
     # A band that threads run as a box would have other loops in its twin, which defeats a proof.
     is_ragged = any(loop.iterator in e.start.names | e.last.names for e in band(loop)[1:])
-    most = _FEW_STATEMENTS if from_c else _SOME_STATEMENTS
+    most = _SOME_STATEMENTS if hosted else _FEW_STATEMENTS
     is_small = len(statements_in(loop.body)) <= most and not is_ragged
     has_lanes = any(isinstance(each, For) and each.marks.vector for each in items(loop.body))
     return not has_loops(loop.body) or (is_small and (repeated or (from_c and has_lanes)))

@@ -24,20 +24,22 @@ from loopwright.lower.job import Lowering
 
 
 def join_guards(code: Code, job: Lowering) -> Code:
+    # Among a branch's other statements, a check makes a proof far dearer.
+    kinds = (Assign, If) if job.destination.stays_provable else (Assign, If, Let, Exit)
     made: list[Item] = []
     for item in code:
-        if made and (both := _joined(made[-1], item)):
+        if made and (both := _joined(made[-1], item, kinds)):
             made[-1] = both
         else:
             made.append(item)
     return tuple(map_bodies(item, lambda body: join_guards(body, job)) for item in made)
 
 
-def _joined(first: Item, second: Item) -> If | None:
+def _joined(first: Item, second: Item, kinds: tuple[type, ...]) -> If | None:
     if not (isinstance(first, If) and isinstance(second, If)) or second.otherwise:
         return None
     arms = first.then + first.otherwise
-    if not all(isinstance(each, Assign | If | Let | Exit) for each in items(arms + second.then)):
+    if not all(isinstance(each, kinds) for each in items(arms + second.then)):
         return None
     if not (read := arrays_read(first.test)) or read & arrays_written(arms):
         return None
