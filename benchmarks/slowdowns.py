@@ -30,7 +30,7 @@ _BATCH, _TURN = 1e-4, 2e-3
 # A ratio that is too low gets the most, since noise is the likeliest cause.
 _FEWEST_ROUNDS, _MOST_ROUNDS, _FURTHER_PASSES = 2, 8, 2
 _LONGEST_CHAIN = 10**7
-_BALLAST_BYTES = 2**16 + 576
+_SHIFT_BYTES = 576
 
 _REPEAT = """void repeat(int (*call)(const void *), const void *slots, long count) {
   while (count--) call(slots);
@@ -192,14 +192,14 @@ class Duel:
         version = version_at(self._program, call.sizes)
         best = dict(earlier.seconds) if earlier else dict.fromkeys(runs, math.inf)
         found = Measurement(self._case.name, shape.kind, shape.loops, version, best)
-        ballast = []
+        ballast, largest = [], max(np.asarray(each).nbytes for each in call.arguments)
         for done in range(1, _MOST_ROUNDS + 1):
             for name, run in runs.items():
                 best[name] = min(best[name], call.seconds(run))
             if done >= _FEWEST_ROUNDS and found.ratio >= LEAST_RATIO:
                 break
             # Where a local lands beside the arguments is luck, so both sides get other places.
-            ballast.append(np.empty(_BALLAST_BYTES, np.uint8))
+            ballast.append(np.empty(largest + _SHIFT_BYTES, np.uint8))
         found.fault = (earlier and earlier.fault) or call.fault(runs["plain"], runs["c"], "fma")
         return found
 
