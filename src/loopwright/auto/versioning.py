@@ -242,12 +242,16 @@ def _sampled(source: Program, code: Code) -> dict[str, Samples]:
     draw = random.Random(0).random
     names = [size.name for size in source.sizes if size.name in deciding]
     depth = max(map(len, _nests(code, ())), default=1)
-    drawn = np.array([_point(draw, len(names), depth) for _ in range(_POINTS)], float)
-    # A specialisation serves only some sizes, and no other call should sway its tests.
+
+    def points(count: int) -> NDArray[np.float64]:
+        return np.array([_point(draw, len(names), depth) for _ in range(count)], float)
+
+    drawn = points(_POINTS)
     negative = {size.name for size in source.sizes if _is_negative(size)}
+    # A specialisation serves only some sizes, and no other call should sway its tests.
     needs = all_of(e for e in conjuncts(source.precondition) if e.names <= set(names) - negative)
     if needs.names and not (is_valid := _meet(needs, names, drawn)).all():
-        more = np.array([_point(draw, len(names), depth) for _ in range(_RETRIES * _POINTS)], float)
+        more = points(_RETRIES * _POINTS)
         valid = np.concatenate((drawn[is_valid], more[_meet(needs, names, more)]))
         drawn = np.resize(valid, drawn.shape) if len(valid) >= _FEWEST_POINTS else drawn
     sizes = {size.name: np.full(_POINTS, 2.0**20) for size in source.sizes}

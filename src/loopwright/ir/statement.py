@@ -91,6 +91,11 @@ class Reference:
         """Whether the cells that it touches are known without the data."""
         return self.certain and not self.access.lookups
 
+    @property
+    def is_sure_read(self) -> bool:
+        """Whether every instance reads it, whatever the data."""
+        return self.certain and self.when == TRUE and not self.writes
+
 
 @frozen
 class Update:

@@ -68,7 +68,7 @@ def _are_level(body: list[Statement], tables: set[str]) -> bool:
 def _steady(body: list[Statement]) -> set[Access]:
     """The cells that each iteration reads, and none writes."""
     written = {each.target.array for each in body}
-    reads = (each for s in body for each in s.references if each.certain and each.when == TRUE)
+    reads = (each for s in body for each in s.references if each.is_sure_read)
     cells = (each.access for each in reads if each.access.indices)
     return {each for each in cells if written.isdisjoint(arrays_read(each))}
 

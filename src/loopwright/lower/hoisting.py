@@ -10,10 +10,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from itertools import combinations, product
 
-from loopwright.ir.affine import TRUE
 from loopwright.ir.code import Code, For, Item, only_if
 from loopwright.ir.expr import Access, Call, Expr, names_in
-from loopwright.ir.statement import Reference, Statement
+from loopwright.ir.statement import Statement
 from loopwright.lower.assignments import improved, named
 from loopwright.lower.bands import map_bands, runs, straight_line
 from loopwright.lower.checks import has_checks
@@ -37,7 +36,7 @@ def _with_sums_held(loop: For, job: Lowering) -> Code | None:
     if loop.marks.concurrent or loop.marks.private or not all(map(_is_plain, body)):
         return None
     reads = {each.access for s in body for each in s.references if not each.writes}
-    sure = {each.access for s in body for each in s.references if _is_sure_read(each)}
+    sure = {each.access for s in body for each in s.references if each.is_sure_read}
     variables, before, watched = dict[Expr, Access](), list[Item](), set[str]()
     for array in dict.fromkeys(each.target.array for each in body):
         cells = list(dict.fromkeys(s.target for s in body if s.target.array == array))
@@ -72,10 +71,6 @@ def _is_plain(statement: Statement) -> bool:
     return _is_sure(statement) and not statement.if_changed
 
 
-def _is_sure_read(reference: Reference) -> bool:
-    return reference.certain and reference.when == TRUE and not reference.writes
-
-
 def _with_cells_held(loop: For, job: Lowering) -> Code:
     body = straight_line(loop.body)
     if not body or loop.marks.private or not all(map(_is_sure, body)):
@@ -95,7 +90,7 @@ def _only_read(loop: For, body: list[Statement]) -> Mapping[Access, None]:
     """No iteration of a concurrent loop writes a cell that another one reads."""
     if len(body) != 1 or _is_fixed(target := body[0].target, loop):
         return {}
-    sure = (each.access for each in body[0].references if _is_sure_read(each))
+    sure = (each.access for each in body[0].references if each.is_sure_read)
     return {cell: None for cell in sure if cell.array == target.array and _is_fixed(cell, loop)}
 
 

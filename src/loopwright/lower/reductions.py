@@ -118,10 +118,11 @@ def lower_reductions(code: Code, job: Lowering) -> Code:
                 team = replace(item, body=(*made.cleared, made.loop, *made.gathered))
                 return (*made.before, team, *made.after)
             case For() if item.marks.reductions and item.marks.threads is None:
-                if _reduces_integers_alone(item) and not _stores_cells(item):
+                of_integers = _reduces_integers_alone(item)
+                if of_integers and not _stores_cells(item):
                     return (_without_lanes(item),)
                 made = _Partials(item, job)
-                is_plain = _reduces_integers_alone(item) and not _stores_cells(made.loop)
+                is_plain = of_integers and not _stores_cells(made.loop)
                 return (
                     *made.before,
                     _without_lanes(made.loop) if is_plain else made.loop,
