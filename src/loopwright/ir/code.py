@@ -24,7 +24,7 @@ from loopwright.ir.affine import (
     var,
 )
 from loopwright.ir.errors import Place
-from loopwright.ir.expr import Access, Expr, Holds, rewrite, substitution
+from loopwright.ir.expr import Access, Expr, Holds, rewrite, substitution, walk
 from loopwright.ir.frozen import cached_property
 from loopwright.ir.marks import Marks
 from loopwright.ir.program import Array
@@ -318,6 +318,11 @@ def expressions(item: Item) -> tuple[Expr, ...]:
         case Prefetch() | Alignment():
             return (item.cell,)
     return ()
+
+
+def subexpressions(code: Code) -> Iterator[Expr]:
+    """Every part of every expression in it, at any depth."""
+    return (part for item in items(code) for root in expressions(item) for part in walk(root))
 
 
 def map_expressions(item: Item, change: Callable[[Expr], Expr]) -> Item:

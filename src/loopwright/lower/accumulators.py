@@ -17,13 +17,12 @@ from loopwright.ir.code import (
     Code,
     For,
     Let,
-    expressions,
-    items,
     only_if,
     rewritten,
+    subexpressions,
     substituted,
 )
-from loopwright.ir.expr import Access, Call, Expr, Index, names_in, walk
+from loopwright.ir.expr import Access, Call, Expr, Index, names_in
 from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.marks import Marks
 from loopwright.ir.program import Array
@@ -55,7 +54,7 @@ def _waits(loop: For) -> bool:
         return False
     if not all(each.op == "add" and each.cell.dtype in (f32, f64) for each in sums):
         return False
-    parts = {part for item in items(loop.body) for e in expressions(item) for part in walk(e)}
+    parts = set(subexpressions(loop.body))
     calls = [each for each in parts if isinstance(each, Call)]
     cells = (each for each in parts if isinstance(each, Access) and loop.iterator in names_in(each))
     return (

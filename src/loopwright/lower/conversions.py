@@ -18,8 +18,7 @@ def truncate_in_scalar_loops(code: Code, job: Lowering) -> Code:
             return (loop,)
         return (replace(loop, body=map_items(loop.body, lambda e: (map_expressions(e, _direct),))),)
 
-    is_due = job.destination.hosted and job.program.language == "python"
-    return map_all_bands(code, changed) if is_due else code
+    return map_all_bands(code, changed) if job.runs_for_python else code
 
 
 def _is_scalar(item: Item) -> bool:

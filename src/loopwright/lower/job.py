@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from loopwright.ir.code import Code, For, items
+from loopwright.ir.frozen import cached_property
 from loopwright.ir.names import fresh
 from loopwright.ir.program import Program
 from loopwright.ir.types import FpMode
@@ -55,12 +56,19 @@ class Lowering:
             )
         )
         self._labels: set[str] = set()
-        # The updates whose terms come in the source's order, and so overflow only where its do.
-        self.in_order = (
-            updates_in_order(destination.source, program) if destination.source else set()
-        )
         # The scalar that tells which statement failed a check, once there is a check.
         self.status: str | None = None
+
+    @property
+    def runs_for_python(self) -> bool:
+        """Whether it is a Python kernel that Python loads, and so no C of the user's rivals it."""
+        return self.destination.hosted and self.program.language == "python"
+
+    @cached_property
+    def in_order(self) -> set[str]:
+        """The updates whose terms come in the source's order, and so overflow only where its do."""
+        source = self.destination.source
+        return updates_in_order(source, self.program) if source else set()
 
     def fresh(self, wanted: str) -> str:
         self.names[name := fresh(wanted, self.names)] = None

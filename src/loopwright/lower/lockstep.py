@@ -27,10 +27,9 @@ from loopwright.ir.code import (
     Item,
     Let,
     While,
-    expressions,
-    items,
     labels_left,
     rewritten,
+    subexpressions,
     substituted,
 )
 from loopwright.ir.expr import (
@@ -220,8 +219,7 @@ class _Strip:
 
 
 def _operations(code: Code) -> int:
-    parts = (part for item in items(code) for root in expressions(item) for part in walk(root))
-    return len({part for part in parts if isinstance(part, Call)})
+    return len({part for part in subexpressions(code) if isinstance(part, Call)})
 
 
 def _in_pairs(loop: For | While) -> tuple[For | While, Code, Code, Affine]:

@@ -13,7 +13,7 @@ from loopwright.ir.code import (
     If,
     Item,
     expressions,
-    items,
+    subexpressions,
 )
 from loopwright.ir.expr import (
     Access,
@@ -37,15 +37,11 @@ def pick_without_branches(code: Code, job: Lowering) -> Code:
     def changed(loop: For) -> Code:
         if has_loops(loop.body) or not all(isinstance(each, Assign | If) for each in loop.body):
             return (loop,)
-        if loop.marks.independent and not any(map(_is_scalar_work, _parts(loop.body))):
+        if loop.marks.independent and not any(map(_is_scalar_work, subexpressions(loop.body))):
             return (replace(loop, body=_Picker(loop).code(loop.body)),)
         return (replace(loop, body=tuple(map(_with_place_picked, loop.body))),)
 
     return code if job.destination.hosted else map_all_bands(code, changed)
-
-
-def _parts(code: Code) -> list[Expr]:
-    return [part for item in items(code) for root in expressions(item) for part in walk(root)]
 
 
 def _is_scalar_work(part: Expr) -> bool:

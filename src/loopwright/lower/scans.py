@@ -56,8 +56,7 @@ def pick_in_scans(code: Code, job: Lowering) -> Code:
         return (*scan.before, replace(loop, body=body))
 
     # C is measured against its own branches, which win where the data are regular.
-    is_due = job.destination.hosted and job.program.language == "python"
-    return map_all_bands(code, changed) if is_due else code
+    return map_all_bands(code, changed) if job.runs_for_python else code
 
 
 def _moves(item: Item, loop: For) -> Code:

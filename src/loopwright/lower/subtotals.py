@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from loopwright.ir.affine import minimum, var
-from loopwright.ir.code import Assign, Code, For, If, Item, expressions, items
-from loopwright.ir.expr import Access, Call, Cast, Expr, cast, names_in, walk
+from loopwright.ir.code import Assign, Code, For, If, Item, items, subexpressions
+from loopwright.ir.expr import Access, Call, Cast, Expr, cast, names_in
 from loopwright.ir.marks import Marks
 from loopwright.ir.statement import identity
 from loopwright.ir.types import DType, i16, i32, u16
@@ -81,7 +81,7 @@ def _only_reduces(loop: For) -> bool:
 
 
 def _subtotals(loop: For, job: Lowering) -> dict[Assign, _Subtotal]:
-    parts = [part for item in items(loop.body) for e in expressions(item) for part in walk(e)]
+    parts = list(subexpressions(loop.body))
     uses = Counter(part.array for part in parts if isinstance(part, Access))
     cells = [e for e in parts if isinstance(e, Access) and loop.iterator in names_in(e)]
     if not cells or any(e.lookups or e.indices[-1].coefficient(loop.iterator) != 1 for e in cells):

@@ -1,7 +1,13 @@
 """The teams of threads round loops."""
 
-from loopwright.ir.code import Code, For, Parallel, arrays_written, expressions, items
-from loopwright.ir.expr import Access, walk
+from loopwright.ir.code import (
+    Code,
+    For,
+    Parallel,
+    arrays_written,
+    subexpressions,
+)
+from loopwright.ir.expr import Access
 from loopwright.lower.bands import (
     arrays_declared,
     map_all_bands,
@@ -24,6 +30,6 @@ def start_teams(code: Code, job: Lowering) -> Code:
 
 def outer_scalars(loop: For, job: Lowering) -> set[str]:
     """The variables of our own that the loop uses, and that are declared outside it."""
-    parts = (part for item in items(loop.body) for each in expressions(item) for part in walk(each))
+    parts = subexpressions(loop.body)
     scalars = {part.array for part in parts if isinstance(part, Access) and not part.indices}
     return {name for name in scalars if not job.is_argument(name)} - arrays_declared((loop,))

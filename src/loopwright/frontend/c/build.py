@@ -12,7 +12,7 @@ from loopwright.frontend.c.model import ProgramParts
 from loopwright.frontend.c.operators import folded
 from loopwright.frontend.c.reading import ReaderState
 from loopwright.frontend.c.variables import Storage
-from loopwright.ir.code import Code, Exit, Let, While, expressions, items, rewritten
+from loopwright.ir.code import Code, Exit, Let, While, expressions, items, rewritten, subexpressions
 from loopwright.ir.expr import Access, Call, Const, Expr, arrays_read, walk
 from loopwright.ir.region import Subscript
 from loopwright.ir.types import bool_
@@ -88,8 +88,7 @@ def _integers(storages: Mapping[str, Storage], *, derives: bool) -> Integers:
 
 
 def _accesses(code: Code) -> list[Access]:
-    parts = (part for item in items(code) for expr in expressions(item) for part in walk(expr))
-    return [part for part in parts if isinstance(part, Access)]
+    return [part for part in subexpressions(code) if isinstance(part, Access)]
 
 
 def _ranks(code: Code, storages: Mapping[str, Storage]) -> dict[str, tuple[int, ...]]:

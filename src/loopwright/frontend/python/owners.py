@@ -33,6 +33,7 @@ from loopwright.ir.code import (
     expressions,
     items,
     rewritten,
+    subexpressions,
 )
 from loopwright.ir.errors import Unfit
 from loopwright.ir.expr import (
@@ -148,7 +149,7 @@ class _Iteration:
         self._cells: dict[str, Expr] = {}
         read: set[str] = set()
         for item in _straight(loop.body):
-            parts = (p for each in items((item,)) for e in expressions(each) for p in walk(e))
+            parts = subexpressions((item,))
             match item:
                 # It must hold this value wherever it is read.
                 case Assign(Access(name, _, ())) if stores[name] == 1 and name not in read:
