@@ -121,11 +121,10 @@ def cycles(program: Program, sizes: Values, target: Target) -> Cycles:
     used = {name for statement in statements_in(code) for name in statement.arrays}
     own = [each for each in program.arrays if each.role == "local" and each.name in used]
     private = {array: target.cores for loop in loops for array in loop.marks.private}
-    zeros = np.zeros(count)
-    allocations = sum(
-        (_allocation(e, values, n) for e, n in (dict.fromkeys(own, 1) | private).items()), zeros
-    )
-    return model.code(code, values, threaded=False) + Cycles(zeros, allocations, zeros)
+    zeros, spent = np.zeros(count), model.code(code, values, threaded=False)
+    copies = dict.fromkeys(own, 1) | private
+    allocations = (_allocation(e, values, n, spent.instances) for e, n in copies.items())
+    return spent + Cycles(zeros, sum(allocations, zeros), zeros)
 
 
 def costed_code(program: Program) -> Code:
@@ -137,12 +136,14 @@ def start_and_trips(loop: For, values: Values) -> tuple[Samples, Samples]:
     return start, np.floor((value(loop.last, values) - start) / loop.step + 1).clip(0)
 
 
-def _allocation(array: Array, values: Values, copies: int) -> Samples:
+def _allocation(array: Array, values: Values, copies: int, instances: Samples) -> Samples:
     known = (each for each in array.extents if each.names <= values.keys())
     size = math.prod((value(each, values) for each in known), start=array.dtype.bytes)
     is_fixed = all(each.is_constant for each in array.extents)
     if is_fixed and array.memory != "heap" and np.all(size <= _BYTES_ON_THE_STACK):
         return value(Affine(), values)
+    # A length that bounds no loop is sampled far larger than what the call can touch.
+    size = np.where(is_fixed, size, np.minimum(size, instances * array.dtype.bytes))
     fresh = size * _FRESH_BYTE * (size * copies >= _FRESH_BYTES)
     return np.where(size < _LARGE_BYTES, ALLOCATION, _LARGE_ALLOCATION + fresh)
 

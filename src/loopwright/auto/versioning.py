@@ -39,9 +39,12 @@ from loopwright.schedule.log import Log
 from loopwright.schedule.schedule import Schedule
 
 _LARGE_FACTOR = 100
-_POINTS, _FEWEST_POINTS, _RETRIES = 1200, 200, 4
+_POINTS, _LEAST_VALID_SHARE, _RETRIES = 1200, 1 / 6, 4
 # Each point is estimated at so many iterations of its loops.
 _REPEATS = 4
+# One or two sizes need fewer points. Each then stands so many times, and its estimates are pooled,
+# without which tiles of a triangle can seem five times as dear as they are.
+_COPIES = {1: 8, 2: 3}
 _LARGEST_SIZE, _MOST_WORK, _LONGEST_CALL = 2e6, 1e10, 1e11
 _THIN, _THIN_SHARE = (1, 1, 2, 3, 4, 6), 0.25
 # The rules were made for large sizes, where caches decide. There they are taken to gain this much.
@@ -106,12 +109,12 @@ class _Study:
     def __init__(self, start: Schedule) -> None:
         self._start, source = start, start._program
         code = generate(source)
-        self._sizes = _sampled(source, code)
+        self._sizes, self._copies = _sampled(source, code)
         self._source = cycles(
             _computed(source, start.fp, is_source=True), self._sizes, start.target
         )
-        work = _by_point(self._source.work)
-        self._kept = (work < _LONGEST_CALL) & (_by_point(self._source.instances) > 0)
+        work = self._by_point(self._source.work)
+        self._kept = (work < _LONGEST_CALL) & (self._by_point(self._source.instances) > 0)
         self._work = work[self._kept]
         self._points = {name: each[::_REPEATS][self._kept] for name, each in self._sizes.items()}
         self._amounts = {amount: self._measure(amount) for amount in self._worth_testing(code)}
@@ -143,20 +146,23 @@ class _Study:
             tests.append(when)
         return [for_source(current)[0], *tests]
 
+    def _by_point(self, samples: Samples) -> Samples:
+        return np.repeat(samples.reshape(-1, _REPEATS * self._copies).mean(axis=1), self._copies)
+
     def _costs(self, candidates: Sequence[Schedule], full: Schedule) -> list[Samples]:
         target, guards = self._start.target, self._guards
         programs = (_computed(each._program, each.fp) for each in (*candidates[1:], full))
         found = [cycles(each, self._sizes, target) for each in programs]
-        source = self._work + _by_point(self._source.overhead)[self._kept]
+        source = self._work + self._by_point(self._source.overhead)[self._kept]
         kernel = self._start.kernel
         if isinstance(kernel, CKernel) and region_of(kernel).teams:
             source = source / target.cores + TEAM / 2
-        ours = [_by_point(each.work + each.overhead)[self._kept] for each in found]
+        ours = [self._by_point(each.work + each.overhead)[self._kept] for each in found]
         if full.log and not keeps_order(full):
             promised = np.minimum.reduce([source, *ours[:-1]]) / _TRUSTED_GAIN
             ours[-1] = ours[-1] * np.minimum(promised / ours[-1], 1) ** self._largeness()
         # Where the source's work is all unused, as in an image with no interior, nobody calls it.
-        needed = _by_point(found[-1].instances) > 0
+        needed = self._by_point(found[-1].instances) > 0
         ours = [np.where(needed[self._kept], cost + guards, source) for cost in ours]
         return [cost + _CALL for cost in (source, *ours)]
 
@@ -164,7 +170,7 @@ class _Study:
         """From 0 to 1, for a point with much work and no thin loop."""
         trips = [each for amount, each in self._amounts.items() if sum(map(len, amount)) == 1]
         thinnest = np.minimum.reduce([*trips, np.full(len(self._work), math.inf)])
-        instances = _by_point(self._source.instances)[self._kept]
+        instances = self._by_point(self._source.instances)[self._kept]
         large: Samples = _between(instances, *_LARGE_WORK) * _between(thinnest, *_LARGE_TRIPS)
         return large
 
@@ -179,7 +185,7 @@ class _Study:
             total += GUARD * (len(footprint.spans) + len(footprint.conflicts))
             if footprint.survey is not None:
                 survey = cycles(footprint.survey, self._sizes, self._start.target)
-                total += _by_point(survey.work)[self._kept]
+                total += self._by_point(survey.work)[self._kept]
             for span in (each for each in footprint.spans if each.rows):
                 ends = ((row.last - row.first + 1) for row in span.rows)
                 counts = (
@@ -230,8 +236,9 @@ def _between(amounts: Samples, low: float, high: float) -> Samples:
     return np.asarray(np.interp(np.log(amounts.clip(1)), np.log([low, high]), [0, 1]))
 
 
-def _sampled(source: Program, code: Code) -> dict[str, Samples]:
-    """Sizes that the source's loops do not depend on are large, so that they bound nothing."""
+def _sampled(source: Program, code: Code) -> tuple[dict[str, Samples], int]:
+    """The sizes, and how many copies of each point they have in a row. Those that the source's
+    loops do not depend on are large, so that they bound nothing."""
     deciding: set[str] = set()
     for item in items(code):
         if isinstance(item, For):
@@ -246,18 +253,21 @@ def _sampled(source: Program, code: Code) -> dict[str, Samples]:
     def points(count: int) -> NDArray[np.float64]:
         return np.array([_point(draw, len(names), depth) for _ in range(count)], float)
 
-    drawn = points(_POINTS)
+    copies = _COPIES.get(len(names), 1)
+    drawn = points(_POINTS // copies)
     negative = {size.name for size in source.sizes if _is_negative(size)}
     # A specialisation serves only some sizes, and no other call should sway its tests.
     needs = all_of(e for e in conjuncts(source.precondition) if e.names <= set(names) - negative)
     if needs.names and not (is_valid := _meet(needs, names, drawn)).all():
-        more = points(_RETRIES * _POINTS)
+        more = points(_RETRIES * len(drawn))
         valid = np.concatenate((drawn[is_valid], more[_meet(needs, names, more)]))
-        drawn = np.resize(valid, drawn.shape) if len(valid) >= _FEWEST_POINTS else drawn
+        if len(valid) >= _LEAST_VALID_SHARE * len(drawn):
+            drawn = np.resize(valid, drawn.shape)
+    drawn = np.repeat(drawn, copies, axis=0)
     sizes = {size.name: np.full(_POINTS, 2.0**20) for size in source.sizes}
     sizes |= {INFINITY: np.zeros(_POINTS), **dict(zip(names, drawn.T, strict=True))}
     sizes |= {name: -sizes[name] for name in negative}
-    return {name: np.repeat(each, _REPEATS) for name, each in sizes.items()}
+    return {name: np.repeat(each, _REPEATS) for name, each in sizes.items()}, copies
 
 
 def _meet(condition: Condition, names: list[str], points: NDArray[np.float64]) -> Mask:
@@ -283,11 +293,6 @@ def _point(draw: Callable[[], float], count: int, depth: int) -> list[float]:
         else _THIN[int(draw() * len(_THIN))]
         for weight in weights
     ]
-
-
-def _by_point(samples: Samples) -> Samples:
-    means: Samples = samples.reshape(-1, _REPEATS).mean(axis=1)
-    return means
 
 
 def _nests(code: Code, around: tuple[For, ...]) -> Iterator[tuple[Affine, ...]]:
