@@ -111,6 +111,34 @@ def closure(d: i32[:, :]):
                 d[i, j] = min(d[i, j], d[i, k] + d[k, j])
 
 
+def closure_by_arrays(d: i32[:, :]):
+    for k in range(len(d)):
+        d[:] = np.minimum(d, d[:, k, None] + d[k])
+
+
+def elimination_by_arrays(A: f64[:, :]):
+    for k in range(len(A) - 1):
+        A[k + 1 :, k] /= abs(A[k, k]) + len(A)
+        A[k + 1 :, k + 1 :] -= np.outer(A[k + 1 :, k], A[k, k + 1 :])
+
+
+def elimination_of_all_rows(A: f64[:, :]):
+    for k in range(len(A)):
+        A[k] /= abs(A[k, k]) + len(A)
+        for i in range(len(A)):
+            if i != k:
+                A[i] -= A[i, k] * A[k]
+
+
+def relaxation_by_rows(u: f64[:, :], sweeps: int):
+    n, m = u.shape
+    for _ in range(sweeps):
+        for i in range(1, n - 1):
+            u[i, 1:-1] = u[i - 1, 1:-1] + u[i + 1, 1:-1] + u[i, 2:]
+            for j in range(1, m - 1):
+                u[i, j] = (u[i, j] + u[i, j - 1]) / 4.5
+
+
 def down_the_columns(out: f64[:], x: f64[:, :]):
     n, m = x.shape
     for j in range(m):
@@ -331,6 +359,10 @@ def test_a_rule_stays_out_where_it_would_lose(function, note):
         (relaxation, ["run in waves", "diagonals of a skewed copy"]),
         (eliminations_along_rows, ["for registers", "has threads"]),
         (closure, ["pivots ahead", "cut around k", "has threads"]),
+        (closure_by_arrays, ["steps ahead", "has threads"]),
+        (elimination_of_all_rows, ["steps ahead", "has threads"]),
+        (elimination_by_arrays, ["run in waves", "register tile"]),
+        (relaxation_by_rows, ["4 sweeps staggered"]),
         (down_the_columns, ["for rows", "has threads"]),
         (convolution, ["its outer loop is parallel", "for registers"]),
         (transposition, ["across rows"]),
@@ -415,13 +447,17 @@ def test_a_batch_of_small_products_keeps_its_plain_loops():
         (eliminations_along_rows, [(71, 9)] * 2, [3]),
         (left_looking, [(19, 101)], []),
         (closure, [(141, 141)], []),
+        (closure_by_arrays, [(141, 150)], []),
+        (elimination_of_all_rows, [(141, 150)], []),
+        (relaxation_by_rows, [(71, 60)], [14]),
     ],
     ids=lambda each: getattr(each, "__name__", ""),
 )
 def test_copies_keep_every_bit_across_the_edges_of_real_tiles(function, shapes, numbers):
     kernel, rng = lw.kernel(function), np.random.default_rng(0)
     # Cycles of negative length make a pivot's own step change its row and its column.
-    draw = (lambda e: rng.integers(-9, 999, e, np.int32)) if function is closure else rng.random
+    has_paths = function in (closure, closure_by_arrays)
+    draw = (lambda e: rng.integers(-9, 999, e, np.int32)) if has_paths else rng.random
     arrays = [draw(shape) for shape in shapes]
     expected = [each.copy() for each in arrays]
     lw.Schedule(kernel).compile()(*expected, *numbers)

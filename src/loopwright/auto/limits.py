@@ -42,10 +42,10 @@ class LimitSearch:
         self._ranks = {a: np.searchsorted(_ROUND, each, "right") for a, each in amounts.items()}
 
     def best(self) -> Limits:
-        """A first test of the work would rise to take in the thin points too, and much else. So a
-        second search sees to those before."""
-        thin = self._extended({}, self._of_sizes, len(_THIN), _MOST_TESTS - 1)
-        starts: list[Limits] = [{}, thin]
+        """A first test of the work would rise to take in the thin points too, and much else. So
+        further searches see to those before, and to the merely short ones."""
+        reaches = len(_THIN), len(_ROUND)
+        starts = [{}, *(self._extended({}, self._of_sizes, n, _MOST_TESTS - 1) for n in reaches)]
         found = (self._extended(each, self._tests, len(_ROUND), _MOST_TESTS) for each in starts)
         return max(map(self._refined, found), key=self._merit)
 

@@ -293,6 +293,9 @@ class Planner:
         """Unroll every copy of a loop once its nest is done, since that renumbers what is in it."""
         self._to_unroll.append(name)
 
+    def writes_out(self, nest: Nest) -> bool:
+        return nest.is_short and (nest.loop.unroll > 1 or nest.loop.name in self._to_unroll)
+
     def visit(self, address: Address, setting: Setting) -> None:
         if not self.is_loop(address):
             return

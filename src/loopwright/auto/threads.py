@@ -1,5 +1,7 @@
 """Giving a loop threads, once what is inside it has been scheduled."""
 
+import math
+from collections import defaultdict
 from dataclasses import replace
 from itertools import takewhile
 
@@ -7,12 +9,14 @@ from loopwright.auto.config import crowding, multiple
 from loopwright.auto.costs import latency
 from loopwright.auto.nest import SHORT, Nest, Work
 from loopwright.auto.planner import Planner
+from loopwright.auto.rules.accumulations import varies
 from loopwright.ir.affine import Atom, Condition, Constraint, Mod, conjuncts
 from loopwright.ir.expr import Call, Expr, Holds, Select, operands, walk
 from loopwright.ir.tree import Address
 
 # Threads pay for waking and joining them from about this many cycles of work.
 _LEAST_CYCLES = 150_000
+_BYTES_IN_A_CYCLE = 16
 # These have iterations enough, and in a further one the compiler would compute each address anew.
 _MOST_MERGED = 3
 _PIECE_OF_A_ROW = 8192
@@ -26,7 +30,7 @@ def share_out(planner: Planner, address: Address, loops: int = 1, *, uneven: boo
     # A skewed loop's middle iterations are the long ones, which two threads still halve evenly.
     uneven = uneven or (crowding(planner.target) > 1 and _is_skewed(nest))
     policy = "dynamic" if uneven or is_uneven(nest) else "static"
-    least = multiple(_LEAST_CYCLES / max(map(_cycles, nest.works)), 1000)
+    least = multiple(_LEAST_CYCLES / _dearest_iteration(planner, nest), 1000)
     name = planner.name(address + (0,) * (loops - 1))
     for depth in reversed(range(loops - 1)):
         name = planner.schedule.merge(planner.name(address + (0,) * depth), name)
@@ -70,6 +74,16 @@ def _is_skewed(nest: Nest) -> bool:
     return not nest.is_innermost and any(len(each.names) > 1 for each in positions)
 
 
+def _dearest_iteration(planner: Planner, nest: Nest) -> float:
+    """The cycles of one instance, as `min_work` counts them: after short loops are written out."""
+    bodies = defaultdict[Address, float](float)
+    for work in nest.works:
+        inside = list(takewhile(planner.writes_out, reversed(work.loops[1:])))
+        copies = math.prod(loop.trips or 1 for loop in inside)
+        bodies[work.loops[-1 - len(inside)].address] += copies * _cycles(work)
+    return max(bodies.values())
+
+
 def _cycles(work: Work) -> float:
     """Roughly what one instance costs."""
     each = 1 + _latencies(work.computed) / 3
@@ -77,7 +91,11 @@ def _cycles(work: Work) -> float:
     tests = (part.condition for part in walk(work.computed) if isinstance(part, Select))
     iterators = work.statement.iterators
     cases = sum(isinstance(e, Holds) and e.condition.names.isdisjoint(iterators) for e in tests)
-    return each / 4 if cases < 2 and any(loop.loop.vector for loop in work.loops) else each
+    if cases >= 2 or not any(loop.loop.vector for loop in work.loops):
+        return each
+    # Cells that no other iteration uses come from beyond the core's own caches.
+    streams = (e for e in work.accesses if all(varies(e, loop) for loop in work.long_loops))
+    return max(each / 4, sum(e.dtype.bytes for e in streams) / _BYTES_IN_A_CYCLE)
 
 
 def _latencies(expr: Expr) -> int:

@@ -41,12 +41,12 @@ from loopwright.schedule.schedule import Schedule
 _LARGE_FACTOR = 100
 _POINTS, _LEAST_VALID_SHARE, _RETRIES = 1200, 1 / 6, 4
 # Each point is estimated at so many iterations of its loops.
-_REPEATS = 4
+_REPEATS = 8
 # One or two sizes need fewer points. Each then stands so many times, and its estimates are pooled,
 # without which tiles of a triangle can seem five times as dear as they are.
-_COPIES = {1: 8, 2: 3}
+_COPIES = {1: 4, 2: 2}
 _LARGEST_SIZE, _MOST_WORK, _LONGEST_CALL = 2e6, 1e10, 1e11
-_THIN, _THIN_SHARE = (1, 1, 2, 3, 4, 6), 0.25
+_THIN, _THIN_SHARE, _SQUARE_SHARE = (1, 1, 2, 3, 4, 6), 0.25, 0.15
 # The rules were made for large sizes, where caches decide. There they are taken to gain this much.
 _TRUSTED_GAIN = 1.6
 # From where a call begins to count as large to where it does in full, in instances and in trips.
@@ -60,7 +60,7 @@ _NO_GAIN = 2
 # The logarithm of an estimate is often this far out, so a narrow gain may be a loss.
 # Where a schedule only marks the source's loops, most of the two estimates' error is the same.
 _ERROR, _ERROR_OF_MARKS = 0.25, 0.08
-_MARKS = frozenset(("vectorize", "parallelize", "inline"))
+_MARKS = frozenset(("vectorize", "parallelize", "inline", "merge", "unroll"))
 # What a version must save over all points, in the logarithm of their times.
 _VERSION_EARNS = 16
 _MOST_AMOUNTS = 48
@@ -283,8 +283,11 @@ def _is_negative(size: Size) -> bool:
 
 
 def _point(draw: Callable[[], float], count: int, depth: int) -> list[float]:
-    """Some sizes are thin. The others share an amount of work, for a nest of that depth."""
+    """Some sizes are thin. The others share an amount of work, for a nest of that depth. Square
+    arrays are far commoner than chance would make them."""
     weights = [(draw() > _THIN_SHARE) * (0.3 + draw()) for _ in range(count)]
+    if draw() < _SQUARE_SHARE:
+        weights = [1.0] * count
     total = max(sum(weights) * depth / max(count, 1), *weights, 0.3)
     work = _MOST_WORK ** draw()
     return [

@@ -20,6 +20,9 @@ from loopwright.lower.assignments import named
 from loopwright.lower.bands import map_bands, map_iteration, runs, straight_line
 from loopwright.lower.job import Lowering
 
+# More chains than this hide the wait for memory themselves, and would crowd the registers.
+_FEW_ROWS = 4
+
 
 def pass_cells_on(code: Code, job: Lowering) -> Code:
     def changed(loop: For) -> Code:
@@ -42,7 +45,7 @@ def _is_plain(statement: Statement) -> bool:
 
 
 def _is_table(array: str, body: list[Statement]) -> bool:
-    """Whether one of its rows feeds another, and all its cells lie at fixed distances."""
+    """Whether its rows are a few or feed one another, and all its cells lie at fixed distances."""
     stores = [each for each in body if each.target.array == array]
     rows = {each.target.indices[:-1] for each in stores}
     feeds = any(
@@ -52,7 +55,7 @@ def _is_table(array: str, body: list[Statement]) -> bool:
     )
     uses = [each for s in body for each in s.references if each.access.array == array]
     first = uses[0].access.indices
-    return feeds and all(
+    return (feeds or 1 < len(rows) <= _FEW_ROWS) and all(
         each.exact
         and each.when == TRUE
         and all((a - b).is_constant for a, b in zip(each.access.indices, first, strict=True))

@@ -36,6 +36,7 @@ from loopwright.lower.pieces import cut_into_pieces
 from loopwright.lower.polls import insert_polls
 from loopwright.lower.prefetch import insert_prefetches
 from loopwright.lower.recurrences import fuse_late_products
+from loopwright.lower.recycling import recycle_locals
 from loopwright.lower.reductions import lower_reductions
 from loopwright.lower.remainders import overlap_last_vectors
 from loopwright.lower.scans import pick_in_scans
@@ -46,13 +47,14 @@ from loopwright.lower.teams import start_teams
 from loopwright.lower.trimming import trim_buffers
 from loopwright.lower.unrolling import unroll, unroll_lookups
 from loopwright.lower.unswitching import unswitch_checks
-from loopwright.lower.vectors import use_vector_types
+from loopwright.lower.vectors import set_whole_runs_apart, use_vector_types
 from loopwright.lower.widening import widen_subscripts
 from loopwright.lower.wrapping import spare_wrapping
 from loopwright.poly.loopgen import generate
 
 PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     use_fast_functions,
+    recycle_locals,
     # The loops take their final shape. These still see all that the checker has proved parallel.
     unroll,
     restore_control,
@@ -79,6 +81,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     keep_chains_scalar,
     keep_short_loops_scalar,
     keep_rows_apart,
+    set_whole_runs_apart,
     use_vector_types,
     overlap_last_vectors,
     align_stores,

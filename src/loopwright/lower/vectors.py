@@ -4,12 +4,15 @@ Left to themselves, compilers often fail to keep a register tile in registers. O
 vector types do exactly as scalars is written this way; the rest keeps `omp simd`.
 """
 
-from loopwright.ir.affine import TRUE, var
-from loopwright.ir.code import Code, For
+from functools import partial
+
+from loopwright.ir.affine import TRUE, affine, var
+from loopwright.ir.code import Code, For, only_if
 from loopwright.ir.expr import Access, Call, Expr, names_in, operands
 from loopwright.ir.statement import Statement
-from loopwright.lower.bands import map_bands, map_iteration, remarked
+from loopwright.lower.bands import arrays_used, map_all_bands, map_bands, map_iteration, remarked
 from loopwright.lower.job import Lowering
+from loopwright.lower.work import most_trips
 
 _ARITHMETIC = ("add", "sub", "mul", "div", "neg")
 # The widest vectors there are. A loop that fills some of these also fills narrower ones.
@@ -18,14 +21,32 @@ _MOST_VECTORS = 8
 
 
 def use_vector_types(code: Code, job: Lowering) -> Code:
-    def typed(loop: For) -> Code:
-        if loop.marks.reductions:
-            return (loop,)
+    def typed(reduced: frozenset[str], loop: For) -> Code:
+        # Their updates are still to be rewritten, perhaps as atomic ones.
+        reduced |= {each.array for each in loop.marks.reductions}
         if loop.marks.vector and loop.marks.threads is None and is_whole_vectors(loop, job):
-            return (remarked(loop, whole_vectors=True),)
-        return (map_iteration(loop, lambda body: map_bands(body, typed)),)
+            return (remarked(loop, whole_vectors=reduced.isdisjoint(arrays_used(loop.body))),)
+        return (map_iteration(loop, lambda body: map_bands(body, partial(typed, reduced))),)
 
-    return map_bands(code, typed)
+    return map_bands(code, partial(typed, frozenset()))
+
+
+def set_whole_runs_apart(code: Code, job: Lowering) -> Code:
+    """A row of a packed panel is copied in runs, of which only the last may be short. With one
+    loop for both kinds, each run would cost a call of `memmove`."""
+
+    def parted(loop: For) -> Code:
+        if not loop.marks.vector or loop.marks.threads or not (trips := most_trips(loop)):
+            return (loop,)
+        whole = loop.between(loop.start, loop.start + trips - 1)
+        match loop.body:
+            case [Statement(target=cell)] if loop.last != whole.last and loop.step == 1:
+                panel = job.arrays[cell.array]
+                if panel.role == "local" and panel.shape[2:] == (affine(trips),):
+                    return only_if(loop.last >= whole.last, (whole,), (loop,))
+        return (loop,)
+
+    return map_all_bands(code, parted)
 
 
 def is_whole_vectors(loop: For, job: Lowering) -> bool:

@@ -120,7 +120,7 @@ class Skeleton:
         deep = any(len(leaf.positions) > depth + 1 for leaf in loop.leaves)
         has_private = len(loop.leaves) > 1 and self._has_private_storage(address, shared)
         if not loop.is_grouping and (has_private or (deep and len(loop.body) > 1)):
-            points = _simple(self._points(restricted(loop.body, only), depth))
+            points = _simple(self._points(restricted(loop.body, only), depth), self._program.facts)
             given = self._program.facts & from_set(points, position_names(depth))
             inside = self._unit(Part(loop.body, address, 0, only, given), points)
         else:
@@ -152,15 +152,23 @@ class Skeleton:
         )
 
 
-def _simple(points: isl.Set) -> isl.Set:
+def _simple(points: isl.Set, facts: Condition) -> isl.Set:
     """A convex set around a union, if a bounded one is to be had."""
     if points.n_basic_set() <= 1:
         return points
-    hull = points.remove_divs().simple_hull()
+    hull = (pieces := points.remove_divs()).simple_hull()
     # Without its divisions, `6 * floor(n / 6) < n` allows one more: a tile with nothing in it.
     for side in (each.get_aff() for each in hull.get_constraints() if not each.is_equality()):
         if points.is_disjoint(side.zero_basic_set()):
             hull = hull.intersect(side.neg().neg_basic_set())
+    if points.dim(SET) > 1 and not hull.is_bounded():
+        # Its pieces end at different sizes, whose sum bounds them all. isl may take seconds to
+        # find a loop nest round the union itself.
+        exact = pieces.intersect_params(to_set(facts, ()).params()).polyhedral_hull()
+        hull = hull.align_params(exact.space)
+        bounds = map(isl.BasicSet.from_constraint, exact.get_constraints())
+        for bound in sorted(bounds, key=lambda each: len(str(each))):
+            hull = hull if hull.is_bounded() else hull.intersect(bound)
     return hull.to_set() if hull.is_bounded() else points
 
 

@@ -7,6 +7,7 @@ from loopwright.auto.rules.closures import Closures
 from loopwright.auto.rules.contraction import Contractions, SmallProducts
 from loopwright.auto.rules.fusion import Fusion
 from loopwright.auto.rules.hand_tiles import HandTiled
+from loopwright.auto.rules.interleaving import Interleaving, Staggering
 from loopwright.auto.rules.invariants import Invariants
 from loopwright.auto.rules.irregular import Irregular
 from loopwright.auto.rules.lanes import Lanes
@@ -17,7 +18,7 @@ from loopwright.auto.rules.parallelism import Distribution, Hoisting, Pivots, Pl
 from loopwright.auto.rules.recurrences import Diagonals, RightLooking
 from loopwright.auto.rules.repeats import Repeats
 from loopwright.auto.rules.row_groups import RowGroups
-from loopwright.auto.rules.stencil import Interleaving, TimeTiles
+from loopwright.auto.rules.stencil import TimeTiles
 from loopwright.auto.rules.substitution import Substitutions
 from loopwright.auto.rules.thin_products import ThinProducts
 from loopwright.auto.rules.threads_alone import ThreadsAlone
@@ -41,6 +42,7 @@ BUILTIN_RULES: tuple[BuiltinRule, ...] = (
     Substitutions(),
     RightLooking(),
     Panels(),
+    Staggering(),
     TimeTiles(),
     Pivots(),
     Interleaving(),

@@ -11,16 +11,15 @@ found it. So can their columns. What is left are plain products of those copies.
 
 from dataclasses import replace
 
-from loopwright.auto import calls
 from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.config import crowding, lanes, multiple
 from loopwright.auto.nest import Nest
 from loopwright.auto.planner import Planner, Setting
-from loopwright.auto.rules.accumulations import contractions, varies
+from loopwright.auto.rules.accumulations import contractions
 from loopwright.auto.rules.parallelism import pivot_of
+from loopwright.auto.rules.pivot_blocks import run_ahead
 from loopwright.auto.threads import share_out
-from loopwright.ir.affine import Affine, var
-from loopwright.ir.tree import Address
+from loopwright.ir.affine import var
 from loopwright.poly.flow import outer_name
 
 # A tile of the copied rows stays in L1.
@@ -44,10 +43,10 @@ class Closures(BuiltinRule):
         (block,) = planner.wrap(
             nest.address, {work.statement.label: [work.leaf.positions[nest.depth] // count]}
         )
-        start = var(block) * count
-        *sides, pivots = _pivots_ahead(planner, (*nest.address, 0), 1, start, count)
+        start, steps = var(block) * count, (*nest.address, 0)
+        *sides, pivots = run_ahead(planner, steps, (*steps, 0), start, count)
         for side in sides:
-            *products, columns = _pivots_ahead(planner, side, 2, start, count)
+            *products, columns = run_ahead(planner, side, (*side, 0, 0), start, count)
             for each in products:
                 _tile_product(planner, planner.nest(each), count, setting)
             planner.visit(columns, setting)
@@ -82,27 +81,3 @@ def _tile_product(planner: Planner, nest: Nest, side: int, setting: Setting) -> 
         schedule.vectorize(planner.name((*copy, 0)))
     if not setting.threaded:
         share_out(planner, nest.address)
-
-
-def _pivots_ahead(
-    planner: Planner, address: Address, level: int, start: Affine, count: int
-) -> list[Address]:
-    """Part the loop over a block of pivots by the loop `level` further in: its iterations in the
-    block come first, then those before and after it. Gives the three, last first."""
-    along = address + (0,) * level
-    before, rest = planner.cut(planner.name(along), start)
-    within, after = planner.cut(rest, start + count)
-    copies = []
-    for name in (before, after):
-        side = planner.nest(planner.find(name))
-        (work,) = side.works
-        inner = [planner.name(each.address) for each in side.chain[1:]]
-        pairs = zip(work.statement.references, work.placed.references, strict=False)
-        pivots = (source.access for source, placed in pairs if not varies(placed.access, side))
-        for access in dict.fromkeys(each for each in pivots if each.array in side.written):
-            place = planner.find(name)
-            planner.take(calls.pack(name, access, inner))
-            copies.append(planner.name(place))
-    with planner.successors(address) as pieces:
-        planner.schedule.distribute(planner.name(address), [[*copies, within], [before], [after]])
-    return pieces

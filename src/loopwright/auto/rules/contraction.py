@@ -198,7 +198,7 @@ def _tile(planner: Planner, nest: Nest, found: Sequence[Contraction], setting: S
     shape = " x ".join(map(str, tiling.sizes))
     planner.note(nest, f"has {shape} cache tiles{', run in waves' * first}")
     inside = Setting(threaded=True, tiled=True, recurrent=recurrent)
-    planner.visit(nest.address + (0,) * len(blocks), inside)
+    planner.visit_inside(nest.address + (0,) * (len(blocks) - 1), inside)
     if count:
         share_out(planner, nest.address + (0,) * first, count, uneven=True)
     return True

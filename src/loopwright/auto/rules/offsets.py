@@ -27,7 +27,8 @@ def _rebased(planner: Planner, address: Address) -> bool:
     nest = planner.nest(address)
     if nest.has_control:
         return False
-    updates = (work for work in nest.works if work.statement.update and len(work.loops) >= 3)
+    # The column that a factorisation scales must go into the same tiles.
+    updates = (e for e in nest.works if e.statement.update or len(e.loops) == 2)
     found = {
         (loop.address, offset): None
         for work in updates

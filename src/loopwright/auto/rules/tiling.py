@@ -46,7 +46,7 @@ def _cell_of(work: Work, owners: Sequence[Owner]) -> Cell | None:
     if len(target.indices) >= len(axes) and not target.lookups:
         return target.indices[-len(axes) :]
     # What a factorisation does once for each column goes with the pivot, on the diagonal.
-    if work.nest in axes and not work.nest.is_concurrent:
+    if work.nest in (*axes, owners[0].of.sums[0]) and not work.nest.is_concurrent:
         return (work.nest.coordinate(work.leaf),) * len(axes)
     return None
 

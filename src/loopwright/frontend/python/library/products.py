@@ -43,6 +43,8 @@ from loopwright.ir.affine import Affine
 from loopwright.ir.errors import SourceError, Unfit
 from loopwright.ir.types import c128, f16, f32, f64
 
+_SMALL_SIDE = 4
+
 
 def _times(left: Scalar, right: Scalar) -> Scalar:
     return Scalar(call("mul", left.expr, right.expr))
@@ -57,9 +59,19 @@ def _summed(b: Builder, factors: Sequence[Tensor], over: Sequence[int]) -> Value
     return as_value(as_tensor(b, sums, dtype))
 
 
+def _fix_small_sides(b: Builder, sides: Sequence[Affine]) -> None:
+    """A product of tiny matrices spends most of its time on its loops, unless they have constant
+    lengths. Calls with other lengths are compiled anew."""
+    if all(0 < (b.assumptions.typical(each) or 0) <= _SMALL_SIDE for each in sides):
+        for each in sides:
+            b.assumptions.pin(each)
+
+
 @lowers(np.matmul)
 def matmul(b: Builder, left: Value, right: Value, /, out: Value = NONE) -> Value:
     first, second = array_of(b, left), array_of(b, right)
+    if b.scope.iterators:
+        _fix_small_sides(b, [*first.shape[-2:], *second.shape[-2:]])
     inner = equate(b, first.shape[-1], second.shape[-min(2, second.ndim)])
     # The sum's loop comes before the last one, so that both matrices are read along their rows.
     rows = (ONE,) * (first.ndim > 1 and second.ndim > 1)
