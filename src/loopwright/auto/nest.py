@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from loopwright.explain.control import control_reason, early_end, exits_of, is_control
-from loopwright.ir.affine import Affine, var
+from loopwright.ir.affine import Affine, affine, var
 from loopwright.ir.control import controls, is_dynamic
 from loopwright.ir.expr import Access, Expr, names_in, rewrite
 from loopwright.ir.frozen import cached_property
@@ -269,6 +269,9 @@ def stride(access: Access, loop: Nest) -> Stride:
     if name not in names_in(access):
         return "none"
     *leading, last = access.indices
+    # The cells of a matrix with one column lie side by side.
+    if leading and last.is_constant and loop.program.array[access.array].shape[-1] == affine(1):
+        *leading, last = leading
     weight = last.coefficient(name)
     elsewhere = (*leading, last - var(name) * weight)
     moves = any(name in each.names for each in elsewhere)

@@ -11,7 +11,7 @@ from loopwright.auto.nest import SHORT, Nest, Work
 from loopwright.auto.planner import Planner
 from loopwright.auto.rules.accumulations import varies
 from loopwright.ir.affine import Atom, Condition, Constraint, Mod, conjuncts
-from loopwright.ir.expr import Call, Expr, Holds, Select, operands, walk
+from loopwright.ir.expr import Call, Expr, Holds, Select, arrays_read, names_in, operands, walk
 from loopwright.ir.tree import Address
 
 # Threads pay for waking and joining them from about this many cycles of work.
@@ -77,7 +77,8 @@ def _is_skewed(nest: Nest) -> bool:
 def _dearest_iteration(planner: Planner, nest: Nest) -> float:
     """The cycles of one instance, as `min_work` counts them: after short loops are written out."""
     bodies = defaultdict[Address, float](float)
-    for work in nest.works:
+    # A statement at the end of a row runs far less often than that count says.
+    for work in (each for each in nest.works if len(each.long_loops) == nest.height):
         inside = list(takewhile(planner.writes_out, reversed(work.loops[1:])))
         copies = math.prod(loop.trips or 1 for loop in inside)
         bodies[work.loops[-1 - len(inside)].address] += copies * _cycles(work)
@@ -86,7 +87,8 @@ def _dearest_iteration(planner: Planner, nest: Nest) -> float:
 
 def _cycles(work: Work) -> float:
     """Roughly what one instance costs."""
-    each = 1 + _latencies(work.computed) / 3
+    changing = {*work.statement.iterators, *work.nest.written}
+    each = 1 + _latencies(work.computed, changing) / 3
     # The cheapest of several cases already understates the others.
     tests = (part.condition for part in walk(work.computed) if isinstance(part, Select))
     iterators = work.statement.iterators
@@ -98,11 +100,15 @@ def _cycles(work: Work) -> float:
     return max(each / 4, sum(e.dtype.bytes for e in streams) / _BYTES_IN_A_CYCLE)
 
 
-def _latencies(expr: Expr) -> int:
-    """Of its operations. Where sizes choose among some, the cheapest must pay for threads too."""
+def _latencies(expr: Expr, changing: set[str]) -> int:
+    """Of the operations that no compiler would take out of the nest. Where sizes choose among some,
+    the cheapest must pay for threads too."""
+    if changing.isdisjoint(names_in(expr) | arrays_read(expr)):
+        return 0
     if isinstance(expr, Select) and isinstance(expr.condition, Holds):
-        return min(_latencies(expr.then), _latencies(expr.otherwise))
-    return sum(map(_latencies, operands(expr)), latency(expr) if isinstance(expr, Call) else 0)
+        return min(_latencies(each, changing) for each in (expr.then, expr.otherwise))
+    own = latency(expr) if isinstance(expr, Call) else 0
+    return own + sum(_latencies(each, changing) for each in operands(expr))
 
 
 def is_uneven(nest: Nest) -> bool:

@@ -157,19 +157,23 @@ def _simple(points: isl.Set, facts: Condition) -> isl.Set:
     if points.n_basic_set() <= 1:
         return points
     hull = (pieces := points.remove_divs()).simple_hull()
+    if points.dim(SET) > 1 and not hull.is_bounded():
+        hull = _hull_of_unlike(pieces.intersect_params(to_set(facts, ()).params()))
     # Without its divisions, `6 * floor(n / 6) < n` allows one more: a tile with nothing in it.
     for side in (each.get_aff() for each in hull.get_constraints() if not each.is_equality()):
         if points.is_disjoint(side.zero_basic_set()):
             hull = hull.intersect(side.neg().neg_basic_set())
-    if points.dim(SET) > 1 and not hull.is_bounded():
-        # Its pieces end at different sizes, whose sum bounds them all. isl may take seconds to
-        # find a loop nest round the union itself.
-        exact = pieces.intersect_params(to_set(facts, ()).params()).polyhedral_hull()
-        hull = hull.align_params(exact.space)
-        bounds = map(isl.BasicSet.from_constraint, exact.get_constraints())
-        for bound in sorted(bounds, key=lambda each: len(str(each))):
-            hull = hull if hull.is_bounded() else hull.intersect(bound)
     return hull.to_set() if hull.is_bounded() else points
+
+
+def _hull_of_unlike(pieces: isl.Set) -> isl.BasicSet:
+    """For pieces that end at different sizes, round which isl can take seconds to find loops. One
+    piece's end may do for all, since no size is negative. If not, a sum of their ends does."""
+    hull = pieces.simple_hull()
+    # In more dimensions, that sum is as dear to find.
+    if hull.is_bounded() or pieces.dim(SET) > 2:
+        return hull
+    return hull.intersect(pieces.eliminate(SET, 1, 1).remove_divs().coalesce().polyhedral_hull())
 
 
 def runs(
