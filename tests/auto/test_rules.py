@@ -479,9 +479,28 @@ def test_a_chain_of_products_goes_to_blas_unless_other_work_wants_threads():
         return np.sqrt(A @ A) @ A
 
     schedule, A = lw.optimize(lw.kernel(chain), fp="fast"), np.arange(25.0).reshape(5, 5)
-    assert [call.step for call in schedule.log] == ["as_matmul"] * 2
+    assert str(schedule.log).count("as_matmul") == 2 and "parallelize" not in str(schedule.log)
     assert np.array_equal(schedule.compile()(A), chain(A))
-    assert "as_matmul" not in str(lw.optimize(lw.kernel(mixed), fp="fast").log)
+    few, many = (
+        lw.optimize(lw.kernel(mixed), fp="fast", target=lw.Target(cores=n)) for n in (2, 16)
+    )
+    assert [str(few.log).count("as_matmul"), str(many.log).count("as_matmul")] == [2, 0]
+    assert "parallelize" not in str(few.log)
+    np.testing.assert_allclose(few.compile()(A), mixed(A))
+
+
+def test_blas_takes_products_that_steps_repeat_or_whose_sums_go_in_blocks(monkeypatch):
+    def layers(h, W, x, V, steps):
+        for _ in range(steps):
+            h = np.tanh(h @ W)
+        return h, np.maximum(x, 0.5) @ V
+
+    monkeypatch.setattr(lw.Target, "host", lambda: lw.Target(cores=2))
+    rng, jitted = np.random.default_rng(0), lw.jit(layers, fp="fast", fallback=False)
+    arguments = *map(rng.random, [(9, 20), (20, 20), (9, 5000), (5000, 7)]), 3
+    assert str(jitted.schedule(*arguments).log).count("as_matmul") == 2
+    for ours, theirs in zip(jitted(*arguments), layers(*arguments), strict=True):
+        np.testing.assert_allclose(ours, theirs)
 
 
 def test_a_sum_gets_threads_and_lanes_only_under_fast():

@@ -61,7 +61,7 @@ def _waits(loop: For) -> bool:
         all(isinstance(each, Assign) for each in loop.body)
         and len(calls) <= _MOST_OPERATIONS + len(sums)
         and not any(e.op in ("div", "sqrt") or INTRINSICS[e.op].calls_libm(e.dtype) for e in calls)
-        and all(not e.lookups and e.indices[-1].coefficient(loop.iterator) == 1 for e in cells)
+        and all(not e.lookups and abs(e.indices[-1].coefficient(loop.iterator)) == 1 for e in cells)
     )
 
 

@@ -9,7 +9,7 @@ from functools import reduce
 from itertools import permutations
 from typing import TypeAlias
 
-from loopwright.ir.affine import TRUE, Affine, Condition, all_of, var
+from loopwright.ir.affine import TRUE, Affine, Condition, affine, all_of, var
 from loopwright.ir.control import entered
 from loopwright.ir.errors import NotApplicable
 from loopwright.ir.expr import Access, Call, Const, Expr, names_in
@@ -71,7 +71,9 @@ def _product(program: Program, source: Statement, leaf: Leaf, depth: int) -> Pro
     statement, extents = _counted_from_zero(source, instances)
     factors = _term(statement)
     moves: dict[Expr, dict[str, _Move]] = {
-        factor: {name: _move(factor, name, statement.domain) for name in extents}
+        factor: {
+            name: _move(_squeezed(factor, program), name, statement.domain) for name in extents
+        }
         for factor in (statement.target, *factors)
         if isinstance(factor, Access)
     }
@@ -152,6 +154,13 @@ def _counted_from_zero(
     if not implies(box, instances.substitute(values)):
         raise NotApplicable("its iterations do not form a rectangle")
     return replace(statement.substituted(values), domain=box), extents
+
+
+def _squeezed(access: Access, program: Program) -> Access:
+    """Without a last dimension of one cell, as a local that is broadcast has."""
+    array = program.array[access.array]
+    is_spare = array.role == "local" and array.shape[-1:] == (affine(1),)
+    return replace(access, indices=access.indices[:-1]) if is_spare else access
 
 
 def _move(access: Access, name: str, box: Condition) -> _Move:
