@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -201,11 +202,50 @@ def test_the_cache_follows_headers_and_survives_damage(tmp_path, monkeypatch):
 
     first, entries = built()
     assert built() == (first, entries) and b"GOMP_" in first
-    (entry,) = tmp_path.glob("cache/*")
-    entry.write_bytes(entry.read_bytes()[:-1])
+    for entry in tmp_path.glob("cache/*"):
+        entry.write_bytes(entry.read_bytes()[:-1])
     assert built()[0] == first and built()[1] != entries
     write({"my src/side.h": "#define SIDE 3\n"})
     assert b"GOMP_" not in built()[0]
+
+
+COUNTING = '#!/bin/sh\ncase "$*" in *-MD*) echo >> runs;; esac\nexec gcc "$@"\n'
+
+
+@pytest.mark.parametrize("side", [3, 900])
+def test_a_command_is_not_run_again_until_its_text_changes(side, project):
+    source = KERNEL + "".join(f"int variable_{n};" for n in range(300))
+    write({WORK: source, "counting": COUNTING, "my src/side.h": f"#define SIDE {side}\n"})
+    Path("counting").chmod(0o755)
+
+    def built(*flags):
+        said = succeed(*CC, "./counting", "-O2", "-MD", "-Ifirst", "-I.", *flags, "-c", WORK).stderr
+        made = [Path(each).read_bytes() for each in ("work.o", "work.d")]
+        for each in "work.o", "work.d":
+            Path(each).unlink()
+        return made, said, len(Path("runs").read_text())
+
+    made, _, _ = first = built()
+    notes = project.read_text()
+    assert built() == first == (made, "", 1) and project.read_text() == 2 * notes
+    warned = built("-Wall")
+    assert built("-Wall") == warned and "unused" in warned[1] and warned[2] == 2
+    write({WORK: "/* A comment may change a warning. */" + source})
+    assert built()[2] == 3
+    Path("my src/side.h").rename("side.h")
+    assert b" side.h" in built()[0][1]
+    write({"first/side.h": "#define SIDE 4\n"})
+    assert b"first/side.h" in built()[0][1]
+
+
+def test_diagnostics_on_a_terminal_have_their_colours():
+    said = []
+    for wrapper in [], CC, CC:
+        ours, theirs = os.openpty()
+        words, environment = [*wrapper, "gcc", "-O2", "-Wall", "-c", WORK], {"TERM": "xterm"}
+        subprocess.run(words, stderr=theirs, env={**os.environ, **environment}, check=True)
+        said.append(os.read(ours, 2**16))
+    assert len(set(said)) == 1 and b"\x1b[" in said[0]
 
 
 def test_the_compilers_object_stays_if_ours_cannot_be_made(project):

@@ -7,6 +7,7 @@ sketch, planning    which loops may gain, from their tokens; and their schedules
 building, threads   the new object, whose calls of OpenMP need not be linked
 objects, parallel   the cache, and the processes that do the work
 wrapper, linking    `cc` itself
+compiler, replay    the user's own command, and what it wrote the last time
 shortcut, process   the commands that are known to gain nothing; the log and the environment
 scan                the same plans, in words
 

@@ -44,14 +44,18 @@ def plain(command: Command, source: str, listing: Listing) -> bytes:
     return _cached(_key(command, listing, "plain"), make, lambda: False).content
 
 
+def identity(command: Command) -> object:
+    """Of its compiler."""
+    program = os.stat(shutil.which(command.compiler[-1]) or command.compiler[-1])
+    return command.compiler, program.st_size, program.st_mtime_ns
+
+
 def _key(command: Command, listing: Listing, setting: object) -> str:
     """The listing has the compiler's version and the CPU's features, among its macros."""
-    program = os.stat(shutil.which(command.compiler[-1]) or command.compiler[-1])
-    compiler = command.compiler, program.st_size, program.st_mtime_ns
     # Debugging information names the folder.
     folder = command.last("-g.*") and os.getcwd()
     text = hashlib.sha256(listing.text.encode(errors="surrogateescape")).hexdigest()
-    return ascii(("cc", compiler, command.words(Role.CODE), folder, text, setting))
+    return ascii(("cc", identity(command), command.words(Role.CODE), folder, text, setting))
 
 
 def _cached(key: str, make: Callable[[str], Built], is_futile: Callable[[], object]) -> Built:

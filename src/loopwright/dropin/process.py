@@ -13,6 +13,11 @@ def log(text: str) -> None:
             file.write(os.fsencode(f"{text}\n"))
 
 
+def settings() -> list[tuple[str, str]]:
+    """Those of our variables that may change what is built."""
+    return sorted(e for e in os.environ.items() if e[0].startswith("LOOPWRIGHT_") and e[0] != LOG)
+
+
 def restore_locale() -> None:
     """Python makes a C locale a UTF-8 one, in which the compiler would quote differently."""
     with contextlib.suppress(OSError), open("/proc/self/environ", "rb") as file:

@@ -11,7 +11,7 @@ import signal
 import zlib
 from collections.abc import Iterable, Sequence
 
-from loopwright.dropin.process import LOG, log, replace_file, restore_locale
+from loopwright.dropin.process import log, replace_file, restore_locale, settings
 
 
 def take(words: Sequence[str]) -> None:
@@ -63,9 +63,7 @@ def folder() -> str:
 
 
 def _key(words: Sequence[str]) -> str:
-    names = (name for name in os.environ if name.startswith("LOOPWRIGHT_") and name != LOG)
-    settings = [(name, os.environ[name]) for name in sorted(names)]
-    return ascii((os.path.realpath(os.curdir), settings, *words))
+    return ascii((os.path.realpath(os.curdir), settings(), *words))
 
 
 def _entry(key: str) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 # With these, gcc would write the user's dependency file.
-_DEPENDENCIES = ("DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES")
+DEPENDENCIES = ("DEPENDENCIES_OUTPUT", "SUNPRODEPENDENCIES")
 # A failure that another try may not meet, and which is therefore not cached.
 _PASSING = rb"Killed|Terminated|No space|quota|of memory"
 
@@ -33,7 +33,7 @@ class Built(NamedTuple):
 
 
 def quietly(words: Sequence[str]) -> subprocess.CompletedProcess[bytes]:
-    environment = {name: value for name, value in os.environ.items() if name not in _DEPENDENCIES}
+    environment = {name: value for name, value in os.environ.items() if name not in DEPENDENCIES}
     # make's job server is an open file.
     return subprocess.run(
         words,

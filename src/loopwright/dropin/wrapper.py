@@ -7,18 +7,24 @@ on our side leaves the compiler's output in place.
 import contextlib
 import os
 import signal
-import subprocess
 import sys
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from loopwright.dropin import shortcut
 from loopwright.dropin.command import Argument, Command, Role
+from loopwright.dropin.compiler import Compiler
 from loopwright.dropin.linking import runtime_flags
 from loopwright.dropin.listing import Listing
 from loopwright.dropin.process import log, replace_file, restore_locale
 from loopwright.dropin.settings import includes_files, require_plain_flags
 from loopwright.dropin.tools import Built, NoGain, Untouched, quietly
 
+if TYPE_CHECKING:
+    from loopwright.dropin.replay import Recording
+
+# In characters. The compiler takes no longer over such a one than playing it back would.
+_SHORT_SOURCE = 3000
 # What a shell says of a command that it cannot find, or cannot run.
 _NOT_FOUND, _NOT_RUNNABLE = 127, 126
 
@@ -35,41 +41,67 @@ def cc(words: Sequence[str]) -> int:
             runtime = runtime_flags(command)
         if runtime and not command.sources and _links_silently([*words, *runtime]):
             return 0
+    listings, recording = _listings(words, command), None
+    for source, listing in listings.items() if command.stops_at else ():
+        with _never_failing(source.words[0]):
+            if (recording := _recording(command, listing)) and recording.play():
+                return 0
     try:
-        compiler = subprocess.Popen(words, close_fds=False)
+        compiler = Compiler(words, is_heard=recording is not None)
     except OSError as error:
         print(f"loopwright cc: cannot run {words[0]}: {error.strerror}", file=sys.stderr)
         return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE
-    listings: dict[Argument, Listing] = {}
     built: dict[Argument, Built] = {}
-    try:
-        for source in command.sources:
+    futile: dict[Argument, str] = {}
+    with compiler:
+        for source, listing in (each for each in listings.items() if each[1].has_loops()):
             with _never_failing(source.words[0]):
-                listings[source] = listing = _listing(command, source)
-                if not listing.has_loops():
-                    _remember(words, command, listing, "")
-                    continue
                 from loopwright.dropin.objects import improved
 
                 try:
-                    built[source] = improved(command, listing, is_futile=compiler.poll)
+                    built[source] = improved(command, listing, is_futile=compiler.has_failed)
                 except NoGain as reason:
-                    _remember(words, command, listing, _untouched(source.words[0], reason))
+                    futile[source] = _untouched(source.words[0], reason)
                     raise
                 log("\n".join(built[source].notes))
-        status = compiler.wait()
-    finally:
-        compiler.terminate()
+        status, said = compiler.wait()
     if status:
-        return status if status > 0 else 128 - status
-    if command.stops_at:
-        for source, each in built.items():
-            with _never_failing(source.words[0]):
-                _replace(command, source, each)
-    elif built or runtime:
+        return status
+    if not command.stops_at:
         with _never_failing(words[0]):
-            return _link_again(words, command, listings, built)
+            status = _link_again(words, command, listings, built) if built or runtime else 0
+        return status
+    for source, each in built.items():
+        with _never_failing(source.words[0]):
+            _replace(command, source, each)
+            if recording and said is not None:
+                recording.keep(said, "\n".join(each.notes))
+    for source, note in futile.items():
+        with _never_failing(source.words[0]):
+            if recording and said is not None and len(listings[source].own_code()) > _SHORT_SOURCE:
+                recording.keep(said, note)
+            else:
+                _remember(words, command, listings[source], note)
     return 0
+
+
+def _listings(words: Sequence[str], command: Command) -> dict[Argument, Listing]:
+    """Of the sources that can be read again."""
+    listings = {}
+    for source in command.sources:
+        with _never_failing(source.words[0]):
+            listings[source] = listing = _listing(command, source)
+            if not listing.has_loops():
+                _remember(words, command, listing, "")
+    return listings
+
+
+def _recording(command: Command, listing: Listing) -> "Recording | None":
+    if not listing.has_loops():
+        return None
+    from loopwright.dropin.replay import Recording
+
+    return Recording.of(command, listing)
 
 
 @contextlib.contextmanager
@@ -107,7 +139,10 @@ def _listing(command: Command, source: Argument) -> Listing:
     output = command.output(source)
     if output == "-" or (os.path.exists(output) and not _is_file(output)):
         raise Untouched("its output is no file")
-    return Listing.of(command, source.words[0])
+    try:
+        return Listing.of(command, source.words[0])
+    except (FileNotFoundError, PermissionError) as error:
+        raise Untouched(f"the compiler cannot be run: {error.strerror}") from None
 
 
 def _is_file(path: str) -> bool:
