@@ -68,9 +68,10 @@ def cc(words: Sequence[str]) -> int:
     if status:
         return status
     if not command.stops_at:
-        with _never_failing(words[0]):
-            status = _link_again(words, command, listings, built) if built or runtime else 0
-        return status
+        if built or runtime:
+            with _never_failing(words[0]):
+                return _link_again(words, command, listings, built)
+        return 0
     for source, each in built.items():
         with _never_failing(source.words[0]):
             _replace(command, source, each)
