@@ -40,6 +40,7 @@ from loopwright.lower.concurrency import (
     has_serial_twin,
     work_and_least,
 )
+from loopwright.lower.fills import whole_fill
 from loopwright.lower.unrolling import short_loops_unrolled, unrolled
 from loopwright.poly.loopgen import generate
 
@@ -57,6 +58,7 @@ BLAS_CALL = 1500
 _LARGE_ALLOCATION, _LARGE_BYTES = 9000, 2**15
 # One that glibc maps afresh at each call, and of which the system clears what is touched.
 _FRESH_BYTES, _FRESH_BYTE = 2**25, 0.1
+_FILLED_BYTE = 1 / 16
 CHUNK = 80
 # Of a subscript, by a constant.
 _DIVISION = 2
@@ -116,7 +118,8 @@ def cycles(program: Program, sizes: Values, target: Target) -> Cycles:
     count = len(next(iter(sizes.values())))
     code = costed_code(program)
     values = {**sizes, INFINITY: np.full(count, FROM_DATA, float)}
-    model = CostModel(target, count, from_c=program.language != "python")
+    from_c = program.language != "python"
+    model = CostModel(target, count, from_c=from_c, fillable={} if from_c else program.array)
     loops = (item for item in items(code) if isinstance(item, For))
     used = {name for statement in statements_in(code) for name in statement.arrays}
     own = [each for each in program.arrays if each.role == "local" and each.name in used]
@@ -150,9 +153,17 @@ def _allocation(array: Array, values: Values, copies: int, instances: Samples) -
 
 class CostModel:
     def __init__(
-        self, target: Target, count: int, period: int | None = None, *, from_c: bool = False
+        self,
+        target: Target,
+        count: int,
+        period: int | None = None,
+        *,
+        from_c: bool = False,
+        fillable: Mapping[str, Array] | None = None,
     ) -> None:
-        """Samples that are `period` apart stand for the same places in their loops."""
+        """Samples that are `period` apart stand for the same places in their loops. A nest that
+        fills one of the `fillable` arrays does so in a single loop."""
+        self._fillable = fillable or {}
         self._target, self._zeros, self._from_c = target, np.zeros(count), from_c
         self._draws = np.arange(count) % (period or count)
         self._depth, self._contended = 0, list[Statement]()
@@ -203,6 +214,8 @@ class CostModel:
         else:
             work = self._innermost(loops[-1], body.work, trips)
         work = work + trips * _MERGED_ITERATION * (len(loops) > 1)
+        if filled := whole_fill(loop, self._fillable):
+            work = serial.instances * filled[0].target.dtype.bytes * _FILLED_BYTE + _VECTOR_LOOP
         work = work + _BOUND * (_operations(loop.start) + _operations(loop.last))
         if how is None:
             return Cycles(work, serial.overhead, serial.instances)

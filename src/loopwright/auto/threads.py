@@ -6,8 +6,8 @@ from dataclasses import replace
 from itertools import takewhile
 
 from loopwright.auto.config import crowding, multiple
-from loopwright.auto.costs import latency
-from loopwright.auto.nest import SHORT, Nest, Work
+from loopwright.auto.costs import calls_library, latency
+from loopwright.auto.nest import SHORT, Nest, Work, far_rows
 from loopwright.auto.planner import Planner
 from loopwright.auto.rules.accumulations import varies
 from loopwright.ir.affine import Atom, Condition, Constraint, Mod, conjuncts
@@ -17,6 +17,8 @@ from loopwright.ir.tree import Address
 # Threads pay for waking and joining them from about this many cycles of work.
 _LEAST_CYCLES = 150_000
 _BYTES_IN_A_CYCLE = 16
+# What a statement costs besides its operations, if it stores nothing.
+_IN_A_REGISTER = 0.25
 # These have iterations enough, and in a further one the compiler would compute each address anew.
 _MOST_MERGED = 3
 _PIECE_OF_A_ROW = 8192
@@ -88,16 +90,27 @@ def _dearest_iteration(planner: Planner, nest: Nest) -> float:
 def _cycles(work: Work) -> float:
     """Roughly what one instance costs."""
     changing = {*work.statement.iterators, *work.nest.written}
-    each = 1 + _latencies(work.computed, changing) / 3
+    each = (1 if work.statement.target.indices else _IN_A_REGISTER) + _latencies(
+        work.computed, changing
+    ) / 3
     # The cheapest of several cases already understates the others.
     tests = (part.condition for part in walk(work.computed) if isinstance(part, Select))
     iterators = work.statement.iterators
     cases = sum(isinstance(e, Holds) and e.condition.names.isdisjoint(iterators) for e in tests)
-    if cases >= 2 or not any(loop.loop.vector for loop in work.loops):
+    if cases >= 2 or not _has_lanes(work):
         return each
     # Cells that no other iteration uses come from beyond the core's own caches.
     streams = (e for e in work.accesses if all(varies(e, loop) for loop in work.long_loops))
     return max(each / 4, sum(e.dtype.bytes for e in streams) / _BYTES_IN_A_CYCLE)
+
+
+def _has_lanes(work: Work) -> bool:
+    """Those that are marked, or that a compiler is likely to find round several statements."""
+    if any(loop.loop.vector for loop in work.loops):
+        return True
+    row = (work.long_loops or work.loops)[-1]
+    is_plain = len(row.works) > 1 and not (far_rows(row, row) or calls_library(row))
+    return is_plain and not row.has_control and row.is_independent
 
 
 def _latencies(expr: Expr, changing: set[str]) -> int:

@@ -60,7 +60,7 @@ _NO_GAIN = 2
 # The logarithm of an estimate is often this far out, so a narrow gain may be a loss.
 # Where a schedule only marks the source's loops, most of the two estimates' error is the same.
 _ERROR, _ERROR_OF_MARKS = 0.25, 0.08
-_MARKS = frozenset(("vectorize", "parallelize", "inline", "merge", "unroll"))
+_MARKS = frozenset(("vectorize", "parallelize", "inline"))
 # What a version must save over all points, in the logarithm of their times.
 _VERSION_EARNS = 16
 _MOST_AMOUNTS = 48

@@ -7,6 +7,7 @@
 Compilers make a call of `memset` for each row, which costs ten times what a short row does.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import reduce
 
@@ -14,6 +15,7 @@ from loopwright.ir.affine import TRUE, affine, maximum, var
 from loopwright.ir.code import Code, For, Let
 from loopwright.ir.expr import Call, Const, Expr, Index
 from loopwright.ir.marks import Marks
+from loopwright.ir.program import Array
 from loopwright.ir.statement import Statement
 from loopwright.ir.types import i64
 from loopwright.lower.bands import map_bands
@@ -25,11 +27,8 @@ def flatten_fills(code: Code, job: Lowering) -> Code:
     """Only where Python calls it, since `prove` cannot follow a product of extents in a text."""
 
     def flattened(loop: For) -> Code:
-        nest = [loop]
-        while len(body := nest[-1].body) == 1 and isinstance(body[0], For):
-            nest.append(body[0])
-        fill = body[0] if len(body) == 1 else None
-        if not (isinstance(fill, Statement) and _fills_rows(fill, nest, job)):
+        fill, nest = whole_fill(loop, job.arrays) or (None, [])
+        if fill is None or fill.target.array in job.destination.strided:
             return (replace(loop, body=map_bands(loop.body, flattened)),)
         count, cell = job.fresh(f"{fill.target.array}_cells"), var(loop.iterator)
         trips: list[Expr] = [Index(maximum(each.last + 1, 0)) for each in nest]
@@ -43,16 +42,26 @@ def flatten_fills(code: Code, job: Lowering) -> Code:
     return map_bands(code, flattened) if job.destination.hosted else code
 
 
-def _fills_rows(fill: Statement, nest: list[For], job: Lowering) -> bool:
+def whole_fill(loop: For, arrays: Mapping[str, Array]) -> tuple[Statement, list[For]] | None:
+    """Its statement and its loops, if it is such a nest."""
+    nest = [loop]
+    while len(body := nest[-1].body) == 1 and isinstance(body[0], For):
+        nest.append(body[0])
+    match body:
+        case [Statement(target=cell) as fill] if cell.array in arrays:
+            return (fill, nest) if _fills_rows(fill, nest, arrays[cell.array]) else None
+    return None
+
+
+def _fills_rows(fill: Statement, nest: list[For], array: Array) -> bool:
     """An argument may have gaps between its rows, a result may lie in another order, and an array
     of fixed shape may be C's own."""
-    target, array = fill.target, job.arrays[fill.target.array]
+    target = fill.target
     return (
         isinstance(fill.value, Const)
         and fill.guard is None
         and target.check == TRUE
         and array.role != "argument"
-        and array.name not in job.destination.strided
         and target.indices == tuple(var(each.iterator) for each in nest)
         and not any(each.marks.private for each in nest)
         and all(each.start == affine(0) and each.step == 1 for each in nest)
