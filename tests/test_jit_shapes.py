@@ -43,3 +43,17 @@ def test_the_blocks_of_a_long_sum_are_shared_out_evenly():
     np.testing.assert_allclose(jitted(x), total(x), 1e-13)
     assert "2048" not in str(jitted.schedule(x).log)
     assert "dynamic" not in str(lw.jit(lambda x: (x * x).sum(), fp="fast").schedule(x).log)
+
+
+def test_tiny_products_in_a_loop_have_constant_sides_and_others_still_run():
+    def chained(ms):
+        total = ms[0].copy()
+        for k in range(1, len(ms)):
+            total[:] = total @ ms[k]
+        return total
+
+    jitted = lw.jit(chained, fallback=False)
+    assert "in range(3)" in str(jitted.schedule(np.ones((5, 3, 3))))
+    for side in 3, 2, 9, 11:
+        ms = np.arange(4.0 * side * side).reshape(4, side, side) % 3
+        np.testing.assert_array_equal(jitted(ms), chained(ms))

@@ -1,5 +1,7 @@
 """Threads only where they can pay."""
 
+import re
+
 import numpy as np
 
 import loopwright as lw
@@ -88,3 +90,40 @@ def test_a_lone_strided_loop_is_unrolled_where_it_has_no_threads():
     schedule = lw.optimize(add_to_column, target=TARGET)
     assert "#pragma GCC unroll 4" in schedule.to_c()
     assert schedule.difftest()
+
+
+def least_work(function):
+    (found,) = re.findall(
+        r"min_work=(\d+)", str(lw.optimize(lw.kernel(function), target=TARGET).log)
+    )
+    return int(found)
+
+
+def test_the_least_work_leaves_out_borders_and_what_compilers_hoist():
+    def plain(a: lw.f64[:, :], h: float):
+        for i in range(len(a)):
+            for j in range(a.shape[1]):
+                a[i, j] *= h
+
+    def with_extras(a: lw.f64[:, :], h: float):
+        for i in range(len(a)):
+            for j in range(a.shape[1]):
+                a[i, j] *= h * h / (2 * (h + 1 / h))
+            a[i, 0] = 1 / a[i, 1] / a[i, 2]
+
+    assert least_work(with_extras) == least_work(plain)
+
+
+def test_the_least_work_counts_the_copies_of_a_short_loop():
+    def one(a: lw.f64[:, :, :]):
+        for i in range(len(a)):
+            for j in range(a.shape[1]):
+                a[i, j, 0] = 1 / a[i, j, 0]
+
+    def six(a: lw.f64[:, :, :]):
+        for i in range(len(a)):
+            for j in range(a.shape[1]):
+                for k in range(6):
+                    a[i, j, k] = 1 / a[i, j, k]
+
+    assert least_work(six) < least_work(one) / 4

@@ -263,3 +263,17 @@ def normalised(z):
 def test_a_sum_too_short_for_threads_still_gets_its_lanes(function, args, monkeypatch):
     monkeypatch.setenv("LOOPWRIGHT_VERSIONS", "on")
     assert "runs the full version" in lw.jit(function, fp="fast").explain(*args)
+
+
+def test_a_local_whose_length_bounds_no_loop_does_not_hide_a_gain():
+    @lw.kernel
+    def roots(a: lw.f64[:, :], n: int):
+        t = np.empty(a.shape)
+        for i in range(n):
+            for j in range(n):
+                t[i, j] = np.exp(a[i, j])
+        for i in range(n):
+            for j in range(n):
+                a[i, j] = t[n - 1 - i, j]
+
+    assert chosen(lw.optimize(roots, target=TARGET), n=300, a_0=300, a_1=300) > 0

@@ -24,3 +24,16 @@ def test_the_late_product_comes_first(fp, count):
     schedule.compile()(*(actual := expected.copy()), 0.3)
     smoothed(*expected, 0.3)
     assert np.allclose(actual, expected, rtol=1e-13, atol=0)
+
+
+def test_a_light_recurrence_along_a_table_is_unrolled():
+    @lw.kernel
+    def paths(d: lw.i64[:, :]):
+        for i in range(1, d.shape[0]):
+            for j in range(1, d.shape[1]):
+                d[i, j] = d[i - 1, j] + d[i, j - 1]
+
+    schedule, d = lw.Schedule(paths), np.ones((4, 6), np.int64)
+    assert "#pragma GCC unroll 2" in schedule.to_c()
+    schedule.compile()(d)
+    assert d[-1].tolist() == [1, 4, 10, 20, 35, 56]

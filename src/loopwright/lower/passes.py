@@ -45,7 +45,7 @@ from loopwright.lower.storage import place_locals
 from loopwright.lower.subtotals import reduce_in_strips
 from loopwright.lower.teams import start_teams
 from loopwright.lower.trimming import trim_buffers
-from loopwright.lower.unrolling import unroll, unroll_lookups
+from loopwright.lower.unrolling import unroll, unroll_light_loops
 from loopwright.lower.unswitching import unswitch_checks
 from loopwright.lower.vectors import set_whole_runs_apart, use_vector_types
 from loopwright.lower.widening import widen_subscripts
@@ -75,7 +75,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     split_selections,
     # Innermost loops, while their bodies are still plain statements.
     widen_subscripts,
-    unroll_lookups,
+    unroll_light_loops,
     truncate_in_scalar_loops,
     narrow_counters,
     keep_chains_scalar,

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from loopwright.ir.affine import Substitution
+from loopwright.ir.affine import Substitution, var
 from loopwright.ir.code import Code, For, If, Item, only_if, substituted
-from loopwright.ir.expr import Holds, names_in
+from loopwright.ir.expr import Holds, names_in, substitute, walk
+from loopwright.ir.statement import Statement
 from loopwright.lower.bands import map_all_bands, remarked, straight_line
 from loopwright.lower.job import Lowering
 from loopwright.lower.vectors import is_whole_vectors
@@ -43,8 +44,9 @@ def short_loops_unrolled(code: Code) -> Code:
     return map_all_bands(code, written_out)
 
 
-def unroll_lookups(code: Code, job: Lowering) -> Code:
-    """A histogram or a gather has no vectors, and spends as long on its loop as on its body."""
+def unroll_light_loops(code: Code, job: Lowering) -> Code:
+    """A histogram, a gather or a recurrence along a table has no vectors, and spends as long on its
+    loop as on its body."""
     sizes = {size.name for size in job.program.sizes}
 
     def marked(loop: For) -> Code:
@@ -54,9 +56,17 @@ def unroll_lookups(code: Code, job: Lowering) -> Code:
         is_long = (span := loop.last - loop.start).terms and span.names <= sizes
         lookups = (e for s in body for each in s.references for e in each.access.lookups)
         looks_up = any(loop.iterator in names_in(each) for each in lookups)
-        return (remarked(loop, unroll=_COPIES) if is_plain and is_long and looks_up else loop,)
+        copies = _COPIES if looks_up else 2 if any(_reads_back(s, loop) for s in body) else 1
+        return (remarked(loop, unroll=copies) if is_plain and is_long else loop,)
 
     return map_all_bands(code, marked) if job.program.language == "python" else code
+
+
+def _reads_back(statement: Statement, loop: For) -> bool:
+    """Whether it reads the cell of a table that it stored in the iteration before."""
+    cell = statement.target
+    before = substitute(cell, {loop.iterator: var(loop.iterator) - loop.step})
+    return len(cell.indices) > 1 and before != cell and before in walk(statement.value)
 
 
 def unrolled(code: Code, values: Substitution, *, grouped: bool = False) -> Code:
