@@ -153,3 +153,29 @@ def test_sums_of_one_centred_vector_share_a_pass_and_need_no_copy():
 
     schedule = planned(slope, 5000, 5000)
     assert "centred" not in str(schedule) and "is fused" in "\n".join(schedule.notes)
+
+
+@pytest.mark.parametrize("rows", [3, 128, 129, 1003])
+def test_many_rows_are_summed_whole_by_each_thread(rows):
+    def weighted(x, w):
+        return w @ x, np.exp(x).sum(axis=0), x.T @ w
+
+    notes = "\n".join(planned(weighted, (rows, 301), rows).notes)
+    assert "sum of whole rows" in notes and "given up" not in notes
+
+
+def test_a_strict_sum_of_rows_keeps_its_order():
+    def weighted(x, w):
+        return (w @ x,)
+
+    assert "whole rows" not in "\n".join(planned(weighted, (200, 9), 200, fp="strict").notes)
+
+
+def test_a_product_with_one_row_is_no_call_of_blas():
+    def product(x, w):
+        return x @ w
+
+    jitted, w = lw.jit(product, fp="fast", fallback=False), np.ones((9, 9))
+    for rows in 5, 1, 0:
+        assert jitted(x := np.ones((rows, 9)), w).tolist() == [[9.0] * 9] * rows
+        assert rows == 0 or ("BLAS" in jitted.explain(x, w)) == (rows > 1)

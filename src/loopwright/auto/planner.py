@@ -47,7 +47,7 @@ class Setting:
     tiled: bool = False
     # The tile's operands are the results of other tiles.
     recurrent: bool = False
-    # The sizes at which products are too small for tiles have their own copy.
+    # The sizes that are too small for a rule have their own copy.
     sized: bool = False
     # Loops that lie in fewer others than this have had their borders cut off.
     trimmed: int = 0

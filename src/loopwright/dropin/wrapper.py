@@ -1,7 +1,7 @@
 """`loopwright cc`: the user's command runs as it was given, and then we better what it made.
 
 So diagnostics, dependency files and the exit status are the compiler's own, and whatever goes wrong
-on our side leaves the compiler's output in place.
+on our side leaves the compiler's output in place. A command that has run before may be played back.
 """
 
 import contextlib

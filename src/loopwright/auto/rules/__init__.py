@@ -17,7 +17,7 @@ from loopwright.auto.rules.panels import Panels
 from loopwright.auto.rules.parallelism import Distribution, Hoisting, Pivots, PlutoSearch
 from loopwright.auto.rules.recurrences import Diagonals, RightLooking
 from loopwright.auto.rules.repeats import Repeats
-from loopwright.auto.rules.row_groups import RowGroups
+from loopwright.auto.rules.row_groups import RowGroups, SumsOfRows
 from loopwright.auto.rules.stencil import TimeTiles
 from loopwright.auto.rules.substitution import Substitutions
 from loopwright.auto.rules.thin_products import ThinProducts
@@ -36,6 +36,7 @@ BUILTIN_RULES: tuple[BuiltinRule, ...] = (
     SmallProducts(),
     Contractions(),
     RowGroups(),
+    SumsOfRows(),
     Distribution(),
     Hoisting(),
     Irregular(),

@@ -3,10 +3,13 @@
 from dataclasses import replace
 from itertools import groupby
 
+from loopwright.auto import calls
 from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.costs import calls_library
 from loopwright.auto.nest import Nest, Work, far_rows, stride
 from loopwright.auto.planner import Planner, Setting
+from loopwright.auto.rules.accumulations import accumulation, varies
+from loopwright.auto.rules.strips import add_rows_together
 from loopwright.auto.threads import is_uneven, share_out
 from loopwright.ir.tree import Address, Loop
 from loopwright.verify.speculation import is_static
@@ -16,6 +19,8 @@ _ROWS = 4
 _MOST_STATEMENTS = 4
 # A loop over no more rows than this is a group as it stands.
 _LARGEST_GROUP = 8
+# From here on, clearing and adding up each thread's sum is a small part of the work.
+_TALL = 128
 
 
 class RowGroups(BuiltinRule):
@@ -48,12 +53,54 @@ class RowGroups(BuiltinRule):
         return True
 
 
+class SumsOfRows(BuiltinRule):
+    """Gives each thread its own sum of whole rows, where there are many. Strips of columns would
+    read the matrix in short runs, and a narrow one is a single strip."""
+
+    def rewrite(self, planner: Planner, nest: Nest, setting: Setting) -> bool:
+        # `opt --prove` cannot follow a sum that is split into buffers.
+        if setting.threaded or setting.sized or nest.program.language != "python":
+            return False
+        if (rows := _summed_rows(nest)) is None:
+            return False
+        (work,) = nest.works
+        if (span := work.span(rows.value(work.leaf))) is None:
+            return False
+        with planner.successors(nest.address) as copies:
+            is_tall = calls.Inequality(span, ">=", _TALL)
+            planner.take(calls.specialize(planner.name(nest.address), is_tall))
+        if len(copies) == 1:
+            return False
+        planner.visit(copies[0], replace(setting, sized=True))
+        if rows is not nest:
+            planner.schedule.reorder(planner.name(rows.address), planner.name(nest.address))
+        if not add_rows_together(planner, planner.nest(nest.address)):
+            return False
+        planner.note(nest, f"has a sum of whole rows for each thread, from {_TALL} rows up")
+        share_out(planner, nest.address)
+        return True
+
+
+def _summed_rows(nest: Nest) -> Nest | None:
+    """The loop over the rows, if the nest only adds those up, in an order that may change."""
+    if len(nest.works) > 1 or len(nest.chain) != 2 or nest.chain[1].children or is_uneven(nest):
+        return None
+    found = accumulation(nest.works[0])
+    if found is None or any(each.trips is not None for each in nest.chain):
+        return None
+    (rows,), (columns,) = found.sums, found.space
+    is_plain = not (far_rows(nest, columns) or calls_library(nest))
+    is_free = all(each.isolated and each.shape for each in rows.sharing.reductions)
+    has_matrix = any(all(varies(each, loop) for loop in nest.chain) for each in found.operands)
+    return rows if is_plain and has_matrix and rows.is_concurrent and is_free else None
+
+
 def _is_matrix_vector(nest: Nest) -> bool:
     """Whether its loops all go along rows, and sum them against a vector."""
     heavy = [work for work in nest.works if len(work.loops) > 1]
     if len(heavy) > _MOST_STATEMENTS or not any(_sums_with_vector(work, nest) for work in heavy):
         return False
-    # A lone sum of rows is better cut into strips of columns, which need no copy for each thread.
+    # A lone sum of few rows is better cut into strips of columns, which need no copies.
     if len(nest.works) == 1 and stride(heavy[0].placed.target, nest) == "none":
         return False
     if not all(is_static(work.statement) for work in heavy):

@@ -201,7 +201,7 @@ class _Sinking:
         name, across = planner.name(address), planner.nest((*address, 0))
         write_out_short_loops(planner, across)
         if self.strip.purpose == "rows":
-            if not _jammed(planner, planner.nest(address)):
+            if not add_rows_together(planner, planner.nest(address)):
                 schedule.vectorize(planner.name(across.address))
             return
         if self.strip.purpose == "registers":
@@ -268,7 +268,7 @@ def full_range(nest: Nest) -> tuple[list[Affine], list[Affine]]:
     return [*map(nest.named, starts)], [*map(nest.named, ends)]
 
 
-def _jammed(planner: Planner, nest: Nest) -> bool:
+def add_rows_together(planner: Planner, nest: Nest) -> bool:
     """Add several rows at a time to a row of sums, which is then loaded and stored less often."""
     inner = nest.only_child
     if inner is None or inner.children or len(nest.works) > 1 or is_uneven(nest):

@@ -72,6 +72,11 @@ def matmul(b: Builder, left: Value, right: Value, /, out: Value = NONE) -> Value
     first, second = array_of(b, left), array_of(b, right)
     if b.scope.iterators:
         _fix_small_sides(b, [*first.shape[-2:], *second.shape[-2:]])
+    if b.fp == "fast" and first.ndim == second.ndim == 2:
+        # BLAS would copy the whole matrix for the sake of one row or column.
+        for side in first.shape[0], second.shape[1]:
+            if b.assumptions.typical(side) is not None:
+                b.decide(side.equals(1))
     inner = equate(b, first.shape[-1], second.shape[-min(2, second.ndim)])
     # The sum's loop comes before the last one, so that both matrices are read along their rows.
     rows = (ONE,) * (first.ndim > 1 and second.ndim > 1)
