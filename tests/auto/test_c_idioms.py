@@ -1,10 +1,14 @@
 """What C is written like by hand: register tiles, and calls that a loop does not change."""
 
+import numpy as np
 import pytest
 
 import loopwright as lw
 from loopwright.auto.builtin import planned
 from loopwright.auto.rules import BUILTIN_RULES
+from loopwright.ir.code import If
+from loopwright.ir.expr import names_in
+from loopwright.poly.loopgen import generate
 from tests.auto.test_rules import SMALL, TINY
 
 
@@ -69,3 +73,21 @@ def test_calls_move_out_of_the_loops_that_do_not_change_them(tmp_path):
 def test_a_call_stays_if_it_may_be_skipped_or_changed(tmp_path, statement):
     schedule = scheduled(tmp_path, f"for (int j = 0; j < m; j++) {statement}")
     assert 'pack("j",' not in str(schedule.log)
+
+
+def test_tiles_under_a_test_of_a_remainder_do_not_run_where_it_fails():
+    @lw.kernel
+    def uneven(c: lw.f64[:, :], a: lw.f64[:, :], count: int):
+        if count % 8 != 0:
+            for i in range(len(c)):
+                for j in range(c.shape[1]):
+                    c[i, j] = 1.0
+                    for k in range(a.shape[1]):
+                        c[i, j] += a[i, k] * a[j, k]
+
+    schedule = lw.optimize(uneven)
+    (test,) = generate(schedule._program)
+    assert isinstance(test, If) and "count" in names_in(test.test)
+    for count, expected in (3, 6.0), (8, 0.0), (-1, 6.0):
+        schedule.compile()(c := np.zeros((20, 20)), np.ones((20, 5)), count)
+        assert (c == expected).all()

@@ -17,21 +17,22 @@ from loopwright.ir.affine import (
     Affine,
     Condition,
     Extremum,
+    any_of,
     divisions_in,
     maximum,
     minimum,
     var,
 )
 from loopwright.ir.code import NOWHERE, Code, For, Gemm, If, Item, only_if
-from loopwright.ir.control import is_dynamic
+from loopwright.ir.control import finite, is_dynamic
 from loopwright.ir.errors import UnprovenSchedule
 from loopwright.ir.expr import Access, Expr, Holds, operands
 from loopwright.ir.marks import Marks
 from loopwright.ir.names import fresh
 from loopwright.ir.program import Program
 from loopwright.ir.statement import Statement
-from loopwright.ir.tree import Leaf, Loop, leaves_of
-from loopwright.poly.arithmetic import constant_bound, satisfiable
+from loopwright.ir.tree import Body, Leaf, Loop, leaves_of
+from loopwright.poly.arithmetic import constant_bound, exists, satisfiable, simplify
 from loopwright.poly.ast_values import ast_condition, ast_value, kind
 from loopwright.poly.budget import per_question, query
 from loopwright.poly.flow import outer_name
@@ -95,12 +96,24 @@ def _generated(program: Program, whole: Part, scope: _AstScope, most: float = ma
         if isinstance(nodes[0], Loop) and is_dynamic(program, nodes[0], len(part.above)):
             items += _dynamic(program, nodes[0], part, scope, most)
         elif not is_as_written(program, nodes):
-            items += _AstReader(program, skeleton(program, part)).whole(scope)
+            nest = _AstReader(program, skeleton(program, part)).whole(scope)
+            items += only_if(TRUE if part.above else _needed_of_sizes(program, nodes), nest)
         elif len(leaves_of(nodes)) <= most:
             items += _lightly(program, part, scope)
         else:
             items += _as_written(program, part, scope, most)
     return tuple(items)
+
+
+def _needed_of_sizes(program: Program, nest: Body) -> Condition:
+    """For a nest under a test such as `n % 8 > 0`. Its loops go round a hull that has no
+    remainders, and would all run for nothing where that test fails."""
+    statements = [program.statement[leaf.statement] for leaf in leaves_of(nest)]
+    for each in statements:
+        if not any(e.value.names.isdisjoint(each.iterators) for e in divisions_in(each.domain)):
+            return TRUE
+    needs = (exists(each.iterators, finite(each.domain)) for each in dict.fromkeys(statements))
+    return simplify(any_of(needs), program.facts)
 
 
 def _lightly(program: Program, part: Part, scope: _AstScope) -> Code:
