@@ -206,7 +206,14 @@ class KernelWriter:
                 # The division makes the recurrence slow enough to be worth interleaving.
                 value = f"({value}) / 2"
             store = self._store(self.say.use(target, *names), target.dtype, "", value)
-            sweeps += self._nest(ranges, store)
+            if target == source and rank == 2 and dice.chance(30):
+                # Array code first brings in the row above, in a loop of its own.
+                above = self.say.use(source, "j - 1", "k")
+                first = self._store(self.say.use(target, *names), target.dtype, "+", above)
+                row = [*self._nest(ranges[1:], first), *self._nest(ranges[1:], store)]
+                sweeps += self._nest(ranges[:1], row)
+            else:
+                sweeps += self._nest(ranges, store)
         return self.dialect.loop("i", "0", "m", 1, sweeps) if dice.chance(65) else sweeps
 
     def product(self) -> Lines:
