@@ -312,3 +312,14 @@ def test_cmake_takes_it_as_a_launcher():
     succeed("cmake", "--build", "my build", "-j", "2")
     done = run("my build/app", env={"OMP_NUM_THREADS": "3"})
     assert (done.returncode, done.stdout.split()[:2]) == (3, PRINTED.split()[:2])
+
+
+@pytest.mark.parametrize("variable", ["DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES"])
+def test_dependencies_that_a_variable_asks_for_are_written_once_each_time(variable, monkeypatch):
+    monkeypatch.setenv(variable, "needs")
+    written = []
+    for wrapper in [], CC, CC:
+        succeed(*wrapper, "gcc", "-O2", "-c", WORK)
+        written.append(Path("needs").read_text())
+        Path("needs").unlink()
+    assert len(set(written)) == 1

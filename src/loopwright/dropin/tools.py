@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 # With these, gcc would write the user's dependency file.
-DEPENDENCIES = ("DEPENDENCIES_OUTPUT", "SUNPRODEPENDENCIES")
+DEPENDENCIES = ("DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES")
 # A failure that another try may not meet, and which is therefore not cached.
 _PASSING = rb"Killed|Terminated|No space|quota|of memory"
 
