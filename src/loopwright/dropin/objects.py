@@ -83,6 +83,8 @@ def _made_apart(key: str, make: Callable[[str], Built], is_futile: Callable[[], 
         finally:
             worker.terminate()
             worker.join()
+        if is_futile():
+            raise Untouched("the compiler failed")
         if worker.exitcode:
             raise Untouched(f"the optimiser ended with status {worker.exitcode}")
         return result.read_bytes()
@@ -95,8 +97,11 @@ def _outcome(key: str, make: Callable[[str], Built], scratch: str) -> bytes:
     import signal
     import traceback
 
-    def give_up(*_: object) -> None:
-        raise TimeIsUp
+    heard = set[int]()
+
+    def give_up(number: int, _: object) -> None:
+        heard.add(number)
+        raise _Interrupted
 
     for stream in (1, 2):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
@@ -104,18 +109,24 @@ def _outcome(key: str, make: Callable[[str], Built], scratch: str) -> bytes:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     gc.set_threshold(50_000)
     seconds, most = _MOST_CPU_SECONDS * effort(), resource.getrlimit(resource.RLIMIT_CPU)[1]
-    signal.signal(signal.SIGXCPU, give_up)
     if most == resource.RLIM_INFINITY:
         resource.setrlimit(resource.RLIMIT_CPU, (seconds, most))
     try:
-        content = pickle.dumps(make(scratch))
+        for each in signal.SIGXCPU, signal.SIGTERM:
+            signal.signal(each, give_up)
+        outcome: Built | Untouched = make(scratch)
     except Untouched as reason:
-        content = pickle.dumps(reason)
-    except TimeIsUp:
-        content = pickle.dumps(Untouched(f"it took over {seconds} seconds"))
-    except Exception:
-        # It may be a full disk, so it is not remembered.
-        return pickle.dumps(Untouched(f"internal error\n{traceback.format_exc()}"))
+        outcome = reason
+    except BaseException:
+        if not heard:
+            # It may be a full disk, so it is not remembered.
+            return pickle.dumps(Untouched(f"internal error\n{traceback.format_exc()}"))
+    # The signals decide, since an import in C turns their exception into an error of its own.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.signal(signal.SIGXCPU, signal.SIG_IGN)
+    if signal.SIGTERM in heard:
+        signal.raise_signal(signal.SIGTERM)
+    content = pickle.dumps(Untouched(f"it took over {seconds} seconds") if heard else outcome)
     from loopwright.runtime import cache
 
     cache.keep(key, content)
@@ -124,5 +135,5 @@ def _outcome(key: str, make: Callable[[str], Built], scratch: str) -> bytes:
     return content
 
 
-class TimeIsUp(BaseException):
+class _Interrupted(BaseException):
     """No handler of the optimiser's takes it for an error of its own."""
