@@ -21,7 +21,7 @@ test: lint
 	$(BIN)/python -m compileall -q src benchmarks
 	GLIBC_TUNABLES=glibc.malloc.hugetlb=1 $(BIN)/pytest -n 2 --dist worksteal -m '$(TESTS)'
 
-## Those and the slow ones, most of which test the fuzzer's draws and the benchmark's harness.
+## Those and the slow ones, which would take CI past 10 minutes.
 test-all: TESTS :=
 test-all: test
 

@@ -153,10 +153,8 @@ def test_every_limit_is_stated():
     assert [name for name, _ in LIMITS] == list(BUILDERS)
 
 
-@pytest.mark.parametrize(
-    ("name", "stated"),
-    [pytest.param(*each, marks=[pytest.mark.slow] * (each[0] in SLOW)) for each in LIMITS],
-)
+@pytest.mark.parametrize(("name", "stated"), LIMITS)
+@pytest.mark.slow
 def test_input_is_refused_just_past_the_stated_limit(name, stated, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     limit = int(stated.replace(",", ""))

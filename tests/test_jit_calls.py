@@ -120,6 +120,7 @@ def test_a_captured_array_that_is_also_an_argument():
 
 
 @pytest.mark.parametrize("integer", [np.int8, np.int32, np.uint16, np.uint64])
+@pytest.mark.slow
 def test_narrow_integers_work_where_an_int_does(integer):
     @lw.jit
     def pick(a, step, axis, at):

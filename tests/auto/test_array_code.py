@@ -139,6 +139,7 @@ def test_a_repeated_cell_is_read_in_runs_that_divide_nothing(cells):
 
 
 @pytest.mark.parametrize("shape", [(5, 9), (70, 13)])
+@pytest.mark.slow
 def test_a_covariance_is_numpys_in_either_layout(shape):
     def covariances(x):
         return np.cov(x), np.cov(x.T)

@@ -53,6 +53,7 @@ def optimised_and_right(function):
     return schedule
 
 
+@pytest.mark.slow
 def test_tiles_whose_loops_are_too_dear_give_way_to_threads(tmp_path):
     schedule = optimised_and_right(loaded(COUPLED, tmp_path))
     assert "has a simpler schedule, since the analysis ran out of budget" in schedule.notes[0]
@@ -91,6 +92,7 @@ def test_with_no_budget_the_source_runs_in_its_own_order(tmp_path, monkeypatch):
     assert not schedule.log and "is left as it is" in schedule.notes[-1]
 
 
+@pytest.mark.slow
 def test_what_was_asked_before_does_not_change_what_is_affordable(tmp_path, monkeypatch):
     text = "def f(a: M, b: M):\n    return (a @ b) @ b\n"
     kernel = lw.kernel(loaded(text, tmp_path))

@@ -40,6 +40,7 @@ COLUMNS = """for (int i = 0; i < n; i++) for (int j = 0; j < m / 2; j++) {
 
 
 @pytest.mark.parametrize("body", [ROWS, COLUMNS], ids=["rows", "columns"])
+@pytest.mark.slow
 def test_a_tile_made_by_hand_is_rolled_up(tmp_path, body):
     said = "\n".join(scheduled(tmp_path, body).notes)
     assert "rolled up" in said and "register tile, with packed operands" in said

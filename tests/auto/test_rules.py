@@ -348,7 +348,7 @@ def test_a_rule_stays_out_where_it_would_lose(function, note):
         (transposed_product, ["cache tiles", "register tile"]),
         (min_plus_triangle, ["cache tiles", "register tile"]),
         (factorisation, ["run in waves", "register tile"]),
-        (elimination, ["run in waves", "register tile"]),
+        pytest.param(elimination, ["run in waves", "register tile"], marks=pytest.mark.slow),
         (substitution, ["rows at a time", "for chains"]),
         (two_sweeps, ["is distributed", "for chains", "for rows", "has threads"]),
         (diffusion, ["skewed"]),
@@ -361,7 +361,9 @@ def test_a_rule_stays_out_where_it_would_lose(function, note):
         (closure, ["pivots ahead", "cut around k", "has threads"]),
         (closure_by_arrays, ["steps ahead", "has threads"]),
         (elimination_of_all_rows, ["steps ahead", "has threads"]),
-        (elimination_by_arrays, ["run in waves", "register tile"]),
+        pytest.param(
+            elimination_by_arrays, ["run in waves", "register tile"], marks=pytest.mark.slow
+        ),
         (relaxation_by_rows, ["4 sweeps staggered"]),
         (down_the_columns, ["for rows", "has threads"]),
         (convolution, ["its outer loop is parallel", "for registers"]),
@@ -372,7 +374,7 @@ def test_a_rule_stays_out_where_it_would_lose(function, note):
         (padded_window, ['"i": has its borders', '"j": has its borders']),
         (ring, ["borders set apart"]),
         (all_other_points, ["for registers"]),
-        (by_columns, ["run in waves", "register tile"]),
+        pytest.param(by_columns, ["run in waves", "register tile"], marks=pytest.mark.slow),
         (intervals, ["goes by rows", "register tile", "update the later ones"]),
         (left_looking, ["update the later ones", "steps ahead", "for registers"]),
         (smoothing, ["skewed"]),
@@ -453,6 +455,7 @@ def test_a_batch_of_small_products_keeps_its_plain_loops():
     ],
     ids=lambda each: getattr(each, "__name__", ""),
 )
+@pytest.mark.slow
 def test_copies_keep_every_bit_across_the_edges_of_real_tiles(function, shapes, numbers):
     kernel, rng = lw.kernel(function), np.random.default_rng(0)
     # Cycles of negative length make a pivot's own step change its row and its column.

@@ -174,6 +174,7 @@ def test_a_few_long_rows_are_shared_out_in_pieces():
     assert "simd" in lw.optimize(scale, target=TARGET).to_c()
 
 
+@pytest.mark.slow
 def test_a_skewed_loop_is_dealt_as_threads_finish():
     assert (
         planned_for_16(CASES["polynomial_product"].kernel, a_0=10**5, b_0=10**5).speed_up(16) > 15
@@ -215,6 +216,7 @@ def test_waves_whose_bounds_are_dear_keep_to_two_axes():
     assert "run in waves" in notes and "budget" not in notes
 
 
+@pytest.mark.slow
 def test_a_substitution_has_threads():
     @lw.kernel
     def backwards(u: lw.f64[:, :], x: lw.f64[:], n: int):

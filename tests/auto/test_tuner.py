@@ -104,6 +104,7 @@ def test_a_slower_candidate_loses():
     assert "first choice stands; 1 candidate was timed" in best.notes[-1]
 
 
+@pytest.mark.slow
 def test_trials_run_on_an_executor():
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
         candidates = [split(3, CRASH), split(4)]

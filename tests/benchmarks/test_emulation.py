@@ -19,6 +19,7 @@ def test_results_agree_with_those_of_the_source(tmp_path):
     assert list(faults(tmp_path, "fir").values()) == [None] * 4
 
 
+@pytest.mark.slow
 def test_threads_in_other_modes_and_fused_products_are_noticed(tmp_path, monkeypatch):
     built = emulation.Emulator.built
 

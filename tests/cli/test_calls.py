@@ -53,6 +53,7 @@ def test_opt_replaces_the_nests_between_the_calls_and_says_what_it_left(run, tmp
     assert run("opt fast.c").out == fast
 
 
+@pytest.mark.slow
 def test_a_script_is_for_the_nest_on_a_line(run):
     unclear = run("check k.c steps", k_c=SOURCE, steps='parallelize("j")')
     assert unclear.status == 2

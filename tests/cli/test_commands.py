@@ -37,6 +37,7 @@ void down(int n, double *a) {
 """
 
 
+@pytest.mark.slow
 def test_opt_writes_a_file_that_prints_the_same(run):
     assert run("opt gemm.c -o fast.c", gemm_c=GEMM).status == 0
     assert "omp parallel" in Path("fast.c").read_text()
@@ -223,6 +224,7 @@ def test_a_missing_compiler_says_what_to_install(run, monkeypatch):
     assert result.status == 2 and "install" in result.err
 
 
+@pytest.mark.slow
 def test_fuzz_counts_the_verdicts_on_a_users_kernel(run):
     result = run("fuzz two.c:up -DSTEP=2 --kernels 1 --workers 1", two_c=TWO_REGIONS)
     assert result.status == 0

@@ -92,6 +92,7 @@ def test_notes_name_the_definition_and_not_its_prototype(run):
     assert result.err.startswith("x.c:2:6: note:") and "lw_ok" in result.out
 
 
+@pytest.mark.slow
 def test_a_long_chain_of_remainder_tests_is_left_unproven_at_once(run):
     arms = " else ".join(f"if ((i + j) % {d} == 1) a[i][j] += {d};" for d in (2, 3, 5, 7, 11, 13))
     loops = "for (int i = 0; i < n; i++) for (int j = 0; j < m; j++)"

@@ -37,6 +37,7 @@ def test_a_zero_divisor_is_skipped_and_counted(run):
     assert "n = 900, s = 3" in run("bench k.c:f --size n=900").out
 
 
+@pytest.mark.slow
 def test_a_zero_divisor_is_no_failure_for_the_fuzzer(run):
     assert run("fuzz k.c:f --schedule steps --toolchain cc", k_c=QUOTIENT, steps="").status == 0
 
@@ -81,11 +82,13 @@ def test_a_difference_where_the_original_overflows_is_no_mismatch(run):
         (AXPY, "if (n == 1) __builtin_exit(0);", "it exits"),
     ],
 )
+@pytest.mark.slow
 def test_a_bug_that_few_sizes_show_is_found(run, source, bug, seen):
     result = run("test k.c:f --against o.c", k_c=source, o_c=after(source, bug))
     assert result.status == 1 and seen in result.err
 
 
+@pytest.mark.slow
 def test_a_size_that_is_given_is_the_only_one(run):
     line = "test k.c:f --against o.c --size n="
     result = run(f"{line}700", k_c=AXPY, o_c=after(AXPY, "if (n > 700) n--;"))
@@ -112,6 +115,7 @@ def test_a_file_that_crashes_as_it_is_loaded_is_a_mismatch(run):
     assert run("test k.c:f --against o.c", k_c=AXPY, o_c=other).status == 1
 
 
+@pytest.mark.slow
 def test_a_result_that_never_varies_is_one_value(run):
     source = """int f(int *a) {
   int found = 0;

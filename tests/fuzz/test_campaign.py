@@ -96,6 +96,7 @@ def test_kernels_reach_every_rule_of_the_optimiser(tmp_path, monkeypatch):
     pytest.fail(f"no kernel of fuzz/kernels.py suits {waiting}")
 
 
+@pytest.mark.slow
 def test_a_seeded_campaign_on_exits_finds_nothing_and_counts_its_steps():
     campaign = run_campaign(seconds=600, kernels=3, only="irregular", toolchains=TOOLCHAINS[:1])
     assert [(each.message, each.case) for each, _ in campaign.failures] == []

@@ -65,6 +65,7 @@ def test_a_scalar_stays_private_under_separated_tiles():
     assert not is_live_in(program, program.body[0].body, 1, "total")
 
 
+@pytest.mark.slow
 def test_a_domain_that_isl_gives_one_division_twice_does_not_crash_it():
     @lw.kernel
     def strided(a: lw.f32[:], n: int, m: int):

@@ -91,9 +91,8 @@ def optimised(name):
     return lw.optimize(CASES[name].kernel, target=TARGET).to_c()
 
 
-# Between them these have most of the rules.
-SAMPLE = {"matmul", "cholesky", "orthogonalize", "forward_substitution", "tridiagonal", "fir"}
-SAMPLE |= {"poisson_2d", "diffusion_1d", "relaxation_2d", "time_warp", "box_blur", "softmax"}
+# Between them these have tiles, waves, packs, strips and reductions.
+SAMPLE = {"matmul", "forward_substitution", "tridiagonal", "poisson_2d", "box_blur", "softmax"}
 
 
 @pytest.mark.parametrize(

@@ -124,6 +124,7 @@ def test_a_cache_agrees_with_the_original_text(kernels):
 
 
 @pytest.mark.parametrize("name", ["product", "flat", "rows"])
+@pytest.mark.slow
 def test_as_matmul_agrees_with_the_original_text(kernels, name):
     schedule = scheduled(kernels[name], 'as_matmul("i")', "fast")
     assert "gemm(" in schedule.to_c() and not schedule.difftest().doubt

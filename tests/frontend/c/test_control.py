@@ -267,6 +267,7 @@ int main(void) {
     assert same_results(tmp_path, text) == "new new old"
 
 
+@pytest.mark.slow
 def test_difftest_follows_moving_pointers_and_ways_out(tmp_path):
     text = """
 struct point { double x, y; };

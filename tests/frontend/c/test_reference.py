@@ -73,6 +73,7 @@ int f(int *out) {
 
 
 @pytest.mark.parametrize("text", SHAPES.values(), ids=SHAPES)
+@pytest.mark.slow
 def test_the_original_text_runs_on_generated_inputs_of_any_shape(tmp_path, text):
     kernel = lw.from_c(write(tmp_path, text))
     report = Original(kernel).compare(spliced(kernel, kernel._program, "strict"), "strict", 1)
@@ -129,12 +130,13 @@ def test_another_version_of_a_file_is_compared_with_it(tmp_path, old, new, compl
     "update",
     [
         "total += from->cells[i]",
-        pytest.param("to->cells[i] = from->cells[i]", marks=pytest.mark.slow),
+        "to->cells[i] = from->cells[i]",
     ],
 )
 @pytest.mark.parametrize(
     ("test", "reached"), [("!from->valid || to->n != from->n", True), ("from->valid != -5", False)]
 )
+@pytest.mark.slow
 def test_a_function_is_compared_only_if_it_gets_past_its_checks(tmp_path, update, test, reached):
     text = f"""
 typedef struct {{ int n, valid; double *cells; }} row;
@@ -171,6 +173,7 @@ int main(void) {
         compare_files(kernel, write(tmp_path, text.replace("< 5", "< 4"), "other.c"), "strict")
 
 
+@pytest.mark.slow
 def test_a_function_that_unpacks_its_arguments_and_allocates_is_compared(tmp_path):
     text = """#include <stdlib.h>
 struct grid { int rows, columns; double *cells; };

@@ -35,6 +35,7 @@ def repeated(tmp_path):
 
 
 @pytest.mark.parametrize("step", STEPS)
+@pytest.mark.slow
 def test_size_is_linear_in_the_steps(step, repeated, translation, reals):
     args = reals(200), reals(200), 7.5
     short, long = (

@@ -173,6 +173,7 @@ def test_medians(agrees, ints):
     agrees(lambda a: np.median(a), (-np.zeros(1),), (-np.zeros(2, np.float32),), general=False)
 
 
+@pytest.mark.slow
 def test_sorts_are_numbas_under_its_spelling(ints):
     numba = pytest.importorskip("numba")
 

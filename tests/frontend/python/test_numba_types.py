@@ -135,6 +135,7 @@ SHORTS = np.array([-32768, 30000, -7, 3], np.int16)
 SINGLES = np.array([0.1, 1 / 3, 2.7, 1e-3], np.float32)
 
 
+@pytest.mark.slow
 def test_zero_to_a_negative_power_raises_and_a_median_adds_singles():
     def f(x, n):
         return x[0] ** n, np.median(x)

@@ -133,6 +133,7 @@ def test_a_bad_call_writes_nothing(reals):
     assert not out.any()
 
 
+@pytest.mark.slow
 def test_a_flat_product_is_optimised(reals):
     jitted = lw.jit(product)
     for n, m, p in ((37, 41, 29), (5, 3, 0), (1, 9, 2)):
