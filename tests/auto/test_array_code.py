@@ -1,7 +1,5 @@
 """The rules for NumPy's array code: what they make of it, and that it still agrees with NumPy."""
 
-import re
-
 import numpy as np
 import pytest
 
@@ -12,7 +10,10 @@ def planned(function, *shapes, fp="fast"):
     """Its schedule, having compared a call with NumPy's."""
     rng = np.random.default_rng(0)
     args = [rng.random(shape) + 0.5 for shape in shapes]
-    ours, jitted = [each.copy() for each in args], lw.jit(function, fp=fp, fallback=False)
+    ours, jitted = (
+        [each.copy() for each in args],
+        lw.jit(function, fp=fp, fallback=False),
+    )
     results = jitted(*ours), function(*args)
     for got, expected in zip((*results[0], *ours), (*results[1], *args), strict=True):
         np.testing.assert_allclose(got, expected, rtol=1e-11, atol=1e-11)
@@ -144,7 +145,8 @@ def test_a_covariance_is_numpys_in_either_layout(shape):
     def covariances(x):
         return np.cov(x), np.cov(x.T)
 
-    assert re.search("register tile|BLAS", "\n".join(planned(covariances, shape).notes))
+    schedule = lw.optimize(planned(covariances, shape).kernel, fp="fast", target=lw.Target(cores=8))
+    assert "register tile" in "\n".join(schedule.notes)
 
 
 def test_sums_of_one_centred_vector_share_a_pass_and_need_no_copy():
@@ -180,3 +182,35 @@ def test_a_product_with_one_row_is_no_call_of_blas():
     for rows in 5, 1, 0:
         assert jitted(x := np.ones((rows, 9)), w).tolist() == [[9.0] * 9] * rows
         assert rows == 0 or ("BLAS" in jitted.explain(x, w)) == (rows > 1)
+
+
+def test_scratch_that_is_swept_by_columns_is_transposed():
+    def solved(u):
+        p, v = np.empty(u.shape[::-1]), np.empty(u.shape)
+        p[:, 0] = 1
+        for j in range(1, len(u)):
+            p[:, j] = u[j] / (p[:, j - 1] + 2)
+        v[-1] = 0
+        for j in range(len(u) - 2, -1, -1):
+            v[j] = p[:, j] * v[j + 1] + 1
+        return (v,)
+
+    assert 'var_reorder("p"' in str(planned(solved, (19, 45)).log)
+
+
+def test_pairs_of_points_take_one_loop_with_lanes_and_no_arrays():
+    def pulls(at, mass):
+        dx, dy = at[:, :1].T - at[:, :1], at[:, 1:2].T - at[:, 1:2]
+        weight = (dx**2 + dy**2 + 0.1) ** -1.5
+        return (dx * weight) @ mass, (dy * weight) @ mass
+
+    schedule = planned(pulls, (37, 3), (37, 1))
+    assert (nests(schedule), local_cells(schedule)) == (1, [])
+    assert 'vectorize("dx_' in str(schedule.log)
+
+
+def test_a_row_of_a_triangle_is_cut_at_the_diagonal():
+    def upper(a):
+        return (np.triu(np.sqrt(np.outer(a, a)), 1),)
+
+    assert "cut at the diagonal" in "\n".join(planned(upper, 29).notes)

@@ -68,6 +68,16 @@ def halvings(out: f64[:], a: f64[:], limit: int):
         out[c] = at
 
 
+def in_the_plane(out: f64[:], a: f64[:], limit: int):
+    for c in range(len(a)):
+        z, start = 0j, complex(a[c], a[c] / 7)
+        for _ in range(limit):
+            z = z * z + start
+            if z.real * z.real + z.imag * z.imag > 4:
+                break
+        out[c] = z.real - z.imag
+
+
 def same_bits(function, schedule):
     compiled = schedule.compile()
     for length, limit in (0, 5), (3, 5), (32, 0), (33, 1), (101, 4), (101, 41):
@@ -77,7 +87,9 @@ def same_bits(function, schedule):
         assert np.array_equal(actual, expected)
 
 
-@pytest.mark.parametrize("function", [escape, counted_down, newton, collatz, halvings])
+@pytest.mark.parametrize(
+    "function", [escape, counted_down, newton, collatz, halvings, in_the_plane]
+)
 def test_the_optimiser_gives_lanes(function):
     schedule = lw.optimize(lw.kernel(function))
     assert "is_on_lanes" in schedule.to_c()

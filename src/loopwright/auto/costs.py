@@ -1,8 +1,8 @@
 """Rough costs of operations, which are much the same on current processors."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
-from loopwright.auto.nest import Nest
+from loopwright.auto.nest import Nest, stride
 from loopwright.ir.expr import Access, Call, Expr, operands, walk
 from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.intrinsics.powers import constant
@@ -10,7 +10,10 @@ from loopwright.ir.statement import Statement
 
 _SLOW = {"lw.whole_pow": 7, "div": 13, "sqrt": 18, "lw.half_pow": 21}
 _SLOW |= dict.fromkeys(("numpy.div", "python.div", "c.div"), 35)
+_SLOW |= dict.fromkeys(("numpy.abs", "numpy.fused_abs"), 35)
 _LIBRARY_CALL = 50
+# The latency that lanes must share for each cell that they load or store one by one.
+_GATHERED_CELL = 5
 _QUICK = {"min": 1, "max": 1, "add": 2, "sub": 2}
 
 
@@ -61,6 +64,22 @@ def divisions(nest: Nest) -> int:
 
 def calls_library(nest: Nest) -> bool:
     return any(map(_is_library, _calls(nest)))
+
+
+def far_cells(nest: Nest) -> list[Access]:
+    return [access for access in nest.accesses if stride(access, nest) == "far"]
+
+
+def pays_for_lanes(nest: Nest, far: Sequence[Access]) -> bool:
+    """Whether its slow operations save more in lanes than it costs to gather those cells."""
+    real = {each for each in _calls(nest) if each.dtype.is_inexact}
+    slow = sum(cycles for each in real if (cycles := latency(each)) >= _SLOW["div"])
+    return not any(each.lookups for each in far) and slow >= _GATHERED_CELL * len(far)
+
+
+def can_take_lanes(nest: Nest) -> bool:
+    """For an innermost loop."""
+    return not calls_library(nest) and pays_for_lanes(nest, far_cells(nest))
 
 
 def overlapping_work(nest: Nest) -> int:

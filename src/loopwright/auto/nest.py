@@ -8,7 +8,7 @@ from typing import Literal
 
 from loopwright.explain.control import control_reason, early_end, exits_of, is_control
 from loopwright.ir.affine import Affine, affine, var
-from loopwright.ir.control import controls, is_dynamic
+from loopwright.ir.control import controls, is_dynamic, loop_bounds
 from loopwright.ir.expr import Access, Expr, names_in, rewrite
 from loopwright.ir.frozen import cached_property
 from loopwright.ir.intrinsics.fast import fast_form
@@ -97,6 +97,15 @@ class Nest:
     @property
     def is_dynamic(self) -> bool:
         return is_dynamic(self.program, self.loop, self.depth)
+
+    @cached_property
+    def sweeps_a_selection(self) -> bool:
+        """Whether it runs over a whole vector whose length the data decide, such as `a[mask]`."""
+        if self.children or not self.is_dynamic or self.has_exit:
+            return False
+        own = (var(outer_name(self.depth)),)
+        is_from_zero = all(e.side == 1 for e in loop_bounds(self.program, self.loop, self.depth))
+        return is_from_zero and any(work.placed.target.indices == own for work in self.works)
 
     @cached_property
     def trips(self) -> int | None:
@@ -235,8 +244,15 @@ class Work:
     @cached_property
     def computed(self) -> Expr:
         """The statement's value, with the operations that the C will have."""
-        value = self.statement.value
-        return rewrite(value, fast_form) if self.nest.fp == "fast" else value
+        return self._as_emitted(self.statement.value)
+
+    @property
+    def tested(self) -> Expr | None:
+        """Likewise its guard."""
+        return self.statement.guard and self._as_emitted(self.statement.guard)
+
+    def _as_emitted(self, expr: Expr) -> Expr:
+        return rewrite(expr, fast_form) if self.nest.fp == "fast" else expr
 
     @cached_property
     def placed(self) -> Statement:

@@ -57,6 +57,7 @@ class KernelWriter:
             self.elimination: 1,
             self.gathering: 1,
             self.window: 1,
+            self.columns: 1,
             self.array_product: 1,
             self.product: 6 if fp == "fast" else 2,
         }
@@ -331,6 +332,18 @@ class KernelWriter:
             body = dialect.branch(f"i + j >= 1 {dialect.both} {at} < n", body, [])
         ends = {"i": "n", "j": reach}
         return self._nest([LoopHead(Counter(c, 0, end), "0", end) for c, end in ends.items()], body)
+
+    def columns(self) -> Lines:
+        """A local that is swept by columns, into a matrix whose formula changes at the diagonal."""
+        source, result, work = self.say.argument("A"), self.say.argument("B"), self._local("t", 2)
+        heads = [LoopHead(Counter(name, 0, "n"), "0", "n") for name in "ij"]
+        cell, mirrored = (self.dialect.cell(work.name, ["j", at]) for at in ("i", "n - 1 - i"))
+        body = self.dialect.array(work, ["n + 1", "n + 1"], zeroed=False)
+        body += self._nest(heads, self._store(cell, work.dtype, "", self.say.use(source, *"ij")))
+        test = f"i {self.dice.pick(('<', '>=', '<='))} j"
+        value = self.dialect.select(test, cell, f"{mirrored} + {cell}")
+        stored = self._store(self.say.use(result, *"ij"), result.dtype, "+", value)
+        return body + self._nest(heads, stored)
 
     def _local(self, stem: str, rank: int) -> DrawnVariable:
         return DrawnVariable(f"{stem}{next(self._numbers)}", self.say.element(), rank)

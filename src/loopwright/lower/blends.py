@@ -2,17 +2,17 @@
 
 gcc has no masked vectors for complex numbers, and keeps no masked sums in registers. So for those a
 SIMD loop computes every cell, and stores back the old value where the mask is false. Nobody else
-can see that in an array which the kernel made itself.
+can see that in an array which the kernel made itself. The loop's other stores follow suit, since
+one that keeps its mask would bring a branch with it.
 """
 
 from dataclasses import replace
 
 from loopwright.ir.affine import TRUE
 from loopwright.ir.code import Code, For, Item, items
-from loopwright.ir.complex import PARTS, from_parts, part_of
 from loopwright.ir.expr import Access, Call, Expr, Holds, names_in, walk
 from loopwright.ir.intrinsics import INTRINSICS
-from loopwright.ir.intrinsics.pick import pick
+from loopwright.ir.intrinsics.pick import can_pick, pick
 from loopwright.ir.statement import Statement, outcomes
 from loopwright.ir.types import f32, f64
 from loopwright.lower.bands import has_loops, map_all_bands
@@ -27,8 +27,7 @@ def blend_stores(code: Code, job: Lowering) -> Code:
     def blended(item: Item, loop: For) -> Item:
         if not (isinstance(item, Statement) and item.guard):
             return item
-        cell = item.target
-        if not (cell.dtype.is_complex or (cell.array in sums and item.update)):
+        if not can_pick((cell := item.target).dtype.real):
             return item
         is_own = not job.is_argument(cell.array) and loop.iterator in names_in(cell)
         # Where the sizes make the guard false, the cells need not exist.
@@ -39,13 +38,15 @@ def blend_stores(code: Code, job: Lowering) -> Code:
             return item
         if not all(_is_harmless(part) for root in (cell, item.value) for part in walk(root)):
             return item
-        if not cell.dtype.is_complex:
-            return replace(item, guard=None, value=pick(item.guard, item.value, cell))
-        parts = (pick(item.guard, part_of(item.value, e), part_of(cell, e)) for e in PARTS)
-        return replace(item, guard=None, value=from_parts(*parts))
+        return replace(item, guard=None, value=pick(item.guard, item.value, cell))
+
+    def needs_blend(item: Item) -> bool:
+        if not (isinstance(item, Statement) and item.guard):
+            return False
+        return item.target.dtype.is_complex or (item.target.array in sums and bool(item.update))
 
     def changed(loop: For) -> Code:
-        if loop.marks.vector and not has_loops(loop.body):
+        if loop.marks.vector and not has_loops(loop.body) and any(map(needs_blend, loop.body)):
             return (replace(loop, body=tuple(blended(each, loop) for each in loop.body)),)
         return (loop,)
 

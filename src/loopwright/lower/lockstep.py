@@ -14,6 +14,7 @@ finish one by one, and so a long one does not keep a whole strip running.
 
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import chain
 
 from loopwright.ir.affine import TRUE, Affine, affine, minimum, var
 from loopwright.ir.code import (
@@ -32,6 +33,7 @@ from loopwright.ir.code import (
     subexpressions,
     substituted,
 )
+from loopwright.ir.complex import PARTS, from_parts, part_of
 from loopwright.ir.expr import (
     Access,
     Call,
@@ -54,7 +56,7 @@ from loopwright.ir.program import Array
 from loopwright.ir.statement import Statement
 from loopwright.ir.types import DType, bool_, i32, i64
 from loopwright.lower.assignments import named
-from loopwright.lower.bands import arrays_used, has_loops, map_all_bands, remarked
+from loopwright.lower.bands import arrays_used, has_loops, map_all_bands, map_items, remarked
 from loopwright.lower.invariants import DIVISIONS
 from loopwright.lower.job import Lowering
 
@@ -87,7 +89,7 @@ def suits_idle_lanes(expr: Expr) -> bool:
 
 
 def _suits(part: Expr) -> bool:
-    if not can_pick(part.dtype):
+    if not can_pick(part.dtype.real):
         return False
     match part:
         case Access():
@@ -134,16 +136,14 @@ class _Strip:
             raise _Unsuited
         self._first, self._lane = (job.fresh(f"{loop.iterator}_{e}") for e in ("strip", "lane"))
         outside = arrays_used(self._before + self._after) | _read_first(inner.body)
-        self._kept = {
-            e.name: self._row(e.name, e.dtype) for e in marks.private if e.name in outside
-        }
+        self._kept = {e.name: self._rows(e) for e in marks.private if e.name in outside}
         self._temporaries = tuple(each for each in marks.private if each.name not in outside)
-        widest = max((each.dtype.bits for each in self._kept.values()), default=0)
+        widest = max((each.dtype.bits for each in chain(*self._kept.values())), default=0)
         self._on = self._row("is_on", i64 if widest == 64 else i32)
 
     def loop(self) -> For:
         loop, job, inner, on = self._loop, self._job, self._inner, self._on
-        rows = [*self._kept.values(), on]
+        rows = [*chain(*self._kept.values()), on]
         last = minimum(loop.last - var(self._first), _LANES - 1)
         used = For.over(self._lane, affine(0), last, 1, ())
         counted, active = named("active", Cast(Index(last + 1), on.dtype), job)
@@ -171,12 +171,31 @@ class _Strip:
     def _row(self, name: str, dtype: DType) -> Access:
         return Access(self._job.fresh(f"{name}_lanes"), dtype, (var(self._lane),))
 
+    def _rows(self, variable: Array) -> tuple[Access, ...]:
+        """A complex one has two, since vectors hold its parts apart."""
+        name, dtype = variable.name, variable.dtype
+        names = [f"{name}_{each}" for each in PARTS] if dtype.is_complex else [name]
+        return tuple(self._row(each, dtype.real) for each in names)
+
     def _in_lanes(self, code: Code) -> Code:
+        def parted(item: Item) -> Code:
+            if not isinstance(item, Statement | Assign) or not item.target.dtype.is_complex:
+                return (item,)
+            if not (rows := self._rows_of(item.target)):
+                return (item,)
+            declared, new = named("next", item.target, self._job)
+            stores = (Assign(row, part_of(new, e)) for row, e in zip(rows, PARTS, strict=True))
+            return *declared, replace(item, target=new), *stores
+
         def cell(part: Expr) -> Expr:
-            return self._kept.get(part.array, part) if isinstance(part, Access) else part
+            rows = self._rows_of(part)
+            return from_parts(*rows) if len(rows) > 1 else (*rows, part)[0]
 
         at = {self._loop.iterator: var(self._first) + var(self._lane)}
-        return rewritten(substituted(code, at), cell, {})
+        return rewritten(substituted(map_items(code, parted), at), cell, {})
+
+    def _rows_of(self, part: Expr) -> tuple[Access, ...]:
+        return self._kept.get(part.array, ()) if isinstance(part, Access) else ()
 
     def _each(self, lanes: For, code: Code, private: tuple[Array, ...] = ()) -> For:
         is_plain = all(isinstance(each, Statement | Assign) for each in code)

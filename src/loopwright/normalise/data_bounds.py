@@ -10,6 +10,7 @@ The iterator stays affine, so `a[p]` is no lookup.
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import reduce
+from typing import TypeAlias
 
 from loopwright.ir.affine import (
     TRUE,
@@ -57,6 +58,9 @@ from loopwright.ir.expr import (
 from loopwright.ir.types import bool_, i64
 from loopwright.normalise.locals import Locals
 
+# The bounds that loops have, by their iterators and ends.
+_Stops: TypeAlias = dict[tuple[str, Affine], Access]
+
 
 def without_lets(code: Code, locals_: Locals) -> Code:
     names = dict.fromkeys(item.name for item in items(code) if isinstance(item, Let))
@@ -69,15 +73,22 @@ class _Rewriter:
         self._cells, self._locals = cells, locals_
 
     def code(self, code: Code) -> Code:
-        return tuple(each for item in code for each in self._item(item))
+        # Loops in a row that end alike share their bound, so that they can be fused.
+        stops: _Stops = {}
+        done: list[Item] = []
+        for item in code:
+            stops = stops if isinstance(item, For) else {}
+            done += self._item(item, stops)
+        return tuple(done)
 
     def _is_data(self, part: Affine | Condition) -> bool:
         return not part.names.isdisjoint(self._cells)
 
-    def _item(self, item: Item) -> Code:
+    def _item(self, item: Item, stops: _Stops) -> Code:
         if isinstance(item, For) and (self._is_data(item.start) or self._is_data(item.running)):
             item = replace(item, running=finite(item.running))
-            return self._loop(self._aligned(item) if abs(item.step) == 1 else self._counted(item))
+            loop = self._aligned(item) if abs(item.step) == 1 else self._counted(item)
+            return self._loop(loop, stops)
         item = map_bodies(map_expressions(item, self._expression), self.code)
         if isinstance(item, Let):
             return (Assign(Access(item.name, i64), item.value, item.place, numbered=False),)
@@ -107,7 +118,7 @@ class _Rewriter:
         running, body = loop.running.substitute(values), substituted(loop.body, values)
         return replace(loop, iterator=counter, start=affine(0), step=1, running=running, body=body)
 
-    def _loop(self, loop: For) -> Code:
+    def _loop(self, loop: For, known: _Stops) -> Code:
         at, sign, place = var(loop.iterator), loop.step, loop.place
         parts = conjuncts(loop.running)
         stops = {part: _stop(part, loop.iterator, sign) for part in parts}
@@ -120,17 +131,20 @@ class _Rewriter:
             start = (1 - UNBOUNDED) * sign
             limits.append((loop.start, Bound(at, -sign, self._limit(loop, "start"), True)))
         if ends := [end for part in data if (end := stops[part]) is not None]:
-            limits.append(
-                (minimum(*ends) * sign, Bound(at, sign, self._limit(loop, "stop"), False))
-            )
+            stop = minimum(*ends) * sign
+            limit = known.get((loop.iterator, stop)) or self._limit(loop, "stop")
+            limits.append((stop, Bound(at, sign, limit, False)))
         body, label = self.code(loop.body), f"{loop.iterator} ends"
         if (others := all_of(part for part in data if stops[part] is None)) != TRUE:
             body = (If(self._test(others), (), (Exit(label, place),), place), *body)
         if inside := conjunction(bound.test for _, bound in limits):
             body = (If(inside, body, (), place),)
         made = replace(loop, start=start, running=running, body=body)
+        new = [(value, b.limit) for value, b in limits if b.limit not in known.values()]
+        if ends and start == affine(0):
+            known[loop.iterator, stop] = limit
         return (
-            *(Assign(b.limit, self._value(value), place, numbered=False) for value, b in limits),
+            *(Assign(limit, self._value(value), place, numbered=False) for value, limit in new),
             made if others == TRUE else Block(label, (made,), place),
         )
 

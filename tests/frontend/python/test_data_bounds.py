@@ -161,14 +161,13 @@ def test_an_array_that_nothing_bounds_is_refused(translation):
         translation(f, A([1, 2]))
 
 
-def test_a_loop_may_not_change_a_length_by_the_data(translation):
+def test_a_loop_may_shorten_a_vector_by_the_data(agrees):
     def f(a, used):
         for count in used:
             a = a[:count] + 1
         return a.sum()
 
-    with pytest.raises(SourceError, match="changes the shape"):
-        translation(f, A([1, 2]), A([2, 1]))
+    agrees(f, (A([1, 2, 3]), A([2, 1])), (A([1, 2, 3]), A([1, 3])))
 
 
 def test_a_bound_that_an_exit_skipped_is_computed_again(agrees):

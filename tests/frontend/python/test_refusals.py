@@ -55,7 +55,7 @@ def module_of(path):
         ("t = «a[0, ...]", "a view with no dimensions"),
         ("«a[::2].ravel()[0] = 1", "may or may not be a view"),
         ("for x in a.ravel():\n  «a[1] = x", "may or may not share"),
-        ("«for i in range(k):\n  a = a[1:] - a[:-1]", "changes the shape of `a`"),
+        ("«for i in range(k):\n  a = a[1:]", "changes the shape of `a`"),
         ("«pairs = zip(a, at)", "an iterator can only be used directly"),
         ("return «round(0.5 * k, 1)", "Python's own numbers"),
         ("return «g.reshape(-1)", "is not affine"),

@@ -2,7 +2,7 @@
 
 from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.rules.blas import LibraryCalls
-from loopwright.auto.rules.borders import Borders
+from loopwright.auto.rules.borders import Borders, Triangles
 from loopwright.auto.rules.closures import Closures
 from loopwright.auto.rules.contraction import Contractions, SmallProducts
 from loopwright.auto.rules.fusion import Fusion
@@ -11,6 +11,7 @@ from loopwright.auto.rules.interleaving import Interleaving, Staggering
 from loopwright.auto.rules.invariants import Invariants
 from loopwright.auto.rules.irregular import Irregular
 from loopwright.auto.rules.lanes import Lanes
+from loopwright.auto.rules.layouts import Layouts
 from loopwright.auto.rules.locality import Forwarding, Pipelines
 from loopwright.auto.rules.offsets import Offsets
 from loopwright.auto.rules.panels import Panels
@@ -26,6 +27,7 @@ from loopwright.auto.rules.threads_alone import ThreadsAlone
 BUILTIN_RULES: tuple[BuiltinRule, ...] = (
     Forwarding(),
     Offsets(),
+    Layouts(),
     Fusion(),
     Pipelines(),
     LibraryCalls(),
@@ -49,6 +51,7 @@ BUILTIN_RULES: tuple[BuiltinRule, ...] = (
     Interleaving(),
     PlutoSearch(),
     Borders(),
+    Triangles(),
     Invariants(),
     Repeats(),
     Lanes(),

@@ -22,6 +22,7 @@ from loopwright.ir.affine import (
 from loopwright.ir.expr import Holds, walk
 from loopwright.ir.statement import Statement
 from loopwright.poly.arithmetic import greatest, least
+from loopwright.poly.flow import outer_name
 
 # For telling which end of a loop a bound is near: its extent, and any other size.
 _LONG, _NARROW = 10**6, 10
@@ -57,6 +58,30 @@ class Borders(BuiltinRule):
         for piece in pieces:
             if planner.is_loop(piece) and planner.nest(piece).height:
                 planner.visit(piece, replace(setting, trimmed=nest.depth + 1))
+        return True
+
+
+class Triangles(BuiltinRule):
+    """Cuts a row at the diagonal, where a value such as that of `np.triu` changes its formula."""
+
+    def rewrite(self, planner: Planner, nest: Nest, setting: Setting) -> bool:
+        if nest.children or not nest.depth or nest.depth < setting.trimmed or nest.trips:
+            return False
+        own = outer_name(nest.depth)
+        values = (part for work in nest.works for part in walk(work.placed.value))
+        tests = (
+            t for part in values if isinstance(part, Holds) for t in constraints_in(part.condition)
+        )
+        points = {at for test in tests if (at := turning_point(test, own)) is not None}
+        if len(points) != 1 or nest.sign < 0 or not nest.can_be_split:
+            return False
+        if (point := points.pop()).names.isdisjoint(map(outer_name, range(nest.depth))):
+            return False
+        with planner.successors(nest.address) as pieces:
+            planner.cut(planner.name(nest.address), nest.named(point))
+        planner.note(nest, "is cut at the diagonal")
+        for piece in pieces:
+            planner.visit(piece, replace(setting, trimmed=nest.depth + 1))
         return True
 
 

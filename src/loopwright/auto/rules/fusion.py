@@ -5,13 +5,14 @@ from functools import partial
 from typing import TypeAlias
 
 from loopwright.auto.builtin import BuiltinRule
-from loopwright.auto.costs import calls_library, latency
+from loopwright.auto.costs import calls_library, can_take_lanes, far_cells, latency, pays_for_lanes
 from loopwright.auto.nest import Nest, far_rows, stride
 from loopwright.auto.planner import Planner
-from loopwright.auto.rules.accumulations import contractions
+from loopwright.auto.rules.accumulations import contractions, varies
 from loopwright.auto.threads import outer_loops
 from loopwright.ir.affine import Affine, affine, var
-from loopwright.ir.expr import Access, Call, walk
+from loopwright.ir.control import shared_controls
+from loopwright.ir.expr import Access, Call, Expr, walk
 from loopwright.ir.program import Program
 from loopwright.ir.tree import Address, Loop, Node, body_at
 from loopwright.poly.arithmetic import exists, implies
@@ -44,7 +45,10 @@ class Fusion(BuiltinRule):
         for number, node in enumerate(body_at(planner.program.body, above)):
             address = (*above, number)
             if isinstance(node, Loop) and any(isinstance(each, Loop) for each in node.body):
-                if planner.nest(address).has_control:
+                nest = planner.nest(address)
+                if nest.has_control and not any(
+                    each.sweeps_a_selection for each in nest.innermost()
+                ):
                     continue
                 self._fuse_in(planner, address)
                 planner.attempt(self, None, partial(_turned_inside_out, planner, address))
@@ -108,19 +112,23 @@ def _group(last: Nest) -> tuple[list[int], list[Nest]]:
     """The loops to fuse, which end with `last`, and the nodes among them that then go first."""
     *above, end = last.address
     body, group, before = body_at(last.program.body, tuple(above)), [last], list[int]()
-    for number in reversed(range(0 if last.has_control else end)):
+    for number in reversed(range(0 if _is_irregular(last) else end)):
         if group[0].address[-1] - number > _WIDEST_GAP + 1:
             break
         if not isinstance(body[number], Loop):
             continue
         nest = last.at((*above, number))
-        if nest.has_control or sum(len(e.works) for e in (nest, *group)) > _MOST_FUSED:
+        if _is_irregular(nest) or sum(len(e.works) for e in (nest, *group)) > _MOST_FUSED:
             break
         if any(_gains(nest, each) for each in group) and all(_fits(nest, each) for each in group):
             numbers = [number, *(each.address[-1] for each in group)]
             if (moved := _moved_ahead(last.program, body, numbers)) is not None:
                 before, group = moved, [nest, *group]
     return before, group
+
+
+def _is_irregular(nest: Nest) -> bool:
+    return nest.has_control and not nest.sweeps_a_selection
 
 
 def _moved_ahead(program: Program, body: Sequence[Node], group: Sequence[int]) -> list[int] | None:
@@ -200,6 +208,8 @@ def _align(first: Nest, second: Nest) -> bool:
     """Whether they are parallel over one range, and only equal iterations share written cells."""
     if first.sign != second.sign or first.is_short or second.is_short:
         return False
+    if _controls(first) != _controls(second):
+        return False
     ones, others = _slices(first), _slices(second)
     for name in (first.written | second.written) & ones.keys() & others.keys():
         if not (ones[name] & others[name] or (first.owns(name) and second.owns(name))):
@@ -207,7 +217,21 @@ def _align(first: Nest, second: Nest) -> bool:
     own = (outer_name(first.depth),)
     one, other = (occupied(e.program, e.loop.leaves, e.depth + 1) for e in (first, second))
     is_equal = implies(one & exists(own, other), other) and implies(other & exists(own, one), one)
-    return is_equal and all(each.is_concurrent and not each.contention for each in (first, second))
+    return is_equal and all(e.is_concurrent and not _is_contended(e) for e in (first, second))
+
+
+def _controls(nest: Nest) -> tuple[Expr, ...]:
+    if not nest.has_control:
+        return ()
+    return shared_controls((work.placed for work in nest.works), nest.program.array)
+
+
+def _is_contended(nest: Nest) -> bool:
+    """A row's sum into one cell is not: its threads are those of the loop over rows."""
+    reduced = {each.array for each in nest.sharing.reductions}
+    is_row = nest.depth and nest.is_innermost
+    moves = any(e.array in reduced and (e.lookups or varies(e, nest)) for e in nest.accesses)
+    return bool(nest.contention) and (moves or not is_row)
 
 
 def _goes_down_columns(nest: Nest) -> bool:
@@ -222,12 +246,18 @@ def _goes_down_columns(nest: Nest) -> bool:
 
 def _spoils_lanes(nest: Nest, other: Nest) -> bool:
     """Whether only the other can have SIMD lanes, and does arithmetic enough to miss them."""
-    is_scalar = (bool(far_rows(each, each)) or calls_library(each) for each in (nest, other))
-    return [*is_scalar] == [True, False] and any(
-        latency(part) > _SLOW_OPERATION
-        for work in other.works
-        for part in walk(work.computed)
-        if isinstance(part, Call)
+    both = far_cells(nest) + far_cells(other)
+    is_lost = calls_library(nest) or not pays_for_lanes(other, both)
+    return (
+        is_lost
+        and can_take_lanes(other)
+        and not can_take_lanes(nest)
+        and any(
+            latency(part) > _SLOW_OPERATION
+            for work in other.works
+            for part in walk(work.computed)
+            if isinstance(part, Call)
+        )
     )
 
 

@@ -48,7 +48,7 @@ def _suits_lockstep(nest: Nest) -> bool:
     (inner,) = nest.children
     if inner.children or not inner.has_exit or inner.is_short or not nest.is_independent:
         return False
-    roots = (root for work in inner.works for root in (work.computed, work.statement.guard) if root)
+    roots = (root for work in inner.works for root in (work.computed, work.tested) if root)
     return (
         not any(nest.program.array[name].shape for name in inner.written)
         and not far_rows(inner, nest)

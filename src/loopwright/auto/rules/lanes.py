@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from loopwright.auto.builtin import BuiltinRule
-from loopwright.auto.costs import calls_library, issue_cycles
-from loopwright.auto.nest import Nest, far_rows, stride
+from loopwright.auto.costs import can_take_lanes, issue_cycles
+from loopwright.auto.nest import Nest, stride
 from loopwright.auto.planner import Planner, Setting
 from loopwright.auto.rules.accumulations import contractions, varies
 from loopwright.auto.rules.copied_strips import copied_strip
@@ -134,11 +134,12 @@ def mark_innermost(planner: Planner, nest: Nest, setting: Setting) -> None:
         if not setting.threaded and nest.depth == 0:
             planner.note(nest, f"runs in order, since {nest.obstacle}")
         return
-    if flat and not far_rows(nest, nest) and not calls_library(nest) and nest.loop.axis != "opaque":
+    if flat and can_take_lanes(nest) and nest.loop.axis != "opaque":
         planner.schedule.vectorize(planner.name(nest.address))
     # A compiler splits a loop where such a test turns, but not once OpenMP has shared it out.
     guards = (work.placed.guard for work in nest.works)
     turns = any(guard is not None and _compares_iterator(guard, nest) for guard in guards)
+    turns = turns and not nest.sweeps_a_selection
     may_be_long = nest.trips is None or nest.trips >= _LONG_LOOP
     if nest.depth == 0 and nest.trips is None and _is_light_and_strided(nest):
         planner.schedule.unroll(planner.name(nest.address), _STRIDED_COPIES)

@@ -6,6 +6,7 @@ from itertools import combinations
 from loopwright.auto import calls
 from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.config import multiple
+from loopwright.auto.costs import can_take_lanes
 from loopwright.auto.dependence_graph import Component, DependenceGraph
 from loopwright.auto.nest import MANY_STATEMENTS, Nest, far_rows
 from loopwright.auto.planner import Planner, Setting
@@ -81,7 +82,9 @@ class Distribution(BuiltinRule):
 def _has_parallel_rows(nest: Nest) -> bool:
     """Whether all that it holds is one parallel nest that runs along rows, which is as good."""
     _, *inner = nest.chain
-    if not inner or (row := inner[-1]).children or row.is_short or far_rows(row, row):
+    if not inner or (row := inner[-1]).children or row.is_short:
+        return False
+    if far_rows(row, row) and not can_take_lanes(row):
         return False
     return all(each.is_independent for each in inner)
 

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import islice
 
 from loopwright.frontend.python.builder import Builder
-from loopwright.frontend.python.nests import selected
+from loopwright.frontend.python.packing import selected
 from loopwright.frontend.python.scalars import (
     call,
     common_type,

@@ -11,7 +11,8 @@ from loopwright.frontend.python.arrays import as_tensor, equate, in_memory, mate
 from loopwright.frontend.python.cells import NumberState, NumberType
 from loopwright.frontend.python.copies import RESHAPED
 from loopwright.frontend.python.frame import Frame
-from loopwright.frontend.python.joins import held_by_others, joined, outliving
+from loopwright.frontend.python.joins import joined, outliving
+from loopwright.frontend.python.shrinking import ShrinkingVectors
 from loopwright.frontend.python.states import (
     Binding,
     CompoundState,
@@ -35,6 +36,7 @@ from loopwright.frontend.python.values import (
     Function,
     Items,
     List,
+    Masked,
     Tensor,
     arms,
     arrays_in,
@@ -84,12 +86,15 @@ class CarriedVariables:
         return list(dict.fromkeys((*self._roots, *parts)))
 
     def _key(self, what: str, name: str) -> tuple[Hashable, ...]:
-        # What was found while None and numbers were kept apart, or a list was short, is outdated.
-        grows = self._b.findings.get("grows", self._frame.site_of(name))
-        return what, self._site, name, self._frame.maybe_like(name), grows
+        # What was found while None and numbers were kept apart, a list was short or a selection
+        # was not packed, is outdated.
+        forms = (self._b.findings.get(e, self._frame.site_of(name)) for e in ("grows", "packed"))
+        return what, self._site, name, self._frame.maybe_like(name), *forms
 
     def _unusable(self, name: str, reason: str, state: State | None) -> Unusable:
         """An array may have its last type after one iteration. A list may stay short, or grow."""
+        if self._b.findings.get(*self._key("masked", name)):
+            return Unusable(reason, (("packed", self._frame.site_of(name)),))
         remedy = "unrolled" if isinstance(state, CompoundState) else "peeled", self._site[:2]
         if getattr(state, "kind", None) is List and self._b.findings.get(*remedy):
             return Unusable(reason, self._frame.remedy_by_growing(name))
@@ -115,6 +120,7 @@ class CarriedVariables:
                 idle = ~scope.domain | (self._items.count <= 0)
                 known = not scope.iterators and scope.certain
                 self._b.copies.housed(self._homes[name], tensor, idle if known else FALSE)
+        self._shrinking = ShrinkingVectors(self._b, self._site, self._homes)
         self._existing, self._lets = set(self._b.arrays), set(self._b.sizes.lets)
 
     def _exchangeable(self, states: list[State]) -> list[Tensor]:
@@ -131,18 +137,21 @@ class CarriedVariables:
 
     def _home(self, name: str, tensor: Tensor) -> Tensor:
         b, storage = self._b, _storage(tensor)
-        held = held_by_others(self._frame, name)
+        held = self._frame.held_by_others(name)
         private = all(b.arrays[array].role == "local" and array not in held for array in storage)
         if private and self._frame.is_whole(tensor):
             return tensor
         home = materialise(b, tensor, name.lstrip("$"))
         if not private:
-            b.copies.freeze(storage | _storage(home), b.horizon, _shared(name))
+            # After one iteration, the array may be the loop's own.
+            remedy = "peeled", self._site[:2]
+            b.copies.freeze(storage | _storage(home), b.horizon, _shared(name), *remedy)
         for array in storage:
             b.copies.moved(array, *_storage(home))
         return home
 
     def begin(self) -> None:
+        self._homes = self._shrinking.current(self._homes)
         for name in self._names():
             if (binding := self._at_start(name)) is not None:
                 self._frame.variables[name] = binding
@@ -226,6 +235,8 @@ class CarriedVariables:
                     b.findings.note(*self._key("kinds", name), item=state)
                 else:
                     b.findings.note(*self._key("changes", name))
+            if entry and any(getattr(e, "kind", None) is Masked for e in (state, entry.state)):
+                b.findings.note(*self._key("masked", name))
             if entry and isinstance(entry.state, Tensor) and state != entry.state:
                 b.findings.note(*self._key("replaced", name))
             if complete and not b.holds(~(binding.unbound & self._first.condition)):
@@ -239,8 +250,9 @@ class CarriedVariables:
             if isinstance(state, Tensor | UnstoredArray) and sort_of(state) == sort_of(home):
                 tensor = self._tensor(state)
                 if tensor != home:
-                    self._keep_shape(name, home, tensor)
-                    moves[name] = tensor
+                    self._homes[name] = self._fitted(name, home, tensor)
+                    if tensor != self._homes[name]:
+                        moves[name] = tensor
         homes = {array for home in self._homes.values() for array in _storage(home)}
         for name, tensor in moves.items():
             storage, target = _storage(tensor), _storage(self._homes[name])
@@ -254,6 +266,7 @@ class CarriedVariables:
             self._moved[tensor] = self._homes[name]
         self._guard_originals(moves)
         self._copy_at_once(moves)
+        self._shrinking.resize(self._homes)
 
     def _guard_originals(self, moves: dict[str, Tensor]) -> None:
         """A reshaped array that the next iteration gets is in use until that has last read it."""
@@ -269,14 +282,24 @@ class CarriedVariables:
             until = max((at for at, read in enumerate(reads, 1) if read & home), default=0)
             b.copies.freeze(lasting & arrays_written(b.code[:until]), b.horizon, RESHAPED)
 
-    def _keep_shape(self, name: str, old: Tensor, new: Tensor) -> None:
+    def _fitted(self, name: str, old: Tensor, new: Tensor) -> Tensor:
+        """The part of its home that an array is copied to."""
         b = self._b
         for before, after in zip(old.shape, new.shape, strict=True):
             same = before.equals(after) | ((before <= 0) & (after <= 0))
             differs = b.assumptions.foresee(same, b.scope) is False or (before - after).is_constant
             if (differs or b.sizes.is_data(same)) and not b.holds(same):
+                # NumPy would not copy a view, and might return it.
+                is_new = not _storage(new) & self._existing or self._is_packed(old, new)
+                if is_new and self._shrinking.takes(name, old, new):
+                    return replace(old, shape=new.shape)
                 raise SourceError(f"a loop that changes the shape of `{name}` is not supported")
             equate(b, before, after)
+        return old
+
+    def _is_packed(self, home: Tensor, new: Tensor) -> bool:
+        """Whether the loop has moved the elements that it keeps to the start of their home."""
+        return new.element == home.element and _storage(home) <= arrays_written(self._b.code)
 
     def _copy_at_once(self, moves: dict[str, Tensor]) -> None:
         b = self._b
@@ -295,6 +318,7 @@ class CarriedVariables:
         ran, last = Holds(items.count > 0), {self._iterator: items.last}
         gone = self._b.sizes.lets.keys() - self._lets
         frame.variables = dict(self._entry)
+        self._homes = self._shrinking.current(self._homes)
         for name, binding in self._exit.items():
             entry, state = self._entry.get(name), binding.state
             if name in self._cycles:

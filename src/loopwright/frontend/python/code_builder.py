@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection, Container, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
+from typing import TypeVar, cast
 
 from loopwright.frontend.cases import is_too_fine
 from loopwright.frontend.python.assumptions import Assumptions, Reach
@@ -34,11 +36,13 @@ from loopwright.ir.affine import (
 )
 from loopwright.ir.code import Assign, Block, Code, Exit, For, If, Item, Let, While, map_bodies
 from loopwright.ir.errors import Place, SourceError
-from loopwright.ir.expr import Access, Const, Expr, Holds, arrays_read
+from loopwright.ir.expr import Access, Const, Expr, Holds, Index, arrays_read
 from loopwright.ir.program import Array, Raises
 from loopwright.ir.statement import Series, outcomes
 from loopwright.ir.tree import Axis
 from loopwright.ir.types import DType, FpMode, bool_
+
+_T = TypeVar("_T")
 
 MOST_ASSIGNMENTS = 20_000
 DEEPEST_NEST = 32
@@ -115,7 +119,7 @@ class CodeBuilder:
         self.whole = BlockLabel("kernel", 0)
         self._labels, self._label_numbers = [self.whole], count()
         # Each value that has a name, with the scope and the moment in which it got it.
-        self._named: dict[Expr, tuple[str, Reach, int]] = {}
+        self._named: dict[Hashable, tuple[object, Reach, int]] = {}
         self._aside = False
         self._nest_began = 0
         self._groups = count(1)
@@ -186,13 +190,22 @@ class CodeBuilder:
         self, stem: str, value: Expr, low: Affine | None = None, high: Affine | None = None
     ) -> Affine:
         """A name for the integer that `value` is now, which is between `low` and `high`."""
-        name, scope, moment = self._named.get(value, ("", None, 0))
-        written = (self.last_write.get(array, 0) for array in arrays_read(value))
-        if scope is not self.scope or max(written, default=0) > moment:
+
+        def named() -> Affine:
             name = self.sizes.name_data(stem, *self.limits(low, high))
-            self._named[value] = name, self.scope, self.clock
             self.code.append(Let(name, value, self.place))
-        return var(name)
+            return var(name)
+
+        return self.once(value, value, named)
+
+    def once(self, key: Hashable, source: Expr, make: Callable[[], _T]) -> _T:
+        """What `make` gave for that key in this scope, unless `source` may have changed since."""
+        made, scope, moment = self._named.get(key, (None, None, 0))
+        written = (self.last_write.get(array, 0) for array in arrays_read(source))
+        if scope is not self.scope or max(written, default=0) > moment:
+            made = make()
+            self._named[key] = made, self.scope, self.clock
+        return cast(_T, made)
 
     def limits(
         self, low: Affine | None, high: Affine | None
@@ -251,6 +264,14 @@ class CodeBuilder:
             self.code, self.scope = outer
             if not self.scope.skippable and any(label.exits for label in self._labels):
                 self.scope = self.scope.opened()
+
+    def place_if(self, is_wanted: bool, code: Sequence[Item]) -> bool:
+        """Add code that was gathered, or forget it."""
+        if is_wanted:
+            self.code += code
+        else:
+            self._named.clear()
+        return is_wanted
 
     def test(self, expr: Expr) -> Expr:
         """`expr` with its affine parts as `Holds`, unless they would cut the scope too finely."""
@@ -378,6 +399,9 @@ class CodeBuilder:
                 if self.assumptions.normal(length) == affine(1):
                     indices.append(affine(0))
                     continue
-                name = self.names.loop(f"{self.names.stem(array)}_{letters[number % 8]}")
-                indices.append(loops.enter_context(self.loop(name, name, affine(0), length)))
+                name = iterator = self.names.loop(f"{self.names.stem(array)}_{letters[number % 8]}")
+                if len(shape) == 1 and self.sizes.is_data(length):
+                    # Loops with a bound from data can be fused only if they test it alike.
+                    iterator = self.once(("iterator", length), Index(length), partial(str, name))
+                indices.append(loops.enter_context(self.loop(name, iterator, affine(0), length)))
             yield tuple(indices)

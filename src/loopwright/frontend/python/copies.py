@@ -1,8 +1,9 @@
 """Copies that stand in for shared memory, which is right as long as neither side is written."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
+from loopwright.frontend.python.findings import Findings
 from loopwright.frontend.python.values import Tensor, arms
 from loopwright.ir.affine import TRUE, Condition
 from loopwright.ir.errors import Place, SourceError
@@ -16,6 +17,8 @@ RESHAPED = "a reshaped array that is still in use may or may not share this memo
 class _Ban:
     since: int
     reason: str
+    # A finding with which the next pass may need no such copy.
+    remedy: tuple[Hashable, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -42,10 +45,10 @@ class CopyTracker:
         """Record a store that the user wrote."""
         self._stores[array] = moment, place
 
-    def freeze(self, arrays: Iterable[str], since: int, reason: str) -> None:
+    def freeze(self, arrays: Iterable[str], since: int, reason: str, *remedy: Hashable) -> None:
         for array in arrays:
             if array not in self._bans or since < self._bans[array].since:
-                self._bans[array] = _Ban(since, reason)
+                self._bans[array] = _Ban(since, reason, remedy)
 
     def stand_in(self, copy: str, made: ReshapedCopy, subject: str) -> None:
         originals = {access.array for access in arms(made.original.element)}
@@ -78,11 +81,13 @@ class CopyTracker:
             found.update(source for source, target in self._moves if target in found)
         return found - arrays
 
-    def check(self) -> None:
+    def check(self, findings: Findings) -> None:
         for _ in self._moves:
             for source, target in self._moves:
                 if ban := self._bans.get(source):
-                    self.freeze((target,), ban.since, ban.reason)
+                    self.freeze((target,), ban.since, ban.reason, *ban.remedy)
         for array, (moment, place) in self._stores.items():
             if (ban := self._bans.get(array)) and moment > ban.since:
+                if ban.remedy:
+                    findings.note(*ban.remedy)
                 raise SourceError(f"this store is not supported, because {ban.reason}", place)

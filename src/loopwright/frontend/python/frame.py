@@ -9,9 +9,9 @@ from typing import Literal, TypeAlias
 from loopwright.frontend.python.arrays import in_memory, materialise, settle
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.cells import NumberState, NumberStorage
-from loopwright.frontend.python.nests import selected
 from loopwright.frontend.python.numba.declared import as_declared
 from loopwright.frontend.python.numba.scalars import typed
+from loopwright.frontend.python.packing import selected
 from loopwright.frontend.python.scalars import literal
 from loopwright.frontend.python.sizes import is_unwieldy
 from loopwright.frontend.python.source import Source
@@ -22,6 +22,7 @@ from loopwright.frontend.python.states import (
     UnstoredArray,
     Unusable,
     Variables,
+    provisional,
 )
 from loopwright.frontend.python.syntax import RESULT
 from loopwright.frontend.python.values import (
@@ -115,6 +116,24 @@ class Frame:
         yield self
         if self.caller is not None:
             yield from self.caller.stack()
+
+    def held_by_others(self, name: str) -> set[str]:
+        """The arrays that can be reached in another way than through `name`."""
+        held: set[str] = set()
+        for each in self.stack():
+            held |= each.iterated
+            for other, binding in each.variables.items():
+                is_other = each is not self or other != name
+                if is_other and isinstance(binding.state, Tensor | UnstoredArray):
+                    tensor = provisional(binding.state).tensor
+                    held.update(arm.array for arm in arms(tensor.element) if tensor.view)
+        return held
+
+    @property
+    def holds_functions(self) -> bool:
+        """What one of those holds cannot be seen."""
+        states = (each.state for outer in self.stack() for each in outer.variables.values())
+        return any(isinstance(each, Function) for each in states)
 
     def cells(self, name: str) -> NumberStorage:
         if name not in self._cells:
@@ -245,7 +264,8 @@ class Frame:
             case Tensor():
                 state = self._array(name, value)
             case Masked() if self.b.findings.get("packed", (self._identity, name)):
-                state = self._array(name, selected(self.b, value))
+                in_place = self._is_replaced(name, value.values)
+                state = self._array(name, selected(self.b, value, in_place=in_place))
             case Masked(values, mask):
                 copies = (Tensor(each.shape, each.element) for each in (values, mask))
                 state = self._parts(name, Masked, tuple(copies), manner)
@@ -261,6 +281,17 @@ class Frame:
             case _:
                 state = value
         self.variables[name] = Binding(state)
+
+    def _is_replaced(self, name: str, tensor: Tensor) -> bool:
+        """Whether it is the variable's vector, which nothing else can reach, in a loop."""
+        binding = self.variables.get(name)
+        if not (binding and binding.state == tensor and self.b.scope.iterators):
+            return False
+        (array, *_) = arrays_in(tensor.element) or ("",)
+        is_local = (
+            tensor.ndim == 1 and self.is_whole(tensor) and self.b.arrays[array].role == "local"
+        )
+        return is_local and not self.holds_functions and array not in self.held_by_others(name)
 
     def _as_held(self, name: str, value: Value) -> Value:
         if (semantics := self.source.semantics).numba_types:

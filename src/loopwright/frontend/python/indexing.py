@@ -17,7 +17,7 @@ from loopwright.frontend.python.assumptions import Reach
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.gathers import CheckedRead
 from loopwright.frontend.python.layouts import Layout, new_layout
-from loopwright.frontend.python.nests import positions
+from loopwright.frontend.python.packing import positions
 from loopwright.frontend.python.scalars import convert
 from loopwright.frontend.python.slices import sliced
 from loopwright.frontend.python.values import (

@@ -78,11 +78,10 @@ def _compact(frame: Frame, name: str, state: State) -> State:
     if not isinstance(state, Tensor) or not state.view:
         return state
     local = {arm.array for arm in arms(state.element) if b.arrays[arm.array].role == "local"}
-    if len(local) <= _MOST_ARMS or len(own := local - held_by_others(frame, name)) <= _MOST_ARMS:
+    if len(local) <= _MOST_ARMS or len(own := local - frame.held_by_others(name)) <= _MOST_ARMS:
         return state
-    states = (each.state for outer in frame.stack() for each in outer.variables.values())
-    if any(isinstance(each, Function) for each in states):
-        return state  # what a function holds cannot be seen
+    if frame.holds_functions:
+        return state
     copy = materialise(b, state)
     for array in sorted(own):
         b.copies.moved(array, *arrays_in(copy.element))
@@ -93,19 +92,6 @@ def _compact(frame: Frame, name: str, state: State) -> State:
         return copy.element if isinstance(view, Access) and view.array in own else view
 
     return replace(state, element=each_arm_once(b, merged(state.element)))
-
-
-def held_by_others(frame: Frame, name: str) -> set[str]:
-    """The arrays that can be reached in another way than through `name`."""
-    held: set[str] = set()
-    for each in frame.stack():
-        held |= each.iterated
-        for other, binding in each.variables.items():
-            is_other = each is not frame or other != name
-            if is_other and isinstance(binding.state, Tensor | UnstoredArray):
-                tensor = provisional(binding.state).tensor
-                held.update(arm.array for arm in arms(tensor.element) if tensor.view)
-    return held
 
 
 def joined(

@@ -248,9 +248,7 @@ class LoopTranslator:
         b = self._b
         with b.collect() as code:
             test = self._evaluator.test(node.test)
-        if is_sure := b.assume(~outcomes(test)[1]):
-            b.code += code
-        return is_sure
+        return b.place_if(b.assume(~outcomes(test)[1]), code)
 
     def _while(self, node: ast.While) -> None:
         """The failing test leaves the variables as a `for` loop of that many iterations would."""

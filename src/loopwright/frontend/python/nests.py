@@ -1,15 +1,15 @@
 """Loops and subscripts that a translation writes by itself, and knows to stay in bounds."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial, reduce
 
 from loopwright.frontend.python.builder import Builder
-from loopwright.frontend.python.scalars import call, operate
-from loopwright.frontend.python.values import Masked, Number, Shape, Tensor, axes, integer
-from loopwright.ir.affine import Affine, affine, var
-from loopwright.ir.expr import Access, Const, Expr, Index, logical_not, lookup_name
+from loopwright.frontend.python.scalars import operate
+from loopwright.frontend.python.values import Number, Shape, Tensor, integer
+from loopwright.ir.affine import Affine, var
+from loopwright.ir.expr import Access, Const, Expr, logical_not, lookup_name
 from loopwright.ir.types import i64
 
 FIRST, NEXT = Const(0, i64), Const(1, i64)
@@ -55,34 +55,6 @@ def capacity(b: Builder, shape: Shape) -> Affine:
     """The most cells that an array of this shape has in any iteration."""
     lengths: list[Number] = [integer(b.length(b.largest(each))) for each in shape]
     return b.size(reduce(partial(operate, "mul"), lengths or [integer(1)]), "the number of cells")
-
-
-def packed(
-    b: Builder, tensors: Sequence[Tensor], mask: Tensor, stem: str = "selected"
-) -> list[Tensor]:
-    """For each, a new vector of its elements where `mask` holds, in row-major order."""
-    most = capacity(b, mask.shape)
-    vectors = [b.allocate(stem, each.dtype, (most,)) for each in tensors]
-    count = variable(b, "count", FIRST)
-    with b.nest(mask.shape, count.array) as at, b.only_if(b.test(mask.at(at))):
-        for vector, tensor in zip(vectors, tensors, strict=True):
-            b.assign(cell_at(vector, count), tensor.at(at))
-        b.assign(count, call("add", count, NEXT))
-    length = b.let("count", count, affine(0), most)
-    return [replace(each, shape=(length,)) for each in vectors]
-
-
-def selected(b: Builder, selection: Masked) -> Tensor:
-    """As an array. One that has a name becomes that where it is named, in the next pass."""
-    if selection.origin is not None:
-        b.findings.note("packed", selection.origin)
-    return packed(b, [selection.values], selection.mask)[0]
-
-
-def positions(b: Builder, mask: Tensor) -> list[Tensor]:
-    """What `np.nonzero` gives."""
-    along = [Tensor(mask.shape, Index(at)) for at in axes(mask.ndim)]
-    return packed(b, along, mask, "position")
 
 
 def by_element(b: Builder, stem: str, code: Callable[..., Expr], *operands: Tensor) -> Tensor:

@@ -153,8 +153,7 @@ class StatementTranslator:
             case ast.ListComp():
                 with self.b.collect() as code:
                     items = self.evaluator.as_array(node)
-                if isinstance(items, Tensor) and items.ndim == 1:
-                    self.b.code += code
+                if self.b.place_if(isinstance(items, Tensor) and items.ndim == 1, code):
                     return items
             case ast.BinOp(ast.List([item]), ast.Mult(), count) | ast.BinOp(
                 count, ast.Mult(), ast.List([item])

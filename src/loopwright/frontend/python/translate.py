@@ -280,7 +280,7 @@ class _Pass:
         finally:
             if inliner.postponed:
                 raise inliner.postponed[0]
-        b.copies.check()
+        b.copies.check(b.findings)
         arguments_written = (a for a in b.last_write if b.arrays[a].role == "argument")
         if self._outside.room and (written := next(arguments_written, None)):
             # A call that is made again would find the stores of the first.

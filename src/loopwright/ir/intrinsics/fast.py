@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from loopwright.ir.expr import Call, Expr
 from loopwright.ir.intrinsics import real  # noqa: F401 (registers the scalar ones)
+from loopwright.ir.intrinsics.moduli import by_squares
 from loopwright.ir.intrinsics.powers import cheap_power
 from loopwright.ir.intrinsics.registry import INTRINSICS, Intrinsic, Library, register
 
@@ -17,7 +18,7 @@ _IN_LIBMVEC = {
 
 def fast_form(expr: Expr) -> Expr:
     """What the C computes for the outermost operation of `expr`."""
-    expr = cheap_power(expr)
+    expr = by_squares(cheap_power(expr))
     if isinstance(expr, Call) and expr.dtype.is_float:
         form = INTRINSICS[expr.op].c.get(expr.args[0].dtype.kind) if expr.args else None
         if isinstance(form, Library) and (op := f"vector.{form.name}") in INTRINSICS:

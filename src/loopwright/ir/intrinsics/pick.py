@@ -1,5 +1,6 @@
 """`x if z else y` with both at hand, by masks, so that a compiler makes no branch of it."""
 
+from loopwright.ir.complex import PARTS, from_parts, part_of
 from loopwright.ir.expr import Call, Const, Expr
 from loopwright.ir.intrinsics.registry import INTRINSICS, Formula, Intrinsic, register
 from loopwright.ir.types import DType
@@ -38,6 +39,8 @@ def can_pick(dtype: DType) -> bool:
 
 
 def pick(test: Expr, then: Expr, otherwise: Expr) -> Expr:
+    if then.dtype.is_complex:
+        return from_parts(*(pick(test, part_of(then, e), part_of(otherwise, e)) for e in PARTS))
     return Call("lw.pick", (then, otherwise, test), then.dtype)
 
 

@@ -24,11 +24,10 @@ from loopwright.frontend.python.nests import (
     by_element,
     cell_at,
     counted_loop,
-    packed,
-    positions,
     variable,
     while_loop,
 )
+from loopwright.frontend.python.packing import packed, positions
 from loopwright.frontend.python.scalars import call, common_type, convert, recast, select, truth
 from loopwright.frontend.python.values import NONE, Scalar, Static, Tensor, Value, as_number, axis
 from loopwright.ir.affine import Affine, affine

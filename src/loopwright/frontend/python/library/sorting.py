@@ -24,7 +24,8 @@ from loopwright.frontend.python.library.registry import (
     lowers,
     numpy_call,
 )
-from loopwright.frontend.python.nests import capacity, cell_at, packed
+from loopwright.frontend.python.nests import capacity, cell_at
+from loopwright.frontend.python.packing import packed
 from loopwright.frontend.python.scalars import call, convert, literal, recast, select
 from loopwright.frontend.python.stores import store
 from loopwright.frontend.python.values import (
