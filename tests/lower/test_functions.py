@@ -107,6 +107,25 @@ def test_vector_functions_are_within_four_ulp(dtype):
     assert (np.signbit(fast) == np.signbit(strict))[numbers].all()
 
 
+def phases(z):
+    return np.exp(z)
+
+
+@pytest.mark.parametrize("dtype", [lw.f32, lw.f64])
+def test_complex_exponentials_have_lanes_and_numpys_special_values(dtype):
+    info = np.finfo(dtype.numpy)
+    parts = [0.0, -0.0, 0.3, -7.7, 1.57, 70, np.log(info.max) + 0.2, -1e4, 1e4, np.inf, -np.inf]
+    z = np.empty((12, 12), np.result_type(dtype.numpy, 1j))
+    z.real, z.imag = np.meshgrid(*[[*parts, np.nan]] * 2)
+    jitted = lw.jit(phases, fp="fast")
+    with np.errstate(all="ignore"):
+        actual, expected = jitted(z := z.ravel()), phases(z)
+    assert "vectorize" in str(jitted.schedule(z).log)
+    for part in np.real, np.imag:
+        np.testing.assert_allclose(part(actual), part(expected), 16 * info.eps)
+    assert (np.signbit(actual.imag) == np.signbit(z.imag))[z.imag == 0].all()
+
+
 _IN_C = """#include <errno.h>
 void f(int n, float *y, double *z, const float *x) {
   [[

@@ -11,6 +11,7 @@ from loopwright.ir.affine import Affine, affine, var
 from loopwright.ir.control import controls, is_dynamic, loop_bounds
 from loopwright.ir.expr import Access, Expr, names_in, rewrite
 from loopwright.ir.frozen import cached_property
+from loopwright.ir.intrinsics.exponential import by_real_functions
 from loopwright.ir.intrinsics.fast import fast_form
 from loopwright.ir.marks import SELECTED
 from loopwright.ir.program import Program
@@ -252,7 +253,10 @@ class Work:
         return self.statement.guard and self._as_emitted(self.statement.guard)
 
     def _as_emitted(self, expr: Expr) -> Expr:
-        return rewrite(expr, fast_form) if self.nest.fp == "fast" else expr
+        if self.nest.fp != "fast":
+            return expr
+        expr = rewrite(expr, fast_form)
+        return rewrite(expr, by_real_functions) if self.nest.program.language == "python" else expr
 
     @cached_property
     def placed(self) -> Statement:

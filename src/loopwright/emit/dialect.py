@@ -16,13 +16,13 @@ from loopwright.ir.intrinsics import (
     Library,
     for_c_name,
 )
+from loopwright.ir.intrinsics.registry import HAS_LIBMVEC
 from loopwright.ir.names import fresh
 from loopwright.ir.types import DType, bool_, f32, u8, u64, unsigned
 
 _ROUNDED = re.compile(r"\$rounded\((.*?)\)")
 _FLOATS = {8: "unsigned char", 16: "_Float16", 32: "float", 64: "double"}
 _INTEGERS = {8: "char", 16: "short", 32: "int", 64: "long long"}
-_HAS_LIBMVEC = "#if defined(__x86_64__) && !defined(__clang__) && __GLIBC_MINOR__ + 0 >= {}"
 _SIMD_IS_A_PERMISSION = [
     "#ifdef __clang__ /* `omp simd` permits vectors, but does not demand them. */",
     '#pragma clang diagnostic ignored "-Wpass-failed"',
@@ -123,7 +123,7 @@ class Dialect:
             self._definitions[name] = [f"{declared} __attribute__((const));"]
             if form.vectors_since is not None:
                 self._definitions[f"{name} in vectors"] = [
-                    _HAS_LIBMVEC.format(form.vectors_since),
+                    HAS_LIBMVEC.format(form.vectors_since),
                     f'{declared} __attribute__((simd("notinbranch")));',
                     "#endif",
                 ]

@@ -18,7 +18,7 @@ from loopwright.lower.checks import insert_checks
 from loopwright.lower.commoning import pass_cells_on
 from loopwright.lower.concurrency import choose_concurrency
 from loopwright.lower.control import restore_control
-from loopwright.lower.conversions import truncate_in_scalar_loops
+from loopwright.lower.conversions import choose_conversions
 from loopwright.lower.counters import narrow_counters
 from loopwright.lower.declarations import declare_at_first_use
 from loopwright.lower.digits import count_bits_at_once
@@ -76,7 +76,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     # Innermost loops, while their bodies are still plain statements.
     widen_subscripts,
     unroll_light_loops,
-    truncate_in_scalar_loops,
+    choose_conversions,
     narrow_counters,
     keep_chains_scalar,
     keep_short_loops_scalar,

@@ -206,7 +206,7 @@ def _fits(first: Nest, second: Nest) -> bool:
 
 def _align(first: Nest, second: Nest) -> bool:
     """Whether they are parallel over one range, and only equal iterations share written cells."""
-    if first.sign != second.sign or first.is_short or second.is_short:
+    if first.sign != second.sign or not (first.height and second.height):
         return False
     if _controls(first) != _controls(second):
         return False

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.costs import can_take_lanes, issue_cycles
-from loopwright.auto.nest import Nest, stride
+from loopwright.auto.nest import Nest, far_rows, stride
 from loopwright.auto.planner import Planner, Setting
 from loopwright.auto.rules.accumulations import contractions, varies
 from loopwright.auto.rules.copied_strips import copied_strip
@@ -34,6 +34,10 @@ class Lanes(BuiltinRule):
         if nest.contention:
             planner.note(nest, f"runs in order, since {nest.contention}")
             return False
+        is_along_rows = not any(far_rows(each, each) for each in nest.innermost())
+        if setting.recurrent and is_along_rows and nest.is_independent and nest.fp == "fast":
+            # The sums within a tile are too short to pay for lanes of their own.
+            nest = replace(nest, fp="fma")
         is_batch = any(nest in each.batch for each in contractions(nest))
         strips = {
             inner.address: strip
@@ -58,7 +62,7 @@ class Lanes(BuiltinRule):
     ) -> bool:
         for address in strips:
             _count_from_the_start(planner, nest, planner.nest(address))
-        nest = planner.nest(nest.address)
+        nest = replace(nest, program=planner.program)
         copied = copied_strip(planner, nest, strips)
         if copied and planner.attempt(
             self, nest, lambda: sink(planner, nest, strips, copied, setting)

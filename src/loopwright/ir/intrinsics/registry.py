@@ -55,6 +55,7 @@ Form: TypeAlias = Operator | Library | Formula
 
 # Users' names are identifiers, so a new built-in entry has a dot in its own. C does without this.
 OWN = "lw."
+HAS_LIBMVEC = "#if defined(__x86_64__) && !defined(__clang__) && __GLIBC_MINOR__ + 0 >= {}"
 LIBM_CALL = re.compile(r"@(\w+)")
 INTRINSIC_CALL = re.compile(r"@\{([\w.]+)\}")
 
