@@ -23,7 +23,7 @@ from loopwright.ir.code import (
 )
 from loopwright.ir.expr import Call, Cast, Expr, Index, arrays_read, names_in
 from loopwright.ir.intrinsics import INTRINSICS
-from loopwright.ir.intrinsics.halves import as_real, opaque
+from loopwright.ir.intrinsics.halves import as_integer, as_real, opaque
 from loopwright.ir.intrinsics.truncation import truncated
 from loopwright.ir.statement import Statement
 from loopwright.ir.types import f32, f64, i64
@@ -85,8 +85,12 @@ def _direct(part: Expr) -> Expr:
 
 
 def _in_lanes(loop: For, part: Expr) -> Expr:
-    match part:
-        case Cast(value, dtype) if value.dtype == i64 and dtype.real in (f32, f64):
-            if loop.iterator in names_in(value) or arrays_read(value) & arrays_written(loop.body):
-                return as_real(value, dtype)
+    if not isinstance(part, Cast):
+        return part
+    value, dtype = part.value, part.dtype
+    if loop.iterator in names_in(value) or arrays_read(value) & arrays_written(loop.body):
+        if value.dtype == i64 and dtype.real in (f32, f64):
+            return as_real(value, dtype)
+        if dtype == i64 and value.dtype in (f32, f64):
+            return as_integer(value)
     return part

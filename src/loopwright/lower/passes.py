@@ -41,6 +41,7 @@ from loopwright.lower.reductions import lower_reductions
 from loopwright.lower.remainders import overlap_last_vectors
 from loopwright.lower.scans import pick_in_scans
 from loopwright.lower.selections import split_selections
+from loopwright.lower.speculation import speculate
 from loopwright.lower.storage import place_locals
 from loopwright.lower.subtotals import reduce_in_strips
 from loopwright.lower.teams import start_teams
@@ -70,6 +71,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     choose_concurrency,
     cut_into_pieces,
     blend_stores,
+    speculate,
     unswitch_checks,
     insert_polls,
     split_selections,

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from loopwright.ir.complex import part_of
 from loopwright.ir.expr import Call, Expr
 from loopwright.ir.intrinsics import real  # noqa: F401 (registers the scalar ones)
 from loopwright.ir.intrinsics.moduli import by_squares
@@ -19,6 +20,11 @@ _IN_LIBMVEC = {
 def fast_form(expr: Expr) -> Expr:
     """What the C computes for the outermost operation of `expr`."""
     expr = by_squares(cheap_power(expr))
+    match expr:
+        case Call("complex.abs", (z,), dtype):
+            expr = Call("hypot", (part_of(z, "real"), part_of(z, "imag")), dtype)
+        case Call("complex.arg", (z,), dtype):
+            expr = Call("atan2", (part_of(z, "imag"), part_of(z, "real")), dtype)
     if isinstance(expr, Call) and expr.dtype.is_float:
         form = INTRINSICS[expr.op].c.get(expr.args[0].dtype.kind) if expr.args else None
         if isinstance(form, Library) and (op := f"vector.{form.name}") in INTRINSICS:

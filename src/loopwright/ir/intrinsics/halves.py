@@ -1,12 +1,13 @@
-"""An i64 as a real, in a way that has vectors where, as with AVX2, no instruction does it.
+"""Between i64 and reals, in ways that have vectors where, as with AVX2, no instruction does it.
 
-Each half becomes the fraction of a double. Their sum, less what those began with, rounds once.
+Each half of the integer is the fraction of a double.
 """
 
 import numpy as np
 
 from loopwright.ir.expr import Call, Expr, cast
-from loopwright.ir.intrinsics.registry import Formula, Intrinsic, register
+from loopwright.ir.intrinsics.registry import INTRINSICS, Formula, Intrinsic, register
+from loopwright.ir.intrinsics.truncation import TRUNCATED
 from loopwright.ir.types import DType, f32, f64, i64
 
 _LACKS_IT = "#if defined(__AVX2__) && !defined(__AVX512DQ__)"
@@ -34,7 +35,30 @@ _SINGLE = Formula(
         "x = (x | ((x & lost) + lost)) & ~lost;",
     ),
 )
+_INTEGER = Formula(
+    "whole",
+    (
+        _LACKS_IT,
+        "double real = __builtin_trunc(x), upper = __builtin_floor(real * 0x1p-32);",
+        "double lower = real - upper * 0x1p32 + 0x1p52;",
+        "unsigned long long high, low, fits = -(long long)(__builtin_fabs(real) < 0x1p63);",
+        "upper += 0x1.8p52;",
+        "__builtin_memcpy(&high, &upper, 8);",
+        "__builtin_memcpy(&low, &lower, 8);",
+        "long long whole = ((high << 32 | (low & 0xffffffff)) & fits) | (~fits & 1ull << 63);",
+        "#else",
+        f"long long whole = {TRUNCATED};",
+        "#endif",
+    ),
+)
+_WHOLE = Formula(
+    "@fabs(x) < 0x1p63f ? whole : -0x1p63f", ("$T whole = @fabs(x) < 1 ? 0 : @trunc(x);",)
+)
 
+register(Intrinsic("lw.as_integer", 1, {"float": _INTEGER}, INTRINSICS["lw.truncated"], i64))
+register(
+    Intrinsic("lw.whole", 1, {"float": _WHOLE}, lambda x: type(x)(INTRINSICS["lw.truncated"](x)))
+)
 register(Intrinsic("lw.as_double", 1, {"int": _DOUBLE}, np.float64, f64, only=i64))
 register(Intrinsic("lw.as_single", 1, {"int": _SINGLE}, np.float32, f32, only=i64))
 _OPAQUE = Formula("x", ('__asm__("" : "+r"(x));',))
@@ -46,7 +70,14 @@ def opaque(integer: Expr) -> Expr:
     return Call("lw.opaque", (integer,), i64)
 
 
+def as_integer(real: Expr) -> Expr:
+    return Call("lw.as_integer", (real,), i64)
+
+
 def as_real(integer: Expr, dtype: DType) -> Expr:
     """With the bits of a cast to that type, whose parts are f32 or f64."""
+    match integer:
+        case Call("lw.as_integer", (real,)):
+            return cast(Call("lw.whole", (real,), real.dtype), dtype)
     op = "lw.as_double" if dtype.real == f64 else "lw.as_single"
     return cast(Call(op, (integer,), dtype.real), dtype)

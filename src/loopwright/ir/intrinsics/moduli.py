@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from loopwright.ir.complex import from_parts
 from loopwright.ir.expr import Call, Cast, Const, Expr
 from loopwright.ir.intrinsics.complex import TO_PART, X, define
 from loopwright.ir.intrinsics.libm import call_libm
@@ -17,8 +18,8 @@ from loopwright.ir.intrinsics.pick import pick
 from loopwright.ir.intrinsics.registry import Formula, Intrinsic, register
 
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
-_HYPOT = "complex.abs"
-_MODULI = (_HYPOT, "numpy.abs", "numpy.fused_abs")
+_HYPOT, _REAL = "complex.abs", "vector.hypot"
+_MODULI = (_REAL, "numpy.abs", "numpy.fused_abs")
 
 
 def by_squares(expr: Expr) -> Expr:
@@ -52,7 +53,7 @@ def _comparison(expr: Expr, moduli: tuple[str, ...]) -> tuple[str, Expr, Expr] |
     left, right = expr.args
     for op, size, bound in (expr.op, left, right), (_MIRRORED[expr.op], right, left):
         if isinstance(size, Call) and size.op in moduli:
-            return op, size.args[0], bound
+            return op, from_parts(*size.args) if size.op == _REAL else size.args[0], bound
     return None
 
 

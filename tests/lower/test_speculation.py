@@ -1,0 +1,77 @@
+"""Calls under a test keep their SIMD lanes, and the lanes that are off leave no trace."""
+
+import math
+
+import numpy as np
+import pytest
+
+import loopwright as lw
+from loopwright.emit.function import emit_unit
+
+
+def lone_store(x, out):
+    for i in range(len(x)):
+        if x[i] > 0:
+            out[i] = math.log(x[i])
+
+
+def both_arms(x, out):
+    for i in range(len(x)):
+        if x[i] >= 0:
+            out[i] = 1 / (1 + math.exp(-x[i]))
+        else:
+            e = math.exp(x[i])
+            out[i] = e / (1 + e)
+
+
+def arm_reads_the_cell(x, out):
+    for i in range(len(x)):
+        if x[i] > 0:
+            out[i] = math.log(x[i])
+        else:
+            out[i] += 1
+
+
+def sums(x, out):
+    total = 0.0
+    for i in range(len(x)):
+        if x[i] > 0.5:
+            total -= math.log(x[i])
+        elif x[i] > 0:
+            total += math.sin(x[i]) if x[i] > 0.25 else 1.0
+        total += out[i]
+    out[0] = total
+
+
+def in_a_test(x, out):
+    for i in range(len(x)):
+        out[i] = 2.0 if x[i] > 0 and math.log(x[i]) < -1 else out[i]
+
+
+def chosen(x, out):
+    out[:] = np.where(x > 0, np.tanh(x), x)
+
+
+@pytest.mark.parametrize(
+    "function", [lone_store, both_arms, arm_reads_the_cell, sums, in_a_test, chosen]
+)
+def test_dense_and_sparse_calls_agree_with_cpython(function):
+    jitted, rng = lw.jit(function, fp="fast", fallback=False), np.random.default_rng(0)
+    for length, shift in (3, 0.1), (9, 0.1), (1100, 0.99), (1100, 0.1), (70_001, 0.75):
+        x, actual = rng.random(length) - shift, rng.random(length)
+        function(x, expected := actual.copy())
+        jitted(x, actual)
+        np.testing.assert_allclose(actual, expected, 1e-12)
+    source = emit_unit([("f", jitted.schedule(x, actual)._program)], "fast").source
+    assert "lw_pick_f64" in source and ("calls" in source) == (function is not both_arms)
+
+
+def test_a_subscript_that_the_test_keeps_in_bounds_stays_under_it():
+    def gathered(x, y, out):
+        for i in range(len(x)):
+            if x[i] > 0:
+                out[i] = math.log(y[i])
+
+    x, y, out = np.arange(50.0, -950, -1), np.full(50, math.e), np.zeros(1000)
+    lw.jit(gathered, fp="fast", fallback=False)(x, y, out)
+    assert out.tolist() == [1] * 50 + [0] * 950
