@@ -112,7 +112,7 @@ def test_arguments_overlap_in_that_layout_alone_and_have_strides_of_every_kind()
         (idioms._filled, "python", "flatten_fills"),
         (idioms._running, "python", "hold_cells"),
         (idioms._eliminated, "python", "hold_cells"),
-        (idioms._binned, "python", "truncate_in_scalar_loops"),
+        (idioms._binned, "python", "choose_conversions"),
         (idioms._smoothed, "python", "fuse_late_products"),
         (idioms._tallies, "python", "reduce_in_strips"),
         (idioms._shifted, "python", "narrow_counters"),

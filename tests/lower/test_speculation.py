@@ -75,3 +75,26 @@ def test_a_subscript_that_the_test_keeps_in_bounds_stays_under_it():
     x, y, out = np.arange(50.0, -950, -1), np.full(50, math.e), np.zeros(1000)
     lw.jit(gathered, fp="fast", fallback=False)(x, y, out)
     assert out.tolist() == [1] * 50 + [0] * 950
+
+
+def signs(x, y):
+    count, most, at, least = 0, 0, -1, np.inf
+    for i in range(len(x)):
+        if x[i] > 0 and y[i] > 3:
+            count += 2
+            most = max(most, y[i])
+        elif x[i] < -0.2 or y[i] == 1:
+            count -= y[i]
+    for i in range(len(x)):
+        if y[i] > 2 and x[i] < least:
+            least, at = x[i], i
+    return count, most, at
+
+
+def test_chains_of_tests_and_updates_of_integers_keep_their_values():
+    jitted, rng = lw.jit(signs, fallback=False), np.random.default_rng(0)
+    for length in 2, 19, 1003:
+        x, y = rng.random(length).round(1) - 0.5, rng.integers(-9, 9, length)
+        assert jitted(x, y) == signs(x, y)
+    source = emit_unit([("f", jitted.schedule(x, y)._program)], "strict").source
+    assert "lw_pick_i64" in source

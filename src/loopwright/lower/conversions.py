@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from loopwright.ir.affine import var
+from loopwright.ir.affine import affine, var
 from loopwright.ir.code import (
     Assign,
     Code,
@@ -21,7 +21,7 @@ from loopwright.ir.code import (
     map_expressions,
     subexpressions,
 )
-from loopwright.ir.expr import Call, Cast, Expr, Index, arrays_read, names_in
+from loopwright.ir.expr import Access, Call, Cast, Expr, Index, arrays_read, names_in
 from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.intrinsics.halves import as_integer, as_real, opaque
 from loopwright.ir.intrinsics.truncation import truncated
@@ -62,13 +62,18 @@ def _is_elementwise(loop: For) -> bool:
     body = straight_line(loop.body)
     if not body or any(_is_scalar(each) for each in body):
         return False
-    rows = {each.target for each in body if each.target.indices}
+    rows = {each.target.array: each.target.indices for each in body if each.target.indices}
+
+    def is_ahead(cell: Access) -> bool:
+        """Whether no earlier iteration has stored to it."""
+        *same, last = (a - b for a, b in zip(cell.indices, rows[cell.array], strict=True))
+        return all(e == affine(0) for e in same) and last.is_constant and last.constant >= 0
+
     cells = {each.access for s in body for each in s.references if each.access.indices}
-    written = arrays_written(loop.body)
     return (
         len(rows) == len(body)
-        and all(loop.iterator in each.indices[-1].names for each in rows)
-        and not any(e.lookups or (e.array in written and e not in rows) for e in cells)
+        and all(each[-1].coefficient(loop.iterator) * loop.step == 1 for each in rows.values())
+        and not any(e.lookups or (e.array in rows and not is_ahead(e)) for e in cells)
     )
 
 

@@ -40,6 +40,7 @@ from loopwright.lower.recycling import recycle_locals
 from loopwright.lower.reductions import lower_reductions
 from loopwright.lower.remainders import overlap_last_vectors
 from loopwright.lower.scans import pick_in_scans
+from loopwright.lower.searches import skip_in_searches
 from loopwright.lower.selections import split_selections
 from loopwright.lower.speculation import speculate
 from loopwright.lower.storage import place_locals
@@ -73,6 +74,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     blend_stores,
     speculate,
     unswitch_checks,
+    skip_in_searches,
     insert_polls,
     split_selections,
     # Innermost loops, while their bodies are still plain statements.

@@ -33,13 +33,14 @@ from loopwright.ir.code import (
 from loopwright.ir.complex import PARTS, from_parts, part_of
 from loopwright.ir.expr import Access, Call, Const, Expr, cast, walk
 from loopwright.ir.intrinsics import INTRINSICS, Operator
-from loopwright.ir.marks import Accumulator, Reduction
+from loopwright.ir.marks import SELECTED, Accumulator, Reduction
 from loopwright.ir.program import Array
 from loopwright.ir.statement import Statement, identity
 from loopwright.ir.types import DType, bool_, u8, unsigned
 from loopwright.lower.assignments import named
 from loopwright.lower.bands import integers_defined, map_items, remarked
 from loopwright.lower.job import Lowering
+from loopwright.poly.usage import reorderable_op
 
 LEAST = ("min", "minimum", "fmin")
 
@@ -95,6 +96,12 @@ def fits_accumulators(loop: For, reduction: Reduction) -> bool:
     inner = integers_defined((loop,))
     indices = (index for each in _updates(loop, reduction) for index in each.target.indices)
     return reduction.isolated and not any(_varies(index, inner) for index in indices)
+
+
+def must_keep_order(reduction: Reduction, job: Lowering) -> bool:
+    if reduction.selection is None or reduction.op == SELECTED:
+        return reduction.selection is not None
+    return reorderable_op(job.program.statement[reduction.selection.leader], job.fp) is None
 
 
 def is_locked(loop: For, reduction: Reduction) -> bool:

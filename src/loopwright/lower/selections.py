@@ -20,6 +20,7 @@ from loopwright.ir.code import (
     map_expressions,
     only_if,
     statements_in,
+    subexpressions,
     substituted,
 )
 from loopwright.ir.control import conjunction, tests_in
@@ -41,7 +42,7 @@ from loopwright.ir.expr import (
     substitution,
 )
 from loopwright.ir.intrinsics.pick import can_pick, pick
-from loopwright.ir.marks import SELECTED, Marks, Reduction
+from loopwright.ir.marks import Marks
 from loopwright.ir.program import Array
 from loopwright.ir.selection import Preference, Selection, challenge_of
 from loopwright.ir.statement import Statement, identity
@@ -50,7 +51,8 @@ from loopwright.lower.bands import integers_defined, map_bands, map_items, remar
 from loopwright.lower.job import Lowering
 from loopwright.lower.picks import is_at_hand, sure_parts
 from loopwright.lower.pieces import cut_into_pieces
-from loopwright.poly.usage import reorderable_op
+from loopwright.lower.reductions import must_keep_order
+from loopwright.lower.speculation import eagerly, is_harmless
 
 _RUNS = 64
 _LANES = 16
@@ -89,7 +91,7 @@ def split_selections(code: Code, job: Lowering) -> Code:
 
 
 def _loop(loop: For, job: Lowering) -> Code:
-    exact = [each for each in loop.marks.reductions if _must_keep_order(each, loop, job)]
+    exact = [each for each in loop.marks.reductions if must_keep_order(each, job)]
     found = [_stores(loop, each) for each in dict.fromkeys(r.selection for r in exact) if each]
     loop = replace(loop, body=split_selections(loop.body, job))
     if not exact:
@@ -99,12 +101,6 @@ def _loop(loop: For, job: Lowering) -> Code:
         return (_in_order(loop),)
     loop = remarked(loop, reductions=tuple(r for r in loop.marks.reductions if r not in exact))
     return (_in_lanes if loop.marks.threads is None else _in_runs)(loop, made, job)
-
-
-def _must_keep_order(reduction: Reduction, loop: For, job: Lowering) -> bool:
-    if reduction.selection is None or reduction.op == SELECTED:
-        return reduction.selection is not None
-    return reorderable_op(job.program.statement[reduction.selection.leader], job.fp) is None
 
 
 def _stores(loop: For, selection: Selection) -> _Stores | None:
@@ -210,7 +206,7 @@ def _in_lanes(loop: For, selections: list[_Stores], job: Lowering) -> Code:
         starting += map(Assign, cells, (*map(starts.__getitem__, held), Const(-1, counter)))
         body = _on_copies(_without(body, places), held, copies)
         body = _noting(body, copies[0], stores.preference, found_at, cast(number, counter))
-        body = map_items(body, _blending(cells))
+        body = map_items(body, _blending(cells, job))
         best, block = job.fresh("best"), job.fresh("best_block")
         comparing += _best_lane(stores.preference, copies[0], found_at, lane, best, job)
         comparing.append(Let(block, cast(_at(found_at, var(best)), i64)))
@@ -240,16 +236,25 @@ def _without(body: Code, cells: Collection[Access]) -> Code:
     return map_items(body, lambda e: () if isinstance(e, Statement) and e.target in cells else (e,))
 
 
-def _blending(cells: Sequence[Access]) -> Callable[[Item], Code]:
+def _blending(cells: Sequence[Access], job: Lowering) -> Callable[[Item], Code]:
     """A lane stores to its cells whether or not they change. gcc would make a slow masked store
     of a choice between the old value and a new one, but not of a pick."""
 
     def blended(item: Item) -> Code:
-        if not isinstance(item, Statement) or item.target not in cells or challenge_of(item):
+        if not isinstance(item, Statement) or challenge_of(item):
+            return (item,)
+        is_safe = job.runs_for_python and all(map(is_harmless, subexpressions((item,))))
+        if is_safe:
+            item = replace(
+                item, value=eagerly(item.value), guard=item.guard and eagerly(item.guard)
+            )
+        if item.target not in cells:
             return (item,)
         *others, wins = tests_in(item.guard)
-        is_safe = is_at_hand(item.value, sure_parts(wins)) and can_pick(item.value.dtype)
-        value = (pick if is_safe else Select)(wins, item.value, item.target)
+        is_safe = is_safe or is_at_hand(item.value, sure_parts(wins))
+        value = (pick if is_safe and can_pick(item.value.dtype) else Select)(
+            wins, item.value, item.target
+        )
         return (replace(item, value=value, guard=conjunction(others)),)
 
     return blended

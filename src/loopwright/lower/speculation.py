@@ -1,4 +1,4 @@
-"""Vector functions under a test, in a SIMD loop. gcc has no masks for them.
+"""Tests in a SIMD loop for which gcc has no masks: chains of them, and those round a call.
 
     if p[i] > 0:                    on = p[i] > 0
         s += log(p[i])      ->      s += pick(on, log(pick(on, p[i], 0.5)), -0.0)
@@ -25,6 +25,7 @@ from loopwright.ir.expr import (
     logical_not,
     logical_or,
     operands,
+    rewrite,
     walk,
     with_operands,
 )
@@ -32,12 +33,13 @@ from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.intrinsics.halves import opaque
 from loopwright.ir.intrinsics.pick import can_pick, pick
 from loopwright.ir.marks import Marks
-from loopwright.ir.statement import Statement
+from loopwright.ir.statement import Statement, identity
 from loopwright.ir.types import bool_, i64
 from loopwright.lower.assignments import named
 from loopwright.lower.bands import map_all_bands, straight_line
 from loopwright.lower.job import Lowering
 from loopwright.lower.picks import sure_parts
+from loopwright.lower.reductions import must_keep_order
 
 _STRIP, _SAMPLE, _ENOUGH = 512, 8, 2
 _HARMLESS_OPERAND = 0.5
@@ -47,18 +49,48 @@ _ALWAYS, _NEVER = Const(True, bool_), Const(False, bool_)
 def speculate(code: Code, job: Lowering) -> Code:
     def changed(loop: For) -> Code:
         marks, body = loop.marks, straight_line(loop.body)
-        if not (marks.vector and body) or any(each.selection for each in marks.reductions):
+        if not (marks.vector and body and all(map(is_harmless, subexpressions(loop.body)))):
+            return (loop,)
+        if any(must_keep_order(each, job) for each in marks.reductions):
             return (loop,)
         calls = {part for part in subexpressions(loop.body) if _is_vector_call(part)}
-        if calls <= _sure(body) or not all(map(_is_harmless, subexpressions(loop.body))):
-            return (loop,)
+        if calls <= _sure(body):
+            return (replace(loop, body=tuple(_without_branches(e, marks) for e in body)),)
         lanes = _Lanes(job, loop)
         if _always_calls(body):
             return *lanes.before, replace(loop, body=lanes.code)
         return (*lanes.before, _in_strips(loop, lanes.code, job)) if loop.step == 1 else (loop,)
 
     # Only Python's unchecked subscripts are in bounds whatever the data.
-    return map_all_bands(code, changed) if job.runs_for_python and job.fp == "fast" else code
+    return map_all_bands(code, changed) if job.runs_for_python else code
+
+
+def eagerly(expr: Expr) -> Expr:
+    """With both sides of each `and` and `or` computed."""
+
+    def one(part: Expr) -> Expr:
+        match part:
+            case Select(first, second, Const(False)) if part.dtype == bool_:
+                return Call("bitand", (first, second), bool_)
+            case Select(first, Const(True), second) if part.dtype == bool_:
+                return Call("bitor", (first, second), bool_)
+        return part
+
+    return rewrite(expr, one)
+
+
+def _without_branches(statement: Statement, marks: Marks) -> Statement:
+    """gcc finds no lanes for a chain of tests, nor for updates of an integer under several."""
+    if statement.guard is None:
+        return statement
+    guard, cell = eagerly(statement.guard), statement.target
+    reduces = any(statement.name in each.statements for each in marks.reductions)
+    match statement.value:
+        case Call(op, (old, term), dtype) if reduces and old == cell and dtype.is_integer:
+            nothing = identity("add" if op == "sub" else op, dtype)
+            value = Call(op, (cell, pick(guard, term, nothing)), dtype)
+            return replace(statement, guard=None, value=value)
+    return replace(statement, guard=guard)
 
 
 def _is_vector_call(part: Expr) -> bool:
@@ -72,7 +104,7 @@ def _is_masked_sum(statement: Statement, sums: set[str]) -> bool:
     return False
 
 
-def _is_harmless(part: Expr) -> bool:
+def is_harmless(part: Expr) -> bool:
     """Whether it can neither fail nor take long in a lane that is off."""
     match part:
         case Access():
@@ -138,7 +170,9 @@ class _Lanes:
         body, private = straight_line(loop.body), {each.name for each in loop.marks.private}
         for number, statement in enumerate(body):
             cell, later = statement.target, body[number + 1 :]
-            on = statement.guard and self._named("is_on", self._value(statement.guard, None))
+            on = statement.guard and self._named(
+                "is_on", eagerly(self._value(statement.guard, None))
+            )
             value = self._value(statement.value, on)
             if on and _is_masked_sum(statement, sums):
                 is_last = not any(e.target == cell and _is_masked_sum(e, sums) for e in later)

@@ -34,10 +34,8 @@ class Lanes(BuiltinRule):
         if nest.contention:
             planner.note(nest, f"runs in order, since {nest.contention}")
             return False
-        is_along_rows = not any(far_rows(each, each) for each in nest.innermost())
-        if setting.recurrent and is_along_rows and nest.is_independent and nest.fp == "fast":
-            # The sums within a tile are too short to pay for lanes of their own.
-            nest = replace(nest, fp="fma")
+        if nest.fp == "fast" and nest.is_independent and _has_short_sums(nest, setting):
+            nest = replace(nest, fp="strict")
         is_batch = any(nest in each.batch for each in contractions(nest))
         strips = {
             inner.address: strip
@@ -75,10 +73,21 @@ class Lanes(BuiltinRule):
         return sink(planner, nest, strips, strip, setting)
 
 
+def _has_short_sums(nest: Nest, setting: Setting) -> bool:
+    """Those within a tile or over a sliding window seldom pay for lanes of their own."""
+    rows = list(nest.innermost())
+    is_along_rows = not any(far_rows(each, each) for each in rows)
+    return is_along_rows and (setting.recurrent or all(_slides(each, nest) for each in rows))
+
+
+def _slides(inner: Nest, nest: Nest) -> bool:
+    outer = outer_name(nest.depth)
+    return nest.sign == inner.sign == 1 and all(e and e.coefficient(outer) == 1 for e in inner.ends)
+
+
 def _count_from_the_start(planner: Planner, nest: Nest, inner: Nest) -> None:
     """Let a window that slides with the nest count from its own start, as all lanes then do."""
-    outer = outer_name(nest.depth)
-    if nest.sign == inner.sign == 1 and all(e and e.coefficient(outer) == 1 for e in inner.ends):
+    if _slides(inner, nest):
         planner.schedule.skew(planner.name(inner.address), planner.name(nest.address), -1)
 
 

@@ -1,6 +1,7 @@
 """Rules that find parallel loops in a nest whose outermost loop has none to offer."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import combinations
 
 from loopwright.auto import calls
@@ -57,6 +58,9 @@ class Distribution(BuiltinRule):
             return False
         if _has_parallel_rows(nest):
             return False
+        if nest.sharing.reductions and not all(map(can_take_lanes, nest.innermost())):
+            # Without the reduction, the loop can give its own iterations to the lanes.
+            nest = replace(nest, fp="strict")
         graph = DependenceGraph(nest, part_inner=False)
         components = graph.components()
         heavy = [each for each in components if weight(nest, each.members) == nest.height]
