@@ -116,6 +116,7 @@ def test_arguments_overlap_in_that_layout_alone_and_have_strides_of_every_kind()
         (idioms._smoothed, "python", "fuse_late_products"),
         (idioms._tallies, "python", "reduce_in_strips"),
         (idioms._shifted, "python", "narrow_counters"),
+        (idioms._counted, "python", "speculate"),
     ],
 )
 def test_each_idiom_reaches_its_pass(idiom, language, name, tmp_path, monkeypatch):

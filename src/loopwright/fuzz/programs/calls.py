@@ -18,6 +18,7 @@ from loopwright.fuzz.programs.idioms import SPECIAL
 from loopwright.fuzz.programs.numpy_calls import SAMPLES
 from loopwright.fuzz.programs.pranges import FLAT, ORDER
 from loopwright.fuzz.specimen import Specimen
+from loopwright.ir.types import c64
 
 # dense: in C's order. rows, cells: a page for each, so that stores to them are told apart.
 # strided: axes in any order, with gaps, reversed, or of the other byte order.
@@ -132,7 +133,8 @@ def _strided(
         factor, extent = 1, pitch if layout == "rows" and axis == axes[0] else shape[axis]
         if layout == "strided":
             factor, extent = dice.pick((1, 1, 2, -1, -3)), extent + dice.pick((0, 0, 2))
-        strides[axis] = step * factor
+        # Backwards, NumPy multiplies complex64 by another formula.
+        strides[axis] = step * (abs(factor) if array.dtype == c64 else factor)
         step *= abs(factor) * extent
     dtype, is_swapped = array.dtype.numpy, layout == "strided" and dice.chance(10)
     return MemoryLayout(dtype.newbyteorder() if is_swapped else dtype, shape, tuple(strides))

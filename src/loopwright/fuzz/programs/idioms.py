@@ -269,6 +269,35 @@ def _product(say: Writer) -> Lines:
     return say.nest("ijk", say.dialect.assign(say.cell("C", *"ij"), "+", f"{left} * {right}"))
 
 
+def _tests(say: Writer) -> str:
+    """One test of the data, or two in a chain."""
+    dice, dialect = say.dice, say.dialect
+    own, other = say.cell(SPECIAL, "i"), say.cell("a", plus("i", dice.between(0, 1)))
+    first = f"{own} {dice.pick(('>', '==', '<'))} {dice.pick(('3', '99', other))}"
+    return dice.pick((first, f"{first} {dialect.both} {other} > {dice.pick('13')}"))
+
+
+def _search(say: Writer) -> Lines:
+    """A loop that does nothing until it ends."""
+    dialect = say.dialect
+    found = [*dialect.assign("c0", "", "i"), *dialect.jump("break")]
+    loop = say.nest("i", dialect.branch(_tests(say), found, []))
+    return [*dialect.counter("c0"), *loop, *dialect.assign(say.cell("b", "0"), "", "c0")]
+
+
+def _counted(say: Writer) -> Lines:
+    """Updates of an integer under tests, and conversions between reals and integers."""
+    dice, dialect = say.dice, say.dialect
+    wide, real = dialect.integers[0], say.cell(say.array("reals", f64), "i")
+    # A negative real has no unsigned value in C.
+    whole = dialect.cast(f"{real} * {real if wide.kind == 'uint' else 3}", wide)
+    arms = (dialect.assign("t0", dice.pick("+-"), dice.pick(("1", whole))) for _ in "ab")
+    body = dialect.branch(_tests(say), next(arms), dialect.branch(_tests(say), next(arms), []))
+    body += dialect.assign(real, "+", dialect.cast(dice.pick((whole, "i")), f64))
+    total = dialect.assign(say.cell(say.array("totals", wide), "0"), "", "t0")
+    return [*_variable(say, "t0", "0", wide), *say.nest("i", body), *total]
+
+
 _KINDS: dict[Callable[[Writer], Lines], int] = {
     _escape: 4,
     _switch: 1,
@@ -285,6 +314,8 @@ _KINDS: dict[Callable[[Writer], Lines], int] = {
     _smoothed: 1,
     _eliminated: 1,
     _product: 1,
+    _search: 1,
+    _counted: 2,
 }
 
 _FUNCTIONS = "exp", "log", "sin", "cos", "tanh", "cbrt", "log1p", "exp2"

@@ -20,6 +20,7 @@ def numpy_calls(say: Writer) -> Lines:
         _typed_call: 5,
         _long_sum: 1,
         _booleans: 3,
+        _shrinking: 2,
     }
     return say.dice.weighted(kinds)(say)
 
@@ -33,6 +34,26 @@ def _returned_view(say: Writer) -> Lines:
     view += dice.pick(("", "", "[0]", "[:, -1]", "[None]"))
     also = dice.pick(("", "", f", {matrix}", f", {view} * 2"))
     return [f"{matrix}[1:] -= 1"] * dice.chance(60) + [f"return {view}{also}"]
+
+
+def _shrinking(say: Writer) -> Lines:
+    """Vectors that a loop makes shorter, together or apart, and that may have other names."""
+    dice, given = say.dice, say.array("a", i64)
+    lines = [f"{name} = {dice.pick((given, f'{given} + 1', f'{given} * 2'))}" for name in "uv"]
+    lines += ["total = 0", "for k in range(3):"]
+    for _ in range(dice.between(1, 3)):
+        one, other = dice.shuffled("uv")
+        mask = dice.pick((f"{one} % 3 != k", f"{one}[::-1] > k"))
+        forms = (
+            [f"keep = {mask}", f"{one}, {other} = {one}[keep], {other}[keep]"],
+            [f"keep = {mask}", f"{one}, {other} = {other}[keep], {one}[keep] + 1"],
+            [f"old = {one}", f"{one} = {one}[{mask}]", "total += old[::2].sum()"],
+            [f"{one} = {one}[1:] - {one}[:-1]"],
+            [f"{one} += {other}"],
+            [f"if len({one}) < 3:", "    break"],
+        )
+        lines += (f"    {line}" for line in dice.pick(forms))
+    return [*lines, "return total, u + 0, v + 0"]
 
 
 def _new_array(say: Writer) -> Lines:
