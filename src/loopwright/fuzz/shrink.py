@@ -10,8 +10,8 @@ from loopwright.fuzz.specimen import Case, Failure
 _NUMBERED = re.compile(r"(\bS|\b\w+#)(\d+)")
 # A parenthesised pair of operands, with no parentheses inside.
 _PAIR = re.compile(r"(?<![\w)])\((\w+(?:\[[^()]*?\])*) [-+*^] (\w+(?:\[[^()]*?\])*)\)")
-# Without such a line, a loop would not end.
-_PROGRESS = re.compile(r" *(turn\d+ \+= |if .*turn\d+ < )")
+# Without such a line, a loop would not end, or CPython would not be allowed its statements.
+_NEEDED = re.compile(r" *(turn\d+ \+= |if .*turn\d+ < |TRACE.clear)")
 
 
 def shrink(failure: Failure, attempt: Callable[[Case], Failure | None], seconds: float) -> Failure:
@@ -53,7 +53,7 @@ def _simpler_sources(source: str) -> Iterator[tuple[str, bool]]:
     lines = source.splitlines(keepends=True)
     depths = [len(line) - len(line.lstrip()) for line in lines] + [0]
     for start, line in enumerate(lines):
-        if not depths[start] or line.lstrip().startswith("}") or _PROGRESS.match(line):
+        if not depths[start] or line.lstrip().startswith("}") or _NEEDED.match(line):
             continue
         end = next(at for at in range(start + 1, len(depths)) if depths[at] <= depths[start])
         inside = [each[4:] for each in lines[start + 1 : end]]

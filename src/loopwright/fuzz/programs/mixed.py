@@ -34,7 +34,8 @@ def is_mixed(specimen: Specimen) -> bool:
 
 
 def with_cpython(dice: Dice, specimen: Specimen) -> Specimen:
-    lines = specimen.source.splitlines()
+    # Its statements look at whole arrays, unset cells included.
+    lines = specimen.source.replace("np.empty(", "np.zeros(").splitlines()
     function = next(n for n in ast.parse(specimen.source).body if getattr(n, "name", "") == "f")
     assert isinstance(function, ast.FunctionDef)
     spots = [each for each in _spots(function.body, ()) if _starts_line(each.statement, lines)]
