@@ -7,6 +7,9 @@ import pytest
 
 import loopwright as lw
 from loopwright.emit.function import emit_unit
+from loopwright.emit.region import rewrite
+from loopwright.frontend.c.kernel import region_of
+from tests.frontend.c.programs import PRELUDE, run, write
 
 
 def lone_store(x, out):
@@ -32,6 +35,28 @@ def arm_reads_the_cell(x, out):
             out[i] += 1
 
 
+def three_arms(x, out):
+    for i in range(len(x)):
+        v = x[i]
+        if v > 0.5:
+            out[i] = v
+        elif v < 0:
+            out[i] = math.exp(v)
+        else:
+            out[i] = math.log(v + 1)
+
+
+def changed_between(x, out):
+    """The two tests are opposites only in their text."""
+    for i in range(len(x)):
+        v = x[i]
+        if v > 0.3:
+            out[i] = math.log(v)
+        v = v * 2
+        if not v > 0.3:
+            out[i] = v
+
+
 def sums(x, out):
     total = 0.0
     for i in range(len(x)):
@@ -53,7 +78,17 @@ def chosen(x, out):
 
 
 @pytest.mark.parametrize(
-    "function", [lone_store, both_arms, arm_reads_the_cell, sums, in_a_test, chosen]
+    "function",
+    [
+        lone_store,
+        both_arms,
+        arm_reads_the_cell,
+        three_arms,
+        changed_between,
+        sums,
+        in_a_test,
+        chosen,
+    ],
 )
 def test_dense_and_sparse_calls_agree_with_cpython(function):
     jitted, rng = lw.jit(function, fp="fast", fallback=False), np.random.default_rng(0)
@@ -98,3 +133,38 @@ def test_chains_of_tests_and_updates_of_integers_keep_their_values():
         assert jitted(x, y) == signs(x, y)
     source = emit_unit([("f", jitted.schedule(x, y)._program)], "strict").source
     assert "lw_pick_i64" in source
+
+
+_IN_C = """void f(size_t n, double *y, const double *x, const double *w) {
+  double s = 0;
+  int c = 0;
+  [[
+  for (size_t i = 0; i < n; i++) { %s }
+  ]]
+  y[0] += s + c;
+}
+int main(void) {
+  static double x[1200], y[1200], w[20];
+  for (int i = 0; i < 1200; i++) x[i] = i < 600 ? 0.1 * (i %% 9) - 0.15 : i %% 50 == 0;
+  f(1200, y, x, w);
+  for (int i = 0; i < 1200; i++) printf("%%.17g\\n", y[i]);
+}"""
+
+
+@pytest.mark.parametrize(
+    ("body", "is_masked"),
+    [
+        ("if (x[i] > 0) s -= x[i] * log(x[i]) * sin(0.1 * i); else y[i] = 2;", True),
+        ("if (x[i] > 0.5) c++; else if (x[i] < 0) c -= 3;", True),
+        ("if (x[i] > 5) y[i] = log(w[i]);", False),
+    ],
+)
+def test_in_c_only_what_each_iteration_reads_is_read(body, is_masked, tmp_path):
+    source = write(tmp_path, PRELUDE + _IN_C % body)
+    schedule = lw.optimize(kernel := lw.from_c(source), fp="fast")
+    text = rewrite([(region_of(kernel), schedule._program, "")], "fast")
+    (output := tmp_path / "output.c").write_bytes(text)
+    before, after = (run(each, "-O2") for each in (source, output))
+    assert after.warnings <= before.warnings and (b"lw_pick" in text) == is_masked
+    numbers = (np.array(each.output.split(), float) for each in (before, after))
+    np.testing.assert_allclose(*numbers, rtol=1e-12)

@@ -26,7 +26,7 @@ from loopwright.ir.choice import Amount, Comparison
 from loopwright.ir.code import Code, For, If, bodies, items
 from loopwright.ir.control import INFINITY
 from loopwright.ir.errors import ScheduleError
-from loopwright.ir.expr import Call, arrays_read, names_in
+from loopwright.ir.expr import Call, Expr, arrays_read, names_in
 from loopwright.ir.intrinsics.fast import fast_form
 from loopwright.ir.printer import format_affine
 from loopwright.ir.program import Program, Size
@@ -333,6 +333,17 @@ def _spelled(amount: Amount) -> str:
 
 def _computed(program: Program, fp: FpMode, *, is_source: bool = False) -> Program:
     """With the operations that its C will have. A C file's source version is the user's text."""
-    if fp != "fast" or (is_source and program.language != "python"):
+    if is_source and program.language != "python":
+        form = _as_called
+    elif fp == "fast":
+        form = fast_form
+    else:
         return program
-    return replace(program, statements=tuple(s.rewritten(fast_form) for s in program.statements))
+    return replace(program, statements=tuple(s.rewritten(form) for s in program.statements))
+
+
+def _as_called(expr: Expr) -> Expr:
+    """gcc calls libm for C's `fmin` and `fmax`, so they cost what its other functions do."""
+    if isinstance(expr, Call) and expr.op in ("fmin", "fmax"):
+        return replace(expr, op="hypot")
+    return expr

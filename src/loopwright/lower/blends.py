@@ -10,13 +10,13 @@ from dataclasses import replace
 
 from loopwright.ir.affine import TRUE
 from loopwright.ir.code import Code, For, Item, items
-from loopwright.ir.expr import Access, Call, Expr, Holds, names_in, walk
-from loopwright.ir.intrinsics import INTRINSICS
+from loopwright.ir.expr import Holds, names_in, walk
 from loopwright.ir.intrinsics.pick import can_pick, pick
 from loopwright.ir.statement import Statement, outcomes
 from loopwright.ir.types import f32, f64
 from loopwright.lower.bands import has_loops, map_all_bands
 from loopwright.lower.job import Lowering
+from loopwright.lower.masks import is_harmless
 
 
 def blend_stores(code: Code, job: Lowering) -> Code:
@@ -36,7 +36,7 @@ def blend_stores(code: Code, job: Lowering) -> Code:
         # A test of the iterators may be what keeps a subscript in bounds.
         if any(isinstance(part, Holds) for part in walk(item.guard)):
             return item
-        if not all(_is_harmless(part) for root in (cell, item.value) for part in walk(root)):
+        if not all(is_harmless(part) for root in (cell, item.value) for part in walk(root)):
             return item
         return replace(item, guard=None, value=pick(item.guard, item.value, cell))
 
@@ -52,15 +52,3 @@ def blend_stores(code: Code, job: Lowering) -> Code:
 
     # Only Python's unchecked subscripts are in bounds whatever the data.
     return map_all_bands(code, changed) if job.program.language == "python" else code
-
-
-def _is_harmless(part: Expr) -> bool:
-    """Whether it can neither fail nor take long in a lane that the mask leaves out."""
-    match part:
-        case Access():
-            return not part.lookups and part.check == TRUE
-        case Call(op, (first, *_)):
-            return INTRINSICS[op].signature is None and not INTRINSICS[op].is_scalar_call(
-                first.dtype
-            )
-    return True

@@ -2,7 +2,8 @@
 
 `row = k / width` is substituted into each subscript and test that uses it. A compiler moves it back
 only if each iteration is sure to divide, since that could trap. Ours cannot. Nor does gcc move
-`alpha > 0` from behind another test, since it could raise a flag, and then the loop has no vectors.
+`alpha > 0` from behind another test, or `(double)n` for a `long`, since each could raise a flag,
+and then the loop has no vectors.
 """
 
 from dataclasses import replace
@@ -18,6 +19,7 @@ from loopwright.ir.expr import (
     arrays_read,
     names_in,
 )
+from loopwright.ir.types import i64, u64
 from loopwright.lower.assignments import named
 from loopwright.lower.bands import (
     arrays_declared,
@@ -38,7 +40,7 @@ def hoist_invariants(code: Code, job: Lowering) -> Code:
         variables: dict[Expr, Access] = {}
 
         def replaced(part: Expr) -> Expr:
-            if _is_worth_moving(part, job) and changing.isdisjoint(_variables(part)):
+            if _is_worth_moving(part, loop, job) and changing.isdisjoint(_variables(part)):
                 if part not in variables:
                     declared, variables[part] = named("fixed", part, job)
                     before.extend(declared)
@@ -55,10 +57,12 @@ def _variables(expr: Expr) -> frozenset[str]:
     return names_in(expr) | arrays_read(expr)
 
 
-def _is_worth_moving(expr: Expr, job: Lowering) -> bool:
+def _is_worth_moving(expr: Expr, loop: For, job: Lowering) -> bool:
     match expr:
         case Call(op, (_, divisor) as args, dtype) if op in DIVISIONS:
             return dtype.is_integer and type(divisor) is not Const and all(map(_is_plain, args))
+        case Cast(Index() | Cast(Index()) as value, dtype) if not job.destination.hosted:
+            return loop.marks.vector and dtype.is_float and value.dtype in (i64, u64)
         case Call("lt" | "le" | "gt" | "ge", args) if not job.destination.hosted:
             return args[0].dtype.is_float and all(map(_is_plain, args))
     return False

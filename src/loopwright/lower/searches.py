@@ -27,7 +27,7 @@ from loopwright.ir.types import bool_, u8, u16, u32, u64
 from loopwright.lower.assignments import named
 from loopwright.lower.bands import has_loops, map_all_bands
 from loopwright.lower.job import Lowering
-from loopwright.lower.speculation import eagerly, is_harmless
+from loopwright.lower.masks import eagerly, is_harmless
 from loopwright.lower.work import most_trips
 
 _FIRST, _BLOCK = 16, 32

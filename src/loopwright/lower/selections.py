@@ -49,10 +49,10 @@ from loopwright.ir.statement import Statement, identity
 from loopwright.ir.types import DType, bool_, i32, i64
 from loopwright.lower.bands import integers_defined, map_bands, map_items, remarked
 from loopwright.lower.job import Lowering
+from loopwright.lower.masks import eagerly, is_harmless
 from loopwright.lower.picks import is_at_hand, sure_parts
 from loopwright.lower.pieces import cut_into_pieces
 from loopwright.lower.reductions import must_keep_order
-from loopwright.lower.speculation import eagerly, is_harmless
 
 _RUNS = 64
 _LANES = 16

@@ -32,6 +32,10 @@ def fast_form(expr: Expr) -> Expr:
     return expr
 
 
+def is_vector_call(expr: Expr) -> bool:
+    return isinstance(expr, Call) and expr.op.startswith("vector.") and expr.dtype.is_float
+
+
 for _since, _names in _IN_LIBMVEC.items():
     for _name in _names.split():
         _scalar, _forms = INTRINSICS[_name], {"float": Library(_name, vectors_since=_since)}
