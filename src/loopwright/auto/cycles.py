@@ -243,7 +243,11 @@ class CostModel:
         if not statements or not (loop.marks.vector or is_unasked):
             waiting = (trips - _OVERLAPPED_TRIPS).clip(0) * chain
             return np.asarray(np.maximum(trips * scalar, waiting) + _LOOP / loop.marks.unroll)
-        width = min(lanes(self._target, s.target.dtype.real) for s in statements)
+        divided = (
+            e for s in statements for e in walk(s.value) if isinstance(e, Call) and e.op == "div"
+        )
+        types = (*(s.target.dtype for s in statements), *(each.dtype for each in divided))
+        width = min(lanes(self._target, each.real) for each in types)
         if loop.last.terms == loop.start.terms:
             is_sum = all(statement.update for statement in statements)
             vector = each * _TILE_VECTOR if is_sum else each * _VECTOR + _COPIED_VECTOR

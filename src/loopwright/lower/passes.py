@@ -23,6 +23,7 @@ from loopwright.lower.counters import narrow_counters
 from loopwright.lower.declarations import declare_at_first_use
 from loopwright.lower.digits import count_bits_at_once
 from loopwright.lower.fills import flatten_fills
+from loopwright.lower.filters import pack_by_blocks
 from loopwright.lower.functions import use_fast_functions
 from loopwright.lower.guards import join_guards
 from loopwright.lower.hoisting import hold_cells
@@ -75,6 +76,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     speculate,
     unswitch_checks,
     skip_in_searches,
+    pack_by_blocks,
     insert_polls,
     split_selections,
     # Innermost loops, while their bodies are still plain statements.

@@ -1,7 +1,7 @@
 """Tests in a SIMD loop for which gcc has no masks: chains of them, and those round a call.
 
-Where few lanes would make the call, the source's branch is quicker. So the first few iterations of
-each strip run as in the source, and decide how its others do.
+Where few lanes would make the call, the source's branch is quicker. So each strip runs as in the
+source until a few iterations in a row have made many calls.
 """
 
 from collections.abc import Sequence
@@ -9,8 +9,8 @@ from dataclasses import replace
 from functools import reduce
 
 from loopwright.ir.affine import minimum, var
-from loopwright.ir.code import Assign, Code, For, If, Item, subexpressions
-from loopwright.ir.expr import Call, Const, Expr, Select, logical_or, operands
+from loopwright.ir.code import Assign, Block, Code, Exit, For, If, Item, Let, subexpressions
+from loopwright.ir.expr import Call, Const, Expr, Index, Select, logical_or, operands
 from loopwright.ir.intrinsics.fast import is_vector_call
 from loopwright.ir.marks import Marks
 from loopwright.ir.statement import Statement
@@ -103,7 +103,7 @@ def _makes_call(statement: Statement) -> Expr:
 
 
 def _in_strips(loop: For, masked: Code, enough: int, job: Lowering) -> For:
-    strip = job.fresh(f"{loop.iterator}_strip")
+    strip, part, rest = (job.fresh(f"{loop.iterator}_{e}") for e in ("strip", "part", "rest"))
     declared, count = named("calls", Const(0, i64), job)
     counting: list[Item] = []
     for statement in straight_line(loop.body):
@@ -111,12 +111,19 @@ def _in_strips(loop: For, masked: Code, enough: int, job: Lowering) -> For:
             counting.append(If(test, (Assign(count, Call("add", (count, Const(1, i64)), i64)),)))
         counting.append(statement)
     plain = replace(loop, marks=Marks(private=loop.marks.private))
-    sample = plain.between(var(strip), minimum(loop.last, var(strip) + _SAMPLE - 1))
-    others = plain.between(var(strip) + _SAMPLE, minimum(loop.last, var(strip) + _STRIP - 1))
-    lanes = replace(plain.marks, vector=True, independent=True, reductions=loop.marks.reductions)
+    end, label = minimum(loop.last, var(strip) + _STRIP - 1), job.label("dense")
+    sample = plain.between(var(part), minimum(loop.last, var(part) + _SAMPLE - 1))
+    started, reached = named("reached", Index(end + 1), job)
     is_dense = Call("ge", (count, Const(enough, i64)), bool_)
-    either = If(is_dense, (replace(others, body=masked, marks=lanes),), (others,))
-    body = (*declared, replace(sample, body=tuple(counting)), either)
+    leave = If(is_dense, (Assign(reached, Index(var(part) + _SAMPLE)), Exit(label)))
+    one = (*declared, replace(sample, body=tuple(counting)), leave)
+    lanes = replace(plain.marks, vector=True, independent=True, reductions=loop.marks.reductions)
+    body = (
+        *started,
+        Block(label, (For.over(part, var(strip), end, _SAMPLE, one),)),
+        Let(rest, reached),
+        replace(plain.between(var(rest), end), body=masked, marks=lanes),
+    )
     shared = replace(loop.marks, vector=False, private=(), unroll=1)
     strips = For.over(strip, loop.start, loop.last, _STRIP, body)
     return replace(strips, marks=shared if shared.threads else Marks())

@@ -12,7 +12,8 @@ from loopwright.frontend.python.nests import FIRST, NEXT, capacity, cell_at, var
 from loopwright.frontend.python.scalars import call
 from loopwright.frontend.python.values import Masked, Tensor, axes
 from loopwright.ir.affine import TRUE, affine
-from loopwright.ir.expr import Access, Expr, Index, cast
+from loopwright.ir.expr import Access, Call, Expr, Index, Select, cast, operands
+from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.types import i64
 
 
@@ -53,8 +54,14 @@ def _key(b: Builder, what: str, mask: Tensor) -> Hashable:
 
 def _is_at_hand(element: Expr) -> bool:
     """Whether it is cheap, and safe, where the mask is false too."""
-    is_cell = isinstance(element, Access) and not element.lookups and element.check == TRUE
-    return is_cell or isinstance(element, Index)
+    match element:
+        case Access():
+            return not element.lookups and element.check == TRUE
+        case Call(op, (first, *_)) if INTRINSICS[op].signature or INTRINSICS[op].calls_libm(
+            first.dtype
+        ):
+            return False
+    return not isinstance(element, Select) and all(map(_is_at_hand, operands(element)))
 
 
 def packed(
