@@ -10,10 +10,7 @@ def planned(function, *shapes, fp="fast"):
     """Its schedule, having compared a call with NumPy's."""
     rng = np.random.default_rng(0)
     args = [rng.random(shape) + 0.5 for shape in shapes]
-    ours, jitted = (
-        [each.copy() for each in args],
-        lw.jit(function, fp=fp, fallback=False),
-    )
+    ours, jitted = [each.copy() for each in args], lw.jit(function, fp=fp, fallback=False)
     results = jitted(*ours), function(*args)
     for got, expected in zip((*results[0], *ours), (*results[1], *args), strict=True):
         np.testing.assert_allclose(got, expected, rtol=1e-11, atol=1e-11)

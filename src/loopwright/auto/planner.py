@@ -111,6 +111,9 @@ class Planner:
     def nest(self, address: Address) -> Nest:
         return Nest(self.program, self.schedule.fp, address)
 
+    def outermost(self) -> list[Nest]:
+        return [self.nest((n,)) for n in range(len(self.program.body)) if self.is_loop((n,))]
+
     def is_loop(self, address: Address) -> bool:
         return isinstance(node_at(self.program.body, address), Loop)
 

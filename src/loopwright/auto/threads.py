@@ -90,9 +90,8 @@ def _dearest_iteration(planner: Planner, nest: Nest) -> float:
 def _cycles(work: Work) -> float:
     """Roughly what one instance costs."""
     changing = {*work.statement.iterators, *work.nest.written}
-    each = (1 if work.statement.target.indices else _IN_A_REGISTER) + _latencies(
-        work.computed, changing
-    ) / 3
+    besides = 1 if work.statement.target.indices else _IN_A_REGISTER
+    each = besides + _latencies(work.computed, changing) / 3
     # The cheapest of several cases already understates the others.
     tests = (part.condition for part in walk(work.computed) if isinstance(part, Select))
     iterators = work.statement.iterators

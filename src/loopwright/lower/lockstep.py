@@ -16,7 +16,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from itertools import chain
 
-from loopwright.ir.affine import TRUE, Affine, affine, minimum, var
+from loopwright.ir.affine import Affine, affine, minimum, var
 from loopwright.ir.code import (
     Alloc,
     Assign,
@@ -40,6 +40,7 @@ from loopwright.ir.expr import (
     Cast,
     Const,
     Expr,
+    Holds,
     Index,
     Select,
     arrays_read,
@@ -49,7 +50,6 @@ from loopwright.ir.expr import (
     walk,
     with_operands,
 )
-from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.intrinsics.pick import can_pick, pick
 from loopwright.ir.marks import Accumulator
 from loopwright.ir.program import Array
@@ -59,6 +59,7 @@ from loopwright.lower.assignments import named
 from loopwright.lower.bands import arrays_used, has_loops, map_all_bands, map_items, remarked
 from loopwright.lower.invariants import DIVISIONS
 from loopwright.lower.job import Lowering
+from loopwright.lower.masks import is_harmless
 
 # Several vectors, which hide one another's latency. A step of them all takes as long as a few lanes
 # would alone.
@@ -92,18 +93,13 @@ def _suits(part: Expr) -> bool:
     if not can_pick(part.dtype.real):
         return False
     match part:
-        case Access():
-            return not part.lookups and part.check == TRUE
         case Cast(value, dtype):
             return not (value.dtype.is_float and dtype.is_integer)
         case Call(op, (_, Const(divisor)), dtype) if op in DIVISIONS and dtype.is_integer:
             return dtype.bits < 64 or int(divisor).bit_count() == 1
         case Call(op) if op in DIVISIONS:
             return False
-        case Call(op, args):
-            entry = INTRINSICS[op]
-            return entry.signature is None and not entry.is_scalar_call(args[0].dtype)
-    return True
+    return isinstance(part, Holds) or is_harmless(part)
 
 
 def _is_ended_by_data(item: Item) -> bool:

@@ -40,11 +40,14 @@ _ALWAYS, _NEVER = Const(True, bool_), Const(False, bool_)
 def speculate(code: Code, job: Lowering) -> Code:
     def changed(loop: For) -> Code:
         body = straight_line(loop.body)
-        if not (loop.marks.vector and body and _may_all_run(body, job)):
+        if not (loop.marks.vector and body):
+            return (loop,)
+        sure = set[Expr]().union(*(sure_parts(each.guard or each.value) for each in body))
+        if not _may_all_run(body, sure, job):
             return (loop,)
         if any(must_keep_order(each, job) for each in loop.marks.reductions):
             return (loop,)
-        calls = set(filter(is_vector_call, subexpressions(loop.body))) - _sure(body)
+        calls = set(filter(is_vector_call, subexpressions(loop.body))) - sure
         # Under its default flags, gcc adds no real that the source might not.
         adds = not job.destination.hosted and any(is_masked_sum(each, loop) for each in body)
         if not (calls or adds):
@@ -64,12 +67,11 @@ def speculate(code: Code, job: Lowering) -> Code:
     return map_all_bands(code, changed) if job.runs_for_python or is_from_c else code
 
 
-def _may_all_run(body: list[Statement], job: Lowering) -> bool:
+def _may_all_run(body: list[Statement], sure: set[Expr], job: Lowering) -> bool:
     """Whether its tests and values may be computed in every lane. In C, a cell may be read only if
     each iteration does, and arithmetic on integers may overflow."""
     if not all(map(is_harmless, subexpressions(tuple(body)))):
         return False
-    sure = _sure(body)
     roots = (root for each in body for root in (each.guard, *_terms(each)) if root)
     return job.program.language == "python" or all(e in sure or is_at_hand(e, sure) for e in roots)
 
@@ -79,10 +81,6 @@ def _terms(statement: Statement) -> Sequence[Expr]:
     parts, cell = operands(statement.value), statement.target
     is_update = statement.update and not cell.indices and parts[0] == cell
     return parts[1:] if is_update else (statement.value,)
-
-
-def _sure(body: list[Statement]) -> set[Expr]:
-    return set[Expr]().union(*(sure_parts(each.guard or each.value) for each in body))
 
 
 def _calls(expr: Expr) -> Expr:

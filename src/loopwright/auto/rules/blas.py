@@ -10,7 +10,6 @@ from loopwright.auto.planner import Planner, Setting
 from loopwright.auto.rules.accumulations import contractions
 from loopwright.ir.errors import ScheduleError
 from loopwright.ir.expr import Const
-from loopwright.ir.tree import Loop
 
 
 class LibraryCalls(BuiltinRule):
@@ -25,8 +24,7 @@ class LibraryCalls(BuiltinRule):
             return False
         if len(program.statements) > MANY_STATEMENTS:
             return False
-        numbers = (n for n, node in enumerate(program.body) if isinstance(node, Loop))
-        parts = [part for number in numbers for part in _parts(nest.at((number,)))]
+        parts = [part for each in planner.outermost() for part in _parts(each)]
         others = [each for each in parts if not _is_product(each)]
         is_minor = _clears if crowding(planner.target) > 1 else _is_shallow
         if len(others) == len(parts) or not all(map(is_minor, others)):

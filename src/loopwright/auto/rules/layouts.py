@@ -7,7 +7,6 @@ from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.nest import MANY_STATEMENTS, Nest, stride
 from loopwright.auto.planner import Planner
 from loopwright.auto.rules.accumulations import contractions
-from loopwright.ir.tree import Loop
 from loopwright.poly.flow import outer_name
 
 
@@ -19,8 +18,7 @@ class Layouts(BuiltinRule):
         local = [a.name for a in program.arrays if a.role == "local" and len(a.shape) == 2]
         if not local or len(program.statements) > MANY_STATEMENTS:
             return False
-        outermost = (n for n, node in enumerate(program.body) if isinstance(node, Loop))
-        nests = [planner.nest((number,)) for number in outermost]
+        nests = planner.outermost()
         for name in [each for each in local if _is_better_transposed(each, nests)]:
             planner.attempt(self, None, partial(_transposed, planner, name))
         return True

@@ -1,4 +1,4 @@
-"""Sweeps in place, as of Gauss-Seidel, with SIMD lanes along their diagonals.
+"""Sweeps that relax a grid in place, with SIMD lanes along their diagonals.
 
 Each cell waits for the ones before it in its row and its column, so only a diagonal's are
 independent. A band of rows is copied so that those lie side by side, for a tile's many sweeps.

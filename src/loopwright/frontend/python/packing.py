@@ -25,7 +25,7 @@ def selected(b: Builder, selection: Masked, *, in_place: bool = False) -> Tensor
     if selection.origin is not None:
         b.findings.note("packed", selection.origin)
     values, mask, own = selection.values, selection.mask, [b.node]
-    if not (isinstance(values.element, Access) and _is_at_hand(values.element)):
+    if not (isinstance(values.element, Access) and _is_cheap(values.element)):
         return packed(b, [values], mask)[0]
     first = b.once(_key(b, "first", mask), mask.element, lambda: own)
     if first is not own or in_place:
@@ -52,7 +52,7 @@ def _key(b: Builder, what: str, mask: Tensor) -> Hashable:
     return what, *map(b.assumptions.normal, mask.shape), mask.element
 
 
-def _is_at_hand(element: Expr) -> bool:
+def _is_cheap(element: Expr) -> bool:
     """Whether it is cheap, and safe, where the mask is false too."""
     match element:
         case Access():
@@ -61,7 +61,7 @@ def _is_at_hand(element: Expr) -> bool:
             first.dtype
         ):
             return False
-    return not isinstance(element, Select) and all(map(_is_at_hand, operands(element)))
+    return not isinstance(element, Select) and all(map(_is_cheap, operands(element)))
 
 
 def packed(
@@ -79,7 +79,7 @@ def packed(
 
     with b.nest(mask.shape, count.array) as at:
         elements, test = [each.at(at) for each in tensors], b.test(mask.at(at))
-        if all(map(_is_at_hand, elements)):
+        if all(map(_is_cheap, elements)):
             # A branch would be a guess. The next element overwrites one that is not kept.
             append(elements, cast(test, i64))
         else:
