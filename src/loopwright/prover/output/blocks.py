@@ -82,7 +82,7 @@ class BlockReader(TwinReader):
             if node.name in self.dead and (
                 is_array or not self.source.is_named_elsewhere(variable)
             ):
-                self.names[node.name] = holder = self.variable(node.name, kind, id(node))
+                self.names[node.name] = holder = self.variable(node.name, kind, node)
                 # It may have what an earlier run of the block left in it.
                 self.routine.stale |= {holder.home.buffer.name} if holder.home else set()
                 if holder.home and is_array and original is None:

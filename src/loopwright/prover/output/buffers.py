@@ -196,7 +196,7 @@ class BufferReader(FunctionReader):
                 # It does nothing to a null pointer anyway.
                 self.perform(node.iftrue)
             case c_ast.Decl(init=init) if self.helper(init) in ("allocate", "ALLOCATE_IN"):
-                holder = self.variable(node.name, i32, id(node))
+                holder = self.variable(node.name, i32, node)
                 self.assign(holder, self._allocated(init))
                 self.names[node.name] = holder
             case c_ast.Decl(init=init) if self.helper(init) in ("copy", "cleared_copy"):
@@ -306,7 +306,7 @@ class BufferReader(FunctionReader):
         start.buffer.inferred = False
         start.buffer.held = Holder("held", i64, None, self.concurrent_level, len(self.levels))
         self.known[start.buffer.held] = whole(1, i64)
-        holder = self.variable(node.name, pointer, id(node))
+        holder = self.variable(node.name, pointer, node)
         super().assign(holder, replace(start, target=rows))
         self.routine.stale.add(start.buffer.name)
         self.names[node.name] = holder

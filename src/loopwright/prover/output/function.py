@@ -96,9 +96,9 @@ class KernelReader(TwinReader):
         rows = tuple(filter(None, array.shape[1:]))
         start = self.start_of(Buffer(array.name, dtype, None, len(array.shape), rows), dtype)
         if isinstance(kind, DType):
-            self.names[node.name] = Holder(node.name, kind, id(node), 0, 0, start)
+            self.names[node.name] = Holder(node.name, kind, node, 0, 0, start)
         else:
-            self.names[node.name] = holder = self.variable(node.name, kind, id(node))
+            self.names[node.name] = holder = self.variable(node.name, kind, node)
             self.assign(holder, replace(start, is_direct=False))
 
     def _statement(self, node: Node) -> None:

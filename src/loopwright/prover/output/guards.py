@@ -56,7 +56,7 @@ class GuardReader(LoopReader):
                 self.is_at_top and self.type_of(node.type) == i32 and self._is_test(node.init)
             ):
                 outcome = whole(self.decided(node.init))
-                self.names[node.name] = holder = self.variable(node.name, i32, id(node))
+                self.names[node.name] = holder = self.variable(node.name, i32, node)
                 self.assign(holder, outcome)
             case c_ast.If(cond=c_ast.BinaryOp() | c_ast.UnaryOp() as test) if (
                 self.is_at_top and self._is_inexact(test)

@@ -123,18 +123,18 @@ class FlowReader(LoopingReader):
         declares = any(isinstance(e, c_ast.Decl) for each in every for e in each.stmts)
         if not isinstance(value, Whole) or declares or {*map(id, every)} != {*map(id, labels)}:
             raise self.refusal("a `switch` on data, or one that is not a plain row of cases")
-        tests: dict[int, Condition] = {}
+        tests: dict[Node, Condition] = {}
         for each in (each for each in labels if isinstance(each, c_ast.Case)):
             label = self.to_number(self.value(each.expr), value.dtype)
             if isinstance(test := self.test(self.binary("==", value, label)), Expr):
                 raise self.refusal("a `switch` on data, or one that is not a plain row of cases")
-            tests[id(each)] = test
+            tests[each] = test
         start, outer, other = self.here(), self.breaks, all_of(~each for each in tests.values())
         self.breaks = target = JumpTarget(len(self.levels))
         self.where = FALSE
         try:
             for each in labels:
-                entry = replace(start, where=start.where & tests.get(id(each), other))
+                entry = replace(start, where=start.where & tests.get(each, other))
                 self.resume(self.merged(entry, self.here()))
                 self.run_all(each.stmts)
         finally:
@@ -168,11 +168,11 @@ class FlowReader(LoopingReader):
             if found.kind != "function":
                 raise self.refusal("a call through a pointer")
             return self.known_call(node.name.name, node)
-        if id(node) in self.calls:
+        if node in self.calls:
             raise self.refusal("recursion")
         args = self.values(node.args.exprs if node.args else ())
         outer = self.names, self.calls, self.place
-        self.names, self.calls = ChainMap(), (*self.calls, id(node))
+        self.names, self.calls = ChainMap(), (*self.calls, node)
         try:
             parameters = self.source.parameters(found)
             if len(args) != len(parameters):
@@ -180,7 +180,7 @@ class FlowReader(LoopingReader):
             with self.scope():
                 for parameter, value in zip(parameters, args, strict=True):
                     holder = self.variable(
-                        parameter.name, self.parameter_type(parameter), id(parameter)
+                        parameter.name, self.parameter_type(parameter), parameter
                     )
                     self.assign(holder, value)
                     self.names[parameter.name] = holder

@@ -85,7 +85,7 @@ class DeclarationReader(ArithmeticReader):
             return holder
         if not self._is_shared(found.name):
             return self._scratch(node, notes)
-        holder, name = Holder(found.name, kind, id(node), 0, 0), GLOBAL + found.name
+        holder, name = Holder(found.name, kind, node, 0, 0), GLOBAL + found.name
         if isinstance(kind, DType) and kind.is_integer and holder.key not in self.lessons.in_memory:
             self.fixed[holder] = self.new_size(name, kind)
         else:
@@ -95,8 +95,8 @@ class DeclarationReader(ArithmeticReader):
     def _scratch(self, node: Node, notes: Annotations) -> Holder:
         """It has whatever the last call left in it."""
         kind = self.type_of(node.type)
-        holder = Holder(node.name, kind, id(node), 0, 0)
-        holder.home = self.allocated(node.name, kind, id(node), self._alignment(notes))
+        holder = Holder(node.name, kind, node, 0, 0)
+        holder.home = self.allocated(node.name, kind, node, self._alignment(notes))
         return holder
 
     def _enumerator(self, found: Declaration) -> Whole:
@@ -219,12 +219,12 @@ class DeclarationReader(ArithmeticReader):
         elif "static" in node.storage and not self._is_constant(node):
             if self.is_original:
                 raise self.refusal(f"`{node.name}` keeps its value from call to call")
-            if id(node) not in self._statics:
+            if node not in self._statics:
                 names = self.names
                 with self.at_entry():
                     self.names = names
-                    self._statics[id(node)] = self._scratch(node, notes)
-            self.names[node.name] = self._statics[id(node)]
+                    self._statics[node] = self._scratch(node, notes)
+            self.names[node.name] = self._statics[node]
         else:
             self.declared(node, notes)
 
@@ -236,7 +236,7 @@ class DeclarationReader(ArithmeticReader):
             and isinstance(node.init, c_ast.InitList)
         ):
             kind = RowType(kind.target, number(len(node.init.exprs)))
-        holder = self.variable(node.name, kind, id(node), self._alignment(notes))
+        holder = self.variable(node.name, kind, node, self._alignment(notes))
         self.names[node.name] = holder
         if isinstance(node.init, c_ast.InitList) and isinstance(kind, RowType):
             assert holder.home is not None

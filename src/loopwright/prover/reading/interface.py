@@ -167,7 +167,7 @@ class FunctionReader(DirectiveReader):
         if passed.kind == "number":
             home = self.allocated(name, passed.dtype, None, argument=name)
             if node.name not in self._assigned():
-                self.names[node.name] = Holder(node.name, kind, id(node), 0, 0, home)
+                self.names[node.name] = Holder(node.name, kind, node, 0, 0, home)
                 return
             value = self.load(home)
         elif passed.kind == "size":
@@ -180,7 +180,7 @@ class FunctionReader(DirectiveReader):
             self.new_size(null_flag(name), bool_)
             array = routine.arrays[name]
             routine.arrays[name] = replace(array, shape=(None, *array.shape[1:]))
-        holder = self.names[node.name] = self.variable(node.name, kind, id(node))
+        holder = self.names[node.name] = self.variable(node.name, kind, node)
         self.assign(holder, value)
 
     def _assigned(self) -> set[str]:

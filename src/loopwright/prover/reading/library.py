@@ -102,7 +102,7 @@ class LibraryReader(ValueReader):
         self, node: Node, size: Value, alignment: Value = None, is_zeroed: bool = False
     ) -> Fresh:
         aligned = self._bytes(alignment).constant if alignment else None
-        key, mark = (id(node), self.calls), self.mark()[0]
+        key, mark = (node, self.calls), self.mark()[0]
         return Fresh(self._bytes(size), is_zeroed, aligned or _MALLOC_ALIGNMENT, key, mark)
 
     def _memalign(self, node: Node, target: Node, alignment: Node, size: Node) -> Value:

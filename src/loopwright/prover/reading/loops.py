@@ -7,8 +7,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
-from pycparser import c_ast
-
 from loopwright.frontend.c.syntax import Node
 from loopwright.ir.affine import (
     FALSE,
@@ -35,7 +33,6 @@ from loopwright.prover.reading.progressions import (
     substituted,
 )
 from loopwright.prover.reading.state import UNSET, CarriedRead, Level, Reached
-from loopwright.prover.reading.trees import changed_names
 from loopwright.prover.reading.values import (
     Holder,
     Unknown,
@@ -107,20 +104,13 @@ class LoopingReader(ProgressionReader):
     def text_of(self, node: Node) -> LoopText:
         step = getattr(node, "next", None)
         in_test, in_step, in_body = (
-            self._changed_in(each) if each else frozenset() for each in (node.cond, step, node.stmt)
+            self.source.changed[each] if each else frozenset()
+            for each in (node.cond, step, node.stmt)
         )
         stepped = in_test | in_step
         body = partial(self.run, node.stmt)
         flags = bool(in_test), bool(stepped & in_body)
         return LoopText(node.cond, body, step, stepped | in_body, stepped, *flags)
-
-    def _changed_in(self, node: Node) -> frozenset[str]:
-        known = self.source.changed
-        if id(node) not in known:
-            is_nest = isinstance(node, c_ast.Compound | c_ast.For | c_ast.If | c_ast.While)
-            parts = map(self._changed_in, node) if is_nest else [changed_names(node)]
-            known[id(node)] = frozenset().union(*parts)
-        return known[id(node)]
 
     def loop(self, text: LoopText) -> None:
         """Each variable that the loop carries is guessed to change by one step in each iteration,

@@ -12,6 +12,7 @@ from loopwright.frontend.c.tokens import SourceFile, Token, after, outermost, te
 from loopwright.ir.errors import Place, SourceError, UnprovenSchedule
 from loopwright.ir.frozen import cached_property
 from loopwright.ir.process import run_command
+from loopwright.prover.reading.trees import ChangedNames
 
 _HARMLESS_ATTRIBUTES = re.compile(
     r"aligned|vector_size|may_alias|(always_|no|gnu_)inline|noclone|noipa|unused|used|hot|cold"
@@ -46,8 +47,7 @@ class CSource:
         self.unit, self.scanner, self.parser = unit, scanner, Parser(unit)
         self.tokens = list(unit.tokens)
         self._trees: dict[object, Node] = {}
-        # By the id of a statement, the variables that it may assign.
-        self.changed: dict[int, frozenset[str]] = {}
+        self.changed = ChangedNames()
         self.declaration, self.place = function, self.place_of(function.position)
 
     def place_of(self, at: int) -> Place:

@@ -127,7 +127,7 @@ class SymbolicState(ABC):
         self.measures: set[str] = set()
         self.mentions: dict[str, list[Mention]] = defaultdict(list)
         # The calls that are being read.
-        self.calls: tuple[int, ...] = ()
+        self.calls: tuple[Node, ...] = ()
         self.concurrent_level = 0
         self.lock: str | None = None
         self.share: WorkShare | None = None

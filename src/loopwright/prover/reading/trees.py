@@ -32,6 +32,15 @@ def changed_names(node: Node) -> Iterator[str]:
                 yield name
 
 
+class ChangedNames(dict[Node, frozenset[str]]):
+    """`changed_names`, remembered. The keys are nodes, since a freed one's `id` is used again."""
+
+    def __missing__(self, node: Node) -> frozenset[str]:
+        is_nest = isinstance(node, c_ast.Compound | c_ast.For | c_ast.If | c_ast.While)
+        parts = [self[part] for part in node] if is_nest else [frozenset(changed_names(node))]
+        return self.setdefault(node, frozenset().union(*parts))
+
+
 def is_same_and_pure(one: Node, other: Node) -> bool:
     if type(one) is not type(other):
         return False
