@@ -48,7 +48,7 @@ def edges(dtype):
 def tabulated(operand, arity, formulas):
     """A kernel that returns an array for each formula of its arguments' elements."""
     n, at = var("n"), (var("i"),)
-    names = ("a", "b", "c")[:arity]
+    names = ("a", "b", "c", "d")[:arity]
     values = [formula(*(Access(name, operand, at) for name in names)) for formula in formulas]
     results = [Array(f"r{k}", value.dtype, (n,), "result") for k, value in enumerate(values)]
     arrays = (*(Array(name, operand, (n,), "argument") for name in names), *results)
@@ -62,7 +62,7 @@ def tabulated(operand, arity, formulas):
 
 
 def operands_for(dtype, arity):
-    values = edges(dtype)[:: 3 if arity == 3 else 1]
+    values = edges(dtype)[:: 3 if arity >= 3 else 1]
     return [grid.ravel().copy() for grid in np.meshgrid(*[values] * arity)]
 
 
@@ -87,7 +87,7 @@ def assert_same_bits(actual, expected, operands, what):
 @pytest.mark.usefixtures("each_compiler")
 def test_c_matches_the_reference():
     tables = []
-    for dtype, arity in itertools.product(DTYPES, (1, 2, 3)):
+    for dtype, arity in itertools.product(DTYPES, (1, 2, 3, 4)):
         if entries := [e for e in BUILT_IN if e.arity == arity and e.accepts(dtype)]:
             calls = [
                 lambda *args, e=e: Call(e.name, args, e.result_type(args[0].dtype)) for e in entries

@@ -37,6 +37,7 @@ _STRIP_BYTES, _FEWEST_STRIPS = 128, 6
 _LONG = 128
 # More sums, or more operations, keep the processor busy as they are.
 _MOST_SUMS, _MOST_OPERATIONS = 3, 6
+_FREE = "not", "neg", "lw.pick"
 
 
 def spread_sums(code: Code, job: Lowering) -> Code:
@@ -55,10 +56,10 @@ def _waits(loop: For) -> bool:
     if not all(each.op == "add" and each.cell.dtype in (f32, f64) for each in sums):
         return False
     parts = set(subexpressions(loop.body))
-    calls = [each for each in parts if isinstance(each, Call)]
+    calls = [each for each in parts if isinstance(each, Call) and each.op not in _FREE]
     cells = (each for each in parts if isinstance(each, Access) and loop.iterator in names_in(each))
     return (
-        all(isinstance(each, Assign) for each in loop.body)
+        all(isinstance(each, Assign | Alloc) for each in loop.body)
         and len(calls) <= _MOST_OPERATIONS + len(sums)
         and not any(e.op in ("div", "sqrt") or INTRINSICS[e.op].calls_libm(e.dtype) for e in calls)
         and all(not e.lookups and abs(e.indices[-1].coefficient(loop.iterator)) == 1 for e in cells)

@@ -105,6 +105,30 @@ def is_masked_sum(statement: Statement, loop: For) -> bool:
     return False
 
 
+def added(total: Call) -> Expr:
+    """The term of a sum or a difference."""
+    return total.args[1] if total.op == "add" else Call("neg", total.args[1:], total.dtype)
+
+
+def with_arms_joined(body: Sequence[Statement], loop: For) -> list[Statement]:
+    """Where both arms of a test add to one sum, it takes the term that the test picks."""
+    made: list[Statement] = []
+    for each in body:
+        match made[-1:], each.value:
+            case [Statement(guard=test, value=Call() as one) as first], Call() as other if (
+                test
+                and (each.target, each.guard) == (first.target, logical_not(test))
+                and is_masked_sum(first, loop)
+                and is_masked_sum(each, loop)
+            ):
+                term = Select(eagerly(test), added(one), added(other))
+                total = Call("add", (first.target, term), term.dtype)
+                made[-1] = replace(first, guard=None, value=total)
+            case _:
+                made.append(each)
+    return made
+
+
 def without_branches(statement: Statement, loop: For) -> Statement:
     """Its test as one mask, with which a reduction of integers picks its term."""
     if statement.guard is None:
@@ -153,8 +177,7 @@ class MaskedBody:
         """A sum takes an iteration's terms at once, since each addition waits for the last."""
         cell, value = statement.target, statement.value
         assert isinstance(value, Call) and statement.guard
-        term = value.args[1] if value.op == "add" else Call("neg", value.args[1:], value.dtype)
-        term = pick(statement.guard, term, Const(-0.0, term.dtype))
+        term = pick(statement.guard, added(value), Const(-0.0, value.dtype))
         if cell in self._terms:
             term = Call("add", (self._terms.pop(cell), term), term.dtype)
         if has_more:

@@ -15,6 +15,7 @@ from loopwright.lower.branches import join_branches
 from loopwright.lower.cases import unswitch_cases, unswitch_tests
 from loopwright.lower.chains import keep_chains_scalar
 from loopwright.lower.checks import insert_checks
+from loopwright.lower.choices import join_choices
 from loopwright.lower.commoning import pass_cells_on
 from loopwright.lower.concurrency import choose_concurrency
 from loopwright.lower.control import restore_control
@@ -74,6 +75,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     cut_into_pieces,
     blend_stores,
     speculate,
+    join_choices,
     unswitch_checks,
     skip_in_searches,
     pack_by_blocks,

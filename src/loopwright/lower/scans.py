@@ -20,6 +20,7 @@ from loopwright.ir.code import (
     arrays_written,
     expressions,
     items,
+    rewritten,
 )
 from loopwright.ir.expr import (
     Access,
@@ -29,10 +30,9 @@ from loopwright.ir.expr import (
     Select,
     arrays_read,
     logical_not,
-    rewrite,
     walk,
 )
-from loopwright.ir.intrinsics.pick import can_pick, neutral_zero, pick, scalar_pick
+from loopwright.ir.intrinsics.pick import can_pick, neutral_zero, pick, seldom
 from loopwright.ir.types import DType, f32, f64
 from loopwright.lower.assignments import named
 from loopwright.lower.bands import arrays_used, has_loops, map_all_bands
@@ -53,10 +53,14 @@ def pick_in_scans(code: Code, job: Lowering) -> Code:
             return (replace(loop, body=tuple(new for e in loop.body for new in _moves(e, loop))),)
         scan = _Scan(loop, job)
         body = tuple(new for item in loop.body for new in scan.item(item))
-        return (*scan.before, replace(loop, body=body))
+        return (*scan.before, replace(loop, body=rewritten(body, _expecting_numbers, {})))
 
     # C is measured against its own branches, which win where the data are regular.
     return map_all_bands(code, changed) if job.runs_for_python else code
+
+
+def _expecting_numbers(part: Expr) -> Expr:
+    return seldom(part) if isinstance(part, Call) and part.op == "isnan" else part
 
 
 def _moves(item: Item, loop: For) -> Code:
@@ -104,7 +108,6 @@ class _Scan:
                 self._touched |= sure_parts(value)
                 if not target.indices:
                     self._note(target.array, value)
-                return (replace(item, value=rewrite(value, self._without_choice)),)
             case Alloc(array, value) if value is not None:
                 self._touched |= sure_parts(value)
                 self._note(array.name, value)
@@ -112,8 +115,6 @@ class _Scan:
                 self._touched |= sure_parts(test)
                 may_join = self._may_join(item)
                 self._late |= arrays_written((item,))
-                if may_join and (both := self._as_one(item)):
-                    return (both,)
                 if may_join:
                     arms = (test, then), (logical_not(test), otherwise)
                     return tuple(self._always(e, when) for when, arm in arms for e in _stores(arm))
@@ -133,15 +134,6 @@ class _Scan:
             for part in walk(value)
         )
 
-    def _without_choice(self, expr: Expr) -> Expr:
-        """gcc finds a conditional move by itself, unless the arms have work in common."""
-        match expr:
-            case Select(test, Call() as then, Call() as otherwise) if expr.dtype.is_integer:
-                is_cheap = self._is_cheap(then) and self._is_cheap(otherwise)
-                if self._is_scan and arrays_read(test) and is_cheap:
-                    return scalar_pick(test, then, otherwise)
-        return expr
-
     def _may_join(self, branch: If) -> bool:
         inside, read = tuple(items(branch.then + branch.otherwise)), arrays_read(branch.test)
         stores = _stores(inside)
@@ -155,14 +147,6 @@ class _Scan:
             and read.isdisjoint(arrays_written((branch,)))
             and all(self._is_own(each.target) and self._is_cheap(each.value) for each in stores)
         )
-
-    def _as_one(self, branch: If) -> Assign | None:
-        """Both arms in one pick, if each only assigns to the same variable."""
-        match branch:
-            case If(test, [Assign(cell) as then], [Assign(other, value)]) if cell == other:
-                picked = scalar_pick if self._is_scan else pick
-                return replace(then, value=picked(test, then.value, value))
-        return None
 
     def _is_own(self, cell: Access) -> bool:
         is_plain = cell.dtype in (f32, f64) or not cell.dtype.is_inexact

@@ -24,6 +24,7 @@ from loopwright.lower.masks import (
     is_masked_sum,
     one_holds,
     reduced,
+    with_arms_joined,
     without_branches,
 )
 from loopwright.lower.picks import is_at_hand, sure_parts
@@ -48,8 +49,11 @@ def speculate(code: Code, job: Lowering) -> Code:
         if any(must_keep_order(each, job) for each in loop.marks.reductions):
             return (loop,)
         calls = set(filter(is_vector_call, subexpressions(loop.body))) - sure
-        # Under its default flags, gcc adds no real that the source might not.
-        adds = not job.destination.hosted and any(is_masked_sum(each, loop) for each in body)
+        if job.runs_for_python and not calls:
+            loop = replace(loop, body=tuple(body := with_arms_joined(body, loop)))
+        sums = [each.target for each in body if is_masked_sum(each, loop)]
+        # gcc masks one addition to a sum, and under its default flags none.
+        adds = len(sums) > len(set(sums)) if job.destination.hosted else bool(sums)
         if not (calls or adds):
             counts = sum(bool(each.guard) for each in body if each.name in reduced(loop))
             plain = tuple(without_branches(each, loop) for each in body)

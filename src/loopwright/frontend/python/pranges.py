@@ -29,6 +29,9 @@ from loopwright.ir.code import (
     rewritten,
 )
 from loopwright.ir.expr import Access, Const, Expr, Holds
+from loopwright.ir.program import Array
+
+_SPARE_ROOM = 4096
 
 
 @contextmanager
@@ -50,13 +53,13 @@ def maybe_prange(evaluator: ExpressionTranslator, node: ast.For) -> Iterator[Non
         if isinstance(item, For) and item.place == b.place:
             own = b.arrays.keys() - existing - arrays_written(code[:number])
             loop = with_owners(b, item, evaluator.outside.passes)
-            code[number] = replace(loop, body=_cleared(b, loop, own), axis="prange")
+            code[number] = replace(loop, body=_cleared(b, loop, own, is_parallel), axis="prange")
     if is_parallel:
         b.pranges[b.place] = None
     b.code += reordering(tuple(code), _totals(frame, node)) if is_parallel else code
 
 
-def _cleared(b: Builder, loop: For, own: Set[str]) -> Code:
+def _cleared(b: Builder, loop: For, own: Set[str], is_parallel: bool) -> Code:
     """Its body, after a fill of those `own` arrays in which the data pick the cells to store to.
 
     Else an iteration might seem to read what an earlier one left, and could have no private copy.
@@ -65,6 +68,9 @@ def _cleared(b: Builder, loop: For, own: Set[str]) -> Code:
     for target, is_sure in _stores(b, loop.body, True):
         firsts.setdefault(target.array, is_sure and not target.lookups)
     names = [name for name in sorted(own) if b.arrays[name].shape and not firsts.get(name, True)]
+    if not is_parallel:
+        # Such room is seldom used, and threads were not asked for.
+        names = [name for name in names if not _has_spare_room(b.arrays[name])]
     with b.collect(b.scope.within(loop.iterations, loop.iterator)) as code, b.aside():
         for name in names:
             shape, dtype = b.arrays[name].extents, b.arrays[name].dtype
@@ -78,6 +84,10 @@ def _cleared(b: Builder, loop: For, own: Set[str]) -> Code:
         return part
 
     return *code, *rewritten(loop.body, checked, {})
+
+
+def _has_spare_room(array: Array) -> bool:
+    return any(each.constant >= _SPARE_ROOM for each in array.extents)
 
 
 def _stores(b: Builder, code: Code, is_sure: bool) -> Iterator[tuple[Access, bool]]:

@@ -5,15 +5,16 @@ from functools import partial
 
 import numpy as np
 
-from loopwright.frontend.python.arrays import as_tensor, elementwise, type_of
+from loopwright.frontend.python.arrays import as_tensor, as_value, elementwise, type_of
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.library.complex_numbers import squared_modulus
-from loopwright.frontend.python.library.reductions import count_nonzero, total
+from loopwright.frontend.python.library.reductions import count_nonzero, reduced_by, total
 from loopwright.frontend.python.library.registry import NO, YES, ZERO, lowers, numpy_call
 from loopwright.frontend.python.scalars import convert, recast, select, truth, ufunc
 from loopwright.frontend.python.values import NONE, Masked, Number, Scalar, Value
+from loopwright.ir.errors import SourceError
 from loopwright.ir.expr import Const, logical_not
-from loopwright.ir.types import c128, f64
+from loopwright.ir.types import c128, f32, f64
 
 
 def _array(b: Builder, a: Value) -> Value:
@@ -53,24 +54,34 @@ lowers(np.nancumprod)(partial(_neutralised, np.cumprod, 1.0))
 
 
 def _extreme(
+    op: str, plain: object, b: Builder, a: Value, axis: Value = NONE, *, keepdims: Value = NO
+) -> Value:
+    """No NaN wins under `op`, which is Python's `min` or `max`."""
+    if not _may_have_nans(a := as_tensor(b, a)):
+        return numpy_call(b, plain, a, axis, keepdims=keepdims)
+    if a.dtype.is_complex:
+        raise SourceError(f"{b.subject} is only supported for real values")
+    wide = as_tensor(b, a, f32 if a.dtype.bits < 32 else a.dtype)
+    found = as_tensor(b, reduced_by(op, b, wide, axis, keepdims=keepdims), a.dtype)
+    return elementwise(b, _nan_unless, as_value(found), _count(b, a, axis, keepdims))
+
+
+def _place_of_extreme(
     plain: object, worst: float, b: Builder, a: Value, axis: Value = NONE, *, keepdims: Value = NO
 ) -> Value:
     a = as_tensor(b, a)
     found = _neutralised(plain, worst, b, a, axis, keepdims=keepdims)
-    if not _may_have_nans(a):
-        return found
-    count = _count(b, a, axis, keepdims)
-    if plain in (np.min, np.max):
-        return elementwise(b, _nan_unless, found, count)
-    with b.only_if(logical_not(as_tensor(b, numpy_call(b, np.all, count)).element)):
-        b.fail(ValueError, "{} has only NaNs to choose from")
+    if _may_have_nans(a):
+        has_numbers = as_tensor(b, numpy_call(b, np.all, _count(b, a, axis, keepdims)))
+        with b.only_if(logical_not(has_numbers.element)):
+            b.fail(ValueError, "{} has only NaNs to choose from")
     return found
 
 
-lowers(np.nanmin)(partial(_extreme, np.min, math.inf))
-lowers(np.nanmax)(partial(_extreme, np.max, -math.inf))
-lowers(np.nanargmin)(partial(_extreme, np.argmin, math.inf))
-lowers(np.nanargmax)(partial(_extreme, np.argmax, -math.inf))
+lowers(np.nanmin)(partial(_extreme, "min", np.min))
+lowers(np.nanmax)(partial(_extreme, "max", np.max))
+lowers(np.nanargmin)(partial(_place_of_extreme, np.argmin, math.inf))
+lowers(np.nanargmax)(partial(_place_of_extreme, np.argmax, -math.inf))
 
 
 def _nan_unless(value: Scalar, count: Number) -> Scalar:

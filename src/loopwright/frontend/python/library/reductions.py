@@ -143,20 +143,20 @@ def _require_elements(b: Builder, lengths: Sequence[Affine]) -> None:
         b.require(length > 0, ValueError, "{} has no elements to choose from")
 
 
-def _extreme(op: str, b: Builder, a: Value, axis: Value = NONE, *, keepdims: Value = NO) -> Value:
+def reduced_by(op: str, b: Builder, a: Value, axis: Value = NONE, *, keepdims: Value = NO) -> Value:
     tensor, over = _operand(b, op, a, axis, _type_of(b, a))
     _require_elements(b, [tensor.shape[k] for k in over])
     return with_axes(b, a, fold(b, op, tensor, over, op), over, keepdims)
 
 
-lowers(np.min, np.amin, method="min")(partial(_extreme, "minimum"))
-lowers(np.max, np.amax, method="max")(partial(_extreme, "maximum"))
+lowers(np.min, np.amin, method="min")(partial(reduced_by, "minimum"))
+lowers(np.max, np.amax, method="max")(partial(reduced_by, "maximum"))
 
 
 @lowers(np.ptp)
 def _ptp(b: Builder, a: Value, axis: Value = NONE, *, keepdims: Value = NO) -> Value:
     tensor = array_of(b, a)
-    ends = (_extreme(op, b, tensor, axis, keepdims=keepdims) for op in ("maximum", "minimum"))
+    ends = (reduced_by(op, b, tensor, axis, keepdims=keepdims) for op in ("maximum", "minimum"))
     return elementwise(b, partial(ufunc, "sub"), *ends)
 
 

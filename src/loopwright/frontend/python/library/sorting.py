@@ -1,10 +1,12 @@
-"""Medians, and for code in Numba's spelling, sorts.
+"""Medians, and for code in Numba's spelling, percentiles and sorts.
 
 NumPy sorts with vector instructions, and its order of equal keys depends on the CPU. So under
 plain `lw.jit` a sort is left to it.
 """
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -24,7 +26,7 @@ from loopwright.frontend.python.library.registry import (
     lowers,
     numpy_call,
 )
-from loopwright.frontend.python.nests import capacity, cell_at
+from loopwright.frontend.python.nests import capacity, cell_at, variable
 from loopwright.frontend.python.packing import packed
 from loopwright.frontend.python.scalars import call, convert, literal, recast, select
 from loopwright.frontend.python.stores import store
@@ -41,7 +43,16 @@ from loopwright.frontend.python.values import (
 )
 from loopwright.ir.affine import maximum
 from loopwright.ir.errors import SourceError, Unfit
-from loopwright.ir.expr import Access, Const, Expr, Holds, Index, logical_and, logical_or
+from loopwright.ir.expr import (
+    Access,
+    Const,
+    Expr,
+    Holds,
+    Index,
+    logical_and,
+    logical_not,
+    logical_or,
+)
 from loopwright.ir.types import f32, f64, i64
 
 # NumPy's own selection is faster for more.
@@ -71,6 +82,18 @@ def _put(b: Builder, vector: Value, i: Value, value: Value) -> Value:
     return NONE
 
 
+@contextmanager
+def _keys(b: Builder, values: Tensor, skips_nans: bool) -> Iterator[Tensor]:
+    """A copy of those that are numbers. The block runs if they have an order."""
+    present = Tensor(values.shape, call("eq", values.element, values.element))
+    (keys,) = packed(b, [values], present, "keys")
+    is_defined: Expr = Holds(keys.shape[0] > 0)
+    if not skips_nans and values.dtype.is_float:
+        is_defined = logical_and(is_defined, as_tensor(b, numpy_call(b, np.all, present)).element)
+    with b.only_if(is_defined):
+        yield keys
+
+
 def _median(
     skips_nans: bool, b: Builder, a: Value, axis: Value = NONE, *, keepdims: Value = NO
 ) -> Value:
@@ -89,15 +112,8 @@ def _median(
     result = b.allocate("median", dtype, shape)
     with b.nest(shape, "median") as at:
         row = rows.mapped(window, (*at, *axes(len(window))))
-        present = Tensor(window, call("eq", row.element, row.element))
-        (keys,) = packed(b, [row], present, "keys")
-        is_defined: Expr = Holds(keys.shape[0] > 0)
-        if not skips_nans and tensor.dtype.is_float:
-            is_defined = logical_and(
-                is_defined, as_tensor(b, numpy_call(b, np.all, present)).element
-            )
         b.assign(result.at(at), Const(math.nan, dtype))
-        with b.only_if(is_defined):
+        with _keys(b, row, skips_nans) as keys:
             pair = as_tuple(b.inlined(sorts.middle_pair, keys))
             below, above = (convert(as_number(each), added) for each in pair)
             if not is_numbas:
@@ -111,6 +127,27 @@ def _median(
 
 lowers(np.median)(partial(_median, False))
 lowers(np.nanmedian)(partial(_median, True))
+
+
+def _percentile(skips_nans: bool, whole: int, b: Builder, a: Value, q: Value) -> Value:
+    if not b.source.semantics.numba_types:
+        raise SourceError(f"{b.subject} is left to NumPy, which selects faster")
+    values, share = as_tensor(b, _real(b, a), f64), b.remember(convert(as_number(q), f64))
+    is_valid = logical_and(call("ge", share, Const(0, f64)), call("le", share, Const(whole, f64)))
+    with b.only_if(logical_not(is_valid)):
+        b.fail(ValueError, f"`q` in {{}} is not between 0 and {whole}")
+    result = variable(b, "percentile", Const(math.nan, f64))
+    # After a failed check the call may run on.
+    with b.only_if(is_valid), _keys(b, values, skips_nans) as keys:
+        percent = Scalar(call("mul", share, Const(100 / whole, f64)))
+        b.assign(result, convert(as_number(b.inlined(sorts.percentile, keys, percent)), f64))
+    return Scalar(result)
+
+
+lowers(np.percentile)(partial(_percentile, False, 100))
+lowers(np.nanpercentile)(partial(_percentile, True, 100))
+lowers(np.quantile)(partial(_percentile, False, 1))
+lowers(np.nanquantile)(partial(_percentile, True, 1))
 
 
 def _sort_rows(b: Builder, keys: Tensor, order: Tensor | None, along: Value, kind: Value) -> None:

@@ -91,26 +91,52 @@ def quicksort(keys: Any, order: Any, stable: bool) -> None:
             _place(keys, order, at, item)
 
 
+def _gather(keys: Any, low: Any, high: Any, pivot: Any, ties: bool) -> Any:
+    """The lesser keys go first, by exchanges that need no branch. It gives where they end."""
+    end = low
+    for i in range(low, high):
+        key = get(keys, i)
+        put(keys, i, get(keys, end))
+        put(keys, end, key)
+        end += np.int64(key <= pivot if ties else key < pivot)
+    return end
+
+
+def _ranked(keys: Any, rank: Any, with_next: Any) -> Any:
+    """The key of that rank, and either the next or that one again. There is no NaN."""
+    low, high = np.int64(0), np.int64(len(keys))
+    while high - low > 1:
+        quarter = (high - low) >> 2
+        x, y = get(keys, low + quarter), get(keys, high - 1 - quarter)
+        pivot = max(min(x, y), min(max(x, y), get(keys, (low + high) >> 1)))
+        end = _gather(keys, low, high, pivot, False)
+        if end == low:
+            end = _gather(keys, low, high, pivot, True)
+            if rank < end:
+                break
+        if rank < end:
+            high = end
+        else:
+            low = end
+    key = following = get(keys, rank)
+    if with_next:
+        following = get(keys, rank + 1)
+        for i in range(rank + 2, len(keys)):
+            following = min(following, get(keys, i))
+    return key, following
+
+
 def middle_pair(keys: Any) -> Any:
-    """The two middle elements, which are one if their number is odd. There is one, and no NaN."""
-    k = np.int64(len(keys)) >> 1
-    low, high = np.int64(0), np.int64(len(keys)) - 1
-    while low < high:
-        pivot, up, down = get(keys, k), low, high
-        while up <= down:
-            while get(keys, up) < pivot:
-                up += 1
-            while pivot < get(keys, down):
-                down -= 1
-            if up <= down:
-                _exchange(keys, None, up, down)
-                up, down = up + 1, down - 1
-        if down < k:
-            low = up
-        if k < up:
-            high = down
-    below = keys[k - 1 + (len(keys) & 1)]
-    if len(keys) & 1 == 0:
-        for i in range(k):
-            below = max(below, keys[i])
-    return below, keys[k]
+    """The two middle keys, which are one if their number is odd. There is one."""
+    count = np.int64(len(keys))
+    return _ranked(keys, (count - 1) >> 1, count & 1 == 0)
+
+
+def percentile(keys: Any, percent: Any) -> Any:
+    """With Numba's roundings."""
+    count = np.int64(len(keys))
+    place = 1 + (count - 1) * (percent / 100.0)
+    rank = np.int64(place)
+    below, above = _ranked(keys, rank - 1, rank < count)
+    share = place - rank
+    return below * (1 - share) + above * share
