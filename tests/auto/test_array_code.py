@@ -155,13 +155,22 @@ def test_sums_of_one_centred_vector_share_a_pass_and_need_no_copy():
     assert "centred" not in str(schedule) and "is fused" in "\n".join(schedule.notes)
 
 
-@pytest.mark.parametrize("rows", [3, 128, 129, 1003])
+@pytest.mark.parametrize("rows", [5, 128, 129, 1003])
 def test_many_rows_are_summed_whole_by_each_thread(rows):
     def weighted(x, w):
         return w @ x, np.exp(x).sum(axis=0), x.T @ w
 
     notes = "\n".join(planned(weighted, (rows, 301), rows).notes)
     assert "sum of whole rows" in notes and "given up" not in notes
+
+
+@pytest.mark.parametrize(("side", "is_formula"), [(3, True), (7, False)])
+def test_a_few_terms_for_each_of_many_cells_are_one_formula(side, is_formula):
+    def moved(points, matrix, shift):
+        return points @ matrix.T + shift, matrix @ points.T
+
+    schedule = planned(moved, (300, side), (side, side), side, fp="strict")
+    assert ("+=" not in str(schedule)) == is_formula
 
 
 def test_a_strict_sum_of_rows_keeps_its_order():

@@ -2,6 +2,7 @@
 
 import pickle
 import subprocess
+from functools import partial
 
 import numpy as np
 import pytest
@@ -237,8 +238,11 @@ def test_thin_points_get_a_test_of_their_own_and_spare_the_large_ones():
     rows, columns = (((var(name),),) for name in "nm")
     area = ((var("n"), var("m")),)
     gains = np.where((n * m < 500) | (m < 4), 1.0, -0.1)
-    limits = LimitSearch({area: n * m, rows: n, columns: m}, gains, ["<"]).best()
-    assert limits == {(area, "<"): 500, (columns, "<"): 4}
+    search = partial(LimitSearch, {area: n * m, rows: n, columns: m}, ops=["<"])
+    assert search(gains).cases() == [{(area, "<"): 500}, {(columns, "<"): 4}]
+    # Where thin points gain only up to some amount, the others must not wait for that.
+    gains = np.where((m < 15) & (n * m < 5000), 9.0, np.where(n * m < 5000, -1, -20))
+    assert search(gains).cases() == [{(columns, "<"): 15, (area, "<"): 5000}]
 
 
 def lagged_products(x, lags):

@@ -65,9 +65,9 @@ def test_a_test_of_reals_is_picked_only_if_it_waits_for_nothing(function, is_pic
     assert ("_pick_" in emit_unit([("f", program)], "strict").source) == is_picked
 
 
-def test_two_arms_that_assign_one_variable_are_one_move():
+def test_two_arms_that_add_to_one_variable_pick_its_term():
     source = emit_unit([("f", lw.Schedule(lw.kernel(tracked))._program)], "strict").source
-    assert source.count("level = lw_") == source.count("level = lw_scalar_pick_i64(") == 1
+    assert source.count("level = lw_") == source.count("lw_add_i64(level, lw_pick_i64(") == 1
 
 
 @pytest.mark.parametrize("function", [gains_and_losses, checksum, tracked, changed_test])

@@ -1,9 +1,9 @@
 """Rough costs of operations, which are much the same on current processors."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 
 from loopwright.auto.nest import Nest, stride
-from loopwright.ir.expr import Access, Call, Expr, operands, walk
+from loopwright.ir.expr import Access, Call, Expr, arrays_read, names_in, operands, walk
 from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.intrinsics.powers import constant
 from loopwright.ir.statement import Statement
@@ -38,14 +38,23 @@ def least_latency(call: Call) -> int:
     return min(latency(call), _QUICK.get(call.op, _LIBRARY_CALL))
 
 
-def issue_cycles(statement: Statement) -> float:
-    """What one instance costs when nothing waits for it."""
+def issue_cycles(statement: Statement, changing: Set[str] | None = None) -> float:
+    """What one instance costs when nothing waits for it. A slow operation is taken out of the loop
+    if it uses no name that is `changing` there."""
     roots = filter(None, (statement.guard, statement.value, statement.target))
     parts = {part for root in roots for part in walk(root)}
     loads = sum(isinstance(part, Access) and bool(part.indices) for part in parts)
-    calls = [latency(part) for part in parts if isinstance(part, Call)]
+    calls = [
+        latency(part)
+        for part in parts
+        if isinstance(part, Call) and not (latency(part) > 3 and _is_fixed(part, changing))
+    ]
     slow = sum(cycles * (0.6 if cycles == _LIBRARY_CALL else 0.3) for cycles in calls if cycles > 3)
     return max(loads / 2, len(calls) / 3, 0.25) + slow
+
+
+def _is_fixed(expr: Expr, changing: Set[str] | None) -> bool:
+    return changing is not None and changing.isdisjoint(names_in(expr) | arrays_read(expr))
 
 
 def _calls(nest: Nest) -> list[Call]:

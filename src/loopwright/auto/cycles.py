@@ -27,7 +27,7 @@ from loopwright.ir.affine import (
     divisions_in,
     var,
 )
-from loopwright.ir.code import Code, For, Gemm, If, items, statements_in
+from loopwright.ir.code import Code, For, Gemm, If, arrays_written, items, statements_in
 from loopwright.ir.control import INFINITY
 from loopwright.ir.expr import Access, Call, Cast, Expr, Holds, Select, names_in, operands, walk
 from loopwright.ir.program import Array, Program
@@ -167,6 +167,8 @@ class CostModel:
         self._target, self._zeros, self._from_c = target, np.zeros(count), from_c
         self._draws = np.arange(count) % (period or count)
         self._depth, self._contended = 0, list[Statement]()
+        # What the loop in hand changes. The user's build of C may not move a call out of it.
+        self._changing: set[str] | None = None
 
     def code(self, code: Code, values: Values, *, threaded: bool) -> Cycles:
         zeros = self._zeros
@@ -175,7 +177,8 @@ class CostModel:
             match item:
                 case Statement():
                     waits = zeros + _SHARED_LINE * (threaded and item in self._contended)
-                    total += Cycles(zeros + issue_cycles(item) * _STATEMENT, waits, zeros + 1)
+                    issued = issue_cycles(item, self._changing) * _STATEMENT
+                    total += Cycles(zeros + issued, waits, zeros + 1)
                 case If(Holds(condition), then, otherwise):
                     taken = zeros + holds(condition, values)
                     total += Cycles(zeros + _BOUND * _operations(condition), zeros, zeros)
@@ -203,8 +206,11 @@ class CostModel:
             fraction = (self._draws * _GOLDEN * (2 * self._depth - 1) ** 0.5 + 0.5) % 1
             values = {**values, each.iterator: start + np.floor(own * fraction) * each.step}
             trips = trips * own
+        changing = self._changing
+        if not self._from_c:
+            self._changing = {loops[-1].iterator, *arrays_written(loop.body)}
         body = self.code(loops[-1].body, values, threaded=threaded or how is not None)
-        self._depth = depth
+        self._depth, self._changing = depth, changing
         serial = body.times(trips)
         if has_loops(loops[-1].body):
             # However few trips the loops inside have, an iteration waits for the one before.

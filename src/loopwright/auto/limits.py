@@ -15,6 +15,8 @@ Limits: TypeAlias = dict[_Test, int]
 _MOST_TESTS, _MOST_PAIRS = 4, 2
 # What a test must gain over all points; and each of its factors, so that shorter ones win.
 _TEST_EARNS, _FACTOR_EARNS, _PAIR_EARNS = 2, 0.3, 3
+# Pairs fit the noise of the estimates more easily than single tests do.
+_SECOND_EARNS = 12
 _THIN = (2, 3, 4, 5, 6, 7, 8)
 _THIN_IN_A_PAIR = (2, 3, 4, 5, 8, 15, 30)
 # The estimates bear out no finer steps.
@@ -36,20 +38,35 @@ class LimitSearch:
     def __init__(
         self, amounts: Mapping[Amount, Samples], gains: Samples, ops: Sequence[Comparison]
     ) -> None:
-        self._amounts, self._gains = amounts, gains
+        self._amounts, self._gains, self._ops = amounts, gains, ops
         self._tests = [(amount, op) for amount in amounts for op in ops]
         self._of_sizes = [test for test in self._tests if _factors(test) == 1 and test[1] == "<"]
         self._ranks = {a: np.searchsorted(_ROUND, each, "right") for a, each in amounts.items()}
 
-    def best(self) -> Limits:
+    def cases(self) -> list[Limits]:
+        """Single tests, that of the work first, and then pairs.
+
+        A test of the work may have risen only for the sake of thin points. So it is also chosen
+        again, after pairs have taken those.
+        """
+        limits = self._best()
+        first = [*_singly(limits), *self._pairs_after(limits)]
+        of_sizes = {test: limit for test, limit in limits.items() if _factors(test) == 1}
+        if of_sizes == limits or not (pairs := self._pairs_after(of_sizes)):
+            return first
+        left = np.where(taken_by(pairs, self._amounts, len(self._gains)), 0, self._gains)
+        second = [*_singly(LimitSearch(self._amounts, left, self._ops)._best()), *pairs]
+        return second if self._merit(second) > self._merit(first) + _SECOND_EARNS else first
+
+    def _best(self) -> Limits:
         """A first test of the work would rise to take in the thin points too, and much else. So
         further searches see to those before, and to the merely short ones."""
         reaches = len(_THIN), len(_ROUND)
         starts = [{}, *(self._extended({}, self._of_sizes, n, _MOST_TESTS - 1) for n in reaches)]
         found = (self._extended(each, self._tests, len(_ROUND), _MOST_TESTS) for each in starts)
-        return max(map(self._refined, found), key=self._merit)
+        return max(map(self._refined, found), key=lambda each: self._merit(_singly(each)))
 
-    def pairs_after(self, limits: Limits) -> list[Limits]:
+    def _pairs_after(self, limits: Limits) -> list[Limits]:
         """Cases for what is left, of a thin size and an amount. Thin calls often gain only from
         threads, and so only from more work than others."""
         left, pairs = self._left_by(limits), list[Limits]()
@@ -87,11 +104,11 @@ class LimitSearch:
         return limits
 
     def _left_by(self, limits: Limits) -> Samples:
-        cases = ({test: limit} for test, limit in limits.items())
-        return np.where(taken_by(cases, self._amounts, len(self._gains)), 0, self._gains)
+        return np.where(taken_by(_singly(limits), self._amounts, len(self._gains)), 0, self._gains)
 
-    def _merit(self, limits: Limits) -> float:
-        return float(self._gains.sum() - self._left_by(limits).sum() - sum(map(_price, limits)))
+    def _merit(self, cases: list[Limits]) -> float:
+        gained = self._gains[taken_by(cases, self._amounts, len(self._gains))].sum()
+        return float(gained - sum(_price(test) for case in cases for test in case))
 
     def _limit(self, test: _Test, gains: Samples, reach: int) -> tuple[float, int]:
         """What the test nets with the best of the first `reach` limits, and that limit."""
@@ -102,6 +119,10 @@ class LimitSearch:
         best = np.flatnonzero(totals >= totals.max() - 1e-6)
         at = best[len(best) // 2]
         return float(totals[at]) - _price(test), _ROUND[at]
+
+
+def _singly(limits: Limits) -> list[Limits]:
+    return [{test: limits[test]} for test in sorted(limits, key=lambda each: -_factors(each))]
 
 
 def _factors(test: _Test) -> int:

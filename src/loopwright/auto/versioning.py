@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from loopwright.auto.builtin import planned
 from loopwright.auto.cycles import TEAM, Mask, Samples, cycles, holds, value
-from loopwright.auto.limits import Limits, LimitSearch, taken_by
+from loopwright.auto.limits import LimitSearch, taken_by
 from loopwright.auto.rules import LIGHT_RULES
 from loopwright.auto.users_threads import does_no_better, keeps_order
 from loopwright.frontend.c.kernel import CKernel, region_of
@@ -220,11 +220,7 @@ class _Study:
         """Tests for the points that gain, and the points that they take."""
         if len(gains) and (gains > 0).all():
             return "True", gains > 0
-        search = LimitSearch(self._amounts, gains, ops)
-        limits = search.best()
-        # The test of the work comes first, and those of thin sizes after it.
-        tests = sorted(limits.items(), key=lambda each: -sum(map(len, each[0][0])))
-        cases: list[Limits] = [*({test: n} for test, n in tests), *search.pairs_after(limits)]
+        cases = LimitSearch(self._amounts, gains, ops).cases()
         taken = taken_by(cases, self._amounts, len(gains))
         if not cases or gains[taken].sum() < least:
             return None, taken & False

@@ -29,6 +29,7 @@ from loopwright.frontend.python.numba.objects import (
     overloads_of,
 )
 from loopwright.frontend.python.numba.options import Semantics
+from loopwright.frontend.python.numba.reciprocals import with_reciprocals
 from loopwright.frontend.python.numba.scalars import typed
 from loopwright.frontend.python.outside import Environment
 from loopwright.frontend.python.source import Source, read
@@ -112,7 +113,7 @@ class Inliner:
                     value = evaluator.value_or_none(result)
                 value = as_declared(b, value, declared.result) if declared else value
             with b.reordered(semantics.reorders):
-                b.code += code
+                b.code += with_reciprocals(tuple(code)) if semantics.takes_reciprocals else code
         if arrays_written(code) & arrays_in(*expressions(tuple(arguments[n] for n in substituted))):
             b.findings.note("changes its arguments", frame.path)
         if any(isinstance(part, Function) for part in members(value)):

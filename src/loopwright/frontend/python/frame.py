@@ -47,6 +47,7 @@ from loopwright.frontend.python.values import (
     arrays_in,
     axes,
     expressions,
+    integer,
     leaves,
 )
 from loopwright.ir.affine import Condition
@@ -170,6 +171,10 @@ class Frame:
         may_grow = self.source.semantics.numba_types and self.b.has_room
         return (("grows", self.site_of(name)),) if may_grow and self.owns_list(name) else ()
 
+    def remedy_by_ends(self, name: str) -> tuple[Hashable, ...]:
+        """The finding that would have the next pass keep the ends of a range in variables."""
+        return "varying range", self._identity, name
+
     def share(self, name: str) -> None:
         """Record that if the variable is a list, that may have got another name."""
         self.b.findings.note("shared", self._identity, name)
@@ -201,6 +206,9 @@ class Frame:
                         raise SourceError(f"`{name}` cannot be used in a loop: {_USED_UP}")
                     self.variables[name] = Binding(Unusable(_USED_UP))
                 parts = tuple(self.read(f"{name}[{number}]") for number in range(count))
+                if kind is Items:
+                    start, stop = (self.b.bound(e, "an end of the range", name) for e in parts)
+                    return Items(start, stop, 1, integer, reusable=True)
                 whole: Value = kind(parts) if issubclass(kind, tuple) else kind(*parts)
                 return (
                     replace(whole, origin=(self._identity, name))
@@ -273,6 +281,8 @@ class Frame:
                 state = self._parts(name, Slice, (start, stop, step), "passed")
             case Items(reusable=False) | Grid():
                 raise SourceError("an iterator can only be used directly in a `for` loop")
+            case Items(start, stop, 1, item, None) if item is integer and self._varies(name):
+                state = self._parts(name, Items, (integer(start), integer(stop)), "passed")
             case tuple():
                 state = self._parts(name, type(value), value, manner)
             case Function(call, receiver):
@@ -281,6 +291,9 @@ class Frame:
             case _:
                 state = value
         self.variables[name] = Binding(state)
+
+    def _varies(self, name: str) -> bool:
+        return bool(self.b.findings.get(*self.remedy_by_ends(name)))
 
     def _is_replaced(self, name: str, tensor: Tensor) -> bool:
         """Whether it is the variable's vector, which nothing else can reach, in a loop."""

@@ -138,5 +138,7 @@ def _joined_state(frame: Frame, name: str, test: Expr, then: State, otherwise: S
             findings = first.findings + second.findings
             return UnstoredArray(findings, replace(tensor, view=False)) if findings else tensor
     reason = f"it is {sort_of(then)} on one path and {sort_of(otherwise)} on another"
+    if isinstance(then, Items) and isinstance(otherwise, Items):
+        return Unusable(reason, (frame.remedy_by_ends(name),))
     are_lists = all(getattr(each, "kind", None) is List for each in (then, otherwise))
     return Unusable(reason, frame.remedy_by_growing(name) if are_lists else ())

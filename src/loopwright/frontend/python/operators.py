@@ -7,12 +7,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
 
+import numpy as np
+
 from loopwright.frontend.python import library
 from loopwright.frontend.python.arrays import (
     arithmetic,
     elementwise,
 )
 from loopwright.frontend.python.builder import Builder
+from loopwright.frontend.python.library.registry import numpy_call
 from loopwright.frontend.python.lists import repeated
 from loopwright.frontend.python.numba.arithmetic import NumbaArithmetic
 from loopwright.frontend.python.outside import Environment
@@ -135,6 +138,8 @@ class Operators:
                 test = Const(False, bool_)
             case ast.In() | ast.NotIn(), _, tuple():
                 test = self._joined(logical_or, [(left, item) for item in right])
+            case ast.In() | ast.NotIn(), Scalar() | Either(), Tensor():
+                test = self.truth_of(numpy_call(self.b, np.any, self.binary(ast.Eq(), left, right)))
             case ast.Eq() | ast.NotEq(), tuple(), tuple() if is_list(left) != is_list(right):
                 test = Const(False, bool_)
             case ast.Eq() | ast.NotEq(), tuple(), tuple():

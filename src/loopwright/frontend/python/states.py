@@ -21,7 +21,7 @@ from loopwright.ir.affine import FALSE, Condition
 
 @dataclass(frozen=True)
 class CompoundState:
-    """A tuple, list, slice or masked array, whose parts are the variables `x[0]`, `x[1]`, ..."""
+    """A tuple, list, slice, range or masked array. Its parts are the variables `x[0]`, `x[1]`..."""
 
     kind: type[Any]
     count: int
@@ -92,6 +92,8 @@ def sort_of(state: State) -> str:
             return "a number or None"
         case CompoundState(kind, count) if issubclass(kind, tuple):
             return f"a sequence of {count}"
+        case CompoundState(kind) if kind is Items:
+            return "a range"
         case CompoundState():
             return "a slice or a masked array"
         case UnstoredArray(_, tensor):

@@ -1,5 +1,6 @@
 """Products of vectors and matrices."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ from loopwright.frontend.python.arrays import (
     elementwise,
     equate,
     in_memory,
+    materialise,
 )
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.faults import SourceValueError
@@ -39,11 +41,12 @@ from loopwright.frontend.python.values import (
     describe,
     integer,
 )
-from loopwright.ir.affine import Affine
+from loopwright.ir.affine import Affine, affine
 from loopwright.ir.errors import SourceError, Unfit
+from loopwright.ir.expr import Const
 from loopwright.ir.types import c128, f16, f32, f64
 
-_SMALL_SIDE = 4
+_SMALL_SIDE, _MANY_CELLS = 4, 256
 
 
 def _times(left: Scalar, right: Scalar) -> Scalar:
@@ -55,8 +58,30 @@ def _summed(b: Builder, factors: Sequence[Tensor], over: Sequence[int]) -> Value
     dtype = common_type([Scalar(factor.element) for factor in factors])
     working = [as_tensor(b, factor, f32 if dtype == f16 else dtype) for factor in factors]
     terms = elementwise(b, lambda *numbers: reduce(_times, numbers), *working)
-    sums = accurate_sum(b, as_tensor(b, terms), over, "product", blas=True)
+    terms = as_tensor(b, terms)
+    sums = _written_out(b, terms, over) or accurate_sum(b, terms, over, "product", blas=True)
     return as_value(as_tensor(b, sums, dtype))
+
+
+def _written_out(b: Builder, terms: Tensor, over: Sequence[int]) -> Tensor | None:
+    """A few terms for each of many cells are a formula, which joins the array code round it."""
+    if b.assumptions.example is None or len(over) != 1 or not terms.dtype.is_inexact:
+        return None
+    (along,) = over
+    length = b.assumptions.normal(terms.shape[along])
+    shape = terms.shape[:along] + terms.shape[along + 1 :]
+    is_short = length.is_constant and 0 < length.constant <= _SMALL_SIDE
+    if not is_short or _cells(b, shape) < _MANY_CELLS:
+        return None
+    at = axes(len(shape))
+    parts = (terms.at((*at[:along], affine(k), *at[along:])) for k in range(length.constant))
+    formula = reduce(partial(call, "add"), (Const(0, terms.dtype), *parts))
+    return materialise(b, Tensor(shape, formula), "product")
+
+
+def _cells(b: Builder, shape: Sequence[Affine]) -> int:
+    """In the call in hand, or else zero."""
+    return math.prod(b.assumptions.typical(each) or 0 for each in shape)
 
 
 def _fix_small_sides(b: Builder, sides: Sequence[Affine]) -> None:
@@ -72,6 +97,9 @@ def matmul(b: Builder, left: Value, right: Value, /, out: Value = NONE) -> Value
     first, second = array_of(b, left), array_of(b, right)
     if b.scope.iterators:
         _fix_small_sides(b, [*first.shape[-2:], *second.shape[-2:]])
+    small = min(first.shape[-2:], second.shape[-2:], key=lambda shape: _cells(b, shape))
+    if max(_cells(b, each.shape) for each in (first, second)) >= _MANY_CELLS:
+        _fix_small_sides(b, small)
     if b.fp == "fast" and first.ndim == second.ndim == 2:
         # BLAS would copy the whole matrix for the sake of one row or column.
         for side in first.shape[0], second.shape[1]:

@@ -246,13 +246,6 @@ def _std(
     return elementwise(b, partial(ufunc, "sqrt"), variance)
 
 
-@lowers(np.linalg.norm)
-def _norm(b: Builder, x: Value, *, axis: Value = NONE, keepdims: Value = NO) -> Value:
-    inexact = as_tensor(b, x, None if _type_of(b, x).is_inexact else f64)
-    squares = elementwise(b, squared_modulus, inexact)
-    return elementwise(b, partial(ufunc, "sqrt"), total(b, squares, axis, keepdims=keepdims))
-
-
 def _running(op: str, b: Builder, a: Value, axis: Value = NONE, dtype: Value = NONE) -> Value:
     tensor = as_tensor(b, array_of(b, a), optional_dtype(dtype) or _widened(_type_of(b, a)))
     if axis == NONE and tensor.ndim > 1:

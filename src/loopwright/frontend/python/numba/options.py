@@ -38,6 +38,8 @@ class Semantics:
     locals: tuple[tuple[str, DType], ...] = ()
     # Numba puts its code into a caller before that is typed, so there none of the above counts.
     is_inlined: bool = False
+    # A division may become a product with the reciprocal.
+    takes_reciprocals: bool = False
 
     @property
     def inherited(self) -> "Semantics":
@@ -77,15 +79,20 @@ def semantics_of(signatures: object, options: Mapping[str, Any]) -> Semantics:
         tuple(map(signature_of, listed)),
         tuple((name, each) for name, each in declared.items() if isinstance(each, DType)),
         typed and options.get("inline") == "always",
+        typed and not {"fast", "arcp"}.isdisjoint(_flags(options.get("fastmath"))),
     )
 
 
 def fp_of(fastmath: object) -> FpMode:
+    flags = _flags(fastmath)
+    return "fast" if flags & {"fast", "reassoc"} else "fma" if "contract" in flags else "strict"
+
+
+def _flags(fastmath: object) -> set[str]:
     """`fastmath` is a truth value, or LLVM's flags in a set or a dict."""
     if not isinstance(fastmath, set | frozenset | dict):
-        return "fast" if fastmath else "strict"
-    flags = {flag for flag in fastmath if not isinstance(fastmath, dict) or fastmath[flag]}
-    return "fast" if flags & {"fast", "reassoc"} else "fma" if "contract" in flags else "strict"
+        return {"fast"} if fastmath else set()
+    return {flag for flag in fastmath if not isinstance(fastmath, dict) or fastmath[flag]}
 
 
 def dispatcher_semantics(dispatcher: Any) -> Semantics:
