@@ -9,12 +9,13 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import reduce
-from typing import TypeAlias
 
 import numpy as np
 
+from loopwright.auto.chains import chains_in
 from loopwright.auto.config import lanes
-from loopwright.auto.costs import issue_cycles, latency, least_latency
+from loopwright.auto.costs import issue_cycles, latency
+from loopwright.auto.samples import Mask, Samples, Values, holds, value
 from loopwright.ir.affine import (
     Affine,
     Atom,
@@ -43,10 +44,6 @@ from loopwright.lower.concurrency import (
 from loopwright.lower.fills import whole_fill
 from loopwright.lower.unrolling import short_loops_unrolled, unrolled
 from loopwright.poly.loopgen import generate
-
-Samples: TypeAlias = np.ndarray[tuple[int], np.dtype[np.float64]]
-Mask: TypeAlias = np.ndarray[tuple[int], np.dtype[np.bool_]]
-Values: TypeAlias = Mapping[str, Samples]
 
 # In cycles. `python -m benchmarks costs` holds the model against a machine. A team costs more than
 # it shows there, since its data move between the cores.
@@ -214,7 +211,7 @@ class CostModel:
         serial = body.times(trips)
         if has_loops(loops[-1].body):
             # However few trips the loops inside have, an iteration waits for the one before.
-            chain = max(_chains(statements_in(loop.body), loops[-1]).values(), default=0)
+            chain = max(chains_in(statements_in(loop.body), loops[-1]).values(), default=0)
             waiting = (trips - _OVERLAPPED_TRIPS).clip(0) * chain * (body.instances > 0)
             work = np.maximum(serial.work + trips * _OUTER_ITERATION, waiting) + _LOOP
         else:
@@ -242,7 +239,7 @@ class CostModel:
         divisions = set(divisions_in(*(at for access in accesses for at in access.indices)))
         each = each + _DIVISION * sum(loop.iterator in e.value.names for e in divisions)
         scalar = each + _ITERATION / loop.marks.unroll + far * _FAR * (trips >= _LONG)
-        chains = _chains(statements, loop)
+        chains = chains_in(statements, loop)
         chain = max(chains.values(), default=0)
         is_barred = self._from_c and any(_needs_flags(s.value, self._target) for s in statements)
         is_unasked = not is_barred and _is_plainly_parallel(loop, chains)
@@ -309,48 +306,6 @@ def _is_far(access: Access, loop: For) -> bool:
     return moved or bool(access.lookups) or abs(last.coefficient(loop.iterator) * loop.step) > 2
 
 
-def _chains(statements: list[Statement], loop: For) -> dict[Access, int]:
-    """For each cell that waits for the iteration before, how many cycles it does."""
-    targets: dict[Access, None] = {}
-    reads: set[Access] = set()
-    for each in statements:
-        # What the same iteration has stored does not come from the one before.
-        reads.update(r.access for r in each.references[:-1] if r.access not in targets)
-        targets[each.target] = None
-    carried = (t for t in targets if any(_is_carried(read, t, loop) for read in reads))
-    return {target: n for target in carried if (n := _chain(target, statements, loop))}
-
-
-def _is_carried(read: Access, target: Access, loop: For) -> bool:
-    """Whether it may be what an iteration shortly before stored there."""
-    if read.array != target.array or read.lookups:
-        return False
-    gaps = [a - b for a, b in zip(read.indices, target.indices, strict=False)]
-    moves = [each.coefficient(loop.iterator) * loop.step for each in target.indices]
-    if not all(gap.is_constant for gap in gaps):
-        return False
-    pairs = zip(gaps, moves, strict=False)
-    return all(gap.constant == -move for gap, move in pairs)
-
-
-def _chain(target: Access, statements: list[Statement], loop: For) -> int:
-    """The cycles from what the iteration before stored there to what this one does."""
-    # For what this iteration has stored, how long after that it is ready, if it waits for that.
-    ready: dict[Access, int | None] = {}
-
-    def after(expr: Expr) -> int | None:
-        if isinstance(expr, Access):
-            return ready.get(expr, 0 if _is_carried(expr, target, loop) else None)
-        waits = [n for part in operands(expr) if (n := after(part)) is not None]
-        return (
-            max(waits) + (least_latency(expr) if isinstance(expr, Call) else 0) if waits else None
-        )
-
-    for each in statements:
-        ready[each.target] = after(each.value)
-    return ready[target] or 0
-
-
 def _is_plainly_parallel(loop: For, chains: Iterable[Access]) -> bool:
     """Whether a compiler is likely to vectorise it unasked."""
     statements = statements_in(loop.body)
@@ -383,36 +338,3 @@ def _reads_own_row(statement: Statement, loop: For) -> bool:
         cell.indices[:-1] == target.indices[:-1] and loop.iterator not in names_in(cell)
         for cell in own
     )
-
-
-def value(function: Affine, values: Values) -> Samples:
-    total = np.full(len(next(iter(values.values()))), float(function.constant))
-    for atom, weight in function.terms:
-        total += _atom(atom, values) * float(weight)
-    return total
-
-
-def holds(condition: Condition, values: Values) -> Samples:
-    """Ones and zeros."""
-    if isinstance(condition, Constraint):
-        found = value(condition.value, values)
-        return (found >= 0 if condition.op == ">=" else found == 0).astype(float)
-    parts = (holds(part, values) for part in condition.parts)
-    start = value(Affine((), condition.op == "and"), values)
-    return reduce(np.minimum if condition.op == "and" else np.maximum, parts, start)
-
-
-def _atom(atom: Atom, values: Values) -> Samples:
-    match atom:
-        case str():
-            return values[atom]
-        case Floor(inner, divisor):
-            return np.floor(value(inner, values) / divisor)
-        case Mod(inner, divisor):
-            return value(inner, values) % float(divisor)
-        case Extremum(op, parts):
-            return reduce(
-                np.minimum if op == "min" else np.maximum, (value(e, values) for e in parts)
-            )
-        case Choice(condition, then, otherwise):
-            return np.where(holds(condition, values), value(then, values), value(otherwise, values))

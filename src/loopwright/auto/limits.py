@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from loopwright.auto.cycles import Mask, Samples
+from loopwright.auto.samples import Mask, Samples
 from loopwright.ir.choice import Amount, Comparison
 
 _Test: TypeAlias = tuple[Amount, Comparison]

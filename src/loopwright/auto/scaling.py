@@ -20,15 +20,12 @@ from loopwright.auto.cycles import (
     FROM_DATA,
     TEAM,
     CostModel,
-    Samples,
-    Values,
     costed_code,
-    holds,
     idle_cycles,
     start_and_trips,
     starts_threads,
-    value,
 )
+from loopwright.auto.samples import Samples, Values, holds, value
 from loopwright.explain.versions import variant_at
 from loopwright.ir.affine import Affine
 from loopwright.ir.code import Code, For, Gemm, If, Item, items

@@ -16,9 +16,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loopwright.auto.builtin import planned
-from loopwright.auto.cycles import TEAM, Mask, Samples, cycles, holds, value
+from loopwright.auto.cycles import TEAM, cycles
 from loopwright.auto.limits import LimitSearch, taken_by
 from loopwright.auto.rules import LIGHT_RULES
+from loopwright.auto.samples import Mask, Samples, holds, value
 from loopwright.auto.users_threads import does_no_better, keeps_order
 from loopwright.frontend.c.kernel import CKernel, region_of
 from loopwright.ir.affine import Affine, Condition, all_of, conjuncts, var

@@ -66,6 +66,11 @@ class Access:
     lookups: tuple[Expr, ...] = ()
     check: Condition = TRUE
 
+    @property
+    def is_static(self) -> bool:
+        """Whether the data decide nothing of which cell it is, and it cannot fail."""
+        return not self.lookups and self.check == TRUE
+
 
 @frozen
 class Cast:

@@ -252,4 +252,4 @@ def _stay_together(members: list[Statement], loop: Loop) -> bool:
 
 def _is_fixed(store: Statement, moving: set[str]) -> bool:
     cell = store.target
-    return not cell.lookups and cell.check == TRUE and names_in(cell).isdisjoint(moving)
+    return cell.is_static and names_in(cell).isdisjoint(moving)

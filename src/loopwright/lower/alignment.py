@@ -6,7 +6,7 @@ A store that straddles two lines costs as much as two, and compilers seldom peel
 from dataclasses import replace
 from functools import partial
 
-from loopwright.ir.affine import TRUE, Affine, var
+from loopwright.ir.affine import Affine, var
 from loopwright.ir.code import Alignment, Code, For, Item, While, map_bodies
 from loopwright.ir.expr import Access, names_in
 from loopwright.ir.program import Array
@@ -92,4 +92,4 @@ def _swept(loop: For) -> Access | None:
     target = stores[0].target
     *leading, last = target.indices
     fixed = all(loop.iterator not in at.names for at in (*leading, last - var(loop.iterator)))
-    return target if fixed and not target.lookups and target.check == TRUE else None
+    return target if fixed and target.is_static else None

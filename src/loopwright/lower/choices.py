@@ -35,24 +35,8 @@ from loopwright.ir.intrinsics.pick import can_pick, scalar_pick
 from loopwright.ir.statement import Statement
 from loopwright.lower.bands import has_loops, map_all_bands
 from loopwright.lower.job import Lowering
-from loopwright.lower.masks import added, eagerly, is_harmless
+from loopwright.lower.masks import CHEAP, added, eagerly, is_harmless
 
-_CHEAP = {
-    "add",
-    "sub",
-    "mul",
-    "neg",
-    "abs",
-    "min",
-    "max",
-    "bitand",
-    "bitor",
-    "bitxor",
-    "shl",
-    "shr",
-}
-_CHEAP |= {"not", "lt", "le", "gt", "ge", "eq", "ne", "isnan"}
-_CHEAP |= {"lw.pick", "lw.scalar_pick", "lw.blend_lt", "lw.blend_le"}
 _MOST_OPERATIONS = 12
 
 # For each cell that some statements store to, its value in terms of what held before them.
@@ -202,7 +186,7 @@ def _is_cheap(*roots: Expr) -> bool:
     calls = [each for each in parts if isinstance(each, Call)]
     return (
         all(is_harmless(each) and can_pick(each.dtype) for each in parts)
-        and all(each.op in _CHEAP for each in calls)
+        and all(each.op in CHEAP for each in calls)
         and sum(each.op != "not" for each in calls) <= _MOST_OPERATIONS
     )
 

@@ -10,7 +10,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import product
 
-from loopwright.ir.affine import TRUE
 from loopwright.ir.code import Code, For, Item, subexpressions
 from loopwright.ir.expr import (
     Access,
@@ -37,6 +36,10 @@ from loopwright.lower.assignments import named
 from loopwright.lower.bands import straight_line
 from loopwright.lower.job import Lowering
 
+# The operations that cost less than the branch which would skip them.
+CHEAP = {"add", "sub", "mul", "neg", "abs", "min", "max", "bitand", "bitor", "bitxor", "shl", "shr"}
+CHEAP |= {"not", "lt", "le", "gt", "ge", "eq", "ne", "isnan"}
+CHEAP |= {"lw.pick", "lw.scalar_pick", "lw.blend_lt", "lw.blend_le"}
 _HARMLESS_OPERAND = 0.5
 _MOST_TESTS = 8
 
@@ -46,7 +49,7 @@ def is_harmless(part: Expr) -> bool:
     subscript is in bounds whatever the data."""
     match part:
         case Access():
-            return not part.lookups and part.check == TRUE
+            return part.is_static
         case Call(op, (first, *_)):
             return not (INTRINSICS[op].signature or INTRINSICS[op].is_scalar_call(first.dtype))
     # A test of the iterators may be what keeps a subscript in bounds.

@@ -37,11 +37,9 @@ from loopwright.ir.types import DType, f32, f64
 from loopwright.lower.assignments import named
 from loopwright.lower.bands import arrays_used, has_loops, map_all_bands
 from loopwright.lower.job import Lowering
+from loopwright.lower.masks import CHEAP
 from loopwright.lower.picks import sure_parts
 
-_CHEAP = frozenset(
-    ("add", "sub", "mul", "neg", "abs", "lw.pick", "bitand", "bitor", "bitxor", "shl", "shr")
-)
 _MOST_ASSIGNMENTS = 4
 
 
@@ -130,7 +128,7 @@ class _Scan:
         """Whether it may be computed where the source does not. Python's integers wrap."""
         cells = (part for part in walk(value) if isinstance(part, Access) and part.indices)
         return all(each in self._touched and not each.lookups for each in cells) and all(
-            (not isinstance(part, Call) or part.op in _CHEAP) and not part.dtype.is_complex
+            (not isinstance(part, Call) or part.op in CHEAP) and not part.dtype.is_complex
             for part in walk(value)
         )
 

@@ -163,7 +163,7 @@ class Matcher:
 
         One instance may serve several old ones. That is sound only where a read has one source.
         """
-        if new.lookups or new.check != TRUE or self._fragments.group:
+        if not new.is_static or self._fragments.group:
             raise _Mismatch(match.new)
         for source, reads in self._new.sources(new.array, Reader(match.new.name, new_path)).items():
             if (pairs := reads.reverse().apply_range(match.pairs)).is_empty():
@@ -180,7 +180,7 @@ class Matcher:
         self, match: _Match, old: Access, old_path: Path, new: Expr, new_path: Path
     ) -> Iterator[PairedRead]:
         """`new` must be the value of whichever statement fed the read of a dropped array."""
-        if old.lookups or old.check != TRUE or self._fragments.group:
+        if not old.is_static or self._fragments.group:
             raise _Mismatch(match.new)
         for source, reads in self._old.sources(old.array, Reader(match.old.name, old_path)).items():
             if isinstance(source, Initial):

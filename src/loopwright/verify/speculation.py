@@ -1,6 +1,5 @@
 """Statements that may run where the source ran nothing: they cannot trap, whatever they read."""
 
-from loopwright.ir.affine import TRUE
 from loopwright.ir.expr import Access, Call, Cast, Expr, walk
 from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.program import Program
@@ -13,8 +12,7 @@ _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne", "not")
 def is_static(statement: Statement) -> bool:
     """Whether the data decide nothing of what it touches."""
     return statement.guard is None and all(
-        not reference.access.lookups and reference.access.check == TRUE
-        for reference in statement.references
+        reference.access.is_static for reference in statement.references
     )
 
 
@@ -36,7 +34,7 @@ def may_trap(value: Expr, program: Program, wraps: bool = False) -> bool:
     def is_partial(part: Expr) -> bool:
         match part:
             case Access():
-                return bool(part.lookups) or part.check != TRUE
+                return not part.is_static
             case Call(op) if INTRINSICS[op].signature is not None:
                 return True
             case _ if program.language == "python":

@@ -11,7 +11,7 @@ from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.nests import FIRST, NEXT, capacity, cell_at, variable
 from loopwright.frontend.python.scalars import call
 from loopwright.frontend.python.values import Masked, Tensor, axes
-from loopwright.ir.affine import TRUE, affine
+from loopwright.ir.affine import affine
 from loopwright.ir.expr import Access, Call, Expr, Index, Select, cast, operands
 from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.types import i64
@@ -56,7 +56,7 @@ def _is_cheap(element: Expr) -> bool:
     """Whether it is cheap, and safe, where the mask is false too."""
     match element:
         case Access():
-            return not element.lookups and element.check == TRUE
+            return element.is_static
         case Call(op, (first, *_)) if INTRINSICS[op].signature or INTRINSICS[op].calls_libm(
             first.dtype
         ):

@@ -215,7 +215,7 @@ class Sizes:
         return rewrite(expr, _resolved)
 
     def _is_fixed_argument(self, access: Access) -> bool:
-        plain = not access.lookups and access.check == TRUE
+        plain = access.is_static
         return plain and self._arrays[access.array].role == "argument" and self.is_invariant(access)
 
 

@@ -16,7 +16,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise, takewhile
 
-from loopwright.ir.affine import TRUE, Condition, var
+from loopwright.ir.affine import Condition, var
 from loopwright.ir.expr import Access, Expr, arrays_read, rewrite, substitute
 from loopwright.poly.arithmetic import implies
 from loopwright.prover.routine import Action, Routine
@@ -171,7 +171,7 @@ def _is_plain(action: Action) -> bool:
     is_simple = statement.guard is None and not (
         statement.if_changed or action.unordered or action.lock
     )
-    return is_simple and all(not e.lookups and e.check == TRUE for e in cells)
+    return is_simple and all(e.is_static for e in cells)
 
 
 def _is_other(one: Access, other: Access) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
-from loopwright.ir.affine import TRUE, Condition, any_of, var
+from loopwright.ir.affine import Condition, any_of, var
 from loopwright.ir.errors import NotApplicable, ScheduleError
 from loopwright.ir.expr import (
     Access,
@@ -81,7 +81,7 @@ class _Inliner:
         return with_operands(expr, tuple(parts))
 
     def _read(self, reader: Statement, access: Access, path: Path) -> Expr:
-        if access.lookups or access.check != TRUE:
+        if not access.is_static:
             message = f"only the data can tell which cell of {self.array} {reader.label} reads"
             raise NotApplicable(message, reader.place)
         arms = []
@@ -100,7 +100,7 @@ class _Inliner:
     def _definition(self, producer: Statement) -> Expr:
         if producer.name in self.unfolding:
             raise NotApplicable(f"{self.array} is defined in terms of itself", producer.place)
-        if producer.target.lookups or producer.target.check != TRUE:
+        if not producer.target.is_static:
             message = f"only the data can tell what {producer.label} writes to {self.array}"
             raise NotApplicable(message, producer.place)
         self.unfolding.append(producer.name)
