@@ -69,6 +69,32 @@ def _escape(say: Writer) -> Lines:
     return say.nest("i", [*_variable(say, "v0", first), *dialect.counter("c0"), *loop, *after])
 
 
+def _arms(say: Writer) -> Lines:
+    """A recurrence whose tests have work in both arms, on cells that may be one."""
+    dice, dialect = say.dice, say.dialect
+    own, left, above = (say.cell("A", *at) for at in ("ij", ("i", "j - 1"), ("i - 1", "j")))
+    given = say.cell(SPECIAL, "j"), say.cell("b", "i")
+    atoms = "v0", "v1", left, above, *given
+
+    def store(target: str) -> Lines:
+        other = dice.pick((own, say.cell("A", "i", "1")) if dice.chance(10) else atoms)
+        value = f"{dice.pick(atoms)} {dice.pick('+-*')} {other}"
+        return dialect.assign(target, dice.pick(("", "", "+", "-")), value)
+
+    def choice(always: str, depth: int) -> Lines:
+        def arm() -> Lines:
+            if depth and dice.chance(25):
+                return choice(always, depth - 1)
+            others = [dice.weighted({"v0": 4, "v1": 8, own: 1, left: 1})] * dice.chance(40)
+            return [line for each in dice.shuffled([always, *others]) for line in store(each)]
+
+        test = f"{dice.pick(atoms)} {dice.pick(('<', '>=', '==', '!='))} {dice.pick(given)}"
+        return dialect.branch(test, arm(), arm())
+
+    body = choice(dice.pick((own, "v0")), 1) + dialect.assign(say.cell("a", "j"), "", "v0 - v1")
+    return _variable(say, "v0", "1") + _variable(say, "v1", "2") + say.nest("ij", body, "2")
+
+
 def _switch(say: Writer) -> Lines:
     """A size chooses among several formulas."""
     atoms, cases = (say.cell(SPECIAL, "i"), say.cell("b", "i")), say.dice.between(3, 5)
@@ -300,6 +326,7 @@ def _counted(say: Writer) -> Lines:
 
 _KINDS: dict[Callable[[Writer], Lines], int] = {
     _escape: 4,
+    _arms: 4,
     _switch: 1,
     _fixed_test: 3,
     _recurrence: 2,
