@@ -59,7 +59,7 @@ def join_choices(code: Code, job: Lowering) -> Code:
         body = loop.body
         if reducing.isdisjoint(each.name for each in statements_in(body)):
             body = _without_arms(body, job)
-        return (replace(loop, body=tuple(_with_picks(each, late) for each in body)),)
+        return (replace(loop, body=tuple(_with_picks(each, carried, late) for each in body)),)
 
     return map_all_bands(code, changed) if job.runs_for_python else code
 
@@ -195,7 +195,7 @@ def _tests_for_nan(test: Expr) -> bool:
     return any(isinstance(part, Call) and part.op == "isnan" for part in walk(test))
 
 
-def _with_picks(item: Item, late: set[str]) -> Item:
+def _with_picks(item: Item, carried: set[Access], late: set[str]) -> Item:
     """For the choices that the source has as expressions. Those that read a `late` one stay."""
     if not isinstance(item, Statement):
         return item
@@ -207,7 +207,8 @@ def _with_picks(item: Item, late: set[str]) -> Item:
         is_extremum = isinstance(test, Call) and {*arms} == {*test.args}
         # gcc makes arithmetic of a choice between whole numbers.
         is_sum = part.dtype.is_integer and all(isinstance(each, Const) for each in arms)
-        stays = is_extremum or is_sum or item.target in arms or arrays_read(part) & late
+        keeps = any(each in arms for each in carried if not each.indices)
+        stays = is_extremum or is_sum or keeps or item.target in arms or arrays_read(part) & late
         return part if stays or not (arrays_read(test) and _is_cheap(part)) else _picked(part)
 
     return replace(item, value=rewrite(item.value, one))

@@ -6,8 +6,9 @@
                                                       d[i + 1, j - 1] = g(left)
                                                       left = new
 
-A compiler does so for one row. It cannot tell that two rows of unknown length never meet, and so
-each cell would wait for a store and a load. What level rows read of other arrays is loaded once.
+A compiler does so along one row. It cannot tell that two rows of unknown length never meet, so with
+several, or down a column, each cell would wait for a store and a load. What level rows read of
+other arrays is loaded once.
 """
 
 from dataclasses import replace
@@ -33,7 +34,7 @@ def pass_cells_on(code: Code, job: Lowering) -> Code:
         if not body or loop.marks.concurrent or not all(map(_is_plain, body)):
             return (map_iteration(loop, lambda inside: map_bands(inside, changed)),)
         stored = dict.fromkeys(each.target.array for each in body)
-        tables = {name for name in stored if _is_table(name, body)}
+        tables = {name for name in stored if _is_table(name, body, loop)}
         return _passed_on(loop, body, tables, job) if tables else (loop,)
 
     return map_bands(code, changed)
@@ -44,8 +45,9 @@ def _is_plain(statement: Statement) -> bool:
     return statement.guard is None and all(each.check == TRUE for each in accesses)
 
 
-def _is_table(array: str, body: list[Statement]) -> bool:
-    """Whether its rows are a few or feed one another, and all its cells lie at fixed distances."""
+def _is_table(array: str, body: list[Statement], loop: For) -> bool:
+    """Whether its rows are a few, feed one another or are crossed by the loop, and all its cells
+    lie at fixed distances."""
     stores = [each for each in body if each.target.array == array]
     rows = {each.target.indices[:-1] for each in stores}
     feeds = any(
@@ -55,7 +57,8 @@ def _is_table(array: str, body: list[Statement]) -> bool:
     )
     uses = [each for s in body for each in s.references if each.access.array == array]
     first = uses[0].access.indices
-    return (feeds or 1 < len(rows) <= _FEW_ROWS) and all(
+    is_crossed = any(loop.iterator in index.names for row in rows for index in row)
+    return (feeds or is_crossed or 1 < len(rows) <= _FEW_ROWS) and all(
         each.exact
         and each.when == TRUE
         and all((a - b).is_constant for a, b in zip(each.access.indices, first, strict=True))

@@ -1,4 +1,6 @@
-"""Medians and percentiles, which select among keys without sorting them."""
+"""Medians, percentiles and sorts, which part their keys without branches."""
+
+import itertools
 
 import numpy as np
 import pytest
@@ -45,3 +47,12 @@ def test_a_percentile_of_integers_counts_in_hundredths():
     assert (
         lw.njit(lambda x: np.percentile(x, 25), fallback=False)(np.arange(6).reshape(2, 3)) == 1.25
     )
+
+
+def test_a_sort_takes_each_order_and_puts_nans_last():
+    compiled = lw.njit(lambda x: np.sort(x), fallback=False)
+    for make, n in itertools.product(ORDERS.values(), (0, 1, 15, 16, 17, 3000)):
+        x = make(n)
+        np.testing.assert_array_equal(compiled(x), np.sort(x))
+        x[::5], x[1::7] = np.nan, -np.inf
+        np.testing.assert_array_equal(compiled(x), np.sort(x))

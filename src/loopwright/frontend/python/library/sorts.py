@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 _SHORT = 15
+# Fewer keys are parted as fast with branches.
+_LONG = 128
 
 
 def _precedes(x: Any, y: Any) -> Any:
     """NaNs come last."""
-    return not x >= y and x == x
+    return (not x >= y) & (x == x)
 
 
 def get(vector: Any, i: Any) -> Any:
@@ -67,8 +69,16 @@ def _partition(keys: Any, order: Any, low: Any, high: Any, stable: bool) -> Any:
     return up
 
 
+def _seems_sorted(keys: Any, low: Any, high: Any) -> Any:
+    """Either way round. A processor then guesses the branches of `_partition`."""
+    step, rises = (high - low) >> 2, np.int64(0)
+    for k in range(4):
+        rises += np.int64(get(keys, low + k * step) < get(keys, low + (k + 1) * step))
+    return rises == 4 or (rises == 0 and get(keys, low) > get(keys, high))
+
+
 def quicksort(keys: Any, order: Any, stable: bool) -> None:
-    """`order`, unless it is None, moves with the keys. Equal keys end up where Numba puts them."""
+    """`order`, unless it is None, moves with the keys, and equal ones go where Numba puts them."""
     waiting = np.empty((64, 2), np.int64)
     waiting[0, 0], waiting[0, 1] = 0, len(keys) - 1
     count = np.int64(1)
@@ -76,12 +86,16 @@ def quicksort(keys: Any, order: Any, stable: bool) -> None:
         count -= 1
         low, high = waiting[count, 0], waiting[count, 1]
         while high - low >= _SHORT:
-            at = _partition(keys, order, low, high, stable)
-            # The longer part waits, so few ever do.
-            if high - at > at - low:
-                waiting[count, 0], waiting[count, 1], high = at + 1, high, at - 1
+            if order is None and high - low >= _LONG and not _seems_sorted(keys, low, high):
+                less, more = _split(keys, low, high + 1)
             else:
-                waiting[count, 0], waiting[count, 1], low = low, at - 1, at + 1
+                less = _partition(keys, order, low, high, stable)
+                more = less + 1
+            # The longer part waits, so few ever do.
+            if high - more >= less - low:
+                waiting[count, 0], waiting[count, 1], high = more, high, less - 1
+            else:
+                waiting[count, 0], waiting[count, 1], low = low, less - 1, more
             count += 1
         for new in range(low + 1, high + 1):
             at, item = np.int64(new), _item(keys, order, new)
@@ -98,26 +112,36 @@ def _gather(keys: Any, low: Any, high: Any, pivot: Any, ties: bool) -> Any:
         key = get(keys, i)
         put(keys, i, get(keys, end))
         put(keys, end, key)
-        end += np.int64(key <= pivot if ties else key < pivot)
+        end += np.int64(not _precedes(pivot, key) if ties else _precedes(key, pivot))
     return end
+
+
+def _split(keys: Any, low: Any, high: Any) -> Any:
+    """Where the lesser keys end, and where the greater begin. Those between are in their places."""
+    quarter = (high - low) >> 2
+    x, y = get(keys, low + quarter), get(keys, high - 1 - quarter)
+    pivot = max(min(x, y), min(max(x, y), get(keys, (low + high) >> 1)))
+    less = more = _gather(keys, low, high, pivot, False)
+    if less == low:
+        more = _gather(keys, low, high, pivot, True)
+    return less, more
 
 
 def _ranked(keys: Any, rank: Any, with_next: Any) -> Any:
     """The key of that rank, and either the next or that one again. There is no NaN."""
     low, high = np.int64(0), np.int64(len(keys))
     while high - low > 1:
-        quarter = (high - low) >> 2
-        x, y = get(keys, low + quarter), get(keys, high - 1 - quarter)
-        pivot = max(min(x, y), min(max(x, y), get(keys, (low + high) >> 1)))
-        end = _gather(keys, low, high, pivot, False)
-        if end == low:
-            end = _gather(keys, low, high, pivot, True)
-            if rank < end:
-                break
-        if rank < end:
-            high = end
+        if high - low > _LONG and _seems_sorted(keys, low, high - 1):
+            less = _partition(keys, None, low, high - 1, False)
+            more = less + 1
         else:
-            low = end
+            less, more = _split(keys, low, high)
+        if rank < less:
+            high = less
+        elif rank < more:
+            break
+        else:
+            low = more
     key = following = get(keys, rank)
     if with_next:
         following = get(keys, rank + 1)
