@@ -44,9 +44,8 @@ def test_a_share_outside_the_range_raises(q):
 
 
 def test_a_percentile_of_integers_counts_in_hundredths():
-    assert (
-        lw.njit(lambda x: np.percentile(x, 25), fallback=False)(np.arange(6).reshape(2, 3)) == 1.25
-    )
+    quartiles = lw.njit(lambda x: np.percentile(x, [75, 25]), fallback=False)
+    assert quartiles(np.arange(6).reshape(2, 3)).tolist() == [3.75, 1.25]
 
 
 def test_a_sort_takes_each_order_and_puts_nans_last():
@@ -56,3 +55,28 @@ def test_a_sort_takes_each_order_and_puts_nans_last():
         np.testing.assert_array_equal(compiled(x), np.sort(x))
         x[::5], x[1::7] = np.nan, -np.inf
         np.testing.assert_array_equal(compiled(x), np.sort(x))
+
+
+def partitions(x, k):
+    return np.partition(x, k), np.argpartition(x, k)
+
+
+def test_a_partition_puts_one_key_in_its_place():
+    compiled, x = lw.njit(partitions, fallback=False), RNG.integers(0, 9, (2, 21))
+    for k in 0, 7, 20, -3:
+        keys, places = compiled(x, k)
+        assert np.array_equal(keys, np.take_along_axis(x, places, 1))
+        assert np.array_equal(keys[:, k], np.sort(x)[:, k])
+        assert (keys[:, :k] <= keys[:, [k]]).all() and (keys[:, k:] >= keys[:, [k]]).all()
+    assert compiled(x[:, :0].copy(), 3)[0].shape == (2, 0)
+    with pytest.raises(ValueError, match="out of bounds"):
+        compiled(x, 21)
+
+
+@pytest.mark.slow
+def test_partitions_are_numbas():
+    ours, theirs = lw.njit(partitions), pytest.importorskip("numba").njit(partitions)
+    for n in 1, 2, 5, 200:
+        x = np.where(RNG.random(n) < 0.1, np.nan, RNG.integers(0, 30, n))
+        for k in {0, n // 3, n - 1}:
+            np.testing.assert_array_equal(ours(x, k), theirs(x, k))

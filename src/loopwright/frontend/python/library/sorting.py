@@ -1,18 +1,18 @@
-"""Medians, and for code in Numba's spelling, percentiles and sorts.
+"""Medians, and for code in Numba's spelling, percentiles, partitions and sorts.
 
 NumPy sorts with vector instructions, and its order of equal keys depends on the CPU. So under
 plain `lw.jit` a sort is left to it.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
 
-from loopwright.frontend.python.arrays import as_tensor, in_memory, materialise
-from loopwright.frontend.python.builder import Builder
+from loopwright.frontend.python.arrays import as_tensor, in_memory, materialise, stacked
+from loopwright.frontend.python.builder import Builder, as_integer
 from loopwright.frontend.python.indexing import subscript
 from loopwright.frontend.python.library import sorts
 from loopwright.frontend.python.library.layout import flattened, permuted
@@ -26,7 +26,7 @@ from loopwright.frontend.python.library.registry import (
     lowers,
     numpy_call,
 )
-from loopwright.frontend.python.nests import capacity, cell_at, variable
+from loopwright.frontend.python.nests import FIRST, capacity, cell_at, variable
 from loopwright.frontend.python.packing import packed
 from loopwright.frontend.python.scalars import call, convert, literal, recast, select
 from loopwright.frontend.python.stores import store
@@ -41,7 +41,7 @@ from loopwright.frontend.python.values import (
     axes,
     axis,
 )
-from loopwright.ir.affine import maximum
+from loopwright.ir.affine import all_of, maximum
 from loopwright.ir.errors import SourceError, Unfit
 from loopwright.ir.expr import (
     Access,
@@ -129,9 +129,16 @@ lowers(np.median)(partial(_median, False))
 lowers(np.nanmedian)(partial(_median, True))
 
 
-def _percentile(skips_nans: bool, whole: int, b: Builder, a: Value, q: Value) -> Value:
+def _require_numbas_spelling(b: Builder) -> None:
     if not b.source.semantics.numba_types:
-        raise SourceError(f"{b.subject} is left to NumPy, which selects faster")
+        raise SourceError(f"{b.subject} is left to NumPy, which sorts faster")
+
+
+def _percentile(skips_nans: bool, whole: int, b: Builder, a: Value, q: Value) -> Value:
+    _require_numbas_spelling(b)
+    if isinstance(q, tuple):
+        shares = (_percentile(skips_nans, whole, b, a, each) for each in q)
+        return stacked(b, [as_tensor(b, each) for each in shares], 0)
     values, share = as_tensor(b, _real(b, a), f64), b.remember(convert(as_number(q), f64))
     is_valid = logical_and(call("ge", share, Const(0, f64)), call("le", share, Const(whole, f64)))
     with b.only_if(logical_not(is_valid)):
@@ -151,14 +158,40 @@ lowers(np.nanquantile)(partial(_percentile, True, 1))
 
 
 def _sort_rows(b: Builder, keys: Tensor, order: Tensor | None, along: Value, kind: Value) -> None:
-    if not b.source.semantics.numba_types:
-        raise SourceError(f"{b.subject} is left to NumPy, which sorts faster")
+    _require_numbas_spelling(b)
     if not isinstance(kind, Static) or axis_of(b, along, keys.ndim) != keys.ndim - 1:
         raise SourceError(f"{b.subject} is only supported along the last axis")
     is_stable = order is not None and kind.value in ("stable", "mergesort")
+    _in_each_row(b, sorts.quicksort, keys, order, literal(is_stable))
+
+
+def _in_each_row(
+    b: Builder, method: Callable[..., None], keys: Tensor, order: Tensor | None, last: Value
+) -> None:
     with b.nest(keys.shape[:-1], "row") as at:
         rows = (each and each.mapped(keys.shape[-1:], (*at, axis(0))) for each in (keys, order))
-        b.inlined(sorts.quicksort, *(each or NONE for each in rows), literal(is_stable))
+        b.inlined(method, *(each or NONE for each in rows), last)
+
+
+def _places(b: Builder, keys: Tensor) -> Tensor:
+    return materialise(b, Tensor(keys.shape, Index(axes(keys.ndim)[-1])), "order")
+
+
+def _partitioned(gives_places: bool, b: Builder, a: Value, kth: Value) -> Value:
+    _require_numbas_spelling(b)
+    keys = materialise(b, _real(b, a), "keys")
+    order, count = _places(b, keys) if gives_places else None, Index(keys.shape[-1])
+    rank = b.remember(as_integer(kth, "`kth`"))
+    is_outside = logical_or(call("ge", rank, count), call("le", rank, call("neg", count)))
+    with b.only_if(logical_and(Holds(all_of(n > 0 for n in keys.shape)), is_outside)):
+        b.fail(ValueError, "`kth` in {} is out of bounds")
+    rank = b.remember(select(call("lt", rank, FIRST), call("add", rank, count), rank))
+    _in_each_row(b, sorts.select, keys, order, Scalar(rank))
+    return order or keys
+
+
+lowers(np.partition)(partial(_partitioned, False))
+lowers(np.argpartition)(partial(_partitioned, True))
 
 
 @lowers(method="sort")
@@ -187,6 +220,5 @@ def _unique(b: Builder, ar: Value) -> Value:
 @lowers(np.argsort, method="argsort")
 def _argsort(b: Builder, a: Value, axis: Value = LAST, kind: Value = NONE) -> Value:
     keys = materialise(b, _real(b, a), "keys")
-    order = materialise(b, Tensor(keys.shape, Index(axes(keys.ndim)[-1])), "order")
-    _sort_rows(b, keys, order, axis, kind)
+    _sort_rows(b, keys, order := _places(b, keys), axis, kind)
     return order

@@ -105,6 +105,19 @@ def quicksort(keys: Any, order: Any, stable: bool) -> None:
             _place(keys, order, at, item)
 
 
+def select(keys: Any, order: Any, rank: Any) -> None:
+    """The key of that rank goes to its place, and the others where Numba puts them."""
+    low, high = np.int64(0), np.int64(len(keys)) - 1
+    while low <= high:
+        at = _partition(keys, order, low, high, False)
+        if at == rank:
+            break
+        if at < rank:
+            low = at + 1
+        else:
+            high = at - 1
+
+
 def _gather(keys: Any, low: Any, high: Any, pivot: Any, ties: bool) -> Any:
     """The lesser keys go first, by exchanges that need no branch. It gives where they end."""
     end = low
