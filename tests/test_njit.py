@@ -136,6 +136,24 @@ def test_a_prange_may_reorder_its_own_sums_and_no_others():
         assert (source["i"] is None, source["j"] is None) == (parallel, False)
 
 
+def test_a_prange_fills_the_room_of_its_lists_only_for_threads():
+    def f(a):
+        out = np.empty(len(a))
+        for i in lw.prange(len(a)):
+            kept = []
+            for x in a[i]:
+                if x > 0:
+                    kept.append(x)
+            out[i] = kept[len(kept) // 2]
+        return out
+
+    a = np.arange(1.0, 13).reshape(3, 4)
+    for parallel in False, True:
+        jitted = lw.njit(parallel=parallel)(f)
+        assert ("] = 0.0" in str(lw.Schedule(jitted.schedule(a).kernel))) == parallel
+        assert np.array_equal(jitted(a), f(a))
+
+
 def test_a_prange_that_races_keeps_its_order_and_shows_why():
     def f(a):
         for i in numba.prange(1, len(a)):

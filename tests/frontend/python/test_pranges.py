@@ -27,6 +27,8 @@ APART = [
     "grid[:, table[i]] = i",
     "t, c = np.empty(6), 0\nfor x in grid[i]:\n if x >= 0: t[c] = x; c += 1\nout[i] = t[c // 2]",
     "out[i] = np.median(grid[i])",
+    "if grid[i, 0] > 3 and np.argmax(grid[i]) > 2: out[i] = 1",
+    "out[i] = grid[i].sum() if grid[i, 0] > 3 and (i > 3 or grid[i].max() > 20) else 2.0",
 ]
 DOUBTFUL = [
     "for j in range(m + 1): out[i * m + j] = i",

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import islice
 
 from loopwright.frontend.python.builder import Builder
+from loopwright.frontend.python.code_builder import OptionalStore
 from loopwright.frontend.python.packing import selected
 from loopwright.frontend.python.scalars import (
     call,
@@ -30,6 +31,7 @@ from loopwright.frontend.python.values import (
     Tensor,
     Value,
     arms,
+    arrays_in,
     as_number,
     axes,
     axis,
@@ -39,9 +41,10 @@ from loopwright.frontend.python.values import (
     leaves,
 )
 from loopwright.ir.affine import FALSE, TRUE, Affine, Condition, affine, any_of, choose
+from loopwright.ir.code import Item, arrays_written
 from loopwright.ir.errors import SourceError
-from loopwright.ir.expr import Call, Const, Expr, Holds, Select, walk
-from loopwright.ir.types import DType, i64
+from loopwright.ir.expr import Call, Const, Expr, Holds, Select, logical_and, logical_not, walk
+from loopwright.ir.types import DType, bool_, i64
 
 ONE = affine(1)
 _MISMATCH = "the shapes in {} do not match"
@@ -357,6 +360,36 @@ def settle_number(b: Builder, number: Number) -> Number:
             cases.append((settle_number(b, case), code))
     b.branch(test, cases[0][1], cases[1][1])
     return Either(test, cases[0][0], cases[1][0])
+
+
+def set_on_every_path(b: Builder, value: Value, arm: list[Item]) -> Value:
+    """The value of the `arm` of a branch to come, in cells that are cleared before the branch.
+
+    Dataflow cannot tell that it is only read where the arm ran. So it would seem to come from an
+    earlier iteration, and no loop round it could have threads.
+    """
+    written = arrays_written(arm)
+
+    def held(expr: Expr, path: Expr) -> Expr:
+        if all(b.arrays[name].shape for name in written & arrays_in(expr)):
+            return expr
+        cell, zero = b.cell("arm", expr.dtype), Const(0, expr.dtype)
+        with b.aside():
+            b.emit(OptionalStore(cell, zero, b.place, numbered=False))
+            with b.collect() as store:
+                b.emit(OptionalStore(cell, select(path, expr, zero), b.place, numbered=False))
+        arm.extend(store)
+        return replace(cell, known=b.sizes.known(expr))
+
+    def cases(number: Number, path: Expr) -> Number:
+        if isinstance(number, Either):
+            then = cases(number.then, logical_and(path, number.test))
+            otherwise = cases(number.otherwise, logical_and(path, logical_not(number.test)))
+            return Either(held(number.test, path), then, otherwise)
+        copies = tuple(held(each, path) for each in number.copies)
+        return replace(number, expr=held(number.expr, path), copies=copies)
+
+    return cases(value, Const(True, bool_)) if isinstance(value, Scalar | Either) else value
 
 
 def pick(b: Builder, test: Expr, then: Value, otherwise: Value) -> Value:

@@ -16,6 +16,7 @@ from loopwright.frontend.python.arrays import (
     as_value,
     bounded,
     pick,
+    set_on_every_path,
     settle,
 )
 from loopwright.frontend.python.frame import Frame
@@ -294,7 +295,8 @@ class ExpressionTranslator:
         for scope, arm in zip(scopes, (then, otherwise), strict=True):
             with b.collect(scope) as code:
                 value = arm()
-                values.append(settle(b, value) if has_array(value) else value)
+                value = settle(b, value) if has_array(value) else value
+            values.append(set_on_every_path(b, value, code))
             blocks.append(code)
         b.require_shared(*scopes)
         if not all(map(_only_checks, blocks)) or any(map(has_array, values)):

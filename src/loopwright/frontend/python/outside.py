@@ -40,7 +40,7 @@ _MOST_FLOATS = 256
 # A larger integer stays a constant, on which arithmetic is exact.
 _MODEST = "abs(int({})) < 2**31"
 
-_FIRST_ROOM = 2**12
+FIRST_ROOM = 2**12
 _SHORT_ROW, _LONG_ROW = 4, 256
 _MANY_CELLS = 2**12
 
@@ -73,15 +73,15 @@ class Environment:
         self._memories: dict[Hashable, Tensor] = {}
         # The builder's room, if it has asked for that. Each call reads it here.
         self.room: list[int] = []
-        self._room_size, b.room = affine(_FIRST_ROOM), self._room
+        self._room_size, b.room = affine(FIRST_ROOM), self._room
 
     def _room(self) -> Affine:
         """Only `lw.jit` can pass it."""
         if self._is_tailored and not self.room:
-            self.room.append(_FIRST_ROOM)
+            self.room.append(FIRST_ROOM)
             found, name = self.captures.setting(self.room), self._b.names.provisional("room")
             self._room_size = self._size(name, found.path, found.value)
-            self._b.assumptions.grant(self._room_size >= _FIRST_ROOM)
+            self._b.assumptions.grant(self._room_size >= FIRST_ROOM)
             self.passed[found.path] = found, integer(self._room_size)
         return self._room_size
 

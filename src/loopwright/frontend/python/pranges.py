@@ -13,6 +13,7 @@ from loopwright.frontend.python.expressions import ExpressionTranslator
 from loopwright.frontend.python.frame import Frame
 from loopwright.frontend.python.numba.objects import stand_in
 from loopwright.frontend.python.obstacles import resolved
+from loopwright.frontend.python.outside import FIRST_ROOM
 from loopwright.frontend.python.owners import with_owners
 from loopwright.frontend.python.syntax import summed_names
 from loopwright.frontend.python.values import Tensor, arrays_in, axes
@@ -29,9 +30,6 @@ from loopwright.ir.code import (
     rewritten,
 )
 from loopwright.ir.expr import Access, Const, Expr, Holds
-from loopwright.ir.program import Array
-
-_SPARE_ROOM = 4096
 
 
 @contextmanager
@@ -69,8 +67,8 @@ def _cleared(b: Builder, loop: For, own: Set[str], is_parallel: bool) -> Code:
         firsts.setdefault(target.array, is_sure and not target.lookups)
     names = [name for name in sorted(own) if b.arrays[name].shape and not firsts.get(name, True)]
     if not is_parallel:
-        # Such room is seldom used, and threads were not asked for.
-        names = [name for name in names if not _has_spare_room(b.arrays[name])]
+        # Filling the room of a list takes longer than most iterations, for threads not asked for.
+        names = [name for name in names if not b.holds(b.arrays[name].extents[0] >= FIRST_ROOM)]
     with b.collect(b.scope.within(loop.iterations, loop.iterator)) as code, b.aside():
         for name in names:
             shape, dtype = b.arrays[name].extents, b.arrays[name].dtype
@@ -84,10 +82,6 @@ def _cleared(b: Builder, loop: For, own: Set[str], is_parallel: bool) -> Code:
         return part
 
     return *code, *rewritten(loop.body, checked, {})
-
-
-def _has_spare_room(array: Array) -> bool:
-    return any(each.constant >= _SPARE_ROOM for each in array.extents)
 
 
 def _stores(b: Builder, code: Code, is_sure: bool) -> Iterator[tuple[Access, bool]]:
