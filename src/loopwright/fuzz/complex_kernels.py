@@ -94,6 +94,8 @@ class _ComplexWriter(KernelWriter):
 
     def _store(self, target: str, dtype: DType, op: str, value: str) -> Lines:
         op = "+" if op in ("min", "max") else op
-        if self.dialect.language == "c" and self.dice.chance(10):
+        # The first store to a local has to set both parts.
+        is_set = bool(op) or target.partition("[")[0] in (each.name for each in self.say.used)
+        if self.dialect.language == "c" and self.dice.chance(10) and is_set:
             return self.dialect.assign(self.say.part(target), op, self.say.part(f"({value})"))
         return super()._store(target, dtype, op, value)

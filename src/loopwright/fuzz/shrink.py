@@ -10,8 +10,10 @@ from loopwright.fuzz.specimen import Case, Failure
 _NUMBERED = re.compile(r"(\bS|\b\w+#)(\d+)")
 # A parenthesised pair of operands, with no parentheses inside.
 _PAIR = re.compile(r"(?<![\w)])\((\w+(?:\[[^()]*?\])*) [-+*^] (\w+(?:\[[^()]*?\])*)\)")
-# Without such a line, a loop would not end, or CPython would not be allowed its statements.
-_NEEDED = re.compile(r" *(turn\d+ \+= |if .*turn\d+ < |TRACE.clear)")
+# Without such a line, a loop would not end, threads would race, or CPython would not be allowed its
+# statements.
+_NEEDED = re.compile(r" *(turn\d+ \+= |if .*turn\d+ < |#pragma omp |TRACE.clear)")
+_DIRECTIVE = re.compile(r" *#pragma omp (?!barrier)")
 
 
 def shrink(failure: Failure, attempt: Callable[[Case], Failure | None], seconds: float) -> Failure:
@@ -57,14 +59,17 @@ def _simpler_sources(source: str) -> Iterator[tuple[str, bool]]:
             continue
         end = next(at for at in range(start + 1, len(depths)) if depths[at] <= depths[start])
         inside = [each[4:] for each in lines[start + 1 : end]]
-        before, after = "".join(lines[:start]), "".join(lines[end + line.endswith("{\n") :])
+        # A directive goes with its statement, and the body of that cannot do without it.
+        is_directed = bool(_DIRECTIVE.match(lines[start - 1]))
+        before = "".join(lines[: start - is_directed])
+        after = "".join(lines[end + line.endswith("{\n") :])
         if line.endswith(",\n"):
             name = re.findall(r"(\w+)[:[,]", line)[0]
             if not re.search(rf"\b{name}\b", before + after):
                 yield before + after, False
             continue
         yield before + after, True
-        if inside:
+        if inside and not is_directed:
             yield before + "".join(inside) + after, line.lstrip().startswith("for")
     for pair in _PAIR.finditer(source):
         for operand in pair.groups():

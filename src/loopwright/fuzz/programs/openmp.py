@@ -88,8 +88,8 @@ def _loop(say: Writer, directive: str) -> Lines:
         clauses.append("lastprivate(i)")
     if directive != "simd" and dice.chance(30):
         clauses.append(dice.pick(_SCHEDULES + _OF_THE_TEAM * ("parallel" in directive)))
-    if any(each.startswith(("lastprivate", "linear")) for each in clauses):
-        # LLVM 19's runtime loses the last value if its threads may steal chunks.
+    if "simd" in directive or any(each.startswith(("lastprivate", "linear")) for each in clauses):
+        # LLVM 19's runtime loses last values, such as `simd`'s iterators, if threads steal chunks.
         clauses = [each.replace("(dynamic", "(monotonic: dynamic") for each in clauses]
     # The iterator is often the outer variable of that name, which the directive makes private.
     loops = say.nest(names, [statement])
