@@ -2,7 +2,7 @@
 
 import string
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from loopwright.emit.context import Context, Spelling
 from loopwright.emit.dialect import Dialect
@@ -106,6 +106,8 @@ class Surroundings:
     ints: frozenset[str] = frozenset()
     # The region as the user wrote it.
     source: Program | None = None
+    # The values that macros give to sizes there.
+    constants: Mapping[str, int] = field(default_factory=dict)
 
     def formula(self, program: Program, value: Expr) -> Text:
         """The value of a size."""
@@ -119,6 +121,7 @@ class Surroundings:
             embedded=True,
             strided=frozenset(self.cells),
             ints=self.ints,
+            constants=self.constants,
             source=self.source,
             surveys=surveys,
         )

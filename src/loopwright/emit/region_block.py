@@ -315,8 +315,10 @@ class _Writer:
         operands = self._region.operands
         given = (size.name for size in self._program.sizes if size.value is None)
         ints = frozenset(name for name in given if operands[name].dtype == i32)
-        cells, source = self._cells(bound), self._region.program
-        return Surroundings(self._dialect, cells, self._names, self._visible, ints, source)
+        cells, source, constants = self._cells(bound), self._region.program, self._region.defaults
+        return Surroundings(
+            self._dialect, cells, self._names, self._visible, ints, source, constants
+        )
 
     def _final(self, final: FinalValue) -> str:
         operand, value = self._region.operands[final.variable], self._indices.affine(final.value)

@@ -1,5 +1,6 @@
 """Loops that gcc makes slower by vectorising or jamming them unasked. An empty `asm` stops it."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from loopwright.ir.affine import Condition
@@ -42,12 +43,17 @@ def keep_short_loops_scalar(code: Code, job: Lowering) -> Code:
     return map_bands(code, chosen) if job.destination.small_calls else code
 
 
-def keep_rows_apart(code: Code, _job: Lowering) -> Code:
+def keep_rows_apart(code: Code, job: Lowering) -> Code:
     """gcc jams two rounds of a SIMD loop of fixed length. If each stores its own row, that saves no
     store and takes the stores out of order."""
-    return map_all_bands(
-        code, lambda loop: (_with_barrier(loop, _UNJAMMED) if _sweeps_fixed_rows(loop) else loop,)
-    )
+    # The first strip of a row is the longest.
+    first = {loop.iterator: 0 for loop in items(code) if isinstance(loop, For)}
+    known = {**first, **job.destination.constants}
+
+    def barred(loop: For) -> Code:
+        return (_with_barrier(loop, _UNJAMMED) if _sweeps_fixed_rows(loop, known) else loop,)
+
+    return map_all_bands(code, barred)
 
 
 def keep_pairs_scalar(code: Code, _job: Lowering) -> Code:
@@ -99,10 +105,11 @@ def _crosses_rows(loop: For) -> bool:
     )
 
 
-def _sweeps_fixed_rows(loop: For) -> bool:
+def _sweeps_fixed_rows(loop: For, known: Mapping[str, int]) -> bool:
     match loop.body:
         case [For(body=[Statement(target=target)]) as row] if row.marks.vector:
             span, is_plain = row.last - row.start, loop.marks == Marks()
-            is_long = span.is_constant and span.constant >= _LONG_ROW
+            is_fixed = span.names <= known.keys() - {loop.iterator}
+            is_long = is_fixed and span.evaluate(known) >= _LONG_ROW
             return is_plain and is_long and loop.iterator in names_in(target)
     return False

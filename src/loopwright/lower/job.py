@@ -1,6 +1,7 @@
 """What the passes share while they lower one kernel."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from loopwright.ir.code import Code, For, items
 from loopwright.ir.frozen import cached_property
@@ -24,6 +25,8 @@ class Destination:
     strided: frozenset[str] = frozenset()
     # The sizes that the user's code keeps in an `int`.
     ints: frozenset[str] = frozenset()
+    # The values of the sizes that the user's compiler sees as constants, such as macros.
+    constants: Mapping[str, int] = field(default_factory=dict)
     # It takes the small or thin calls, beside which an allocation is dear.
     small_calls: bool = False
     # The program as the user wrote it, if their compiler will build the two side by side.
