@@ -1,8 +1,10 @@
 """Where gcc is kept from using vectors."""
 
 import numpy as np
+import pytest
 
 import loopwright as lw
+from tests.frontend.c.programs import rewritten, write
 
 
 @lw.kernel
@@ -41,3 +43,21 @@ def orbit(path: lw.f64[:, 2]):
 def test_the_state_of_a_recurrence_is_not_stored_as_one_vector():
     assert "shuffles" in lw.Schedule(orbit).to_c()
     assert lw.Schedule(orbit).difftest()
+
+
+COLUMNS = """
+#define N 256
+float a[N][N], b[N][N];
+void f(int n) {
+[[
+  for (int i = 0; i < LENGTH; i++)
+    for (int j = 1; j < N; j++) a[j][i] = a[j - 1][i] + b[j][i];
+]]
+}
+"""
+
+
+@pytest.mark.parametrize("length", ["256", "N", "n"])
+def test_rows_are_kept_apart_where_gcc_knows_their_length(tmp_path, length):
+    output = rewritten(write(tmp_path, COLUMNS.replace("LENGTH", length))).decode()
+    assert ("two rows by turns" in output) == (length != "n")

@@ -16,6 +16,7 @@ double a[9 * 420], c[420 * 420];
 int main(void) {
   FILL(a);
   for (int n = 0; n < 420; n += n < 70 ? 1 : 31) f(n, 9, c, a);
+  for (int p = 0; p < 600; p += 85) f(6, p, c, a), f(70, p / 12, c, a);
   SHOW(c);
 }
 """
@@ -26,5 +27,5 @@ def test_no_access_leaves_a_trimmed_panel(tmp_path, first):
     path = write(tmp_path, PRELUDE + PROGRAM.replace("FIRST", first))
     output = rewritten(path).decode()
     allocations = output.partition("lw_allocate(8.0")[2].partition("if (lw_ok)")[0]
-    assert "lw_min(" in allocations
+    assert allocations.count("lw_min(") == 2
     assert run(write(tmp_path, output, "new.c"), "-fsanitize=address").output == run(path).output
