@@ -37,3 +37,22 @@ def test_a_light_recurrence_along_a_table_is_unrolled():
     assert "#pragma GCC unroll 2" in schedule.to_c()
     schedule.compile()(d)
     assert d[-1].tolist() == [1, 4, 10, 20, 35, 56]
+
+
+def cheapest(d: lw.i32[:, :]):
+    for i in range(1, d.shape[0]):
+        for j in range(1, d.shape[1]):
+            d[i, j] = min(d[i - 1, j] + 1, d[i, j - 1] + 1, max(d[i - 1, j - 1], 3), d[i, j])
+
+
+@pytest.mark.parametrize("columns", [1, 2, 3, 9])
+def test_the_late_operand_of_a_minimum_comes_last(columns):
+    schedule = lw.Schedule(lw.kernel(cheapest))
+    schedule.version("d_0 < 99")
+    source = emit_unit([("f", schedule._program)], "strict").source
+    # The first version has a loop of its own for one column.
+    assert source.count("= lw_min_i32(lw_opaque_i32(") == 3
+    expected = np.random.default_rng(0).integers(-9, 30, (7, columns), np.int32)
+    schedule.compile()(actual := expected.copy())
+    cheapest(expected)
+    assert actual.tolist() == expected.tolist()

@@ -37,7 +37,7 @@ from loopwright.lower.picks import pick_without_branches
 from loopwright.lower.pieces import cut_into_pieces
 from loopwright.lower.polls import insert_polls
 from loopwright.lower.prefetch import insert_prefetches
-from loopwright.lower.recurrences import fuse_late_products
+from loopwright.lower.recurrences import join_late_operands_last
 from loopwright.lower.recycling import recycle_locals
 from loopwright.lower.reductions import lower_reductions
 from loopwright.lower.remainders import overlap_last_vectors
@@ -104,7 +104,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     keep_pairs_scalar,
     pick_without_branches,
     pick_in_scans,
-    fuse_late_products,
+    join_late_operands_last,
     reduce_in_strips,
     spread_sums,
     spare_wrapping,

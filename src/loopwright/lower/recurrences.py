@@ -1,30 +1,89 @@
-"""Of two products in a sum, the one that waits for the iteration before is fused with it.
+"""What waits for the iteration before is the last to join an expression.
 
     y[i] = a * x[i] + b * y[i - 1]    ->    late = b * y[i - 1]
                                             y[i] = a * x[i] + late
 
-gcc fuses the product that it meets first. The other takes a step of its own, which a recurrence
-should not have to wait for.
+    d[i] = min(d[i - 1] + 1, p, q)    ->    d[i] = min(opaque(min(p, q)), d[i - 1] + 1)
+
+gcc fuses the product that it meets first, and orders minima of integers as it likes. A recurrence
+should not have to wait for the steps of the other operands.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import reduce
 
-from loopwright.ir.code import Assign, Code, For, Item, arrays_written
-from loopwright.ir.expr import Access, Call, Expr, names_in, walk
+from loopwright.ir.affine import var
+from loopwright.ir.code import Alloc, Assign, Code, For, Item, arrays_written
+from loopwright.ir.expr import Access, Call, Expr, names_in, substitute, walk
+from loopwright.ir.intrinsics.halves import opaque
 from loopwright.lower.assignments import named
 from loopwright.lower.bands import has_loops, map_all_bands
 from loopwright.lower.job import Lowering
 
 
-def fuse_late_products(code: Code, job: Lowering) -> Code:
-    if job.fp == "strict" or job.destination.stays_provable:
-        return code
-    return map_all_bands(code, lambda loop: (_loop(loop, job),))
+def join_late_operands_last(code: Code, job: Lowering) -> Code:
+    def changed(loop: For) -> Code:
+        if loop.marks.independent or has_loops(loop.body):
+            return (loop,)
+        loop = _with_late_extrema(loop)
+        return (loop if job.fp == "strict" else _with_late_products(loop, job),)
+
+    return code if job.destination.stays_provable else map_all_bands(code, changed)
 
 
-def _loop(loop: For, job: Lowering) -> For:
-    if loop.marks.independent or has_loops(loop.body):
+def _with_late_extrema(loop: For) -> For:
+    """Only for one chain of cells. Several hide each other's waits, and an accumulator may get
+    vectors from the compiler."""
+    stores = [each.target for each in loop.body if isinstance(each, Assign)]
+    if len(cells := [each for each in stores if each.indices]) != 1:
         return loop
+    before = substitute(cells[0], {loop.iterator: var(loop.iterator) - loop.step})
+    late = {before, *stores} - {cells[0]}
+
+    def is_late(expr: Expr) -> bool:
+        return not late.isdisjoint(walk(expr))
+
+    def ordered(item: Item) -> Item:
+        match item:
+            case Assign(target, value) if target.indices or target not in walk(value):
+                item = replace(item, value=_extrema_ordered(value, is_late))
+            case Alloc(array, value) if value is not None:
+                target = Access(array.name, array.dtype)
+            case _:
+                return item
+        (late.add if is_late(value) and not target.indices else late.discard)(target)
+        return item
+
+    # A first iteration tells which variables only hand on what was loaded.
+    for item in loop.body:
+        ordered(item)
+    return replace(loop, body=tuple(map(ordered, loop.body)))
+
+
+def _extrema_ordered(expr: Expr, is_late: Callable[[Expr], bool]) -> Expr:
+    if not (isinstance(expr, Call) and expr.op in ("min", "max") and expr.dtype.is_integer):
+        return expr
+    operands = list(_operands(expr, expr.op))
+    early = [each for each in operands if not is_late(each)]
+    if not 1 < len(early) < len(operands):
+        return expr
+
+    def join(left: Expr, right: Expr) -> Expr:
+        return replace(expr, args=(left, right))
+
+    return reduce(join, filter(is_late, operands), opaque(reduce(join, early)))
+
+
+def _operands(expr: Expr, op: str) -> Iterator[Expr]:
+    if isinstance(expr, Call) and expr.op == op:
+        for each in expr.args:
+            yield from _operands(each, op)
+    else:
+        yield expr
+
+
+def _with_late_products(loop: For, job: Lowering) -> For:
     late, body = arrays_written(loop.body), list[Item]()
     targets = (each.target for each in loop.body if isinstance(each, Assign))
     # No earlier iteration has stored to these.

@@ -6,7 +6,7 @@ from loopwright.ir.affine import Substitution, var
 from loopwright.ir.code import Code, For, If, Item, only_if, substituted
 from loopwright.ir.expr import Holds, names_in, substitute, walk
 from loopwright.ir.statement import Statement
-from loopwright.lower.bands import map_all_bands, remarked, straight_line
+from loopwright.lower.bands import map_all_bands, map_bands, remarked, straight_line
 from loopwright.lower.job import Lowering
 from loopwright.lower.vectors import is_whole_vectors
 
@@ -59,7 +59,19 @@ def unroll_light_loops(code: Code, job: Lowering) -> Code:
         copies = _COPIES if looks_up else 2 if any(_reads_back(s, loop) for s in body) else 1
         return (remarked(loop, unroll=copies) if is_plain and is_long else loop,)
 
-    return map_all_bands(code, marked) if job.program.language == "python" else code
+    def with_one_column(nest: For) -> Code:
+        """A table of one column is a chain down its rows, which needs no inner loop."""
+        match new := map_all_bands((nest,), marked):
+            case [For(body=[For() as row])] if row not in nest.body and not row.marks.private:
+                column = replace(nest, body=substituted(row.body, {row.iterator: row.start}))
+                return only_if(row.last.equals(row.start), (column,), new)
+        return new
+
+    if job.program.language != "python":
+        return code
+    if job.destination.small_calls:
+        return map_bands(code, with_one_column)
+    return map_all_bands(code, marked)
 
 
 def _reads_back(statement: Statement, loop: For) -> bool:

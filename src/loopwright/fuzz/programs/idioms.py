@@ -280,6 +280,19 @@ def _smoothed(say: Writer) -> Lines:
     )
 
 
+def _cheapest(say: Writer) -> Lines:
+    """A table of integers, whose cells are extrema of their neighbours in any order."""
+    dice, dialect, table = say.dice, say.dialect, say.array("COSTS", i32)
+    places = ("i - 1", "j"), ("i", "j - 1"), ("i - 1", "j - 1"), ("i", "j")
+    first, *others = (
+        f"({say.cell(table, *at)} + {dice.between(0, 2)})" for at in dice.shuffled(places)
+    )
+    usual = dice.pick(("min", "max"))
+    for each in others[: dice.between(2, 3)]:
+        first = dialect.extremum(usual if dice.chance(85) else "min", first, each)
+    return say.nest("ij", dialect.assign(say.cell(table, *"ij"), "", first), "1")
+
+
 def _eliminated(say: Writer) -> Lines:
     """Each cell takes a share of an earlier one, which the inner loop leaves alone."""
     dialect, term = say.dialect, _term(say, say.cell("A", *"ij"), say.cell("a", "i"), depth=1)
@@ -339,6 +352,7 @@ _KINDS: dict[Callable[[Writer], Lines], int] = {
     _shifted: 2,
     _binned: 1,
     _smoothed: 1,
+    _cheapest: 1,
     _eliminated: 1,
     _product: 1,
     _search: 1,

@@ -62,12 +62,12 @@ register(
 register(Intrinsic("lw.as_double", 1, {"int": _DOUBLE}, np.float64, f64, only=i64))
 register(Intrinsic("lw.as_single", 1, {"int": _SINGLE}, np.float32, f32, only=i64))
 _OPAQUE = Formula("x", ('__asm__("" : "+r"(x));',))
-register(Intrinsic("lw.opaque", 1, {"int": _OPAQUE}, lambda x: x, only=i64))
+register(Intrinsic("lw.opaque", 1, {"int": _OPAQUE, "uint": _OPAQUE}, lambda x: x))
 
 
 def opaque(integer: Expr) -> Expr:
     """The same, but no compiler knows its value."""
-    return Call("lw.opaque", (integer,), i64)
+    return Call("lw.opaque", (integer,), integer.dtype)
 
 
 def as_integer(real: Expr) -> Expr:
