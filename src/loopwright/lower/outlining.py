@@ -5,6 +5,7 @@ from loopwright.ir.code import (
     Code,
     For,
     Gemm,
+    If,
     Item,
     Outlined,
     Parallel,
@@ -46,19 +47,22 @@ def outline_nests(code: Code, job: Lowering) -> Code:
         return is_plain and name != job.status and sum(name in each for each in uses) == 1
 
     def outlined(item: Item, used: frozenset[str]) -> Item:
-        if not (isinstance(item, For) and has_loops(item.body) and _stands_alone(item)):
+        # A test of the sizes may choose between two forms of a nest.
+        forms = item.then + item.otherwise if isinstance(item, If) else (item,)
+        nest = next((e for e in forms if isinstance(e, For) and has_loops(e.body)), None)
+        if nest is None or not _stands_alone(item):
             return item
         own = sorted(arrays_written((item,)) & declared.keys() - on_heap)
         if used.isdisjoint(on_heap) or not all(map(may_move, own)):
             return item
         moved.update(own)
-        return Outlined(item.iterator, (*map(declared.__getitem__, own), item), is_nest=True)
+        return Outlined(nest.iterator, (*map(declared.__getitem__, own), item), is_nest=True)
 
     made = list(map(outlined, code, uses))
     return tuple(e for e in made if not (isinstance(e, Alloc) and e.array.name in moved))
 
 
-def _stands_alone(nest: For) -> bool:
+def _stands_alone(nest: Item) -> bool:
     """Whether it has no exit, no team and no memory of its own."""
     return not labels_left((nest,)) and not any(
         isinstance(item, Parallel | Gemm)
