@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from loopwright.auto.builtin import BuiltinRule
-from loopwright.auto.config import crowding
 from loopwright.auto.nest import Nest
 from loopwright.auto.planner import Planner, Setting
 from loopwright.auto.rules.accumulations import accumulation
@@ -24,7 +23,7 @@ _SHARED_ROWS = 128
 
 class Substitutions(BuiltinRule):
     """Takes rows in blocks, whose sums over earlier blocks are independent and hide each other's
-    latency. Many cores share those of a larger block, which is then taken in small ones."""
+    latency. Threads share those of a larger block, which is then taken in small ones."""
 
     def rewrite(self, planner: Planner, nest: Nest, setting: Setting) -> bool:
         if setting.tiled or nest.height != 2 or nest.is_short or nest.is_concurrent:
@@ -36,13 +35,7 @@ class Substitutions(BuiltinRule):
         owners = [Owner(found, (nest,))]
         if not is_recurrent(nest, owners) or (cells := cells_of(nest, owners)) is None:
             return False
-        # Sums that run in SIMD lanes wait for memory, and a second core brings more of that.
-        has_team = (
-            planner.target.cores > 1
-            if found.sums[0].is_concurrent
-            else crowding(planner.target) > 1
-        )
-        is_shared = has_team and not setting.threaded and nest.trips is None
+        is_shared = planner.target.cores > 1 and not setting.threaded and nest.trips is None
         rows = _SHARED_ROWS if is_shared else _ROWS
         placed = positions(cells, lambda cell: [cell[0] // rows * nest.direction])
         (block,) = planner.wrap(nest.address, placed)
