@@ -216,6 +216,21 @@ def test_waves_whose_bounds_are_dear_keep_to_two_axes():
     assert "run in waves" in notes and "budget" not in notes
 
 
+def test_the_finer_waves_of_a_factorisation_stay_within_the_budget():
+    @lw.kernel
+    def doolittle(a: lw.f64[:, :], n: int):
+        for row in range(n):
+            for column in range(row):
+                for k in range(column):
+                    a[row, column] -= a[row, k] * a[k, column]
+                a[row, column] /= a[column, column]
+            for column in range(row, n):
+                for k in range(row):
+                    a[row, column] -= a[row, k] * a[k, column]
+
+    assert planned_for_16(doolittle, n=4000).speed_up(16) > 12
+
+
 @pytest.mark.slow
 def test_a_substitution_has_threads():
     @lw.kernel

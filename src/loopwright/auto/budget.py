@@ -6,16 +6,20 @@ The unit is an operation of isl on ordinary sets, of which a second holds one or
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from loopwright.auto.config import crowding
 from loopwright.ir.affine import Floor, Mod, divisions_in
 from loopwright.ir.program import Program
 from loopwright.ir.statement import Statement
+from loopwright.ir.target import Target
 from loopwright.ir.tree import Body, leaves_of
 from loopwright.poly.budget import allowance, per_question, spent
 
 # For a kernel of up to this many statements. A larger one gets this share more for each further so
 # many, since there an operation has more of Python's work round it.
 _STATEMENTS, _FURTHER_SHARE = 100, 0.7
-_FULL, _SIMPLE = 7_500_000, 1_500_000
+_FULL, _SIMPLE = 9_000_000, 1_500_000
+# Finer waves take up to twice the work to plan.
+_FULL_FOR_MANY_CORES = 2 * _FULL
 # The hardest question that is worth asking under the full rules, and under the simple ones.
 _FULL_QUESTION, _SIMPLE_QUESTION = 600_000, 150_000
 _LOOPS_OF_A_NEST = 3_500_000
@@ -28,10 +32,11 @@ class Budget:
     A nest may take all but half of what those that are still to come would get in even shares.
     """
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, target: Target) -> None:
         self._statements = max(len(program.statements), 1)
         scale = 1 + _FURTHER_SHARE * max(self._statements / _STATEMENTS - 1, 0)
-        self._whole = {True: _FULL * scale, False: _SIMPLE * scale}
+        full = _FULL_FOR_MANY_CORES if crowding(target) > 1 else _FULL
+        self._whole = {True: full * scale, False: _SIMPLE * scale}
         self._left = dict(self._whole)
 
     @contextmanager

@@ -80,7 +80,7 @@ class Planner:
         """The `simple` rules get a nest for which the others have run out of budget."""
         self.schedule, self.rules, self.target = schedule, rules, schedule.target
         self._config, self._full, self._simple = config, rules, simple
-        self._budget = Budget(schedule._program)
+        self._budget = Budget(schedule._program, schedule.target)
         self.consulted: set[str] = set()
         self.notes: list[tuple[int, str]] = []
         self._to_unroll: list[str] = []
