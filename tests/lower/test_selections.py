@@ -53,6 +53,24 @@ def test_zeros_ties_and_nans_come_out_as_in_order(script):
             assert bits(fast(a, start)) == bits(reference(a, start))
 
 
+@pytest.mark.parametrize(("kind", "lanes"), [(lw.bool_, 64), (lw.i16, 32), (lw.f64, 16)])
+def test_the_narrowest_cells_set_the_number_of_lanes(kind, lanes):
+    def nearest(a: lw.f64[:], is_open: kind[:]):
+        best, at = np.inf, -1
+        for i in range(len(a)):
+            if is_open[i] and a[i] < best:
+                best, at = a[i], i
+        return at
+
+    schedule = lw.Schedule(lw.kernel(nearest))
+    schedule.vectorize("i")
+    assert f"best_lanes[{lanes}];" in schedule.to_c()
+    fast, rng = schedule.compile(), np.random.default_rng(0)
+    for length in (255, 1023, 1024, 1087, 5000):
+        a, is_open = rng.integers(99, size=length) / 2, rng.integers(2, size=length)
+        assert fast(a, is_open.astype(kind.numpy)) == nearest(a, is_open)
+
+
 def test_rows_take_threads_and_columns_lanes_backwards():
     def f(a: lw.f32[:, :], best: lw.f32[1], at: lw.i64[1]):
         row = 0

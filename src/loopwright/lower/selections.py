@@ -48,16 +48,16 @@ from loopwright.ir.selection import Preference, Selection, challenge_of
 from loopwright.ir.statement import Statement, identity
 from loopwright.ir.types import DType, bool_, i32, i64
 from loopwright.lower.bands import integers_defined, map_bands, map_items, remarked
-from loopwright.lower.job import Lowering
+from loopwright.lower.job import CACHE_LINE, Lowering
 from loopwright.lower.masks import eagerly, is_harmless
 from loopwright.lower.picks import is_at_hand, sure_parts
 from loopwright.lower.pieces import cut_into_pieces
 from loopwright.lower.reductions import must_keep_order
 
 _RUNS = 64
-_LANES = 16
-# Comparing the lanes costs as much as some tens of iterations.
-_FEWEST_FOR_LANES = 256
+_FEWEST_LANES = 16
+# Comparing the lanes costs as much as some tens of iterations, and more if they are many and wide.
+_FEWEST_FOR_LANES, _FEWEST_FOR_A_BYTE = 256, 2
 # A lane counts the blocks in as many bits as its values have, so that both fill vectors alike.
 _MOST_FOR_LANES = 2**34
 
@@ -184,14 +184,18 @@ def _in_runs(loop: For, selections: list[_Stores], job: Lowering) -> Code:
 
 
 def _in_lanes(loop: For, selections: list[_Stores], job: Lowering) -> Code:
-    sign, width = (1 if loop.step > 0 else -1), _LANES * loop.step
+    count = _lane_count(loop)
+    sign, width = (1 if loop.step > 0 else -1), count * loop.step
     trips = (loop.last - loop.start) // loop.step + 1
-    if trips.is_constant and trips.constant < _FEWEST_FOR_LANES:
+    widest = max((each.cells[0].dtype.bytes for each in selections), default=0)
+    fewest = max(_FEWEST_FOR_LANES, _FEWEST_FOR_A_BYTE * count * widest)
+    if trips.is_constant and trips.constant < fewest:
         return (_in_order(loop),)
     first, rest, lane = (job.fresh(f"{loop.iterator}_{word}") for word in ("block", "rest", "lane"))
+    each_lane = For.over(lane, affine(0), affine(count - 1), 1, ())
     declared, starting, comparing, body = list[Item](), list[Item](), list[Item](), loop.body
     number = Index((var(first) - loop.start) * sign // abs(width))
-    is_long: Condition = trips >= _FEWEST_FOR_LANES
+    is_long: Condition = trips >= fewest
     for stores in selections:
         leader, *followers = stores.cells
         places = {e: value for e in followers if (value := _place(e, loop)) is not None}
@@ -199,7 +203,7 @@ def _in_lanes(loop: For, selections: list[_Stores], job: Lowering) -> Code:
         counter = i64 if leader.dtype.bits == 64 else i32
         is_long &= TRUE if counter == i64 else trips < _MOST_FOR_LANES
         kinds = [(cell.array, cell.dtype) for cell in held] + [("found_at", counter)]
-        arrays = [_local(f"{name}_lanes", dtype, job, (var(lane), _LANES)) for name, dtype in kinds]
+        arrays = [_local(f"{name}_lanes", dtype, job, (var(lane), count)) for name, dtype in kinds]
         *copies, found_at = cells = [cell for _, cell in arrays]
         starts = dict(zip(stores.cells, stores.starts(), strict=True))
         declared += (Alloc(array) for array, _ in arrays)
@@ -208,19 +212,26 @@ def _in_lanes(loop: For, selections: list[_Stores], job: Lowering) -> Code:
         body = _noting(body, copies[0], stores.preference, found_at, cast(number, counter))
         body = map_items(body, _blending(cells, job))
         best, block = job.fresh("best"), job.fresh("best_block")
-        comparing += _best_lane(stores.preference, copies[0], found_at, lane, best, job)
+        comparing += _best_lane(stores.preference, copies[0], found_at, each_lane, best, job)
         comparing.append(Let(block, cast(_at(found_at, var(best)), i64)))
         at = substitution({loop.iterator: loop.start + var(block) * width + var(best) * loop.step})
         values: dict[Access, Expr] = {cell: rewrite(value, at) for cell, value in places.items()}
         values |= {cell: _at(copy, var(best)) for cell, copy in zip(held, copies, strict=True)}
         comparing += stores.challenged(Holds(var(block) >= 0), [values[e] for e in stores.cells])
     body = substituted(body, {loop.iterator: var(first) + var(lane) * loop.step})
-    vector = replace(_each_lane(lane, *body), marks=replace(loop.marks, unroll=1))
+    vector = replace(each_lane, body=body, marks=replace(loop.marks, unroll=1))
     blocks = For.over(first, loop.start, var(rest) - width, width, (vector,))
-    end = choose(is_long, loop.start + trips // _LANES * width, loop.start)
-    lanes = (*declared, _each_lane(lane, *starting), blocks, *comparing)
+    end = choose(is_long, loop.start + trips // count * width, loop.start)
+    lanes = (*declared, replace(each_lane, body=tuple(starting)), blocks, *comparing)
     left_over = _in_order(loop.between(var(rest), loop.last))
     return Let(rest, Index(end)), *only_if(is_long, lanes), left_over
+
+
+def _lane_count(loop: For) -> int:
+    """gcc gives all vectors of a loop one size, so its narrowest cells must fill the widest."""
+    cells = (each for each in subexpressions(loop.body) if isinstance(each, Access))
+    widths = (each.dtype.bytes for each in cells if loop.iterator in names_in(each))
+    return max(CACHE_LINE // min(widths, default=CACHE_LINE), _FEWEST_LANES)
 
 
 def _place(follower: Access, loop: For) -> Expr | None:
@@ -261,10 +272,16 @@ def _blending(cells: Sequence[Access], job: Lowering) -> Callable[[Item], Code]:
 
 
 def _best_lane(
-    preference: Preference, leader: Access, found_at: Access, lane: str, best: str, job: Lowering
+    preference: Preference,
+    leader: Access,
+    found_at: Access,
+    each_lane: For,
+    best: str,
+    job: Lowering,
 ) -> Code:
     """It gives the number of that lane the name `best`."""
     (winner, cell), test = _local("winner", i64, job), preference.test
+    lane = each_lane.iterator
     new, old = (_at(leader, var(name)) for name in (lane, best))
     new_at, old_at = (_at(found_at, var(name)) for name in (lane, best))
     has_new, has_old = (Call("ge", (e, Const(0, e.dtype)), bool_) for e in (new_at, old_at))
@@ -272,13 +289,9 @@ def _best_lane(
     wins = logical_and(has_new, logical_or(logical_not(has_old), beats))
     return (
         Alloc(winner, Const(0, i64)),
-        _each_lane(lane, Let(best, cell), If(wins, (Assign(cell, Index(var(lane))),))),
+        replace(each_lane, body=(Let(best, cell), If(wins, (Assign(cell, Index(var(lane))),)))),
         Let(best, cell),
     )
-
-
-def _each_lane(lane: str, *body: Item) -> For:
-    return For.over(lane, affine(0), affine(_LANES - 1), 1, body)
 
 
 def _at(cell: Access, index: Affine) -> Access:
