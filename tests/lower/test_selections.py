@@ -209,3 +209,19 @@ def test_a_clamp_is_no_reduction_and_keeps_the_text_that_scripts_quote():
                 a[i] = x
 
     assert not any(each.update for each in lw.kernel(f)._program.statements)
+
+
+def test_outcomes_that_are_kept_come_from_the_whole_loop():
+    def records(a: lw.f64[:], is_record: lw.bool_[:]):
+        best = -np.inf
+        for i in range(len(a)):
+            is_record[i] = a[i] > best
+            if is_record[i]:
+                best = a[i]
+
+    for script in MARKS:
+        with pytest.raises(lw.ScheduleError):
+            compiled(records, script)
+    a = np.random.default_rng(0).random(300_000)
+    lw.jit(records)(a, found := np.zeros(len(a), bool))
+    assert np.array_equal(found, a == np.maximum.accumulate(a))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from loopwright.ir.types import DType, c64, c128, f32, f64, i8, i32, i64, u8, u32, u64
+from loopwright.ir.types import DType, bool_, c64, c128, f32, f64, i8, i32, i64, u8, u32, u64
 
 Language: TypeAlias = Literal["python", "c"]
 Lines: TypeAlias = list[str]
@@ -219,6 +219,7 @@ class C:
 
 
 C_TYPES = {
+    bool_: "_Bool",
     f64: "double",
     f32: "float",
     c128: "double _Complex",

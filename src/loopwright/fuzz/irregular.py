@@ -11,7 +11,7 @@ from loopwright.fuzz.dice import Dice
 from loopwright.fuzz.kernels import KernelWriter
 from loopwright.fuzz.phrases import Counter, Enclosure, LoopHead, Phrases, plus
 from loopwright.fuzz.specimen import Specimen
-from loopwright.ir.types import FpMode, i32
+from loopwright.ir.types import FpMode, bool_, i32
 
 # The array that holds bounds. Its values are meant to be at most `n` and `m`.
 OFFSETS = "first"
@@ -209,7 +209,7 @@ class _IrregularWriter(KernelWriter):
         head, tail = dialect.scalar(best, dice.pick(("1", "0", "0"))), self._returned(best)
         wins = f"{term} {dice.pick(('>', '>', '<', '>=', '<='))} {best.name}"
         body = dialect.branch(wins, dialect.assign(best.name, "", term), [])
-        match dice.pick(("maximum", "position", "position", "any", "sum")):
+        match dice.pick(("maximum", "position", "position", "records", "any", "sum")):
             case "position":
                 place = DrawnVariable(f"s{next(self._numbers)}", i32, 0)
                 at = dialect.cast(dice.pick(scope.counters).name, i32)
@@ -219,6 +219,13 @@ class _IrregularWriter(KernelWriter):
                 tail += dialect.assign(
                     self.say.use(DrawnVariable("places", i32, 1), "0"), "", place.name
                 )
+            case "records":
+                outcomes = DrawnVariable(
+                    ("records", "RECORDS")[len(ranges) - 1], bool_, len(ranges)
+                )
+                kept = self.say.use(outcomes, *map(self.say.near, scope.counters))
+                body = dialect.assign(kept, "", wins)
+                body += dialect.branch(kept, dialect.assign(best.name, "", term), [])
             case "any":
                 joint, start = dice.pick(((dialect.either, False), (dialect.both, True)))
                 head = dialect.truth(best.name, start)

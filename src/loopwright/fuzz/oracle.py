@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from loopwright.fuzz.symbolic import MemoryCell, Run, Touch
+from loopwright.fuzz.symbolic import DISCARDED, MemoryCell, Run, Touch
 from loopwright.fuzz.timeline import Event, Lane
 from loopwright.ir.errors import Instance, Witness
 from loopwright.ir.selection import selections
@@ -29,8 +29,8 @@ class Race(NamedTuple):
         first: dict[Hashable, bool] = {}
         return all(
             first.setdefault(number, writes)
-            for number, (event, _, writes, _) in self.touches
-            if writes or event.statement.needed.evaluate(event.values)
+            for number, (event, _, writes, op) in self.touches
+            if writes or (op != DISCARDED and event.statement.needed.evaluate(event.values))
         )
 
     def __str__(self) -> str:

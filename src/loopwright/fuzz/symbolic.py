@@ -23,6 +23,9 @@ from loopwright.testing.order import evaluator
 
 Values: TypeAlias = Mapping[str, int]
 
+# In the place of an operator, for a read whose value is never used.
+DISCARDED = "discarded"
+
 
 class MemoryCell(NamedTuple):
     """`owner` tells apart the copies of a private array."""
@@ -67,6 +70,8 @@ class Run:
         self.memory: dict[MemoryCell, int] = {}
         self.trace: list[Touch] = []
         self.computed: list[tuple[Event, int]] = []
+        # The locals' cells whose last store did not happen, and was said not to matter.
+        self._discarded: set[MemoryCell] = set()
         self.trapped = False
         self.stray: MemoryCell | None = None
         self.undefined: MemoryCell | None = None
@@ -107,8 +112,16 @@ class Run:
         for index, extent in zip(at, self._arrays[access.array][1], strict=True):
             if extent is not None and not 0 <= index < extent:
                 self.stray = self.stray or cell
+        if writes:
+            self._discarded.discard(cell)
+        op = DISCARDED if cell in self._discarded else op
         self.trace.append(Touch(self._event, cell, writes, op))
         return cell
+
+    def discard(self, target: Access, values: Values) -> None:
+        if self._arrays[target.array][0].role == "local":
+            at = evaluator(target.indices)(values)
+            self._discarded.add(MemoryCell(target.array, at, self._owners.get(target.array)))
 
     def store(self, cell: MemoryCell, value: int) -> None:
         if not (self._event.statement.if_changed and value == self.value_of(cell)):
@@ -132,6 +145,8 @@ def _compiled(statement: Statement, fp: FpMode) -> Callable[[Run, Values], None]
             result = value(run, values)
             if cell := run.touch(target, values, [f(run, values) for f in lookups], True, op):
                 run.store(cell, result)
+        elif statement.discards and not lookups:
+            run.discard(target, values)
 
     return execute
 

@@ -93,6 +93,8 @@ class Array:
     raises: Raises | None = None
     # The local of whose cells it records which have been stored to: see `verify/masks.py`.
     mask_of: str | None = None
+    # In generated code, the array of which each iteration of a loop has this as its own.
+    private_of: str | None = None
 
     @property
     def passed_shape(self) -> tuple[Affine, ...]:

@@ -139,7 +139,8 @@ def _are_widened(left: Cast, right: Cast) -> bool:
 def selections(program: Program, loop: Loop, depth: int) -> dict[str, Selection]:
     """Those that a loop inside `depth` others makes, by the arrays that they store to.
 
-    Each stays on the same cells, and nothing else in the loop touches their arrays.
+    Each stays on the same cells, and nothing else in the loop touches their arrays. That holds of
+    its flag too: a part of the loop tests against its own best, so no outcome may be kept.
     """
     statements = [
         program.statement[name] for name in dict.fromkeys(e.statement for e in loop.leaves)
@@ -150,7 +151,7 @@ def selections(program: Program, loop: Loop, depth: int) -> dict[str, Selection]
             members, selection = run
             stores = [program.statement[name] for name in selection.statements]
             moving = {n for leaf in loop.leaves for at in leaf.positions[depth:] for n in at.names}
-            if _stay_together(members, loop) and all(_is_fixed(s, moving) for s in stores):
+            if _stay_together(members, loop) and all(_is_fixed(s, moving) for s in members):
                 found |= {each.target.array: selection for each in stores}
     return found
 

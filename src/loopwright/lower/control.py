@@ -159,20 +159,24 @@ class _Restorer:
             return loop
         program, inside = self._job.program, {each.name for each in statements_in(loop.body)}
         position = var(loop.iterator) * loop.step
-        tests = {
-            bound.limit: bound._replace(iterator=position * sign).test
+        iterators = {
+            bound.limit.array: position * sign
             for address, node in named(program.body, {loop.name})
             if isinstance(node, Loop) and inside <= node.names
             for bound, sign in loop_bounds(program, node, len(address) - 1).items()
         }
 
         def plain(part: Expr) -> Expr:
-            return tests.get(bound.limit, part) if (bound := as_bound(part)) else part
+            if (bound := as_bound(part)) is None:
+                return part
+            limit = self._job.arrays[bound.limit.array]
+            iterator = iterators.get(limit.private_of or limit.name)
+            return part if iterator is None else bound._replace(iterator=iterator).test
 
         def changed(item: Item) -> Code:
             return (item.rewritten(plain) if isinstance(item, Statement) else item,)
 
-        return replace(loop, body=map_items(loop.body, changed)) if tests else loop
+        return replace(loop, body=map_items(loop.body, changed)) if iterators else loop
 
     def _endless(self, loop: For) -> While:
         body = substituted(loop.body, {loop.iterator: loop.start + var(loop.iterator) * loop.step})

@@ -349,7 +349,7 @@ def _entered(
     for array in shared.private:
         renamed[array.name] = fresh(f"{array.name}_own", taken)
         taken.add(renamed[array.name])
-    private = tuple(replace(array, name=renamed[array.name]) for array in shared.private)
+    private = tuple(replace(e, name=renamed[e.name], private_of=e.name) for e in shared.private)
     reductions = tuple(replace(r, array=renamed.get(r.array, r.array)) for r in shared.reductions)
     inside = replace(scope, taken=frozenset(taken), renamed=renamed)
     return variable, inside, replace(shared, private=private, reductions=reductions)
