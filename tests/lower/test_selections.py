@@ -225,3 +225,19 @@ def test_outcomes_that_are_kept_come_from_the_whole_loop():
     a = np.random.default_rng(0).random(300_000)
     lw.jit(records)(a, found := np.zeros(len(a), bool))
     assert np.array_equal(found, a == np.maximum.accumulate(a))
+
+
+def test_a_lane_takes_a_merged_loop_in_order():
+    def least_row(a: lw.i32[:, :]):
+        best, row = lw.i32(1), -1
+        for i in range(a.shape[0]):
+            for j in range(a.shape[1]):
+                if a[i, j] < best:
+                    best, row = a[i, j], i
+        return row
+
+    schedule = lw.Schedule(lw.kernel(least_row))
+    schedule.apply('vectorize("i")\nmerge("i", "j")')
+    assert "collapse" not in schedule.to_c()
+    a = np.random.default_rng(0).integers(-999, 999, (290, 2), np.int32)
+    assert schedule.compile()(a) == least_row(a)

@@ -219,7 +219,8 @@ def _in_lanes(loop: For, selections: list[_Stores], job: Lowering) -> Code:
         values |= {cell: _at(copy, var(best)) for cell, copy in zip(held, copies, strict=True)}
         comparing += stores.challenged(Holds(var(block) >= 0), [values[e] for e in stores.cells])
     body = substituted(body, {loop.iterator: var(first) + var(lane) * loop.step})
-    vector = replace(each_lane, body=body, marks=replace(loop.marks, unroll=1))
+    # A loop that was merged into this one runs in order, in each lane.
+    vector = replace(each_lane, body=body, marks=replace(loop.marks, unroll=1, merged=False))
     blocks = For.over(first, loop.start, var(rest) - width, width, (vector,))
     end = choose(is_long, loop.start + trips // count * width, loop.start)
     lanes = (*declared, replace(each_lane, body=tuple(starting)), blocks, *comparing)
