@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
-from itertools import count, pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from loopwright.ir.code import Code, For, Gemm, If
@@ -63,7 +63,7 @@ def _marks(program: Program, address: Address) -> list[tuple[str, int, int]]:
         (
             loop.name,
             2 * depth + 1,
-            2 * next(d for d in count(depth) if not around[d].is_grouping) + 2,
+            2 * (depth + len(list(takewhile(lambda e: e.is_grouping, around[depth:-1])))) + 2,
         )
         for depth, loop in enumerate(around)
         if loop.concurrent
