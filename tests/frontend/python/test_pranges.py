@@ -79,3 +79,13 @@ def test_the_tests_of_tables():
     assert [*map(never_falls, map(np.array, ([], [0, 0, 2], [-1, 2], [2, 1])))] == [1, 1, 0, 0]
     tables = [], [2, 0, 1], [10**12, 0], [1, 0, 1], [3, 3], [10**12] * 2, [-1, 5]
     assert [never_repeats(np.array(each, int)) for each in tables] == [1, 1, 1, 0, 0, 0, 0]
+
+
+def test_a_kernels_conditions_add_no_statement_that_a_script_would_have_to_name():
+    @lw.kernel
+    def f(x: lw.f64[:, :], out: lw.f64[:]):
+        for i in range(len(x)):
+            out[i] = 1.0
+            out[i] += x[i].sum() if out[0] > 0 else 3.0
+
+    assert "U0" not in str(lw.Schedule(f))

@@ -389,7 +389,9 @@ def set_on_every_path(b: Builder, value: Value, arm: list[Item]) -> Value:
         copies = tuple(held(each, path) for each in number.copies)
         return replace(number, expr=held(number.expr, path), copies=copies)
 
-    return cases(value, Const(True, bool_)) if isinstance(value, Scalar | Either) else value
+    # Scripts for an `lw.kernel` rely on its statements.
+    is_due = b.assumptions.example is not None and isinstance(value, Scalar | Either)
+    return cases(as_number(value), Const(True, bool_)) if is_due else value
 
 
 def pick(b: Builder, test: Expr, then: Value, otherwise: Value) -> Value:
