@@ -1,7 +1,5 @@
 """Copies and register tiles of whole vectors keep constant bounds, and so stay inline."""
 
-import re
-
 import numpy as np
 
 import loopwright as lw
@@ -28,7 +26,7 @@ def column_sums(y: lw.f64[:], a: lw.f64[:, :, :]):
 
 def test_the_whole_runs_of_a_panel_are_copied_as_vectors():
     schedule = lw.optimize(product, target=lw.Target(cores=2, vector_bits=256))
-    assert re.search(r"LW_DOUBLES\(b_pack\[.*x2\]\) =", schedule.to_c())
+    assert "LW_DOUBLES(b_pack[(x0 * lw_min(256, a_1) + x1) * 8 + x2]) =" in schedule.to_c()
     a, b, c = np.ones((70, 60)), np.arange(60.0 * 77).reshape(60, 77), np.zeros((70, 77))
     schedule.compile()(c, a, b)
     np.testing.assert_array_equal(c, a @ b)

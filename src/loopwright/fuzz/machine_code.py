@@ -121,8 +121,7 @@ class Examples:
         def run(*args: Any) -> Any:
             running = machine(program, args)
             # Data that have been changed may give sizes that a call would refuse.
-            if not program.precondition.evaluate(running.sizes):
-                raise IndexError(f"out of bounds with sizes {running.sizes}")
+            running.require_precondition()
             running.run(_MOST_INSTANCES, coverage.note)
             return running.returned()
 

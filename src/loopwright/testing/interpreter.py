@@ -39,8 +39,7 @@ def interpret(
     for requirement in program.requirements:
         if not requirement.condition.evaluate(machine.sizes):
             raise requirement.error(f"{requirement.place}: {requirement.message}")
-    if not program.precondition.evaluate(machine.sizes):
-        raise IndexError(f"{program.name} would index out of bounds with sizes {machine.sizes}")
+    machine.require_precondition()
     machine.run(limit, watch)
     return machine.returned()
 
@@ -66,6 +65,11 @@ class Machine:
                 case value:
                     with np.errstate(all="ignore"):
                         self.sizes[size.name] = int(self.evaluate(value, self.sizes))
+
+    def require_precondition(self) -> None:
+        program = self.program
+        if not program.precondition.evaluate(self.sizes):
+            raise IndexError(f"{program.name} would index out of bounds with sizes {self.sizes}")
 
     def run(self, limit: float = math.inf, watch: Watch | None = None) -> None:
         """If the data end its loops, it raises `Endless` after about `limit` instances.

@@ -368,6 +368,9 @@ def set_on_every_path(b: Builder, value: Value, arm: list[Item]) -> Value:
     Dataflow cannot tell that it is only read where the arm ran. So it would seem to come from an
     earlier iteration, and no loop round it could have threads.
     """
+    # Scripts for an `lw.kernel` rely on its statements.
+    if b.assumptions.example is None or not isinstance(value, Scalar | Either):
+        return value
     written = arrays_written(arm)
 
     def held(expr: Expr, path: Expr) -> Expr:
@@ -389,9 +392,7 @@ def set_on_every_path(b: Builder, value: Value, arm: list[Item]) -> Value:
         copies = tuple(held(each, path) for each in number.copies)
         return replace(number, expr=held(number.expr, path), copies=copies)
 
-    # Scripts for an `lw.kernel` rely on its statements.
-    is_due = b.assumptions.example is not None and isinstance(value, Scalar | Either)
-    return cases(as_number(value), Const(True, bool_)) if is_due else value
+    return cases(value, Const(True, bool_))
 
 
 def pick(b: Builder, test: Expr, then: Value, otherwise: Value) -> Value:
