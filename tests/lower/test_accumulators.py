@@ -36,3 +36,22 @@ def test_every_length_gives_the_plain_sum(function):
         x, y = np.arange(length, dtype=np.float32) % 7, np.arange(length) % 5.0
         assert compiled(x, actual := y.copy(), 3) == function(x, y, 3)
         assert np.array_equal(actual, y)
+
+
+def decoded(x, codes, table):
+    total = 0.0
+    for i in range(len(x)):
+        code = np.uint8(codes[i // 2] & 15) if i % 2 else np.uint8(codes[i // 2] >> 4)
+        total += x[i] * table[code]
+    return total
+
+
+def test_a_sum_from_a_table_has_lanes_and_keeps_its_checks():
+    fast, x, table = lw.njit(decoded, fastmath=True), np.arange(1001) % 5.0, np.arange(256.0)
+    codes = (np.arange(501) % 256).astype(np.uint8)
+    assert "i_lane" in emit_unit([("f", fast.schedule(x, codes, table)._program)], "fast").source
+    for length in (7, 200, 1001):
+        assert fast(x[:length], codes, table) == decoded(x[:length], codes, table)
+    assert fast(x, codes, table[:16]) == decoded(x, codes, table)
+    with pytest.raises(IndexError):
+        fast(x, codes, table[:15])

@@ -71,3 +71,33 @@ def test_extremes_are_found_in_the_type_of_the_cells(script):
     assert fast(a[:0], b[:0], 2**40) == (2**40, -(2**40), 2**40)
     a[-1], b[20_000] = -5, 9
     assert fast(a, b, 2**40) == (-5, 9, 2**40)
+
+
+def agreements(x: lw.f32[:], y: lw.f32[:]):
+    both = differing = 0.0
+    for i in range(len(x)):
+        both += x[i] != 0 and y[i] != 0
+        if x[i] != y[i]:
+            differing += 2.0
+    return both, differing
+
+
+def halves(x: lw.f32[:], y: lw.f32[:]):
+    both = differing = 0.0
+    for i in range(len(x)):
+        both += x[i] != 0 and y[i] != 0
+        if x[i] != y[i]:
+            differing += 0.5
+    return both, differing
+
+
+@pytest.mark.parametrize("function", [agreements, halves])
+@pytest.mark.parametrize("script", ['vectorize("i")', 'vectorize("i")\nparallelize("i")'])
+def test_reals_that_only_count_do_so_in_integers(function, script):
+    schedule = lw.Schedule(lw.kernel(function), fp="fast")
+    schedule.apply(script)
+    source = emit_unit([("f", schedule._program)], "fast").source
+    assert ("int32_t both_part_strip" in source) == (function is agreements)
+    x, y = np.random.default_rng(0).choice(np.float32([0, 1, np.nan]), (2, LENGTH))
+    for length in (0, 5, LENGTH):
+        assert schedule.compile()(x[:length], y[:length]) == function(x[:length], y[:length])

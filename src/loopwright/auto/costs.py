@@ -88,7 +88,25 @@ def pays_for_lanes(nest: Nest, far: Sequence[Access]) -> bool:
 
 def can_take_lanes(nest: Nest) -> bool:
     """For an innermost loop."""
-    return not calls_library(nest) and pays_for_lanes(nest, far_cells(nest))
+    far = far_cells(nest)
+    if _sums_from_tables(nest, far):
+        far = [each for each in far if not each.lookups and not _repeats(each)]
+    return not calls_library(nest) and pays_for_lanes(nest, far)
+
+
+def _sums_from_tables(nest: Nest, far: Sequence[Access]) -> bool:
+    """Whether it only adds up reals, and looks some up. Without lanes each term waits for the last.
+    The rows of a sparse matrix are too short to gain."""
+    if nest.program.language != "python" or nest.is_dynamic or not any(e.lookups for e in far):
+        return False
+    stores = [work.placed.target for work in nest.works]
+    is_real = any(nest.program.array[e.array].dtype.is_float for e in nest.sharing.reductions)
+    return is_real and all(stride(each, nest) == "none" for each in stores)
+
+
+def _repeats(cell: Access) -> bool:
+    """As `packed[i // 2]` does."""
+    return len(cell.indices) == 1 and not cell.indices[0].is_linear
 
 
 def overlapping_work(nest: Nest) -> int:

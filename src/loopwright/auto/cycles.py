@@ -71,6 +71,8 @@ _BOUND = 2
 _VECTOR_LOOP = 11
 _UNASKED_VECTOR_LOOP = 8
 _LANES_SUMMED = 12
+# gcc's loops that gather start and end slowly.
+_LOOKED_UP = 100
 # For the address of each access, before a vector loop.
 _ADDRESS = 1.3
 # What a vector's statements take, in those of one iteration; and with its sums in registers.
@@ -267,6 +269,7 @@ class CostModel:
         vector = np.maximum(vector, chain)
         start = _VECTOR_LOOP if loop.marks.vector else _UNASKED_VECTOR_LOOP
         ends = rest * scalar + start + _ADDRESS * len(accesses) + _LANES_SUMMED * bool(chains)
+        ends = ends + _LOOKED_UP * (loop.marks.vector and any(each.lookups for each in accesses))
         return np.asarray(vectors * vector + ends)
 
 

@@ -24,7 +24,7 @@ _EXPORTED = '__attribute__((visibility("default"))) int'
 _SLOTS = "loopwright_slots"
 # The most statements of calls.c's kinds of call: `INSTANT` and `BRIEF`; then `OPEN` and `DORMANT`,
 # whose loops count as short if the data end them.
-_CERTAIN, _LIKELY = (2**13, 2**24), (2**16, 2**27)
+_CERTAIN, _LIKELY = (2**15, 2**24), (2**16, 2**27)
 
 
 def call_entry(name: str, parameters: Sequence[FormalParameter]) -> list[str]:

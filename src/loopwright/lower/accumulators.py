@@ -57,12 +57,21 @@ def _waits(loop: For) -> bool:
         return False
     parts = set(subexpressions(loop.body))
     calls = [each for each in parts if isinstance(each, Call) and each.op not in _FREE]
-    cells = (each for each in parts if isinstance(each, Access) and loop.iterator in names_in(each))
+    if not all(isinstance(each, Assign | Alloc) for each in loop.body) or any(
+        each.op in ("div", "sqrt") or INTRINSICS[each.op].calls_libm(each.dtype) for each in calls
+    ):
+        return False
+    cells = [each for each in parts if isinstance(each, Access) and each.indices]
+    # gcc may find no vectors for these, and then the lanes are still separate sums.
+    if any(each.lookups for each in cells):
+        return True
+    cells = [each for each in cells if loop.iterator in names_in(each)]
+    # A vector of narrower terms already fills two of each sum.
+    is_widened = any(each.dtype.bits < sums[0].cell.dtype.bits for each in cells)
     return (
-        all(isinstance(each, Assign | Alloc) for each in loop.body)
-        and len(calls) <= _MOST_OPERATIONS + len(sums)
-        and not any(e.op in ("div", "sqrt") or INTRINSICS[e.op].calls_libm(e.dtype) for e in calls)
-        and all(not e.lookups and abs(e.indices[-1].coefficient(loop.iterator)) == 1 for e in cells)
+        len(calls) <= _MOST_OPERATIONS + len(sums)
+        and not (is_widened and len(sums) > 1)
+        and all(abs(each.indices[-1].coefficient(loop.iterator)) == 1 for each in cells)
     )
 
 

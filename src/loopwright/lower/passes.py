@@ -25,11 +25,13 @@ from loopwright.lower.declarations import declare_at_first_use
 from loopwright.lower.digits import count_bits_at_once
 from loopwright.lower.fills import flatten_fills
 from loopwright.lower.filters import pack_by_blocks
+from loopwright.lower.flags import widen_flags
 from loopwright.lower.functions import use_fast_functions
 from loopwright.lower.guards import join_guards
 from loopwright.lower.hoisting import hold_cells
 from loopwright.lower.invariants import hoist_invariants
 from loopwright.lower.job import Destination, Lowering
+from loopwright.lower.leaders import hold_leaders
 from loopwright.lower.lockstep import run_in_lockstep
 from loopwright.lower.lookahead import prefetch_rows_ahead
 from loopwright.lower.outlining import outline_iterations, outline_nests
@@ -67,6 +69,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     unswitch_cases,
     unswitch_tests,
     hold_cells,
+    hold_leaders,
     insert_prefetches,
     join_branches,
     prefetch_rows_ahead,
@@ -105,6 +108,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     pick_without_branches,
     pick_in_scans,
     join_late_operands_last,
+    widen_flags,
     reduce_in_strips,
     spread_sums,
     spare_wrapping,

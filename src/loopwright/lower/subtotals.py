@@ -6,6 +6,8 @@ A strip is too short for its subtotal to overflow:
         total += pixels[i]  ->      part = uint16(0)
                                     for i in range(strip, min(strip + 256, n)): part += pixels[i]
                                     total += part
+
+So is a real that only counts, if its terms may come in any order.
 """
 
 from collections import Counter
@@ -16,10 +18,10 @@ import numpy as np
 
 from loopwright.ir.affine import minimum, var
 from loopwright.ir.code import Assign, Code, For, If, Item, items, subexpressions
-from loopwright.ir.expr import Access, Call, Cast, Expr, cast, names_in
+from loopwright.ir.expr import Access, Call, Cast, Const, Expr, cast, names_in
 from loopwright.ir.marks import Marks
 from loopwright.ir.statement import identity
-from loopwright.ir.types import DType, i16, i32, u16
+from loopwright.ir.types import DType, bool_, i16, i32, u16
 from loopwright.lower.assignments import named
 from loopwright.lower.bands import map_all_bands, map_items
 from loopwright.lower.job import Lowering
@@ -48,6 +50,8 @@ def reduce_in_strips(code: Code, job: Lowering) -> Code:
 def _loop(loop: For, job: Lowering) -> Code:
     if not _only_reduces(loop) or not (found := _subtotals(loop, job)):
         return (loop,)
+    if any(each.target.dtype.is_inexact and each not in found for each in _stores(loop)):
+        return (loop,)
     before, after, narrowed = list[Item](), list[Item](), dict[Item, Item]()
     for store, (op, term, dtype, _) in found.items():
         total = store.target
@@ -69,15 +73,35 @@ def _updating(store: Assign, op: str, total: Access, term: Expr) -> Assign:
 
 
 def _only_reduces(loop: For) -> bool:
-    """Whether it is long, and computes nothing but integer variables, from cells in a row."""
+    """Whether it is long, and computes nothing but variables."""
     marks, trips = loop.marks, most_trips(loop)
-    if loop.step != 1 or marks.is_grouping or marks.chunks or (marks.vector and not marks.threads):
+    if loop.step != 1 or marks.is_grouping or marks.chunks:
+        return False
+    if marks.vector and not (marks.threads or _real_sums(loop)):
         return False
     return (trips is None or trips >= _SHORTEST_STRIP) and all(
-        isinstance(each, If)
-        or (isinstance(each, Assign) and not (each.target.indices or each.target.dtype.is_inexact))
+        isinstance(each, If) or (isinstance(each, Assign) and not each.target.indices)
         for each in items(loop.body)
     )
+
+
+def _stores(loop: For) -> list[Assign]:
+    return [each for each in items(loop.body) if isinstance(each, Assign)]
+
+
+def _real_sums(loop: For) -> set[Access]:
+    """Those that may be reordered."""
+    return {e.cell for e in loop.marks.accumulators if e.op == "add" and e.cell.dtype.is_float}
+
+
+def _whole(term: Expr) -> Expr | None:
+    """A real as the truth value or small constant that it is."""
+    match term:
+        case Cast(value) if value.dtype == bool_:
+            return Cast(value, i32)
+        case Const(value) if value in range(_SHORTEST_STRIP):
+            return Const(int(value), i32)
+    return None
 
 
 def _subtotals(loop: For, job: Lowering) -> dict[Assign, _Subtotal]:
@@ -86,12 +110,18 @@ def _subtotals(loop: For, job: Lowering) -> dict[Assign, _Subtotal]:
     cells = [e for e in parts if isinstance(e, Access) and loop.iterator in names_in(e)]
     if not cells or any(e.lookups or e.indices[-1].coefficient(loop.iterator) != 1 for e in cells):
         return {}
-    stores = [each for each in items(loop.body) if isinstance(each, Assign)]
+    stores = _stores(loop)
     written = Counter(each.target.array for each in stores)
     known, found = dict[Expr, range](), dict[Assign, _Subtotal]()
-    for store in (each for each in stores if each.target.dtype.is_integer):
+    counts = _real_sums(loop)
+    for store in (each for each in stores if each.target.dtype.is_integer or each.target in counts):
         name = store.target.array
         match store.value:
+            case Call("add", (total, term)) if total == store.target and total in counts:
+                if (whole := _whole(term)) is not None:
+                    found[store] = _Subtotal("add", whole, i32, _LONGEST_STRIP)
+            case _ if store.target in counts:
+                pass
             case Call("add", (total, term)) if total == store.target and uses[name] == 2:
                 types = (e for e in (u16, i16, i32) if e.bits < total.dtype.bits)
                 wide = (e for e in types if all(cell.dtype.bits <= e.bits for cell in cells))

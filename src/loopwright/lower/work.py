@@ -97,7 +97,8 @@ def _trip_counts(loop: For | While, around: tuple[For, ...], unknown: set[str]) 
         bounds = _spans(loop, around)
         known = [each for each in bounds if unknown.isdisjoint(each.names)]
         # Of a tile's side and the extent that clips it, the smaller counts.
-        if kept := [each for each in known if each.is_constant] + [b for b in known if b.terms][:1]:
+        sizes = [each for each in known if each.terms][: 1 if around else None]
+        if kept := [each for each in known if each.is_constant] + sizes:
             trips = minimum(*kept) // abs(loop.step) + 1
         elif not bounds:
             trips = Affine((), _UNKNOWN_TRIPS)
