@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import loopwright as lw
+from loopwright.emit.function import emit_unit
 from loopwright.frontend.python.translate import translate
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -136,7 +137,7 @@ def test_a_prange_may_reorder_its_own_sums_and_no_others():
         assert (source["i"] is None, source["j"] is None) == (parallel, False)
 
 
-def test_a_prange_fills_the_room_of_its_lists_only_for_threads():
+def test_a_prange_spends_no_time_on_the_room_of_its_lists():
     def f(a):
         out = np.empty(len(a))
         for i in lw.prange(len(a)):
@@ -150,7 +151,7 @@ def test_a_prange_fills_the_room_of_its_lists_only_for_threads():
     a = np.arange(1.0, 13).reshape(3, 4)
     for parallel in False, True:
         jitted = lw.njit(parallel=parallel)(f)
-        assert ("] = 0.0" in str(lw.Schedule(jitted.schedule(a).kernel))) == parallel
+        assert "_u++" not in emit_unit([("f", jitted.schedule(a)._program)], "strict").source
         assert np.array_equal(jitted(a), f(a))
 
 

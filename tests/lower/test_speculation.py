@@ -168,3 +168,32 @@ def test_in_c_only_what_each_iteration_reads_is_read(body, is_masked, tmp_path):
     assert after.warnings <= before.warnings and (b"lw_pick" in text) == is_masked
     numbers = (np.array(each.output.split(), float) for each in (before, after))
     np.testing.assert_allclose(*numbers, rtol=1e-12)
+
+
+def graded(x, rate, out):
+    for i in range(len(x)):
+        weight, grade = 1.0, 0
+        if abs(x[i]) > 2:
+            weight = 0.25
+        elif abs(x[i]) > 1:
+            weight = 0.5
+        if x[i] > 0 and weight < 1:
+            grade = 3
+        elif x[i] < 0:
+            grade = -1
+        out[i] = grade * weight
+
+
+def damped(x, rate, out):
+    for i in range(1, len(x)):
+        if x[i] > out[i - 1]:
+            out[i] = x[i] * math.exp(-rate)
+
+
+@pytest.mark.parametrize(("function", "text"), [(graded, "lw_pick_f64"), (damped, "= exp(-rate);")])
+def test_what_gcc_would_leave_behind_a_test_comes_out(function, text):
+    x, fast = np.array([-3, -1.5, -0.0, np.nan, 0.5, 1.5, 3] * 99), lw.jit(function)
+    fast(x, 0.5, actual := np.zeros(len(x)))
+    function(x, 0.5, expected := np.zeros(len(x)))
+    assert actual.tobytes() == expected.tobytes()
+    assert text in emit_unit([("f", fast.schedule(x, 0.5, actual)._program)], "strict").source

@@ -41,7 +41,7 @@ from loopwright.lower.concurrency import (
     has_serial_twin,
     work_and_least,
 )
-from loopwright.lower.fills import whole_fill
+from loopwright.lower.fills import drop_undefined, whole_fill
 from loopwright.lower.unrolling import short_loops_unrolled, unrolled
 from loopwright.poly.loopgen import generate
 
@@ -130,7 +130,7 @@ def cycles(program: Program, sizes: Values, target: Target) -> Cycles:
 
 
 def costed_code(program: Program) -> Code:
-    return short_loops_unrolled(unrolled(generate(program), {}))
+    return short_loops_unrolled(unrolled(drop_undefined(generate(program)), {}))
 
 
 def start_and_trips(loop: For, values: Values) -> tuple[Samples, Samples]:

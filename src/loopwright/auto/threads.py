@@ -16,6 +16,8 @@ from loopwright.ir.tree import Address
 
 # Threads pay for waking and joining them from about this many cycles of work.
 _LEAST_CYCLES = 150_000
+# A `prange` is measured against Numba's threads, which always start.
+_LEAST_IF_ASKED = 50_000
 _BYTES_IN_A_CYCLE = 16
 # What a statement costs besides its operations, if it stores nothing.
 _IN_A_REGISTER = 0.25
@@ -32,7 +34,9 @@ def share_out(planner: Planner, address: Address, loops: int = 1, *, uneven: boo
     # A skewed loop's middle iterations are the long ones, which two threads still halve evenly.
     uneven = uneven or (crowding(planner.target) > 1 and _is_skewed(nest))
     policy = "dynamic" if uneven or is_uneven(nest) else "static"
-    least = multiple(_LEAST_CYCLES / _dearest_iteration(planner, nest), 1000)
+    is_asked = any(loop.axis == "prange" for loop in nest.path)
+    cycles = _LEAST_IF_ASKED if is_asked else _LEAST_CYCLES
+    least = multiple(cycles / _dearest_iteration(planner, nest), 1000)
     name = planner.name(address + (0,) * (loops - 1))
     for depth in reversed(range(loops - 1)):
         name = planner.schedule.merge(planner.name(address + (0,) * depth), name)

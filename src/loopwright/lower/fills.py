@@ -5,6 +5,7 @@
             a[i, j] = 0
 
 Compilers make a call of `memset` for each row, which costs ten times what a short row does.
+A fill with undefined values is left out.
 """
 
 from collections.abc import Mapping
@@ -12,15 +13,28 @@ from dataclasses import replace
 from functools import reduce
 
 from loopwright.ir.affine import TRUE, affine, maximum, var
-from loopwright.ir.code import Code, For, Let
+from loopwright.ir.code import Code, For, If, Item, Let
 from loopwright.ir.expr import Call, Const, Expr, Index
+from loopwright.ir.intrinsics.undefined import undefined
 from loopwright.ir.marks import Marks
 from loopwright.ir.program import Array
 from loopwright.ir.statement import Statement
 from loopwright.ir.types import i64
-from loopwright.lower.bands import map_bands
+from loopwright.lower.bands import map_bands, map_items
 from loopwright.lower.job import Lowering
 from loopwright.poly.arithmetic import constant_bound
+
+
+def drop_undefined(code: Code, _job: Lowering | None = None) -> Code:
+    def kept(item: Item) -> Code:
+        match item:
+            case Statement(value=value) if value == undefined(value.dtype):
+                return ()
+            case For(body=()) | If(then=(), otherwise=()):
+                return ()
+        return (item,)
+
+    return map_items(code, kept)
 
 
 def flatten_fills(code: Code, job: Lowering) -> Code:

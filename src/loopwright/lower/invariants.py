@@ -1,9 +1,9 @@
-"""Integer divisions and comparisons of reals leave the loops that do not change them.
+"""Integer divisions, comparisons of reals and calls leave the loops that do not change them.
 
 `row = k / width` is substituted into each subscript and test that uses it. A compiler moves it back
 only if each iteration is sure to divide, since that could trap. Ours cannot. Nor does gcc move
 `alpha > 0` from behind another test, or `(double)n` for a `long`, since each could raise a flag,
-and then the loop has no vectors.
+and then the loop has no vectors. It leaves `exp(-rate)` behind a test too.
 """
 
 from dataclasses import replace
@@ -19,6 +19,7 @@ from loopwright.ir.expr import (
     arrays_read,
     names_in,
 )
+from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.types import i64, u64
 from loopwright.lower.assignments import named
 from loopwright.lower.bands import (
@@ -65,7 +66,16 @@ def _is_worth_moving(expr: Expr, loop: For, job: Lowering) -> bool:
             return loop.marks.vector and dtype.is_float and value.dtype in (i64, u64)
         case Call("lt" | "le" | "gt" | "ge", args) if not job.destination.hosted:
             return args[0].dtype.is_float and all(map(_is_plain, args))
+        case Call(op, (first, *_)) if job.runs_for_python and first.dtype.is_float:
+            return INTRINSICS[op].calls_libm(first.dtype) and _is_real_formula(expr)
     return False
+
+
+def _is_real_formula(expr: Expr) -> bool:
+    """Of variables. Python's kernels have no `errno`, and no flags that anyone reads."""
+    if isinstance(expr, Call) and expr.dtype.is_float and not INTRINSICS[expr.op].signature:
+        return all(map(_is_real_formula, expr.args))
+    return _is_plain(expr)
 
 
 def _is_plain(expr: Expr) -> bool:

@@ -41,7 +41,7 @@ CHEAP = {"add", "sub", "mul", "neg", "abs", "min", "max", "bitand", "bitor", "bi
 CHEAP |= {"not", "lt", "le", "gt", "ge", "eq", "ne", "isnan"}
 CHEAP |= {"lw.pick", "lw.scalar_pick", "lw.blend_lt", "lw.blend_le"}
 _HARMLESS_OPERAND = 0.5
-_MOST_TESTS = 8
+_FEW_TESTS, _MOST_TESTS = 2, 8
 
 
 def is_harmless(part: Expr) -> bool:
@@ -144,6 +144,20 @@ def without_branches(statement: Statement, loop: For) -> Statement:
                 value = Call(op, (cell, pick(guard, term, nothing)), dtype)
                 return replace(statement, guard=None, value=value)
     return replace(statement, guard=guard)
+
+
+def with_variables_picked(body: Sequence[Statement], loop: For) -> tuple[Statement, ...]:
+    """If tests set an iteration's own variables more than once, gcc threads the jumps between them
+    into a tree that has no vectors."""
+    own = {Access(each.name, each.dtype) for each in loop.marks.private if can_pick(each.dtype)}
+    chosen = [each for each in body if each.guard and each.target in own]
+
+    def picked(store: Statement) -> Statement:
+        assert store.guard is not None
+        return replace(store, guard=None, value=pick(store.guard, store.value, store.target))
+
+    is_tree = len({each.guard for each in chosen}) > _FEW_TESTS
+    return tuple(picked(each) if is_tree and each in chosen else each for each in body)
 
 
 class MaskedBody:

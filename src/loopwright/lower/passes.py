@@ -23,7 +23,7 @@ from loopwright.lower.conversions import choose_conversions
 from loopwright.lower.counters import narrow_counters
 from loopwright.lower.declarations import declare_at_first_use
 from loopwright.lower.digits import count_bits_at_once
-from loopwright.lower.fills import flatten_fills
+from loopwright.lower.fills import drop_undefined, flatten_fills
 from loopwright.lower.filters import pack_by_blocks
 from loopwright.lower.flags import widen_flags
 from loopwright.lower.functions import use_fast_functions
@@ -61,6 +61,7 @@ from loopwright.poly.loopgen import generate
 PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     use_fast_functions,
     recycle_locals,
+    drop_undefined,
     # The loops take their final shape. These still see all that the checker has proved parallel.
     unroll,
     restore_control,

@@ -25,6 +25,7 @@ from loopwright.lower.masks import (
     one_holds,
     reduced,
     with_arms_joined,
+    with_variables_picked,
     without_branches,
 )
 from loopwright.lower.picks import is_at_hand, sure_parts
@@ -57,6 +58,8 @@ def speculate(code: Code, job: Lowering) -> Code:
         if not (calls or adds):
             counts = sum(bool(each.guard) for each in body if each.name in reduced(loop))
             plain = tuple(without_branches(each, loop) for each in body)
+            if job.runs_for_python:
+                plain = with_variables_picked(plain, loop)
             return (replace(loop, body=plain) if job.runs_for_python or counts > 1 else loop,)
         masked = MaskedBody(loop, job)
         if not calls or one_holds([_makes_call(each) for each in body]):

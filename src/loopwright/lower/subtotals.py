@@ -19,6 +19,7 @@ import numpy as np
 from loopwright.ir.affine import minimum, var
 from loopwright.ir.code import Assign, Code, For, If, Item, items, subexpressions
 from loopwright.ir.expr import Access, Call, Cast, Const, Expr, cast, names_in
+from loopwright.ir.intrinsics.pick import pick
 from loopwright.ir.marks import Marks
 from loopwright.ir.statement import identity
 from loopwright.ir.types import DType, bool_, i16, i32, u16
@@ -147,6 +148,10 @@ def _subtotal(term: Expr, dtype: DType, known: dict[Expr, range]) -> _Subtotal |
     # The sum wraps, so a change of sign alone makes no difference to it.
     if isinstance(term, Cast) and term.value.dtype.is_integer:
         term = term.value if term.value.dtype.bits == term.dtype.bits else term
+    if isinstance(term, Call) and term.op == "lw.pick" and term.args[1] == Const(0, term.dtype):
+        found = _subtotal(term.args[0], dtype, known)
+        zero, test = Const(0, dtype), term.args[2]
+        return found and found._replace(term=pick(test, cast(found.term, dtype), zero))
     values, limits, length = values_of(term, known), np.iinfo(dtype.numpy), _LONGEST_STRIP
     while length >= _SHORTEST_STRIP:
         if limits.min <= values[0] * length and values[-1] * length <= limits.max:

@@ -21,6 +21,8 @@ from loopwright.ir.affine import (
     Floor,
     Mod,
     affine,
+    all_of,
+    conjuncts,
     var,
 )
 from loopwright.ir.complex import as_part
@@ -238,7 +240,9 @@ class _ViewCode:
         axes = [axis_name(k) for k in range(len(shape))]
         start = dict.fromkeys(axes, affine(0))
         start |= {lookup_name(k): var(f"?{self._number(e)}") for k, e in enumerate(cell.lookups)}
-        if (check := cell.check.substitute(start)) != TRUE:
+        # The others hold for each cell that it has, which may be none.
+        fixed = all_of(each for each in conjuncts(cell.check) if each.names.isdisjoint(axes))
+        if (check := fixed.substitute(start)) != TRUE:
             message = self.constant(f"{self._program.place}: the returned view is out of bounds")
             self._line(f"if not {self._condition(check)}: raise IndexError({message})")
         first = [index.substitute(start) for index in cell.indices]

@@ -43,7 +43,19 @@ from loopwright.frontend.python.values import (
 from loopwright.ir.affine import FALSE, TRUE, Affine, Condition, affine, any_of, choose
 from loopwright.ir.code import Item, arrays_written
 from loopwright.ir.errors import SourceError
-from loopwright.ir.expr import Call, Const, Expr, Holds, Select, logical_and, logical_not, walk
+from loopwright.ir.expr import (
+    Access,
+    Call,
+    Const,
+    Expr,
+    Holds,
+    Select,
+    cast,
+    logical_and,
+    logical_not,
+    rewrite,
+    walk,
+)
 from loopwright.ir.types import DType, bool_, i64
 
 ONE = affine(1)
@@ -412,13 +424,22 @@ def pick(b: Builder, test: Expr, then: Value, otherwise: Value) -> Value:
         case Scalar() | Either(), Scalar() | Either():
             return either(test, as_number(then), as_number(otherwise))
         case Tensor(), Tensor() if (then.dtype, then.ndim) == (otherwise.dtype, otherwise.ndim):
-            shape = tuple(map(partial(_picked_length, b, test), then.shape, otherwise.shape))
-            element = select(test, then.element, otherwise.element)
-            view = then.view and otherwise.view
-            return Tensor(
-                shape, each_arm_once(b, element) if view else element, view, None, then.layout
-            )
+            return _picked_array(b, test, then, otherwise)
     raise SourceError(f"it is {describe(then)} on one path and {describe(otherwise)} on another")
+
+
+def _picked_array(b: Builder, test: Expr, then: Tensor, otherwise: Tensor) -> Tensor:
+    shape, elements = list[Affine](), (then.element, otherwise.element)
+    for pair in zip(then.shape, otherwise.shape, strict=True):
+        if (length := _common_length(b, test, *pair)) is None:
+            test = Holds(path := _as_condition(b, test))
+            length = b.sizes.shortened(choose(path, *pair))
+            if b.sizes.is_data(path):
+                elements = _checked(b, then.element), _checked(b, otherwise.element)
+        shape.append(length)
+    element, view = select(test, *elements), then.view and otherwise.view
+    element = each_arm_once(b, element) if view else element
+    return Tensor(tuple(shape), element, view, None, then.layout)
 
 
 def each_arm_once(b: Builder, view: Expr) -> Expr:
@@ -444,13 +465,29 @@ def _choices(view: Expr) -> list[Expr]:
     return _choices(view.then) + _choices(view.otherwise) if isinstance(view, Select) else [view]
 
 
-def _picked_length(b: Builder, test: Expr, then: Affine, otherwise: Affine) -> Affine:
+def _common_length(b: Builder, test: Expr, then: Affine, otherwise: Affine) -> Affine | None:
     # One from data has its value only on its own path.
     steady = [length for length in (then, otherwise) if not b.sizes.is_data(length)]
     if then == otherwise or (steady and b.assume(then.equals(otherwise))):
         return (*steady, then)[0]
-    if isinstance(test, Holds):
-        return b.sizes.shortened(choose(test.condition, then, otherwise))
-    if b.assumptions.example is not None or len(steady) < 2:
-        raise SourceError("its shape depends on data")
+    if isinstance(test, Holds) or b.assumptions.example is not None or len(steady) < 2:
+        return None
     return equate(b, then, otherwise)
+
+
+def _as_condition(b: Builder, test: Expr) -> Condition:
+    """One that lengths can mention."""
+    if isinstance(test, Holds):
+        return test.condition
+    return b.let("taken", cast(test, i64), affine(0), affine(1)) >= 1
+
+
+def _checked(b: Builder, element: Expr) -> Expr:
+    """A subscript with no check must be in bounds whatever the data, and so on the other path."""
+
+    def one(part: Expr) -> Expr:
+        if isinstance(part, Access) and part.indices:
+            return replace(part, check=part.check & b.arrays[part.array].contains(part.indices))
+        return part
+
+    return rewrite(element, one)

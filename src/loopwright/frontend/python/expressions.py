@@ -298,6 +298,11 @@ class ExpressionTranslator:
                 value = settle(b, value) if has_array(value) else value
             values.append(set_on_every_path(b, value, code))
             blocks.append(code)
+        for at, value in enumerate(values):
+            if isinstance(value, Masked):
+                with b.collect(scopes[at]) as code:
+                    values[at] = as_tensor(b, value)
+                blocks[at] += code
         b.require_shared(*scopes)
         if not all(map(_only_checks, blocks)) or any(map(has_array, values)):
             test = b.remember(test)

@@ -25,6 +25,7 @@ from loopwright.frontend.python.values import (
     Function,
     Items,
     List,
+    Masked,
     Tensor,
     arms,
     arrays_in,
@@ -140,5 +141,7 @@ def _joined_state(frame: Frame, name: str, test: Expr, then: State, otherwise: S
     reason = f"it is {sort_of(then)} on one path and {sort_of(otherwise)} on another"
     if isinstance(then, Items) and isinstance(otherwise, Items):
         return Unusable(reason, (frame.remedy_by_ends(name),))
-    are_lists = all(getattr(each, "kind", None) is List for each in (then, otherwise))
-    return Unusable(reason, frame.remedy_by_growing(name) if are_lists else ())
+    kinds = {getattr(each, "kind", None) for each in (then, otherwise)}
+    if Masked in kinds:
+        return Unusable(reason, (("packed", frame.site_of(name)),))
+    return Unusable(reason, frame.remedy_by_growing(name) if kinds == {List} else ())

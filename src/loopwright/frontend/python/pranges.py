@@ -13,7 +13,6 @@ from loopwright.frontend.python.expressions import ExpressionTranslator
 from loopwright.frontend.python.frame import Frame
 from loopwright.frontend.python.numba.objects import stand_in
 from loopwright.frontend.python.obstacles import resolved
-from loopwright.frontend.python.outside import FIRST_ROOM
 from loopwright.frontend.python.owners import with_owners
 from loopwright.frontend.python.syntax import summed_names
 from loopwright.frontend.python.values import Tensor, arrays_in, axes
@@ -28,8 +27,10 @@ from loopwright.ir.code import (
     arrays_written,
     bodies,
     rewritten,
+    subexpressions,
 )
-from loopwright.ir.expr import Access, Const, Expr, Holds
+from loopwright.ir.expr import Access, Expr, Holds
+from loopwright.ir.intrinsics.undefined import undefined
 
 
 @contextmanager
@@ -58,28 +59,33 @@ def maybe_prange(evaluator: ExpressionTranslator, node: ast.For) -> Iterator[Non
 
 
 def _cleared(b: Builder, loop: For, own: Set[str], is_parallel: bool) -> Code:
-    """Its body, after a fill of those `own` arrays in which the data pick the cells to store to.
+    """Its body, after a fill of those `own` arrays in which the data pick the cells.
 
     Else an iteration might seem to read what an earlier one left, and could have no private copy.
+    It only says that they are new, and takes no time.
     """
     firsts: dict[str, bool] = {}
     for target, is_sure in _stores(b, loop.body, True):
         firsts.setdefault(target.array, is_sure and not target.lookups)
-    names = [name for name in sorted(own) if b.arrays[name].shape and not firsts.get(name, True)]
-    if not is_parallel:
-        # Filling the room of a list takes longer than most iterations, for threads not asked for.
-        names = [name for name in names if not b.holds(b.arrays[name].extents[0] >= FIRST_ROOM)]
+    unsure = {name for name, is_sure in firsts.items() if not is_sure}
+    if is_parallel:
+        # The checks that a sort then gets are worth it only for threads.
+        cells = (part for part in subexpressions(loop.body) if isinstance(part, Access))
+        unsure |= {each.array for each in cells if each.lookups} & firsts.keys()
+    names = sorted(name for name in own & unsure if b.arrays[name].shape)
     with b.collect(b.scope.within(loop.iterations, loop.iterator)) as code, b.aside():
         for name in names:
             shape, dtype = b.arrays[name].extents, b.arrays[name].dtype
             whole = Tensor(shape, Access(name, dtype, axes(len(shape))), view=True)
-            fill(b, whole, Tensor(shape, Const(0, dtype)))
+            fill(b, whole, Tensor(shape, undefined(dtype)))
 
     def checked(part: Expr) -> Expr:
         """Only a check tells the prover that a subscript from data stays among the filled cells."""
-        if isinstance(part, Access) and part.array in names and part.lookups and part.check == TRUE:
-            return replace(part, check=b.arrays[part.array].contains(part.indices))
-        return part
+        if not (isinstance(part, Access) and part.array in names):
+            return part
+        inside = b.arrays[part.array].contains(part.indices)
+        is_wanted = is_parallel or (part.lookups and part.check == TRUE)
+        return replace(part, check=part.check & inside) if is_wanted else part
 
     return *code, *rewritten(loop.body, checked, {})
 

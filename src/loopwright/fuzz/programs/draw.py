@@ -14,6 +14,7 @@ from loopwright.fuzz.programs.idioms import APPROXIMATE, functions, idioms
 from loopwright.fuzz.programs.mixed import with_cpython
 from loopwright.fuzz.programs.numpy_calls import numpy_calls
 from loopwright.fuzz.programs.openmp import openmp_loops
+from loopwright.fuzz.programs.paths import lengths_by_path
 from loopwright.fuzz.programs.pranges import prange_loop
 from loopwright.fuzz.programs.stages import long_program
 from loopwright.fuzz.programs.writer import Writer
@@ -27,6 +28,7 @@ _WRITTEN = {
     "long": long_program,
     "numpy": numpy_calls,
     "openmp": openmp_loops,
+    "paths": lengths_by_path,
     "prange": prange_loop,
 }
 _MIXED = "loops", "irregular", "irregular", "arrays", "guarded"
@@ -50,6 +52,7 @@ FAMILIES: dict[tuple[Language, str], int] = {
     ("python", "functions"): 1,
     ("c", "functions"): 1,
     ("python", "prange"): 3,
+    ("python", "paths"): 3,
 }
 
 

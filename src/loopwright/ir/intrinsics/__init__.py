@@ -15,6 +15,7 @@ from loopwright.ir.intrinsics import (
     popcount,
     real,
     truncation,
+    undefined,
 )
 from loopwright.ir.intrinsics.registry import (
     INTRINSIC_CALL,
@@ -55,4 +56,5 @@ __all__ = [
     "real",
     "register",
     "truncation",
+    "undefined",
 ]
