@@ -10,6 +10,7 @@ from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
 
+from loopwright.frontend.python import list_code
 from loopwright.frontend.python.arrays import settle
 from loopwright.frontend.python.expressions import ExpressionTranslator
 from loopwright.frontend.python.fragments import encoded
@@ -211,7 +212,11 @@ class Inliner:
         return self._outer(found, semantics).call(*args, **named)
 
     def _call_library(self, function: FunctionType, *args: Value) -> Value:
-        return self._call(read(function), inspect.signature(function), None, *args)
+        source = read(function)
+        if function.__module__ == list_code.__name__:
+            # A list's items are compared by its owner's rules.
+            source = replace(source, semantics=self._frames[-1].source.semantics.inherited)
+        return self._call(source, inspect.signature(function), None, *args)
 
     def _nested(self, enclosing: Frame, tree: ast.FunctionDef | ast.Lambda) -> Function:
         given = tree.args

@@ -22,6 +22,7 @@ from loopwright.frontend.python.arrays import (
 from loopwright.frontend.python.frame import Frame
 from loopwright.frontend.python.indexing import subscript
 from loopwright.frontend.python.library.sequences import element_of
+from loopwright.frontend.python.list_code import for_heap
 from loopwright.frontend.python.lists import ListVariable
 from loopwright.frontend.python.maybes import number_of
 from loopwright.frontend.python.numba.arithmetic import NumbaArithmetic
@@ -344,9 +345,15 @@ class ExpressionTranslator:
         return result
 
     def _callee(self, node: ast.Call) -> Value:
-        name = changed_list(node)
-        found = name and self.list_method(name, getattr(node.func, "attr", ""))
-        return found or self.value(node.func)
+        match node.func, changed_list(node):
+            case ast.Attribute(ast.Name(owner), method), name if owner == name:
+                return self.list_method(owner, method) or self.value(node.func)
+            case _, str(name) if self.frame.holds_list(name):
+                callee = self.value(node.func)
+                if isinstance(callee, Static) and for_heap(callee.value):
+                    return ListVariable(self.frame, name).as_heap(callee.value)
+                return callee
+        return self.value(node.func)
 
     def list_method(self, name: str, method: str) -> Function | None:
         """None unless the variable holds a list."""
@@ -357,6 +364,8 @@ class ExpressionTranslator:
         )
 
     def _function(self, callee: object) -> Function | None:
+        if self.numba and (code := for_heap(callee)):
+            return growing.heap_function(self.frame, code)
         if (found := library.function(self.b, callee)) is not None:
             return self.numba.function(callee, found) if self.numba else found
         if is_named_tuple(callee):

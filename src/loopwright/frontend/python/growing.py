@@ -7,9 +7,11 @@ that needs more ends in `OutOfRoom`, and `lw.jit` makes it again with more.
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from functools import partial
+from types import FunctionType
 
+from loopwright.frontend.python import list_code
 from loopwright.frontend.python.arrays import as_value, fill, materialise, settle, stacked
-from loopwright.frontend.python.builder import Builder
+from loopwright.frontend.python.builder import Builder, as_integer
 from loopwright.frontend.python.frame import Frame
 from loopwright.frontend.python.indexing import subscript
 from loopwright.frontend.python.nests import FIRST, NEXT, cell_at, counted_loop, variable
@@ -34,7 +36,8 @@ from loopwright.frontend.python.values import (
 )
 from loopwright.ir.affine import Affine, affine
 from loopwright.ir.errors import OutOfRoom, SourceError
-from loopwright.ir.expr import Index
+from loopwright.ir.expr import Const, Index, cast
+from loopwright.ir.types import i64
 
 _ITERATING = len, enumerate, zip, reversed
 _REDUCING = sum, min, max, any, all
@@ -156,18 +159,21 @@ def _call(frame: Frame, held: GrowingList, name: str, /, *args: Value) -> Value:
     b = frame.b
     if name == "copy" and not args:
         return item_of(b, held, Slice(NONE, NONE, NONE))
-    if any(arrays_in(held.columns[0].element) & each.iterated for each in frame.stack()):
-        raise SourceError(f"{b.subject} is not supported in a loop over that list")
+    _require_idle(frame, held)
     match name, args:
         case "append", [item]:
             _append(b, held, item)
         case "extend", [more]:
             _extend(b, held, more)
-        case "pop", []:
+        case "pop", [] | [Scalar(Const(-1))]:
             last = settle(b, item_of(b, held, literal(-1)))
             # After a failed check the call runs on, and must stay within the room.
             b.assign(held.count, call("max", call("sub", held.count, NEXT), FIRST))
             return last
+        case "pop", [index]:
+            return b.inlined(list_code.pop, held, _position(index))
+        case "insert", [index, item]:
+            b.inlined(list_code.insert, held, _position(index), item)
         case "clear", []:
             b.assign(held.count, FIRST)
         case "reverse", []:
@@ -176,6 +182,26 @@ def _call(frame: Frame, held: GrowingList, name: str, /, *args: Value) -> Value:
         case _:
             raise SourceError(f"{b.subject} is not supported for {describe(held)}")
     return NONE
+
+
+def _require_idle(frame: Frame, held: GrowingList) -> None:
+    if any(arrays_in(held.columns[0].element) & each.iterated for each in frame.stack()):
+        raise SourceError(f"{frame.b.subject} is not supported in a loop over that list")
+
+
+def _position(index: Value) -> Value:
+    return Scalar(cast(as_integer(index, "the position"), i64))
+
+
+def heap_function(frame: Frame, code: FunctionType) -> Function:
+    def call(*args: Value) -> Value:
+        if len(args) != code.__code__.co_argcount or not isinstance(args[0], GrowingList):
+            raise SourceError(f"{frame.b.subject} needs a list that the function has made")
+        _require_idle(frame, args[0])
+        note_items(frame.b, args[0].site, args[1:])
+        return frame.b.inlined(code, *args)
+
+    return Function(call)
 
 
 def _backwards(vector: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ Either way a change must reach every name of the list, so it may have only the o
 """
 
 import ast
+import heapq
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -50,7 +51,8 @@ def unshared_lists(body: Sequence[ast.stmt], result: ast.expr) -> dict[str, bool
 
 
 def _nodes(*roots: ast.AST) -> Iterator[ast.AST]:
-    """Like `own_nodes`, with `a, b = x, y` as two assignments, and `if a and b` as two tests."""
+    """Like `own_nodes`, with `a, b = x, y` as two assignments, `if a and b` as two tests, and no
+    annotations."""
     parted: set[ast.AST] = set()
     for node in own_nodes(*roots):
         match node:
@@ -66,6 +68,8 @@ def _nodes(*roots: ast.AST) -> Iterator[ast.AST]:
             ):
                 parted.add(test)
                 yield from (ast.If(each, [], []) for each in parts)
+            case ast.AnnAssign(target, _, ast.expr() as value):
+                yield ast.Assign([target], value)
             case _ if node not in parted:
                 yield node
 
@@ -131,8 +135,9 @@ def _unsafe(nodes: Sequence[ast.AST]) -> Iterator[str]:
                 returned.add(value)
             case ast.Tuple(parts) | ast.List(parts) if node not in returned:
                 yield from (part.id for part in parts if isinstance(part, ast.Name))
-            case ast.Call(ast.Attribute(), parts) if changed_list(node):
-                yield from (part.id for part in parts if isinstance(part, ast.Name))
+            case ast.Call(ast.Attribute(attr=method), parts) if changed_list(node):
+                given = parts[1:] if method.startswith("heap") else parts
+                yield from (part.id for part in given if isinstance(part, ast.Name))
             case ast.FunctionDef() | ast.Lambda():
                 yield from (part.id for part in ast.walk(node) if isinstance(part, ast.Name))
             case ast.IfExp() | ast.BoolOp() | ast.Compare() | ast.ListComp():
@@ -183,10 +188,33 @@ class ListVariable:
             items if self._frame.source.semantics.numba_types else (),
         )
         if len(items) > MOST_ITEMS:
-            for key in self._frame.remedy_by_growing(self._name):
-                self._b.findings.note(*key)
-            raise SourceError(f"the list `{self._name}` grows to more than {MOST_ITEMS} items")
+            raise self._outgrown(f"the list `{self._name}` grows to more than {MOST_ITEMS} items")
         self._frame.bind(self._name, settle(self._b, List(items)), "statement")
+
+    def _outgrown(self, problem: str) -> SourceError:
+        """The next pass keeps it in memory, if it can."""
+        for key in self._frame.remedy_by_growing(self._name):
+            self._b.findings.note(*key)
+        return SourceError(problem)
+
+    def _position(self, position: Value, *new: Value) -> int:
+        try:
+            return self._b.constant(position, "the position")
+        except SourceError as error:
+            note_items(self._b, self._frame.site_of(self._name), new)
+            raise self._outgrown(error.message) from None
+
+    def as_heap(self, function: object) -> Function:
+        """One of `heapq`'s functions, until the list is in memory."""
+
+        def change(items: Value, *new: Value) -> Value:
+            # Only a later push tells the type of its items.
+            if function is heapq.heapify and items == List():
+                return NONE
+            note_items(self._b, self._frame.site_of(self._name), new)
+            raise self._outgrown(f"{self._b.subject} is only supported with Numba's types")
+
+        return Function(change)
 
     def store(self, index: Value, value: Value) -> None:
         b, items = self._b, [*self._items]
@@ -226,11 +254,11 @@ class ListVariable:
             case "extend", [values]:
                 items += self._sequence(values)
             case "insert", [position, value]:
-                items.insert(b.constant(position, "the position"), value)
+                items.insert(self._position(position, value), value)
             case "pop", [] | [_]:
                 position = args[0] if args else literal(-1)
                 result = settle(b, element_of(b, self._items, position))
-                del items[b.constant(position, "the position")]
+                del items[self._position(position)]
             case "reverse", []:
                 items.reverse()
             case "clear", []:

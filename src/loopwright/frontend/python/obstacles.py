@@ -15,6 +15,7 @@ import numpy as np
 from loopwright.frontend.python import library
 from loopwright.frontend.python.finders import MISSING, contents
 from loopwright.frontend.python.library.registry import METHODS
+from loopwright.frontend.python.list_code import for_heap
 from loopwright.frontend.python.numba.objects import stand_in
 from loopwright.frontend.python.source import Source, read
 from loopwright.frontend.python.syntax import changed_list, unsupported
@@ -120,10 +121,8 @@ class _Scan:
             yield Blocker(place, "recursion is not supported")
         elif callee is MISSING:
             yield from [refusal] * self._is_unknown_method(node.func)
-        elif (
-            any(callee is each for each in (np.sort, np.argsort, np.unique)) and self._leaves_sorts
-        ):
-            yield refusal
+        elif for_heap(callee) or any(callee is each for each in (np.sort, np.argsort, np.unique)):
+            yield from [refusal] * self._leaves_sorts
         elif library.has(callee) or stand_in(callee) is not None:
             return
         elif _is_opaque(callee):

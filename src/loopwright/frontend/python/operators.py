@@ -9,7 +9,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from loopwright.frontend.python import library
+from loopwright.frontend.python import library, list_code
 from loopwright.frontend.python.arrays import (
     arithmetic,
     elementwise,
@@ -20,7 +20,7 @@ from loopwright.frontend.python.lists import repeated
 from loopwright.frontend.python.numba.arithmetic import NumbaArithmetic
 from loopwright.frontend.python.outside import Environment
 from loopwright.frontend.python.python_errors import check_operator
-from loopwright.frontend.python.scalars import literal, operate, positive, truth
+from loopwright.frontend.python.scalars import literal, operate, positive, select, truth
 from loopwright.frontend.python.values import (
     Either,
     GrowingList,
@@ -140,6 +140,10 @@ class Operators:
                 test = self._joined(logical_or, [(left, item) for item in right])
             case ast.In() | ast.NotIn(), Scalar() | Either(), Tensor():
                 test = self.truth_of(numpy_call(self.b, np.any, self.binary(ast.Eq(), left, right)))
+            case ast.In() | ast.NotIn(), _, GrowingList():
+                test = self.truth_of(self.b.inlined(list_code.contains, right, left))
+            case ast.Lt() | ast.LtE() | ast.Gt() | ast.GtE(), tuple(), tuple() if self.numba:
+                test = self._ordered(op, left, right)
             case ast.Eq() | ast.NotEq(), tuple(), tuple() if is_list(left) != is_list(right):
                 test = Const(False, bool_)
             case ast.Eq() | ast.NotEq(), tuple(), tuple():
@@ -155,6 +159,14 @@ class Operators:
                 return self.binary(op, left, right)
         negated = isinstance(op, ast.IsNot | ast.NotIn | ast.NotEq)
         return self.unary(ast.Not(), as_bool(test)) if negated else as_bool(test)
+
+    def _ordered(self, op: ast.cmpop, left: tuple[Value, ...], right: tuple[Value, ...]) -> Expr:
+        """The first pair that differs decides, or else the lengths do."""
+        test = self.truth_of(self.compared(op, literal(len(left)), literal(len(right))))
+        for pair in reversed([*zip(left, right, strict=False)]):
+            differs, holds = (self.truth_of(self.compared(e, *pair)) for e in (ast.NotEq(), op))
+            test = select(differs, holds, test)
+        return test
 
     def _joined(self, join: Callable[[Expr, Expr], Expr], pairs: list[tuple[Value, Value]]) -> Expr:
         """Whether any, or all, of `pairs` are equal."""

@@ -11,6 +11,7 @@ from loopwright.ir.errors import SourceError
 RESULT = "$result"
 _SKIPPED = "$skipped"
 _LIST_CHANGES = frozenset(("append", "extend", "insert", "pop", "reverse", "clear"))
+_HEAP_CHANGES = frozenset(("heappush", "heappop", "heapreplace", "heappushpop", "heapify"))
 
 _CONSTRUCTS: dict[type[ast.AST], str] = {
     ast.Try: "`try`",
@@ -78,6 +79,8 @@ def changed_list(node: ast.AST) -> str | None:
             return name
         case ast.Call(ast.Attribute(ast.Name(name), method)) if method in _LIST_CHANGES:
             return name
+        case ast.Call(ast.Name(called) | ast.Attribute(attr=called), [ast.Name(name), *_]):
+            return name if called in _HEAP_CHANGES else None
     return None
 
 
