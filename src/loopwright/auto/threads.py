@@ -19,6 +19,7 @@ _LEAST_CYCLES = 150_000
 # A `prange` is measured against Numba's threads, which always start.
 _LEAST_IF_ASKED = 50_000
 _BYTES_IN_A_CYCLE = 16
+_UNSKIPPED = 0.5
 # What a statement costs besides its operations, if it stores nothing.
 _IN_A_REGISTER = 0.25
 # These have iterations enough, and in a further one the compiler would compute each address anew.
@@ -87,8 +88,16 @@ def _dearest_iteration(planner: Planner, nest: Nest) -> float:
     for work in (each for each in nest.works if len(each.long_loops) == nest.height):
         inside = list(takewhile(planner.writes_out, reversed(work.loops[1:])))
         copies = math.prod(loop.trips or 1 for loop in inside)
-        bodies[work.loops[-1 - len(inside)].address] += copies * _cycles(work)
+        bodies[work.loops[-1 - len(inside)].address] += copies * _cycles(work) * _share(work)
     return max(bodies.values())
+
+
+def _share(work: Work) -> float:
+    """Of its instances, how many are likely to run. A test of the data may skip whole rows."""
+    guard, row = work.placed.guard, work.loops[-1]
+    if guard is None or len(work.long_loops) < 2 or row.has_control:
+        return 1
+    return 1 if varies(guard, row) or arrays_read(guard) & row.written else _UNSKIPPED
 
 
 def _cycles(work: Work) -> float:

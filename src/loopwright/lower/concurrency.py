@@ -103,13 +103,15 @@ def has_serial_twin(loop: For, *, repeated: bool, from_c: bool, hosted: bool) ->
     small, and innermost or `repeated`, stands a second time without threads.
 
     So does one round SIMD lanes that is `from_c`. Its sizes are often macros, and only outside a
-    team does the compiler make constants of the bounds."""
+    team does the compiler make constants of the bounds. And so does one round sums in lanes, since
+    the source's order is too slow to take the small calls."""
     # A band that threads run as a box would have other loops in its twin, which defeats a proof.
     is_ragged = any(loop.iterator in e.start.names | e.last.names for e in band(loop)[1:])
     most = _SOME_STATEMENTS if hosted else _FEW_STATEMENTS
     is_small = len(statements_in(loop.body)) <= most and not is_ragged
-    has_lanes = any(isinstance(each, For) and each.marks.vector for each in items(loop.body))
-    return not has_loops(loop.body) or (is_small and (repeated or (from_c and has_lanes)))
+    lanes = [each for each in items(loop.body) if isinstance(each, For) and each.marks.vector]
+    needs_lanes = bool(lanes) if from_c else hosted and any(e.marks.reductions for e in lanes)
+    return not has_loops(loop.body) or (is_small and (repeated or needs_lanes))
 
 
 def as_shared_out(loop: For) -> For:
