@@ -14,6 +14,7 @@ import numpy as np
 
 from loopwright.frontend.python import library
 from loopwright.frontend.python.finders import MISSING, contents
+from loopwright.frontend.python.library.composed import COMPOSED
 from loopwright.frontend.python.library.registry import METHODS
 from loopwright.frontend.python.list_code import for_heap
 from loopwright.frontend.python.numba.objects import stand_in
@@ -121,7 +122,7 @@ class _Scan:
             yield Blocker(place, "recursion is not supported")
         elif callee is MISSING:
             yield from [refusal] * self._is_unknown_method(node.func)
-        elif for_heap(callee) or any(callee is each for each in (np.sort, np.argsort, np.unique)):
+        elif _needs_numbas_types(callee):
             yield from [refusal] * self._leaves_sorts
         elif library.has(callee) or stand_in(callee) is not None:
             return
@@ -161,6 +162,11 @@ def body_of(tree: ast.FunctionDef | ast.Lambda) -> list[ast.stmt]:
     if isinstance(tree, ast.Lambda):
         return [ast.copy_location(ast.Return(tree.body), tree.body)]
     return tree.body
+
+
+def _needs_numbas_types(callee: object) -> bool:
+    is_sort = any(callee is each for each in (np.sort, np.argsort, np.unique))
+    return is_sort or id(callee) in COMPOSED or for_heap(callee) is not None
 
 
 def _is_opaque(callee: object) -> bool:

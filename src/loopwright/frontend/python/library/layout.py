@@ -25,6 +25,7 @@ from loopwright.frontend.python.library.creation import shape_of
 from loopwright.frontend.python.library.reductions import count_nonzero
 from loopwright.frontend.python.library.registry import (
     LAST,
+    UNIT,
     ZERO,
     array_of,
     axes_of,
@@ -234,16 +235,22 @@ def _fill_diagonal(b: Builder, a: Value, val: Value) -> Value:
 
 
 @lowers(np.diag)
-def _diag(b: Builder, v: Value) -> Value:
+def _diag(b: Builder, v: Value, k: Value = ZERO) -> Value:
+    offset = b.constant(k, "the diagonal")
+    down, right = max(-offset, 0), max(offset, 0)
     if (tensor := array_of(b, v)).ndim != 1:
-        return diagonal(b, v)
-    element = select(Holds(axis(0).equals(axis(1))), tensor.element, Const(0, tensor.dtype))
-    return Tensor(tensor.shape * 2, element)
+        corner = tuple(Slice(literal(each), NONE, NONE) for each in (down, right))
+        return diagonal(b, subscript(b, tensor, corner) if offset else v)
+    is_on = Holds((axis(0) + offset).equals(axis(1)))
+    element = select(is_on, tensor.at([axis(0) - down]), Const(0, tensor.dtype))
+    return Tensor((tensor.shape[0] + abs(offset),) * 2, element)
 
 
 @lowers(np.diff)
-def _diff(b: Builder, a: Value, *, axis: Value = LAST) -> Value:
-    tensor = array_of(b, a)
+def _diff(b: Builder, a: Value, n: Value = UNIT, axis: Value = LAST) -> Value:
+    if (order := b.constant(n, "the order")) not in range(1, _HIGHEST_ORDER + 1):
+        raise SourceError(f"{b.subject} is only supported for orders from 1 to {_HIGHEST_ORDER}")
+    tensor = array_of(b, _diff(b, a, literal(order - 1), axis) if order > 1 else a)
     before = [EVERYTHING] * axis_of(b, axis, tensor.ndim)
     ends = Slice(literal(1), NONE, NONE), Slice(NONE, literal(-1), NONE)
     later, earlier = (subscript(b, tensor, (*before, end)) for end in ends)
@@ -292,6 +299,7 @@ def _flatten(b: Builder, a: Value) -> Value:
 
 
 _FREE = affine(-1)
+_HIGHEST_ORDER = 4
 
 
 def _reshaped(b: Builder, tensor: Tensor, wanted: list[Affine]) -> Tensor:

@@ -27,7 +27,7 @@ from loopwright.frontend.python.library.folds import accurate_sum
 from loopwright.frontend.python.library.layout import diagonal, flattened, permuted
 from loopwright.frontend.python.library.numbers import outer_product
 from loopwright.frontend.python.library.reductions import mean, total
-from loopwright.frontend.python.library.registry import array_of, lowers
+from loopwright.frontend.python.library.registry import array_of, lowers, numpy_call
 from loopwright.frontend.python.library.results import delivered
 from loopwright.frontend.python.scalars import call, common_type, literal, ufunc
 from loopwright.frontend.python.values import (
@@ -158,8 +158,8 @@ def _trace(b: Builder, a: Value) -> Value:
 
 
 @lowers(np.cov)
-def _cov(b: Builder, m: Value) -> Value:
-    given = array_of(b, m)
+def _cov(b: Builder, m: Value, y: Value = NONE) -> Value:
+    given = array_of(b, m if y == NONE else numpy_call(b, np.vstack, (m, y)))
     data = as_tensor(b, given, c128 if given.dtype.is_complex else f64)
     if data.ndim != 2:
         raise SourceError(f"{b.subject} is only supported for a matrix")

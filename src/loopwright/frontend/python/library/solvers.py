@@ -28,7 +28,7 @@ from loopwright.ir.expr import Const, Expr, Holds, Index, logical_not
 from loopwright.ir.types import c64, c128, f32, f64, i64
 
 # Larger systems are left to LAPACK, whose blocks these loops are no match for.
-_MOST_UNKNOWNS = 64
+MOST_UNKNOWNS = 64
 
 
 @lowers(np.linalg.inv)
@@ -54,7 +54,7 @@ def _solve(b: Builder, left: Value, right: Value, /) -> Value:
     columns = given if given.ndim > 1 else as_tensor(b, subscript(b, given, (EVERYTHING, NONE)))
     n = equate(b, matrix.shape[-2], matrix.shape[-1], np.linalg.LinAlgError)
     n = equate(b, n, columns.shape[-2])
-    b.require(n <= _MOST_UNKNOWNS, Unfit, f"{{}} has more than {_MOST_UNKNOWNS} unknowns")
+    b.require(n <= MOST_UNKNOWNS, Unfit, f"{{}} has more than {MOST_UNKNOWNS} unknowns")
     stack, shape = matrix.shape[:-2], (n, columns.shape[-1])
     solution = b.allocate("solution", working, (*stack, *shape))
     fill(b, solution, broadcast_to(b, as_tensor(b, columns, working), solution.shape))
