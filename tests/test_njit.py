@@ -378,3 +378,14 @@ def test_a_small_exponent_is_compiled_in_only_for_the_calls_that_have_it():
     jitted, a = lw.njit(lambda a, p: a**p), np.array([1.5, -2.0])
     for p in 2, 5, -1, 2:
         assert jitted(a, p).tolist() == (a ** float(p)).tolist()
+
+
+def test_a_power_of_two_wraps_and_truncates_as_any_other():
+    def f(exponents, base):
+        out = np.empty((2, len(exponents)), np.int64)
+        for i in range(len(exponents)):
+            out[0, i], out[1, i] = 2 ** exponents[i], base[0] ** exponents[i]
+        return out
+
+    constant, general = lw.njit(f, fallback=False)(np.array([-1, 0, 5, 63, 64, 99]), np.array([2]))
+    assert constant.tolist() == general.tolist() == [0, 1, 32, -(2**63), 0, 0]

@@ -7,32 +7,41 @@
 Otherwise each iteration checks `m`, and its load waits for the comparison before.
 """
 
+from collections import Counter
 from dataclasses import replace
 
 from loopwright.ir.affine import Affine, choose, var
-from loopwright.ir.code import Code, For, Item, only_if
+from loopwright.ir.code import Code, For, items, only_if
 from loopwright.ir.expr import Access, Call, Const, Index, lookup_name, names_in
 from loopwright.ir.statement import Statement
 from loopwright.ir.types import bool_
 from loopwright.lower.assignments import named
 from loopwright.lower.bands import map_all_bands, runs, straight_line
 from loopwright.lower.job import Lowering
+from loopwright.lower.masks import reduced
 
 
 def hold_leaders(code: Code, job: Lowering) -> Code:
+    loops = (item for item in items(code) if isinstance(item, For))
+    reducing = set[str]().union(*map(reduced, loops))
+
     def changed(loop: For) -> Code:
-        match straight_line(loop.body):
-            case [move] if not (loop.marks.concurrent or move.target.indices):
-                if cells := _rivals(move, loop, job):
-                    return _held(loop, move, *cells, job)
+        body = [] if loop.marks.concurrent else straight_line(loop.body)
+        stores = Counter(each.target.array for each in body)
+        for move in (each for each in body if each.guard and each.name not in reducing):
+            is_only = stores[move.target.array] == 1 and not move.target.indices
+            if is_only and (cells := _rivals(body[0], move, loop, job)):
+                return (loop,) if stores[cells[0].array] else _held(loop, move, *cells, job)
         return (loop,)
 
     return map_all_bands(code, changed) if job.runs_for_python else code
 
 
-def _rivals(move: Statement, loop: For, job: Lowering) -> tuple[Access, Access] | None:
-    """The cell at the remembered place and the one at the new place, if it always reads both."""
-    sure = [each.access for each in move.references if each.is_sure_read]
+def _rivals(
+    first: Statement, move: Statement, loop: For, job: Lowering
+) -> tuple[Access, Access] | None:
+    """The cells at the remembered place and at the new one, if an iteration begins with both."""
+    sure = [each.access for each in first.references if each.is_sure_read]
     fixed = (each for each in sure if loop.iterator not in names_in(each) | each.check.names)
     for leader in fixed:
         moved = _once_moved(leader, move, job)
@@ -60,14 +69,13 @@ def _once_moved(cell: Access, move: Statement, job: Lowering) -> list[tuple[Affi
 def _held(loop: For, move: Statement, leader: Access, rival: Access, job: Lowering) -> Code:
     declared, best = named(f"{leader.array}_best", Const(0, leader.dtype), job)
     flag, wins = named("wins", Const(False, bool_), job)
-    test = move.rewritten(lambda part: best if part == leader else part).guard
-    assert test is not None
-    plain = replace(move, guard=None)
-    body: tuple[Item, ...] = (
-        *flag,
-        replace(plain, target=wins, value=test),
-        replace(move, guard=wins),
-        replace(move, guard=wins, target=best, value=rival),
-    )
+    plain, body = replace(move, guard=None, discards=False), [*flag]
+    for statement in straight_line(loop.body):
+        changed = statement.rewritten(lambda part: best if part == leader else part)
+        if statement is move and changed.guard:
+            body.append(replace(plain, target=wins, value=changed.guard))
+            body += replace(plain, guard=wins), replace(plain, guard=wins, target=best, value=rival)
+        else:
+            body.append(changed)
     first = replace(plain, target=best, value=leader)
-    return only_if(runs(loop), (*declared, first, replace(loop, body=body)))
+    return only_if(runs(loop), (*declared, first, replace(loop, body=tuple(body))))

@@ -92,6 +92,7 @@ def _narrow_nextafter(dtype: DType, digits: int, least: float, most: float) -> N
 _NEGATED = "($T)(0 - ($U)x)"
 _BY_A_POWER_OF_TWO = "__builtin_constant_p(y) && y > 0 && !(y & (y - 1))"
 _INTEGER_POWER = (
+    "if (__builtin_constant_p(x) && x == 2) return ($U)y < 8 * sizeof x ? ($U)1 << y : 0;",
     "$U power = 1, base = ($U)x;",
     "for ($U rest = x == ($T)-1 ? y & 1 : y; rest; rest >>= 1, base *= base)",
     "  power *= rest & 1 ? base : 1;",
