@@ -30,3 +30,27 @@ def test_a_nest_takes_its_own_scalars_along_and_leaves_those_that_outlive_it(mon
     expected = a.cumsum(0).cumsum(1)
     assert schedule.compile()(a) == expected[-1, -1]
     assert np.array_equal(a, expected)
+
+
+def doubled_rows(a: lw.f64[:, :]):
+    for i in range(len(a)):
+        for j in range(a.shape[1]):
+            a[i, j] *= 2
+
+
+def doubled_corner(a: lw.f64[:, :]):
+    for i in range(9):
+        for j in range(9):
+            a[i, j] *= 2
+
+
+@pytest.mark.parametrize(("function", "teams"), [(doubled_rows, 1), (doubled_corner, 0)])
+def test_a_small_call_of_the_only_version_meets_no_team(function, teams):
+    schedule = lw.Schedule(lw.kernel(function))
+    schedule.parallelize("i", min_work=100)
+    source = emit_unit([("f", schedule._program)], "strict").source
+    assert source.count("omp for") == source.count("} else {") == teams
+    for side in (9, 30):
+        schedule.compile()(actual := np.ones((side, side)))
+        function(expected := np.ones((side, side)))
+        assert np.array_equal(actual, expected)

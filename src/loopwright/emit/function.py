@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 from loopwright.emit.body import Body, derived_sizes, emit_body, names_for
@@ -95,8 +95,9 @@ def emit_unit(
 def _lowered(program: Program, fp: FpMode, strides: Strided, *, hosted: bool) -> list[Lowered]:
     gapped = frozenset(name for name, k in strides if k == len(program.array[name].shape) - 1)
     sources = [*(each.is_source for each in program.versions), False]
+    place = Destination(hosted, strided=gapped, is_only=hosted and not program.versions)
     return [
-        lower(each, Destination(hosted, strided=gapped, small_calls=is_source), fp)
+        lower(each, replace(place, small_calls=is_source), fp)
         for each, is_source in zip(program.variants, sources, strict=True)
     ]
 

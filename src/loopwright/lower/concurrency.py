@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from loopwright.ir.affine import Affine, affine, var
+from loopwright.ir.affine import FALSE, Affine, affine, var
 from loopwright.ir.code import (
     Code,
     Exit,
@@ -37,6 +37,8 @@ from loopwright.lower.work import outer_bound, product, trip_counts
 CHUNKS_FOR_A_THREAD = 16
 # Of a twin, in a text that is read and proved, and in one that only Python loads.
 _FEW_STATEMENTS, _SOME_STATEMENTS = 4, 24
+# A longer kernel would take too long to compile with a twin for each nest.
+_MOST_FOR_TWINS = 400
 # Each thread clears a copy of an array that it reduces into, and they add those up in turn.
 _WORK_FOR_A_COPIED_CELL = 16
 
@@ -53,7 +55,9 @@ class _Around:
 
 def choose_concurrency(code: Code, job: Lowering) -> Code:
     from_c = job.program.language != "python"
-    return _chosen(code, _Around(from_c=from_c, hosted=job.destination.hosted))
+    # With no other version, small calls come here, and each idle team would cost them as much.
+    takes_all = job.destination.is_only and len(job.program.statements) <= _MOST_FOR_TWINS
+    return _chosen(code, _Around(repeated=takes_all, from_c=from_c, hosted=job.destination.hosted))
 
 
 def _chosen(code: Code, around: _Around) -> Code:
@@ -81,13 +85,15 @@ def _loop(loop: For, around: _Around) -> Code:
     if loop.marks.threads is None or loop.marks.threads.min_work is None:
         return (*remarks, _shared_out(loop, around))
     is_enough, worth = _worth(loop, loop.marks.threads.min_work)
+    alone = _with_privates_inside(remarked(loop, threads=None))
+    if around.hosted and is_enough == Holds(FALSE):
+        return (*remarks, _shared_out(alone, around))
     shared = _shared_out(remarked(loop, worth=worth), around)
     if not has_serial_twin(
         loop, repeated=around.repeated, from_c=around.from_c, hosted=around.hosted
     ):
         return (*remarks, shared)
-    alone = _shared_out(_with_privates_inside(remarked(loop, threads=None)), around)
-    return (*remarks, If(is_enough, (shared,), (alone,)))
+    return (*remarks, If(is_enough, (shared,), (_shared_out(alone, around),)))
 
 
 def _with_privates_inside(loop: For) -> For:

@@ -29,6 +29,8 @@ class Destination:
     constants: Mapping[str, int] = field(default_factory=dict)
     # It takes the small or thin calls, beside which an allocation is dear.
     small_calls: bool = False
+    # Python calls it at all sizes, since the kernel has no other version.
+    is_only: bool = False
     # The program as the user wrote it, if their compiler will build the two side by side.
     source: Program | None = None
     # It only finds what a region will touch, for the tests before it.
