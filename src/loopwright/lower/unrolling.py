@@ -45,8 +45,8 @@ def short_loops_unrolled(code: Code) -> Code:
 
 
 def unroll_light_loops(code: Code, job: Lowering) -> Code:
-    """A histogram, a gather or a recurrence along a table has no vectors, and spends as long on its
-    loop as on its body."""
+    """A histogram, a gather, a store down a column or a recurrence along a table has no vectors,
+    and spends as long on its loop as on its body."""
     sizes = {size.name for size in job.program.sizes}
 
     def marked(loop: For) -> Code:
@@ -56,7 +56,15 @@ def unroll_light_loops(code: Code, job: Lowering) -> Code:
         is_long = (span := loop.last - loop.start).terms and span.names <= sizes
         lookups = (e for s in body for each in s.references for e in each.access.lookups)
         looks_up = any(loop.iterator in names_in(each) for each in lookups)
-        copies = _COPIES if looks_up else 2 if any(_reads_back(s, loop) for s in body) else 1
+        rows = (at for each in body for at in each.target.indices[:-1])
+        crosses = (
+            len(body) == 1
+            and body[0].update is None
+            and any(loop.iterator in at.names for at in rows)
+        )
+        copies = (
+            _COPIES if looks_up or crosses else 2 if any(_reads_back(s, loop) for s in body) else 1
+        )
         return (remarked(loop, unroll=copies) if is_plain and is_long else loop,)
 
     def with_one_column(nest: For) -> Code:
