@@ -8,7 +8,7 @@ and then the loop has no vectors. It leaves `exp(-rate)` behind a test too.
 
 from dataclasses import replace
 
-from loopwright.ir.code import Code, For, Item, arrays_written, map_expressions
+from loopwright.ir.code import Code, For, Item, While, arrays_written, bodies, map_expressions
 from loopwright.ir.expr import (
     Access,
     Call,
@@ -35,13 +35,18 @@ DIVISIONS = ("truncdiv", "truncmod", "floordiv", "mod")
 
 
 def hoist_invariants(code: Code, job: Lowering) -> Code:
+    once = _started_once(code) if job.runs_for_python else []
+
     def hoisted(loop: For) -> Code:
+        # A loop that another repeats may be short, and its test seldom let the call be made.
+        moves_calls = any(loop is each for each in once)
         changing = integers_defined((loop,)) | arrays_declared((loop,)) | arrays_written((loop,))
         before: list[Item] = []
         variables: dict[Expr, Access] = {}
 
         def replaced(part: Expr) -> Expr:
-            if _is_worth_moving(part, loop, job) and changing.isdisjoint(_variables(part)):
+            is_worth = _is_worth_moving(part, loop, job) or (moves_calls and _is_real_call(part))
+            if is_worth and changing.isdisjoint(_variables(part)):
                 if part not in variables:
                     declared, variables[part] = named("fixed", part, job)
                     before.extend(declared)
@@ -66,7 +71,18 @@ def _is_worth_moving(expr: Expr, loop: For, job: Lowering) -> bool:
             return loop.marks.vector and dtype.is_float and value.dtype in (i64, u64)
         case Call("lt" | "le" | "gt" | "ge", args) if not job.destination.hosted:
             return args[0].dtype.is_float and all(map(_is_plain, args))
-        case Call(op, (first, *_)) if job.runs_for_python and first.dtype.is_float:
+    return False
+
+
+def _started_once(code: Code) -> list[For]:
+    found = [item for item in code if isinstance(item, For)]
+    others = (body for item in code if not isinstance(item, For | While) for body in bodies(item))
+    return found + [loop for body in others for loop in _started_once(body)]
+
+
+def _is_real_call(expr: Expr) -> bool:
+    match expr:
+        case Call(op, (first, *_)) if first.dtype.is_float:
             return INTRINSICS[op].calls_libm(first.dtype) and _is_real_formula(expr)
     return False
 
