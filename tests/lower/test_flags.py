@@ -1,5 +1,7 @@
 """A flag that leaves its loop, or gets wider, is raised just when the source's is."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -28,7 +30,8 @@ def test_only_a_zero_that_divides_raises(function, shape):
     fast(a, by, out)
     assert (out[:, :-1] == 0.25).all()
     source = emit_unit([("f", fast.schedule(a, by, out)._program)], "strict").source
-    assert ("_wide = 0" in source) == (function is divided)
+    widths = set(re.findall(r"(\w+) \w+_wide = 0", source))
+    assert widths == ({"uint32_t"} if function is divided else set())
     by[-1, 0 if function is scaled else -2] = 0
     with pytest.raises(ZeroDivisionError):
         fast(a, by, out)

@@ -1,7 +1,9 @@
 """What is left of each statement becomes an assignment."""
 
+from dataclasses import replace
+
 from loopwright.ir.code import Alloc, Assign, Code, If, Item
-from loopwright.ir.expr import Access, Call, Expr
+from loopwright.ir.expr import Access, Call, Expr, cast
 from loopwright.ir.program import Array
 from loopwright.ir.statement import Statement
 from loopwright.ir.types import bool_
@@ -31,6 +33,12 @@ def named(wanted: str, value: Expr, job: Lowering) -> tuple[Code, Access]:
     name = job.fresh(wanted)
     job.arrays[name] = Array(name, value.dtype, (), "local")
     return (Alloc(job.arrays[name], value),), Access(name, value.dtype)
+
+
+def updating(store: Assign, op: str, total: Access, term: Expr) -> Assign:
+    """`total op= term`, in the place of `store`."""
+    value = Call(op, (total, cast(term, total.dtype)), total.dtype)
+    return replace(store, target=total, value=value, wraps=True)
 
 
 def improved(cell: Access, op: str, candidate: Access) -> If:

@@ -16,13 +16,13 @@ from loopwright.ir.statement import Statement, outcomes
 from loopwright.ir.types import f32, f64
 from loopwright.lower.bands import has_loops, map_all_bands
 from loopwright.lower.job import Lowering
-from loopwright.lower.masks import is_harmless
+from loopwright.lower.masks import all_reduced, is_harmless
 
 
 def blend_stores(code: Code, job: Lowering) -> Code:
     loops = [item for item in items(code) if isinstance(item, For)]
     sums = {each.name for e in loops for each in e.marks.private if each.dtype in (f32, f64)}
-    reducing = {name for e in loops for each in e.marks.reductions for name in each.statements}
+    reducing = all_reduced(code)
 
     def blended(item: Item, loop: For) -> Item:
         if not (isinstance(item, Statement) and item.guard):

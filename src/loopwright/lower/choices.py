@@ -16,7 +16,7 @@ from itertools import groupby
 from typing import TypeAlias
 
 from loopwright.ir.affine import var
-from loopwright.ir.code import Code, For, Item, arrays_written, items, statements_in
+from loopwright.ir.code import Code, For, Item, arrays_written, statements_in
 from loopwright.ir.control import conjunction, tests_in
 from loopwright.ir.expr import (
     Access,
@@ -35,7 +35,7 @@ from loopwright.ir.intrinsics.pick import can_pick, scalar_pick
 from loopwright.ir.statement import Statement
 from loopwright.lower.bands import has_loops, map_all_bands
 from loopwright.lower.job import Lowering
-from loopwright.lower.masks import CHEAP, added, eagerly, is_harmless
+from loopwright.lower.masks import CHEAP, added, all_reduced, eagerly, is_harmless
 
 _MOST_OPERATIONS = 12
 
@@ -48,8 +48,7 @@ class _MustBranch(Exception):
 
 
 def join_choices(code: Code, job: Lowering) -> Code:
-    loops = (item for item in items(code) if isinstance(item, For))
-    reducing = {name for e in loops for each in e.marks.reductions for name in each.statements}
+    reducing = all_reduced(code)
 
     def changed(loop: For) -> Code:
         if loop.marks.independent or has_loops(loop.body) or not (carried := _carried(loop)):

@@ -17,10 +17,10 @@ from loopwright.ir.code import (
     only_if,
     subexpressions,
 )
-from loopwright.ir.expr import Access, Call, Cast, Const, Expr, arrays_read, cast, names_in
+from loopwright.ir.expr import Access, Call, Cast, Const, Expr, arrays_read, names_in
 from loopwright.ir.marks import Accumulator
 from loopwright.ir.types import bool_, u8, u16, u32, u64
-from loopwright.lower.assignments import named
+from loopwright.lower.assignments import named, updating
 from loopwright.lower.bands import arrays_declared, map_all_bands, remarked, runs
 from loopwright.lower.job import Lowering
 
@@ -51,8 +51,9 @@ def _loop(loop: For, job: Lowering) -> Code:
             if (flag := item.target) not in words:
                 declared, words[flag] = named(f"{flag.array}_wide", Const(0, word), job)
                 before += declared
-                after.append(_raising(item, flag, Call("ne", (words[flag], Const(0, word)), bool_)))
-            body.append(_raising(item, words[flag], test))
+                is_raised = Call("ne", (words[flag], Const(0, word)), bool_)
+                after.append(updating(item, "bitor", flag, is_raised))
+            body.append(updating(item, "bitor", words[flag], test))
     sums = [each for each in loop.marks.accumulators if each.cell not in flags]
     sums += (Accumulator(each, "bitor") for each in words.values() if loop.marks.vector)
     changed = remarked(replace(loop, body=tuple(body)), accumulators=tuple(sums))
@@ -73,8 +74,3 @@ def _test(store: Assign) -> Expr | None:
             is_flag = flag.dtype in (bool_, u8) and test.dtype == bool_
             return test if is_flag else None
     return None
-
-
-def _raising(store: Assign, flag: Access, test: Expr) -> Assign:
-    value = Call("bitor", (flag, cast(test, flag.dtype)), flag.dtype)
-    return replace(store, target=flag, value=value)

@@ -11,19 +11,18 @@ from collections import Counter
 from dataclasses import replace
 
 from loopwright.ir.affine import Affine, choose, var
-from loopwright.ir.code import Code, For, items, only_if
+from loopwright.ir.code import Code, For, only_if
 from loopwright.ir.expr import Access, Call, Const, Index, lookup_name, names_in
 from loopwright.ir.statement import Statement
 from loopwright.ir.types import bool_
 from loopwright.lower.assignments import named
 from loopwright.lower.bands import map_all_bands, runs, straight_line
 from loopwright.lower.job import Lowering
-from loopwright.lower.masks import reduced
+from loopwright.lower.masks import all_reduced
 
 
 def hold_leaders(code: Code, job: Lowering) -> Code:
-    loops = (item for item in items(code) if isinstance(item, For))
-    reducing = set[str]().union(*map(reduced, loops))
+    reducing = all_reduced(code)
 
     def changed(loop: For) -> Code:
         body = [] if loop.marks.concurrent else straight_line(loop.body)

@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import product
 
-from loopwright.ir.code import Code, For, Item, subexpressions
+from loopwright.ir.code import Code, For, Item, items, subexpressions
 from loopwright.ir.expr import (
     Access,
     Call,
@@ -99,6 +99,10 @@ def reduced(loop: For) -> set[str]:
     return {name for each in loop.marks.reductions for name in each.statements}
 
 
+def all_reduced(code: Code) -> set[str]:
+    return {name for item in items(code) if isinstance(item, For) for name in reduced(item)}
+
+
 def is_masked_sum(statement: Statement, loop: For) -> bool:
     """Whether it adds a real under a test."""
     match statement:
@@ -151,13 +155,14 @@ def with_variables_picked(body: Sequence[Statement], loop: For) -> tuple[Stateme
     into a tree that has no vectors."""
     own = {Access(each.name, each.dtype) for each in loop.marks.private if can_pick(each.dtype)}
     chosen = [each for each in body if each.guard and each.target in own]
-
-    def picked(store: Statement) -> Statement:
-        assert store.guard is not None
-        return replace(store, guard=None, value=pick(store.guard, store.value, store.target))
-
     is_tree = len({each.guard for each in chosen}) > _FEW_TESTS
-    return tuple(picked(each) if is_tree and each in chosen else each for each in body)
+    return tuple(_picked(each) if is_tree and each in chosen else each for each in body)
+
+
+def _picked(store: Statement) -> Statement:
+    """It stores the old value back where its guard fails."""
+    assert store.guard is not None
+    return replace(store, guard=None, value=pick(store.guard, store.value, store.target))
 
 
 class MaskedBody:
@@ -179,7 +184,7 @@ class MaskedBody:
             elif not on or statement.name in reduced(loop) or not can_pick(cell.dtype.real):
                 self._code.append(without_branches(made, loop))
             elif cell.array in private:
-                self._code.append(replace(made, guard=None, value=pick(on, made.value, cell)))
+                self._code.append(_picked(made))
             elif _is_stored_again(cell, later):
                 self._stores[cell] = self._joined(made)
             else:

@@ -23,7 +23,7 @@ from loopwright.ir.intrinsics.pick import pick
 from loopwright.ir.marks import Marks
 from loopwright.ir.statement import identity
 from loopwright.ir.types import DType, bool_, i16, i32, u16
-from loopwright.lower.assignments import named
+from loopwright.lower.assignments import named, updating
 from loopwright.lower.bands import map_all_bands, map_items
 from loopwright.lower.job import Lowering
 from loopwright.lower.work import most_trips
@@ -58,19 +58,14 @@ def _loop(loop: For, job: Lowering) -> Code:
         total = store.target
         declared, part = named(f"{total.array}_strip", identity(op, dtype), job)
         before += declared
-        narrowed[store] = _updating(store, op, part, term)
-        after.append(_updating(store, op, total, part))
+        narrowed[store] = updating(store, op, part, term)
+        after.append(updating(store, op, total, part))
     start, length = job.fresh(f"{loop.iterator}_strip"), min(e.length for e in found.values())
     strip = loop.between(var(start), minimum(loop.last, var(start) + length - 1))
     body = map_items(loop.body, lambda item: (narrowed.get(item, item),))
     strip = replace(strip, body=body, marks=Marks(private=loop.marks.private))
     strips = For.over(start, loop.start, loop.last, length, (*before, strip, *after))
     return (replace(strips, marks=replace(loop.marks, vector=False, private=())),)
-
-
-def _updating(store: Assign, op: str, total: Access, term: Expr) -> Assign:
-    value = Call(op, (total, cast(term, total.dtype)), total.dtype)
-    return replace(store, target=total, value=value, wraps=True)
 
 
 def _only_reduces(loop: For) -> bool:

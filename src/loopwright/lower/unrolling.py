@@ -54,18 +54,7 @@ def unroll_light_loops(code: Code, job: Lowering) -> Code:
         is_plain = marks.unroll == 1 and not marks.concurrent and 0 < len(body) <= _FEW_STATEMENTS
         # Bounds from data, as of sparse rows, mostly make short loops.
         is_long = (span := loop.last - loop.start).terms and span.names <= sizes
-        lookups = (e for s in body for each in s.references for e in each.access.lookups)
-        looks_up = any(loop.iterator in names_in(each) for each in lookups)
-        rows = (at for each in body for at in each.target.indices[:-1])
-        crosses = (
-            len(body) == 1
-            and body[0].update is None
-            and any(loop.iterator in at.names for at in rows)
-        )
-        copies = (
-            _COPIES if looks_up or crosses else 2 if any(_reads_back(s, loop) for s in body) else 1
-        )
-        return (remarked(loop, unroll=copies) if is_plain and is_long else loop,)
+        return (remarked(loop, unroll=_copies(body, loop)) if is_plain and is_long else loop,)
 
     def with_one_column(nest: For) -> Code:
         """A table of one column is a chain down its rows, which needs no inner loop."""
@@ -80,6 +69,17 @@ def unroll_light_loops(code: Code, job: Lowering) -> Code:
     if job.destination.small_calls:
         return map_bands(code, with_one_column)
     return map_all_bands(code, marked)
+
+
+def _copies(body: list[Statement], loop: For) -> int:
+    lookups = (e for s in body for each in s.references for e in each.access.lookups)
+    if any(loop.iterator in names_in(each) for each in lookups):
+        return _COPIES
+    first, *others = body
+    is_column = any(loop.iterator in at.names for at in first.target.indices[:-1])
+    if is_column and not others and first.update is None:
+        return _COPIES
+    return 2 if any(_reads_back(each, loop) for each in body) else 1
 
 
 def _reads_back(statement: Statement, loop: For) -> bool:

@@ -484,10 +484,11 @@ def _as_condition(b: Builder, test: Expr) -> Condition:
 
 def _checked(b: Builder, element: Expr) -> Expr:
     """A subscript with no check must be in bounds whatever the data, and so on the other path."""
+    return rewrite(element, lambda e: within_bounds(b, e) if isinstance(e, Access) else e)
 
-    def one(part: Expr) -> Expr:
-        if isinstance(part, Access) and part.indices:
-            return replace(part, check=part.check & b.arrays[part.array].contains(part.indices))
-        return part
 
-    return rewrite(element, one)
+def within_bounds(b: Builder, cell: Access) -> Access:
+    """With a check that it lies in its array."""
+    if not cell.indices:
+        return cell
+    return replace(cell, check=cell.check & b.arrays[cell.array].contains(cell.indices))

@@ -36,8 +36,7 @@ from loopwright.frontend.python.values import (
 )
 from loopwright.ir.affine import Affine, affine
 from loopwright.ir.errors import OutOfRoom, SourceError
-from loopwright.ir.expr import Const, Index, cast
-from loopwright.ir.types import i64
+from loopwright.ir.expr import Const, Index
 
 _ITERATING = len, enumerate, zip, reversed
 _REDUCING = sum, min, max, any, all
@@ -190,7 +189,7 @@ def _require_idle(frame: Frame, held: GrowingList) -> None:
 
 
 def _position(index: Value) -> Value:
-    return Scalar(cast(as_integer(index, "the position"), i64))
+    return Scalar(as_integer(index, "the position"))
 
 
 def heap_function(frame: Frame, code: FunctionType) -> Function:

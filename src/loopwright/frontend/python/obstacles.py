@@ -123,7 +123,7 @@ class _Scan:
         elif callee is MISSING:
             yield from [refusal] * self._is_unknown_method(node.func)
         elif _needs_numbas_types(callee):
-            yield from [refusal] * self._leaves_sorts
+            yield from [refusal] * self._has_cpythons_types
         elif library.has(callee) or stand_in(callee) is not None:
             return
         elif _is_opaque(callee):
@@ -134,14 +134,14 @@ class _Scan:
             yield from self._inside(callee)
 
     @property
-    def _leaves_sorts(self) -> bool:
+    def _has_cpythons_types(self) -> bool:
         return not self._source.semantics.numba_types
 
     def _is_unknown_method(self, node: ast.expr) -> bool:
         if not isinstance(node, ast.Attribute):
             return False
         if node.attr in METHODS:
-            return node.attr in ("sort", "argsort") and self._leaves_sorts
+            return node.attr in ("sort", "argsort") and self._has_cpythons_types
         is_own = isinstance(node.value, ast.Name) and node.value.id == "self"
         if isinstance(node.value, ast.Name) and node.value.id in self._queues:
             return False

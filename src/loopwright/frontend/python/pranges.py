@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from loopwright.frontend.python import script
-from loopwright.frontend.python.arrays import fill
+from loopwright.frontend.python.arrays import fill, within_bounds
 from loopwright.frontend.python.builder import Builder
 from loopwright.frontend.python.code_builder import reordering
 from loopwright.frontend.python.expressions import ExpressionTranslator
@@ -83,9 +83,8 @@ def _cleared(b: Builder, loop: For, own: Set[str], is_parallel: bool) -> Code:
         """Only a check tells the prover that a subscript from data stays among the filled cells."""
         if not (isinstance(part, Access) and part.array in names):
             return part
-        inside = b.arrays[part.array].contains(part.indices)
         is_wanted = is_parallel or (part.lookups and part.check == TRUE)
-        return replace(part, check=part.check & inside) if is_wanted else part
+        return within_bounds(b, part) if is_wanted else part
 
     return *code, *rewritten(loop.body, checked, {})
 
