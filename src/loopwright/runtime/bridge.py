@@ -35,7 +35,7 @@ THREADS: ContextVar[int] = ContextVar("threads", default=0)
 # What `enter` gives for a call that suits no entry.
 DECLINED = object()
 # Each may use those before it.
-_FILES = "signals.c", "objects.c", "finders.c", "calls.c", "operators.c", "dispatch.c"
+_FILES = "signals.c", "objects.c", "steps.c", "finders.c", "calls.c", "operators.c", "dispatch.c"
 # The places of PyArray_Empty and PyArray_Scalar in NumPy's table of functions.
 _EMPTY, _SCALAR = 184, 60
 _HANDLED = tuple(map(int, (signal.SIGINT, signal.SIGTERM, signal.SIGALRM)))
@@ -80,11 +80,24 @@ class StepRecord(Structure):
     )
 
 
+class WitnessRecord(Structure):
+    _fields_ = (*_fields(c_void_p, "owner code"), ("version", c_int64))
+
+
+class KeptRecord(Structure):
+    _fields_ = ("variable", c_int64), ("value", c_void_p)
+
+
 class FinderRecord(Structure):
     _fields_ = (
-        *_fields(c_int64, "arity step_count variable_count wanted_count"),
+        *_fields(c_int64, "arity step_count steady_count variable_count steady_end"),
+        *_fields(c_int64, "wanted_count kept_count"),
         ("steps", POINTER(StepRecord)),
         ("wanted", POINTER(OperandRecord)),
+        ("kept", POINTER(KeptRecord)),
+        ("witnesses", POINTER(WitnessRecord)),
+        *_fields(c_int64, "witness_count misses"),
+        ("globals", c_void_p),
     )
 
 

@@ -35,7 +35,7 @@ typedef struct { Object dtype; int64_t slot, rank, form; } Result;
 
 typedef struct {
   const Kernel *kernel;
-  const Finder *finder;
+  Finder *finder;
   Object fail, finish;
   int64_t slot_count, argument_count, result_count, size_count, extent_count;
   int64_t return_count, returns_tuple;
@@ -197,7 +197,7 @@ static Object attempt(const Entry *entry, const Object *values) {
 static Object try_entries(Object entries, Object function, const Object *args, ptrdiff_t count) {
   Object result = PYTHON.declined;
   Variables variables;
-  const Finder *finder = 0;
+  Finder *finder = 0;
   int is_found = 0;
   for (ptrdiff_t n = 0; result == PYTHON.declined && n < length(entries); n++) {
     const Entry *const entry = PyLong_AsVoidPtr(items(items(entries)[n])[0]);

@@ -5,20 +5,13 @@ any shape; else the same shape and strides. The kernel's own `admit` tests the s
 """
 
 import ctypes
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from loopwright.emit.signature import parameters
-from loopwright.frontend.python.finders import (
-    CaptureFinder,
-    FinderStep,
-    Shortcut,
-    Variable,
-    evaluator,
-)
+from loopwright.frontend.python.finders import CaptureFinder
 from loopwright.ir.program import Extent, Program
 from loopwright.ir.returned import Packing
 from loopwright.ir.sizes import LARGEST_SIZE
@@ -28,13 +21,11 @@ from loopwright.runtime.bridge import (
     ArgumentRecord,
     AxisRecord,
     EntryRecord,
-    FinderRecord,
     KernelRecord,
-    OperandRecord,
     ResultRecord,
-    StepRecord,
     table,
 )
+from loopwright.runtime.finders import finder_record
 from loopwright.runtime.placement import Placed
 from loopwright.runtime.views import Returning
 
@@ -88,7 +79,7 @@ class EntryMaker:
     ) -> None:
         """`find` gives the program's arguments, from a function and its own."""
         self._program, self._parameters = program, parameters(compiled)
-        self._failure, self._finder = failure, find and ctypes.pointer(_finder_record(find))
+        self._failure, self._finder = failure, find and ctypes.pointer(finder_record(find))
         self._packing, self._returning = packing, returning
         self._sizes = [size.name for size in compiled.sizes]
         self._slots = {parameter.name: slot for slot, parameter in enumerate(self._parameters)}
@@ -211,29 +202,3 @@ class EntryMaker:
         if finish is not None:
             record.finish = finish
         return Entry(ctypes.addressof(record), record)
-
-
-def _operand(operand: object) -> OperandRecord:
-    if isinstance(operand, Variable):
-        return OperandRecord(variable=operand.number)
-    # Python looks a name up much faster if it is the very object.
-    return OperandRecord(sys.intern(operand) if type(operand) is str else operand)
-
-
-def _step(step: FinderStep) -> StepRecord:
-    first, second, *expected = step.operands
-    number: Any = second[1] if step.shortcut is Shortcut.ARRAY else second  # type: ignore[index]
-    is_counted = step.shortcut in (Shortcut.ARRAY, Shortcut.CELL, Shortcut.LENGTH)
-    head = step.shortcut, step.is_test, number if is_counted else 0, evaluator(step.template)
-    return StepRecord(*head, *expected, first=_operand(first), second=_operand(second))
-
-
-def _finder_record(finder: CaptureFinder) -> FinderRecord:
-    return FinderRecord(
-        arity=finder.arity,
-        step_count=len(finder.steps),
-        variable_count=1 + finder.arity + sum(not each.is_test for each in finder.steps),
-        wanted_count=len(finder.wanted),
-        steps=table(StepRecord, map(_step, finder.steps)),
-        wanted=table(OperandRecord, map(_operand, finder.wanted)),
-    )

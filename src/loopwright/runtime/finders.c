@@ -1,120 +1,95 @@
-/* The steps of a finder: see frontend/python/finders.py. */
+/* A finder takes its steps in turn, but skips the steady ones while what they read is unchanged. */
 
-enum { NONE, GLOBAL, CODE, ATTRIBUTE, ITEM, ENTRY, CELL, IS, TYPE, EQUAL, ALIKE, LENGTH, ARRAY };
+/* The version of a dict, or the code of a function: the item of the list `code`. */
+typedef struct { Object owner, code; uint64_t version; } Witness;
 
-/* A constant, or else a variable. */
-typedef struct { Object constant; int64_t variable; } Operand;
+/* What a steady step has read, which the other steps or the kernel need. */
+typedef struct { int64_t variable; Object value; } Kept;
 
-/* `number` is the integer in its second operand, if there is one, or one past the place of that
- * key in its dict. */
+/* The steady steps come first. Nothing that it remembers has a reference: each object lives while
+ * the witnesses before it hold, starting from the `globals` of the function that is called. */
 typedef struct {
-  int64_t shortcut, is_test, number;
-  Object evaluate, expected;
-  Operand first, second;
-} Step;
-
-typedef struct {
-  int64_t arity, step_count, variable_count, wanted_count;
+  int64_t arity, step_count, steady_count, variable_count, steady_end, wanted_count, kept_count;
   Step *steps;
   const Operand *wanted;
+  Kept *kept;
+  Witness *witnesses;
+  int64_t witness_count, misses;
+  Object globals;
 } Finder;
 
-/* The variables of one run. It has a reference to each from `owned` up to `end`. */
-typedef struct { Object *all, *owned, *end, few[96]; } Variables;
+/* Python 3.11 has a version in each dict (PEP 509). Later ones report changes to a watcher. */
+extern int PyDict_AddWatcher(int (*)(int, Object, Object, Object)) __attribute__((weak));
+extern int PyDict_Watch(int, Object) __attribute__((weak));
+static uint64_t changes;
 
-static Object operand(const Operand *which, const Variables *variables) {
-  return which->constant ? which->constant : variables->all[which->variable];
+static int count_change(int event, Object dict, Object key, Object value) {
+  return (void)event, (void)dict, (void)key, (void)value, changes++, 0;
 }
 
-/* No reference comes with it. A name is where it was the last time, unless the dict has changed. */
-static Object in_dict(Step *step, Object dict, Object key) {
-  Object there, value;
-  ptrdiff_t at = step->number;
-  if (type_of(dict) != PyDict_Type) return 0;
-  if (at > 0 && (at--, PyDict_Next(dict, &at, &there, &value)) && there == key) return value;
-  if (!step->number) {
-    step->number = -1;
-    for (at = 0; PyDict_Next(dict, &at, &there, 0);)
-      if (there == key) step->number = at;
+static uint64_t version(Object dict) {
+  return PyDict_Watch ? changes : ((uint64_t *)body_of(dict))[1];
+}
+
+static int watch(Finder *finder, Object dict) {
+  static int watcher = -1;
+  for (int n = 0; n < finder->witness_count; n++)
+    if (finder->witnesses[n].owner == dict) return 1;
+  if (PyDict_Watch && watcher < 0) watcher = PyDict_AddWatcher(count_change);
+  if (PyDict_Watch && (watcher < 0 || PyDict_Watch(watcher, dict))) return PyErr_Clear(), 0;
+  finder->witnesses[finder->witness_count++] = (Witness){dict, 0, version(dict)};
+  return 1;
+}
+
+/* The steps may have run Python, and so other threads. This runs none, and reads all again. */
+static void remember(Finder *finder, const Variables *variables) {
+  const Object globals = PyFunction_GetGlobals(variables->all[0]), *read = variables->owned;
+  finder->globals = 0, finder->witness_count = 0;
+  if (!watch(finder, PYTHON.builtins)) return;
+  for (Step *step = finder->steps; step < finder->steps + finder->steady_count; step++) {
+    const Object owner = operand(&step->first, variables), key = operand(&step->second, variables);
+    const Object value =
+        step->expected ? first_of_list(step->expected) : step->is_test ? 0 : *read++;
+    const Object dict = step->shortcut == GLOBAL ? PyFunction_GetGlobals(owner)
+        : step->shortcut == ATTRIBUTE && type_of(owner) == PyModule_Type ? PyModule_GetDict(owner)
+        : 0;
+    if (dict && (peek(step, owner, key) != value || !watch(finder, dict))) return;
+    if (step->shortcut == CODE)
+      finder->witnesses[finder->witness_count++] = (Witness){owner, step->expected, 0};
   }
-  return PyDict_GetItemWithError(dict, key);
+  for (int n = 0; n < finder->kept_count; n++)
+    finder->kept[n].value = variables->all[finder->kept[n].variable];
+  finder->globals = globals;
 }
 
-/* The reads that run no code, and give no reference. */
-static Object peek(Step *step, Object first, Object second) {
-  if (step->shortcut == ATTRIBUTE && type_of(first) == PyModule_Type)
-    return in_dict(step, PyModule_GetDict(first), second);
-  if (step->shortcut == ENTRY) return in_dict(step, first, second);
-  if (type_of(first) != PyFunction_Type) return 0;
-  if (step->shortcut == CODE) return PyFunction_GetCode(first);
-  if (step->shortcut != GLOBAL) return 0;
-  const Object globals = PyFunction_GetGlobals(first), found = in_dict(step, globals, second);
-  if (found || type_of(globals) != PyDict_Type) return found;
-  return PyDict_GetItemWithError(PYTHON.builtins, second);
-}
-
-/* NULL leaves the read to Python. */
-static Object quick_read(const Step *step, Object first, Object second) {
-  if (step->shortcut == ITEM) return PyObject_GetItem(first, second);
-  if (step->shortcut == ATTRIBUTE) return PyObject_GetAttr(first, second);
-  if (step->shortcut != CELL || type_of(first) != PyFunction_Type) return 0;
-  const Object cells = PyFunction_GetClosure(first);
-  return cells && step->number < length(cells) ? PyCell_Get(items(cells)[step->number]) : 0;
-}
-
-/* A negative number leaves the test to Python. */
-static int quick_test(const Step *step, Object first, Object second) {
-  switch (step->shortcut) {
-    case IS: return first == second;
-    case TYPE: return type_of(first) == second;
-    case ALIKE: return first == first_of_list(second) ? 1 : -1;
-    case LENGTH: return PyObject_Size(first) == step->number ? 1 : -1;
-    case EQUAL:
-      if (first == second) return 1;
-      return type_of(first) == type_of(second) ? PyObject_RichCompareBool(first, second, Py_EQ) : 0;
-    case ARRAY:
-      if (fields(first)->rank != step->number) return 0;
-      return PyObject_RichCompareBool(fields(first)->dtype, items(second)[0], Py_EQ);
+static int is_unchanged(const Finder *finder, Object function) {
+  if (!finder->globals || PyFunction_GetGlobals(function) != finder->globals) return 0;
+  for (int n = 0; n < finder->witness_count; n++) {
+    const Witness *const each = &finder->witnesses[n];
+    if (each->code ? PyFunction_GetCode(each->owner) != first_of_list(each->code)
+                   : version(each->owner) != each->version)
+      return 0;
   }
-  return -1;
+  return 1;
 }
 
-static Object evaluated(const Step *step, Object first, Object second) {
-  if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) return 0;
-  PyErr_Clear();
-  const Object value =
-      PyObject_CallFunctionObjArgs(step->evaluate, first, second, step->expected, (Object)0);
-  if (!value && (PyErr_ExceptionMatches(PyExc_AttributeError)
-                 || PyErr_ExceptionMatches(PyExc_KeyError)))
-    PyErr_Clear();
-  return value;
-}
-
-static int take_step(Step *step, Variables *variables) {
-  const Object first = operand(&step->first, variables), second = operand(&step->second, variables);
-  Object value;
-  int holds = -1;
-  if (!step->is_test) {
-    if ((value = peek(step, first, second))) Py_IncRef(value);
-    else if (!(value = quick_read(step, first, second))) value = evaluated(step, first, second);
-    if (value) *variables->end++ = value;
-    return value != 0;
+static int take_steady_steps(Finder *finder, Variables *variables) {
+  if (is_unchanged(finder, variables->all[0])) {
+    while (variables->end < variables->all + finder->steady_end) *variables->end++ = 0;
+    for (int n = 0; n < finder->kept_count; n++)
+      variables->all[finder->kept[n].variable] = owned(finder->kept[n].value);
+    return 1;
   }
-  if (!step->expected) holds = quick_test(step, first, second);
-  else if (peek(step, first, second) == first_of_list(step->expected)) return 1;
-  else if ((value = quick_read(step, first, second))) {
-    if (value == first_of_list(step->expected)) holds = 1;
-    Py_DecRef(value);
-  }
-  if (holds < 0 && (value = evaluated(step, first, second))) {
-    holds = PyObject_IsTrue(value);
-    Py_DecRef(value);
-  }
-  return holds > 0;
+  finder->globals = 0;
+  for (int n = 0; n < finder->steady_count; n++)
+    if (!take_step(&finder->steps[n], variables)) return 0;
+  /* A loop at the top of a script changes its globals between any two calls. */
+  if (finder->misses++ % 16 == 0) remember(finder, variables);
+  return 1;
 }
 
 /* Whether all its tests hold. If not, an exception may be set. Either way, `release` follows. */
-static int find(const Finder *finder, Object function, const Object *args, Variables *variables) {
+static int find(Finder *finder, Object function, const Object *args, Variables *variables) {
   const size_t bytes = finder->variable_count * sizeof(Object);
   Object *const all = bytes > sizeof variables->few ? PyMem_Malloc(bytes) : variables->few;
   variables->all = variables->owned = variables->end = all;
@@ -122,12 +97,14 @@ static int find(const Finder *finder, Object function, const Object *args, Varia
   all[0] = function;
   for (int n = 0; n < finder->arity; n++) all[n + 1] = args[n];
   variables->owned = variables->end = all + finder->arity + 1;
-  for (int n = 0; n < finder->step_count; n++)
+  if (finder->steady_count && !take_steady_steps(finder, variables)) return 0;
+  for (int n = finder->steady_count; n < finder->step_count; n++)
     if (!take_step(&finder->steps[n], variables)) return 0;
   return 1;
 }
 
 static void release(Variables *variables) {
-  while (variables->end > variables->owned) Py_DecRef(*--variables->end);
+  while (variables->end > variables->owned)
+    if (*--variables->end) Py_DecRef(*variables->end);
   if (variables->all != variables->few) PyMem_Free(variables->all);
 }

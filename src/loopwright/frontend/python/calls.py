@@ -145,9 +145,8 @@ class Inliner:
             return method and Function(
                 method.call, (self._outside.attribute(function, "__self__"),)
             )
-        member = self._outside.member
         if isinstance(function, Wrapper):
-            return self._outer(member(function, "_function"), member(function, "_semantics"))
+            return self._outer(*self._outside.captures.decorated(function))
         if numba_class(function) is not None:
             return self._under_numba(caller, function)
         if numba_name(function) == "get_num_threads":
@@ -173,11 +172,10 @@ class Inliner:
         b, captures, member = caller.b, self._outside.captures, self._outside.member
         match numba_class(helper):
             case "CPUDispatcher":
-                semantics = captures.semantics("dispatcher_semantics({})", helper)
-                return self._outer(member(helper, "py_func"), semantics)
+                return self._outer(*captures.decorated(helper, "dispatcher_semantics({})"))
             case "DUFunc":
-                semantics = captures.semantics("ufunc_semantics({})", helper)
-                each = self._outer(member(member(helper, "_dispatcher"), "py_func"), semantics)
+                function, semantics = captures.decorated(helper, "ufunc_semantics({})")
+                each = self._outer(function, semantics)
                 return Function(partial(vectorized, b, each.call, semantics.signatures))
             case "StencilFunc":
                 function = member(member(member(helper, "kernel_ir"), "func_id"), "func")

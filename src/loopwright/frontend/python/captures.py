@@ -22,7 +22,9 @@ from loopwright.frontend.python.finders import (
     evaluator,
 )
 from loopwright.frontend.python.library.registry import FUNCTIONS
-from loopwright.frontend.python.numba.options import NOTED, Semantics
+from loopwright.frontend.python.numba.options import NOTED_FUNCTION, NOTED_SEMANTICS, Semantics
+from loopwright.frontend.python.numba.signatures import is_from_numba
+from loopwright.frontend.python.wrapper import Wrapper
 from loopwright.ir.errors import SourceError
 from loopwright.ir.intrinsics import for_callable
 from loopwright.ir.types import DType
@@ -47,6 +49,7 @@ _TEMPLATES = {
 }
 _BY_VALUE = Number, np.generic, str, range, CodeType, NoneType, Semantics
 _BY_IDENTITY = ModuleType | type | np.dtype | DType | np.ufunc
+_FUNCTION = Variable(0)
 
 
 class CapturedObject(NamedTuple):
@@ -88,7 +91,9 @@ class Captures:
         self._steps: list[FinderStep] = []
         self._read: dict[Path, CapturedObject] = {}
         self._fixed: set[Path] = set()
-        self._objects = {id(function): CapturedObject(function, "function", Variable(0))}
+        # What the steady steps read.
+        self._steady: set[Variable] = set()
+        self._objects = {id(function): CapturedObject(function, "function", _FUNCTION)}
 
     def constant(self, value: object) -> CapturedObject:
         return CapturedObject(value)
@@ -105,10 +110,14 @@ class Captures:
         return self._objects.get(id(value)) or self.constant(value)
 
     def read(
-        self, template: str, *operands: CapturedObject, shortcut: Shortcut = Shortcut.NONE
+        self,
+        template: str,
+        *operands: CapturedObject,
+        shortcut: Shortcut = Shortcut.NONE,
+        is_final: bool = False,
     ) -> CapturedObject:
         """What an expression gives now. All but a number's value and an array's shape and cells
-        must be the same in later calls."""
+        must be the same in later calls. If it `is_final`, the same operands always give it."""
         values = [each.value for each in operands]
         if all(each.path is None for each in operands):
             return self.constant(evaluator(template)(*values))
@@ -118,22 +127,35 @@ class Captures:
             return self._read[path]
         found = CapturedObject(evaluator(template)(*values), path)
         given = (*(each.operand for each in operands), None)[:2]
+        is_steady = (is_final or _is_watched(shortcut, *values)) and (
+            self._are_steady(*given) or (shortcut is Shortcut.GLOBAL and given[0] == _FUNCTION)
+        )
         if found.is_known_by_value or found.is_known_by_identity:
             read = template.format("{0}", "{1}")
             test = f"adopted({read}, {{2}})" if found.is_known_by_value else f"({read}) is {{2}}[0]"
-            self._steps.append(FinderStep(test, (*given, [found.value]), shortcut, is_test=True))
+            self._steps.append(FinderStep(test, (*given, [found.value]), shortcut, True, is_steady))
             if found.is_known_by_identity and found.value is not MISSING:
                 found = self._objects.setdefault(id(found.value), found)
         else:
-            self._steps.append(FinderStep(template, given, shortcut, is_test=False))
-            found = self._guarded(found._replace(variable=next(self._variables)))
+            self._steps.append(FinderStep(template, given, shortcut, False, is_steady))
+            variable = next(self._variables)
+            self._steady.update([variable] * is_steady)
+            found = self._guarded(found._replace(variable=variable))
         return self._read.setdefault(path, found)
 
-    def _usual(self, read: Shortcut, *operands: CapturedObject) -> CapturedObject:
-        return self.read(_TEMPLATES[read], *operands, shortcut=read)
+    def _are_steady(self, *operands: object) -> bool:
+        return all(each in self._steady for each in operands if isinstance(each, Variable))
+
+    def _usual(
+        self, read: Shortcut, *operands: CapturedObject, is_final: bool = False
+    ) -> CapturedObject:
+        return self.read(_TEMPLATES[read], *operands, shortcut=read, is_final=is_final)
 
     def _require(self, found: CapturedObject, test: Shortcut, other: object) -> None:
-        self._steps.append(FinderStep(_TEMPLATES[test], (found.operand, other), test, is_test=True))
+        is_final = test is Shortcut.IS or _is_final(found.value) or found.may_vary
+        is_steady = is_final and self._are_steady(found.operand, other)
+        operands = found.operand, other
+        self._steps.append(FinderStep(_TEMPLATES[test], operands, test, True, is_steady))
 
     def _guarded(self, found: CapturedObject) -> CapturedObject:
         value = found.value
@@ -145,7 +167,7 @@ class Captures:
             return found
         if found.is_known_by_identity:
             self._require(found, Shortcut.IS, value)
-        elif inspect.isroutine(value) and not isinstance(value, FunctionType | MethodType):
+        elif inspect.isroutine(value) and not (isinstance(value, MethodType) or _is_final(value)):
             # It cannot be translated, and its type has no name by which to store it.
             self.attribute(found, "__qualname__")
         else:
@@ -168,11 +190,12 @@ class Captures:
         else:
             self._require(found, Shortcut.ALIKE, [found.value])
 
-    def attribute(self, owner: CapturedObject, name: str) -> CapturedObject:
-        return self._usual(Shortcut.ATTRIBUTE, owner, self.constant(name))
+    def attribute(self, owner: CapturedObject, name: str, is_final: bool = False) -> CapturedObject:
+        return self._usual(Shortcut.ATTRIBUTE, owner, self.constant(name), is_final=is_final)
 
     def item(self, sequence: CapturedObject, position: int) -> CapturedObject:
-        return self._usual(Shortcut.ITEM, sequence, self.constant(position))
+        is_final = type(sequence.value) is tuple
+        return self._usual(Shortcut.ITEM, sequence, self.constant(position), is_final=is_final)
 
     def entry(self, table: CapturedObject, key: object) -> CapturedObject:
         return self._usual(Shortcut.ENTRY, table, self.origin(key))
@@ -184,10 +207,14 @@ class Captures:
         )
         return CapturedObject(holder[0], "setting", next(self._variables))
 
-    def semantics(self, template: str, helper: object) -> Any:
-        """That of a `helper` under a decorator of Numba's, on which `template` notes it."""
-        operands = self.origin(helper), self.constant(NOTED)
-        return self.read(template, *operands, shortcut=Shortcut.ATTRIBUTE).value
+    def decorated(self, helper: object, noting: str | None = None) -> tuple[Any, Any]:
+        """The function under a decorator, and its semantics. A helper of our own has them. One of
+        Numba's gets them from the expression `noting`."""
+        owner, template = self.origin(helper), noting or _TEMPLATES[Shortcut.ATTRIBUTE]
+        name = self.constant(NOTED_SEMANTICS if noting else "_semantics")
+        semantics = self.read(template, owner, name, shortcut=Shortcut.ATTRIBUTE, is_final=True)
+        function = self.attribute(owner, NOTED_FUNCTION if noting else "_function", is_final=True)
+        return function.value, semantics.value
 
     def name(self, function: FunctionType, name: str) -> CapturedObject:
         """The value of a variable that `function` does not assign."""
@@ -213,3 +240,16 @@ class Captures:
     def finder(self, wanted: Sequence[CapturedObject]) -> CaptureFinder:
         """It refers to nothing that was read but constants, types, modules and known functions."""
         return CaptureFinder(len(self._args), self._steps, [each.operand for each in wanted])
+
+
+def _is_final(value: object) -> bool:
+    """Whether it is a tuple or a helper. Neither changes its class or its length."""
+    is_decorated = isinstance(value, Wrapper) or is_from_numba(value)
+    return type(value) in (tuple, FunctionType) or (is_decorated and callable(value))
+
+
+def _is_watched(read: Shortcut, owner: object, key: object = None) -> bool:
+    """Whether runtime/finders.c can tell that this read may give something else."""
+    if read is Shortcut.ATTRIBUTE:
+        return type(owner) is ModuleType and key in vars(owner)
+    return read in (Shortcut.GLOBAL, Shortcut.CODE)

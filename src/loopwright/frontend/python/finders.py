@@ -37,6 +37,8 @@ class FinderStep(NamedTuple):
     operands: tuple[object, ...]
     shortcut: Shortcut
     is_test: bool
+    # It ends as it did before, unless a module's names or a helper's code have changed.
+    is_steady: bool = False
 
 
 class CaptureFinder:

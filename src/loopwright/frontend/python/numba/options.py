@@ -54,8 +54,8 @@ class Semantics:
 
 CPYTHON = Semantics()
 
-# Each call asks for the semantics of its helpers, so Numba's objects get it as this attribute.
-NOTED = "_loopwright_semantics"
+# Calls ask for these of their helpers, so Numba's objects get them as attributes, once and for all.
+NOTED_FUNCTION, NOTED_SEMANTICS = "_loopwright_function", "_loopwright_semantics"
 
 
 def semantics_of(signatures: object, options: Mapping[str, Any]) -> Semantics:
@@ -97,20 +97,20 @@ def _flags(fastmath: object) -> set[str]:
 
 def dispatcher_semantics(dispatcher: Any) -> Semantics:
     """That of a function under one of Numba's own decorators."""
-    if (found := getattr(dispatcher, NOTED, None)) is None:
+    if (found := getattr(dispatcher, NOTED_SEMANTICS, None)) is None:
         options = {name: each for name, each in dispatcher.targetoptions.items() if name in _HEEDED}
         # Signatures that were only met in calls bind no later call.
         signatures = [] if dispatcher._can_compile else dispatcher.nopython_signatures
         found = semantics_of(signatures, {**options, "locals": dispatcher.locals})
-        setattr(dispatcher, NOTED, found)
+        vars(dispatcher).update({NOTED_FUNCTION: dispatcher.py_func, NOTED_SEMANTICS: found})
     return found
 
 
 def ufunc_semantics(ufunc: Any) -> Semantics:
     """That of the function under `numba.vectorize`, which has NumPy's error model."""
-    if (found := getattr(ufunc, NOTED, None)) is None:
+    if (found := getattr(ufunc, NOTED_SEMANTICS, None)) is None:
         loops = ufunc._dispatcher.overloads.values() if ufunc._frozen else ()
         options = {"nopython": True, "error_model": "numpy"}
         found = semantics_of([each.signature for each in loops], options)
-        setattr(ufunc, NOTED, found)
+        vars(ufunc).update({NOTED_FUNCTION: ufunc._dispatcher.py_func, NOTED_SEMANTICS: found})
     return found
