@@ -12,6 +12,7 @@ import typer
 from loopwright.auto.optimize import optimize
 from loopwright.cli.files import (
     FileSpec,
+    included_as,
     kernels_in,
     only,
     read_bytes,
@@ -19,6 +20,7 @@ from loopwright.cli.files import (
     reader_of,
     require_own_file,
     write,
+    write_header,
     write_report,
 )
 from loopwright.cli.narrowing import narrowed, with_regions
@@ -36,6 +38,7 @@ from loopwright.cli.options import (
     Tune,
 )
 from loopwright.cli.status import Status
+from loopwright.emit.header import header_for, with_header_inlined
 from loopwright.emit.region import rewrite, stays_as_written
 from loopwright.explain.versions import guards, when_each_runs
 from loopwright.frontend.c.kernel import CKernel, region_of
@@ -80,6 +83,12 @@ def opt(
             help="Name the helpers lwN_..., in a C file that is included beside another.",
         ),
     ] = None,
+    header: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="OUT.h", help="Put the helpers in this header, which files may share."
+        ),
+    ] = None,
     prove: Annotated[
         bool, typer.Option("--prove", help="Read the output back, and prove it equal to the input.")
     ] = False,
@@ -87,7 +96,8 @@ def opt(
     """Emit OpenMP C: a C file with its regions replaced, or a Python kernel as a function."""
     if size and not tune:
         raise typer.BadParameter("only --tune uses sizes", param_hint="--size")
-    require_own_file(report, file, script, output)
+    require_own_file(report, file, script, output, header)
+    included = included_as(header, file, script, output) if header else None
     command = reader_of(file, listing, standard, has_flags=bool(include or define))
     kernels = kernels_in(
         file, include, define, as_one=bool(script or size), may_be_none=not script, command=command
@@ -104,9 +114,13 @@ def opt(
     if pairs := with_regions(schedules):
         # Steps that the user chose or paid for are worth a record. Others can be had again.
         told = (lambda each: str(each.log)) if script or tune else _notes
-        text = rewrite([(region, each._program, told(each)) for region, each in pairs], fp, number)
+        blocks = [(region, each._program, told(each)) for region, each in pairs]
+        text = rewrite(blocks, fp, number, included)
     else:
         text = schedules[0].to_c().encode()
+    helpers = header and header_for(text)
+    if header and helpers:
+        write_header(header, helpers)
     if report is not None:
         write_report(report, [story(each) for each in schedules])
     _put(output, text)
@@ -114,6 +128,7 @@ def opt(
         for line in _summary(schedule):
             typer.echo(f"{schedule._program.place}: note: {line}", err=True)
     if prove:
+        text = with_header_inlined(text, helpers) if helpers else text
         _prove(schedules, text, fp, output.name if output else "output.c")
 
 

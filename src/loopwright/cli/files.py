@@ -134,12 +134,35 @@ def write(path: Path, content: bytes, make_parents: bool = False) -> None:
         raise SourceError(f"cannot write it: {error.strerror or error}", Place(str(path))) from None
 
 
-def require_own_file(report: Path | None, file: str, *others: Path | None) -> None:
-    """A report must not replace the source, the script or the output."""
+def require_own_file(
+    path: Path | None, file: str, *others: Path | None, option: str = "--report"
+) -> None:
+    """What an option names must not replace the source, the script or the output."""
     taken = (os.path.realpath(each) for each in (FileSpec.of(file).path, *others) if each)
-    is_device = report is not None and os.path.exists(report) and not os.path.isfile(report)
-    if report is not None and not is_device and os.path.realpath(report) in taken:
-        raise typer.BadParameter(f"it would replace {report}", param_hint="--report")
+    is_device = path is not None and os.path.exists(path) and not os.path.isfile(path)
+    if path is not None and not is_device and os.path.realpath(path) in taken:
+        raise typer.BadParameter(f"it would replace {path}", param_hint=option)
+
+
+def included_as(header: Path, file: str, script: Path | None, output: Path | None) -> str:
+    """Its name in the output's `#include`. Standard output is taken to lie beside the source."""
+    require_own_file(header, file, script, output, option="--header")
+    source = FileSpec.of(file).path
+    if source.suffix not in C_SUFFIXES:
+        raise SourceError("only a C file takes `--header`", Place(str(source)))
+    name = os.path.relpath(os.path.realpath(header), os.path.realpath((output or source).parent))
+    if not name.isprintable() or re.search(r'["\\]|\?\?', name):
+        raise typer.BadParameter(f"C cannot include {name!r}", param_hint="--header")
+    return name
+
+
+def write_header(path: Path, content: bytes) -> None:
+    """Other files may rely on one that exists, so that is never changed."""
+    if not os.path.exists(path):
+        write(path, content)
+    elif not path.is_file() or read_bytes(path).splitlines() != content.splitlines():
+        message = "it does not have this output's helpers: delete it, or name another header"
+        raise SourceError(message, Place(str(path)))
 
 
 def write_report(path: Path, stories: "Sequence[Story]") -> None:

@@ -137,7 +137,7 @@ static inline double lw_share(double bytes, int copies) {
 }
 
 /* The compiler takes each part of the block for an allocation, and must be told where it ends. */
-static __attribute__((noinline, malloc)) char *lw_apart_from_others(char *start) {
+static __attribute__((noinline, malloc, unused)) char *lw_apart_from_others(char *start) {
   __asm__("" : "+r"(start));
   return start;
 }

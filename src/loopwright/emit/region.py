@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from loopwright.emit.dialect import EmbeddedDialect
+from loopwright.emit.header import INCLUDE, shared_paragraphs
 from loopwright.emit.layout import wrapped
 from loopwright.emit.names import identifiers, prefixes
 from loopwright.emit.region_block import replacement
 from loopwright.emit.text import LINE_LENGTH, spaced
-from loopwright.ir.errors import Place
+from loopwright.ir.errors import Place, SourceError
 from loopwright.ir.program import Program
 from loopwright.ir.region import HELPERS, HELPERS_BEGIN, HELPERS_END, TITLED, Region
 from loopwright.ir.tree import Loop
@@ -62,19 +63,24 @@ def changed_nests(region: Region, program: Program) -> dict[Place, bool]:
 
 
 def rewrite(
-    regions: Sequence[Scheduled], fp: FpMode = "strict", number: int | None = None
+    regions: Sequence[Scheduled],
+    fp: FpMode = "strict",
+    number: int | None = None,
+    header: str | None = None,
 ) -> bytes:
-    """The names of its helpers hold the `number`. A header, which may be included beside another,
-    has one of its own by default."""
+    """The names of its helpers hold the `number`. A `.h` file, which may be included beside
+    another, has one of its own by default. With a `header`, it includes that for them."""
     place = regions[0][1].place
     if number is None:
         own = zlib.crc32(os.fsencode(Path(place.file).name)) % _NUMBERS + 1
         number = own if place.file.endswith(".h") else 0
-    text = _applied(regions[0][0].text, edits(regions, fp, number))
+    text = _applied(regions[0][0].text, edits(regions, fp, number, header))
     return text.encode(errors="surrogateescape")
 
 
-def edits(regions: Sequence[Scheduled], fp: FpMode = "strict", number: int = 0) -> list[Edit]:
+def edits(
+    regions: Sequence[Scheduled], fp: FpMode = "strict", number: int = 0, header: str | None = None
+) -> list[Edit]:
     """In the file's order. Each is whole lines, or starts and ends between two tokens."""
     text = regions[0][0].text
     newline = found[0] if (found := _NEWLINE.search(text)) else "\n"
@@ -92,11 +98,16 @@ def edits(regions: Sequence[Scheduled], fp: FpMode = "strict", number: int = 0) 
     earlier = HELPERS.search(text)
     # The blocks of an earlier run that stay need their helpers still.
     kept = _NEWLINE.split(earlier[1])[:-1] if earlier and TITLED.search(rest) else []
+    if kept and changed:
+        _require_same_place(kept, header, regions[0][1].place)
+    kept = kept or [f'#include "{header}"'] * bool(header and changed)
     for prefix in prefixes((name for each, *_ in changed for name in each.reserved), number):
         dialect = EmbeddedDialect(prefix, may_fuse=fp != "strict")
         dialect.labels |= identifiers(rest)
         blocks = [_block(*each, dialect, fp, newline) for each in changed]
-        if (helpers := _joined(kept, [wrapped(each) for each in dialect.paragraphs()])) is not None:
+        shared = shared_paragraphs(prefix) if header else []
+        own = [rows for rows in map(wrapped, dialect.paragraphs()) if rows not in shared]
+        if (helpers := _joined(kept, own, shared)) is not None:
             break
     section = newline.join([HELPERS_BEGIN, *helpers, HELPERS_END, ""]) if helpers else ""
     heading = _HEADING.match(text)
@@ -112,11 +123,20 @@ def _applied(text: str, changes: Sequence[Edit]) -> str:
     return text
 
 
-def _joined(kept: list[str], paragraphs: list[list[str]]) -> list[str] | None:
+def _require_same_place(kept: list[str], header: str | None, place: Place) -> None:
+    earlier = found[1] if (found := INCLUDE.match(kept[0])) else None
+    if earlier != header:
+        where = f'"{earlier}": pass that as --header' if earlier else "it: leave out --header"
+        raise SourceError(f"its other blocks have their helpers in {where}", Place(place.file))
+
+
+def _joined(
+    kept: list[str], paragraphs: list[list[str]], shared: list[list[str]]
+) -> list[str] | None:
     """None if another release of Loopwright has given one of the names to something else."""
     earlier = "\n".join(kept)
     known, new = identifiers(earlier), list[list[str]]()
-    seen: set[str] = set()
+    seen = identifiers("\n".join(spaced(shared)))
     for rows in paragraphs:
         text = "\n".join(rows)
         own = {name for name in identifiers(text) - seen if re.match(r"(?i)lw\d*_", name)}

@@ -29,7 +29,7 @@ class ShortNames:
             return f"x{found[1]}" if (found := _DIMENSION.fullmatch(name)) else name
         base, initials = stem, ""
         for word in name.removeprefix(stem).split("_"):
-            if word in self.sources and initials:
+            if word in self.sources and (initials or word != stem):
                 break  # the inner one of two merged loops
             if word in _LEVELS:
                 initials += word[0]
