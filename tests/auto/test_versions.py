@@ -281,3 +281,25 @@ def test_a_local_whose_length_bounds_no_loop_does_not_hide_a_gain():
                 a[i, j] = t[n - 1 - i, j]
 
     assert chosen(lw.optimize(roots, target=TARGET), n=300, a_0=300, a_1=300) > 0
+
+
+@lw.kernel
+def city_blocks(out: lw.f64[:, :], points: lw.f64[:, :], centres: lw.f64[:, :]):
+    for i in range(len(points)):
+        for j in range(len(centres)):
+            total = 0.0
+            for k in range(points.shape[1]):
+                total += abs(points[i, k] - centres[j, k])
+            out[i, j] = total
+
+
+def test_a_thin_product_sums_several_rows_at_once():
+    schedule = lw.optimize(city_blocks, target=TARGET)
+    light = str(schedule.log).split("version(")[1]
+    assert "[4, 16]" in light and "pack" not in light
+    compiled, draw = schedule.compile(), np.random.default_rng(0).random
+    for n, m, p in (1003, 3, 40), (3, 2, 9000), (4000, 1, 20):
+        arrays = draw((n, p)), draw((m, p))
+        compiled(actual := np.empty((n, m)), *arrays)
+        city_blocks(expected := np.empty((n, m)), *arrays)
+        np.testing.assert_array_equal(actual, expected)

@@ -102,3 +102,20 @@ def test_a_sum_that_no_read_can_meet_is_stored_once():
     schedule = lw.Schedule(lw.kernel(next_column))
     assert re.search(r"for \(int64_t j[^{\n]*\n *x_held \+=", schedule.to_c())
     assert schedule.difftest()
+
+
+def batched(x: lw.f64[:, :, :]):
+    for b in range(x.shape[0]):
+        for i in range(x.shape[1]):
+            for j in range(1, x.shape[2]):
+                x[b, i, 0] += x[b, i, j]
+
+
+def test_a_sum_is_held_under_merged_loops_and_bars_no_vectors_there():
+    schedule = lw.Schedule(lw.kernel(batched))
+    schedule.parallelize(schedule.merge("b", "i"))
+    assert "x_held" in (text := schedule.to_c()) and "wrongly" not in text
+    expected = np.random.default_rng(0).random((3, 4, 5))
+    schedule.compile()(actual := expected.copy())
+    batched(expected)
+    np.testing.assert_array_equal(actual, expected)

@@ -7,7 +7,7 @@ and count some twice (its bug 110381). Such a loop waits for its sum anyway, and
 from collections.abc import Iterator
 from dataclasses import replace
 
-from loopwright.ir.code import Block, Code, For, If, Remark
+from loopwright.ir.code import Alloc, Block, Code, For, If, Remark, items
 from loopwright.ir.expr import Access, Call, Expr, Select, names_in
 from loopwright.ir.statement import Statement
 from loopwright.lower.bands import band, map_all_bands, map_iteration
@@ -47,6 +47,13 @@ def _has_chain(loop: For) -> bool:
     carried: set[Access] = set()
     found = [each for each in _statements(loop.body, ()) if each[0].target.dtype.is_inexact]
     cells = {s.target for s, _ in found if loop.iterator not in names_in(s.target)}
+    # A variable that holds a cell for an inner loop carries only what that cell does.
+    cells -= {
+        Access(each.array.name, each.array.dtype)
+        for each in items(loop.body)
+        if isinstance(each, Alloc) and isinstance(each.initial, Access)
+        if loop.iterator in names_in(each.initial)
+    }
 
     def length(expr: Expr) -> int | None:
         match expr:

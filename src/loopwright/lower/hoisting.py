@@ -14,7 +14,7 @@ from loopwright.ir.code import Code, For, Item, only_if
 from loopwright.ir.expr import Access, Call, Expr, names_in
 from loopwright.ir.statement import Statement
 from loopwright.lower.assignments import improved, named
-from loopwright.lower.bands import map_bands, runs, straight_line
+from loopwright.lower.bands import band, map_bands, map_iteration, runs, straight_line
 from loopwright.lower.checks import has_checks
 from loopwright.lower.job import Lowering
 
@@ -22,9 +22,11 @@ from loopwright.lower.job import Lowering
 def hold_cells(code: Code, job: Lowering) -> Code:
     def held(loop: For) -> Code:
         # A statement that takes part in a reduction has no cell of its own.
-        if loop.marks.reductions or loop.marks.is_grouping:
+        if any(each.marks.reductions or each.marks.parts is not None for each in band(loop)):
             return (loop,)
-        loop = replace(loop, body=map_bands(loop.body, held))
+        loop = map_iteration(loop, lambda body: map_bands(body, held))
+        if loop.marks.merged:
+            return (loop,)
         return _with_sums_held(loop, job) or _with_cells_held(loop, job)
 
     return map_bands(code, held)

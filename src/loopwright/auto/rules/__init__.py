@@ -22,7 +22,7 @@ from loopwright.auto.rules.row_groups import RowGroups, SumsOfRows
 from loopwright.auto.rules.stencil import TimeTiles
 from loopwright.auto.rules.substitution import Substitutions
 from loopwright.auto.rules.thin_products import ThinProducts
-from loopwright.auto.rules.threads_alone import ThreadsAlone
+from loopwright.auto.rules.threads_alone import DotProducts, ThreadsAlone
 
 BUILTIN_RULES: tuple[BuiltinRule, ...] = (
     Forwarding(),
@@ -58,7 +58,7 @@ BUILTIN_RULES: tuple[BuiltinRule, ...] = (
 )
 
 # For the sizes at which tiles, packing and strips do not pay.
-LIGHT_RULES: tuple[BuiltinRule, ...] = (ThreadsAlone(),)
+LIGHT_RULES: tuple[BuiltinRule, ...] = (DotProducts(), ThreadsAlone())
 
 # For a nest on which the others have run out of budget.
 SIMPLE_RULES: tuple[BuiltinRule, ...] = (Hoisting(), Irregular(), Lanes())

@@ -45,7 +45,7 @@ class RowGroups(BuiltinRule):
         *rest, whole = copies
         for each in rest:
             planner.visit_inside(each, replace(setting, threaded=True))
-        _jam(planner, whole)
+        jam(planner, whole, has_lanes=True)
         planner.note(nest, f"takes {rows} rows at a time through its SIMD loops")
         if not setting.threaded and address != nest.address:
             planner.note(nest, "has threads")
@@ -120,7 +120,7 @@ def _sums_with_vector(work: Work, nest: Nest) -> bool:
     return is_sum and work.statement.update is not None and any(is_shared)
 
 
-def _jam(planner: Planner, address: Address) -> None:
+def jam(planner: Planner, address: Address, *, has_lanes: bool) -> None:
     """Move the loop over a group's rows inside each of its loops, and write it out there."""
     schedule, body = planner.schedule, planner.nest(address).loop.body
     runs = groupby(range(len(body)), lambda n: n if isinstance(body[n], Loop) else None)
@@ -131,5 +131,6 @@ def _jam(planner: Planner, address: Address) -> None:
     for piece in filter(planner.is_loop, pieces):
         if (row := planner.nest(piece).only_child) is not None:
             schedule.reorder(planner.name(row.address), planner.name(piece))
-            schedule.vectorize(planner.name(piece))
+            if has_lanes:
+                schedule.vectorize(planner.name(piece))
             schedule.unroll(planner.name((*piece, 0)))

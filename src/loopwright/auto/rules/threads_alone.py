@@ -1,13 +1,42 @@
-"""The light version: the source's loops, with threads, and the short ones written out."""
+"""The light version: the source's loops, with threads, and the short ones written out. It
+allocates nothing, and has no loop that needs to be long."""
 
 from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.nest import Nest
 from loopwright.auto.planner import Planner, Setting
+from loopwright.auto.rules.accumulations import contractions
+from loopwright.auto.rules.row_groups import jam
 from loopwright.auto.rules.strips import write_out_short_loops
 from loopwright.auto.threads import outer_loops, share_out
 
 # Loops that are shared out as one cost cycles in each iteration, which here may be short.
 _RUN = 16
+_ROWS = 4
+
+
+class DotProducts(BuiltinRule):
+    """A product whose sums are innermost runs those of a few rows side by side, so none waits."""
+
+    def rewrite(self, planner: Planner, nest: Nest, setting: Setting) -> bool:
+        # In a C file it would be some 30 lines more to review, for thin calls alone.
+        if nest.program.language != "python":
+            return False
+        chain = nest.chain
+        if len(chain) < 2 or nest.height != 3 or len(found := contractions(nest)) != 1:
+            return False
+        product, sums = found[0].of, nest.innermost()
+        if product.space != tuple(chain[:2]) or product.sums != tuple(sums):
+            return False
+        if outer_loops(nest) != 2 or not nest.is_independent or nest.has_control:
+            return False
+        names = [planner.name(each.address) for each in chain[:2]]
+        _, (row, _) = planner.schedule.tile(names, (_ROWS, _RUN))
+        planner.schedule.isolate(row, [row])
+        whole = (*nest.address, 0, 0)
+        planner.schedule.reorder(planner.name((*whole, 0)), planner.name(whole))
+        jam(planner, (*whole, 0), has_lanes=False)
+        share_out(planner, nest.address, 2)
+        return True
 
 
 class ThreadsAlone(BuiltinRule):
