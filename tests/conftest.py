@@ -15,6 +15,8 @@ gc.set_threshold(200_000, 20, 20)
 
 # Tests are small, and would otherwise reach only the source's loops.
 os.environ["LOOPWRIGHT_VERSIONS"] = "off"
+# What runs must not depend on whether an earlier test has imported Numba.
+os.environ["LOOPWRIGHT_NUMBA"] = "off"
 
 # A shell starts a background job with SIGINT ignored. Python then installs no handler, and neither
 # would any process that a test starts.

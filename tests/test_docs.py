@@ -56,6 +56,7 @@ def test_the_examples_do_what_the_page_says(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delenv("LOOPWRIGHT_NUMBA")
     names = {}
     for language, text in BLOCK.findall((ROOT / page).read_text()):
         if language == "pycon":

@@ -13,14 +13,14 @@ from typing import Any, NamedTuple, TextIO, TypeAlias, overload
 from loopwright.auto.optimize import optimize
 from loopwright.auto.scaling import scaling_report
 from loopwright.explain.versions import call_report
-from loopwright.fallback import report
+from loopwright.fallback import handover, report
 from loopwright.fallback.idling import IdleCalls
 from loopwright.fallback.mixture import Mixtures, follows, only_offers
 from loopwright.frontend.kernel import Kernel
 from loopwright.frontend.python.kernel import plain_function
-from loopwright.frontend.python.numba.objects import for_numba
 from loopwright.frontend.python.numba.options import Semantics, fp_of, semantics_of
 from loopwright.frontend.python.numba.signatures import is_signature
+from loopwright.frontend.python.numba.twin import AsWritten, Twin
 from loopwright.frontend.python.source import read
 from loopwright.frontend.python.wrapper import Parcel, Wrapper
 from loopwright.ir.errors import Blocker, CompileError, NotApplicable, OutOfRoom, SourceError, Unfit
@@ -53,15 +53,19 @@ class Jitted(Wrapper):
     __slots__ = ("__call__",)
     __call__: Callable[..., Any]
 
-    def __init__(self, function: FunctionType, options: JitOptions) -> None:
+    def __init__(self, function: FunctionType, options: JitOptions, written: AsWritten) -> None:
         super().__init__(function)
+        self._written = written
         self._options, self._semantics = options, options.semantics
         self.fp, self.tune = options.fp, options.tune
         self._specialisations, self._mixtures = _compilations(options)
-        self._under_numba: Any = None
+        self._under_numba = Twin(function, options.semantics, options.fp, written)
+        self._is_left_to_numba = False
         self._binder: tuple[CodeType, Any] | None = None
         # What CPython runs, and the function's code that it was made for.
         self._driver: tuple[CodeType | None, FunctionType] = None, function
+        # What takes the calls on a detour: that, or Numba's function.
+        self._detour: Callable[..., Any] = function
         # Calls in a row that machine code could not make.
         self._misses = 0
         self._has_warned, self._idle = False, IdleCalls()
@@ -70,7 +74,7 @@ class Jitted(Wrapper):
 
     def _dispatch(self) -> Dispatcher:
         """Have C take the calls, with all that is known now."""
-        known = self._function, self._specialisations.entries, self._driver[1]
+        known = self._function, self._specialisations.entries, self._detour
         if (dispatcher := self._dispatcher) is None or not dispatcher.is_for(*known):
             dispatcher = Dispatcher(*known, self._call)
             self._dispatcher, self.__call__ = dispatcher, dispatcher.call
@@ -91,12 +95,18 @@ class Jitted(Wrapper):
             return result
         except Unfit as reason:
             blockers = reason.blockers if isinstance(reason, Refused) else ()
+        # With no blockers, the call may be one that must raise, and Numba checks no subscript.
+        is_numbas = bool(blockers) and self._is_numbas(blockers)
         if blockers and not self._has_warned:
-            warnings.warn(
-                report.warning(function.__qualname__, blockers, self._semantics), stacklevel=2
-            )
+            name = function.__qualname__
+            warnings.warn(report.warning(name, blockers, self._semantics, is_numbas), stacklevel=2)
             self._has_warned = True
         self._misses += 1
+        if is_numbas:
+            with contextlib.suppress(Unfit):
+                result = (twin := self._under_numba.callable())(*args, **kwargs)
+                self._open_detour(twin, spares=False)
+                return result
         driver, crossed = self._in_cpython(), self._mixtures.crossed
         self._mixtures.wake()
         may_idle = only_offers(driver, self._semantics)
@@ -106,7 +116,16 @@ class Jitted(Wrapper):
             return driver(*args, **kwargs)
         finally:
             if blockers and self._misses > _PATIENCE and self._idle.latest_seconds < _BRIEF:
-                self._open_detour(spares=may_idle and not crossed())
+                # Crossing costs more than such calls can gain.
+                self._is_left_to_numba = True
+                self._open_detour(driver, spares=may_idle and not crossed())
+
+    def _is_numbas(self, blockers: Sequence[Blocker]) -> bool:
+        if self._under_numba.has_refused or not handover.is_open(self._semantics):
+            return False
+        if not (self._is_left_to_numba or self._has_warned):
+            self._is_left_to_numba = not handover.has_nests_to_gain(self._function, blockers)
+        return self._is_left_to_numba
 
     def _in_machine_code(self, args: tuple[Any, ...]) -> Any:
         function, known = self._function, self._specialisations
@@ -118,7 +137,8 @@ class Jitted(Wrapper):
                 if not known.make_room():
                     raise
 
-    def _open_detour(self, *, spares: bool) -> None:
+    def _open_detour(self, callee: Callable[..., Any], *, spares: bool) -> None:
+        self._detour = callee
         try:
             self._dispatch().open_detour(spares=spares)
         except CompileError:
@@ -149,7 +169,10 @@ class Jitted(Wrapper):
         try:
             forecast = self._specialisations.forecast(function, self._in_order(args, kwargs))
         except Refused as reason:
-            lines = ["These parts run in CPython:", *(f"  {each}" for each in reason.blockers)]
+            lines = [f"  {each}" for each in reason.blockers]
+            if self._is_numbas(reason.blockers):
+                return "\n".join([head, "It is left to Numba, because of these parts:", *lines])
+            lines.insert(0, "These parts run in CPython:")
         except Unfit as reason:
             lines = [f"This call runs in CPython: {reason}"]
         else:
@@ -163,10 +186,15 @@ class Jitted(Wrapper):
     def signatures(self) -> list[tuple[object, ...]]:
         return self._specialisations.kinds
 
+    def compile(self, signature: Any) -> "Jitted":
+        options = {**self._written.options, "fp": self.fp, "tune": self.tune}
+        return jit(signature, fallback=self._options.fallback, **options)(self._function)
+
     def recompile(self) -> None:
         self._specialisations, self._mixtures = _compilations(self._options)
         self._driver, self._misses = (None, self._function), 0
         self._dispatcher, self.__call__ = None, self._call
+        self._under_numba = Twin(self._function, self._semantics, self.fp, self._written)
 
     def parallel_diagnostics(self, signature: object = None, level: int = 1) -> None:
         latest = self._specialisations.latest()
@@ -179,15 +207,13 @@ class Jitted(Wrapper):
     @property
     def _numba_type_(self) -> Any:
         """Numba asks for this when a function that it still compiles calls this one."""
-        if self._under_numba is None:
-            self._under_numba = for_numba(self._function, self._semantics, self.fp)
-        return self._under_numba._numba_type_
+        return self._under_numba.numba_type
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
         return self if instance is None else MethodType(self, instance)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _received, (Parcel.of(self), self._options)
+        return _received, (Parcel.of(self), self._options, self._written)
 
     def __repr__(self) -> str:
         return f"<jit function {self._function.__qualname__}>"
@@ -221,11 +247,11 @@ def _explained(forecast: Forecast) -> Iterator[str]:
         yield from (f"  {note}" for note in notes)
 
 
-def _received(parcel: Parcel, options: JitOptions) -> Jitted:
+def _received(parcel: Parcel, options: JitOptions, written: AsWritten) -> Jitted:
     function, sent = parcel.open()
     if isinstance(sent, Jitted) and sent._options == options:
         return sent
-    jitted = Jitted(function, options)
+    jitted = Jitted(function, options, written)
     jitted._specialisations, jitted._mixtures = _shared_compilations(
         function.__code__, function.__code__.co_filename, options
     )
@@ -295,7 +321,7 @@ def jit(
         # Now, since its file may change before the first call.
         with contextlib.suppress(*[SourceError] * fallback):
             read(plain)
-        return Jitted(plain, chosen)
+        return Jitted(plain, chosen, AsWritten(signatures, options))
 
     return decorate if function is None else decorate(function)
 

@@ -345,3 +345,17 @@ def test_a_reshape_is_a_view_wherever_numpys_is(cut):
     a = cut(whole := np.arange(64.0).reshape(8, 8).copy())
     for found, wanted in zip(lw.jit(f)(a), f(a), strict=True):
         assert (found.base is whole, found.tolist()) == (wanted.base is whole, wanted.tolist())
+
+
+def choose(n, k):
+    if n == np.iinfo(np.int64).max:
+        return 0
+    total = 1
+    for j in range(1, min(k, n - k) + 1):
+        total = total * (n + 1 - j) // j
+    return total
+
+
+def test_sizes_that_machine_code_cannot_take_are_no_error():
+    jitted = lw.njit("int64(int64, int64)")(choose)
+    assert [jitted(n, 2) for n in (5, 2**63 - 1, 6)] == [10, 0, 15]

@@ -10,7 +10,15 @@ from loopwright.frontend.python.numba.options import Semantics
 from loopwright.ir.errors import Blocker, FallbackWarning
 
 
-def warning(name: str, blockers: Sequence[Blocker], semantics: Semantics) -> FallbackWarning:
+def warning(
+    name: str, blockers: Sequence[Blocker], semantics: Semantics, is_numbas: bool
+) -> FallbackWarning:
+    if is_numbas:
+        head = f"`{name}` cannot be compiled whole, because of these parts:"
+        end = "It is left to Numba, or to CPython if Numba refuses it too."
+        return FallbackWarning(
+            "\n".join([head, *(f"  {each}" for each in blockers), end]), blockers
+        )
     lines = [
         f"`{name}` cannot be compiled whole. These parts run in CPython:",
         *(f"  {each}" for each in blockers),

@@ -115,6 +115,7 @@ def _settings(toolchain: Toolchain, folder: Path) -> dict[str, str]:
         "LOOPWRIGHT_CACHE_DIR": str(folder / "cache"),
         # The calls of kernels are small. The step `version` is drawn like any other.
         "LOOPWRIGHT_VERSIONS": "off",
+        "LOOPWRIGHT_NUMBA": "off",
         "OMP_WAIT_POLICY": "passive",
         "OPENBLAS_NUM_THREADS": "1",
     }

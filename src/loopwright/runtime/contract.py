@@ -14,6 +14,7 @@ from loopwright.ir.affine import FALSE, Affine, Condition, any_of, conjuncts, va
 from loopwright.ir.code import Code
 from loopwright.ir.control import controls, finite, open_ends
 from loopwright.ir.errors import bindings
+from loopwright.ir.errors import Unfit
 from loopwright.ir.expr import Access, Expr, names_in, walk
 from loopwright.ir.printer import format_condition
 from loopwright.ir.program import Array, Extent, Program, Size
@@ -87,7 +88,7 @@ class Contract:
             points = {name: (value, value) for name, value in sizes.items()}
             if not overflow.is_exact(self.program, self.loops, points):
                 fault = f"the bounds of {program.name}() would overflow 64 bits"
-                raise ValueError(f"{program.place}: {fault}{self._given(sizes)}")
+                raise Unfit(f"{program.place}: {fault}{self._given(sizes)}")
         return sizes
 
     def _evaluate(

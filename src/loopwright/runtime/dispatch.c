@@ -1,5 +1,5 @@
-/* The whole of a call of a jitted function. It goes to an entry, or on a detour to CPython's code
- * for the function, or else to the Python that compiles. See dispatch.py. */
+/* The whole of a call of a jitted function. It goes to an entry, or on a detour to CPython's or
+ * Numba's code for it, or else to the Python that compiles. See dispatch.py. */
 
 typedef struct {
   Object entries, function, code, otherwise;
@@ -57,7 +57,7 @@ static Object callee(Dispatcher *self, const Object *values) {
   const long now = tick();
   if (!self->until) self->until = now + self->period;
   if (now >= self->until) return self->otherwise;
-  if (driver == function) return function;
+  if (driver == function || type_of(driver) != PyFunction_Type) return driver;
   if (PyFunction_GetDefaults(driver) != PyFunction_GetDefaults(function)
       || PyFunction_GetKwDefaults(driver) != PyFunction_GetKwDefaults(function))
     return self->otherwise;
@@ -89,7 +89,13 @@ static Object dispatch(Object state, Object args, Object named) {
     PyErr_Clear(), result = PYTHON.declined, self->period = 0;
   const Object next = result == PYTHON.declined ? callee(self, values) : 0;
   for (ptrdiff_t n = 0; values == bound && n < count; n++) Py_DecRef(bound[n]);
-  return next ? PyObject_Call(next, args, named) : result;
+  if (!next) return result;
+  const int is_numbas = next == self->driver && type_of(next) != PyFunction_Type;
+  result = PyObject_Call(next, args, named);
+  /* Numba has refused these types, and has run nothing. */
+  if (result || !is_numbas || !PyErr_ExceptionMatches(PYTHON.unfit)) return result;
+  PyErr_Clear(), self->period = 0;
+  return PyObject_Call(self->otherwise, args, named);
 }
 
 VISIBLE Object loopwright_builtin(Object name, Object self) {

@@ -21,7 +21,7 @@ class Dispatcher:
         self,
         function: FunctionType,
         entries: Entries,
-        driver: FunctionType,
+        driver: Callable[..., Any],
         otherwise: Callable[..., Any],
     ) -> None:
         code = function.__code__
@@ -34,7 +34,7 @@ class Dispatcher:
         self._largest = (ctypes.c_int64 * count)()
         self.call = bridge().builtin("dispatch", (ctypes.addressof(record), record))
 
-    def is_for(self, function: FunctionType, entries: Entries, driver: FunctionType) -> bool:
+    def is_for(self, function: FunctionType, entries: Entries, driver: Callable[..., Any]) -> bool:
         code, own_entries, own_driver = self._given
         return code is function.__code__ and own_entries is entries and own_driver is driver
 

@@ -14,7 +14,7 @@ from loopwright.frontend.python.captures import CapturedObject, Captures, Path
 from loopwright.frontend.python.finders import MISSING
 from loopwright.frontend.python.kinds import ScalarType, array_type, kind_of
 from loopwright.frontend.python.layouts import of_argument
-from loopwright.frontend.python.numba.objects import stand_in
+from loopwright.frontend.python.numba.objects import numba_name, stand_in
 from loopwright.frontend.python.scalars import literal
 from loopwright.frontend.python.values import (
     Items,
@@ -245,6 +245,9 @@ class Environment:
         return self.captures.attribute(self.captures.origin(owner), name).value
 
     def attribute(self, owner: object, name: str) -> Value:
+        # Its properties call jitted functions that read those very attributes.
+        if "StructRefProxy" in map(numba_name, type(owner).__mro__):
+            raise SourceError(f"{self._b.subject} is a field of a `StructRef`, which is Numba's")
         found = self.captures.attribute(self.captures.origin(owner), name)
         if found.is_float and any(owner is module for module in (np, math, cmath)):
             self.captures.fix(found)

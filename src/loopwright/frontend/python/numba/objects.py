@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 
 from loopwright.frontend.python import script
-from loopwright.frontend.python.numba.options import Semantics
-from loopwright.frontend.python.numba.signatures import NUMBER_TYPES, DeclaredType, is_from_numba
+from loopwright.frontend.python.numba.signatures import NUMBER_TYPES, is_from_numba
 from loopwright.frontend.python.values import Record, Scalar, Static, Tensor, Value, describe
 from loopwright.ir.errors import SourceError
-from loopwright.ir.types import ArrayType, FpMode
 
 
 def _unchanged(value: Any) -> Any:
@@ -54,32 +52,6 @@ def numba_class(value: object) -> str | None:
     return type(value).__name__ if is_from_numba(value) else None
 
 
-def for_numba(function: FunctionType, semantics: Semantics, fp: FpMode) -> Any:
-    """The function under Numba's own decorator."""
-    if (numba := sys.modules.get("numba")) is None:
-        raise AttributeError("Numba is not loaded")
-
-    def declared(kind: DeclaredType) -> Any:
-        if isinstance(kind, tuple):
-            return numba.types.BaseTuple.from_types([*map(declared, kind)])
-        if isinstance(kind, ArrayType):
-            return numba.types.Array(declared(kind.dtype), len(kind.extents), "A")
-        return kind and numba.from_dtype(kind.numpy)
-
-    known = [each for each in semantics.signatures if None not in each.parameters]
-    signatures = [
-        declared(each.result)(*given) if each.result else given
-        for each, given in ((each, tuple(map(declared, each.parameters))) for each in known)
-    ]
-    return numba.njit(
-        signatures if signatures and len(known) == len(semantics.signatures) else None,
-        locals={name: declared(dtype) for name, dtype in semantics.locals},
-        error_model="python" if semantics.checks_division else "numpy",
-        parallel=semantics.parallel,
-        fastmath=fp == "fast",
-    )(function)
-
-
 def through_numba(value: Any) -> object:
     """How CPython gets Numba's results from an `@intrinsic` or an overloaded function, or None."""
     is_users = isinstance(value, FunctionType) and not numba_name(value)
@@ -92,7 +64,8 @@ def through_numba(value: Any) -> object:
 
 def overloads_of(function: FunctionType) -> Iterator[FunctionType]:
     """What a user's `@overload` or `@register_jitable` has put in its place, given the types."""
-    if (templates := sys.modules.get("numba.core.typing.templates")) is not None:
+    templates = sys.modules.get("numba.core.typing.templates")
+    if templates is not None and function is not script.prange:
         for known, kind in templates.builtin_registry.globals:
             for template in kind.templates if known is function else ():
                 overload = getattr(template, "_overload_func", None)
