@@ -187,8 +187,9 @@ class Jitted(Wrapper):
         return self._specialisations.kinds
 
     def compile(self, signature: Any) -> "Jitted":
-        options = {**self._written.options, "fp": self.fp, "tune": self.tune}
-        return jit(signature, fallback=self._options.fallback, **options)(self._function)
+        written = self._written._replace(signatures=signature)
+        options = self._options._replace(semantics=semantics_of(*written))
+        return Jitted(self._function, options, written)
 
     def recompile(self) -> None:
         self._specialisations, self._mixtures = _compilations(self._options)
