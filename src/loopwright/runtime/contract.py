@@ -13,8 +13,7 @@ from loopwright.emit.signature import DemandedExtent, demanded_extents
 from loopwright.ir.affine import FALSE, Affine, Condition, any_of, conjuncts, var
 from loopwright.ir.code import Code
 from loopwright.ir.control import controls, finite, open_ends
-from loopwright.ir.errors import bindings
-from loopwright.ir.errors import Unfit
+from loopwright.ir.errors import Unfit, bindings
 from loopwright.ir.expr import Access, Expr, names_in, walk
 from loopwright.ir.printer import format_condition
 from loopwright.ir.program import Array, Extent, Program, Size

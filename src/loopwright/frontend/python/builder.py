@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection
 from loopwright.frontend.python.assumptions import Reach
 from loopwright.frontend.python.code_builder import CodeBuilder
 from loopwright.frontend.python.findings import Findings
+from loopwright.frontend.python.origins import Origins
 from loopwright.frontend.python.scalars import convert, limits, wrapped
 from loopwright.frontend.python.source import Source
 from loopwright.frontend.python.values import (
@@ -49,6 +50,7 @@ class Builder(CodeBuilder):
         example: dict[str, int] | None,
     ) -> None:
         super().__init__(source, findings, identifiers, example)
+        self.origins = Origins(self)
         # Translates a call of a function of the library that is written in Python.
         self.inlined: Callable[..., Value]
         # The bound on lengths that only the data decide. A call that needs more is made again.

@@ -120,6 +120,9 @@ class CarriedVariables:
                 idle = ~scope.domain | (self._items.count <= 0)
                 known = not scope.iterators and scope.certain
                 self._b.copies.housed(self._homes[name], tensor, idle if known else FALSE)
+                self._b.origins.house(self._homes[name], tensor)
+                self._b.origins.linger([self._homes[name]] * (not known))
+        self._exits = self._b.exits_made
         self._shrinking = ShrinkingVectors(self._b, self._site, self._homes)
         self._existing, self._lets = set(self._b.arrays), set(self._b.sizes.lets)
 
@@ -264,6 +267,9 @@ class CarriedVariables:
             for array in storage:
                 b.copies.moved(array, *target)
             self._moved[tensor] = self._homes[name]
+        may_end = b.exits_made > self._exits
+        b.origins.linger(home for name, home in self._homes.items() if may_end or name not in moves)
+        b.origins.move({self._homes[name]: tensor for name, tensor in moves.items()})
         self._guard_originals(moves)
         self._copy_at_once(moves)
         self._shrinking.resize(self._homes)

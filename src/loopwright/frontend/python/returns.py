@@ -43,11 +43,18 @@ class ResultBuilder:
         self._b, self._tailored = b, tailored
         self._layouts: dict[str, Layout] = {}
         self._reshaped: dict[str, Reshaped] = {}
-        values = [self._viewable(each) for each in values]
+        traced = [
+            b.origins.as_returned(e) if tailored and isinstance(e, Tensor) else e for e in values
+        ]
+        # A result that is all of its array keeps its layout.
+        pairs = zip(values, traced, strict=True)
+        values = [
+            self._viewable(e if isinstance(e, Tensor) and self._whole(e) else t) for e, t in pairs
+        ]
         tensors = dict.fromkeys(each for each in values if isinstance(each, Tensor) and each.view)
         self._showings = Counter(array for each in tensors for array in self._storage(each))
         self.names = tuple(map(self._name, values))
-        shown = map(self._unless_replaced, values)
+        shown = map(self._unless_replaced, values, traced)
         views = tuple(self._view(each) if self._is_view(each) else None for each in shown)
         reshaped = tuple(self._reshaped.values())
         mentioned = {n for view in filter(None, views) for n in view_names(view)}
@@ -83,10 +90,16 @@ class ResultBuilder:
             self._layouts[name] = value.layout
         return name
 
-    def _unless_replaced(self, value: Value) -> Value:
+    def _unless_replaced(self, value: Value, traced: Value) -> Value:
         """After `for _ in range(0): u = u + 1`, the variable still holds the argument."""
         b = self._b
         if isinstance(value, Tensor) and self._whole(value) and not self._is_view(value):
+            if (
+                isinstance(traced, Tensor)
+                and traced != value
+                and value.element in walk(traced.element)
+            ):
+                return traced
             first, idle = b.copies.unreplaced.get(value.element, (value, FALSE))
             given = all(b.arrays[name].role == "argument" for name in self._storage(first))
             if idle != FALSE and given:
