@@ -6,8 +6,8 @@ import inspect
 import sys
 import typing
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from types import CodeType, FunctionType, MethodType
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import CodeType, FunctionType, MappingProxyType, MethodType
 from typing import Any, NamedTuple, TextIO, TypeAlias, overload
 
 from loopwright.auto.optimize import optimize
@@ -185,6 +185,10 @@ class Jitted(Wrapper):
     @property
     def signatures(self) -> list[tuple[object, ...]]:
         return self._specialisations.kinds
+
+    @property
+    def targetoptions(self) -> Mapping[str, Any]:
+        return MappingProxyType(self._written.options)
 
     def compile(self, signature: Any) -> "Jitted":
         written = self._written._replace(signatures=signature)

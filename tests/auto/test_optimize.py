@@ -120,3 +120,35 @@ def test_the_manuals_rule_runs(tmp_path):
     example.write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], "utf-8")
     names = runpy.run_path(str(example))
     assert names["schedule"].notes == ("rule rows_to_threads fits",)
+
+
+def with_a_dead_scop(a, n, t):
+    x, y = a[0], a[:, 1]
+    for i in range(n):
+        x, y = a[:, 2], a[int(y[0]) % 3]
+        if n > 1 and a[i, 1] > t:
+            break
+    return x
+
+
+def with_dead_code_before_a_scop(a, n, t):
+    x, y = a[2] + 1, a[:, 1]
+    for i in range(3):
+        if y.sum() < t:
+            x, y = a[:, 2], a[0]
+            if x[0] > t:  # noqa: SIM102
+                if a[i, 1] > t:
+                    return x
+        else:
+            x = a[:, 2]
+            if y.sum() < t:
+                return x
+        if x[0] > t:
+            break
+    return x
+
+
+@pytest.mark.parametrize("function", [with_a_dead_scop, with_dead_code_before_a_scop])
+def test_dropping_dead_code_moves_no_loop_that_is_still_to_be_planned(function):
+    a = np.arange(9.0).reshape(3, 3)
+    np.testing.assert_array_equal(lw.jit(function)(a, 3, 2.0), function(a, 3, 2.0))

@@ -171,5 +171,6 @@ def test_a_property_may_call_the_function_that_reads_it():
 
 
 def test_compile_gives_the_function_with_a_signature():
-    halved = lw.njit(lambda x: x / 2)
+    halved = lw.njit(nogil=True)(lambda x: x / 2)
+    assert halved.compile("(int64,)").targetoptions["nogil"]
     assert (halved.compile("float64(int64)")(5.5), halved(5.5)) == (2.5, 2.75)

@@ -17,7 +17,7 @@ from loopwright.auto.windows import is_long, is_scop, overlapping, parts, window
 from loopwright.ir.affine import Affine
 from loopwright.ir.errors import NotApplicable, ScheduleError, UnprovenSchedule
 from loopwright.ir.program import Program
-from loopwright.ir.tree import Address, Body, Loop, loops, loops_along, node_at
+from loopwright.ir.tree import Address, Body, Loop, has_node, loops, loops_along, node_at
 from loopwright.poly.budget import OutOfBudget, allowance, is_spent, per_question, query
 from loopwright.poly.loopgen import generate_nest
 from loopwright.poly.written import is_as_written
@@ -62,7 +62,9 @@ class _Saved(NamedTuple):
 
 @query
 def _inside(state: State, address: Address) -> State:
-    if (scop := scop_at(state.proven.program, address)) is None:
+    program = state.proven.program
+    # Inlining may have left nothing of it, nor of the loops round it.
+    if not has_node(program.body, address) or (scop := scop_at(program, address)) is None:
         raise NotApplicable("a step has taken the scop apart")
     return state.inside(scop)
 
@@ -325,11 +327,15 @@ class Planner:
 
         self._walk(address, 0, lambda nest, _: self.visit(nest.address, setting), visit_scop)
 
+    def _count_outside(self) -> int:
+        return len(self.schedule._state.proven.program.statements) - len(self.program.statements)
+
     def attempt(self, rule: BuiltinRule, nest: Nest | None, action: Callable[[], bool]) -> bool:
         """Keep what `action` did only if it says that it succeeded."""
-        before, program = self._saved(), self.program
+        before, program, outside = self._saved(), self.program, self._count_outside()
         try:
-            if action():
+            # Inlining may drop dead code outside the scop, and so move what is still to come.
+            if action() and self._count_outside() == outside:
                 if nest is None:
                     self._require_loops(program)
                 return True

@@ -178,6 +178,14 @@ def node_at(body: Body, address: Address) -> Node:
     return body_at(body, address[:-1])[address[-1]]
 
 
+def has_node(body: Body, address: Address) -> bool:
+    for number in address:
+        if number >= len(body):
+            return False
+        body = node.body if isinstance(node := body[number], Loop) else ()
+    return True
+
+
 def body_at(body: Body, address: Address) -> Body:
     """The children of the loop at `address`, or all of `body` for an empty one."""
     return loops_along(body, address)[-1].body if address else body
