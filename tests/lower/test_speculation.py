@@ -197,3 +197,58 @@ def test_what_gcc_would_leave_behind_a_test_comes_out(function, text):
     function(x, 0.5, expected := np.zeros(len(x)))
     assert actual.tobytes() == expected.tobytes()
     assert text in emit_unit([("f", fast.schedule(x, 0.5, actual)._program)], "strict").source
+
+
+def profile(x, marked, is_marked, out):
+    for i in range(len(x)):
+        if is_marked and marked[i]:
+            d = 0.0
+        elif is_marked or marked[i]:
+            d = 2.0
+        else:
+            ratio = 1 / x[i]
+            ratio = min(ratio, 3.0)
+            d = 1 - ratio
+        out[i] = d
+
+
+def test_a_flag_that_is_passed_keeps_no_loop_scalar():
+    jitted, x = lw.njit(profile), np.arange(200.0) / 9
+    marked = x % 2 == 0
+    for is_marked in False, True:
+        jitted(x, marked, is_marked, actual := np.empty(200))
+        profile(x, marked, is_marked, expected := np.empty(200))
+        np.testing.assert_array_equal(actual, expected)
+    with pytest.raises(ZeroDivisionError):
+        jitted(x, ~marked, False, actual)
+    program = jitted.schedule(x, marked, True, actual)._program
+    source = emit_unit([("f", program)], "strict").source
+    assert "uint8_t is_marked" in source and "pick_f64(1.0 /" not in source
+
+
+def minmod(x, out):
+    for i in range(len(x) - 1):
+        if x[i] * x[i + 1] <= 0:
+            out[i] = 0.0
+        elif abs(x[i]) < abs(x[i + 1]):
+            out[i] = x[i]
+        else:
+            out[i] = x[i + 1]
+
+
+def clipped_where_far(x, out):
+    for i in range(len(x)):
+        if x[i] > 1:
+            out[i] = 1.0
+        elif x[i] < -1:
+            out[i] = -1.0
+
+
+@pytest.mark.parametrize("function", [minmod, clipped_where_far])
+def test_the_arms_of_a_chain_make_one_store(function):
+    jitted, x = lw.jit(function), np.random.default_rng(0).standard_normal(1003)
+    jitted(x, actual := np.full(1003, 7.0))
+    function(x, expected := np.full(1003, 7.0))
+    np.testing.assert_array_equal(actual, expected)
+    source = emit_unit([("f", jitted.schedule(x, actual)._program)], "strict").source
+    assert "out[i] = stored" in source and "out[i] = 0.0" not in source

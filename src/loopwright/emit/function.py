@@ -148,7 +148,7 @@ def _function(
         name = names.of(parameter.name)
         if parameter.passed == "value":
             context.spellings[parameter.name] = context.nested(parameter.name)
-            declared[parameter.name] = f"{dialect.type(parameter.dtype)} {name}"
+            declared[parameter.name] = f"{dialect.stored_type(parameter.dtype)} {name}"
             continue
         array, c_type = program.array[parameter.name], dialect.stored_type(parameter.dtype)
         if array.role == "result" and not array.shape:

@@ -147,6 +147,10 @@ def without_branches(statement: Statement, loop: For) -> Statement:
                 nothing = identity("add" if op == "sub" else op, dtype)
                 value = Call(op, (cell, pick(guard, term, nothing)), dtype)
                 return replace(statement, guard=None, value=value)
+        case Call("bitor", (old, test), dtype) if old == cell and dtype == bool_:
+            if statement.name in reduced(loop):
+                raised = Call("bitand", (guard, test), bool_)
+                return replace(statement, guard=None, value=Call("bitor", (cell, raised), bool_))
     return replace(statement, guard=guard)
 
 
@@ -156,7 +160,20 @@ def with_variables_picked(body: Sequence[Statement], loop: For) -> tuple[Stateme
     own = {Access(each.name, each.dtype) for each in loop.marks.private if can_pick(each.dtype)}
     chosen = [each for each in body if each.guard and each.target in own]
     is_tree = len({each.guard for each in chosen}) > _FEW_TESTS
-    return tuple(_picked(each) if is_tree and each in chosen else each for each in body)
+    changed = (
+        replace(each, guard=None) if _is_one_arms(each, body) else _picked(each) for each in chosen
+    )
+    new = dict(zip(chosen, changed, strict=True)) if is_tree else {}
+    return tuple(new.get(each, each) for each in body)
+
+
+def _is_one_arms(store: Statement, body: Sequence[Statement]) -> bool:
+    """Whether its variable is used only where its guard holds, and so needs no old value."""
+    assert store.guard is not None
+    uses = [at for at, each in enumerate(body) if store.target.array in each.arrays]
+    written = {each.target.array for each in body[uses[0] : uses[-1]]}
+    is_same = all(body[at].guard == store.guard for at in uses)
+    return is_same and written.isdisjoint(arrays_read(store.guard))
 
 
 def _picked(store: Statement) -> Statement:
@@ -253,6 +270,17 @@ def _only_stores(statement: Statement, cell: Access) -> bool:
     if guard is None or statement.target != cell:
         return False
     return cell.array not in arrays_read(statement.value, guard)
+
+
+def has_chain_of_stores(body: Sequence[Statement]) -> bool:
+    """Whether several arms store to one cell. gcc joins only those of one `if` and its `else`."""
+    for cell in {
+        each.target for each in body if each.target.indices and can_pick(each.target.dtype)
+    }:
+        tests = [each.guard for each in body if each.guard and _only_stores(each, cell)]
+        if len(tests) > _FEW_TESTS or (len(tests) > 1 and tests[1] != logical_not(tests[0])):
+            return True
+    return False
 
 
 def _is_stored_again(cell: Access, later: Sequence[Statement]) -> bool:

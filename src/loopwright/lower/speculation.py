@@ -20,6 +20,7 @@ from loopwright.lower.bands import map_all_bands, straight_line
 from loopwright.lower.job import Lowering
 from loopwright.lower.masks import (
     MaskedBody,
+    has_chain_of_stores,
     is_harmless,
     is_masked_sum,
     one_holds,
@@ -55,7 +56,8 @@ def speculate(code: Code, job: Lowering) -> Code:
         sums = [each.target for each in body if is_masked_sum(each, loop)]
         # gcc masks one addition to a sum, and under its default flags none.
         adds = len(sums) > len(set(sums)) if job.destination.hosted else bool(sums)
-        if not (calls or adds):
+        stores = job.runs_for_python and has_chain_of_stores(body)
+        if not (calls or adds or stores):
             counts = sum(bool(each.guard) for each in body if each.name in reduced(loop))
             plain = tuple(without_branches(each, loop) for each in body)
             if job.runs_for_python:
