@@ -215,13 +215,13 @@ def profile(x, marked, is_marked, out):
 def test_a_flag_that_is_passed_keeps_no_loop_scalar():
     jitted, x = lw.njit(profile), np.arange(200.0) / 9
     marked = x % 2 == 0
-    for is_marked in False, True:
+    for is_marked in np.False_, np.True_:
         jitted(x, marked, is_marked, actual := np.empty(200))
         profile(x, marked, is_marked, expected := np.empty(200))
         np.testing.assert_array_equal(actual, expected)
     with pytest.raises(ZeroDivisionError):
-        jitted(x, ~marked, False, actual)
-    program = jitted.schedule(x, marked, True, actual)._program
+        jitted(x, ~marked, np.False_, actual)
+    program = jitted.schedule(x, marked, np.True_, actual)._program
     source = emit_unit([("f", program)], "strict").source
     assert "uint8_t is_marked" in source and "pick_f64(1.0 /" not in source
 
@@ -251,4 +251,4 @@ def test_the_arms_of_a_chain_make_one_store(function):
     function(x, expected := np.full(1003, 7.0))
     np.testing.assert_array_equal(actual, expected)
     source = emit_unit([("f", jitted.schedule(x, actual)._program)], "strict").source
-    assert "out[i] = stored" in source and "out[i] = 0.0" not in source
+    assert "out[i] = lw_pick" in source and "out[i] = 0.0" not in source

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from loopwright.ir.code import Code, For, Item, map_expressions
-from loopwright.ir.expr import Expr
+from loopwright.ir.expr import Call, Const, Expr
 from loopwright.ir.intrinsics.exponential import by_real_functions_if_quicker
 from loopwright.ir.intrinsics.fast import fast_form
 from loopwright.ir.intrinsics.moduli import mostly_by_squares
@@ -21,10 +21,20 @@ def use_fast_functions(code: Code, job: Lowering) -> Code:
             return (loop,)
         return (replace(loop, body=_rewritten(loop.body, by_real_functions_if_quicker)),)
 
+    code = _rewritten(code, _without_flooring) if job.runs_for_python else code
     if job.fp != "fast":
         return _rewritten(code, mostly_by_squares)
     code = _rewritten(code, fast_form)
     return map_items(code, in_lanes) if job.runs_for_python else code
+
+
+def _without_flooring(part: Expr) -> Expr:
+    """Either remainder tells whether one integer divides another, and C's needs no correction."""
+    match part:
+        case Call("eq" | "ne", (Call("floormod") as remainder, Const(0) as zero)):
+            if remainder.dtype.is_integer:
+                return replace(part, args=(replace(remainder, op="truncmod"), zero))
+    return part
 
 
 def _rewritten(code: Code, form: Callable[[Expr], Expr]) -> Code:

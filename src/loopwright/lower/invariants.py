@@ -31,7 +31,7 @@ from loopwright.lower.bands import (
 )
 from loopwright.lower.job import Lowering
 
-DIVISIONS = ("truncdiv", "truncmod", "floordiv", "mod")
+DIVISIONS = ("truncdiv", "truncmod", "floordiv", "floormod")
 
 
 def hoist_invariants(code: Code, job: Lowering) -> Code:

@@ -272,17 +272,6 @@ def _only_stores(statement: Statement, cell: Access) -> bool:
     return cell.array not in arrays_read(statement.value, guard)
 
 
-def has_chain_of_stores(body: Sequence[Statement]) -> bool:
-    """Whether several arms store to one cell. gcc joins only those of one `if` and its `else`."""
-    for cell in {
-        each.target for each in body if each.target.indices and can_pick(each.target.dtype)
-    }:
-        tests = [each.guard for each in body if each.guard and _only_stores(each, cell)]
-        if len(tests) > _FEW_TESTS or (len(tests) > 1 and tests[1] != logical_not(tests[0])):
-            return True
-    return False
-
-
 def _is_stored_again(cell: Access, later: Sequence[Statement]) -> bool:
     users = [each for each in later if cell.array in each.arrays]
     return bool(users) and _only_stores(users[0], cell)

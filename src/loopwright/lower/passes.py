@@ -34,6 +34,7 @@ from loopwright.lower.job import Destination, Lowering
 from loopwright.lower.leaders import hold_leaders
 from loopwright.lower.lockstep import run_in_lockstep
 from loopwright.lower.lookahead import prefetch_rows_ahead
+from loopwright.lower.narrowing import narrow_integers
 from loopwright.lower.outlining import outline_iterations, outline_nests
 from loopwright.lower.picks import pick_without_branches
 from loopwright.lower.pieces import cut_into_pieces
@@ -47,6 +48,7 @@ from loopwright.lower.scans import pick_in_scans
 from loopwright.lower.searches import skip_in_searches
 from loopwright.lower.selections import split_selections
 from loopwright.lower.speculation import speculate
+from loopwright.lower.staging import stage_accumulators
 from loopwright.lower.storage import place_locals
 from loopwright.lower.subtotals import reduce_in_strips
 from loopwright.lower.teams import start_teams
@@ -109,9 +111,11 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     pick_without_branches,
     pick_in_scans,
     join_late_operands_last,
+    narrow_integers,
     widen_flags,
     reduce_in_strips,
     spread_sums,
+    stage_accumulators,
     spare_wrapping,
     # Storage, once it is known what is used.
     place_locals,

@@ -10,17 +10,19 @@ from functools import reduce
 
 from loopwright.ir.affine import minimum, var
 from loopwright.ir.code import Assign, Block, Code, Exit, For, If, Item, Let, subexpressions
-from loopwright.ir.expr import Call, Const, Expr, Index, Select, logical_or, operands
+from loopwright.ir.expr import Call, Const, Expr, Index, Select, logical_or, operands, walk
 from loopwright.ir.intrinsics.fast import is_vector_call
 from loopwright.ir.marks import Marks
 from loopwright.ir.statement import Statement
-from loopwright.ir.types import bool_, i64
+from loopwright.ir.types import bool_, i32, i64
+from loopwright.lower.arms import with_stores_joined
 from loopwright.lower.assignments import named
 from loopwright.lower.bands import map_all_bands, straight_line
+from loopwright.lower.intervals import fits, values_of
+from loopwright.lower.invariants import DIVISIONS
 from loopwright.lower.job import Lowering
 from loopwright.lower.masks import (
     MaskedBody,
-    has_chain_of_stores,
     is_harmless,
     is_masked_sum,
     one_holds,
@@ -52,12 +54,12 @@ def speculate(code: Code, job: Lowering) -> Code:
             return (loop,)
         calls = set(filter(is_vector_call, subexpressions(loop.body))) - sure
         if job.runs_for_python and not calls:
-            loop = replace(loop, body=tuple(body := with_arms_joined(body, loop)))
+            body = with_stores_joined(with_arms_joined(body, loop), reduced(loop))
+            loop = replace(loop, body=tuple(body))
         sums = [each.target for each in body if is_masked_sum(each, loop)]
         # gcc masks one addition to a sum, and under its default flags none.
         adds = len(sums) > len(set(sums)) if job.destination.hosted else bool(sums)
-        stores = job.runs_for_python and has_chain_of_stores(body)
-        if not (calls or adds or stores):
+        if not (calls or adds):
             counts = sum(bool(each.guard) for each in body if each.name in reduced(loop))
             plain = tuple(without_branches(each, loop) for each in body)
             if job.runs_for_python:
@@ -81,8 +83,21 @@ def _may_all_run(body: list[Statement], sure: set[Expr], job: Lowering) -> bool:
     each iteration does, and arithmetic on integers may overflow."""
     if not all(map(is_harmless, subexpressions(tuple(body)))):
         return False
+    tests = (part for each in body if each.guard for part in walk(each.guard))
+    if any(_divides_one_by_one(part) for part in tests if part not in sure):
+        return False
     roots = (root for each in body for root in (each.guard, *_terms(each)) if root)
     return job.program.language == "python" or all(e in sure or is_at_hand(e, sure) for e in roots)
+
+
+def _divides_one_by_one(part: Expr) -> bool:
+    """No vector divides 64-bit integers, so a test that can skip one should."""
+    match part:
+        case Call(op, (value, divisor)) if op in DIVISIONS and part.dtype.is_integer:
+            is_shift = isinstance(divisor, Const) and int(divisor.value).bit_count() == 1
+            is_narrow = isinstance(divisor, Const) and fits(values_of(value, {}), i32)
+            return not (is_shift or is_narrow)
+    return False
 
 
 def _terms(statement: Statement) -> Sequence[Expr]:

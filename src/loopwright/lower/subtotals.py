@@ -25,9 +25,9 @@ from loopwright.ir.statement import identity
 from loopwright.ir.types import DType, bool_, i16, i32, u16
 from loopwright.lower.assignments import named, updating
 from loopwright.lower.bands import map_all_bands, map_items
+from loopwright.lower.intervals import values_of
 from loopwright.lower.job import Lowering
 from loopwright.lower.work import most_trips
-from loopwright.lower.wrapping import values_of
 
 # The lanes of a subtotal are added up after each strip.
 _SHORTEST_STRIP, _LONGEST_STRIP = 256, 2**14
