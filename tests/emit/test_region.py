@@ -4,8 +4,10 @@ import codecs
 
 import pytest
 
+from loopwright.emit.region import rewrite
 from loopwright.frontend.c.kernel import from_c, region_of
 from loopwright.ir.region import HELPERS
+from loopwright.schedule.schedule import Schedule
 from tests.frontend.c.programs import PRELUDE, rewritten, run, same_results, traced, write
 
 
@@ -301,3 +303,25 @@ double x[9];
 struct row *volatile none;
 int main(void) {{ f(1, &(struct row){{5}}, x); f(0, none, x); SHOW(x); }}"""
     assert same_results(tmp_path, text, 'reverse("j")', function="f") == "new old"
+
+
+_LATE_SIZE = """void f(int n, int t, double *a) {
+  [[
+  for (int i = 0; i < n; i++) a[i] = (long)fmin(t, 3) != t ? 3 : a[i] / 7;
+  ]]
+}
+int main(void) {
+  double a[2] = {7, 14};
+  f(1, 5, a), f(2, 2, a);
+  printf("%g %g\\n", a[0], a[1]);
+}"""
+
+
+def test_a_size_is_declared_before_a_formula_that_reads_it(tmp_path):
+    source = write(tmp_path, PRELUDE + _LATE_SIZE)
+    schedule = Schedule(kernel := from_c(source))
+    schedule.parallelize("i")
+    (output := tmp_path / "output.c").write_bytes(
+        rewrite([(region_of(kernel), schedule._program, "")])
+    )
+    assert run(output).output == run(source).output

@@ -4,7 +4,7 @@ The original runs wherever something that the new loops rely on does not hold.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from loopwright.emit.body import Surroundings
@@ -31,7 +31,7 @@ from loopwright.emit.text import (
     prefix,
 )
 from loopwright.ir.affine import TRUE, Affine, Condition, conjuncts
-from loopwright.ir.expr import Access, Call, walk
+from loopwright.ir.expr import Access, Call, names_in, walk
 from loopwright.ir.names import fresh
 from loopwright.ir.program import Array, Extent, Program, Size
 from loopwright.ir.region import (
@@ -86,6 +86,16 @@ def replacement(
     ]
 
 
+def _operands_first(sizes: Sequence[Size]) -> list[Size]:
+    """A variable may have become a size only after the formula that reads it."""
+    given = {each.name: each for each in sizes if each.value is None}
+    ordered = dict[Size, None]()
+    for size in sizes:
+        names = () if isinstance(size.value, Extent | None) else sorted(names_in(size.value))
+        ordered |= dict.fromkeys((*(given[each] for each in names if each in given), size))
+    return list(ordered)
+
+
 def _distance(distance: Distance) -> str:
     return f"const long long {distance.size} = {infix(_bytes(distance), '/', _width(distance))};"
 
@@ -126,7 +136,7 @@ class _Writer:
             rest = infix(_bytes(each), "%", _width(each))
             guards.require(Guard.INDICES, infix(rest, "==", Text("0")))
         known, tests = set(), [*conjuncts(self._program.precondition)]
-        for size in self._program.sizes:
+        for size in _operands_first(self._program.sizes):
             # Whether the original reads the next size may rest on what is assumed of these.
             known.add(size.name)
             self._size(size)
