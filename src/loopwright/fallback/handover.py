@@ -28,20 +28,22 @@ def has_nests_to_gain(function: FunctionType, blockers: Sequence[Blocker]) -> bo
     except SourceError:
         return False
     plain = {source.place(each) for each in _plain_calls(function, source.tree)}
-    has_loops = any(isinstance(each, _LOOPS) for each in ast.walk(source.tree))
-    return has_loops and all(each.place in plain for each in blockers)
+    return _holds_loops(source.tree) and all(each.place in plain for each in blockers)
+
+
+def _holds_loops(node: ast.AST) -> bool:
+    return any(isinstance(each, _LOOPS) and each is not node for each in ast.walk(node))
 
 
 def _plain_calls(function: FunctionType, node: ast.AST) -> Iterator[ast.AST]:
     """Those outside innermost loops that print, or give numbers and arrays, and their parts.
     Random numbers are not among them: all functions must draw from the generator that one seeds."""
-    inside = [each for child in ast.iter_child_nodes(node) for each in ast.walk(child)]
-    if isinstance(node, _REPEATING) and not any(isinstance(each, _LOOPS) for each in inside):
+    if isinstance(node, _REPEATING) and not _holds_loops(node):
         return
     if isinstance(node, ast.Call):
         callee = resolved(function, node.func)
         if callee is print:
-            yield from (each for each in inside if isinstance(each, ast.JoinedStr))
+            yield from (each for each in ast.walk(node) if isinstance(each, ast.JoinedStr))
         if callee is print or getattr(callee, "__module__", None) in ("numpy", "numpy.linalg"):
             yield node
     for child in ast.iter_child_nodes(node):

@@ -26,6 +26,11 @@ class _Arm(NamedTuple):
     value: Expr
 
 
+class _Store(NamedTuple):
+    guard: Expr
+    value: Expr
+
+
 def with_stores_joined(body: Sequence[Statement], reducing: set[str]) -> list[Statement]:
     """Every value must be harmless in a lane that is off."""
     made = list(body)
@@ -37,7 +42,7 @@ def with_stores_joined(body: Sequence[Statement], reducing: set[str]) -> list[St
         if any(each.name in reducing or each.if_changed for each in stores):
             continue
         if tree := _tree([_Arm(tests_in(each.guard), each.value) for each in stores]):
-            guard = None if tree.tests[0] == _ALWAYS else tree.tests[0]
+            guard = None if tree.guard == _ALWAYS else tree.guard
             made[places[-1]] = replace(stores[-1], guard=guard, value=tree.value)
             made = [each for at, each in enumerate(made) if at not in places[:-1]]
     return made
@@ -55,10 +60,10 @@ def _may_wait(cell: Access, stores: list[Statement], span: list[Statement]) -> b
     return can_pick(cell.dtype.real) and cell.array not in arrays_read(*tests)
 
 
-def _tree(arms: list[_Arm]) -> _Arm | None:
-    """One arm, with one test, if no two of them can both run."""
+def _tree(arms: list[_Arm]) -> _Store | None:
+    """One store for them all, if no two of them can both run."""
     if not all(each.tests for each in arms):
-        return _Arm((_ALWAYS,), arms[0].value) if len(arms) == 1 else None
+        return _Store(_ALWAYS, arms[0].value) if len(arms) == 1 else None
     test = arms[0].tests[0]
     sides = [
         [_Arm(each.tests[1:], each.value) for each in arms if each.tests[0] == outcome]
@@ -68,14 +73,16 @@ def _tree(arms: list[_Arm]) -> _Arm | None:
     if sum(map(len, sides)) < len(arms) or not (then := trees[0]) or not (other := trees[-1]):
         return None
     if not sides[1]:
-        return _Arm((_chosen(test, then.tests[0], _NEVER),), then.value)
+        return _Store(_chosen(test, then.guard, _NEVER), then.value)
     value = pick(eagerly(test), then.value, other.value)
-    return _Arm((_chosen(test, then.tests[0], other.tests[0]),), value)
+    return _Store(_chosen(test, then.guard, other.guard), value)
 
 
 def _chosen(test: Expr, then: Expr, otherwise: Expr) -> Expr:
-    if then == otherwise or (then, otherwise) == (_ALWAYS, _NEVER):
-        return then if then == otherwise else test
+    if then == otherwise:
+        return then
+    if (then, otherwise) == (_ALWAYS, _NEVER):
+        return test
     if then == _ALWAYS or otherwise == _NEVER:
         return Select(test, then, otherwise)
     return Select(Select(test, then, _NEVER), _ALWAYS, Select(logical_not(test), otherwise, _NEVER))

@@ -159,12 +159,13 @@ def with_variables_picked(body: Sequence[Statement], loop: For) -> tuple[Stateme
     into a tree that has no vectors."""
     own = {Access(each.name, each.dtype) for each in loop.marks.private if can_pick(each.dtype)}
     chosen = [each for each in body if each.guard and each.target in own]
-    is_tree = len({each.guard for each in chosen}) > _FEW_TESTS
-    changed = (
-        replace(each, guard=None) if _is_one_arms(each, body) else _picked(each) for each in chosen
-    )
-    new = dict(zip(chosen, changed, strict=True)) if is_tree else {}
-    return tuple(new.get(each, each) for each in body)
+    if len({each.guard for each in chosen}) <= _FEW_TESTS:
+        return tuple(body)
+
+    def unguarded(store: Statement) -> Statement:
+        return replace(store, guard=None) if _is_one_arms(store, body) else _picked(store)
+
+    return tuple(unguarded(each) if each in chosen else each for each in body)
 
 
 def _is_one_arms(store: Statement, body: Sequence[Statement]) -> bool:

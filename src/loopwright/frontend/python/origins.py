@@ -1,10 +1,10 @@
 """Which view of an argument a variable would be in NumPy, where a loop keeps it in a home.
 
-    best = a[0]                     best[:], shown = a[0], 1
+    best = a[0]                     best[:], shown = a[0], 2
     for i in range(n):              for i in range(n):
         if better(a[i]):    ->          if better(a[i]):
-            best = a[i]                     best[:], shown, at = a[i], -2, i
-    return best                     return a[0] if shown == 1 else a[at] if shown == -2 else best
+            best = a[i]                     best[:], shown, at = a[i], -3, i
+    return best                     return a[0] if shown == 2 else a[at] if shown == -3 else best
 
 Neither side of such a copy is written, so only a caller can tell the two apart. The numbers are
 kept only once a pass has found that such a variable is returned.

@@ -59,14 +59,14 @@ NOTED_FUNCTION, NOTED_SEMANTICS = "_loopwright_function", "_loopwright_semantics
 
 
 def semantics_of(signatures: object, options: Mapping[str, Any]) -> Semantics:
-    """`signatures` is None, one, or a list. Whoever states types in Numba's terms gets them."""
+    """Whoever states types in Numba's terms gets them."""
     if unknown := [name for name in options if name not in (*_HEEDED, *_IDLE)]:
         raise TypeError(f"jit() got an unexpected keyword argument {unknown[0]!r}")
     if (model := options.get("error_model", "python")) not in ("python", "numpy"):
         raise NotApplicable(f'`error_model` is "python" or "numpy", not {model!r}')
     if options.get("nopython") and options.get("forceobj"):
         raise NotApplicable("only one of `nopython` and `forceobj` can be true")
-    listed = signatures if isinstance(signatures, list) else [signatures] * (signatures is not None)
+    listed = as_list(signatures)
     declared = {name: declared_type(each) for name, each in (options.get("locals") or {}).items()}
     typed = bool(options.get("nopython") or listed or declared) and not options.get("forceobj")
     parallel = options.get("parallel", False)
@@ -81,6 +81,11 @@ def semantics_of(signatures: object, options: Mapping[str, Any]) -> Semantics:
         typed and options.get("inline") == "always",
         typed and not {"fast", "arcp"}.isdisjoint(_flags(options.get("fastmath"))),
     )
+
+
+def as_list(signatures: object) -> list[Any]:
+    """A decorator takes None, one, or a list."""
+    return signatures if isinstance(signatures, list) else [signatures] * (signatures is not None)
 
 
 def fp_of(fastmath: object) -> FpMode:

@@ -8,7 +8,7 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from loopwright.frontend.python import script
-from loopwright.frontend.python.numba.options import Semantics
+from loopwright.frontend.python.numba.options import Semantics, as_list
 from loopwright.frontend.python.numba.signatures import DeclaredType, is_from_numba
 from loopwright.ir.errors import Unfit
 from loopwright.ir.types import ArrayType, FpMode
@@ -82,8 +82,7 @@ class Twin:
 
     def _signatures(self) -> list[Any]:
         """Those in Numba's own terms keep their layouts, and the types that we do not know."""
-        given = self._written.signatures
-        listed = given if isinstance(given, list) else [given] * (given is not None)
+        listed = as_list(self._written.signatures)
         return [
             tuple(
                 e if is_from_numba(e) else _declared(o)
