@@ -3,13 +3,16 @@
 from functools import reduce
 
 from loopwright.emit.context import Context
+from loopwright.emit.dialect import Dialect
 from loopwright.emit.names import IDENTIFIER
 from loopwright.emit.text import Text, braced, called, infix
+from loopwright.emit.values import Values
 from loopwright.ir.affine import maximum
 from loopwright.ir.code import For, Parallel
 from loopwright.ir.intrinsics import INTRINSICS, Formula, Operator
 from loopwright.ir.marks import Accumulator
 from loopwright.ir.statement import identity
+from loopwright.ir.types import DType
 from loopwright.lower.bands import band
 from loopwright.lower.reductions import LEAST
 
@@ -71,17 +74,22 @@ def _operator(context: Context, accumulator: Accumulator, declarations: dict[str
         return form.symbol
     if not dtype.is_inexact:
         return "min" if op in LEAST else "max"
-    # OpenMP's own min and max drop NaNs, and clang's start from the largest finite number. Its own
-    # product of complex numbers needs libatomic.
+    name, declaration = declared_reduction(context.dialect, context.values, op, dtype)
+    declarations[f"#pragma {declaration}"] = None
+    return name
+
+
+def declared_reduction(dialect: Dialect, values: Values, op: str, dtype: DType) -> tuple[str, str]:
+    """Its name, and the pragma's text. OpenMP's own min and max drop NaNs, and clang's start from
+    the largest finite number. Its own product of complex numbers needs libatomic."""
+    form = INTRINSICS[op].c[dtype.kind]
     assert isinstance(form, Formula)
-    name = f"{context.dialect.prefix}{op.replace('.', '_')}_of_{dtype}"
+    name = f"{dialect.prefix}{op.replace('.', '_')}_of_{dtype}"
     operands = {"x": "omp_out", "y": "omp_in"}
     combiner = IDENTIFIER.sub(
         lambda found: operands[found[0]], "x * y" if dtype.is_complex else form.value
     )
-    start = context.values.literal(identity(op, dtype))
-    declarations[
-        f"#pragma omp declare reduction({name}: {context.dialect.type(dtype)}: "
-        f"omp_out = {combiner}) initializer(omp_priv = {start})"
-    ] = None
-    return name
+    return name, (
+        f"omp declare reduction({name}: {dialect.type(dtype)}: omp_out = {combiner}) "
+        f"initializer(omp_priv = {values.literal(identity(op, dtype))})"
+    )

@@ -20,7 +20,9 @@ def make_assignments(code: Code, job: Lowering) -> Code:
         is_shared = job.is_argument(item.target.array) and not job.destination.surveys
         if item.if_changed and is_shared:
             assert isinstance(item.value, Call)
-            declared, candidate = named("candidate", item.value.args[1], job)
+            if isinstance(term := item.value.args[1], Access) and not term.indices:
+                return (improved(item.target, item.value.op, term),)
+            declared, candidate = named("candidate", term, job)
             return *declared, improved(item.target, item.value.op, candidate)
         wraps = item.update is not None and item.name not in job.in_order
         return (Assign(item.target, item.value, item.place, wraps=wraps),)

@@ -27,31 +27,30 @@ def stage_accumulators(code: Code, job: Lowering) -> Code:
         return (
             *(item for declared, _ in made.values() for item in declared),
             *rewritten(body, lambda part: copies.get(part, part), {}),
-            *(Assign(cell, copies[cell]) for cell in cells),
+            *(Assign(cell, copies[cell]) for cell in reversed(cells)),
         )
 
     def changed(loop: For) -> Code:
         own = loop.marks.accumulators if loop.marks.vector else ()
-        cells = [each.cell for each in own if _may_be_masked(each.cell, band(loop)[-1].body, job)]
+        cells = [each.cell for each in own if _may_be_masked(each.cell, band(loop)[-1].body)]
         return (map_iteration(loop, partial(staged, cells)) if cells else loop,)
 
     return map_all_bands(code, changed)
 
 
-def _may_be_masked(cell: Access, body: Code, job: Lowering) -> bool:
+def _may_be_masked(cell: Access, body: Code) -> bool:
     """Whether two updates, or one and a later test, could lie in different arms."""
     loads, tests = list[int](), list[int]()
     for at, item in enumerate(items(body)):
         roots = [item.value] if isinstance(item, Assign) else expressions(item)
         parts = [part for root in roots for part in walk(root)]
         loads += [at] * (cell in parts)
-        tests += [at] * (isinstance(item, If) or any(_branches(each, job) for each in parts))
+        tests += [at] * (isinstance(item, If) or any(map(_branches, parts)))
     return bool(loads and tests) and (len(loads) > 1 or tests[-1] > loads[0])
 
 
-def _branches(part: Expr, job: Lowering) -> bool:
-    """A helper's choice may too, but `opt --prove` cannot follow a staged accumulator."""
-    if isinstance(part, Call) and part.args and not job.destination.stays_provable:
+def _branches(part: Expr) -> bool:
+    if isinstance(part, Call) and part.args:
         form = INTRINSICS[part.op].c.get(part.args[0].dtype.kind)
         return isinstance(form, Formula) and "?" in form.value
     return isinstance(part, Select)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Literal
 
 from loopwright.ir.affine import TRUE, Affine, Condition
 from loopwright.ir.errors import Place
-from loopwright.ir.expr import Call, Expr
+from loopwright.ir.expr import Call, Expr, Holds, Select
 from loopwright.ir.frozen import cached_property
 from loopwright.ir.program import Array
 from loopwright.ir.statement import Statement
@@ -179,3 +179,20 @@ def polarised(test: Expr) -> tuple[Expr, bool]:
         case Call("le" | "ge" as op, args) if not args[0].dtype.is_inexact:
             return Call("gt" if op == "le" else "lt", args, bool_), False
     return test, True
+
+
+def factored(statement: Statement) -> Statement:
+    """`s = t ? s + a : s - b` as the update `s += t ? a : -b`."""
+
+    def term(arm: Expr) -> Expr | None:
+        match arm:
+            case Call("add" | "sub" as op, (old, added)) if old == statement.target:
+                return added if op == "add" else Call("neg", (added,), added.dtype)
+        return None
+
+    match statement.value:
+        case Select(test, then, otherwise) if not isinstance(test, Holds):
+            if (one := term(then)) and (other := term(otherwise)):
+                value = Call("add", (statement.target, Select(test, one, other)), then.dtype)
+                return replace(statement, value=value)
+    return statement

@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import NamedTuple
 
 from loopwright.ir.affine import TRUE, var
-from loopwright.ir.expr import Access, Call, Expr, Index, Select, logical_and, lookup_name, operands
+from loopwright.ir.expr import (
+    Access,
+    Call,
+    Cast,
+    Expr,
+    Index,
+    Select,
+    logical_and,
+    lookup_name,
+    operands,
+)
 from loopwright.ir.statement import Statement, identity
 from loopwright.ir.types import FpMode, bool_
 from loopwright.poly.convert import Names, to_map, to_set
 from loopwright.poly.latest import TimedAccess, latest, since
 from loopwright.poly.relations import lookup_names
 from loopwright.poly.spaces import Relation, tied, union
-from loopwright.prover.check.forms import canonical, lookup_range
+from loopwright.prover.check.forms import canonical, keeps_bits, lookup_range
 from loopwright.prover.check.races import partial_results
 from loopwright.prover.routine import Action, Routine
 
@@ -93,7 +104,7 @@ class Flows:
     def _statement(self, action: Action) -> Statement:
         statement = canonical(action.statement, self._fp)
         target, value, test = statement.target, statement.value, statement.guard
-        if statement.discards:
+        if statement.discards or _skips_only_the_identity(statement, self._fp):
             return replace(statement, guard=None)
         domain = statement.domain
         cells = {lookup_name(k): var(f"!{k}") for k in range(len(target.lookups))}
@@ -181,6 +192,23 @@ class Flows:
         for term, part in ((feeder.term, sure), (None, link.subtract(sure))):
             if not part.is_empty():
                 yield Feeder(term, part)
+
+
+def _skips_only_the_identity(statement: Statement, fp: FpMode) -> bool:
+    """As `if (part != 0) sum += part` does. Of reals, it may skip a zero of either sign."""
+    match statement.value, statement.guard:
+        case Call(op, (old, term)), Call() as guard if statement.update and old == statement.target:
+            if old.lookups or old.dtype.is_complex or (old.dtype.is_float and fp != "fast"):
+                return False
+            part = (
+                term.value if isinstance(term, Cast) and keeps_bits(term.value, old.dtype) else term
+            )
+            start = identity(op, part.dtype)
+            if math.isnan(start.value):
+                return guard == Call("eq", (part, part), bool_)
+            is_alike = part is term or op in ("add", "mul")
+            return is_alike and guard == Call("not", (Call("eq", (part, start), bool_),), bool_)
+    return False
 
 
 def whole_array(access: Access) -> Access:

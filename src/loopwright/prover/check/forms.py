@@ -10,7 +10,7 @@ from loopwright.ir.expr import Call, Cast, Const, Expr, Index, Select
 from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.statement import Statement
 from loopwright.ir.types import DType, FpMode, bool_
-from loopwright.prover.routine import polarised
+from loopwright.prover.routine import factored, polarised
 
 _COMMUTING = frozenset(("add", "mul", "eq", "ne", "bitand", "bitor", "bitxor"))
 _MIRRORED = {"gt": "lt", "ge": "le"}
@@ -27,7 +27,7 @@ def commutes(call: Call) -> bool:
 
 
 def canonical(statement: Statement, fp: FpMode) -> Statement:
-    return replace(statement.rewritten(partial(_canonical, fp=fp)), if_changed=False)
+    return replace(factored(statement).rewritten(partial(_canonical, fp=fp)), if_changed=False)
 
 
 def integer_value(expr: Expr) -> Affine | None:
@@ -38,6 +38,15 @@ def integer_value(expr: Expr) -> Affine | None:
         case Const(value, dtype) if dtype.is_integer or (dtype.is_float and value.is_integer()):
             return None if expr.text == "-0.0" else affine(int(value))
     return None
+
+
+def keeps_bits(value: Expr, dtype: DType) -> bool:
+    """Whether a conversion changes no more than an integer's signedness."""
+    return value.dtype.is_integer and dtype.is_integer and value.dtype.bits == dtype.bits
+
+
+def retyped(value: Expr, dtype: DType) -> Expr:
+    return _canonical(Cast(value, dtype), "strict")
 
 
 def _keeps_values(narrow: DType, wide: DType) -> bool:
@@ -79,9 +88,11 @@ def _canonical(expr: Expr, fp: FpMode) -> Expr:
             return Const(dtype(inner.dtype(value)), dtype)
         case Cast(Cast(inner, wide)) if _keeps_values(inner.dtype, wide):
             return _canonical(Cast(inner, dtype), fp)
+        case Cast(Cast(inner) as between) if keeps_bits(between, dtype) and inner.dtype.is_integer:
+            return _canonical(Cast(inner, dtype), fp)
         case Cast(Select(test, then, otherwise)):
             arms = (_canonical(Cast(each, dtype), fp) for each in (then, otherwise))
-            return Select(test, *arms)
+            return _canonical(Select(test, *arms), fp)
         case Cast(Const(value) as inner) if dtype.is_integer and not inner.dtype.is_inexact:
             return Const(dtype(inner.dtype(value)), dtype)
         case Call("ne" | "le" | "ge") if not (found := polarised(expr))[1]:

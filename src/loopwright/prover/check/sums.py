@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from loopwright.ir.expr import Call, Const, Holds, Select
+from loopwright.ir.expr import Call, Cast, Const, Holds, Select
 from loopwright.ir.statement import identity
 from loopwright.poly.convert import to_set
 from loopwright.poly.spaces import Points, Relation, coordinates, graph, rank_of
 from loopwright.prover.check.flows import Flows, Term
+from loopwright.prover.check.forms import keeps_bits, retyped
 
 # Where one is None, the other has no partner at the pairs, which then only tell the sizes.
 Match: TypeAlias = tuple[Term | None, Term | None, Relation]
@@ -54,6 +55,9 @@ def matched_terms(
 
     The original's terms are kept whole. The rewrite is taken apart until it matches them.
     """
+    if new[1].expr.dtype != old[1].expr.dtype:
+        yield None, None, pairs
+        return
     op, both = sums[old[1].array], graph(pairs)
     rank, own = rank_of(both), len(new[1].names)
     starts = graph(coordinates(both, 0, own)), both
@@ -66,13 +70,18 @@ def matched_terms(
             strand = waiting.pop()
             if strand.ways.is_empty() or _is_identity(strand.term, op):
                 continue
+            # It may be a partial result, which at some sizes is just one term.
+            can_follow = strand.term.is_read and strand.term not in strand.reads
             for at, other in enumerate(every if op in _IDEMPOTENT else left):
+                if can_follow and not other.term.is_read:
+                    continue
                 if other.is_negated != strand.is_negated or strand.ways.is_empty():
                     continue
-                alike = _paired(strand, other, rank, advise)
+                term = _as_type_of(strand.term, other.term)
+                alike = _paired(replace(strand, term=term), other, rank, advise)
                 if not alike.is_empty() and (op in _IDEMPOTENT or alike.is_bijective()):
                     yield (
-                        strand.term,
+                        term,
                         other.term,
                         alike.apply_domain(strand.instance).apply_range(other.instance),
                     )
@@ -88,6 +97,14 @@ def matched_terms(
     yield from ((None, each.term, each.instance) for each in left if not each.ways.is_empty())
 
 
+def _as_type_of(term: Term, other: Term) -> Term:
+    """A partial sum may be unsigned where the whole is not."""
+    dtype = other.expr.dtype
+    if term.expr.dtype == dtype or not keeps_bits(term.expr, dtype):
+        return term
+    return replace(term, path=(*term.path, str(dtype)), expr=retyped(term.expr, dtype))
+
+
 def _paired(
     new: _Strand, old: _Strand, rank: int, advise: Callable[[Term, Term, Relation], Relation]
 ) -> Relation:
@@ -101,7 +118,10 @@ def _paired(
 
 def _is_identity(term: Term, op: str) -> bool:
     """Either zero counts, since the order of the terms can change a zero's sign anyway."""
-    return isinstance(term.expr, Const) and term.expr.value == identity(op, term.expr.dtype).value
+    if not isinstance(term.expr, Const):
+        return False
+    start = identity(op, term.expr.dtype)
+    return term.expr.value == start.value or term.expr.text == start.text
 
 
 def _old_terms(
@@ -125,6 +145,8 @@ def _parts(flows: Flows, strand: _Strand, op: str) -> list[_Strand] | None:
             return [replace(strand, term=each) for each in term.operands]
         case Call("neg") if op == "add":
             return [replace(strand, term=term.operands[0], is_negated=not strand.is_negated)]
+        case Cast(inner, dtype) if op in ("add", "mul") and keeps_bits(inner, dtype):
+            return [replace(strand, term=term.operands[0])]
         case Select(Holds(condition)):
             sets = (to_set(each, term.names) for each in (condition, ~condition))
             return [

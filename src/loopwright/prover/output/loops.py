@@ -12,7 +12,7 @@ from loopwright.frontend.c.tokens import texts
 from loopwright.ir.affine import Affine, var
 from loopwright.ir.expr import Access, Cast, names_in, walk
 from loopwright.ir.types import DType, f32, f64, i64
-from loopwright.prover.output.buffers import BufferReader
+from loopwright.prover.output.reductions import ReductionReader
 from loopwright.prover.reading.arithmetic import whole
 from loopwright.prover.reading.integers import Strided
 from loopwright.prover.reading.trees import changed_names, parts_of
@@ -23,7 +23,7 @@ _WIDEST = 64
 _GAP = "?gap"
 
 
-class LoopReader(BufferReader):
+class LoopReader(ReductionReader):
     # In a loop over vectors: the type of their lanes, and the counter.
     _lanes_of: tuple[DType, str] | None = None
 

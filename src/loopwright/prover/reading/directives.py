@@ -19,11 +19,11 @@ from loopwright.poly.arithmetic import exists
 from loopwright.prover.reading.control import FlowReader
 from loopwright.prover.reading.integers import ZERO
 from loopwright.prover.reading.pragmas import OpenMpPragma, Reduced
-from loopwright.prover.reading.source import is_harmless
+from loopwright.prover.reading.source import Annotations, is_harmless
 from loopwright.prover.reading.state import UNSET
-from loopwright.prover.reading.trees import changed_names
+from loopwright.prover.reading.trees import changed_names, stands_in
 from loopwright.prover.reading.values import Cursor, Holder, Value
-from loopwright.prover.routine import Action, Concurrency, Demand, Need, WorkShare, shown
+from loopwright.prover.routine import Action, Concurrency, Demand, Need, WorkShare, factored, shown
 
 _REDUCTIONS = {"+": "add", "-": "add", "*": "mul", "&": "bitand", "|": "bitor", "^": "bitxor"}
 _IVDEP = re.compile(r"(GCC )?ivdep|clang loop .*assume_safety.*")
@@ -177,15 +177,18 @@ class DirectiveReader(FlowReader):
         """By array, the operator, and for a section the condition on the index `?`."""
         found: dict[str, tuple[str, Condition | None]] = {}
         for symbol, name, section in self._listed_reductions(pragma):
-            op, holder = _REDUCTIONS.get(symbol, symbol), self._holder(name)
-            if op not in (*_REDUCTIONS.values(), "min", "max"):
-                raise self.refusal(f"a reduction by `{symbol}`")
+            op = self._operator(symbol, holder := self._holder(name))
             if section:
                 array, within = self._section(holder, section)
                 found[array] = op, within
             else:
                 found[self.home_of(holder).buffer.name] = op, None
         return found
+
+    def _operator(self, symbol: str, reduced: Holder) -> str:
+        if symbol not in (*_REDUCTIONS, "min", "max"):
+            raise self.refusal(f"a reduction by `{symbol}`")
+        return _REDUCTIONS.get(symbol, symbol)
 
     def _section(self, holder: Holder, words: list[str]) -> tuple[str, Condition]:
         start = self.fetched(holder)
@@ -210,17 +213,17 @@ class DirectiveReader(FlowReader):
         """Each thread's copy is read as the variable itself, which may then only be updated."""
         actions = self.routine.actions
         for number in range(start, len(actions)):
-            statement = actions[number].statement
+            statement = factored(actions[number].statement)
             for name in statement.arrays & reductions.keys():
                 op, within = reductions[name]
                 own = (e for e in statement.references if e.access.array == name)
                 update = statement.update
-                is_same = update is not None and update.op.replace("fm", "m") == op
+                is_same = update is not None and op in (update.op, update.op.replace("fm", "m"))
                 is_shared_out = not is_team or actions[number].share is not None
                 if not (is_same and is_shared_out and all(map(statement.accumulates, own))):
                     self.place = statement.place
                     raise self.refusal(f"`{shown(name)}` is used otherwise than its reduction says")
-                actions[number] = replace(actions[number], unordered=True)
+                actions[number] = replace(actions[number], statement=statement, unordered=True)
                 if within is not None:
                     self._require_in_section(actions[number], within)
 
@@ -266,7 +269,7 @@ class DirectiveReader(FlowReader):
                 with self.scope():
                     self._privatise(private + [each.name for each in last])
                     entered = self.where, self.guard
-                    self.run(nest[-1].stmt)
+                    self._iteration(nest[-1].stmt)
                     if last and (len(nest) > 1 or entered != (self.where, self.guard)):
                         raise self.refusal("`lastprivate` with `collapse` or a jump")
                     # The reading that only guesses how the counter moves is outside the loop.
@@ -293,6 +296,25 @@ class DirectiveReader(FlowReader):
             ]
             reach = lengths[0] if lengths and len(nest) == 1 else None
             self.routine.concurrency.append(replace(found, kind="lanes", reach=reach, when=TRUE))
+
+    def _iteration(self, body: Node) -> None:
+        """A copy of a reduced variable that is stored back at the end is read as the variable."""
+        nodes = (body.block_items or []) if isinstance(body, c_ast.Compound) else [body]
+        outer, self.names = self.names, self.names.new_child()
+        try:
+            while stands_in(nodes) and (own := self._reduced_into(nodes[0])):
+                self.names[nodes[0].name], nodes = own, nodes[1:-1]
+            with self.scope():
+                self.run_all(nodes)
+        finally:
+            self.names = outer
+
+    def _reduced_into(self, copy: Node) -> Holder | None:
+        own = self.lookup(copy.init.name)
+        is_plain = self.source.annotations(self.source.parser.position(copy)) == Annotations()
+        if own not in self.reduced.values() or not isinstance(own, Holder) or not is_plain:
+            return None
+        return own if isinstance(own.type, DType) and own.type == self.type_of(copy.type) else None
 
     def _nest(self, nest: list[Node], body: Callable[[], None], private: frozenset[str]) -> None:
         loop, *inner = nest

@@ -9,6 +9,7 @@ from pycparser import c_ast
 from loopwright.frontend.c.syntax import Node
 
 STEPS = {"++": "+", "p++": "+", "--": "-", "p--": "-"}
+_OPAQUE = c_ast.Break, c_ast.Continue, c_ast.Goto, c_ast.Label, c_ast.Return, c_ast.Pragma
 
 
 def parts_of(node: Node) -> Iterator[Node]:
@@ -39,6 +40,21 @@ class ChangedNames(dict[Node, frozenset[str]]):
         is_nest = isinstance(node, c_ast.Compound | c_ast.For | c_ast.If | c_ast.While)
         parts = [self[part] for part in node] if is_nest else [frozenset(changed_names(node))]
         return self.setdefault(node, frozenset().union(*parts))
+
+
+def stands_in(nodes: list[Node]) -> bool:
+    """Whether they are `T t = s; ...; s = t;`, and the rest neither names `s` nor jumps."""
+    match nodes:
+        case [
+            c_ast.Decl(name=copy, init=c_ast.ID(name=source), storage=[], quals=[]),
+            *between,
+            c_ast.Assignment(op="=", lvalue=c_ast.ID(name=target), rvalue=c_ast.ID(name=stored)),
+        ] if (target, stored) == (source, copy):
+            parts = (part for each in between for part in parts_of(each))
+            return not any(
+                isinstance(e, _OPAQUE) or getattr(e, "name", "") == source for e in parts
+            )
+    return False
 
 
 def is_same_and_pure(one: Node, other: Node) -> bool:
