@@ -1,6 +1,7 @@
 """`loopwright scan`, and the flags that `opt` takes from a project."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -145,6 +146,19 @@ def test_a_missing_private_is_found_in_a_loop_that_is_too_light(run, monkeypatch
     (function,) = scanned(run, "x.c")["x.c"]["functions"]
     assert len(function["races"]) == count
     assert run("scan x.c").out.count("line 3: warning: the original lacks a `private`") == count
+
+
+def test_the_sizes_set_before_a_nest_show_the_axes_of_its_arrays(run):  # noqa: F811
+    Path("halves.c").write_text("""void spread(int n, int m, int parts, float *to, float *from) {
+        int width = 2 * m, part = m / parts;
+        for (int i = 0; i < n; i++)
+            for (int h = 0; h < parts; h++)
+                for (int j = 0; j < part; j++) {
+                    to[i * width + h * part + j] += from[j];
+                    to[i * width + h * part + m + j] += 2 * from[j];
+                }
+    }""")
+    assert re.search(r'line 2: optimised.*\n.*"i\w*": has threads', run("scan halves.c").out)
 
 
 def test_a_loop_whose_local_array_lives_in_registers_is_left(run):  # noqa: F811

@@ -9,7 +9,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from itertools import product
+from itertools import product, takewhile
 
 from loopwright.frontend.c.callers import Callers
 from loopwright.frontend.c.declarations import Declaration, Scanner
@@ -22,6 +22,7 @@ from loopwright.frontend.c.reader import Candidate, read_region
 from loopwright.frontend.c.shares import Shares
 from loopwright.frontend.c.tokens import OPENMP, after
 from loopwright.ir.errors import Blocker, Place, SourceError
+from loopwright.ir.expr import Access, Expr, arrays_read, names_in, walk
 from loopwright.ir.frozen import cached_property
 from loopwright.ir.region import Region
 from loopwright.poly.budget import OutOfBudget, allowance
@@ -186,21 +187,36 @@ class Finder:
         nests = [at for at, each in enumerate(statements) if self._depth(each) >= search.depth]
         nests = [at for at in nests if self.may_hold_gain(statements[at])]
         while nests:
-            first = statements[nests.pop(0)]
+            first = statements[at := nests.pop(0)]
             share, is_safe = self._share(search.function, first)
             is_settled = is_safe or (tried and len(statements) == 1)
             if (best := None if is_settled else self._part(search, first)) is None:
                 self._enter(search, first, share)
                 continue
+            wider = range(self._start_of_sizes(statements[: at + 1], best), first.stop)
+            longer = self._longer(search, wider) if wider != first else None
+            if longer and len(_products(longer)) < len(_products(best)):
+                best, first = longer, wider
             # It grows up to the next statement that it cannot hold.
-            while nests:
-                aside = replace(search, found=FoundRegions())
-                longer = self._part(aside, range(first.start, statements[nests[0]].stop))
-                if longer is None or longer.obstacle:
-                    break
+            while nests and (
+                longer := self._longer(search, range(first.start, statements[nests[0]].stop))
+            ):
                 best = longer
                 nests.pop(0)
             search.found.parts.append(best)
+
+    def _longer(self, search: _Search, span: range) -> Region | None:
+        found = self._part(replace(search, found=FoundRegions()), span)
+        return None if found is None or found.obstacle else found
+
+    def _start_of_sizes(self, statements: list[range], region: Region) -> int:
+        """Where the statements just before the last start to set what its subscripts multiply.
+        With `int width = 3 * n` among its own, a region may find the axes of a flat array."""
+        (*before, nest), text = statements, self._scanner.text
+        names = {name for e in _products(region) for name in (*names_in(e), *arrays_read(e))}
+        plain = takewhile(lambda each: not self._depth(each), reversed(before))
+        setting = (e for e in plain if any(text(at) in names and text(at + 1) == "=" for at in e))
+        return min((each.start for each in setting), default=nest.start)
 
     def _part(self, search: _Search, span: range) -> Region | None:
         # It can be no region then. A shared loop alone is still read, for its races.
@@ -304,6 +320,17 @@ class Finder:
                 deepest = max(deepest, len(ends) + inner)
             self._depths[span] = deepest
         return self._depths[span]
+
+
+def _products(region: Region) -> list[Expr]:
+    """The subscripts that are not affine, though no cell's value is in them."""
+    accesses = (e.access for statement in region.program.statements for e in statement.references)
+    return [
+        lookup
+        for access in accesses
+        for lookup in access.lookups
+        if not any(isinstance(part, Access) and part.indices for part in walk(lookup))
+    ]
 
 
 class _Avoider(Finder):
