@@ -7,7 +7,22 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from loopwright.ir.types import DType, bool_, c64, c128, f32, f64, i8, i32, i64, u8, u32, u64
+from loopwright.ir.types import (
+    DType,
+    bool_,
+    c64,
+    c128,
+    f32,
+    f64,
+    i8,
+    i16,
+    i32,
+    i64,
+    u8,
+    u16,
+    u32,
+    u64,
+)
 
 Language: TypeAlias = Literal["python", "c"]
 Lines: TypeAlias = list[str]
@@ -224,9 +239,13 @@ C_TYPES = {
     f32: "float",
     c128: "double _Complex",
     c64: "float _Complex",
+    i64: "long",
     i32: "int",
+    i16: "short",
+    i8: "signed char",
     u64: "unsigned long",
     u32: "unsigned",
+    u16: "unsigned short",
     u8: "unsigned char",
 }
 

@@ -28,7 +28,8 @@ Layout = Literal["dense", "rows", "cells", "strided", "overlapping"]
 Data = Literal["signed", "quiet", "rare"]
 
 _INSTANCES = {"python": 2_000, "c": 200_000}
-_LARGEST, _LARGEST_PAGED = 130, 4
+# Without a matrix, a loop can be long enough for several unrolled vectors of bytes.
+_LARGEST, _LARGEST_FLAT, _LARGEST_PAGED = 130, 1500, 4
 _SAMPLE_COUNT = 2**20
 _SPECIAL_REALS = 0.0, -0.0, 1.0, math.inf, -math.inf, math.nan
 # The elements in a row of C, where each row is to have a page of its own.
@@ -58,8 +59,10 @@ class Invocation:
 def random_calls(dice: Dice, specimen: Specimen) -> Iterator[Invocation]:
     """Each layout is used with several kinds of data, since only the layout may cost a compile."""
     arrays = arrays_of(specimen)
+    is_flat = all(each.rank < 2 and each.name != FLAT for each in arrays)
     for layout in _layouts(dice, specimen):
-        most = _LARGEST_PAGED if layout == "cells" else dice.pick((4, 17, _LARGEST))
+        limits = 4, 17, _LARGEST, *[_LARGEST_FLAT] * 3 * is_flat
+        most = _LARGEST_PAGED if layout == "cells" else dice.pick(limits)
         most = min(most, _affordable(specimen))
         n, m = (dice.between((most + 1) // 2, most) for _ in "nm")
         # Room for the subscripts of every generated loop.
@@ -197,6 +200,11 @@ def _values(
         quiet, signed = rng.random(shape), rng.uniform(-2, 2, shape)
     else:
         quiet, signed = rng.integers(0, 2, shape), rng.integers(-20, 20, shape)
+    if array.dtype.is_integer and array.dtype.bits <= 16:
+        ends = np.iinfo(array.dtype.numpy)
+        # Many are at an end of the type.
+        wide = rng.integers(ends.min - ends.max // 3, ends.max * 4 // 3, shape)
+        signed = np.where(rng.random(shape) < 0.3, signed, wide.clip(ends.min, ends.max))
     if array.name == SPECIAL and array.dtype.is_float:
         signed = np.where(rng.random(shape) < 0.3, rng.choice(_SPECIAL_REALS, shape), signed)
     share = {"signed": 1, "quiet": 0, "rare": 0.1}[data]

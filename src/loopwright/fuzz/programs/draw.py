@@ -8,6 +8,7 @@ from loopwright.fuzz.dialects import DIALECTS, Language
 from loopwright.fuzz.dice import Dice
 from loopwright.fuzz.irregular import random_irregular_kernel
 from loopwright.fuzz.kernels import random_kernel
+from loopwright.fuzz.programs.arms import branching_loop
 from loopwright.fuzz.programs.dialects import PlainC, PlainPython
 from loopwright.fuzz.programs.guarded import guarded_stores
 from loopwright.fuzz.programs.idioms import APPROXIMATE, functions, idioms
@@ -17,11 +18,13 @@ from loopwright.fuzz.programs.openmp import openmp_loops
 from loopwright.fuzz.programs.paths import lengths_by_path
 from loopwright.fuzz.programs.pranges import prange_loop
 from loopwright.fuzz.programs.stages import long_program
+from loopwright.fuzz.programs.views import rebound_views
 from loopwright.fuzz.programs.writer import Writer
 from loopwright.fuzz.specimen import Specimen
 from loopwright.ir.types import FpMode
 
 _WRITTEN = {
+    "arms": branching_loop,
     "guarded": guarded_stores,
     "functions": functions,
     "idioms": idioms,
@@ -30,6 +33,7 @@ _WRITTEN = {
     "openmp": openmp_loops,
     "paths": lengths_by_path,
     "prange": prange_loop,
+    "views": rebound_views,
 }
 _MIXED = "loops", "irregular", "irregular", "arrays", "guarded"
 FAMILIES: dict[tuple[Language, str], int] = {
@@ -53,6 +57,9 @@ FAMILIES: dict[tuple[Language, str], int] = {
     ("c", "functions"): 1,
     ("python", "prange"): 3,
     ("python", "paths"): 3,
+    ("python", "views"): 3,
+    ("python", "arms"): 4,
+    ("c", "arms"): 4,
 }
 
 
