@@ -2,6 +2,7 @@
 
 import pickle
 import subprocess
+from pathlib import Path
 from functools import partial
 
 import numpy as np
@@ -174,6 +175,22 @@ def optimised_c(folder, body):
     head = "void f(int n, int m, int k, float *c, const float *a, const float *b, const int *at)"
     (path := folder / "input.c").write_text(f"{head} {{ {body} }}")
     return lw.optimize(lw.from_c(path, function="f"))
+
+
+def test_a_region_of_many_statements_keeps_its_own_text_for_small_calls(tmp_path):
+    sums = " ".join(f"x = x * {at + 2} + b[i];" for at in range(70))
+    body = f"for (int i = 0; i < n; i++) {{ float x = a[i]; {sums} c[i] = x; }}"
+    source, *_ = optimised_c(tmp_path, body)._program.versions
+    assert source.when.holds({"n": 1}) and not source.when.holds({"n": 10**6})
+
+
+def test_a_product_of_six_columns_is_tiled_if_its_other_sizes_are_long():
+    example = Path(__file__).parents[2] / "examples/gemm.c"
+    target = lw.Target(cores=2, vector_bits=512, vector_registers=32)
+    _, light = lw.optimize(lw.from_c(example), target=target)._program.versions
+    assert not light.when.holds({"n": 20_000, "m": 6, "p": 500})
+    assert light.when.holds({"n": 20_000, "m": 1, "p": 500})
+    assert light.when.holds({"n": 2, "m": 6, "p": 50_000})
 
 
 @pytest.mark.parametrize("value", ["sqrtf(a[i])", "a[i] > 0 ? a[i] : 0.1 * a[i]"])

@@ -65,6 +65,14 @@ def test_each_loop_that_is_left_has_its_reason(run):  # noqa: F811
         assert (blocker["line"], function["line"]) == (line, line) and reason in blocker["reason"]
 
 
+def test_a_light_loop_beside_a_call_through_a_pointer_is_left(run):  # noqa: F811
+    step = "for (int i = 0; i < n; i++) a[i] *= 2;"
+    write({"x.c": f"void f(int n, float *a, void (*g)(void)) {{ (*g)(); {step} }}"})
+    write({"y.c": f"void f(int n, float *a) {{ if (*a) (*a)++; {step} }}"})
+    assert "does little beside the rest" in run("scan x.c").out
+    assert "optimised" in run("scan y.c").out
+
+
 def test_a_function_may_take_back_what_the_flags_allow(run):  # noqa: F811
     loop = "float {}(int n, float *a) {{ float s = 0; while (n--) s += {}; return s; }}\n"
     parts = [

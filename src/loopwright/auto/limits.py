@@ -15,9 +15,11 @@ Limits: TypeAlias = dict[_Test, int]
 _MOST_TESTS, _MOST_PAIRS = 4, 2
 # What a test must gain over all points; and each of its factors, so that shorter ones win.
 _TEST_EARNS, _FACTOR_EARNS, _PAIR_EARNS = 2, 0.3, 3
-# Pairs fit the noise of the estimates more easily than single tests do.
+# Pairs and products fit the noise of the estimates more easily than tests of one size do.
 _SECOND_EARNS = 12
 _THIN = (2, 3, 4, 5, 6, 7, 8)
+# So many of those limits.
+_THINNEST = 2
 _THIN_IN_A_PAIR = (2, 3, 4, 5, 8, 15, 30)
 # The estimates bear out no finer steps.
 _ROUND = (*_THIN, *(n * 10**k for k in range(10) for n in (10, 15, 20, 25, 30, 40, 50, 70)))
@@ -60,11 +62,16 @@ class LimitSearch:
 
     def _best(self) -> Limits:
         """A first test of the work would rise to take in the thin points too, and much else. So
-        further searches see to those before, and to the merely short ones."""
-        reaches = len(_THIN), len(_ROUND)
-        starts = [{}, *(self._extended({}, self._of_sizes, n, _MOST_TESTS - 1) for n in reaches)]
-        found = (self._extended(each, self._tests, len(_ROUND), _MOST_TESTS) for each in starts)
-        return max(map(self._refined, found), key=lambda each: self._merit(_singly(each)))
+        further searches see to those before, and to the merely short ones. A test of one size rises
+        likewise for points that are thin in two, so the last search leaves those to products."""
+
+        def after(reach: int) -> tuple[float, Limits]:
+            start = self._extended({}, self._of_sizes, reach, _MOST_TESTS - 1) if reach else {}
+            found = self._refined(self._extended(start, self._tests, len(_ROUND), _MOST_TESTS))
+            return self._merit(_singly(found)) - _SECOND_EARNS * (reach == _THINNEST), found
+
+        reaches = 0, len(_THIN), len(_ROUND), _THINNEST
+        return max(map(after, reaches), key=lambda each: each[0])[1]
 
     def _pairs_after(self, limits: Limits) -> list[Limits]:
         """Cases for what is left, of a thin size and an amount. Thin calls often gain only from

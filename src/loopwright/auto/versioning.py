@@ -56,7 +56,9 @@ _LARGE_WORK, _LARGE_TRIPS = (2e6, 3e7), (3, 16)
 _CALL, GUARD, _ROW_GUARD = 30, 4, 60
 # Being slower than the source counts so much more than missing a gain.
 _SLOWER = 5
-# And any loss counts this much more, however narrow.
+# A gain that is missed counts up to this much more, as a call's cycles go from one to the other.
+_MISSED_IF_LONG, _LONG_CALL = 3, (1e5, 1e7)
+# Any loss counts this much more, however narrow.
 _NO_GAIN = 2
 # The logarithm of an estimate is often this far out, so a narrow gain may be a loss.
 # Where a schedule only marks the source's loops, most of the two estimates' error is the same.
@@ -74,9 +76,11 @@ def with_versions(start: Schedule, full: Schedule) -> Schedule:
     """`full`, after whichever of the source's loops and a light schedule earn their place."""
     if does_no_better(full):
         return _joined(start, [(start, "True")], full)
-    if len(start._program.statements) > _MOST_FOR_SOURCE:
+    # A C file has the source's text anyway.
+    is_from_c = isinstance(start.kernel, CKernel)
+    if len(start._program.statements) > _MOST_FOR_SOURCE and not is_from_c:
         return full
-    if isinstance(start.kernel, CKernel) and all(call.step == "inline" for call in full.log):
+    if is_from_c and all(call.step == "inline" for call in full.log):
         # The user's compiler does as well on the user's text, which needs no tests.
         return _joined(start, [(start, "True")], full)
     candidates = [start]
@@ -135,7 +139,9 @@ class _Study:
         def for_source(rival: Samples) -> tuple[str | None, Mask]:
             # Only tests for overlap that grow with the sizes can spoil a large call.
             grows = len(rival) and np.ptp(self._guards) > 0
-            return self._best_tests(loss(rival) - loss(source), 0, ("<", ">=") if grows else ("<",))
+            gains = loss(rival) - loss(source)
+            gains *= 1 + (_MISSED_IF_LONG - 1) * (gains < 0) * _between(source, *_LONG_CALL)
+            return self._best_tests(gains, 0, ("<", ">=") if grows else ("<",))
 
         tests: list[str | None] = []
         for cost in lighter:

@@ -170,6 +170,8 @@ class Sketcher:
                 callee = Sketch(work=1)
             elif text(at + 1) == "(" and is_name(word):
                 callee = self._called(word)
+            elif (word, text(at + 1)) == ("(", "*") and text(at - 1) not in ("if", "while"):
+                callee = Sketch(unknown_call=self._pointer_called(at))
             depth = max(depth, len(around) + callee.depth)
             called_depth = max(called_depth, callee.depth)
             work += callee.work and callee.work * math.prod(float(each) for _, each in around)
@@ -195,6 +197,12 @@ class Sketcher:
         if found and found.body is not None:
             return self.of(found.body)
         return Sketch(work=_LIBM, calls_libm=True) if is_pure(name) else Sketch(unknown_call=name)
+
+    def _pointer_called(self, at: int) -> str | None:
+        """In `(*table->step)(x)`. A cast such as `(double (*)[4])(p)` has no name there."""
+        text, end = self._scanner.text, after(self._scanner.tokens, at)
+        names = filter(is_name, map(text, reversed(range(at, end))))
+        return next(names, None) if text(end) == "(" else None
 
     def _trips(self, at: int) -> int | None:
         """At most how many a loop has, or None for a variable number. 0 if it does not count."""
