@@ -1,4 +1,4 @@
-"""Integer divisions, comparisons of reals and calls leave the loops that do not change them.
+"""Integer divisions and powers, comparisons of reals and calls leave loops that keep them fixed.
 
 `row = k / width` is substituted into each subscript and test that uses it. A compiler moves it back
 only if each iteration is sure to divide, since that could trap. Ours cannot. Nor does gcc move
@@ -67,6 +67,8 @@ def _is_worth_moving(expr: Expr, loop: For, job: Lowering) -> bool:
     match expr:
         case Call(op, (_, divisor) as args, dtype) if op in DIVISIONS:
             return dtype.is_integer and type(divisor) is not Const and all(map(_is_plain, args))
+        case Call("pow", (_, exponent) as args, dtype) if dtype.is_integer:
+            return type(exponent) is not Const and all(map(_is_plain, args))
         case Cast(Index() | Cast(Index()) as value, dtype) if not job.destination.hosted:
             return loop.marks.vector and dtype.is_float and value.dtype in (i64, u64)
         case Call("lt" | "le" | "gt" | "ge", args) if not job.destination.hosted:
