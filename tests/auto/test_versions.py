@@ -320,3 +320,43 @@ def test_a_thin_product_sums_several_rows_at_once():
         compiled(actual := np.empty((n, m)), *arrays)
         city_blocks(expected := np.empty((n, m)), *arrays)
         np.testing.assert_array_equal(actual, expected)
+
+
+@pytest.mark.parametrize(("flags", "is_source"), [("-O3", False), ("-Ofast", True)])
+def test_a_sum_that_the_users_flags_vectorise_stays_theirs(tmp_path, monkeypatch, flags, is_source):
+    monkeypatch.setenv("CC", f"gcc {flags}")
+    (path := tmp_path / "dot.c").write_text(
+        "float f(int n, float *a) { float s = 0; for (int i = 0; i < n; i++) s += a[i]; return s; }"
+    )
+    source, *_ = lw.optimize(lw.from_c(path, function="f"), fp="fast")._program.versions
+    assert source.when.holds({"n": 500}) == is_source
+
+
+def distances(points, centres):
+    out = np.empty((len(points), len(centres)))
+    for i in range(len(points)):
+        for j in range(len(centres)):
+            total = 0.0
+            for k in range(points.shape[1]):
+                total += abs(points[i, k] - centres[j, k])
+            out[i, j] = total
+    return out
+
+
+def picked_norms(points, picks):
+    out = np.empty(len(picks))
+    for i in range(len(picks)):
+        total = 0.0
+        for k in range(points.shape[1]):
+            total += points[picks[i], k] ** 2
+        out[i] = total
+    return out
+
+
+@pytest.mark.parametrize(
+    ("function", "other"), [(distances, np.ones((3, 64))), (picked_norms, np.arange(12))]
+)
+def test_the_sums_of_a_few_rows_have_lanes(function, other):
+    fast, points = lw.njit(function, fastmath=True), np.arange(12 * 64.0).reshape(12, 64)
+    assert np.array_equal(fast(points, other), function(points, other))
+    assert 'SIMD lanes on "k' in fast.explain(points, other)

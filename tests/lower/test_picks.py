@@ -1,7 +1,9 @@
 """Branches and divisions that leave an innermost loop change no result."""
 
+import numpy as np
 import pytest
 
+import loopwright as lw
 from tests.frontend.c.programs import same_results
 
 
@@ -74,3 +76,15 @@ def test_a_division_that_moves_out_of_its_loop_may_be_by_zero(tmp_path):
 def test_a_comparison_of_reals_moves_out_of_its_loop(tmp_path):
     body = "for (int i = 0; i < n; i++) if (x[i] > 9) { if (k > 2.5f) y[i] = z[i]; else at[i]++; }"
     assert "fixed = " in emitted(tmp_path, body)
+
+
+def test_a_power_that_a_loop_does_not_change_is_taken_once():
+    def hashed(codes, k):
+        mask, state = 4**k - 1, 0
+        for i in range(len(codes)):
+            state = (state << 2 | codes[i]) & mask
+        return state
+
+    fast, codes = lw.jit(hashed), np.arange(50) % 4
+    assert fast(codes, 5) == hashed(codes, 5)
+    assert "fixed = lw_pow_i64(" in fast.schedule(codes, 5).to_c()

@@ -188,8 +188,10 @@ def test_a_local_that_cannot_be_allocated(n):
 def test_the_gil_is_released_and_contiguous_arrays_are_not_copied():
     @lw.kernel
     def count(progress: lw.i64[:], lanes: lw.i64[:]):
-        for i in range(len(lanes)):
-            progress[lanes[i]] += 1
+        # For longer than a time slice, since the two threads may share a core.
+        for _ in range(20):
+            for i in range(len(lanes)):
+                progress[lanes[i]] += 1
 
     # Another thread can see a count that is neither the first nor the last only if both hold.
     function, lanes, seen = compiled(count), np.zeros(2_000_000, np.int64), set()

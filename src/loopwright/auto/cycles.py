@@ -30,7 +30,18 @@ from loopwright.ir.affine import (
 )
 from loopwright.ir.code import Code, For, Gemm, If, arrays_written, items, statements_in
 from loopwright.ir.control import INFINITY
-from loopwright.ir.expr import Access, Call, Cast, Expr, Holds, Select, names_in, operands, walk
+from loopwright.ir.expr import (
+    Access,
+    Call,
+    Cast,
+    Expr,
+    Holds,
+    Select,
+    arrays_read,
+    names_in,
+    operands,
+    walk,
+)
 from loopwright.ir.program import Array, Program
 from loopwright.ir.statement import Statement
 from loopwright.ir.target import Target
@@ -70,7 +81,7 @@ _LOOP = 5.5
 _BOUND = 2
 _VECTOR_LOOP = 11
 _UNASKED_VECTOR_LOOP = 8
-_LANES_SUMMED = 12
+_LANES_SUMMED, _LANES_FOLDED = 12, 7
 # gcc's loops that gather start and end slowly.
 _LOOKED_UP = 100
 # For the address of each access, before a vector loop.
@@ -113,12 +124,14 @@ class Cycles:
         return Cycles(self.work * factor, self.overhead * factor, self.instances * factor)
 
 
-def cycles(program: Program, sizes: Values, target: Target) -> Cycles:
+def cycles(program: Program, sizes: Values, target: Target, *, fast_math: bool = False) -> Cycles:
+    """With `fast_math`, the compiler itself finds vectors for sums, choices and calls."""
     count = len(next(iter(sizes.values())))
     code = costed_code(program)
     values = {**sizes, INFINITY: np.full(count, FROM_DATA, float)}
     from_c = program.language != "python"
-    model = CostModel(target, count, from_c=from_c, fillable={} if from_c else program.array)
+    fillable = {} if from_c else program.array
+    model = CostModel(target, count, from_c=from_c, fillable=fillable, fast_math=fast_math)
     loops = (item for item in items(code) if isinstance(item, For))
     used = {name for statement in statements_in(code) for name in statement.arrays}
     own = [each for each in program.arrays if each.role == "local" and each.name in used]
@@ -159,10 +172,11 @@ class CostModel:
         *,
         from_c: bool = False,
         fillable: Mapping[str, Array] | None = None,
+        fast_math: bool = False,
     ) -> None:
         """Samples that are `period` apart stand for the same places in their loops. A nest that
         fills one of the `fillable` arrays does so in a single loop."""
-        self._fillable = fillable or {}
+        self._fillable, self._fast_math = fillable or {}, fast_math
         self._target, self._zeros, self._from_c = target, np.zeros(count), from_c
         self._draws = np.arange(count) % (period or count)
         self._depth, self._contended = 0, list[Statement]()
@@ -243,8 +257,9 @@ class CostModel:
         scalar = each + _ITERATION / loop.marks.unroll + far * _FAR * (trips >= _LONG)
         chains = chains_in(statements, loop)
         chain = max(chains.values(), default=0)
-        is_barred = self._from_c and any(_needs_flags(s.value, self._target) for s in statements)
-        is_unasked = not is_barred and _is_plainly_parallel(loop, chains)
+        is_unasked = _is_plainly_parallel(loop, chains) and (
+            self._fast_math or not self._needs_liberties(statements, chains)
+        )
         if not statements or not (loop.marks.vector or is_unasked):
             waiting = (trips - _OVERLAPPED_TRIPS).clip(0) * chain
             return np.asarray(np.maximum(trips * scalar, waiting) + _LOOP / loop.marks.unroll)
@@ -269,8 +284,22 @@ class CostModel:
         vector = np.maximum(vector, chain)
         start = _VECTOR_LOOP if loop.marks.vector else _UNASKED_VECTOR_LOOP
         ends = rest * scalar + start + _ADDRESS * len(accesses) + _LANES_SUMMED * bool(chains)
-        ends = ends + _LOOKED_UP * (loop.marks.vector and any(each.lookups for each in accesses))
+        if loop.marks.vector and not self._from_c and any(e.dtype.is_float for e in chains):
+            # As `lower/accumulators.py` shapes it.
+            vectors, rest = np.divmod(trips, width)
+            ends = rest * scalar + _LOOP + _LANES_FOLDED * (vectors > 0)
+        gathers = any(_is_gathered(each, loop) for each in accesses)
+        ends = ends + _LOOKED_UP * (loop.marks.vector and gathers)
         return np.asarray(vectors * vector + ends)
+
+    def _needs_liberties(self, statements: list[Statement], chains: Iterable[Access]) -> bool:
+        calls = (part for s in statements for part in walk(s.value) if isinstance(part, Call))
+        return (
+            any(latency(each) > 30 for each in calls)
+            or any(cell.dtype.is_inexact for cell in chains)
+            or any(s.guard is not None for s in statements)
+            or (self._from_c and any(_needs_flags(s.value, self._target) for s in statements))
+        )
 
 
 def idle_cycles(loop: For, *, repeated: bool, from_c: bool) -> int:
@@ -306,18 +335,26 @@ def _is_far(access: Access, loop: For) -> bool:
     *leading, last = access.indices
     rest = last - var(loop.iterator) * last.coefficient(loop.iterator)
     moved = any(loop.iterator in each.names for each in (*leading, rest))
-    return moved or bool(access.lookups) or abs(last.coefficient(loop.iterator) * loop.step) > 2
+    is_wide = abs(last.coefficient(loop.iterator) * loop.step) > 2
+    return moved or is_wide or _is_gathered(access, loop)
+
+
+def _is_gathered(access: Access, loop: For) -> bool:
+    """A row that is looked up once is like any other."""
+    changing = {loop.iterator, *arrays_written(loop.body)}
+    return any(changing & (names_in(each) | arrays_read(each)) for each in access.lookups)
 
 
 def _is_plainly_parallel(loop: For, chains: Iterable[Access]) -> bool:
-    """Whether a compiler is likely to vectorise it unasked."""
+    """Whether a compiler that took any liberty with reals would vectorise it unasked."""
     statements = statements_in(loop.body)
     parts = [part for s in statements for part in (*walk(s.value), s.target)]
+    reduced = {each.target for each in statements if each.update}
     return not (
         any(isinstance(part, Access) and _is_far(part, loop) for part in parts)
-        or any(isinstance(part, Call) and latency(part) > 30 for part in parts)
-        or any(cell.dtype.is_inexact or loop.iterator in names_in(cell) for cell in chains)
-        or any(s.guard is not None or _reads_own_row(s, loop) for s in statements)
+        or any(loop.iterator in names_in(cell) for cell in chains)
+        or any(cell.dtype.is_inexact and cell not in reduced for cell in chains)
+        or any(_reads_own_row(each, loop) for each in statements)
     )
 
 

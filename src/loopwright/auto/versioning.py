@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loopwright.auto.builtin import planned
-from loopwright.auto.cycles import TEAM, cycles
+from loopwright.auto.cycles import TEAM, Cycles, cycles
 from loopwright.auto.limits import LimitSearch, taken_by
 from loopwright.auto.rules import LIGHT_RULES
 from loopwright.auto.samples import Mask, Samples, holds, value
@@ -115,9 +115,9 @@ class _Study:
         self._start, source = start, start._program
         code = generate(source)
         self._sizes, self._copies = _sampled(source, code)
-        self._source = cycles(
-            _computed(source, start.fp, is_source=True), self._sizes, start.target
-        )
+        kernel = start.kernel
+        self._fast_math = isinstance(kernel, CKernel) and region_of(kernel).is_reordered_unasked
+        self._source = self._cycles(_computed(source, start.fp, is_source=not self._fast_math))
         work = self._by_point(self._source.work)
         self._kept = (work < _LONGEST_CALL) & (self._by_point(self._source.instances) > 0)
         self._work = work[self._kept]
@@ -153,13 +153,16 @@ class _Study:
             tests.append(when)
         return [for_source(current)[0], *tests]
 
+    def _cycles(self, program: Program) -> Cycles:
+        return cycles(program, self._sizes, self._start.target, fast_math=self._fast_math)
+
     def _by_point(self, samples: Samples) -> Samples:
         return np.repeat(samples.reshape(-1, _REPEATS * self._copies).mean(axis=1), self._copies)
 
     def _costs(self, candidates: Sequence[Schedule], full: Schedule) -> list[Samples]:
         target, guards = self._start.target, self._guards
         programs = (_computed(each._program, each.fp) for each in (*candidates[1:], full))
-        found = [cycles(each, self._sizes, target) for each in programs]
+        found = list(map(self._cycles, programs))
         source = self._work + self._by_point(self._source.overhead)[self._kept]
         kernel = self._start.kernel
         if isinstance(kernel, CKernel) and region_of(kernel).teams:
@@ -191,7 +194,7 @@ class _Study:
         for footprint in (each for each in (region.footprint, region.surveyed) if each.conflicts):
             total += GUARD * (len(footprint.spans) + len(footprint.conflicts))
             if footprint.survey is not None:
-                survey = cycles(footprint.survey, self._sizes, self._start.target)
+                survey = self._cycles(footprint.survey)
                 total += self._by_point(survey.work)[self._kept]
             for span in (each for each in footprint.spans if each.rows):
                 ends = ((row.last - row.first + 1) for row in span.rows)

@@ -108,6 +108,7 @@ class Surroundings:
     source: Program | None = None
     # The values that macros give to sizes there.
     constants: Mapping[str, int] = field(default_factory=dict)
+    is_reordered_unasked: bool = False
 
     def formula(self, program: Program, value: Expr) -> Text:
         """The value of a size."""
@@ -124,6 +125,7 @@ class Surroundings:
             constants=self.constants,
             source=self.source,
             surveys=surveys,
+            is_reordered_unasked=self.is_reordered_unasked,
         )
         lowered = lower(program, place, fp)
         body = emit_body(self._context(program, (lowered,)), lowered, {})

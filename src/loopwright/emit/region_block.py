@@ -327,7 +327,14 @@ class _Writer:
         ints = frozenset(name for name in given if operands[name].dtype == i32)
         cells, source, constants = self._cells(bound), self._region.program, self._region.defaults
         return Surroundings(
-            self._dialect, cells, self._names, self._visible, ints, source, constants
+            self._dialect,
+            cells,
+            self._names,
+            self._visible,
+            ints,
+            source,
+            constants,
+            self._region.is_reordered_unasked,
         )
 
     def _final(self, final: FinalValue) -> str:

@@ -312,5 +312,13 @@ class Region:
     command: tuple[str, ...] = ()
 
     @property
+    def is_reordered_unasked(self) -> bool:
+        """Whether the compiler itself gives vectors to sums of reals, and to calls of libm."""
+        levels = [each for each in self.command if each.startswith("-O")]
+        liberties = [each for each in self.command if each in ("-ffast-math", "-fno-fast-math")]
+        is_fast = liberties[-1] == "-ffast-math" if liberties else levels[-1:] == ["-Ofast"]
+        return is_fast and levels[-1:] in (["-O3"], ["-Ofast"])
+
+    @property
     def source(self) -> bytes:
         return self.text.encode(errors="surrogateescape")

@@ -35,6 +35,8 @@ class Destination:
     source: Program | None = None
     # It only finds what a region will touch, for the tests before it.
     surveys: bool = False
+    # As `Region.is_reordered_unasked`.
+    is_reordered_unasked: bool = False
 
     @property
     def stays_provable(self) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from loopwright.ir.code import Code
 from loopwright.ir.program import Program
 from loopwright.ir.types import FpMode
-from loopwright.lower.accumulators import spread_sums
+from loopwright.lower.accumulators import shape_reductions
 from loopwright.lower.alignment import align_stores
 from loopwright.lower.assignments import make_assignments
 from loopwright.lower.barriers import keep_pairs_scalar, keep_rows_apart, keep_short_loops_scalar
@@ -114,7 +114,7 @@ PASSES: tuple[Callable[[Code, Lowering], Code], ...] = (
     narrow_integers,
     widen_flags,
     reduce_in_strips,
-    spread_sums,
+    shape_reductions,
     stage_accumulators,
     spare_wrapping,
     # Storage, once it is known what is used.

@@ -125,14 +125,14 @@ def lower_reductions(code: Code, job: Lowering) -> Code:
                 team = replace(item, body=(*made.cleared, made.loop, *made.gathered))
                 return (*made.before, team, *made.after)
             case For() if item.marks.reductions and item.marks.threads is None:
-                of_integers = _reduces_integers_alone(item)
-                if of_integers and not _stores_cells(item):
-                    return (_without_lanes(item),)
+                is_found = job.destination.is_reordered_unasked or _reduces_integers_alone(item)
+                if is_found and not _stores_cells(item):
+                    return (without_lanes(item),)
                 made = _Partials(item, job)
-                is_plain = of_integers and not _stores_cells(made.loop)
+                is_plain = is_found and not _stores_cells(made.loop)
                 return (
                     *made.before,
-                    _without_lanes(made.loop) if is_plain else made.loop,
+                    without_lanes(made.loop) if is_plain else made.loop,
                     *made.after,
                 )
         return (item,)
@@ -150,9 +150,9 @@ def _stores_cells(loop: For) -> bool:
     return any(each.target.indices for each in stores)
 
 
-def _without_lanes(loop: For) -> For:
-    """Compilers vectorise a loop that only reduces integers unasked. Under `omp simd`, gcc keeps an
-    array of partial results, which costs hundreds of cycles where the lanes are bytes."""
+def without_lanes(loop: For) -> For:
+    """Compilers vectorise a loop that only reduces integers unasked, and with `-Ofast` reals too.
+    Under `omp simd`, gcc keeps an array of partial results, which can cost hundreds of cycles."""
     return remarked(loop, vector=False, merged=False, reductions=(), accumulators=())
 
 
