@@ -104,7 +104,7 @@ def _joined(start: Schedule, versions: list[tuple[Schedule, str]], full: Schedul
         joined._state, joined._log = each._state, reduce(Log, each.log, joined.log)
         if when:
             joined.version(when)
-            what = "a light version, with threads alone," if each.log else "the source's order"
+            what = "a light version, without tiles," if each.log else "the source's order"
             notes.append(f"{what} runs {'at all sizes' if when == 'True' else f'if {when}'}")
     joined._notes = (*full.notes, *notes)
     return joined
