@@ -71,6 +71,17 @@ static Object callee(Dispatcher *self, const Object *values) {
   return chosen;
 }
 
+/* Inlined, it slows even the calls that do not come here by a quarter. */
+static __attribute__((noinline)) Object hand_over(Dispatcher *self, Object next, Object args,
+                                                  Object named) {
+  const int is_numbas = next == self->driver && type_of(next) != PyFunction_Type;
+  const Object result = PyObject_Call(next, args, named);
+  /* Numba has refused these types, and has run nothing. */
+  if (result || !is_numbas || !PyErr_ExceptionMatches(PYTHON.unfit)) return result;
+  PyErr_Clear(), self->period = 0;
+  return PyObject_Call(self->otherwise, args, named);
+}
+
 /* `state` is a tuple that starts with the dispatcher's address. */
 static Object dispatch(Object state, Object args, Object named) {
   Dispatcher *const self = PyLong_AsVoidPtr(items(state)[0]);
@@ -89,13 +100,7 @@ static Object dispatch(Object state, Object args, Object named) {
     PyErr_Clear(), result = PYTHON.declined, self->period = 0;
   const Object next = result == PYTHON.declined ? callee(self, values) : 0;
   for (ptrdiff_t n = 0; values == bound && n < count; n++) Py_DecRef(bound[n]);
-  if (!next) return result;
-  const int is_numbas = next == self->driver && type_of(next) != PyFunction_Type;
-  result = PyObject_Call(next, args, named);
-  /* Numba has refused these types, and has run nothing. */
-  if (result || !is_numbas || !PyErr_ExceptionMatches(PYTHON.unfit)) return result;
-  PyErr_Clear(), self->period = 0;
-  return PyObject_Call(self->otherwise, args, named);
+  return next ? hand_over(self, next, args, named) : result;
 }
 
 VISIBLE Object loopwright_builtin(Object name, Object self) {
