@@ -95,6 +95,8 @@ _COPIED_VECTOR = 13
 # A load or store that leaves its cache line at each iteration of a long loop.
 _FAR = 1.4
 _LONG = 256
+# And what it adds in a loop so long that its lines come from memory.
+_FROM_MEMORY, _VERY_LONG = 4, 2**17
 # The processor runs ahead into the next short chain.
 _OVERLAPPED_TRIPS = 12
 # Each thread of a team takes so much longer than it would alone.
@@ -254,7 +256,8 @@ class CostModel:
         far = sum(_is_far(access, loop) for access in accesses)
         divisions = set(divisions_in(*(at for access in accesses for at in access.indices)))
         each = each + _DIVISION * sum(loop.iterator in e.value.names for e in divisions)
-        scalar = each + _ITERATION / loop.marks.unroll + far * _FAR * (trips >= _LONG)
+        misses = far * (_FAR * (trips >= _LONG) + _FROM_MEMORY * (trips >= _VERY_LONG))
+        scalar = each + _ITERATION / loop.marks.unroll + misses
         chains = chains_in(statements, loop)
         chain = max(chains.values(), default=0)
         is_unasked = _is_plainly_parallel(loop, chains) and (

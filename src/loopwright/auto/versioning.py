@@ -48,6 +48,7 @@ _REPEATS = 8
 _COPIES = {1: 4, 2: 2}
 _LARGEST_SIZE, _MOST_WORK, _LONGEST_CALL = 2e6, 1e10, 1e11
 _THIN, _THIN_SHARE, _SQUARE_SHARE = (1, 1, 2, 3, 4, 6), 0.25, 0.15
+_SHORT, _TALL_SHARE = (3, 5, 8, 10, 16, 20, 32, 64), 0.15
 # The rules were made for large sizes, where caches decide. There they are taken to gain this much.
 _TRUSTED_GAIN = 1.6
 # From where a call begins to count as large to where it does in full, in instances and in trips.
@@ -290,7 +291,11 @@ def _is_negative(size: Size) -> bool:
 
 def _point(draw: Callable[[], float], count: int, depth: int) -> list[float]:
     """Some sizes are thin. The others share an amount of work, for a nest of that depth. Square
-    arrays are far commoner than chance would make them."""
+    arrays are far commoner than chance would make them, and so is a tall table of few columns."""
+    if count > 2 and draw() < _TALL_SHARE:
+        sizes: list[float] = [_SHORT[int(draw() * len(_SHORT))] for _ in range(count)]
+        sizes[int(draw() * count)] = _LARGEST_SIZE ** (0.5 + draw() / 2) // 1
+        return sizes
     weights = [(draw() > _THIN_SHARE) * (0.3 + draw()) for _ in range(count)]
     if draw() < _SQUARE_SHARE:
         weights = [1.0] * count
