@@ -75,7 +75,8 @@ def optimised():
         (1, 2000, 2000, [0, 1]),
         (200_000, 2, 2, [1]),
         (500, 500, 500, [2]),
-        (64, 64, 64, [2]),
+        (64, 64, 64, [1, 2]),
+        (160, 160, 160, [2]),
     ],
 )
 def test_a_product_runs_the_version_that_suits_it(optimised, n, m, p, versions):
@@ -330,6 +331,15 @@ def test_a_sum_that_the_users_flags_vectorise_stays_theirs(tmp_path, monkeypatch
     )
     source, *_ = lw.optimize(lw.from_c(path, function="f"), fp="fast")._program.versions
     assert source.when.holds({"n": 500}) == is_source
+
+
+@pytest.mark.parametrize(("flags", "is_source"), [("-O2", False), ("-O3", True), ("", True)])
+def test_a_loop_that_the_users_flags_leave_scalar_gets_lanes(
+    tmp_path, monkeypatch, flags, is_source
+):
+    monkeypatch.setenv("CC", f"gcc {flags}")
+    body = "for (int i = 0; i < n; i++) c[i] = a[i] * b[i];"
+    assert optimised_c(tmp_path, body)._program.versions[0].when.holds({"n": 2000}) == is_source
 
 
 def distances(points, centres):

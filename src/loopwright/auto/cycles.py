@@ -29,6 +29,7 @@ from loopwright.ir.affine import (
     var,
 )
 from loopwright.ir.code import Code, For, Gemm, If, arrays_written, items, statements_in
+from loopwright.ir.compiler import Unasked
 from loopwright.ir.control import INFINITY
 from loopwright.ir.expr import (
     Access,
@@ -126,14 +127,15 @@ class Cycles:
         return Cycles(self.work * factor, self.overhead * factor, self.instances * factor)
 
 
-def cycles(program: Program, sizes: Values, target: Target, *, fast_math: bool = False) -> Cycles:
-    """With `fast_math`, the compiler itself finds vectors for sums, choices and calls."""
+def cycles(
+    program: Program, sizes: Values, target: Target, unasked: Unasked = Unasked.EXACT_VECTORS
+) -> Cycles:
     count = len(next(iter(sizes.values())))
     code = costed_code(program)
     values = {**sizes, INFINITY: np.full(count, FROM_DATA, float)}
     from_c = program.language != "python"
     fillable = {} if from_c else program.array
-    model = CostModel(target, count, from_c=from_c, fillable=fillable, fast_math=fast_math)
+    model = CostModel(target, count, from_c=from_c, fillable=fillable, unasked=unasked)
     loops = (item for item in items(code) if isinstance(item, For))
     used = {name for statement in statements_in(code) for name in statement.arrays}
     own = [each for each in program.arrays if each.role == "local" and each.name in used]
@@ -174,11 +176,11 @@ class CostModel:
         *,
         from_c: bool = False,
         fillable: Mapping[str, Array] | None = None,
-        fast_math: bool = False,
+        unasked: Unasked = Unasked.EXACT_VECTORS,
     ) -> None:
         """Samples that are `period` apart stand for the same places in their loops. A nest that
         fills one of the `fillable` arrays does so in a single loop."""
-        self._fillable, self._fast_math = fillable or {}, fast_math
+        self._fillable, self._unasked = fillable or {}, unasked
         self._target, self._zeros, self._from_c = target, np.zeros(count), from_c
         self._draws = np.arange(count) % (period or count)
         self._depth, self._contended = 0, list[Statement]()
@@ -260,8 +262,8 @@ class CostModel:
         scalar = each + _ITERATION / loop.marks.unroll + misses
         chains = chains_in(statements, loop)
         chain = max(chains.values(), default=0)
-        is_unasked = _is_plainly_parallel(loop, chains) and (
-            self._fast_math or not self._needs_liberties(statements, chains)
+        is_unasked = _is_plainly_parallel(loop, chains) and self._may_find_vectors(
+            statements, chains
         )
         if not statements or not (loop.marks.vector or is_unasked):
             waiting = (trips - _OVERLAPPED_TRIPS).clip(0) * chain
@@ -283,10 +285,13 @@ class CostModel:
         is_sum = all(each.update and each.target.dtype.is_integer for each in statements)
         vectors, rest = halves // 2 if is_sum else halves * half // width, rest + halves % 2
         stores = any(loop.iterator in names_in(each.target) for each in statements)
-        vector = (_VECTOR if stores else _TILE_VECTOR) * scalar + far * width * _GATHER
+        # Narrow vectors wait less for memory, and seldom straddle two lines.
+        dearer = ((_VECTOR if stores else _TILE_VECTOR) - 1) * self._target.vector_bits / 512
+        vector = (1 + dearer) * scalar + far * width * _GATHER
         vector = np.maximum(vector, chain)
         start = _VECTOR_LOOP if loop.marks.vector else _UNASKED_VECTOR_LOOP
-        ends = rest * scalar + start + _ADDRESS * len(accesses) + _LANES_SUMMED * bool(chains)
+        summed = _LANES_SUMMED * (max(half / 4, 1) if self._from_c and loop.marks.vector else 1)
+        ends = rest * scalar + start + _ADDRESS * len(accesses) + summed * bool(chains)
         if loop.marks.vector and not self._from_c and any(e.dtype.is_float for e in chains):
             # As `lower/accumulators.py` shapes it.
             vectors, rest = np.divmod(trips, width)
@@ -295,9 +300,11 @@ class CostModel:
         ends = ends + _LOOKED_UP * (loop.marks.vector and gathers)
         return np.asarray(vectors * vector + ends)
 
-    def _needs_liberties(self, statements: list[Statement], chains: Iterable[Access]) -> bool:
+    def _may_find_vectors(self, statements: list[Statement], chains: Iterable[Access]) -> bool:
+        if self._unasked is not Unasked.EXACT_VECTORS:
+            return self._unasked is Unasked.ANY_VECTORS
         calls = (part for s in statements for part in walk(s.value) if isinstance(part, Call))
-        return (
+        return not (
             any(latency(each) > 30 for each in calls)
             or any(cell.dtype.is_inexact for cell in chains)
             or any(s.guard is not None for s in statements)

@@ -25,6 +25,7 @@ from loopwright.frontend.c.kernel import CKernel, region_of
 from loopwright.ir.affine import Affine, Condition, all_of, conjuncts, var
 from loopwright.ir.choice import Amount, Comparison
 from loopwright.ir.code import Code, For, If, bodies, items
+from loopwright.ir.compiler import Unasked
 from loopwright.ir.control import INFINITY
 from loopwright.ir.errors import ScheduleError
 from loopwright.ir.expr import Call, Expr, arrays_read, names_in
@@ -117,8 +118,10 @@ class _Study:
         code = generate(source)
         self._sizes, self._copies = _sampled(source, code)
         kernel = start.kernel
-        self._fast_math = isinstance(kernel, CKernel) and region_of(kernel).is_reordered_unasked
-        self._source = self._cycles(_computed(source, start.fp, is_source=not self._fast_math))
+        region = region_of(kernel) if isinstance(kernel, CKernel) else None
+        self._unasked = region.unasked if region else Unasked.EXACT_VECTORS
+        is_literal = self._unasked is not Unasked.ANY_VECTORS
+        self._source = self._cycles(_computed(source, start.fp, is_source=is_literal))
         work = self._by_point(self._source.work)
         self._kept = (work < _LONGEST_CALL) & (self._by_point(self._source.instances) > 0)
         self._work = work[self._kept]
@@ -155,7 +158,7 @@ class _Study:
         return [for_source(current)[0], *tests]
 
     def _cycles(self, program: Program) -> Cycles:
-        return cycles(program, self._sizes, self._start.target, fast_math=self._fast_math)
+        return cycles(program, self._sizes, self._start.target, self._unasked)
 
     def _by_point(self, samples: Samples) -> Samples:
         return np.repeat(samples.reshape(-1, _REPEATS * self._copies).mean(axis=1), self._copies)

@@ -13,6 +13,7 @@ from loopwright.emit.storage import Allocator
 from loopwright.emit.text import UNARY, Text, braced
 from loopwright.ir.affine import TRUE
 from loopwright.ir.code import Alloc, items
+from loopwright.ir.compiler import Unasked
 from loopwright.ir.expr import Access, Const, Expr, Holds, Select, rewrite
 from loopwright.ir.program import Extent, Program
 from loopwright.ir.types import FpMode
@@ -108,7 +109,7 @@ class Surroundings:
     source: Program | None = None
     # The values that macros give to sizes there.
     constants: Mapping[str, int] = field(default_factory=dict)
-    is_reordered_unasked: bool = False
+    unasked: Unasked = Unasked.EXACT_VECTORS
 
     def formula(self, program: Program, value: Expr) -> Text:
         """The value of a size."""
@@ -125,7 +126,7 @@ class Surroundings:
             constants=self.constants,
             source=self.source,
             surveys=surveys,
-            is_reordered_unasked=self.is_reordered_unasked,
+            unasked=self.unasked,
         )
         lowered = lower(program, place, fp)
         body = emit_body(self._context(program, (lowered,)), lowered, {})

@@ -334,7 +334,7 @@ class _Writer:
             ints,
             source,
             constants,
-            self._region.is_reordered_unasked,
+            self._region.unasked,
         )
 
     def _final(self, final: FinalValue) -> str:

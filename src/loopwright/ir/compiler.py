@@ -4,6 +4,7 @@ import functools
 import os
 import shlex
 import shutil
+from enum import Enum, auto
 
 from loopwright.ir.errors import CompileError
 
@@ -11,6 +12,15 @@ INSTALL = (
     "Loopwright needs gcc, or clang with libomp: on Debian or Ubuntu, `apt install gcc`. "
     "The variable CC chooses the compiler."
 )
+
+
+class Unasked(Enum):
+    """What a compiler makes of a loop that has no pragma."""
+
+    NO_VECTORS = auto()
+    EXACT_VECTORS = auto()
+    # Also for sums of reals, choices and calls of libm.
+    ANY_VECTORS = auto()
 
 
 def compiler_command() -> tuple[str, ...]:

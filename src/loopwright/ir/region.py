@@ -9,6 +9,7 @@ from enum import Enum
 from typing import TypeAlias
 
 from loopwright.ir.affine import TRUE, Affine, Condition
+from loopwright.ir.compiler import Unasked
 from loopwright.ir.errors import Place
 from loopwright.ir.program import Program
 from loopwright.ir.types import DType
@@ -312,12 +313,14 @@ class Region:
     command: tuple[str, ...] = ()
 
     @property
-    def is_reordered_unasked(self) -> bool:
-        """Whether the compiler itself gives vectors to sums of reals, and to calls of libm."""
-        levels = [each for each in self.command if each.startswith("-O")]
+    def unasked(self) -> Unasked:
+        """With no `-O` to go by, it is what the manual's `-O3` gives."""
+        *_, level = "", *(each for each in self.command if each.startswith("-O"))
+        if level in ("-O", "-O1") or (level == "-O2" and "__clang__" not in self.macros):
+            return Unasked.NO_VECTORS
         liberties = [each for each in self.command if each in ("-ffast-math", "-fno-fast-math")]
-        is_fast = liberties[-1] == "-ffast-math" if liberties else levels[-1:] == ["-Ofast"]
-        return is_fast and levels[-1:] in (["-O3"], ["-Ofast"])
+        is_fast = liberties[-1] == "-ffast-math" if liberties else level == "-Ofast"
+        return Unasked.ANY_VECTORS if is_fast and level else Unasked.EXACT_VECTORS
 
     @property
     def source(self) -> bytes:

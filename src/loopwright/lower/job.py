@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from loopwright.ir.code import Code, For, items
+from loopwright.ir.compiler import Unasked
 from loopwright.ir.frozen import cached_property
 from loopwright.ir.names import fresh
 from loopwright.ir.program import Program
@@ -35,8 +36,7 @@ class Destination:
     source: Program | None = None
     # It only finds what a region will touch, for the tests before it.
     surveys: bool = False
-    # As `Region.is_reordered_unasked`.
-    is_reordered_unasked: bool = False
+    unasked: Unasked = Unasked.EXACT_VECTORS
 
     @property
     def stays_provable(self) -> bool:

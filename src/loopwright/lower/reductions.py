@@ -30,6 +30,7 @@ from loopwright.ir.code import (
     items,
     statements_in,
 )
+from loopwright.ir.compiler import Unasked
 from loopwright.ir.complex import PARTS, from_parts, part_of
 from loopwright.ir.expr import Access, Call, Const, Expr, cast, walk
 from loopwright.ir.intrinsics import INTRINSICS, Operator
@@ -125,7 +126,7 @@ def lower_reductions(code: Code, job: Lowering) -> Code:
                 team = replace(item, body=(*made.cleared, made.loop, *made.gathered))
                 return (*made.before, team, *made.after)
             case For() if item.marks.reductions and item.marks.threads is None:
-                is_found = job.destination.is_reordered_unasked or _reduces_integers_alone(item)
+                is_found = _gets_vectors_unasked(item, job.destination.unasked)
                 if is_found and not _stores_cells(item):
                     return (without_lanes(item),)
                 made = _Partials(item, job)
@@ -140,7 +141,9 @@ def lower_reductions(code: Code, job: Lowering) -> Code:
     return map_items(code, lowered)
 
 
-def _reduces_integers_alone(loop: For) -> bool:
+def _gets_vectors_unasked(loop: For, unasked: Unasked) -> bool:
+    if unasked is not Unasked.EXACT_VECTORS:
+        return unasked is Unasked.ANY_VECTORS
     updates = (each for reduction in loop.marks.reductions for each in _updates(loop, reduction))
     return not any(each.target.dtype.is_inexact for each in updates)
 
