@@ -262,9 +262,7 @@ class CostModel:
         scalar = each + _ITERATION / loop.marks.unroll + misses
         chains = chains_in(statements, loop)
         chain = max(chains.values(), default=0)
-        is_unasked = _is_plainly_parallel(loop, chains) and self._may_find_vectors(
-            statements, chains
-        )
+        is_unasked = self._finds_vectors(loop, chains)
         if not statements or not (loop.marks.vector or is_unasked):
             waiting = (trips - _OVERLAPPED_TRIPS).clip(0) * chain
             return np.asarray(np.maximum(trips * scalar, waiting) + _LOOP / loop.marks.unroll)
@@ -300,9 +298,13 @@ class CostModel:
         ends = ends + _LOOKED_UP * (loop.marks.vector and gathers)
         return np.asarray(vectors * vector + ends)
 
-    def _may_find_vectors(self, statements: list[Statement], chains: Iterable[Access]) -> bool:
-        if self._unasked is not Unasked.EXACT_VECTORS:
-            return self._unasked is Unasked.ANY_VECTORS
+    def _finds_vectors(self, loop: For, chains: Iterable[Access]) -> bool:
+        """Whether the compiler is likely to, unasked."""
+        if self._unasked is Unasked.NO_VECTORS or not _is_plainly_parallel(loop, chains):
+            return False
+        if self._unasked is Unasked.ANY_VECTORS:
+            return True
+        statements = statements_in(loop.body)
         calls = (part for s in statements for part in walk(s.value) if isinstance(part, Call))
         return not (
             any(latency(each) > 30 for each in calls)

@@ -1,5 +1,5 @@
-"""The light version: the source's loops, with threads, and the short ones written out. It
-allocates nothing, and has no loop that needs to be long."""
+"""The light version: the source's loops, with threads and lanes for sums, and the short ones
+written out. It allocates nothing, and has no loop that needs to be long."""
 
 from loopwright.auto.builtin import BuiltinRule
 from loopwright.auto.costs import can_take_lanes, far_cells

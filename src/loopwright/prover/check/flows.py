@@ -200,9 +200,9 @@ def _skips_only_the_identity(statement: Statement, fp: FpMode) -> bool:
         case Call(op, (old, term)), Call() as guard if statement.update and old == statement.target:
             if old.lookups or old.dtype.is_complex or (old.dtype.is_float and fp != "fast"):
                 return False
-            part = (
-                term.value if isinstance(term, Cast) and keeps_bits(term.value, old.dtype) else term
-            )
+            part = term
+            if isinstance(term, Cast) and keeps_bits(term.value, old.dtype):
+                part = term.value
             start = identity(op, part.dtype)
             if math.isnan(start.value):
                 return guard == Call("eq", (part, part), bool_)
