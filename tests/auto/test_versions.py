@@ -342,31 +342,21 @@ def test_a_loop_that_the_users_flags_leave_scalar_gets_lanes(
     assert optimised_c(tmp_path, body)._program.versions[0].when.holds({"n": 2000}) == is_source
 
 
-def distances(points, centres):
-    out = np.empty((len(points), len(centres)))
-    for i in range(len(points)):
-        for j in range(len(centres)):
-            total = 0.0
-            for k in range(points.shape[1]):
-                total += abs(points[i, k] - centres[j, k])
-            out[i, j] = total
-    return out
-
-
-def picked_norms(points, picks):
-    out = np.empty(len(picks))
+def picked_norms(out, points, picks):
     for i in range(len(picks)):
         total = 0.0
         for k in range(points.shape[1]):
             total += points[picks[i], k] ** 2
         out[i] = total
-    return out
 
 
 @pytest.mark.parametrize(
-    ("function", "other"), [(distances, np.ones((3, 64))), (picked_norms, np.arange(12))]
+    ("function", "other", "shape"),
+    [(city_blocks.py_func, np.ones((3, 64)), (12, 3)), (picked_norms, np.arange(12), (12,))],
 )
-def test_the_sums_of_a_few_rows_have_lanes(function, other):
+def test_the_sums_of_a_few_rows_have_lanes(function, other, shape):
     fast, points = lw.njit(function, fastmath=True), np.arange(12 * 64.0).reshape(12, 64)
-    assert np.array_equal(fast(points, other), function(points, other))
-    assert 'SIMD lanes on "k' in fast.explain(points, other)
+    fast(actual := np.zeros(shape), points, other)
+    function(expected := np.zeros(shape), points, other)
+    assert np.array_equal(actual, expected)
+    assert 'SIMD lanes on "k' in fast.explain(actual, points, other)

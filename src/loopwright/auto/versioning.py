@@ -118,7 +118,7 @@ class _Study:
         code = generate(source)
         self._sizes, self._copies = _sampled(source, code)
         kernel = start.kernel
-        region = region_of(kernel) if isinstance(kernel, CKernel) else None
+        self._region = region = region_of(kernel) if isinstance(kernel, CKernel) else None
         self._unasked = region.unasked if region else Unasked.EXACT_VECTORS
         is_literal = self._unasked is not Unasked.ANY_VECTORS
         self._source = self._cycles(_computed(source, start.fp, is_source=is_literal))
@@ -168,8 +168,7 @@ class _Study:
         programs = (_computed(each._program, each.fp) for each in (*candidates[1:], full))
         found = list(map(self._cycles, programs))
         source = self._work + self._by_point(self._source.overhead)[self._kept]
-        kernel = self._start.kernel
-        if isinstance(kernel, CKernel) and region_of(kernel).teams:
+        if self._region and self._region.teams:
             source = source / target.cores + TEAM / 2
         ours = [self._by_point(each.work + each.overhead)[self._kept] for each in found]
         if full.log and not keeps_order(full):
@@ -191,10 +190,9 @@ class _Study:
     @cached_property
     def _guards(self) -> Samples:
         """What C's tests for overlap cost, which the source's own text is spared."""
-        total, kernel = np.zeros(len(self._work)), self._start.kernel
-        if not isinstance(kernel, CKernel):
+        total, region = np.zeros(len(self._work)), self._region
+        if region is None:
             return total
-        region = region_of(kernel)
         for footprint in (each for each in (region.footprint, region.surveyed) if each.conflicts):
             total += GUARD * (len(footprint.spans) + len(footprint.conflicts))
             if footprint.survey is not None:

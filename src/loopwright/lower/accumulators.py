@@ -26,13 +26,13 @@ from loopwright.ir.code import (
     subexpressions,
     substituted,
 )
-from loopwright.ir.expr import Access, Call, Expr, Index, names_in
+from loopwright.ir.expr import Access, Call, Expr, Index
 from loopwright.ir.intrinsics import INTRINSICS
 from loopwright.ir.marks import Accumulator, Marks
 from loopwright.ir.program import Array
 from loopwright.ir.statement import identity
 from loopwright.ir.types import f32, f64
-from loopwright.lower.bands import map_all_bands
+from loopwright.lower.bands import map_all_bands, moving_cells
 from loopwright.lower.job import Lowering
 from loopwright.lower.reductions import without_lanes
 from loopwright.lower.work import most_trips
@@ -82,21 +82,16 @@ def _with_rest_apart(loop: For, job: Lowering) -> Code:
     )
 
 
-def _cells(loop: For) -> list[Access]:
-    parts = (each for each in subexpressions(loop.body) if isinstance(each, Access))
-    return [each for each in parts if each.indices and loop.iterator in names_in(each)]
-
-
 def _width(loop: For) -> int:
     """A vector of the narrowest cells, or as much of one as the loop can fill."""
-    cells = (*_cells(loop), *(each.cell for each in loop.marks.accumulators))
+    cells = (*moving_cells(loop), *(each.cell for each in loop.marks.accumulators))
     lanes = min(_VECTOR_BYTES // min(each.dtype.bytes for each in cells), _MOST_LANES)
     return min(lanes, 1 << max(most_trips(loop) or lanes, 1).bit_length() - 1)
 
 
 def _has_plain_lanes(loop: For) -> bool:
     """gcc may find no vectors for lookups, and then the lanes are still separate sums."""
-    cells = _cells(loop)
+    cells = moving_cells(loop)
     return (
         all(isinstance(each, Assign | Alloc) for each in loop.body)
         and not any(each.cell.dtype.is_complex for each in loop.marks.accumulators)
@@ -109,7 +104,7 @@ def _has_plain_lanes(loop: For) -> bool:
 
 def _waits(loop: For) -> bool:
     """Whether its sums set its pace."""
-    sums, cells = loop.marks.accumulators, _cells(loop)
+    sums, cells = loop.marks.accumulators, moving_cells(loop)
     if len(sums) > _MOST_SUMS or (most_trips(loop) or _LONG) < _LONG:
         return False
     if not all(each.op == "add" and each.cell.dtype in (f32, f64) for each in sums):

@@ -20,8 +20,9 @@ from loopwright.ir.code import (
     expressions,
     items,
     map_bodies,
+    subexpressions,
 )
-from loopwright.ir.expr import arrays_read
+from loopwright.ir.expr import Access, arrays_read, names_in
 from loopwright.ir.statement import Statement
 
 
@@ -81,6 +82,12 @@ def straight_line(code: Code) -> list[Statement]:
     """Its statements, if it has nothing else."""
     found = [item for item in code if isinstance(item, Statement)]
     return found if len(found) == len(code) else []
+
+
+def moving_cells(loop: For) -> list[Access]:
+    """The cells in its body that change with its iterator."""
+    parts = (each for each in subexpressions(loop.body) if isinstance(each, Access))
+    return [each for each in parts if each.indices and loop.iterator in names_in(each)]
 
 
 def integers_defined(code: Code) -> set[str]:

@@ -6,7 +6,7 @@ narrows sums and products itself, but no choices, comparisons or divisions.
 
 from dataclasses import replace
 
-from loopwright.ir.code import Alloc, Assign, Code, For, If, Item, items, subexpressions
+from loopwright.ir.code import Alloc, Assign, Code, For, If, Item, items
 from loopwright.ir.expr import (
     Access,
     Call,
@@ -22,7 +22,7 @@ from loopwright.ir.expr import (
 )
 from loopwright.ir.program import Array
 from loopwright.ir.types import DType, bool_, i8, i16, i32, i64, u8
-from loopwright.lower.bands import map_all_bands, remarked
+from loopwright.lower.bands import map_all_bands, moving_cells, remarked
 from loopwright.lower.intervals import Known, exact_values, fits, union, values_of
 from loopwright.lower.job import Lowering
 
@@ -36,8 +36,7 @@ def narrow_integers(code: Code, job: Lowering) -> Code:
         is_plain = all(isinstance(each, Assign | Alloc | If) for each in items(loop.body))
         if not (loop.marks.vector and is_plain):
             return (loop,)
-        cells = (each for each in subexpressions(loop.body) if isinstance(each, Access))
-        types = {each.dtype for each in cells if loop.iterator in names_in(each)}
+        types = {each.dtype for each in moving_cells(loop)}
         if not any(each.is_integer and each.bits < 32 for each in types):
             return (loop,)
         # To go below the widest cells would only add conversions.
